@@ -1,0 +1,50 @@
+"""Corrupt one image, with either engine."""
+
+from numbers import Integral
+
+import numpy as np
+
+from benchmark_builder import corruptions, reference
+from benchmark_builder.corruptions.stream import Stream
+from manifests.conditions import checked_condition
+from manifests.errors import InputError, check_choice
+from manifests.images import MAX_SIDE
+
+ENGINES = ("fast", "imagecorruptions")
+
+
+def corrupt(
+    image: np.ndarray,
+    corruption: str,
+    severity: int,
+    *,
+    seed: int = 0,
+    image_id: str = "",
+    engine: str = "fast",
+) -> np.ndarray:
+    """A corrupted copy of an RGB uint8 image of shape (height, width, 3).
+
+    The random choices depend only on `seed`, `image_id`, `corruption` and `severity`. With a
+    build's seed and the image's id, the result is what that build encodes.
+    """
+    condition = checked_condition(corruption, severity)
+    check_choice("engine", engine, ENGINES)
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed must be a whole number from 0, not {seed!r}.")
+    image = np.asarray(image)
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+        raise InputError(
+            f"An image must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}."
+        )
+    height, width = image.shape[:2]
+    if not 0 < min(height, width) <= max(height, width) <= MAX_SIDE:
+        raise InputError(f"An image's sides must be 1 to {MAX_SIDE:,} px, not {width}×{height}.")
+    if not (image.flags.c_contiguous and image.flags.writeable):
+        image = image.copy()  # numba would compile every kernel again for such an array
+
+    stream = Stream(int(seed), image_id, corruption, condition.severity)
+    if engine == "imagecorruptions":
+        random = np.random.RandomState(stream.words(2).view(np.uint32))
+        return reference.run_package(image, condition, random)
+    step = corruptions.BY_NAME[corruption][condition.severity - 1]
+    return step.apply(image, step.draw(stream, height, width))

@@ -1,0 +1,53 @@
+"""Progress and notes, on standard error. Results go to standard output through click."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+SECONDS_BETWEEN_LOG_LINES = 30
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def note(message: str) -> None:
+    console.print(message)
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield `advance(steps)`. A terminal gets a bar; a log gets a line twice a minute."""
+    if not console.is_terminal:
+        yield _log_lines(description, total)
+        return
+    columns = [TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()]
+    with Progress(*columns, TimeRemainingColumn(), "left", console=console, transient=True) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda steps: bar.advance(task, steps)
+
+
+def _log_lines(description: str, total: int) -> Callable[[int], None]:
+    started = printed = time.monotonic()
+    done = 0
+
+    def advance(steps: int) -> None:
+        nonlocal done, printed
+        done += steps
+        now = time.monotonic()
+        if done and now - printed >= SECONDS_BETWEEN_LOG_LINES:
+            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            note(f"{description}: {done:,} of {total:,}, {left} left")
+            printed = now
+
+    return advance

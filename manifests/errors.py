@@ -1,0 +1,86 @@
+"""How a fault in the user's input is raised, collected and worded."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Sequence
+
+NAMED_EXAMPLES = 5
+
+
+class InputError(ValueError):
+    """A fault that the user can mend. Commands print its message without a traceback."""
+
+
+class InputWarning(UserWarning):
+    """Input that can be used, but that probably is not what the user meant."""
+
+
+class FileFault(InputError):
+    """A fault of one file. Its `cause` reads the same for every file with this kind of fault."""
+
+    def __init__(self, cause: str, file: object, detail: str = "") -> None:
+        super().__init__(cause, str(file), detail)
+        self.cause = cause
+        self.example = f"{file} ({detail})" if detail else str(file)
+
+    def __str__(self) -> str:
+        return f"{self.example}: {self.cause}"
+
+
+class Problems:
+    """Faults counted by cause, so that one message can list all that is wrong."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+        self._examples: dict[str, list[str]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._counts)
+
+    def add(self, fault: FileFault) -> None:
+        self._record(fault.cause, 1, [fault.example])
+
+    def merge(self, other: "Problems") -> None:
+        for cause, count in other._counts.items():
+            self._record(cause, count, other._examples[cause])
+
+    def _record(self, cause: str, count: int, examples: list[str]) -> None:
+        self._counts[cause] = self._counts.get(cause, 0) + count
+        self._examples[cause] = (self._examples.get(cause, []) + examples)[:NAMED_EXAMPLES]
+
+    def refuse(self, headline: str) -> None:
+        """Raise one error that lists every cause, if there is any."""
+        if not self:
+            return
+        lines = [f"{headline}:"]
+        for cause, count in self._counts.items():
+            lines.append(f"  {count:,} × {cause}")
+            lines += [f"      {example}" for example in self._examples[cause]]
+            if count > NAMED_EXAMPLES:
+                lines.append(f"      and {count - NAMED_EXAMPLES:,} more")
+        raise InputError("\n".join(lines))
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def first_few(items: Sequence[object]) -> str:
+    """`a, b, c, d, e and 7 more`."""
+    named = ", ".join(str(item) for item in items[:NAMED_EXAMPLES])
+    rest = len(items) - NAMED_EXAMPLES
+    return f"{named} and {rest:,} more" if rest > 0 else named
+
+
+def unknown_choice(kind: str, given: object, choices: Iterable[object]) -> InputError:
+    """The error for a value outside a fixed set, with the nearest spelling."""
+    names = [str(choice) for choice in choices]
+    nearest = difflib.get_close_matches(str(given).lower(), names, n=1)
+    hint = f" Did you mean {nearest[0]}?" if nearest and not nearest[0].isdigit() else ""
+    return InputError(f"Unknown {kind} {given!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def check_choice(kind: str, given: object, choices: Iterable[object]) -> None:
+    choices = list(choices)
+    if given not in choices:
+        raise unknown_choice(kind, given, choices)

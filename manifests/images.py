@@ -1,0 +1,143 @@
+"""Decode and encode images and label maps. All of it is Pillow's work."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from manifests.datasets import IGNORE
+from manifests.errors import FileFault
+
+MAX_SIDE = 8192
+MAX_FILE_BYTES = 640 << 20  # above the largest image, uncompressed at 8 bytes a pixel
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+ORIENTATION_TAG = 0x0112
+UPRIGHT = 1
+TRANSPOSE_BY_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+TOO_LARGE = f"a side is over the limit of {MAX_SIDE:,} px; shrink it"
+
+ExifRule = Literal["apply", "ignore"]
+
+
+def read_file(path: object) -> bytes:
+    """An image file's bytes."""
+    try:
+        with open(str(path), "rb", buffering=0) as file:
+            if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
+                raise FileFault(f"over the limit of {MAX_FILE_BYTES >> 20} MiB for a file", path)
+            file.seek(0)
+            return file.readall()
+    except OSError as error:
+        raise FileFault(f"cannot be read: {error.strerror}", path) from error
+
+
+@contextmanager
+def opened(data: bytes, name: object) -> Iterator[Image.Image]:
+    """The image with only its header read. Faults, now or in decoding, are said of `name`."""
+    try:
+        image = Image.open(io.BytesIO(data))
+        if max(image.size) > MAX_SIDE:
+            raise FileFault(TOO_LARGE, name, f"{image.width}×{image.height}")
+        yield image
+    except FileFault:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise FileFault(TOO_LARGE, name) from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise FileFault("truncated, damaged or not an image; get it again", name) from error
+
+
+def orientation_of(image: Image.Image) -> int:
+    """The EXIF orientation. Readers treat a value outside 1 to 8 as upright, and so do we."""
+    with warnings.catch_warnings(action="ignore"):  # about other, damaged tags
+        orientation = image.getexif().get(ORIENTATION_TAG)
+    return int(orientation) if orientation in TRANSPOSE_BY_ORIENTATION else UPRIGHT
+
+
+def orientation_to_apply(image: Image.Image, name: object, exif: ExifRule | None) -> int:
+    orientation = orientation_of(image)
+    if orientation != UPRIGHT and exif is None:
+        cause = (
+            "has an EXIF rotation, which OpenCV applies and Pillow does not; pass --exif apply "
+            "if the label matches the upright picture, or --exif ignore if the stored pixels"
+        )
+        raise FileFault(cause, name, f"orientation {orientation}")
+    return orientation if exif == "apply" else UPRIGHT
+
+
+def rgb_pixels(image: Image.Image, orientation: int = UPRIGHT) -> np.ndarray:
+    """RGB uint8 (height, width, 3): 16 bits as `v >> 8`, alpha dropped, profiles ignored."""
+    image.load()
+    image.info.pop("transparency", None)
+    if image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if orientation != UPRIGHT:
+        image = image.transpose(TRANSPOSE_BY_ORIENTATION[orientation])
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def decode_image(data: bytes, name: object, exif: ExifRule | None = "ignore") -> np.ndarray:
+    with opened(data, name) as image:
+        turn = UPRIGHT if exif == "ignore" else orientation_to_apply(image, name, exif)
+        return rgb_pixels(image, turn)
+
+
+def decode_mask(data: bytes, name: object) -> np.ndarray:
+    """A PNG's values (height, width), or its colours (height, width, 3) if it is not grey.
+
+    A palette PNG gives its indices. Alpha is dropped.
+    """
+    with opened(data, name) as image:
+        if image.format != "PNG":
+            cause = f"a {image.format} file cannot be trusted to keep class ids; save them as PNG"
+            raise FileFault(cause, name)
+        if image.mode == "1":
+            raise FileFault("a black-and-white mask; save class ids as an 8-bit PNG", name)
+        values = np.asarray(image)
+    if values.ndim == 2:
+        return values
+    is_grey = values.shape[2] == 2 or bool((values[..., 1:3] == values[..., :1]).all())
+    return np.ascontiguousarray(values[..., 0] if is_grey else values[..., :3])
+
+
+def decode_label(data: bytes, name: object, classes: int) -> np.ndarray:
+    """Class ids or 255, as uint8 (height, width)."""
+    label = decode_mask(data, name)
+    if label.ndim == 3:
+        raise FileFault("label in colour; save class ids as a grey or palette PNG", name)
+    if label.max() >= classes and (stray := label[(label >= classes) & (label != IGNORE)]).size:
+        cause = f"label with values outside 0 to {classes - 1} and 255; is the data set right?"
+        raise FileFault(cause, name, f"value {stray.max()}")
+    return label.astype(np.uint8, copy=False)
+
+
+def check_same_size(image: tuple[int, ...], label: tuple[int, ...], name: object) -> None:
+    """Refuse an image whose array shape differs from its label's."""
+    if image[:2] != label[:2]:
+        detail = f"image {image[1]}×{image[0]}, label {label[1]}×{label[0]}"
+        raise FileFault("image and label differ in size; they must align", name, detail)
+
+
+def encode_png(pixels: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1 if pixels.ndim == 3 else 6)
+    return buffer.getvalue()
+
+
+def encode_jpeg(pixels: np.ndarray, quality: int) -> bytes:
+    """Baseline JPEG, 4:2:0, standard tables: the bytes that OpenCV's `imwrite` gives too."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=quality, subsampling=2)
+    return buffer.getvalue()

@@ -1,0 +1,43 @@
+"""Where each file of a benchmark lies, relative to its folder. The folders are the paper's own."""
+
+from collections.abc import Iterable
+
+from manifests.conditions import BY_NAME, CLEAN, GROUP_OF
+from manifests.manifest import LABELS
+
+ID_LIST = "val_id.txt"
+LABEL_FOLDER = "val_segmentations"
+CLEAN_FOLDER = "val_images"
+GROUP_LINKS = (ID_LIST, LABEL_FOLDER)  # the paper's scripts take each group as a data set
+
+
+def folder_of(collection: str) -> str:
+    if collection == LABELS:
+        return LABEL_FOLDER
+    if collection == CLEAN.name:
+        return CLEAN_FOLDER
+    corruption = BY_NAME[collection].corruption
+    return f"{GROUP_OF[corruption]}s/{corruption}/{collection}"
+
+
+def group_folders(collections: Iterable[str]) -> list[str]:
+    folders = (folder_of(name).split("/") for name in collections)
+    return sorted({parts[0] for parts in folders if len(parts) > 1})
+
+
+def hdf5_file(collection: str) -> str:
+    return f"{collection}.h5"
+
+
+def checksum_file(collection: str) -> str:
+    return f"checksums/{collection}.sha256"
+
+
+def format_checksums(hash_by_path: dict[str, str]) -> bytes:
+    """The form that `sha256sum -c` reads."""
+    return "".join(f"{digest}  {path}\n" for path, digest in hash_by_path.items()).encode()
+
+
+def parse_checksums(data: bytes) -> dict[str, str]:
+    lines = (line.split("  ", 1) for line in data.decode().splitlines())
+    return {path: digest for digest, path in lines}

@@ -1,0 +1,169 @@
+"""The manifest: which benchmark a folder holds, and the digests that prove it."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from manifests.conditions import BY_NAME, CONDITIONS
+from manifests.datasets import Dataset
+from manifests.errors import InputError
+from manifests.hashes import pairs_digest
+from manifests.id_lists import is_plain_id
+from manifests.records import Record, check_format_version, read_text, validated
+from manifests.splits import SplitKind
+
+FORMAT_VERSION = 1
+MANIFEST_NAME = "manifest.json"
+MAX_MANIFEST_BYTES = 256 << 20
+WORK_FOLDER = ".work"
+LABELS = "labels"
+ADOPTED = "adopted"
+ID_PART_LENGTH = 12
+
+Container = Literal["folders", "hdf5"]
+Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Suffix = Annotated[str, Field(pattern=r"^\.[A-Za-z]+$")]
+
+
+class Settings(Record):
+    """The choices of a build that decide its bytes."""
+
+    engine: Literal["fast", "imagecorruptions"] = "fast"
+    pixel_version: int = 1
+    seed: Annotated[int, Field(ge=0, strict=True)] = 0
+    encoding: Literal["jpeg", "png"] = "jpeg"
+    jpeg_quality: Annotated[int, Field(ge=1, le=100)] | None = 95
+
+    @property
+    def digest(self) -> str:
+        # Listed by name, so that a field added in a later release cannot change an old id.
+        names = ["engine", "pixel_version", "seed", "encoding"]
+        names += ["jpeg_quality"] if self.encoding == "jpeg" else []
+        return pairs_digest((name, getattr(self, name)) for name in names)
+
+    @property
+    def encoding_text(self) -> str:
+        return "PNG" if self.encoding == "png" else f"JPEG quality {self.jpeg_quality}, 4:2:0"
+
+
+class Identity(Record):
+    """The three hashes that make a benchmark's id."""
+
+    images: Hash | Literal["adopted"]
+    labels: Hash
+    settings: Hash | Literal["adopted"]
+
+    @property
+    def id(self) -> str:
+        if self.images == ADOPTED:
+            return f"{ADOPTED}-{self.labels[:ID_PART_LENGTH]}"
+        return "-".join(part[:ID_PART_LENGTH] for part in (self.images, self.labels, self.settings))
+
+
+def labels_identity(classes: int, labels_digest: str) -> str:
+    return pairs_digest([("classes", classes), (LABELS, labels_digest)])
+
+
+def how_ids_differ(first: str, second: str) -> str:
+    """Such as `their images and settings differ`."""
+    ours, theirs = first.split("-"), second.split("-")
+    if len(ours) != 3 or len(theirs) != 3:
+        return "they are different benchmarks"
+    parts = zip(("images", "labels", "settings"), ours, theirs, strict=True)
+    return f"their {' and '.join(name for name, a, b in parts if a != b)} differ"
+
+
+class Description(Record):
+    """What a benchmark is, apart from how it is stored. Results carry a copy."""
+
+    identity: Identity
+    dataset: Dataset
+    split: SplitKind
+    settings: Settings | None  # None for an adopted set
+    encoding: str
+    reproducible: bool  # whether another machine builds the same bytes
+    ids: tuple[str, ...]
+
+    @model_validator(mode="after")
+    def _check_ids(self) -> Self:
+        if not self.ids or list(self.ids) != sorted(set(self.ids)):
+            raise ValueError("ids must be sorted, different and not empty")
+        if not all(map(is_plain_id, self.ids)):
+            raise ValueError("ids must be plain file names")
+        return self
+
+    @property
+    def id(self) -> str:
+        return self.identity.id
+
+
+class Collection(Record):
+    """One file for each id: the labels, or the images of one condition."""
+
+    digest: Hash  # of each id with its content hash
+    checksums: Hash  # of the collection's file in checksums/
+    bytes: int
+    suffix: Suffix
+    other_suffixes: dict[str, Suffix] = Field(default_factory=dict)
+
+    def file_name(self, image_id: str) -> str:
+        return image_id + self.other_suffixes.get(image_id, self.suffix)
+
+
+class Manifest(Record):
+    description: Description
+    container: Container
+    collections: dict[str, Collection]
+
+    @model_validator(mode="after")
+    def _check_collections(self) -> Self:
+        if LABELS not in self.collections or set(self.collections) - {LABELS, *BY_NAME}:
+            raise ValueError("collections must be the labels and known conditions")
+        classes = len(self.description.dataset.classes)
+        if labels_identity(classes, self.digests[LABELS]) != self.description.identity.labels:
+            raise ValueError("the labels or the class count do not match the id")
+        settings = self.description.settings
+        if settings and settings.digest != self.description.identity.settings:
+            raise ValueError("the settings do not match the id")
+        return self
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: collection.digest for name, collection in self.collections.items()}
+
+    @property
+    def digest(self) -> str:
+        return pairs_digest(self.digests.items())
+
+    def to_json(self) -> str:
+        body = self.model_dump(mode="json")
+        order = [LABELS, *(condition.name for condition in CONDITIONS)]
+        body["collections"] = {n: body["collections"][n] for n in order if n in self.collections}
+        head = {"format_version": FORMAT_VERSION, "id": self.description.id, "digest": self.digest}
+        return json.dumps(head | body, indent=1, ensure_ascii=False) + "\n"
+
+
+def read_manifest(path: Path) -> Manifest:
+    """The manifest in a benchmark's folder, or in the given file."""
+    file = path / MANIFEST_NAME if path.is_dir() else path
+    if not file.is_file():
+        if (path / WORK_FOLDER).is_dir():
+            raise InputError(f"{path} is not finished. Run the command that began it again.")
+        raise InputError(
+            f"{path} is not a benchmark: it has no {MANIFEST_NAME}. Make one with "
+            "`benchmark-builder build`, or `adopt` for a set built elsewhere."
+        )
+    damaged = f"{file} is damaged"
+    way_out = "Restore it, or build the benchmark again in a new folder."
+    try:
+        body = json.loads(read_text(file, limit=MAX_MANIFEST_BYTES))
+        version, stated = body.pop("format_version"), (body.pop("id", ""), body.pop("digest", ""))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{damaged}, or is not a manifest. {way_out}") from error
+    check_format_version(version, FORMAT_VERSION, file)
+    manifest = validated(Manifest, body, f"{damaged}. Its content")
+    if stated != (manifest.description.id, manifest.digest):
+        raise InputError(f"{damaged}: its id or digest does not match its content. {way_out}")
+    return manifest

@@ -1,0 +1,191 @@
+"""Check a benchmark's files against its manifest."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from manifests import layout
+from manifests.benchmark import Benchmark, content_hash, open_benchmark
+from manifests.errors import FileFault, InputError
+from manifests.hashes import file_sha256, pairs_digest, sha256
+from manifests.id_lists import read_ids
+from manifests.manifest import LABELS, MANIFEST_NAME, how_ids_differ, read_manifest
+from manifests.parallel import run_tasks
+
+
+class Finding(NamedTuple):
+    """One thing that is not as the manifest says. `path` is relative to the benchmark."""
+
+    kind: Literal["missing", "changed", "unexpected", "different"]
+    path: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.path}" + (f" ({self.detail})" if self.detail else "")
+
+
+def verify(
+    benchmark: str | Path | Benchmark,
+    *,
+    quick: bool = False,
+    against: str | Path | None = None,
+    jobs: int | None = None,
+) -> list[Finding]:
+    """Every missing, changed and unexpected file; an empty list means the benchmark is intact.
+
+    `quick` reads no image: it checks names, and each collection's total size. `against` also
+    compares the id and the shared digests with another manifest's.
+    """
+    opened = open_benchmark(benchmark)
+    findings = list(_compare(opened, Path(against))) if against else []
+    for found in check_collections(opened, quick=quick, jobs=jobs).values():
+        findings += found
+    findings += _check_id_list(opened, layout.ID_LIST)
+    findings += _check_group_links(opened)
+    return findings + sorted(_unexpected(opened))
+
+
+def check_collections(
+    benchmark: Benchmark, *, quick: bool, jobs: int | None
+) -> dict[str, list[Finding]]:
+    names = list(benchmark.manifest.collections)
+    check = partial(_check_collection, benchmark, quick=quick)
+    return dict(zip(names, run_tasks(check, names, "Verifying", jobs=jobs), strict=True))
+
+
+def trusted_checksums(benchmark: Benchmark, name: str) -> dict[str, str] | None:
+    """A collection's hashes by path, if its checksum file is the one that the manifest names."""
+    path = benchmark.path / layout.checksum_file(name)
+    data = path.read_bytes() if path.is_file() else b""
+    if sha256(data) != benchmark.manifest.collections[name].checksums:
+        return None
+    return layout.parse_checksums(data)
+
+
+def _check_collection(benchmark: Benchmark, name: str, *, quick: bool) -> list[Finding]:
+    collection = benchmark.manifest.collections[name]
+    in_folders = benchmark.manifest.container == "folders"
+    place = layout.folder_of(name) if in_folders else layout.hdf5_file(name)
+    paths = [f"{place}/{collection.file_name(i)}" for i in benchmark.ids] if in_folders else [place]
+    missing = {path for path in paths if not os.path.isfile(f"{benchmark.path}/{path}")}
+    damage = [Finding("missing", path) for path in paths if path in missing]
+    checksums = trusted_checksums(benchmark, name)
+
+    if quick and in_folders:
+        sizes = (os.path.getsize(f"{benchmark.path}/{path}") for path in paths)
+        if not missing and sum(sizes) != collection.bytes:
+            damage.append(Finding("changed", place, "total size; verify without --quick"))
+    elif in_folders or not missing:
+        if not quick and not in_folders and checksums:
+            damage += _check_file(benchmark.path, place, checksums[place])
+        if not damage or in_folders:
+            by_id = dict(zip(benchmark.ids, paths, strict=True)) if in_folders else {}
+            damage += _check_members(benchmark, name, by_id, missing, checksums or {}, quick)
+    if checksums is None:
+        listing = layout.checksum_file(name)
+        exists = (benchmark.path / listing).exists()
+        damage.append(Finding("changed" if exists else "missing", listing))
+    return damage
+
+
+def _check_members(
+    benchmark: Benchmark,
+    name: str,
+    paths: dict[str, str],
+    missing: set[str],
+    checksums: dict[str, str],
+    quick: bool,
+) -> list[Finding]:
+    """Compare each file with its checksum, and all of them with the collection's digest."""
+    place = layout.folder_of(name) if paths else layout.hdf5_file(name)
+    changed, contents = set(), []
+    for image_id in benchmark.ids[-1:] if quick else benchmark.ids:
+        path = paths.get(image_id, place)
+        if path in missing:
+            continue
+        try:
+            data = benchmark.read(image_id, name)
+            content = content_hash(data, name, path)
+        except FileFault:
+            changed.add(path)
+            continue
+        contents.append((image_id, content))
+        # A JPEG's content hash is its checksum; only a PNG needs hashing again.
+        if paths and checksums.get(path, content) != content and checksums[path] != sha256(data):
+            changed.add(path)
+    digest = benchmark.manifest.collections[name].digest
+    if not (quick or changed or missing) and pairs_digest(contents) != digest:
+        return [Finding("changed", place, "its content does not give the manifest's digest")]
+    return [Finding("changed", path) for path in sorted(changed)]
+
+
+def _check_file(root: Path, path: str, checksum: str) -> Iterator[Finding]:
+    if not (root / path).is_file():
+        yield Finding("missing", path)
+    elif file_sha256(root / path) != checksum:
+        yield Finding("changed", path)
+
+
+def _check_id_list(benchmark: Benchmark, path: str) -> list[Finding]:
+    if not (benchmark.path / path).is_file():
+        return [Finding("missing", path)]
+    try:
+        same = tuple(read_ids([benchmark.path / path])) == benchmark.ids
+    except InputError:
+        same = False
+    return [] if same else [Finding("changed", path)]
+
+
+def _groups(benchmark: Benchmark) -> list[str]:
+    in_folders = benchmark.manifest.container == "folders"
+    return layout.group_folders(benchmark.manifest.collections) if in_folders else []
+
+
+def _check_group_links(benchmark: Benchmark) -> Iterator[Finding]:
+    """Each group must link to the id list and the labels, or hold true copies of them."""
+    root = benchmark.path
+    for group in _groups(benchmark):
+        for name in layout.GROUP_LINKS:
+            if (root / group / name).resolve() == (root / name).resolve():
+                continue
+            if name == layout.ID_LIST:
+                yield from _check_id_list(benchmark, f"{group}/{name}")
+            elif not (root / group / name).is_dir():
+                yield Finding("missing", f"{group}/{name}")
+            else:
+                for path, checksum in (trusted_checksums(benchmark, LABELS) or {}).items():
+                    yield from _check_file(root, f"{group}/{path}", checksum)
+
+
+def _unexpected(benchmark: Benchmark) -> Iterator[Finding]:
+    collections = benchmark.manifest.collections
+    known = {MANIFEST_NAME, layout.ID_LIST, *map(layout.checksum_file, collections)}
+    by_folder = {}
+    if benchmark.manifest.container == "hdf5":
+        known |= set(map(layout.hdf5_file, collections))
+    else:
+        by_folder = {layout.folder_of(name): collection for name, collection in collections.items()}
+    for group in _groups(benchmark):
+        known |= {f"{group}/{name}" for name in layout.GROUP_LINKS}
+        by_folder[f"{group}/{layout.LABEL_FOLDER}"] = collections[LABELS]
+
+    for folder, _, names in os.walk(benchmark.path):
+        place = Path(folder).relative_to(benchmark.path).as_posix()
+        members = set(map(by_folder[place].file_name, benchmark.ids)) if place in by_folder else ()
+        for name in names:
+            path = name if place == "." else f"{place}/{name}"
+            if name not in members and path not in known:
+                yield Finding("unexpected", path)
+
+
+def _compare(benchmark: Benchmark, path: Path) -> Iterator[Finding]:
+    other = read_manifest(path)
+    if other.description.id != benchmark.id:
+        detail = f"{path} is {other.description.id}: "
+        yield Finding("different", "id", detail + how_ids_differ(benchmark.id, other.description.id))
+        return
+    for name, digest in benchmark.manifest.digests.items():
+        if other.digests.get(name, digest) != digest:
+            yield Finding("different", name, f"its digest is not the one in {path}")
