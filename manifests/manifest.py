@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,7 +19,7 @@ MANIFEST_NAME = "manifest.json"
 MAX_MANIFEST_BYTES = 256 << 20
 WORK_FOLDER = ".work"
 LABELS = "labels"
-ADOPTED = "adopted"
+ADOPTED: Final = "adopted"
 ID_PART_LENGTH = 12
 
 Container = Literal["folders", "hdf5"]

@@ -71,7 +71,8 @@ def _convolve(canvas: np.ndarray, reach: int, steps: np.ndarray, scale: float) -
             left, right = 3 * (reach - across), 3 * (reach + across)
             a, b, c, d = entering[left:], entering[right:], leaving[left:], leaving[right:]
             for i in range(length):
-                sums[i] += weight * np.int16(np.int16(a[i] + b[i]) - np.int16(c[i] + d[i]))
+                gained, lost = np.int32(a[i] + b[i]), np.int32(c[i] + d[i])
+                sums[i] += np.int32(weight * np.int32(gained - lost))
         if y >= reach:
             target = result[y - reach]
             for i in range(length):

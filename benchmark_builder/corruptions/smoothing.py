@@ -79,7 +79,7 @@ def _smooth(
     for y in range(height):
         row, centre = rows[y], weights[0]
         for i in range(length):
-            sums[i] = half + centre * row[i]
+            sums[i] = half + narrow(centre * row[i])
         for k in range(1, weights.size, 2):
             a, b = rows[max(y - k, 0)], rows[min(y + k, height - 1)]
             c, d = rows[max(y - k - 1, 0)], rows[min(y + k + 1, height - 1)]
@@ -110,5 +110,7 @@ def _add_pairs(
     c: np.ndarray,
     d: np.ndarray,
 ) -> None:
+    narrow = sums.dtype.type
     for i in range(sums.size):
-        sums[i] += near * np.int32(a[i] + b[i]) + far * np.int32(c[i] + d[i])
+        inner, outer = narrow(near * np.int32(a[i] + b[i])), narrow(far * np.int32(c[i] + d[i]))
+        sums[i] += narrow(inner + outer)

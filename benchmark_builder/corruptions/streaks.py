@@ -92,11 +92,12 @@ def _sum_taps(
         for k in range(0, starts.size, 4):
             a, b = row[starts[k] :], row[starts[k + 1] :]
             c, d = row[starts[k + 2] :], row[starts[k + 3] :]
-            wa, wb = np.int16(taps[k, 2]), np.int16(taps[k + 1, 2])
-            wc, wd = np.int16(taps[k + 2, 2]), np.int16(taps[k + 3, 2])
+            wa, wb, wc, wd = taps[k, 2], taps[k + 1, 2], taps[k + 2, 2], taps[k + 3, 2]
             for i in range(length):
-                sums[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
+                first = np.int32(np.int32(wa * a[i]) + np.int32(wb * b[i]))
+                second = np.int32(np.int32(wc * c[i]) + np.int32(wd * d[i]))
+                sums[i] += np.int32(first + second)
         target = result[y]
         for i in range(length):
-            target[i] = sums[i] >> (shift & 31)
+            target[i] = np.uint32(sums[i]) >> np.uint32(shift & 31)
     return result

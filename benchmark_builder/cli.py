@@ -1,0 +1,159 @@
+"""The `benchmark-builder` command."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import benchmark_builder
+import manifests
+from manifests.commands import (
+    EXISTING_FILE,
+    EXISTING_PATH,
+    OUTPUT_FILE,
+    OUTPUT_FOLDER,
+    Program,
+    corruptions_option,
+    jobs_option,
+    severities_option,
+)
+
+if TYPE_CHECKING:
+    from manifests import Benchmark
+
+CONTAINERS = click.Choice(["folders", "hdf5"])
+
+bench_argument = click.argument("bench", type=EXISTING_PATH)
+seed_option = click.option(
+    "--seed", type=click.IntRange(min=0), default=0, help="Seed of the random corruptions."
+)
+engine_option = click.option(
+    "--engine",
+    type=click.Choice(["fast", "imagecorruptions"]),
+    default="fast",
+    help="Our kernels, or the slow original package.",
+)
+exif_option = click.option(
+    "--exif", type=click.Choice(["apply", "ignore"]), help="What to do with an EXIF rotation."
+)
+
+
+@click.group(cls=Program)
+def main() -> None:
+    """Build and check corrupted benchmarks: LIP-C, ATR-C, Pascal-Person-Part-C and your own."""
+
+
+@main.command()
+@click.argument("dataset")
+@click.option("--source", type=EXISTING_PATH, required=True, help="The unpacked download.")
+@click.option("--out", type=OUTPUT_FOLDER, required=True, help="The benchmark's folder.")
+@click.option("--ids", type=EXISTING_FILE, help="A list of ids to use instead of the split's.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N ids.")
+@corruptions_option
+@severities_option
+@click.option("--labels-only", is_flag=True, help="No images: enough for `evaluator score`.")
+@seed_option
+@click.option(
+    "--encoding",
+    type=click.Choice(["jpeg", "png"]),
+    default="jpeg",
+    help="PNG keeps all of the noise, at three times the size.",
+)
+@click.option("--jpeg-quality", type=click.IntRange(1, 100), metavar="Q", help="[default: 95]")
+@exif_option
+@click.option("--container", type=CONTAINERS, default="folders", help="hdf5: a file per condition.")
+@engine_option
+@jobs_option
+@click.option("--shard", metavar="I/N", help="Do part I of N, from 0. Finish without --shard.")
+@click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster.")
+@click.option("--dry-run", is_flag=True, help="Check the source and the disk, and write nothing.")
+def build(**options: Any) -> None:
+    """Build a benchmark. Run it again to resume, mend or extend it.
+
+    DATASET is lip, atr, pascal-person-part, voc2012, or the path of your own TOML file.
+    """
+    if benchmark := benchmark_builder.build(**options):
+        _print_info(benchmark)
+    elif options["dry_run"]:
+        click.echo("The source and the disk are ready. Nothing was written.")
+    else:
+        click.echo(f"Shard {options['shard']} is done. When all are, run this without --shard.")
+
+
+@main.command()
+@bench_argument
+@click.option("--quick", is_flag=True, help="Check names and sizes, and read no image.")
+@click.option("--against", type=EXISTING_PATH, help="Also compare with this manifest.")
+@jobs_option
+def verify(bench: Path, **options: Any) -> None:
+    """List every missing, changed and unexpected file."""
+    findings = manifests.verify(bench, **options)
+    for finding in findings:
+        click.echo(finding)
+    if findings:
+        raise click.ClickException(
+            f"{len(findings):,} found. Running the build again mends missing and changed files."
+        )
+    checked = "has all its files, of the right total size" if options["quick"] else "is intact"
+    click.echo(f"{bench} {checked}: {manifests.open_benchmark(bench).id}")
+
+
+@main.command()
+@bench_argument
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def info(bench: Path, as_json: bool) -> None:
+    """Print a benchmark's id, digest and contents."""
+    benchmark = manifests.open_benchmark(bench)
+    if as_json:
+        click.echo(json.dumps(benchmark.info(), indent=2))
+    else:
+        _print_info(benchmark)
+
+
+@main.command()
+@click.argument("dataset")
+@click.argument("folder", metavar="DIR", type=EXISTING_PATH)
+@click.option("--source", type=EXISTING_PATH, help="The download, for whatever DIR lacks.")
+@click.option("--out", type=OUTPUT_FOLDER, help="Copy the set here. [default: adopt it in place]")
+@exif_option
+@jobs_option
+def adopt(**options: Any) -> None:
+    """Give a manifest to a set in the paper's layout, such as the authors' LIP-C."""
+    _print_info(benchmark_builder.adopt(**options))
+
+
+@main.command()
+@bench_argument
+@click.option("--container", type=CONTAINERS, required=True, help="The container to write.")
+@click.option("--out", type=OUTPUT_FOLDER, required=True, help="The copy's folder.")
+@jobs_option
+def convert(bench: Path, **options: Any) -> None:
+    """Copy a benchmark into another container, with the same id and digest."""
+    _print_info(benchmark_builder.convert(bench, **options))
+
+
+@main.command()
+@click.argument("image", type=EXISTING_FILE)
+@click.option("--out", type=OUTPUT_FILE, required=True, help="The PNG sheet to write.")
+@corruptions_option
+@severities_option
+@seed_option
+@engine_option
+def preview(image: Path, **options: Any) -> None:
+    """Draw the corruptions of one image on a sheet."""
+    from benchmark_builder.preview import write_preview
+
+    write_preview(image, **options)
+    click.echo(options["out"])
+
+
+def _print_info(benchmark: "Benchmark") -> None:
+    from manifests.console import format_bytes
+
+    facts = benchmark.info()
+    facts["bytes"] = format_bytes(facts["bytes"])
+    facts["reproducible"] = "yes" if facts["reproducible"] else "no: other builds may differ"
+    for key, value in facts.items():
+        if value is not None:
+            click.echo(f"{key:13}{value}")

@@ -1,0 +1,37 @@
+"""A sheet that shows the corruptions on one image."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from benchmark_builder.engines import corrupt
+from manifests.conditions import select_conditions
+from manifests.images import decode_image, read_file
+from manifests.parallel import in_blocks
+from manifests.sheets import check_png_name, write_sheet
+
+TILE_SIDE = 320
+
+
+def write_preview(
+    image: Path,
+    *,
+    out: Path,
+    corruptions: Iterable[str] | None = None,
+    severities: Iterable[int] | None = None,
+    seed: int = 0,
+    engine: str = "fast",
+) -> None:
+    """A row for each corruption, beginning with the clean image; for one severity, four a row."""
+    check_png_name(out)
+    clean = decode_image(read_file(image), image, "apply")
+    conditions = select_conditions(corruptions, severities)[1:]
+    tiles = [
+        (c.name, corrupt(clean, *c, seed=seed, image_id=image.stem, engine=engine))
+        for c in conditions
+    ]
+    levels = len({condition.severity for condition in conditions})
+    if levels > 1:
+        rows = [[("clean", clean), *row] for row in in_blocks(tiles, levels)]
+    else:
+        rows = [list(row) for row in in_blocks(tiles or [("clean", clean)], 4)]
+    write_sheet(rows, out, side=TILE_SIDE)
