@@ -10,7 +10,6 @@ import numpy as np
 
 from benchmark_builder.assembly import Assembly
 from benchmark_builder.production import label_file, png_file, read_source
-from benchmark_builder.survey import Surveyed, labels_part, survey
 from benchmark_builder.writers import File
 from manifests import layout
 from manifests.benchmark import Benchmark, content_hash
@@ -20,16 +19,17 @@ from manifests.datasets import Dataset, load_dataset
 from manifests.errors import FileFault, InputError, Problems
 from manifests.id_lists import read_ids
 from manifests.images import (
+    UPRIGHT,
     ExifRule,
     check_same_size,
     encode_jpeg,
     opened,
     orientation_of,
-    UPRIGHT,
     read_file,
 )
 from manifests.manifest import ADOPTED, LABELS, Description, Identity
 from manifests.splits import ImageFolder, Sample, Source, split_kind
+from manifests.survey import Surveyed, labels_part, survey
 
 QUALITY_SAMPLES = 8  # files of each condition whose encoding is reported
 
@@ -113,7 +113,11 @@ def _find_clean_split(
             raise InputError(f"{root} has no {lacking}. Pass the data set's download as --source.")
         return Source(dataset, source, dataset.benchmark)
 
-    id_list, labels, images = own(layout.ID_LIST), own(layout.LABEL_FOLDER), root / layout.CLEAN_FOLDER
+    id_list, labels, images = (
+        own(layout.ID_LIST),
+        own(layout.LABEL_FOLDER),
+        root / layout.CLEAN_FOLDER,
+    )
     ids = read_ids([id_list]) if id_list else download(layout.ID_LIST).ids()
     return (
         ids,
@@ -130,7 +134,9 @@ def _take(root: Path, classes: int, item: _Input, names: Sequence[str]) -> Itera
     pixels, verbatim = read_source(item.source)
     for name in names:
         if name not in item.suffixes:
-            yield label_file(item.source, classes) if name == LABELS else verbatim or png_file(pixels)
+            yield (
+                label_file(item.source, classes) if name == LABELS else verbatim or png_file(pixels)
+            )
             continue
         path = root / layout.folder_of(name) / (item.source.sample.id + item.suffixes[name])
         data = read_file(path)
@@ -161,7 +167,9 @@ def _describe_encoding(folders: list[ImageFolder], ids: list[str]) -> str:
             path = folder.path / folder.name_of(image_id)
             with opened(read_file(path), path) as image:
                 if tables := getattr(image, "quantization", None):
-                    found[f"JPEG quality {_quality_by_tables().get(str(tables[0]), 'unknown')}"] += 1
+                    found[
+                        f"JPEG quality {_quality_by_tables().get(str(tables[0]), 'unknown')}"
+                    ] += 1
                 else:
                     found[str(image.format)] += 1
     return " and ".join(encoding for encoding, _ in found.most_common())

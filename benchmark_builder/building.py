@@ -12,7 +12,6 @@ from benchmark_builder.engines import ENGINES
 from benchmark_builder.known_answers import check_known_answers
 from benchmark_builder.production import produce
 from benchmark_builder.reference import load_package
-from benchmark_builder.survey import Surveyed, images_part, labels_part, survey
 from benchmark_builder.writers import File
 from manifests.benchmark import Benchmark
 from manifests.conditions import select_conditions
@@ -23,6 +22,7 @@ from manifests.images import ExifRule
 from manifests.manifest import LABELS, Container, Description, Identity, Settings
 from manifests.records import validated
 from manifests.splits import find_samples, split_kind
+from manifests.survey import Surveyed, images_part, labels_part, survey
 
 DEFAULT_JPEG_QUALITY = 95
 SIZE_SAMPLES = 4

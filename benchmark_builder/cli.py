@@ -15,6 +15,7 @@ from manifests.commands import (
     OUTPUT_FOLDER,
     Program,
     corruptions_option,
+    exif_option,
     jobs_option,
     severities_option,
 )
@@ -33,9 +34,6 @@ engine_option = click.option(
     type=click.Choice(["fast", "imagecorruptions"]),
     default="fast",
     help="Our kernels, or the slow original package.",
-)
-exif_option = click.option(
-    "--exif", type=click.Choice(["apply", "ignore"]), help="What to do with an EXIF rotation."
 )
 
 

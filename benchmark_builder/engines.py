@@ -8,7 +8,7 @@ from benchmark_builder import corruptions, reference
 from benchmark_builder.corruptions.stream import Stream
 from manifests.conditions import checked_condition
 from manifests.errors import InputError, check_choice
-from manifests.images import MAX_SIDE
+from manifests.images import checked_rgb
 
 ENGINES = ("fast", "imagecorruptions")
 
@@ -31,16 +31,8 @@ def corrupt(
     check_choice("engine", engine, ENGINES)
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed must be a whole number from 0, not {seed!r}.")
-    image = np.asarray(image)
-    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
-        raise InputError(
-            f"An image must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}."
-        )
+    image = checked_rgb(image)
     height, width = image.shape[:2]
-    if not 0 < min(height, width) <= max(height, width) <= MAX_SIDE:
-        raise InputError(f"An image's sides must be 1 to {MAX_SIDE:,} px, not {width}×{height}.")
-    if not (image.flags.c_contiguous and image.flags.writeable):
-        image = image.copy()  # numba would compile every kernel again for such an array
 
     stream = Stream(int(seed), image_id, corruption, condition.severity)
     if engine == "imagecorruptions":

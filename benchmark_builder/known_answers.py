@@ -49,7 +49,9 @@ def jpeg_answer() -> str:
 
 def kernel_answer(corruption: str) -> str:
     # Higher than the smallest frost textures, so that their enlargement is covered too.
-    hashes = [pixels_hash(corrupt(formula_card(331), corruption, severity)) for severity in SEVERITIES]
+    hashes = [
+        pixels_hash(corrupt(formula_card(331), corruption, severity)) for severity in SEVERITIES
+    ]
     return sha256(" ".join(hashes).encode())[:HASH_LENGTH]
 
 

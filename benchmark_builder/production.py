@@ -6,7 +6,6 @@ import numpy as np
 
 from benchmark_builder.corruptions import jpeg_compression
 from benchmark_builder.engines import corrupt
-from benchmark_builder.survey import Surveyed
 from benchmark_builder.writers import File
 from manifests.conditions import BY_NAME, CLEAN, Condition
 from manifests.errors import FileFault
@@ -22,11 +21,14 @@ from manifests.images import (
     rgb_pixels,
 )
 from manifests.manifest import LABELS, Settings
+from manifests.survey import Surveyed
 
 CHANGED = "changed while the build ran; run it again"
 
 
-def produce(settings: Settings, classes: int, source: Surveyed, names: Sequence[str]) -> Iterator[File]:
+def produce(
+    settings: Settings, classes: int, source: Surveyed, names: Sequence[str]
+) -> Iterator[File]:
     """The producer of `build`. The image is decoded once for all conditions."""
     if any(name != LABELS for name in names):
         pixels, verbatim = read_source(source)
@@ -63,10 +65,14 @@ def png_file(pixels: np.ndarray) -> File:
     return File(encode_png(pixels), ".png", pixels_hash(pixels))
 
 
-def corrupted_file(image: np.ndarray, image_id: str, condition: Condition, settings: Settings) -> File:
+def corrupted_file(
+    image: np.ndarray, image_id: str, condition: Condition, settings: Settings
+) -> File:
     if condition.corruption == "jpeg_compression":  # its own one encoding, in either engine
         return File(jpeg_compression.SEVERITIES[condition.severity - 1].encode(image), ".jpg")
-    pixels = corrupt(image, *condition, seed=settings.seed, image_id=image_id, engine=settings.engine)
+    pixels = corrupt(
+        image, *condition, seed=settings.seed, image_id=image_id, engine=settings.engine
+    )
     if settings.jpeg_quality is None:
         return png_file(pixels)
     return File(encode_jpeg(pixels, settings.jpeg_quality), ".jpg")

@@ -64,7 +64,9 @@ def load_package() -> Any:
         return random_noise(image, rng=package.np.random.randint(1 << 31), **options)
 
     package.np, package.gaussian = _NumPy(), old_gaussian
-    package.sk = SimpleNamespace(color=package.sk.color, util=SimpleNamespace(random_noise=seeded_noise))
+    package.sk = SimpleNamespace(
+        color=package.sk.color, util=SimpleNamespace(random_noise=seeded_noise)
+    )
     package.cv2.setNumThreads(1)
     return package
 

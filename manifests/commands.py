@@ -20,9 +20,9 @@ EXTRA_BY_MODULE = {
 }
 INTERRUPTED = 130
 
-PATH = click.Path(path_type=Path)
 EXISTING_PATH = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 OUTPUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -87,6 +87,10 @@ class CommaList(click.ParamType):
 
 jobs_option = click.option(
     "--jobs", type=click.IntRange(min=1), metavar="N", help="Worker processes. [default: all cores]"
+)
+device_option = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:1 or mps.")
+exif_option = click.option(
+    "--exif", type=click.Choice(["apply", "ignore"]), help="What to do with an EXIF rotation."
 )
 corruptions_option = click.option(
     "--corruptions", type=CommaList(), metavar="A,B", help="Only these corruptions."

@@ -10,11 +10,12 @@ import numpy as np
 from PIL import Image
 
 from manifests.datasets import IGNORE
-from manifests.errors import FileFault
+from manifests.errors import FileFault, InputError
 
 MAX_SIDE = 8192
 MAX_FILE_BYTES = 640 << 20  # above the largest image, uncompressed at 8 bytes a pixel
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+PNG_BIT_DEPTH_AT = 24
 ORIENTATION_TAG = 0x0112
 UPRIGHT = 1
 TRANSPOSE_BY_ORIENTATION = {
@@ -94,8 +95,8 @@ def decode_image(data: bytes, name: object, exif: ExifRule | None = "ignore") ->
         return rgb_pixels(image, turn)
 
 
-def decode_mask(data: bytes, name: object) -> np.ndarray:
-    """A PNG's values (height, width), or its colours (height, width, 3) if it is not grey.
+def mask_channels(data: bytes, name: object) -> np.ndarray:
+    """A grey or palette PNG's values (height, width), or an RGB one's (height, width, 3).
 
     A palette PNG gives its indices. Alpha is dropped.
     """
@@ -108,8 +109,19 @@ def decode_mask(data: bytes, name: object) -> np.ndarray:
         values = np.asarray(image)
     if values.ndim == 2:
         return values
-    is_grey = values.shape[2] == 2 or bool((values[..., 1:3] == values[..., :1]).all())
-    return np.ascontiguousarray(values[..., 0] if is_grey else values[..., :3])
+    if data[PNG_BIT_DEPTH_AT] == 16:  # Pillow keeps only the high bytes, which would all be 0
+        raise FileFault("a 16-bit PNG with several channels; save class ids in one", name)
+    return values[..., 0] if values.shape[2] == 2 else values[..., :3]
+
+
+def is_grey(channels: np.ndarray) -> bool:
+    return bool((channels[..., 1:] == channels[..., :1]).all())
+
+
+def decode_mask(data: bytes, name: object) -> np.ndarray:
+    """As `mask_channels`, with three equal channels taken as one."""
+    values = mask_channels(data, name)
+    return np.ascontiguousarray(values[..., 0] if values.ndim == 3 and is_grey(values) else values)
 
 
 def decode_label(data: bytes, name: object, classes: int) -> np.ndarray:
@@ -121,6 +133,19 @@ def decode_label(data: bytes, name: object, classes: int) -> np.ndarray:
         cause = f"label with values outside 0 to {classes - 1} and 255; is the data set right?"
         raise FileFault(cause, name, f"value {stray.max()}")
     return label.astype(np.uint8, copy=False)
+
+
+def checked_rgb(image: np.ndarray) -> np.ndarray:
+    """A caller's image as a contiguous, writable array, which numba and torch both want."""
+    image = np.asarray(image)
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+        raise InputError(
+            f"An image must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}."
+        )
+    height, width = image.shape[:2]
+    if not 0 < min(height, width) <= max(height, width) <= MAX_SIDE:
+        raise InputError(f"An image's sides must be 1 to {MAX_SIDE:,} px, not {width}×{height}.")
+    return image if image.flags.c_contiguous and image.flags.writeable else image.copy()
 
 
 def check_same_size(image: tuple[int, ...], label: tuple[int, ...], name: object) -> None:

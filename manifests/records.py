@@ -1,6 +1,10 @@
 """Typed records, and reading them from the text files that users write."""
 
+import io
+import json
 import tomllib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -31,21 +35,75 @@ Name = Annotated[str, AfterValidator(_one_line)]
 
 def read_text(path: Path, *, limit: int = MAX_TYPED_FILE_BYTES) -> str:
     """A UTF-8 file's text, without a byte-order mark and with `\\n` for every line ending."""
-    if path.stat().st_size > limit:
-        raise InputError(f"{path} is larger than the limit of {limit >> 20} MiB for such a file.")
+    return _text(_head(path, limit), path, limit)
+
+
+def _head(path: Path, limit: int) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(limit + 1)
+
+
+def _text(data: bytes, origin: object, limit: int) -> str:
+    if len(data) > limit:
+        raise InputError(f"{origin} is larger than the limit of {limit >> 20} MiB for such a file.")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from error
+        raise InputError(f"{origin} is not UTF-8 text. Save it with the UTF-8 encoding.") from error
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(_head(path, MAX_TYPED_FILE_BYTES), path)
+
+
+def parse_toml(data: bytes, origin: object) -> dict[str, Any]:
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(_text(data, origin, MAX_TYPED_FILE_BYTES))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
-    check_format_version(table.get("format_version", 1), 1, path)
+        raise InputError(f"{origin} is not valid TOML: {error}.") from error
+    check_format_version(table.get("format_version", 1), 1, origin)
     return table
+
+
+def parse_overrides(overrides: Iterable[str] | Mapping[str, Any]) -> dict[str, Any]:
+    """`["a.b=1", "c=text"]`, or `{"a.b": 1, "c": "text"}`, as `{"a": {"b": 1}, "c": "text"}`."""
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_key_value, overrides)
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        for part in reversed(key.split(".")):
+            value = {part.strip(): value}
+        table = merged(table, value)
+    return table
+
+
+def _key_value(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, not {text!r}.")
+    for spelling in (value, f"[{value}]"):  # a shell would need quotes around brackets
+        with suppress(tomllib.TOMLDecodeError):
+            return key, tomllib.loads(f"value = {spelling}")["value"] if value else ""
+    return key, value.strip()
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes`, table by table."""
+    result = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both_tables else value
+    return result
+
+
+def format_toml(table: Mapping[str, Any], name: str = "") -> str:
+    """JSON spells strings, numbers and lists as TOML does. None is left out."""
+    lines = [f"\n[{name}]\n"] if name else []
+    plain = {k: v for k, v in table.items() if v is not None and not isinstance(v, dict)}
+    lines += [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in plain.items()]
+    for key, value in table.items():
+        if isinstance(value, dict):
+            lines.append(format_toml(value, f"{name}.{key}" if name else key))
+    return "".join(lines)
 
 
 def check_format_version(found: object, newest: int, origin: object) -> None:

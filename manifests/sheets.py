@@ -1,5 +1,7 @@
 """Lay out captioned pictures as one PNG sheet."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,8 +14,10 @@ from manifests.images import encode_png
 
 GAP = 6
 CAPTION_HEIGHT = 20
+SWATCH_SIDE = 14
 
 Tile = tuple[str, np.ndarray]  # a caption and an RGB picture
+Swatch = tuple[str, tuple[int, ...]]  # a name and its colour
 
 
 def check_png_name(out: Path) -> None:
@@ -21,7 +25,9 @@ def check_png_name(out: Path) -> None:
         raise InputError(f"The picture is written as PNG: end {out} in .png.")
 
 
-def write_sheet(rows: Sequence[Sequence[Tile]], out: Path, *, side: int) -> None:
+def write_sheet(
+    rows: Sequence[Sequence[Tile]], out: Path, *, side: int, legend: Sequence[Swatch] = ()
+) -> None:
     """Pictures larger than `side` px are shrunk to fit; smaller ones keep their pixels."""
     check_png_name(out)
     pictures = [[Image.fromarray(pixels) for _, pixels in row] for row in rows]
@@ -30,11 +36,21 @@ def write_sheet(rows: Sequence[Sequence[Tile]], out: Path, *, side: int) -> None
     font = ImageFont.load_default(13)
     widths = [font.getlength(caption) for row in rows for caption, _ in row]
     width = GAP + int(max(*widths, *(picture.width for row in pictures for picture in row)))
-    height = GAP + CAPTION_HEIGHT + max(picture.height for row in pictures for picture in row)
-    sheet = Image.new("RGB", (GAP + width * max(map(len, rows)), height * len(rows)), "white")
+    heights = (GAP + CAPTION_HEIGHT + max(picture.height for picture in row) for row in pictures)
+    tops = [0, *itertools.accumulate(heights)]
+    sheet_width = GAP + width * max(map(len, rows))
+    entry = 2 * CAPTION_HEIGHT + int(max((font.getlength(name) for name, _ in legend), default=0))
+    per_line = max(1, sheet_width // entry)
+    legend_height = CAPTION_HEIGHT * math.ceil(len(legend) / per_line)
+
+    sheet = Image.new("RGB", (sheet_width, tops[-1] + legend_height), "white")
     draw = ImageDraw.Draw(sheet)
     for y, row in enumerate(rows):
         for x, (caption, _) in enumerate(row):
-            draw.text((GAP + x * width, y * height + 3), caption, "black", font)
-            sheet.paste(pictures[y][x], (GAP + x * width, y * height + CAPTION_HEIGHT))
+            draw.text((GAP + x * width, tops[y] + 3), caption, "black", font)
+            sheet.paste(pictures[y][x], (GAP + x * width, tops[y] + CAPTION_HEIGHT))
+    for index, (name, colour) in enumerate(legend):
+        left, top = GAP + index % per_line * entry, tops[-1] + index // per_line * CAPTION_HEIGHT
+        draw.rectangle((left, top, left + SWATCH_SIDE, top + SWATCH_SIDE), colour, "grey")
+        draw.text((left + CAPTION_HEIGHT, top), name, "black", font)
     write_atomically(out, encode_png(np.asarray(sheet)))

@@ -123,8 +123,16 @@ def find_samples(
     if limit is not None and limit < 1:
         raise InputError(f"limit must be 1 or more, not {limit}.")
     source = Source(dataset, folder, layout)
-    chosen = (read_ids([ids]) if ids else source.ids())[:limit]
-    images, labels = source.find_folder("images", chosen[0]), source.find_folder("labels", chosen[0])
+    chosen = read_ids([ids]) if ids else source.ids()
+    if training and not ids and source.listed_ids() is None:  # the rest, but never a listed test id
+        tested = set(Source(dataset, folder, dataset.benchmark).listed_ids() or ())
+        if not (chosen := [image_id for image_id in chosen if image_id not in tested]):
+            raise InputError(f"{folder} has no image outside the benchmark's split to train on.")
+    chosen = chosen[:limit]
+    images, labels = (
+        source.find_folder("images", chosen[0]),
+        source.find_folder("labels", chosen[0]),
+    )
 
     samples, faults = [], Problems() if problems is None else problems
     for image_id in chosen:

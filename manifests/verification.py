@@ -184,7 +184,9 @@ def _compare(benchmark: Benchmark, path: Path) -> Iterator[Finding]:
     other = read_manifest(path)
     if other.description.id != benchmark.id:
         detail = f"{path} is {other.description.id}: "
-        yield Finding("different", "id", detail + how_ids_differ(benchmark.id, other.description.id))
+        yield Finding(
+            "different", "id", detail + how_ids_differ(benchmark.id, other.description.id)
+        )
         return
     for name, digest in benchmark.manifest.digests.items():
         if other.digests.get(name, digest) != digest:

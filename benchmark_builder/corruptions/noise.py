@@ -7,7 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from benchmark_builder.corruptions.corruption import Corruption
-from benchmark_builder.corruptions.stream import LEVELS, NORMAL_BITS, Stream, normal_quantiles, look_up
+from benchmark_builder.corruptions.stream import (
+    LEVELS,
+    NORMAL_BITS,
+    Stream,
+    look_up,
+    normal_quantiles,
+)
 from manifests.jit import kernel
 
 COLUMN_BITS = 6  # an alias table has 64 columns, enough for 0 to 60 photons

@@ -35,7 +35,9 @@ def as_package_draws(name, step, choices, height, width):
     if name == "motion_blur":
         return [choices]
     if name == "glass_blur":
-        down, across = np.divmod(choices.ravel().astype(int) * (2 * step.reach) ** 2 >> 16, 2 * step.reach)
+        down, across = np.divmod(
+            choices.ravel().astype(int) * (2 * step.reach) ** 2 >> 16, 2 * step.reach
+        )
         return np.stack([across, down], axis=1) - step.reach
     if name == "fog":
         sizes = [4**level for level in range(14) for _ in range(3) if 4**level <= choices.size]

@@ -1,0 +1,22 @@
+"""The fixed choices of the evaluator's options. This module is light enough for `--help`."""
+
+METRICS = {
+    "miou": "mIoU",
+    "f1": "F1",
+    "precision": "Precision",
+    "recall": "Recall",
+    "pixel_accuracy": "Pixel accuracy",
+    "mean_accuracy": "Mean accuracy",
+    "foreground_accuracy": "Foreground accuracy",
+}
+ABSENT_CLASS_RULES = ("zero", "skip")
+RESIZE_RULES = ("stretch", "letterbox")
+TABLES = ("summary", "corruptions", "severities", "classes", "metrics", "attacks")
+FORMAT_BY_SUFFIX = {
+    ".txt": "text",
+    ".json": "json",
+    ".csv": "csv",
+    ".md": "markdown",
+    ".tex": "latex",
+    ".html": "html",
+}

@@ -1,0 +1,191 @@
+"""The `evaluator` command."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import evaluator
+from evaluator.choices import ABSENT_CLASS_RULES, FORMAT_BY_SUFFIX, METRICS, RESIZE_RULES, TABLES
+from manifests.commands import (
+    EXISTING_FILE,
+    EXISTING_FOLDER,
+    EXISTING_PATH,
+    OUTPUT_FILE,
+    OUTPUT_FOLDER,
+    CommaList,
+    Program,
+    corruptions_option,
+    device_option,
+    jobs_option,
+    severities_option,
+)
+
+if TYPE_CHECKING:
+    from evaluator import Result
+
+bench_argument = click.argument("benchmark", metavar="BENCH", type=EXISTING_PATH)
+name_option = click.option("--name", help="The model's name in tables. [default: from its file]")
+result_option = click.option(
+    "--out", type=OUTPUT_FILE, required=True, help="The result file (.h5)."
+)
+metric_option = click.option("--metric", type=click.Choice(METRICS), default="miou")
+palette_option = click.option(
+    "--palette", metavar="P", help="Of colour masks: voc, lip, mman, or a file of R,G,B lines."
+)
+pattern_option = click.option(
+    "--pattern", metavar="P", help="File names, such as '{id}_fake_B.png'."
+)
+resize_option = click.option(
+    "--resize", type=click.Choice(RESIZE_RULES), help="Undo this resize on masks of another size."
+)
+
+
+def _share(text: str) -> float:
+    """`8/255` or `0.03`."""
+    try:
+        return float(Fraction(text))
+    except (ValueError, ZeroDivisionError):
+        raise click.BadParameter(f"{text!r} is not a number such as 8/255 or 0.03.") from None
+
+
+@click.group(cls=Program)
+def main() -> None:
+    """Score parsers on a corrupted benchmark, and make the tables, figures and leaderboard."""
+
+
+@main.command()
+@bench_argument
+@click.argument("predictions", type=EXISTING_PATH)
+@name_option
+@result_option
+@click.option("--partial", is_flag=True, help="Accept missing conditions. It is never ranked.")
+@palette_option
+@pattern_option
+@resize_option
+@jobs_option
+def score(**options: Any) -> None:
+    """Score a folder or zip of predicted masks.
+
+    PREDICTIONS has a folder for each condition (clean, fog_1 or fog/1, and so on), which holds
+    <id>.png or <id>.npy with class ids.
+    """
+    _print_headline(evaluator.score(**options), options["out"])
+
+
+@main.command()
+@bench_argument
+@click.option(
+    "--model",
+    required=True,
+    help="A checkpoint, file.py:factory, a TorchScript, .pt2 or .onnx file, or a Hugging Face "
+    "folder or name.",
+)
+@name_option
+@result_option
+@click.option("--weights", type=EXISTING_FILE, help="The checkpoint for a file.py:factory.")
+@click.option("--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings.")
+@click.option(
+    "--set",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="One preprocessing setting, such as size=473 or channels=bgr. Repeat it for more.",
+)
+@click.option("--flip", is_flag=True, help="Average with the mirrored image.")
+@click.option("--scales", type=CommaList(click.FLOAT), metavar="0.5,1", help="Average over these.")
+@click.option(
+    "--geometry",
+    type=click.Choice(["exact", "paper"]),
+    default="exact",
+    help="paper truncates the letterbox's centre, as the published scores do.",
+)
+@device_option
+@click.option("--precision", type=click.Choice(["fp32", "bf16", "fp16"]), default="fp32")
+@click.option("--compile", is_flag=True, help="Use torch.compile.")
+@click.option("--batch-size", type=click.IntRange(min=1), metavar="N", help="[default: by size]")
+@click.option("--jobs", type=click.IntRange(min=0), metavar="N", help="Decoding processes.")
+@corruptions_option
+@severities_option
+@click.option("--save-predictions", type=OUTPUT_FOLDER, help="Also write the masks here.")
+@click.option("--submission", type=EXISTING_FILE, help="A submission.toml with your declarations.")
+@click.option("--resume", is_flag=True, help="Continue a factory's run, although it has no hash.")
+@click.option("--attack", type=click.Choice(["pgd"]), help="Also attack the clean images.")
+@click.option("--epsilon", type=_share, default="8/255", metavar="E", help="The attack's budget.")
+@click.option("--step", type=_share, default="2/255", metavar="S", help="The attack's step.")
+@click.option(
+    "--iterations", type=CommaList(click.IntRange(min=1)), default="1,5,10", metavar="1,5"
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the attack's random start.")
+def run(**options: Any) -> None:
+    """Run a model over a benchmark and score it. Run it again to resume."""
+    from human_parsers.ranks import rank
+
+    result = evaluator.run(**options)
+    if rank() == 0:
+        _print_headline(result, options["out"])
+
+
+@main.command()
+@click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=EXISTING_FILE)
+@click.option(
+    "--table",
+    type=click.Choice(TABLES),
+    multiple=True,
+    help="Repeat it for more. [default: summary, corruptions, severities and any attacks]",
+)
+@metric_option
+@click.option("--baseline", metavar="NAME", help="Add paired gains and mCE against this model.")
+@click.option(
+    "--absent-classes",
+    type=click.Choice(ABSENT_CLASS_RULES),
+    default="zero",
+    help="How a class in neither truth nor prediction counts in mIoU.",
+)
+@click.option("--published", metavar="CSV", help="Add typed rows; `paper` adds the paper's own.")
+@click.option(
+    "--format", type=click.Choice(FORMAT_BY_SUFFIX.values()), help="[default: by --out, or text]"
+)
+@click.option("--out", type=OUTPUT_FILE, help="Write to this file instead.")
+@click.option("--figures", type=OUTPUT_FOLDER, help="Also draw the figures here, as PNG and PDF.")
+def report(**options: Any) -> None:
+    """Print the paper's tables for one or many results."""
+    from evaluator.reports.reporting import report as make_report
+
+    text = make_report(**options)
+    click.echo(options["out"] or text.removesuffix("\n"))
+
+
+@main.command()
+@bench_argument
+@click.argument("predictions", nargs=-1, required=True, type=EXISTING_PATH)
+@click.option("--out", type=OUTPUT_FILE, required=True, help="The PNG panel to write.")
+@click.option("--images", type=CommaList(), metavar="ID,ID", help="[default: the first]")
+@corruptions_option
+@severities_option
+@click.option("--worst", type=click.IntRange(min=1), metavar="N", help="The first model's N worst.")
+@palette_option
+@pattern_option
+@resize_option
+def gallery(**options: Any) -> None:
+    """Draw image, truth and each model's prediction, across severities or corruptions."""
+    from evaluator.gallery import write_gallery
+
+    write_gallery(**options)
+    click.echo(options["out"])
+
+
+@main.command()
+@click.argument("results", metavar="RESULTS_DIR", type=EXISTING_FOLDER)
+@click.option("--out", type=OUTPUT_FOLDER, required=True, help="The site's folder.")
+@metric_option
+@click.option("--title", default="Human parsing under corruption", help="The site's heading.")
+def leaderboard(**options: Any) -> None:
+    """Make a static site from a folder of results."""
+    from evaluator.reports.leaderboard import write_leaderboard
+
+    click.echo(write_leaderboard(**options))
+
+
+def _print_headline(result: "Result", out: Path) -> None:
+    click.echo(f"{result.headline}. For the tables: evaluator report {out}")

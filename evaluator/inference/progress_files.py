@@ -1,0 +1,92 @@
+"""What a run leaves on disk as it goes: finished conditions, and saved predictions."""
+
+import io
+import os
+import shutil
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from evaluator.counts import Counts
+from evaluator.provenance import STAMP_NAME, Stamp
+from manifests.atomic import is_temporary, write_atomically
+from manifests.conditions import BY_NAME
+from manifests.errors import InputError
+from manifests.images import encode_png
+
+KEY_FILE = ".run-key"
+
+
+class Finished(NamedTuple):
+    counts: Counts
+    seconds: float
+
+
+class Parts:
+    """Finished tasks, kept beside the result under the run's key, and so never another run's."""
+
+    def __init__(self, out: Path, key: str) -> None:
+        self.folder = out.with_name(f".{out.name}.parts") / key[:32]
+
+    def read(self, name: str, digest: str) -> Finished | None:
+        """`digest` is that of the task's images."""
+        try:
+            with np.load(self._file(name, digest)) as part:
+                return Finished(
+                    Counts(*(part[key] for key in Counts._fields)), float(part["seconds"])
+                )
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            return None
+
+    def write(self, name: str, digest: str, finished: Finished) -> None:
+        buffer = io.BytesIO()
+        np.savez(buffer, seconds=finished.seconds, **finished.counts._asdict())
+        write_atomically(self._file(name, digest), buffer.getvalue())
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        with suppress(OSError):
+            self.folder.parent.rmdir()
+
+    def _file(self, name: str, digest: str) -> Path:
+        return self.folder / f"{name}-{digest[:16]}.npz"
+
+
+class SavedPredictions:
+    """A stamped folder that `score` accepts, and that holds the masks of one run only."""
+
+    def __init__(self, folder: Path, key: str) -> None:
+        self.folder, self.key = folder, key
+
+    def check(self) -> None:
+        names = (
+            [n for n in os.listdir(self.folder) if not is_temporary(n)]
+            if self.folder.exists()
+            else []
+        )
+        if names and not (KEY_FILE in names and (self.folder / KEY_FILE).read_text() == self.key):
+            raise InputError(
+                f"{self.folder} holds other files, or the predictions of another model or setting. "
+                "Choose a new folder for --save-predictions."
+            )
+
+    def begin(self, stamp: Stamp, *, afresh: bool) -> None:
+        write_atomically(self.folder / KEY_FILE, self.key)
+        if afresh:
+            for name in BY_NAME:
+                shutil.rmtree(self.folder / name, ignore_errors=True)
+        write_atomically(self.folder / STAMP_NAME, stamp.to_toml())
+
+    def has(self, condition: str, ids: Sequence[str]) -> bool:
+        return all(self._file(condition, image_id).is_file() for image_id in ids)
+
+    def write(self, condition: str, ids: Sequence[str], masks: Sequence[np.ndarray]) -> None:
+        for image_id, mask in zip(ids, masks, strict=True):
+            write_atomically(self._file(condition, image_id), encode_png(mask), durable=False)
+
+    def _file(self, condition: str, image_id: str) -> Path:
+        return self.folder / condition / f"{image_id}.png"

@@ -1,0 +1,1 @@
+"""Find and read the prediction files that a parser wrote."""

@@ -1,0 +1,101 @@
+"""List and read the files of a folder or a zip archive. Nothing is ever unpacked to disk."""
+
+import os
+import stat
+import struct
+import sys
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from manifests.errors import FileFault, InputError, Problems
+from manifests.images import MAX_FILE_BYTES, read_file
+
+MAX_DEPTH = 8  # also ends a loop of links
+LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
+ENCRYPTED = 0x1
+
+Entry = str | zipfile.ZipInfo  # a file's name in its folder, or its record in an archive
+
+
+class Folder(NamedTuple):
+    """A folder on disk or in an archive."""
+
+    path: str  # of the folder itself, or of the archive
+    parts: tuple[str, ...]  # the folders that lead to it; an archive counts as one
+    entries: dict[str, Entry]  # by file name
+
+
+def list_folders(root: Path) -> Iterator[Folder]:
+    if not root.exists():
+        raise InputError(f"{root} does not exist.")
+    if not root.is_dir():
+        yield from _list_archive(str(root), (root.stem,))
+        return
+    for path, subfolders, files in os.walk(root, followlinks=True):
+        parts = (root.absolute().name, *Path(path).relative_to(root).parts)
+        subfolders[:] = sorted(filter(_is_content, subfolders)) if len(parts) < MAX_DEPTH else []
+        # Every condition has the same file names, so they share the strings.
+        yield Folder(path, parts, {name: name for name in map(sys.intern, files)})
+        for name in sorted(files):
+            if name.lower().endswith(".zip") and _is_content(name):
+                yield from _list_archive(os.path.join(path, name), (*parts, name[: -len(".zip")]))
+
+
+def _is_content(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def _list_archive(path: str, parts: tuple[str, ...]) -> Iterator[Folder]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+    except (zipfile.BadZipFile, NotImplementedError) as error:
+        raise InputError(f"{path} is not a folder or a whole zip archive.") from error
+    folders: dict[tuple[str, ...], dict[str, Entry]] = defaultdict(dict)
+    problems = Problems()
+    for member in members:
+        *inside, name = member.filename.replace("\\", "/").split("/")
+        entries = folders[tuple(part for part in inside if part != ".")]
+        if cause := _why_refused(member, inside, repeated=name in entries):
+            problems.add(FileFault(cause, member.filename))
+        elif name:
+            entries[sys.intern(name)] = member
+    problems.refuse(f"The archive {path} is refused")
+    for inner, entries in sorted(folders.items()):
+        if all(map(_is_content, inner)):
+            yield Folder(path, (*parts, *inner), entries)
+
+
+def _why_refused(member: zipfile.ZipInfo, folders: list[str], *, repeated: bool) -> str | None:
+    if ".." in folders or folders[:1] == [""]:
+        return "a path that leaves the archive; zip the folder from inside it"
+    if stat.S_ISLNK(member.external_attr >> 16):
+        return "a link; zip the files themselves"
+    if member.file_size > MAX_FILE_BYTES:
+        return f"over the limit of {MAX_FILE_BYTES >> 20} MiB for a file"
+    if member.flag_bits & ENCRYPTED:
+        return "encrypted; zip it without a password"
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return "compressed by an unusual method; use the usual one, deflate"
+    return "in the archive twice; make the archive afresh" if repeated else None
+
+
+def locate(path: str, entry: Entry) -> str:
+    return f"{path}/{entry}" if isinstance(entry, str) else f"{path}:{entry.filename}"
+
+
+def read_entry(path: str, entry: Entry) -> bytes:
+    if isinstance(entry, str):
+        return read_file(locate(path, entry))
+    # Opening a ZipFile would parse the directory of 810,000 members again in every worker.
+    try:
+        with open(path, "rb") as file:
+            file.seek(entry.header_offset)
+            file.seek(sum(LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))), os.SEEK_CUR)
+            return zipfile.ZipExtFile(file, "r", entry).read(entry.file_size + 1)
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, struct.error) as error:
+        raise FileFault("damaged in the archive; make it again", locate(path, entry)) from error

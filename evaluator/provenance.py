@@ -1,0 +1,92 @@
+"""Where a result came from: what a submitter declares, and what a run records."""
+
+import importlib.metadata
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictBool
+
+from manifests.records import Name, Record, format_toml
+
+STAMP_NAME = "submission.toml"
+
+
+class Stamp(Record):
+    """`submission.toml`. What is left out is shown as not declared."""
+
+    format_version: Literal[1] = 1
+    benchmark: Name | None = None
+    name: Name | None = None
+    paper: str = ""
+    code: str = ""
+    flip: StrictBool | None = None
+    scales: tuple[Annotated[float, Field(gt=0)], ...] | None = None
+    test_notes: str = ""
+    extra_data: str = ""
+    trained_on_test_corruptions: StrictBool | None = None
+
+    def to_toml(self) -> str:
+        return format_toml(self.model_dump())
+
+
+class Attack(Record):
+    """PGD under the L∞ norm. `epsilon` and `step` are shares of the range 0 to 255."""
+
+    kind: Literal["pgd"] = "pgd"
+    epsilon: Annotated[float, Field(gt=0, le=1)]
+    step: Annotated[float, Field(gt=0, le=1)]
+    iterations: Annotated[int, Field(ge=1)]
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    @property
+    def name(self) -> str:
+        return f"pgd_{self.epsilon * 255:g}_{self.step * 255:g}_{self.iterations}_{self.seed}"
+
+    @property
+    def budget(self) -> str:
+        seed = f", seed {self.seed}" if self.seed else ""
+        return f"PGD {self.epsilon * 255:g}/255, step {self.step * 255:g}/255{seed}"
+
+
+class Run(Record):
+    """What `evaluator run` knows of a model and of how it ran."""
+
+    key: str  # a hash of all that decides the counts
+    architecture: str
+    checkpoint_sha256: str | None = None
+    preprocessing: dict[str, Any] | None = None
+    geometry: str | None = None
+    precision: str | None = None
+    device: str | None = None
+    images_per_second: float | None = None
+
+
+class Provenance(Record):
+    name: Name
+    declared: Stamp = Stamp()
+    resize: str | None = None
+    run: Run | None = None
+    version: str = Field(default_factory=lambda: importlib.metadata.version("human-parsing-c"))
+
+    @property
+    def verified(self) -> bool:
+        """Whether the predictions are known to be of this benchmark's images."""
+        return self.declared.benchmark is not None
+
+    @property
+    def test_settings(self) -> str:
+        """Such as `single scale, flip`."""
+        declared, parts = self.declared, []
+        if declared.scales is not None:
+            listed = ", ".join(f"{scale:g}" for scale in declared.scales)
+            parts.append("single scale" if declared.scales == (1,) else f"scales {listed}")
+        if declared.flip is not None:
+            parts.append("flip" if declared.flip else "no flip")
+        parts += [" ".join(declared.test_notes.split())] if declared.test_notes.strip() else []
+        parts = parts or ["not declared"]
+        if self.resize:
+            parts.append(f"masks resized by {self.resize}")
+        if self.run and self.run.geometry == "paper":
+            parts.append("the paper's geometry")
+        if self.run and self.run.precision not in (None, "fp32"):
+            parts.append(str(self.run.precision))
+        return ", ".join(parts)

@@ -1,0 +1,1 @@
+"""Tables, figures and the leaderboard, all computed from results."""

@@ -1,0 +1,134 @@
+"""Print tables as CSV, Markdown, LaTeX and HTML. In each, a user's text stays text."""
+
+import csv
+import functools
+import io
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jinja2
+
+from evaluator.reports.table import Table
+
+LATEX_ESCAPES = {
+    **{char: f"\\{char}" for char in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "–": "--",
+}
+# Shrinks a table that is wider than the line, and leaves a narrower one alone.
+LATEX_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run text that begins like a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def as_csv(tables: Sequence[Table]) -> str:
+    """Unrounded values. Tables with the same columns share one header."""
+    buffer, previous = io.StringIO(), None
+    writer = csv.writer(buffer, lineterminator="\n")
+    for table in tables:
+        header = [table.first_heading.lower()]
+        for column in table.columns:
+            stem = column.key.removesuffix("_interval")
+            header += [f"{stem}_low", f"{stem}_high"] if column.is_interval else [column.key]
+        header += [*table.facts, "test_settings", "marks"]
+        if header != previous:
+            writer.writerows([[]] * (previous is not None) + [list(map(_inert, header))])
+        previous = header
+        for row in table.rows:
+            values = (row.value(column) for column in table.columns)
+            numbers = [n for v in values for n in (v if isinstance(v, tuple) else (v,))]
+            facts = table.facts
+            if "published" in row.marks:  # not measured on this benchmark
+                facts = facts | {"benchmark": "", "split": "", "absent_classes": ""}
+            texts = [*facts.values(), row.settings, ", ".join(row.marks)]
+            cells = ["" if math.isnan(number) else float(number) for number in numbers]
+            writer.writerow([_inert(row.label), *cells, *map(_inert, texts)])
+    return buffer.getvalue()
+
+
+def _markdown(text: str) -> str:
+    escaped = re.sub(r"([\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", _one_line(text))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def as_markdown(tables: Sequence[Table]) -> str:
+    lines = []
+    for table in tables:
+        headings = [f"{c.group}: {c.heading}" if c.group else c.heading for c in table.columns]
+        grid = [
+            [_markdown(heading) for heading in [table.first_heading, *headings]],
+            ["---", *["---:"] * len(headings)],
+        ]
+        for row in table.rows:
+            cells = [f"**{text}**" if is_best else text for text, is_best in table.cells(row)]
+            grid.append([_markdown(row.marked_label), *cells])
+        lines += [f"### {_markdown(table.title)}", "", *(f"| {' | '.join(r)} |" for r in grid)]
+        lines += ["", " ".join(map(_markdown, table.notes)), ""]
+    return "\n".join(lines)
+
+
+def _latex(text: str) -> str:
+    unjoined = re.split(r"(?<=-)(?=-)|(?<=[!?])(?=`)", _one_line(text))  # no ligatures
+    return "{}".join(part.translate(str.maketrans(LATEX_ESCAPES)) for part in unjoined)
+
+
+def _latex_lines(table: Table) -> Iterator[str]:
+    yield from (r"\begin{table*}", r"\centering")
+    yield rf"\caption{{{_latex(table.title)}. {' '.join(map(_latex, table.notes))}}}"
+    yield from (LATEX_FIT, rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}", r"\toprule")
+    if table.has_groups:
+        spans, rules, first = [], [], 2
+        for group, columns in table.groups:
+            spans.append(rf"\multicolumn{{{len(columns)}}}{{c}}{{{_latex(group)}}}")
+            rules += [rf"\cmidrule(lr){{{first}-{first + len(columns) - 1}}}"] if group else []
+            first += len(columns)
+        yield from (rf" & {' & '.join(spans)} \\", " ".join(rules))
+    headings = [table.first_heading, *(column.heading for column in table.columns)]
+    yield " & ".join(re.sub(r"\\_c$", "$_c$", _latex(heading)) for heading in headings) + r" \\"
+    yield r"\midrule"
+    for row in table.rows:
+        numbers = ((_latex(text.replace("-", "\0")), best) for text, best in table.cells(row))
+        cells = (rf"\textbf{{{text}}}" if best else text for text, best in numbers)
+        # Braces keep a leading [ or * from being read as an argument of the line break before.
+        yield (
+            rf"{{{_latex(row.marked_label)}}} & " + " & ".join(cells).replace("\0", "$-$") + r" \\"
+        )
+    yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table*}", "")
+
+
+def as_latex(tables: Sequence[Table]) -> str:
+    lines = (line for table in tables for line in _latex_lines(table))
+    return "\n".join([r"% Needs \usepackage{booktabs,graphicx}", *lines])
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("evaluator.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def render_page(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(**values) + "\n"
+
+
+def as_html(tables: Sequence[Table]) -> str:
+    return render_page("report.html", tables=tables)

@@ -1,0 +1,48 @@
+"""HeterAug: image-aware and model-aware augmentation together."""
+
+import numpy as np
+from torch import Tensor
+
+from heteraug.augment.augmentation import Augmentation, checked_share, choose_rows
+from heteraug.augment.image_aware import ImageAwareAugment, Statistic
+from heteraug.augment.model_aware import ModelAwareAugment
+from manifests.errors import InputError, check_choice
+
+
+class HeterAug(Augmentation):
+    """For a batch normalised as (pixel / 255 − mean) / std. The defaults are the paper's method.
+
+    `image_aware` and `model_aware` are shares of the images. With `composition="random"`, the
+    paper's ablation, no image gets both.
+    """
+
+    def __init__(
+        self,
+        *,
+        mean: Statistic,
+        std: Statistic,
+        image_aware: float = 1.0,
+        model_aware: float = 0.25,
+        composition: str = "sequential",
+        mix: bool = True,
+        swap_red_blue: bool = True,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(seed)
+        check_choice("composition", composition, ["sequential", "random"])
+        self._shares = checked_share(image_aware), checked_share(model_aware)
+        self._is_sequential = composition == "sequential"
+        if not self._is_sequential and sum(self._shares) > 1:
+            raise InputError("In a random composition the two shares must add up to 1 or less.")
+        self._steps = (
+            ImageAwareAugment(mean=mean, std=std, mix=mix, swap_red_blue=swap_red_blue),
+            ModelAwareAugment(seed=seed),
+        )
+
+    def _augment(self, images: Tensor, random: np.random.Generator) -> None:
+        if self._is_sequential:
+            chosen = [choose_rows(random, len(images), share)[0] for share in self._shares]
+        else:
+            chosen = choose_rows(random, len(images), *self._shares)
+        for step, rows in zip(self._steps, chosen, strict=True):
+            step._change(images, rows, random)

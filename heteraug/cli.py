@@ -1,0 +1,75 @@
+"""The `heteraug` command."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import heteraug
+from manifests.commands import (
+    EXISTING_FILE,
+    EXISTING_PATH,
+    OUTPUT_FILE,
+    OUTPUT_FOLDER,
+    Program,
+    device_option,
+    exif_option,
+)
+
+
+@click.group(cls=Program)
+def main() -> None:
+    """Train human parsers with HeterAug, and the baselines to compare them with."""
+
+
+@main.command()
+@click.argument("recipe")
+@click.option("--source", type=EXISTING_PATH, required=True, help="The unpacked download.")
+@click.option("--out", type=OUTPUT_FOLDER, required=True, help="The run's folder.")
+@click.option("--benchmark", type=EXISTING_PATH, help="End by evaluating on this, into result.h5.")
+@click.option(
+    "--set",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override a value, such as epochs=1 or network.depth=50. Repeat it for more.",
+)
+@exif_option
+@device_option
+@click.option("--jobs", type=click.IntRange(min=0), metavar="N", help="Loading processes.")
+def train(**options: Any) -> None:
+    """Train a recipe. Run it again to resume.
+
+    RECIPE is a name from `heteraug recipes`, or the path of your own TOML file.
+    """
+    from human_parsers.ranks import rank
+
+    model = heteraug.train(**options)
+    if rank() == 0:
+        click.echo(model)
+
+
+@main.command()
+@click.argument("recipe", required=False)
+def recipes(recipe: str | None) -> None:
+    """List the built-in recipes, or print one with every value filled in."""
+    from heteraug.recipe import builtin_recipes, load_recipe
+    from manifests.records import format_toml
+
+    if recipe:
+        click.echo(format_toml(load_recipe(recipe).model_dump(mode="json")), nl=False)
+        return
+    width = max(map(len, builtin_recipes()))
+    for name in builtin_recipes():
+        click.echo(f"{name:{width}}  {load_recipe(name).description}")
+
+
+@main.command()
+@click.argument("image", type=EXISTING_FILE)
+@click.option("--out", type=OUTPUT_FILE, required=True, help="The PNG sheet to write.")
+@click.option("--seed", type=click.IntRange(min=0), default=0)
+def preview(image: Path, **options: Any) -> None:
+    """Draw the augmentations of one image on a sheet."""
+    from heteraug.preview import write_preview
+
+    write_preview(image, **options)
+    click.echo(options["out"])

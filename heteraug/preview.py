@@ -1,0 +1,49 @@
+"""A sheet that shows the augmentations on one image."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from heteraug.augment.composition import HeterAug
+from heteraug.augment.grid_mask import GridMask
+from human_parsers.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from manifests.images import decode_image, read_file
+from manifests.sheets import check_png_name, write_sheet
+
+TILE_SIDE = 256
+DRAWS = 5
+
+
+def write_preview(image: Path, *, out: Path, seed: int = 0) -> None:
+    """A row of draws for each augmentation. Model-aware values are clipped only for the picture."""
+    check_png_name(out)
+    picture = Image.fromarray(decode_image(read_file(image), image, "apply"))
+    picture.thumbnail((TILE_SIDE, TILE_SIDE))
+    original = np.array(picture)
+    mean, std = (255 * torch.tensor(values) for values in (IMAGENET_MEAN, IMAGENET_STD))
+    batch = ((torch.from_numpy(original) - mean) / std).permute(2, 0, 1).expand(DRAWS, -1, -1, -1)
+
+    def heteraug(image_aware: float, model_aware: float, mix: bool = True) -> HeterAug:
+        return HeterAug(
+            mean=IMAGENET_MEAN,
+            std=IMAGENET_STD,
+            image_aware=image_aware,
+            model_aware=model_aware,
+            mix=mix,
+            seed=seed,
+        )
+
+    augmentations = {
+        "chain": heteraug(1, 0, mix=False),
+        "image-aware": heteraug(1, 0),
+        "model-aware": heteraug(0, 1),
+        "HeterAug (both)": heteraug(1, 1),
+        "GridMask": GridMask(share=1, seed=seed),
+    }
+    rows = []
+    for name, augment in augmentations.items():
+        draws = (augment(batch).permute(0, 2, 3, 1) * std + mean).round().clamp(0, 255).byte()
+        rows.append([("original", original), *((name, draw.numpy()) for draw in draws)])
+    write_sheet(rows, out, side=TILE_SIDE)

@@ -1,0 +1,88 @@
+"""A training image's random scale, turn, crop and mirror, as one affine warp."""
+
+import math
+
+import numpy as np
+from PIL import Image
+
+from heteraug.recipe import Geometry, Recipe
+from heteraug.training.photometric import distorted
+from human_parsers.warping import letterbox_of
+from manifests.datasets import IGNORE
+
+CROP_TRIES = 10
+
+
+def training_pair(
+    image: np.ndarray,
+    label: np.ndarray,
+    recipe: Recipe,
+    mirrored: list[int],
+    random: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The image and its label in the training frame. `mirrored` gives each class's id in a mirror."""
+    geometry, settings = recipe.geometry, recipe.preprocessing
+    if random.random() < geometry.flip_probability:
+        table = np.array([*mirrored, *range(len(mirrored), 256)], np.uint8)
+        image, label = image[:, ::-1], table[label[:, ::-1]]
+    if geometry.photometric:
+        image = distorted(image, random)
+    scale, angle = _draw_scale(geometry, random), _draw_angle(geometry, random)
+    for _ in range(CROP_TRIES):
+        matrix = _matrix(recipe, label.shape, scale, angle, random)
+        target = _warped(label, matrix, recipe.frame, Image.Resampling.NEAREST, IGNORE)
+        counts = np.bincount(target.ravel())[:IGNORE]
+        if counts.max() <= geometry.largest_class_share * counts.sum():
+            break
+    # A letterbox is black; the cropping parsers pad after normalising, so with the mean colour.
+    mean = settings.mean[::-1] if settings.channels == "bgr" else settings.mean
+    colour = tuple(
+        0 if settings.is_letterbox else round(v * 255 / settings.pixel_range) for v in mean
+    )
+    return _warped(image, matrix, recipe.frame, Image.Resampling.BILINEAR, colour), target
+
+
+def _draw_scale(geometry: Geometry, random: np.random.Generator) -> float:
+    low, high = sorted(geometry.scale_range)
+    if geometry.scale_spread:
+        return min(max(random.normal(1, geometry.scale_spread), low), high)
+    if step := geometry.scale_step:
+        return low + step * int(random.integers(round((high - low) / step) + 1))
+    return random.uniform(low, high)
+
+
+def _draw_angle(geometry: Geometry, random: np.random.Generator) -> float:
+    if random.random() >= geometry.rotation_probability:
+        return 0.0
+    return math.radians(geometry.rotation * min(max(random.normal(), -2), 2))
+
+
+def _matrix(
+    recipe: Recipe, size: tuple[int, ...], scale: float, angle: float, random: np.random.Generator
+) -> np.ndarray:
+    """(2, 3), from the frame's (x, y) to the image's, with pixel centres at halves as in Pillow."""
+    settings = recipe.preprocessing
+    frame, sides = np.array(recipe.frame[::-1]), np.array(size[::-1])
+    if settings.is_letterbox:
+        zoom = np.full(2, letterbox_of(settings, size).scale / scale)
+        centre = sides / 2
+    else:
+        zoom = scale * np.array(settings.input_size(*size)[::-1]) / sides
+        corner = random.random(2) * np.maximum(zoom * sides - frame, 0)
+        centre = (np.floor(corner) + frame / 2) / zoom
+    turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    linear = turn / zoom[:, None]
+    return np.column_stack([linear, centre - linear @ (frame / 2)])
+
+
+def _warped(
+    pixels: np.ndarray,
+    matrix: np.ndarray,
+    frame: tuple[int, int],
+    resample: Image.Resampling,
+    fill: int | tuple[int, ...],
+) -> np.ndarray:
+    picture, values = Image.fromarray(pixels), matrix.ravel().tolist()
+    return np.array(
+        picture.transform(frame[::-1], Image.Transform.AFFINE, values, resample, fillcolor=fill)
+    )

@@ -1,0 +1,134 @@
+"""The parsers' losses. Logits are (batch, class, height, width) and labels (batch, height, width).
+
+Every term is 0, not NaN, for a batch whose pixels are all ignored.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from heteraug.recipe import Loss
+from human_parsers.networks import FINAL_HEAD
+from human_parsers.networks.blocks import resized
+from manifests.datasets import IGNORE
+
+# Where a pixel is marked, and where the neighbour that it is compared with lies.
+_ALL, _HEAD, _TAIL = slice(None), slice(None, -1), slice(1, None)
+NEIGHBOURS = (
+    ((_TAIL, _ALL), (_HEAD, _ALL)),
+    ((_ALL, _HEAD), (_ALL, _TAIL)),
+    ((_HEAD, _HEAD), (_TAIL, _TAIL)),
+    ((_HEAD, _TAIL), (_TAIL, _HEAD)),
+)
+
+
+class Teaching(NamedTuple):
+    """The averaged model's heads, after `cycles` cycles of self-correction."""
+
+    heads: Mapping[str, Tensor]
+    cycles: int
+
+
+class Term(NamedTuple):
+    weight: float
+    value: Tensor
+
+
+def edge_target(labels: Tensor) -> Tensor:
+    """1 where a label differs from a neighbour's, neither being ignored, widened by 3×3."""
+    edges = torch.zeros_like(labels, dtype=torch.bool)
+    for here, there in NEIGHBOURS:
+        ours, theirs = labels[:, *here], labels[:, *there]
+        edges[:, *here] |= (ours != theirs) & (ours != IGNORE) & (theirs != IGNORE)
+    return functional.max_pool2d(edges.float(), 3, 1, 1).long()
+
+
+def cross_entropy(logits: Tensor, labels: Tensor, *, count_ignored: bool = False) -> Tensor:
+    total = functional.cross_entropy(logits, labels, ignore_index=IGNORE, reduction="sum")
+    return total / (labels.numel() if count_ignored else (labels != IGNORE).sum().clamp(min=1))
+
+
+def balanced_cross_entropy(logits: Tensor, edges: Tensor) -> Tensor:
+    """Edge pixels weigh the share of the others, and the others the share of edge pixels."""
+    share = edges.float().mean()
+    weights = torch.where(edges == 1, 1 - share, share)
+    losses = functional.cross_entropy(logits, edges, reduction="none")
+    return (weights * losses).sum() / weights.sum().clamp(min=1e-12)
+
+
+def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
+    """A convex surrogate of 1 − IoU, over the whole batch, averaged over the classes present."""
+    kept = (labels != IGNORE).flatten().nonzero()[:, 0]
+    truth = labels.flatten()[kept]
+    present = truth.unique()
+    chances = logits.softmax(1).transpose(0, 1).flatten(1).index_select(0, present)
+    is_class = truth == present[:, None]
+    errors = (is_class.float() - chances.index_select(1, kept)).abs()
+    with torch.no_grad():
+        # Floats from 0 sort as their bits do, and integers sort several times faster.
+        order = [(-row.view(torch.int32)).argsort() for row in errors]
+        weights = torch.empty_like(errors)
+        for row, members, ranks in zip(weights, is_class, order, strict=True):
+            found = members[ranks].cumsum(0)
+            seen = torch.arange(1, len(found) + 1, device=found.device)
+            loss = (
+                seen / (found[-1] + seen - found).double()
+            )  # 1 − IoU, were the worst `seen` wrong
+            row[ranks] = loss.diff(prepend=loss.new_zeros(1)).float()
+    return (errors * weights).sum() / max(len(present), 1)
+
+
+def refined_divergence(
+    logits: Tensor, teacher: Tensor, labels: Tensor, kept: Tensor, cycles: int
+) -> Tensor:
+    """KL divergence to the label as the teacher refines it; the mean over kept pixels and classes."""
+    classes = logits.shape[1]
+    one_hot = labels[:, None] == torch.arange(classes, device=labels.device).view(-1, 1, 1)
+    target = ((cycles * teacher + one_hot) / (cycles + 1)).softmax(1)
+    divergence = functional.kl_div(logits.log_softmax(1), target, reduction="none").sum(1)
+    return (divergence * kept).sum() / (classes * kept.sum()).clamp(min=1)
+
+
+def loss_terms(
+    heads: Mapping[str, Tensor],
+    labels: Tensor,
+    loss: Loss,
+    *,
+    align_corners: bool,
+    teaching: Teaching | None = None,
+) -> dict[str, Term]:
+    """The weighted terms, by name. Heads are first brought to the labels' size."""
+
+    def full(maps: Tensor) -> Tensor:
+        return resized(maps.float(), labels.shape[1:], align_corners)
+
+    terms, kept = {}, labels != IGNORE
+    taught = full(teaching.heads[FINAL_HEAD]) if teaching else None
+    for head, weight in {
+        FINAL_HEAD: 1.0,
+        "decoder": loss.decoder,
+        "auxiliary": loss.auxiliary,
+    }.items():
+        if not weight:
+            continue
+        logits = full(heads[head])
+        if loss.lovasz:
+            terms[f"lovasz_{head}"] = Term(weight * loss.lovasz, lovasz_softmax(logits, labels))
+        if teaching and taught is not None:
+            name, value = "kl", refined_divergence(logits, taught, labels, kept, teaching.cycles)
+        else:
+            name, value = "ce", cross_entropy(logits, labels, count_ignored=loss.count_ignored)
+        terms[f"{name}_{head}"] = Term(weight * (1 - loss.lovasz), value)
+    if loss.edge:
+        logits, edges = full(heads["edge"]), edge_target(labels)
+        if teaching:
+            value = refined_divergence(
+                logits, full(teaching.heads["edge"]), edges, kept, teaching.cycles
+            )
+            terms["kl_edge"] = Term(loss.edge, value)
+        else:
+            terms["ce_edge"] = Term(loss.edge, balanced_cross_entropy(logits, edges))
+    return terms

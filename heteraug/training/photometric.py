@@ -1,0 +1,31 @@
+"""The photometric distortion of the VOC recipes. It overlaps three of the tested corruptions."""
+
+import numpy as np
+from PIL import Image
+
+BRIGHTNESS = 32  # levels
+CONTRAST = SATURATION = (0.5, 1.5)
+HUE = 18 / 180  # of a full turn
+
+
+def distorted(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Brightness, then saturation and hue with contrast before or after; each half of the time."""
+    brighten, contrast, contrast_first, saturate, turn = random.random(5) < 0.5
+    gain = random.uniform(*CONTRAST) if contrast else 1.0
+    image = _levels(image, 1.0, random.uniform(-BRIGHTNESS, BRIGHTNESS) if brighten else 0.0)
+    image = _levels(image, gain if contrast_first else 1.0)
+    if saturate or turn:
+        hue, saturation, value = map(np.asarray, Image.fromarray(image).convert("HSV").split())
+        if saturate:
+            saturation = _levels(saturation, random.uniform(*SATURATION))
+        if turn:
+            hue = ((hue + round(255 * random.uniform(-HUE, HUE)) * np.ones(1, int)) % 255).astype(
+                np.uint8
+            )
+        bands = [Image.fromarray(band) for band in (hue, saturation, value)]
+        image = np.asarray(Image.merge("HSV", bands).convert("RGB"))
+    return _levels(image, 1.0 if contrast_first else gain)
+
+
+def _levels(pixels: np.ndarray, gain: float, offset: float = 0.0) -> np.ndarray:
+    return np.clip(np.arange(256) * gain + offset, 0, 255).astype(np.uint8)[pixels]

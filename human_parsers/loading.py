@@ -1,0 +1,130 @@
+"""Load a parser from whatever form the user has it in."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from human_parsers import foreign
+from human_parsers.checkpoints import MODEL_NAME, load_strictly, read_checkpoint, unwrapped
+from human_parsers.devices import PRECISIONS, choose_device
+from human_parsers.foreign import Network
+from human_parsers.networks import ARCHITECTURES, FINAL_HEAD
+from human_parsers.parser import Parser
+from human_parsers.pipeline import Pipeline
+from human_parsers.preprocessing import Preprocessing
+from human_parsers.published import load_published
+from manifests.errors import InputError, check_choice
+from manifests.hashes import file_sha256
+from manifests.records import read_toml, validated
+
+FILE_SUFFIXES = (".pth", ".pt", ".pt2", ".tar", ".bin", ".ckpt", ".safetensors", ".onnx", ".py")
+
+
+def load(
+    model: str | Path | nn.Module,
+    *,
+    weights: str | Path | None = None,
+    preprocessing: str | Path | Mapping[str, Any] | None = None,
+    classes: int | None = None,
+    device: str | torch.device = "auto",
+    precision: str = "fp32",
+    compile: bool = False,
+) -> Parser:
+    """A parser, ready to call on an RGB array.
+
+    `model` is a published checkpoint or one of ours, `file.py:factory` (with `weights`, and
+    `classes` if it asks), a TorchScript, `.pt2` or ONNX file, a Hugging Face folder or name, or a
+    module. `preprocessing`, a TOML file or its table, adds to and overrides what the model says.
+    """
+    check_choice("precision", precision, PRECISIONS)
+    chosen = choose_device(device)
+    given = (
+        read_toml(Path(preprocessing)) if isinstance(preprocessing, str | Path) else preprocessing
+    )
+    given = dict(given or {})
+    if isinstance(given.get("class_map"), list | tuple):
+        classes = len(given["class_map"])
+    if isinstance(model, nn.Module):
+        network = _with_weights(type(model).__name__, model, weights)
+    elif foreign.is_factory(str(model)):
+        network = _with_weights(
+            str(model), foreign.build_from_factory(str(model), classes), weights
+        )
+    elif weights is not None:
+        raise InputError(
+            "--weights goes with --model file.py:factory. Give a checkpoint as --model."
+        )
+    else:
+        network = _from_file(str(model), chosen)
+    if not network.has_gradients and (precision != "fp32" or compile):
+        raise InputError(
+            "An ONNX model runs as it was exported: leave out --precision and --compile."
+        )
+    origin = f"The preprocessing of {network.title} (give it with --preprocessing or --set)"
+    settings = validated(Preprocessing, network.settings | given, origin)
+    return Parser(Pipeline(network, settings, chosen, precision, compile=compile))
+
+
+def _with_weights(title: str, module: nn.Module, weights: str | Path | None) -> Network:
+    card = None
+    if weights is not None:
+        state, card = read_checkpoint(Path(weights))
+        load_strictly(module, unwrapped(state, module.state_dict()), weights)
+    settings = card.preprocessing.model_dump() if card else {}
+    sha256 = file_sha256(weights) if weights else None
+    names = card.class_names if card else None
+    return Network(
+        Path(title).name, module.eval(), sha256, settings, class_names=names, is_code=True
+    )
+
+
+def _from_file(model: str, device: torch.device) -> Network:
+    path = Path(model)
+    if path.is_dir():
+        if (path / "config.json").is_file():
+            return foreign.load_hugging_face(model)
+        path /= MODEL_NAME  # a training run's folder
+    elif not path.exists() and re.fullmatch(r"\w[\w.-]*/[\w.-]+", model):
+        if path.suffix not in FILE_SUFFIXES and not path.parent.exists():
+            return foreign.load_hugging_face(model)
+    if not path.is_file():
+        raise InputError(f"The model {path} does not exist.")
+    if path.suffix == ".py":
+        raise InputError(f"Name the function that builds the network: --model {path}:FUNCTION.")
+    sha256 = file_sha256(path)
+    if path.suffix.lower() == ".onnx":
+        return foreign.load_onnx(path, sha256, device)
+    if foreign.is_torchscript(path):
+        return foreign.load_torchscript(path, sha256, device)
+    if path.suffix.lower() == ".pt2":
+        return foreign.load_exported(path, sha256, device)
+    return _from_checkpoint(path, sha256)
+
+
+def _from_checkpoint(path: Path, sha256: str) -> Network:
+    state, card = read_checkpoint(path)
+    if card is None:
+        name, shape, module, preprocessing = load_published(unwrapped(state), path)
+    elif card.architecture in ARCHITECTURES:
+        name, shape, preprocessing = card.architecture, card.shape, card.preprocessing
+        with torch.device("meta"):
+            module = ARCHITECTURES[name].build(shape)
+        load_strictly(module, state, path)
+    else:  # a file of weights must not be able to make us run code
+        raise InputError(
+            f"{path} holds weights for your own network. "
+            f"Pass --model {card.architecture} --weights {path}."
+        )
+    return Network(
+        f"{ARCHITECTURES[name].title} (ResNet-{shape.depth})",
+        module.eval(),
+        sha256,
+        preprocessing.model_dump() | {"output": FINAL_HEAD},
+        shape.classes,
+        card.class_names if card else None,
+        is_ours=True,
+    )

@@ -1,0 +1,91 @@
+"""The building blocks that the networks share."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Activation = Callable[[], nn.Module]
+
+RELU: Activation = partial(nn.ReLU, inplace=True)
+LEAKY: Activation = partial(nn.LeakyReLU, 0.01, inplace=True)
+LINEAR: Activation = nn.Identity
+DROPOUT = 0.1
+PYRAMID_BINS = (1, 2, 3, 6)
+
+
+class Unit(nn.Sequential):
+    """Convolution, batch norm and activation. Unless told otherwise, padding keeps the size."""
+
+    conv: nn.Conv2d
+    norm: nn.Module
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int | tuple[int, int] = 1,
+        activation: Activation = RELU,
+        *,
+        stride: int = 1,
+        dilation: int = 1,
+        padding: int | None = None,
+        groups: int = 1,
+        bias: bool = False,
+    ) -> None:
+        if padding is None:
+            padding = dilation * (kernel // 2) if isinstance(kernel, int) else 0
+        conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, bias)
+        super().__init__(OrderedDict(conv=conv, norm=nn.BatchNorm2d(outputs), act=activation()))
+
+
+def fold_norms(network: nn.Module) -> None:
+    """For inference: merge each batch norm into the convolution before it."""
+    for unit in network.eval().modules():
+        if isinstance(unit, Unit) and isinstance(unit.norm, nn.BatchNorm2d):
+            unit.conv, unit.norm = nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm), nn.Identity()
+
+
+def resized(maps: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+    """Bilinear, for (batch, channel, height, width)."""
+    if tuple(maps.shape[2:]) == tuple(size):
+        return maps
+    return functional.interpolate(maps, tuple(size), mode="bilinear", align_corners=align_corners)
+
+
+class Classifier(nn.Module):
+    """A unit, dropout, and the 1×1 convolution that gives logits."""
+
+    def __init__(
+        self, body: nn.Module, channels: int, classes: int, dropout: float = DROPOUT
+    ) -> None:
+        super().__init__()
+        self.body = body
+        self.dropout = nn.Dropout2d(dropout)
+        self.out = nn.Conv2d(channels, classes, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.out(self.dropout(self.body(features)))
+
+
+class PyramidPooling(nn.Module):
+    """PSPNet's module. Its two lineages differ in activation, alignment and the order of joining."""
+
+    def __init__(self, inputs: int, outputs: int, *, as_in_ce2p: bool) -> None:
+        super().__init__()
+        activation = LEAKY if as_in_ce2p else RELU
+        self.as_in_ce2p = as_in_ce2p
+        self.pools = nn.ModuleList(Unit(inputs, outputs, 1, activation) for _ in PYRAMID_BINS)
+        self.merge = Unit(inputs + len(PYRAMID_BINS) * outputs, outputs, 3, activation)
+
+    def forward(self, features: Tensor) -> Tensor:
+        size = features.shape[2:]
+        pooled = [
+            resized(unit(functional.adaptive_avg_pool2d(features, bins)), size, self.as_in_ce2p)
+            for unit, bins in zip(self.pools, PYRAMID_BINS, strict=True)
+        ]
+        joined = [*pooled, features] if self.as_in_ce2p else [features, *pooled]
+        return self.merge(torch.cat(joined, 1))

@@ -1,0 +1,79 @@
+"""CE2P and its kin: a decoder and an edge branch, fused. SCHP is the same network as CE2P."""
+
+import torch
+from torch import Tensor, nn
+
+from human_parsers.networks.blocks import (
+    DROPOUT,
+    LEAKY,
+    RELU,
+    Activation,
+    Classifier,
+    PyramidPooling,
+    Unit,
+    resized,
+)
+from human_parsers.networks.pgec import GatherExcite
+from human_parsers.networks.resnet import ResNet
+from human_parsers.shape import Shape
+
+EDGE_STAGES = 3
+
+
+class EdgeParser(nn.Module):
+    """Training also gives the heads `decoder`, `edge` and, if there is one, `auxiliary`."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        backbone: ResNet,
+        context: nn.Module,
+        activation: Activation,
+        dropout: float,
+        auxiliary: nn.Module | None = None,
+    ) -> None:
+        super().__init__()
+        wide, narrow = shape.channels(256), shape.channels(48)
+        self.backbone, self.context, self.auxiliary = backbone, context, auxiliary
+        self.coarse = Unit(shape.channels(512), wide, 1, activation)
+        self.fine = Unit(backbone.channels[0], narrow, 1, activation)
+        self.decoder = nn.Sequential(
+            Unit(wide + narrow, wide, 1, activation), Unit(wide, wide, 1, activation)
+        )
+        self.decoder_out = nn.Conv2d(wide, shape.classes, 1)
+        self.edges = nn.ModuleList(
+            Unit(c, wide, 1, activation) for c in backbone.channels[:EDGE_STAGES]
+        )
+        self.edge_side = nn.Conv2d(wide, 2, 3, padding=1)
+        self.edge_out = nn.Conv2d(2 * EDGE_STAGES, 2, 1)
+        fusion = Unit((1 + EDGE_STAGES) * wide, wide, 1, activation)
+        self.fusion = Classifier(fusion, wide, shape.classes, dropout)
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        stages = self.backbone(images)
+
+        def joined(maps: list[Tensor]) -> Tensor:
+            return torch.cat([resized(m, stages[0].shape[2:], align_corners=True) for m in maps], 1)
+
+        decoded = self.decoder(joined([self.coarse(self.context(stages[3])), self.fine(stages[0])]))
+        edges = [unit(stage) for unit, stage in zip(self.edges, stages, strict=False)]
+        heads = {"logits": self.fusion(joined([decoded, *edges]))}
+        if self.training:
+            heads["decoder"] = self.decoder_out(decoded)
+            heads["edge"] = self.edge_out(joined([self.edge_side(edge) for edge in edges]))
+            if self.auxiliary is not None:
+                heads["auxiliary"] = self.auxiliary(stages[2])
+        return heads
+
+
+def ce2p(shape: Shape) -> nn.Module:
+    backbone = ResNet(shape.depth, shape.stem or "deep-64")
+    context = PyramidPooling(backbone.channels[3], shape.channels(512), as_in_ce2p=True)
+    return EdgeParser(shape, backbone, context, LEAKY, DROPOUT)
+
+
+def pgecnet(shape: Shape) -> nn.Module:
+    backbone, wide = ResNet(shape.depth, shape.stem or "7x7", ceil_mode=True), shape.channels(256)
+    context = GatherExcite(backbone.channels[3], shape.channels(512), shape.input_size)
+    auxiliary = Classifier(Unit(backbone.channels[2], wide, 3, bias=True), wide, shape.classes, 0.0)
+    return EdgeParser(shape, backbone, context, RELU, 0.0, auxiliary)

@@ -1,0 +1,68 @@
+"""PSPNet and DeepLabv3+ at output stride 8, as mmsegmentation defines them."""
+
+import torch
+from torch import Tensor, nn
+
+from human_parsers.networks.blocks import Classifier, PyramidPooling, Unit, resized
+from human_parsers.networks.resnet import ResNet
+from human_parsers.shape import Shape
+
+ATROUS_RATES = (12, 24, 36)
+
+
+def _separable(inputs: int, outputs: int, dilation: int = 1) -> nn.Module:
+    depthwise = Unit(inputs, inputs, 3, dilation=dilation, groups=inputs)
+    return nn.Sequential(depthwise, Unit(inputs, outputs))
+
+
+class AtrousDecoder(nn.Module):
+    """Atrous pyramid pooling, joined with the first stage's detail."""
+
+    def __init__(self, channels: list[int], wide: int, narrow: int) -> None:
+        super().__init__()
+        self.pool = Unit(channels[3], wide)
+        atrous = [_separable(channels[3], wide, rate) for rate in ATROUS_RATES]
+        self.branches = nn.ModuleList([Unit(channels[3], wide), *atrous])
+        self.merge = Unit((1 + len(self.branches)) * wide, wide, 3)
+        self.fine = Unit(channels[0], narrow)
+        self.refine = nn.Sequential(_separable(wide + narrow, wide), _separable(wide, wide))
+
+    def forward(self, stages: list[Tensor]) -> Tensor:
+        first, last = stages[0], stages[3]
+        pooled = resized(self.pool(last.mean((2, 3), keepdim=True)), last.shape[2:], False)
+        context = self.merge(torch.cat([pooled, *(branch(last) for branch in self.branches)], 1))
+        return self.refine(
+            torch.cat([resized(context, first.shape[2:], False), self.fine(first)], 1)
+        )
+
+
+class Segmenter(nn.Module):
+    """Training also gives the head `auxiliary`."""
+
+    def __init__(self, shape: Shape, *, atrous: bool) -> None:
+        super().__init__()
+        self.backbone = ResNet(shape.depth, shape.stem or "deep-32", output_stride=8)
+        self.atrous = atrous
+        channels, wide, half = self.backbone.channels, shape.channels(512), shape.channels(256)
+        body: nn.Module
+        if atrous:
+            body = AtrousDecoder(channels, wide, shape.channels(48))
+        else:
+            body = PyramidPooling(channels[3], wide, as_in_ce2p=False)
+        self.head = Classifier(body, wide, shape.classes)
+        self.auxiliary = Classifier(Unit(channels[2], half, 3), half, shape.classes)
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        stages = self.backbone(images)
+        heads = {"logits": self.head(stages if self.atrous else stages[3])}
+        if self.training:
+            heads["auxiliary"] = self.auxiliary(stages[2])
+        return heads
+
+
+def pspnet(shape: Shape) -> nn.Module:
+    return Segmenter(shape, atrous=False)
+
+
+def deeplabv3plus(shape: Shape) -> nn.Module:
+    return Segmenter(shape, atrous=True)

@@ -1,0 +1,54 @@
+"""PGECNet's context module: features gated by what is gathered at four extents."""
+
+import torch
+from torch import Tensor, nn
+
+from human_parsers.networks.blocks import DROPOUT, LEAKY, LINEAR, Unit, resized
+from manifests.errors import InputError
+
+HALVINGS = (2, 3, 4)  # of the gathered map: extents 4, 8 and 16
+
+
+def feature_side(input_side: int) -> int:
+    """The last stage's side: the stem halves it, then the pool in ceil mode, then two stages."""
+    pooled = (input_side + 1) // 2 // 2 + 1
+    return (pooled + 3) // 4
+
+
+class Gated(nn.Module):
+    def __init__(self, gather: list[Unit], inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.gather = nn.Sequential(*gather)
+        self.project = Unit(inputs, outputs, 1, LINEAR)
+
+    def forward(self, features: Tensor) -> Tensor:
+        gate = resized(self.gather(features), features.shape[2:], align_corners=True).sigmoid()
+        return self.project(features * gate)
+
+
+class GatherExcite(nn.Module):
+    def __init__(self, inputs: int, outputs: int, input_size: tuple[int, int]) -> None:
+        super().__init__()
+        self.input_size = input_size
+        self.extent = feature_side(input_size[0]), feature_side(input_size[1])
+        gathers = [[Unit(inputs, inputs, self.extent, LINEAR, groups=inputs)]]
+        for count in HALVINGS:
+            activations = [LEAKY] * (count - 1) + [LINEAR]
+            gathers.append([
+                Unit(inputs, inputs, 3, act, stride=2, padding=1 if index else 2, groups=inputs)
+                for index, act in enumerate(activations)
+            ])  # fmt: skip
+        self.plain = Unit(inputs, outputs, 3, LINEAR, bias=True)
+        self.gated = nn.ModuleList(Gated(gather, inputs, outputs) for gather in gathers)
+        self.merge = Unit((1 + len(gathers)) * outputs, outputs, 1, LEAKY)
+        self.dropout = nn.Dropout2d(DROPOUT)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if tuple(features.shape[2:]) != self.extent:
+            height, width = self.input_size
+            raise InputError(
+                f"PGECNet's global kernel ties these weights to inputs of about {height}×{width}. "
+                "Leave out --scales, and keep the size."
+            )
+        branches = [self.plain(features), *(branch(features) for branch in self.gated)]
+        return self.dropout(self.merge(torch.cat(branches, 1)))

@@ -1,0 +1,67 @@
+"""The dilated ResNet that every network here stands on."""
+
+from torch import Tensor, nn
+
+from human_parsers.networks.blocks import LINEAR, RELU, Unit
+from human_parsers.shape import Depth, Stem
+
+BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
+WIDTHS = (64, 128, 256, 512)
+# By output stride: each stage's stride, its first block's dilation, and its other blocks'.
+STAGES = {
+    16: ((1, 1, 1), (2, 1, 1), (2, 1, 1), (1, 2, 2)),
+    8: ((1, 1, 1), (2, 1, 1), (1, 1, 2), (1, 2, 4)),
+}
+
+
+class Residual(nn.Module):
+    """A bottleneck if `outputs` exceeds `width`, and otherwise a basic block."""
+
+    def __init__(self, inputs: int, width: int, outputs: int, stride: int, dilation: int) -> None:
+        super().__init__()
+        if outputs > width:
+            spatial = Unit(width, width, 3, stride=stride, dilation=dilation)
+            units = [Unit(inputs, width), spatial, Unit(width, outputs, 1, LINEAR)]
+        else:
+            spatial = Unit(inputs, width, 3, stride=stride, dilation=dilation)
+            units = [spatial, Unit(width, outputs, 3, LINEAR, dilation=dilation)]
+        self.units = nn.Sequential(*units)
+        keeps_shape = stride == 1 and inputs == outputs
+        self.shortcut = (
+            nn.Identity() if keeps_shape else Unit(inputs, outputs, 1, LINEAR, stride=stride)
+        )
+        self.act = RELU()
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.act(self.units(features).add_(self.shortcut(features)))
+
+
+class ResNet(nn.Module):
+    """Gives the four stages' features, whose channel counts are `channels`."""
+
+    def __init__(
+        self, depth: Depth, stem: Stem, *, output_stride: int = 16, ceil_mode: bool = False
+    ) -> None:
+        super().__init__()
+        if stem == "7x7":
+            units = [Unit(3, 64, 7, stride=2)]
+        else:
+            width = int(stem.removeprefix("deep-"))
+            units = [Unit(3, width, 3, stride=2), Unit(width, width, 3), Unit(width, 2 * width, 3)]
+        self.stem = nn.Sequential(*units)
+        self.pool = nn.MaxPool2d(3, 2, 1, ceil_mode=ceil_mode)
+        self.channels = [width * (1 if depth == 18 else 4) for width in WIDTHS]
+        self.stages = nn.ModuleList()
+        inputs = units[-1].conv.out_channels
+        plan = zip(BLOCKS[depth], WIDTHS, self.channels, STAGES[output_stride], strict=True)
+        for count, width, outputs, (stride, first_dilation, dilation) in plan:
+            blocks = [Residual(inputs, width, outputs, stride, first_dilation)]
+            blocks += [Residual(outputs, width, outputs, 1, dilation) for _ in range(count - 1)]
+            self.stages.append(nn.Sequential(*blocks))
+            inputs = outputs
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        features = [self.pool(self.stem(images))]
+        for stage in self.stages:
+            features.append(stage(features[-1]))
+        return features[1:]
