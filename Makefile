@@ -1,0 +1,117 @@
+# Every target sets up .venv when it needs to. `make help` lists them.
+
+PYTHON ?= python3
+VENV ?= .venv
+TORCH ?= torch
+BIN := $(VENV)/bin
+# Quoted for the shell, with a leading ~ expanded.
+path = "$(patsubst ~/%,$(HOME)/%,$(1))"
+need = $(if $($(1)),,$(error Give $(1)=$(2)))
+
+.DEFAULT_GOAL := help
+.PHONY: help demo test lint speed baselines table study FORCE
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-27s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@echo; echo "OUT=DIR moves the output from out/. ARGS='...' passes flags to the command."
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.torch: $(VENV)/.core
+	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[torch]'
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.torch
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@
+
+demo: $(VENV)/.core ## The whole job on synthetic figures; needs no data set and no torch
+	@$(BIN)/python -m examples.demo $(call path,$(or $(OUT),out/demo))
+
+test: $(VENV)/.dev ## Run the tests
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: $(VENV)/.dev ## Run ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+build = $(call need,SOURCE,the folder of the download) \
+	$(BIN)/benchmark-builder build $(1) --source $(call path,$(SOURCE)) \
+	--out $(call path,$(or $(OUT),out/$(2))) $(ARGS)
+
+build-lip-c: $(VENV)/.core FORCE ## Build LIP-C from SOURCE=DIR
+	$(call build,lip,LIP-C)
+
+build-atr-c: $(VENV)/.core FORCE ## Build ATR-C from SOURCE=DIR
+	$(call build,atr,ATR-C)
+
+build-pascal-person-part-c: $(VENV)/.core FORCE ## Build Pascal-Person-Part-C from SOURCE=DIR
+	$(call build,pascal-person-part,Pascal-Person-Part-C)
+
+build-voc-c: $(VENV)/.core FORCE ## Build VOC-C from SOURCE=DIR
+	$(call build,voc2012,VOC-C)
+
+baselines: $(VENV)/.torch ## Run the published checkpoints in WEIGHTS=DIR on the benchmarks in out/
+	$(call need,WEIGHTS,the folder of the checkpoints) $(BIN)/python -m examples.baselines \
+		$(call path,$(WEIGHTS)) --benchmarks $(call path,$(or $(BENCH),out)) \
+		--out $(call path,$(or $(OUT),out/baselines)) $(ARGS)
+
+# The recipes of each trained table of the paper. The first is its baseline.
+recipes_lip := schp-lip-baseline schp-lip-heteraug
+recipes_atr := schp-atr-baseline schp-atr-heteraug
+recipes_pascal := schp-pascal-baseline schp-pascal-heteraug
+recipes_chain := $(addprefix ce2p-lip-,baseline chain-30 chain-50 chain-70 chain-100)
+recipes_model-aware := ce2p-lip-baseline $(addprefix ce2p-lip-model-aware-,25 50 75 100)
+recipes_composition := $(addprefix ce2p-lip-,baseline random sequential)
+recipes_components := $(addprefix ce2p-lip-,baseline gridmask image-aware model-aware-25 heteraug)
+recipes_voc := $(foreach net,deeplabv3plus pspnet,$(net)-voc-baseline $(net)-voc-heteraug)
+recipes_small := $(addprefix small-,baseline heteraug image-aware model-aware gridmask)
+TABLES := lip atr pascal chain model-aware composition components voc small
+RUNS = $(or $(OUT),out/runs)
+
+train-%: $(VENV)/.torch FORCE
+	$(call need,SOURCE,the folder of the download) $(call need,BENCH,the benchmark) \
+		$(or $(LAUNCH),$(BIN)/python) -m heteraug train $* --source $(call path,$(SOURCE)) \
+		--benchmark $(call path,$(BENCH)) --out $(call path,$(RUNS)/$*) $(ARGS)
+
+table: $(addprefix train-,$(recipes_$(TABLE))) ## Train, evaluate and report TABLE=NAME from SOURCE= on BENCH=
+	$(if $(recipes_$(TABLE)),,$(error Give TABLE=one of: $(TABLES))) $(BIN)/evaluator report \
+		$(foreach recipe,$(recipes_$(TABLE)),$(call path,$(RUNS)/$(recipe)/result.h5)) \
+		--baseline $(firstword $(recipes_$(TABLE))) --table summary --table corruptions \
+		--figures $(call path,$(RUNS)/figures-$(TABLE))
+
+STUDY = $(or $(OUT),out/study)
+
+study: $(VENV)/.torch ## The small HeterAug study, from Pascal-Person-Part in SOURCE=DIR
+	$(MAKE) build-pascal-person-part-c OUT=$(call path,$(STUDY)/jpeg) ARGS=
+	$(MAKE) build-pascal-person-part-c OUT=$(call path,$(STUDY)/png) ARGS='--encoding png'
+	$(MAKE) table TABLE=small BENCH=$(call path,$(STUDY)/jpeg) OUT=$(call path,$(STUDY))
+	$(MAKE) png-small-baseline png-small-heteraug
+	$(BIN)/evaluator report $(call path,$(STUDY))/small-*/png.h5 --baseline small-baseline \
+		--table summary --table corruptions
+
+png-%: FORCE
+	$(BIN)/evaluator run $(call path,$(STUDY)/png) --model $(call path,$(STUDY)/$*) --name $* \
+		--out $(call path,$(STUDY)/$*/png.h5)
+
+PEER := out/peer-venv
+
+$(PEER)/.ready:
+	$(PYTHON) -m venv $(PEER)
+	$(PEER)/bin/python -m pip install --quiet imagecorruptions-imaug==1.1.5
+	@touch $@
+
+speed: $(VENV)/.torch $(PEER)/.ready ## Time against the peers, on LIP in SOURCE= and labels in LABELS=
+	$(call need,SOURCE,the folder of LIP) $(call need,LABELS,a folder of label maps) \
+		$(BIN)/python -m speed.building $(call path,$(SOURCE)) --peer $(PEER)/bin/python
+	$(BIN)/python -m speed.scaling $(call path,$(SOURCE))
+	$(BIN)/python -m speed.scoring $(call path,$(LABELS))
+	$(BIN)/python -m speed.inference $(call path,$(SOURCE))
+	$(BIN)/python -m speed.training

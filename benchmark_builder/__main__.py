@@ -1,0 +1,5 @@
+"""`python -m benchmark_builder` is `benchmark-builder`."""
+
+from benchmark_builder.cli import main
+
+main()

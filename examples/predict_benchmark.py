@@ -1,0 +1,100 @@
+"""Run any parser over a benchmark, from the parser's own environment.
+
+    python predict_benchmark.py BENCH my_parser.py:predict OUT --name "My parser"
+
+`predict` takes an RGB uint8 array (height, width, 3) and returns integer class ids (height,
+width). This file stands alone, and needs only Python 3.6, NumPy and Pillow. Run it again to
+resume. Then fill in OUT/submission.toml, and give OUT to `evaluator score`.
+"""
+
+import argparse
+import json
+import os
+import runpy
+import sys
+from pathlib import Path
+from typing import Callable, Dict
+
+import numpy as np
+from PIL import Image
+
+STAMP = """\
+benchmark = "{benchmark}"
+name = {name}
+# Remove the # from each line that you can fill in.
+# paper = "https://arxiv.org/abs/..."
+# code = "https://github.com/..."
+# flip = false
+# scales = [1.0]
+# extra_data = "none beyond ImageNet"
+# trained_on_test_corruptions = false
+"""
+
+
+def image_paths(bench: Path, condition: str) -> Dict[str, Path]:
+    """By id, from the condition's checksum file."""
+    listing = (bench / "checksums" / (condition + ".sha256")).read_text(encoding="utf-8")
+    paths = [bench / line.split("  ", 1)[1] for line in listing.splitlines()]
+    return {path.stem: path for path in paths}
+
+
+def claim(out: Path, benchmark: str, name: str) -> None:
+    """Stamp the folder, or make sure that it is this parser's, on this benchmark."""
+    stamp = STAMP.format(benchmark=benchmark, name=json.dumps(name, ensure_ascii=False))
+    path = out / "submission.toml"
+    if not out.exists() or not any(out.iterdir()):
+        out.mkdir(parents=True, exist_ok=True)
+        path.write_text(stamp, encoding="utf-8")
+    found = path.read_text(encoding="utf-8-sig").splitlines() if path.is_file() else []
+    if not set(stamp.splitlines()[:2]) <= set(found):
+        sys.exit(f"{out} holds other files, or another name's or benchmark's. Choose a new folder.")
+
+
+def save_prediction(
+    predict: Callable[[np.ndarray], np.ndarray], source: Path, target: Path
+) -> None:
+    image = np.array(Image.open(str(source)).convert("RGB"))
+    mask = np.asarray(predict(image))
+    if mask.dtype.kind not in "iu" or mask.shape != image.shape[:2]:
+        sys.exit(
+            f"{source}: expected integer ids {image.shape[:2]}, not {mask.dtype} {mask.shape}."
+        )
+    if mask.min() < 0 or mask.max() > 255:
+        sys.exit(f"{source}: the class ids run from {mask.min()} to {mask.max()}.")
+    draft = target.with_suffix(".partial")
+    Image.fromarray(mask.astype(np.uint8)).save(str(draft), "PNG")
+    os.replace(str(draft), str(target))
+
+
+def main() -> None:
+    options = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    options.add_argument("bench", type=Path, help="the benchmark's folder")
+    options.add_argument("parser", help="file.py:function")
+    options.add_argument("out", type=Path, help="the folder for the predictions")
+    options.add_argument("--name", required=True, help="the parser's name in tables")
+    args = options.parse_args()
+
+    file, _, function = args.parser.rpartition(":")
+    if not (args.bench / "manifest.json").is_file() or not os.path.isfile(file):
+        options.error("give a finished benchmark's folder, then file.py:function")
+    manifest = json.loads((args.bench / "manifest.json").read_text(encoding="utf-8"))
+    conditions = [name for name in manifest["collections"] if name != "labels"]
+    if manifest["format_version"] != 1 or manifest["container"] != "folders" or not conditions:
+        sys.exit(
+            "This script reads images in folders, of format 1. See `benchmark-builder convert`."
+        )
+    sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
+    predict = runpy.run_path(file)[function]
+
+    claim(args.out, manifest["id"], args.name)
+    for number, condition in enumerate(conditions, 1):
+        print(f"{condition} ({number} of {len(conditions)})", file=sys.stderr)
+        (args.out / condition).mkdir(exist_ok=True)
+        for image_id, source in image_paths(args.bench, condition).items():
+            target = args.out / condition / (image_id + ".png")
+            if not target.exists():
+                save_prediction(predict, source, target)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+"""Lets torchrun start the command: `torchrun -m heteraug train …`."""
+
+from heteraug.cli import main
+
+main()

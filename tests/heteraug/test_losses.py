@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from heteraug.recipe import Loss, load_recipe
+from heteraug.training.losses import Teaching, edge_target, loss_terms
+from heteraug.training.schedule import Timetable
+from tests.support import NETWORKS, needs_shared
+
+
+@pytest.fixture
+def original():
+    arrays = np.load(NETWORKS / "training.npz")
+    tensors = {name: torch.from_numpy(arrays[name]) for name in arrays}
+    return tensors, json.loads((NETWORKS / "training.json").read_text())
+
+
+@needs_shared
+def test_the_edge_target_is_the_originals(original):
+    tensors, _ = original
+    assert torch.equal(edge_target(tensors["label"].long()), tensors["edge_target"].long())
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("recipe", "case"),
+    [
+        ("schp-lip-baseline", "cycle_0"),
+        ("schp-lip-baseline", "cycle_2_keeping_255"),
+        ("ce2p-lip-baseline", None),
+    ],
+)
+def test_terms_totals_and_gradients_are_the_originals(original, recipe, case):
+    tensors, values = original
+    expected = values["schp_loss"][case] if case else values["ce2p_loss"]
+    names = {"logits": "fused", "decoder": "decoder", "edge": "edge"}
+    heads = {ours: tensors[theirs].requires_grad_() for ours, theirs in names.items()}
+    teacher = {"logits": tensors["teacher_fused"], "edge": tensors["teacher_edge"]}
+    teaching = Teaching(teacher, 2) if case == "cycle_2_keeping_255" else None
+    terms = loss_terms(
+        heads,
+        tensors["label"].long(),
+        load_recipe(recipe).loss,
+        align_corners=True,
+        teaching=teaching,
+    )
+    total = sum(weight * value for weight, value in terms.values())
+    total.backward()
+
+    found = {name.replace("logits", "fused"): term.value.item() for name, term in terms.items()}
+    wanted = {
+        name: v for name, v in expected["terms"].items() if not name.startswith("consistency")
+    }
+    assert found == pytest.approx(wanted, abs=1e-5)
+    assert total.item() == pytest.approx(expected["total"], abs=1e-5)
+    norms = {names[name]: head.grad.norm().item() for name, head in heads.items()}
+    assert norms == pytest.approx(expected["gradient_l2"], abs=1e-5)
+
+
+@needs_shared
+def test_all_150_learning_rates_are_the_originals(original):
+    timetable = Timetable(load_recipe("schp-lip-baseline"), steps_per_epoch=7)
+    expected = original[1]["schp_learning_rate"]["per_epoch"]
+    for step_in_epoch in (0, 6):
+        rates = [timetable.learning_rate(7 * epoch + step_in_epoch) for epoch in range(150)]
+        assert rates == pytest.approx(expected, rel=1e-6)
+
+
+def test_cycles_end_after_epoch_100_and_every_ten_more():
+    timetable = Timetable(load_recipe("schp-lip-baseline"), steps_per_epoch=3)
+    ends = [done / 3 for done in range(1, 451) if timetable.ends_cycle(done)]
+    assert ends == [100, 110, 120, 130, 140, 150]
+
+
+def test_the_poly_rate_falls_to_its_floor():
+    timetable = Timetable(load_recipe("pspnet-voc-baseline"), steps_per_epoch=661)
+    assert timetable.learning_rate(0) == pytest.approx(0.01)
+    assert timetable.learning_rate(20000) == pytest.approx(1e-4 + 0.0099 * 0.5**0.9)
+    assert not timetable.ends_cycle(40000)
+
+
+@pytest.mark.parametrize("taught", [False, True])
+def test_a_batch_that_is_all_ignored_has_no_loss_and_no_gradient(taught):
+    heads = {
+        name: torch.ones(2, 2 if name == "edge" else 5, 4, 4, requires_grad=True)
+        for name in ("logits", "decoder", "edge")
+    }
+    teaching = (
+        Teaching({name: head.detach() for name, head in heads.items()}, 1) if taught else None
+    )
+    labels, loss = torch.full((2, 8, 8), 255), Loss(decoder=1, edge=1, lovasz=0.5)
+    terms = loss_terms(heads, labels, loss, align_corners=True, teaching=teaching)
+    total = sum(term.value for term in terms.values())
+    total.backward()
+    assert total == 0
+    assert all((head.grad == 0).all() for head in heads.values())
