@@ -66,6 +66,7 @@ def check_known_answers() -> None:
         )
     if wrong := [name for name in CORRUPTIONS if kernel_answer(name) != ANSWERS[name]]:
         raise InputError(
-            f"On this machine {', '.join(wrong)} gave other pixels than everywhere else, so nothing "
-            "was built. Try NUMBA_CPU_NAME=generic, and report your numba version and processor."
+            f"On this machine {', '.join(wrong)} gave other pixels than everywhere else, so "
+            "nothing was built. Try NUMBA_CPU_NAME=generic, and report your numba version and "
+            "processor."
         )

@@ -50,7 +50,7 @@ def compute(
 
 
 def left_right_confusion(confusion: np.ndarray, pairs: list[tuple[int, int]]) -> float:
-    """Of the paired classes' pixels that got the right kind of part, the share on the wrong side."""
+    """Of paired classes' pixels that got the right kind of part, the share on the wrong side."""
     wrong = sum(confusion[a, b] + confusion[b, a] for a, b in pairs)
     right = sum(confusion[a, a] + confusion[b, b] for a, b in pairs)
     return float(percent(np.asarray(wrong), np.asarray(wrong + right)))

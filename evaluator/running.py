@@ -1,22 +1,18 @@
 """Run a model over a benchmark, and score it."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluator.inference.execution import execute
-from evaluator.inference.progress_files import Finished, Parts, SavedPredictions
-from evaluator.inference.samples import FunctionRunner, Runner, Task
-from evaluator.provenance import Attack, Provenance, Run, Stamp
-from evaluator.results import Result, check_destination, read_result
-from evaluator.scoring import finish
-from human_parsers.ranks import gathered, process_group, rank, world_size
+from evaluator.inference.evaluation import evaluate
+from evaluator.inference.samples import FunctionRunner, Runner
+from evaluator.inference.tasks import attack_tasks, condition_tasks
+from evaluator.provenance import Stamp
+from evaluator.results import Result, check_destination
+from human_parsers.ranks import process_group, rank
 from manifests.benchmark import Benchmark, open_benchmark
-from manifests.conditions import BY_NAME, CLEAN, select_conditions
 from manifests.console import note
-from manifests.errors import InputError, check_choice, first_few
-from manifests.hashes import sha256
+from manifests.errors import InputError, check_choice
 from manifests.records import parse_overrides, read_toml, validated
 
 LARGEST_SCALE = 4
@@ -56,8 +52,8 @@ def run(
     array (height, width, 3) to integer class ids (height, width).
     """
     opened, target = open_benchmark(benchmark), None if out is None else Path(out)
-    tasks = _conditions(opened, corruptions, severities)
-    attacks = _attacks(attack, epsilon, step, iterations, seed)
+    tasks = condition_tasks(opened, corruptions, severities)
+    attacks = attack_tasks(attack, epsilon, step, iterations, seed)
     scales = _checked_scales(scales)
     check_choice("geometry", geometry, ["exact", "paper"])
     if batch_size is not None and batch_size < 1:
@@ -109,7 +105,7 @@ def run(
     stamp = validated(Stamp, declared, submission or "--name")
     with process_group():
         saving = None if save_predictions is None else Path(save_predictions)
-        return _evaluate(opened, runner, tasks + attacks, stamp, target, saving, resume)
+        return evaluate(opened, runner, tasks + attacks, stamp, target, saving, resume)
 
 
 def _is_plain_function(model: Any) -> bool:
@@ -120,106 +116,8 @@ def _is_plain_function(model: Any) -> bool:
     }
 
 
-def _conditions(
-    benchmark: Benchmark, corruptions: Iterable[str] | None, severities: Iterable[int] | None
-) -> list[Task]:
-    """All that the benchmark has of the choice. It must have something of each one named."""
-    corruptions = None if corruptions is None else list(corruptions)
-    severities = None if severities is None else list(severities)
-    chosen = [c for c in select_conditions(corruptions, severities) if c in benchmark.conditions]
-    lacking = [name for name in corruptions or () if all(c.corruption != name for c in chosen)]
-    lacking += [f"severity {s}" for s in severities or () if all(c.severity != s for c in chosen)]
-    if lacking or CLEAN not in chosen:
-        raise InputError(
-            f"{benchmark.path} has no images of {first_few(lacking) or 'any condition'}. "
-            "Run its build again, without --labels-only, to add them."
-        )
-    return [Task(condition.name) for condition in chosen]
-
-
-def _attacks(
-    kind: str | None, epsilon: float, step: float, iterations: Sequence[int], seed: int
-) -> list[Task]:
-    if kind is None:
-        return []
-    check_choice("attack", kind, ["pgd"])
-    if not 1 / 255 - 1e-9 <= epsilon < 1 or not 0 < step < 1:
-        raise InputError(
-            "--epsilon and --step are shares of the pixel range, and the budget is at least one "
-            "level: write 8 levels as 8/255."
-        )
-    settings = {"epsilon": epsilon, "step": step, "seed": seed}
-    made = (validated(Attack, settings | {"iterations": n}, "The attack") for n in iterations)
-    return [Task(CLEAN.name, attack) for attack in dict.fromkeys(made)]
-
-
 def _checked_scales(scales: Sequence[float] | None) -> tuple[float, ...]:
     found = (1.0,) if scales is None else tuple(sorted({float(scale) for scale in scales}))
     if not found or not all(0 < scale <= LARGEST_SCALE for scale in found):
         raise InputError(f"Scales must be above 0 and at most {LARGEST_SCALE}, such as 0.5,1,1.5.")
     return found
-
-
-def _evaluate(
-    benchmark: Benchmark,
-    runner: Runner,
-    tasks: list[Task],
-    stamp: Stamp,
-    out: Path | None,
-    save_predictions: Path | None,
-    resume: bool,
-) -> Result:
-    deciding = runner.facts.model_dump(exclude={"device"}) | stamp.model_dump(
-        include={"benchmark", "flip", "scales"} | (set() if runner.is_identified else {"name"})
-    )
-    key = sha256(json.dumps(deciding, sort_keys=True).encode())
-    resumes, parts = resume or runner.is_identified, Parts(out, key) if out else None
-    saved = SavedPredictions(save_predictions, key) if save_predictions else None
-    if saved:
-        saved.check()
-    known, earlier_speed = _earlier(benchmark, out, key) if out and resumes else ({}, None)
-    gathered(None)  # every rank has looked before the first one changes anything
-    if rank() == 0:
-        if saved:
-            saved.begin(stamp, afresh=not resumes)
-        if parts and not resumes:
-            parts.clear()
-    gathered(None)
-
-    done = execute(benchmark, runner, tasks, known, parts, saved)
-    timed = [f.seconds for task, f in done.items() if f.seconds and not task.attack]
-    ranks = min(world_size(), len(timed))
-    speed = ranks * len(timed) * len(benchmark.ids) / sum(timed) if timed else earlier_speed
-    facts = Run(**runner.facts.model_dump() | {"key": key, "images_per_second": speed})
-    result = Result(
-        benchmark.manifest.description,
-        benchmark.manifest.digests,
-        Provenance(name=str(stamp.name), declared=stamp, run=facts),
-        {name: done[Task(name)].counts for name in BY_NAME if Task(name) in done},
-        {task.attack: finished.counts for task, finished in done.items() if task.attack},
-    )
-    if rank() == 0:
-        finish(result, out)
-        if parts:
-            parts.clear()
-    return result
-
-
-def _earlier(
-    benchmark: Benchmark, out: Path, key: str
-) -> tuple[dict[Task, Finished], float | None]:
-    """What a finished result of this same run already holds, and the speed that it recorded."""
-    try:
-        result = read_result(out)
-    except InputError:
-        return {}, None
-    facts = result.provenance.run
-    if facts is None or facts.key != key:
-        return {}, None
-    counts = {Task(name): found for name, found in result.counts.items()}
-    counts |= {Task(CLEAN.name, attack): found for attack, found in result.attacks.items()}
-    digests = benchmark.manifest.digests
-    same = [
-        task for task in counts if digests.get(task.condition) == result.digests[task.condition]
-    ]
-    return {task: Finished(counts[task], 0.0) for task in same}, facts.images_per_second

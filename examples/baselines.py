@@ -36,7 +36,7 @@ def checkpoints(folder: Path) -> Iterator[tuple[Path, str, Baseline]]:
     for path in sorted(folder.rglob("*")):
         if path.name.endswith((".pth", ".pth.tar", ".pt")):
             try:
-                name, shape, _, _ = load_published(unwrapped(read_checkpoint(path).state), path)
+                name, shape, *_ = load_published(unwrapped(read_checkpoint(path).state), path)
             except InputError as error:
                 note(f"Skipped: {error}")
                 continue

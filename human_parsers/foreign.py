@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import inspect
 import json
+import re
 import sys
 import warnings
 import zipfile
@@ -17,6 +18,7 @@ from torch import Tensor, nn
 from manifests.errors import InputError, first_few
 from manifests.records import read_text
 
+HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 CLASS_COUNT_PARAMETERS = ("classes", "num_classes")
 INTERPOLATION_BY_RESAMPLE = {2: "pillow-bilinear", 3: "pillow-bicubic"}
 

@@ -1,6 +1,5 @@
 """Load a parser from whatever form the user has it in."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,13 @@ from torch import nn
 from human_parsers import foreign
 from human_parsers.checkpoints import MODEL_NAME, load_strictly, read_checkpoint, unwrapped
 from human_parsers.devices import PRECISIONS, choose_device
-from human_parsers.foreign import Network
+from human_parsers.foreign import HUB_NAME, Network
 from human_parsers.networks import ARCHITECTURES, FINAL_HEAD
 from human_parsers.parser import Parser
 from human_parsers.pipeline import Pipeline
 from human_parsers.preprocessing import Preprocessing
-from human_parsers.published import load_published
-from manifests.errors import InputError, check_choice
+from human_parsers.published import Loaded, counts_batches, load_published
+from manifests.errors import InputError, check_choice, warn
 from manifests.hashes import file_sha256
 from manifests.records import read_toml, validated
 
@@ -74,6 +73,12 @@ def _with_weights(title: str, module: nn.Module, weights: str | Path | None) -> 
     if weights is not None:
         state, card = read_checkpoint(Path(weights))
         load_strictly(module, unwrapped(state, module.state_dict()), weights)
+        if not counts_batches(state) and _has_negative_scales(module):
+            warn(
+                f"{weights} has negative norm scales and no batch counts, as InPlaceABN leaves "
+                "them. If it was trained with that, its scores here are too low: replace each "
+                "norm's weight by abs(weight) + 1e-5."
+            )
     settings = card.preprocessing.model_dump() if card else {}
     sha256 = file_sha256(weights) if weights else None
     names = card.class_names if card else None
@@ -82,15 +87,21 @@ def _with_weights(title: str, module: nn.Module, weights: str | Path | None) -> 
     )
 
 
+def _has_negative_scales(module: nn.Module) -> bool:
+    norms = (m for m in module.modules() if isinstance(m, nn.BatchNorm2d | nn.SyncBatchNorm))
+    return any(norm.affine and bool((norm.weight < 0).any()) for norm in norms)
+
+
 def _from_file(model: str, device: torch.device) -> Network:
     path = Path(model)
     if path.is_dir():
         if (path / "config.json").is_file():
             return foreign.load_hugging_face(model)
         path /= MODEL_NAME  # a training run's folder
-    elif not path.exists() and re.fullmatch(r"\w[\w.-]*/[\w.-]+", model):
-        if path.suffix not in FILE_SUFFIXES and not path.parent.exists():
-            return foreign.load_hugging_face(model)
+    elif (
+        HUB_NAME.fullmatch(model) and path.suffix not in FILE_SUFFIXES and not path.parent.exists()
+    ):
+        return foreign.load_hugging_face(model)
     if not path.is_file():
         raise InputError(f"The model {path} does not exist.")
     if path.suffix == ".py":
@@ -108,23 +119,24 @@ def _from_file(model: str, device: torch.device) -> Network:
 def _from_checkpoint(path: Path, sha256: str) -> Network:
     state, card = read_checkpoint(path)
     if card is None:
-        name, shape, module, preprocessing = load_published(unwrapped(state), path)
+        loaded = load_published(unwrapped(state), path)
     elif card.architecture in ARCHITECTURES:
-        name, shape, preprocessing = card.architecture, card.shape, card.preprocessing
         with torch.device("meta"):
-            module = ARCHITECTURES[name].build(shape)
+            module = ARCHITECTURES[card.architecture].build(card.shape)
         load_strictly(module, state, path)
+        loaded = Loaded(card.architecture, card.shape, module, card.preprocessing)
     else:  # a file of weights must not be able to make us run code
         raise InputError(
             f"{path} holds weights for your own network. "
             f"Pass --model {card.architecture} --weights {path}."
         )
+    backbone = f"ResNet-{loaded.shape.depth}" + (", InPlaceABN" if loaded.is_abn else "")
     return Network(
-        f"{ARCHITECTURES[name].title} (ResNet-{shape.depth})",
-        module.eval(),
+        f"{ARCHITECTURES[loaded.architecture].title} ({backbone})",
+        loaded.network.eval(),
         sha256,
-        preprocessing.model_dump() | {"output": FINAL_HEAD},
-        shape.classes,
+        loaded.preprocessing.model_dump() | {"output": FINAL_HEAD},
+        loaded.shape.classes,
         card.class_names if card else None,
         is_ours=True,
     )

@@ -150,8 +150,20 @@ def recognise(state: State, origin: object) -> str:
     return found
 
 
-def load_published(state: State, origin: object) -> tuple[str, Shape, nn.Module, Preprocessing]:
-    """The architecture's name, and the loaded network with its shape and preprocessing."""
+class Loaded(NamedTuple):
+    architecture: str
+    shape: Shape
+    network: nn.Module
+    preprocessing: Preprocessing
+    is_abn: bool = False
+
+
+def counts_batches(state: State) -> bool:
+    """BatchNorm has counted its batches since PyTorch 0.4.1. InPlaceABN does not."""
+    return any(key.endswith("num_batches_tracked") for key in state)
+
+
+def load_published(state: State, origin: object) -> Loaded:
     name = recognise(state, origin)
     layout, architecture = LAYOUTS[name], ARCHITECTURES[name]
     final = layout.head_names.get("fusion.out") or layout.head_names["head.out"]
@@ -166,14 +178,13 @@ def load_published(state: State, origin: object) -> tuple[str, Shape, nn.Module,
     backbone = network.get_submodule("backbone")
     assert isinstance(backbone, ResNet)
     names = dict(_resnet_names(backbone, state, "backbone.", layout.backbone_prefix))
-    # BatchNorm counts its batches, and InPlaceABN does not. mmsegmentation never uses the latter.
-    is_abn = not layout.backbone_prefix and not any(k.endswith("batches_tracked") for k in state)
+    is_abn = not layout.backbone_prefix and not counts_batches(state)  # mmsegmentation has no ABN
     _load_renamed(network, state, names | layout.head_names, origin, is_abn=is_abn)
 
     preprocessing = architecture.preprocessing
     if name == "schp" and shape.classes != LIP_CLASSES:
         preprocessing = preprocessing.model_copy(update={"size": SCHP_SIZE_OFF_LIP})
-    return name, shape, network, preprocessing
+    return Loaded(name, shape, network, preprocessing, is_abn)
 
 
 def load_imagenet(backbone: ResNet, state: State, origin: object) -> None:

@@ -55,7 +55,7 @@ class Program(click.Group):
             extra = EXTRA_BY_MODULE.get(error.name or "")
             if extra is None:
                 raise
-            install = f"pip install '.[{extra}]' in the human-parsing-c checkout"
+            install = f"pip install 'human-parsing-c[{extra}]'"
             raise click.ClickException(f"This needs {error.name}: run {install}.") from error
         except KeyboardInterrupt:
             click.echo("\nInterrupted. Run the same command again to finish.", err=True)

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from evaluator.inference.batches import Batch, load_batches
 from evaluator.inference.pgd import attacked
-from evaluator.inference.samples import Outcome, Task
+from evaluator.inference.samples import Outcome
+from evaluator.inference.tasks import Task
 from evaluator.provenance import Attack, Run
 from human_parsers.devices import device_name, explaining_memory
 from human_parsers.pipeline import Pipeline, Testing
@@ -38,7 +39,8 @@ class ParserRunner:
         if not settings.class_map and network.class_names not in (None, benchmark.classes):
             raise InputError(
                 f"The model's classes ({', '.join(network.class_names or ())}) are not the "
-                f"benchmark's ({', '.join(benchmark.classes)}). Give a class_map in --preprocessing."
+                f"benchmark's ({', '.join(benchmark.classes)}). Give a class_map in "
+                "--preprocessing."
             )
         self.benchmark, self.pipeline, self.testing = benchmark, pipeline, testing
         self.batch_size, self.jobs = batch_size, jobs

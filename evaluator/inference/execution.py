@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from evaluator.counts import Counts
 from evaluator.inference.progress_files import Finished, Parts, SavedPredictions
-from evaluator.inference.samples import Runner, Task
+from evaluator.inference.samples import Runner
+from evaluator.inference.tasks import Task
 from human_parsers.ranks import gathered, rank, world_size
 from manifests.benchmark import Benchmark, check_content
 from manifests.console import note, progress

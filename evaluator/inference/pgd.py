@@ -23,7 +23,7 @@ def random_start(batch: Batch, attack: Attack) -> Tensor:
 
 
 def attacked(pipeline: Pipeline, testing: Testing, batch: Batch, attack: Attack) -> Tensor:
-    """The batch's pixels, still 8-bit, changed to raise the cross-entropy of the tested pipeline."""
+    """The batch's pixels, still 8-bit, changed to raise the tested pipeline's cross-entropy."""
     budget = math.floor(attack.epsilon * 255 + 1e-6)  # whole levels, so that rounding keeps to it
     clean, labels = batch.pixels.float(), batch.split(batch.labels.long())
     lowest, highest = (clean - budget).clamp(min=0), (clean + budget).clamp(max=255)

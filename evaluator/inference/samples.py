@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from evaluator.confusion import confusion_matrix
-from evaluator.provenance import Attack, Run
+from evaluator.inference.tasks import Task
+from evaluator.provenance import Run
 from manifests.benchmark import Benchmark
 from manifests.errors import InputError
 from manifests.hashes import pixels_hash, sha256
@@ -25,17 +26,6 @@ def read_sample(benchmark: Benchmark, image_id: str, condition: str) -> Sample:
     check_same_size(image.shape, label.shape, name)
     content = pixels_hash(image) if data.startswith(PNG_SIGNATURE) else sha256(data)
     return Sample(image, label, (content, pixels_hash(label)))
-
-
-class Task(NamedTuple):
-    """One pass over the images: a condition, or an attack on the clean ones."""
-
-    condition: str
-    attack: Attack | None = None
-
-    @property
-    def name(self) -> str:
-        return self.attack.name if self.attack else self.condition
 
 
 class Outcome(NamedTuple):

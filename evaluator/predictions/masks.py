@@ -51,7 +51,7 @@ class MaskReader:
         """Equal channels are ids, unless they are greys of the palette, as VOC's class 7 is."""
         present = np.flatnonzero(np.bincount(levels[label < self.classes]))
         if self.palette is None:
-            return VOC_GREY_ID < self.classes and set(present) - {0} == {VOC_GREY_LEVEL}
+            return self.classes > VOC_GREY_ID and set(present) - {0} == {VOC_GREY_LEVEL}
         return all((self.palette == level).all(1).any() for level in present)
 
     def _resized(self, mask: np.ndarray, name: str, height: int, width: int) -> np.ndarray:

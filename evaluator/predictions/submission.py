@@ -1,5 +1,6 @@
 """Work out which file predicts which image in which condition."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -65,7 +66,7 @@ class Naming(NamedTuple):
 def condition_of(parts: Sequence[str]) -> str | None:
     """The condition that a path names; the innermost, if it names several."""
     names = ["", *(part.lower() for part in parts)]
-    for parent, name in reversed(list(zip(names, names[1:], strict=False))):
+    for parent, name in reversed(list(itertools.pairwise(names))):
         for candidate in (name, f"{parent}_{name}", CLEAN.name if name == CLEAN_FOLDER else ""):
             if candidate in BY_NAME:
                 return candidate

@@ -34,15 +34,15 @@ class HeterAug(Augmentation):
         self._is_sequential = composition == "sequential"
         if not self._is_sequential and sum(self._shares) > 1:
             raise InputError("In a random composition the two shares must add up to 1 or less.")
-        self._steps = (
-            ImageAwareAugment(mean=mean, std=std, mix=mix, swap_red_blue=swap_red_blue),
-            ModelAwareAugment(seed=seed),
+        self._image_aware = ImageAwareAugment(
+            mean=mean, std=std, mix=mix, swap_red_blue=swap_red_blue
         )
+        self._model_aware = ModelAwareAugment(seed=seed)
 
     def _augment(self, images: Tensor, random: np.random.Generator) -> None:
         if self._is_sequential:
             chosen = [choose_rows(random, len(images), share)[0] for share in self._shares]
         else:
             chosen = choose_rows(random, len(images), *self._shares)
-        for step, rows in zip(self._steps, chosen, strict=True):
-            step._change(images, rows, random)
+        self._image_aware._change(images, chosen[0], random)
+        self._model_aware._change(images, chosen[1], random)

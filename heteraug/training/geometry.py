@@ -20,7 +20,7 @@ def training_pair(
     mirrored: list[int],
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The image and its label in the training frame. `mirrored` gives each class's id in a mirror."""
+    """The image and its label in the training frame. `mirrored` is each class's mirror image."""
     geometry, settings = recipe.geometry, recipe.preprocessing
     if random.random() < geometry.flip_probability:
         table = np.array([*mirrored, *range(len(mirrored), 256)], np.uint8)

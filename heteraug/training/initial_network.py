@@ -1,6 +1,5 @@
 """Build a recipe's network, with its ImageNet weights."""
 
-import re
 from pathlib import Path
 
 import torch
@@ -8,7 +7,7 @@ from torch import nn
 
 from heteraug.recipe import Recipe
 from human_parsers.checkpoints import Card, read_checkpoint, unwrapped
-from human_parsers.foreign import build_from_factory, is_factory
+from human_parsers.foreign import HUB_NAME, build_from_factory, is_factory
 from human_parsers.networks import ARCHITECTURES
 from human_parsers.networks.resnet import ResNet
 from human_parsers.published import load_imagenet
@@ -52,7 +51,7 @@ def initial_network(recipe: Recipe, card: Card, *, pretrained: bool) -> nn.Modul
 def _weights_file(source: str) -> Path:
     if Path(source).is_file():
         return Path(source)
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) or source.endswith((".pth", ".safetensors")):
+    if not HUB_NAME.fullmatch(source) or source.endswith((".pth", ".safetensors")):
         raise InputError(f"The ImageNet weights {source} do not exist.")
     from huggingface_hub import hf_hub_download
 

@@ -75,10 +75,10 @@ class Learner:
         mean, std = (
             [v / settings.pixel_range for v in part] for part in (settings.mean, settings.std)
         )
-        options = self.recipe.augment.model_dump(exclude={"grid_mask"}) | {
-            "model_aware": model_aware
-        }
-        return HeterAug(mean=mean, std=std, seed=self.recipe.seed, **options)
+        options = self.recipe.augment.model_dump(exclude={"grid_mask", "model_aware"})
+        return HeterAug(
+            mean=mean, std=std, model_aware=model_aware, seed=self.recipe.seed, **options
+        )
 
     @property
     def final_network(self) -> nn.Module:

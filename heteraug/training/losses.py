@@ -84,7 +84,7 @@ def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
 def refined_divergence(
     logits: Tensor, teacher: Tensor, labels: Tensor, kept: Tensor, cycles: int
 ) -> Tensor:
-    """KL divergence to the label as the teacher refines it; the mean over kept pixels and classes."""
+    """KL divergence to the label as the teacher refines it: a mean over kept pixels and classes."""
     classes = logits.shape[1]
     one_hot = labels[:, None] == torch.arange(classes, device=labels.device).view(-1, 1, 1)
     target = ((cycles * teacher + one_hot) / (cycles + 1)).softmax(1)

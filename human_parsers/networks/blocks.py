@@ -72,7 +72,7 @@ class Classifier(nn.Module):
 
 
 class PyramidPooling(nn.Module):
-    """PSPNet's module. Its two lineages differ in activation, alignment and the order of joining."""
+    """PSPNet's module. Its two lineages differ in activation, alignment and joining order."""
 
     def __init__(self, inputs: int, outputs: int, *, as_in_ce2p: bool) -> None:
         super().__init__()

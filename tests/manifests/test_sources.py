@@ -183,7 +183,8 @@ def test_a_users_own_data_set_is_one_file_and_its_faults_are_named(tmp_path):
     root = write_split(
         tmp_path / "own", ["x", "y"], images="img", labels="gt", listing=None, classes=3
     )
-    text = 'name = "own"\nclasses = ["bg", "l", "r"]\nleft_right = [["l", "r"]]\n[benchmark]\nimages = "img"\nlabels = "gt"\n'
+    text = 'name = "own"\nclasses = ["bg", "l", "r"]\nleft_right = [["l", "r"]]\n'
+    text += '[benchmark]\nimages = "img"\nlabels = "gt"\n'
     definition = tmp_path / "own.toml"
     definition.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     built = labels_of(root, dataset=definition)

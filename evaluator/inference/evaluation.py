@@ -1,0 +1,82 @@
+"""Give a run its key, continue what that key has finished, and make the result."""
+
+import json
+from pathlib import Path
+
+from evaluator.inference.execution import execute
+from evaluator.inference.progress_files import Finished, Parts, SavedPredictions
+from evaluator.inference.samples import Runner
+from evaluator.inference.tasks import Task
+from evaluator.provenance import Provenance, Stamp
+from evaluator.results import Result, read_result
+from evaluator.scoring import finish
+from human_parsers.ranks import gathered, rank, world_size
+from manifests.benchmark import Benchmark
+from manifests.conditions import BY_NAME, CLEAN
+from manifests.errors import InputError
+from manifests.hashes import sha256
+
+
+def evaluate(
+    benchmark: Benchmark,
+    runner: Runner,
+    tasks: list[Task],
+    stamp: Stamp,
+    out: Path | None,
+    save_predictions: Path | None,
+    resume: bool,
+) -> Result:
+    deciding = runner.facts.model_dump(exclude={"device"}) | stamp.model_dump(
+        include={"benchmark", "flip", "scales"} | (set() if runner.is_identified else {"name"})
+    )
+    key = sha256(json.dumps(deciding, sort_keys=True).encode())
+    resumes, parts = resume or runner.is_identified, Parts(out, key) if out else None
+    saved = SavedPredictions(save_predictions, key) if save_predictions else None
+    if saved:
+        saved.check()
+    known, earlier_speed = _earlier(benchmark, out, key) if out and resumes else ({}, None)
+    gathered(None)  # every rank has looked before the first one changes anything
+    if rank() == 0:
+        if saved:
+            saved.begin(stamp, afresh=not resumes)
+        if parts and not resumes:
+            parts.clear()
+    gathered(None)
+
+    done = execute(benchmark, runner, tasks, known, parts, saved)
+    timed = [f.seconds for task, f in done.items() if f.seconds and not task.attack]
+    ranks = min(world_size(), len(timed))
+    speed = ranks * len(timed) * len(benchmark.ids) / sum(timed) if timed else earlier_speed
+    facts = runner.facts.model_copy(update={"key": key, "images_per_second": speed})
+    result = Result(
+        benchmark.manifest.description,
+        benchmark.manifest.digests,
+        Provenance(name=str(stamp.name), declared=stamp, run=facts),
+        {name: done[Task(name)].counts for name in BY_NAME if Task(name) in done},
+        {task.attack: finished.counts for task, finished in done.items() if task.attack},
+    )
+    if rank() == 0:
+        finish(result, out)
+        if parts:
+            parts.clear()
+    return result
+
+
+def _earlier(
+    benchmark: Benchmark, out: Path, key: str
+) -> tuple[dict[Task, Finished], float | None]:
+    """What a finished result of this same run already holds, and the speed that it recorded."""
+    try:
+        result = read_result(out)
+    except InputError:
+        return {}, None
+    facts = result.provenance.run
+    if facts is None or facts.key != key:
+        return {}, None
+    counts = {Task(name): found for name, found in result.counts.items()}
+    counts |= {Task(CLEAN.name, attack): found for attack, found in result.attacks.items()}
+    digests = benchmark.manifest.digests
+    same = [
+        task for task in counts if digests.get(task.condition) == result.digests[task.condition]
+    ]
+    return {task: Finished(counts[task], 0.0) for task in same}, facts.images_per_second

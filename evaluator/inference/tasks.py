@@ -1,0 +1,54 @@
+"""The passes over the images that a run is asked for."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from evaluator.provenance import Attack
+from manifests.benchmark import Benchmark
+from manifests.conditions import CLEAN, select_conditions
+from manifests.errors import InputError, check_choice, first_few
+from manifests.records import validated
+
+
+class Task(NamedTuple):
+    """One pass over the images: a condition, or an attack on the clean ones."""
+
+    condition: str
+    attack: Attack | None = None
+
+    @property
+    def name(self) -> str:
+        return self.attack.name if self.attack else self.condition
+
+
+def condition_tasks(
+    benchmark: Benchmark, corruptions: Iterable[str] | None, severities: Iterable[int] | None
+) -> list[Task]:
+    """All that the benchmark has of the choice. It must have something of each one named."""
+    corruptions = None if corruptions is None else list(corruptions)
+    severities = None if severities is None else list(severities)
+    chosen = [c for c in select_conditions(corruptions, severities) if c in benchmark.conditions]
+    lacking = [name for name in corruptions or () if all(c.corruption != name for c in chosen)]
+    lacking += [f"severity {s}" for s in severities or () if all(c.severity != s for c in chosen)]
+    if lacking or CLEAN not in chosen:
+        raise InputError(
+            f"{benchmark.path} has no images of {first_few(lacking) or 'any condition'}. "
+            "Run its build again, without --labels-only, to add them."
+        )
+    return [Task(condition.name) for condition in chosen]
+
+
+def attack_tasks(
+    kind: str | None, epsilon: float, step: float, iterations: Sequence[int], seed: int
+) -> list[Task]:
+    if kind is None:
+        return []
+    check_choice("attack", kind, ["pgd"])
+    if not 1 / 255 - 1e-9 <= epsilon < 1 or not 0 < step < 1:
+        raise InputError(
+            "--epsilon and --step are shares of the pixel range, and the budget is at least one "
+            "level: write 8 levels as 8/255."
+        )
+    settings = {"epsilon": epsilon, "step": step, "seed": seed}
+    made = (validated(Attack, settings | {"iterations": n}, "The attack") for n in iterations)
+    return [Task(CLEAN.name, attack) for attack in dict.fromkeys(made)]

@@ -1,0 +1,35 @@
+"""Tiny networks whose answers a test can work out by hand. Also usable as file.py:factory."""
+
+import torch
+from torch import nn
+
+PLAIN = {"resize": "native", "channels": "rgb", "pixel_range": 255, "mean": 0, "std": 1}
+LEVELS_PER_CLASS = 13
+
+
+def by_redness(image):
+    return image[..., 0] // LEVELS_PER_CLASS
+
+
+def redness(classes=20):
+    """`by_redness` as a network: the class whose level is nearest the first channel wins."""
+    levels = LEVELS_PER_CLASS * torch.arange(classes) + 6.0
+    network = nn.Conv2d(3, classes, 1)
+    network.weight.data.zero_()[:, 0, 0, 0] = levels / 128
+    network.bias.data = -(levels**2) / 256
+    return network
+
+
+def small(classes):
+    return nn.Sequential(
+        nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, classes, 1)
+    )
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = redness()
+
+    def forward(self, images):
+        return [[-self.head(images), self.head(images)]]
