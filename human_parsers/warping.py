@@ -8,13 +8,7 @@ from torch.nn import functional
 
 from human_parsers.letterbox import Letterbox
 from human_parsers.preprocessing import Preprocessing
-
-INTERPOLATIONS = {
-    "linear": ("bilinear", False),  # OpenCV's: no smoothing before it shrinks
-    "pillow-bilinear": ("bilinear", True),
-    "pillow-bicubic": ("bicubic", True),
-    "area": ("area", False),
-}
+from human_parsers.stretching import stretched
 
 
 def letterbox_of(
@@ -27,11 +21,9 @@ def letterbox_of(
 def warped(image: Tensor, settings: Preprocessing) -> Tensor:
     """RGB (height, width, 3) from 0 to 255, as float (1, 3, input height, input width)."""
     height, width = image.shape[:2]
-    size, pixels = settings.input_size(height, width), image.permute(2, 0, 1)[None].float()
+    size = settings.input_size(height, width)
     if not settings.is_letterbox:
-        mode, antialias = INTERPOLATIONS[settings.interpolation]
-        return functional.interpolate(pixels, size, mode=mode, antialias=antialias).clamp(0, 255)
-
+        return stretched(image, size, settings.interpolation)
     box = letterbox_of(settings, (height, width))
 
     def positions(count: int, offset: float, side: int) -> Tensor:
@@ -41,7 +33,7 @@ def warped(image: Tensor, settings: Preprocessing) -> Tensor:
 
     ys, xs = positions(size[0], box.top, height), positions(size[1], box.left, width)
     grid = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1)[None]
-    return functional.grid_sample(pixels, grid, align_corners=False)
+    return functional.grid_sample(image.permute(2, 0, 1)[None].float(), grid, align_corners=False)
 
 
 def unletterboxed(maps: Tensor, box: Letterbox, height: int, width: int) -> Tensor:

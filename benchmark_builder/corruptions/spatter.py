@@ -141,7 +141,7 @@ def _emboss(canvas: np.ndarray) -> np.ndarray:
 def _shine(relief: np.ndarray, liquid: np.ndarray) -> np.ndarray:
     """The liquid times the rounded 3 × 3 mean of the relief."""
     result = np.empty(liquid.shape, np.uint16)
-    for y in range(result.shape[0]):
+    for y in range(len(result)):
         a, b, c, depth, target = relief[y], relief[y + 1], relief[y + 2], liquid[y], result[y]
         for x in range(target.size):
             target[x] = np.uint16(_box(a, b, c, x) + 4) // np.uint16(9) * depth[x]

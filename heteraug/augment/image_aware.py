@@ -45,7 +45,7 @@ CHAINS = (
 def draw_chain(random: np.random.Generator) -> list[Operation]:
     chain = CHAINS[random.integers(len(CHAINS))]
     applied = [link.choices for link in chain if random.random() < link.probability]
-    return [choices[random.integers(len(choices))] for choices in applied]
+    return [choices[int(random.integers(len(choices)))] for choices in applied]
 
 
 class ImageAwareAugment(Augmentation):

@@ -1,0 +1,90 @@
+"""The builder against imagecorruptions-imaug 1.1.5, on one core each."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import click
+import numpy as np
+from PIL import Image
+
+from benchmark_builder import build, corrupt
+from manifests import CONDITIONS, CORRUPTIONS
+from manifests.commands import EXISTING_FILE, EXISTING_FOLDER
+from manifests.console import console
+from manifests.hashes import sha256
+from manifests.images import encode_jpeg
+from manifests.splits import Sample
+from speed.measuring import Targets, median_ratio, one_core, seconds
+from speed.sources import lip_samples
+
+JPEG = "jpeg_compression"
+ROUNDS = 3
+
+
+def kernels_and_floor(samples: list[Sample], out: Path) -> Counter[str]:
+    """Seconds in each corruption, and in the floor: encoding, hashing and writing alone."""
+    spent = Counter[str]()
+    for sample in samples:
+        image = np.array(Image.open(sample.image).convert("RGB"))
+        for condition in CONDITIONS[1:]:
+            started = time.perf_counter()
+            pixels = corrupt(image, *condition, image_id=sample.id)
+            corrupted = time.perf_counter()
+            data = encode_jpeg(pixels, 95)
+            sha256(data)
+            (out / f"{sample.id}_{condition}.jpg").write_bytes(data)
+            spent[condition.corruption] += corrupted - started
+            spent["floor"] += time.perf_counter() - corrupted
+    return spent
+
+
+@click.command(help=__doc__)
+@click.argument("source", type=EXISTING_FOLDER)
+@click.option("--peer", type=EXISTING_FILE, required=True, help="The peer environment's python.")
+@click.option("--limit", default=200, help="Images of LIP to use.")
+def main(source: Path, peer: Path, limit: int) -> None:
+    samples, targets, console.quiet = lip_samples(source, limit), Targets(), True
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+
+        def built(jobs: int) -> float:
+            spent = seconds(
+                partial(build, "lip", source=source, out=scratch / "b", limit=limit, jobs=jobs)
+            )
+            shutil.rmtree(scratch / "b")
+            return spent
+
+        built(2)  # compiles the kernels, and starts the workers
+        one, two = zip(*[(built(1), built(2)) for _ in range(ROUNDS)], strict=True)
+        with one_core():
+            ours = kernels_and_floor(samples, Path(tempfile.mkdtemp(dir=scratch)))
+            ours["build"] = statistics.median(built(1) for _ in range(ROUNDS))
+            script = [peer, Path(__file__).with_name("peer.py"), tempfile.mkdtemp(dir=scratch)]
+            theirs = json.loads(subprocess.check_output([*script, *(s.image for s in samples)]))
+
+    kernels = [name for name in CORRUPTIONS if name != JPEG]
+    for spent in (ours, theirs):
+        spent["kernels"] = sum(spent[name] for name in kernels)
+    per_image = 1000 / len(samples)
+    print(f"{len(samples)} images; ms per image for five severities\n{'':18}{'ours':>8}{'peer':>9}")
+    for name in (*CORRUPTIONS, "kernels", "build"):
+        we, they = ours[name] * per_image, theirs[name] * per_image
+        print(f"{name:18}{we:8.2f}{they:9.1f}{they / we:8.1f}×")
+    above = ours["build"] / ours["floor"]
+    print(f"{'floor':18}{ours['floor'] * per_image:8.2f}; the build takes {above:.2f}× that")
+    targets.at_least("kernels, times the peer", theirs["kernels"] / ours["kernels"], 20)
+    targets.at_least("the least ahead of them", min(theirs[n] / ours[n] for n in kernels), 3)
+    targets.at_least("whole build, times the peer", theirs["build"] / ours["build"], 10)
+    targets.at_least("two workers, times one", median_ratio(list(one), list(two)), 1.7)
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+"""`evaluator run` against the usual loop, for SCHP at 473 px, on a GPU if there is one."""
+
+import statistics
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+import evaluator
+import human_parsers
+from benchmark_builder import build
+from human_parsers.checkpoints import Card, write_checkpoint
+from human_parsers.devices import choose_device, device_name
+from human_parsers.letterbox import Letterbox
+from human_parsers.networks import ARCHITECTURES
+from human_parsers.parser import pipeline_of
+from human_parsers.shape import Shape
+from manifests import Benchmark
+from manifests.commands import EXISTING_FILE, EXISTING_FOLDER
+from manifests.console import console
+from manifests.datasets import load_dataset
+from speed.measuring import Targets, alternating, command, median_ratio
+from speed.sources import lip_samples, repeated_source
+
+SCHP, SIDE, CLASSES = ARCHITECTURES["schp"], 473, load_dataset("lip").classes
+
+
+def random_network(shape: Shape, path: Path) -> nn.Module:
+    torch.manual_seed(0)
+    network = SCHP.build(shape)
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = 1.0
+    with torch.no_grad():
+        network(torch.randn(2, 3, 129, 129))  # gives the norms fitting statistics
+    card = Card(
+        architecture="schp", shape=shape, class_names=CLASSES, preprocessing=SCHP.preprocessing
+    )
+    write_checkpoint(network, card, path)
+    return network.eval()
+
+
+@torch.no_grad()
+def usual_loop(bench: Benchmark, network: nn.Module, device: torch.device) -> None:
+    """Batch 1, fp32, unfolded norms; the logits go to the host for the argmax."""
+    mean, std = np.float32(SCHP.preprocessing.mean), np.float32(SCHP.preprocessing.std)
+    for image_id in bench.ids:
+        image, label = bench.image(image_id), bench.label(image_id)
+        box = Letterbox.fit(label.shape, (SIDE, SIDE))
+        matrix = np.array([1, 0, -box.left, 0, 1, -box.top]) / box.scale
+        framed = Image.fromarray(image).transform(
+            (SIDE, SIDE), Image.Transform.AFFINE, matrix.tolist(), Image.Resampling.BILINEAR
+        )
+        pixels = (np.asarray(framed, np.float32)[..., ::-1] / 255 - mean) / std
+        inputs = torch.from_numpy(pixels).permute(2, 0, 1)[None].contiguous().to(device)
+        logits = nn.functional.interpolate(
+            network(inputs)["logits"], SIDE, mode="bilinear", align_corners=True
+        )
+        rows, columns = (places.clip(0, SIDE - 1) for places in box.nearest(*label.shape))
+        mask = logits[0].permute(1, 2, 0).cpu().numpy().argmax(2)[rows][:, columns]
+        np.bincount(label[label != 255].astype(int) * len(CLASSES) + mask[label != 255])
+
+
+def share_in_network(bench: Benchmark, parser: human_parsers.Parser) -> float:
+    network, marks = pipeline_of(parser).network.forward, []
+    assert isinstance(network, nn.Module)
+    network.register_forward_pre_hook(lambda *_: marks.append(-time.perf_counter()))
+    network.register_forward_hook(lambda *_: marks.append(time.perf_counter()))
+    started = time.perf_counter()
+    evaluator.run(bench, parser)
+    return 100 * sum(marks) / (time.perf_counter() - started)
+
+
+def clean_benchmark(source: Path, count: int, folder: Path) -> Benchmark:
+    links = repeated_source(lip_samples(source, 200), count, folder / f"source-{count}")
+    bench = build("lip", source=links, out=folder / f"bench-{count}", corruptions=[])
+    assert bench is not None
+    return bench
+
+
+@click.command(help=__doc__)
+@click.argument("source", type=EXISTING_FOLDER)
+@click.option("--trained", type=EXISTING_FILE, help="A LIP checkpoint, to compare precisions with.")
+def main(source: Path, trained: Path | None) -> None:
+    targets, device, console.quiet = Targets(), choose_device(), True
+    on_gpu = device.type == "cuda"
+    count, precision, rounds = (2000, "fp16", 3) if on_gpu else (6, "fp32", 7)
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as name:
+        scratch, path = Path(name), Path(name, "model.safetensors")
+        bench = clean_benchmark(source, count, scratch)
+        network = random_network(Shape(classes=len(CLASSES)), path).to(device)
+        for module in network.modules():
+            if isinstance(module, nn.ReLU):
+                module.inplace = False  # as in the published backbone
+        parser = human_parsers.load(path, precision=precision)
+        times = alternating(
+            rounds,
+            ours=lambda: evaluator.run(bench, parser),
+            usual=lambda: usual_loop(bench, network, device),
+        )
+        speeds = (f"{key} {count / statistics.median(spent):.2f}" for key, spent in times.items())
+        print(f"{device_name(device)}, ours in {precision}; images a second:", *speeds)
+        targets.at_least(
+            "times the usual loop",
+            median_ratio(times["usual"], times["ours"]),
+            10 if on_gpu else 1.1,
+        )
+        if not on_gpu:
+            targets.at_least(
+                "per cent of the time in the network", share_in_network(bench, parser), 90
+            )
+        if trained:
+            exact, quick = (
+                evaluator.run(bench, trained, precision=p).scores().clean for p in ("fp32", "fp16")
+            )
+            targets.at_most("mIoU between fp16 and fp32", abs(exact - quick), 0.05)
+
+        random_network(Shape(classes=len(CLASSES), depth=18, head_width=0.125), path)
+        options = ["--model", path, "--set", "size=161", "--out", scratch / "result.h5"]
+        few, many = (
+            command(
+                "evaluator", "run", clean_benchmark(source, size, scratch).path, *options
+            ).megabytes
+            for size in (200, 4000)
+        )
+        print(
+            f"Host memory with a small network: {few:.0f} MB for 200 images, {many:.0f} for 4,000"
+        )
+        targets.at_most("memory for 20 times the images, times", many / few, 1.1)
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()

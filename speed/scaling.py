@@ -1,0 +1,47 @@
+"""How a build's time and memory grow. `--full` adds LIP-C's own size, which needs about 26 GB."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import click
+
+from benchmark_builder.known_answers import check_known_answers
+from manifests import open_benchmark
+from manifests.commands import EXISTING_FOLDER
+from speed.measuring import Targets, command, seconds
+from speed.sources import lip_samples, repeated_source
+
+SIZES, FULL_SIZE = [200, 2000], 10_000
+
+
+@click.command(help=__doc__)
+@click.argument("source", type=EXISTING_FOLDER)
+@click.option("--full", is_flag=True)
+def main(source: Path, full: bool) -> None:
+    samples, targets, per_image = lip_samples(source, SIZES[0]), Targets(), []
+    check_known_answers()  # fills the cache of compiled kernels
+    for size in SIZES + [FULL_SIZE] * full:
+        with tempfile.TemporaryDirectory() as name:
+            links, out = repeated_source(samples, size, Path(name, "source")), Path(name, "out")
+            built = command("benchmark_builder", "build", "lip", "--source", links, "--out", out)
+            verified, facts = (
+                command("benchmark_builder", "verify", out),
+                open_benchmark(out).info(),
+            )
+            print(f"{size:,} images, {facts['bytes'] / 1e9:.1f} GB:", end=" ")
+            print(f"built in {built.seconds:.1f} s, verified in {verified.seconds:.1f} s")
+            per_image.append(built.seconds / size)
+            targets.at_most("MB in the largest process", built.megabytes, 500)
+            targets.at_most(
+                "time per image, times the smallest build's", per_image[-1] / per_image[0], 1.2
+            )
+            targets.at_most(
+                "seconds for info", command("benchmark_builder", "info", out).seconds, 2
+            )
+            targets.at_most("seconds for open_benchmark", seconds(partial(open_benchmark, out)), 2)
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+"""The scorer against the usual one, on real label maps, and then at LIP-C's size."""
+
+import tempfile
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+from PIL import Image
+
+import evaluator
+from benchmark_builder import build
+from evaluator.results import write_result
+from manifests import CONDITIONS, Benchmark
+from manifests.commands import EXISTING_FOLDER
+from manifests.console import console
+from manifests.splits import Sample
+from speed.measuring import Targets, alternating, command, median_ratio, one_core
+from speed.sources import repeated_source
+
+CLASSES, FULL_SIZE, MOST_MAPS, RESULTS = 20, 10_000, 200, 10
+
+
+def write_maps(labels: Path, folder: Path) -> Iterator[Sample]:
+    """Each label with a blank image, and shifted this way and that as 81 predictions."""
+    random = np.random.RandomState(0)
+    for index, file in enumerate(sorted(labels.glob("*.png"))[:MOST_MAPS]):
+        label, home = np.asarray(Image.open(file)), folder / str(index)
+        home.mkdir(parents=True)
+        Image.new("RGB", label.shape[::-1]).save(home / "image.jpg")
+        for condition in CONDITIONS:
+            mask = np.roll(label * (label < CLASSES), random.randint(-12, 13, 2), (0, 1))
+            Image.fromarray(mask).save(home / f"{condition}.png")
+        yield Sample(str(index), home / "image.jpg", file)
+
+
+def write_job(samples: list[Sample], count: int, folder: Path) -> tuple[Benchmark, Path]:
+    source = repeated_source(samples, count, folder / "source")
+    bench = build("lip", source=source, out=folder / "bench", labels_only=True)
+    assert bench is not None
+    for condition in CONDITIONS:
+        (home := folder / "masks" / condition.name).mkdir(parents=True)
+        for index, image_id in enumerate(bench.ids):
+            original = samples[index % len(samples)].image.with_name(f"{condition}.png")
+            (home / f"{image_id}.png").hardlink_to(original)
+    return bench, folder / "masks"
+
+
+def usual_scorer(bench: Benchmark, masks: Path) -> np.ndarray:
+    confusion = np.zeros((len(CONDITIONS), CLASSES**2), np.int64)
+    for cells, condition in zip(confusion, CONDITIONS, strict=True):
+        for image_id in bench.ids:
+            label = np.asarray(
+                Image.open(f"{bench.path}/val_segmentations/{image_id}.png"), np.int32
+            )
+            mask = np.asarray(Image.open(f"{masks}/{condition}/{image_id}.png"), np.int32)
+            kept = label != 255
+            cells += np.bincount(label[kept] * CLASSES + mask[kept], minlength=CLASSES**2)
+    return confusion
+
+
+def decode_only(bench: Benchmark, masks: Path) -> None:
+    for condition in CONDITIONS:
+        for image_id in bench.ids:
+            np.asarray(Image.open(f"{masks}/{condition}/{image_id}.png"))
+
+
+def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
+    counts = evaluator.score(bench, masks).counts.values()
+    assert np.array_equal([c.confusion.ravel() for c in counts], usual_scorer(bench, masks))
+    with one_core():
+        times = alternating(
+            3,
+            ours=lambda: evaluator.score(bench, masks, jobs=1),
+            usual=lambda: usual_scorer(bench, masks),
+            decoding=lambda: decode_only(bench, masks),
+        )
+    files = len(bench.ids) * len(CONDITIONS)
+    print(
+        f"{files:,} masks; ms each:",
+        *(f"{k} {1000 * np.median(v) / files:.3f}" for k, v in times.items()),
+    )
+    targets.at_least("times the usual scorer", median_ratio(times["usual"], times["ours"]), 3)
+    targets.at_most(
+        "time, times decoding alone", median_ratio(times["ours"], times["decoding"]), 1.3
+    )
+
+
+def at_full_size(bench: Benchmark, masks: Path, targets: Targets) -> None:
+    out = masks.with_name("result.h5")
+    scored = command("evaluator", "score", bench.path, masks, "--out", out)
+    print(f"{FULL_SIZE:,} × {len(CONDITIONS)} masks on all cores: {scored.seconds:.0f} s")
+    targets.at_most("MB in the largest process", scored.megabytes, 1000)
+    targets.at_most("MB stored", out.stat().st_size / 1e6, 50)
+
+    # Repeated maps compress too well, so each copy's counts get their own error.
+    result, random = evaluator.read_result(out), np.random.default_rng(0)
+    files = [out.with_name(f"{number}.h5") for number in range(RESULTS)]
+    for file in files:
+        counts = {}
+        for name, (_, true, *_) in result.counts.items():
+            correct = (true * random.uniform(0.3, 1, true.shape)).astype(np.uint32)
+            wrong = true - correct  # goes to the next class
+            confusion = np.diag(correct.sum(0)) + np.roll(np.diag(wrong.sum(0)), 1, 1)
+            counts[name] = result.counts[name]._replace(
+                confusion=confusion.astype(np.int64),
+                predicted=correct + np.roll(wrong, 1, 1),
+                correct=correct,
+            )
+        provenance = result.provenance.model_copy(update={"name": file.stem})
+        write_result(replace(result, provenance=provenance, counts=counts), file)
+    targets.at_most("MB stored, with no two images alike", files[0].stat().st_size / 1e6, 50)
+    reported = command("evaluator", "report", *files, "--baseline", files[0].stem)
+    targets.at_most(f"seconds for a report on {RESULTS} with intervals", reported.seconds, 30)
+
+
+@click.command(help=__doc__)
+@click.argument("labels", type=EXISTING_FOLDER)
+@click.option("--quick", is_flag=True, help="Leave out the full size.")
+def main(labels: Path, quick: bool) -> None:
+    targets, console.quiet = Targets(), True
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as name:
+        samples = list(write_maps(labels, Path(name, "maps")))
+        side_by_side(*write_job(samples, len(samples), Path(name, "small")), targets)
+        if not quick:
+            at_full_size(*write_job(samples, FULL_SIZE, Path(name, "full")), targets)
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""What all three programs promise, and the cache of compiled kernels."""
+
+import os
+import sys
+
+import pytest
+
+import benchmark_builder
+import evaluator
+import heteraug
+import human_parsers
+import manifests
+from tests.support import python
+
+HEAVY = {"numpy", "numba", "torch", "pandas", "h5py", "matplotlib", "pydantic", "PIL"}
+
+
+def without(modules, program, *arguments):
+    """Run a command where importing any of `modules` fails."""
+    code = f"import sys; sys.modules.update(dict.fromkeys({modules}))"
+    code += f"; from {program}.cli import main; main()"
+    return python("-c", code, *arguments, check=False)
+
+
+@pytest.mark.parametrize(
+    ("program", "command"),
+    [("benchmark_builder", "build"), ("evaluator", "run"), ("heteraug", "train")],
+)
+def test_help_imports_nothing_heavy(program, command):
+    assert "--out" in without(HEAVY, program, command, "--help").stdout
+
+
+def test_a_missing_extra_is_one_line_that_says_what_to_install(bench, source, tmp_path):
+    commands = [
+        ["evaluator", "run", bench.path, "--model", "m.pth", "--out", tmp_path / "r.h5"],
+        ["heteraug", "train", "small-baseline", "--source", source, "--out", tmp_path / "run"],
+    ]
+    for command in commands:
+        (line,) = without(["torch", "safetensors"], *command).stderr.splitlines()
+        assert "pip install 'human-parsing-c[torch]'" in line
+    assert "small-heteraug" in without(["torch"], "heteraug", "recipes").stdout
+
+
+@pytest.mark.parametrize(
+    "package", [benchmark_builder, evaluator, heteraug, human_parsers, manifests]
+)
+def test_every_export_exists_and_no_module_shares_its_name(package):
+    for name in package.__all__:
+        assert not isinstance(getattr(package, name), type(sys))
+        assert not os.path.exists(os.path.join(package.__path__[0], f"{name}.py"))
+
+
+def test_the_kernel_cache_sees_an_edited_helper_and_need_not_be_writable(tmp_path):
+    kernel = "from manifests.jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
+    (tmp_path / "main.py").write_text(
+        kernel.format("from helper import f", "g", "f()") + "print(g())"
+    )
+    for answer, cache in [(1, "cache"), (22, "cache"), (333, "main.py/unwritable")]:
+        (tmp_path / "helper.py").write_text(kernel.format("", "f", answer))
+        done = python(tmp_path / "main.py", env={"NUMBA_CACHE_DIR": str(tmp_path / cache)})
+        assert int(done.stdout) == answer
+    assert len(list(tmp_path.glob("cache/**/main.g*.nbi"))) == 2
+
+
+def test_the_demo_ends_with_tables_and_a_site_for_two_parsers_without_torch(tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError('the demo must not need torch')")
+    done = python("-m", "examples.demo", tmp_path / "demo", env={"PYTHONPATH": str(tmp_path)})
+    assert "Synthetic figures-C: mIoU by corruption" in done.stdout
+    assert len(list(tmp_path.glob("demo/site/models/*/index.html"))) == 2
+    plain, steady = map(evaluator.read_result, sorted(tmp_path.glob("demo/results/*")))
+    assert 50 < plain.scores().clean > plain.miou_c
+    assert steady.miou_c > plain.miou_c

@@ -1,0 +1,82 @@
+"""What earlier releases stored still opens, whole."""
+
+import json
+import lzma
+
+import pytest
+import torch
+
+import benchmark_builder
+import evaluator
+import human_parsers
+import manifests
+from benchmark_builder.known_answers import formula_card
+from heteraug.recipe import load_recipe
+from tests import models
+from tests.support import ROOT, report_json
+
+pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
+
+
+@pytest.fixture(params=["0.1.0"])
+def release(request):
+    return ROOT / "tests" / "fixtures" / request.param
+
+
+@pytest.fixture
+def expected(release):
+    return json.loads((release / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("container", ["folders", "hdf5"])
+def test_a_benchmark_opens_verifies_and_builds_again_the_same(
+    release, expected, container, tmp_path
+):
+    bench = manifests.open_benchmark(release / container)
+    assert (bench.id, bench.digest) == (expected["id"], expected["digest"])
+    assert manifests.verify(bench, jobs=1) == []
+    assert (bench.image("one") == formula_card(16, 20)).all()
+    again = benchmark_builder.build(
+        release / "dataset.toml",
+        source=release / "source",
+        out=tmp_path,
+        corruptions=["fog"],
+        severities=[3],
+        jobs=1,
+    )
+    assert (again.id, again.digest) == (bench.id, bench.digest)
+
+
+def test_a_result_opens_and_its_submission_scores_the_same(release, expected):
+    result = evaluator.read_result(release / "result.h5")
+    counts = result.counts | {attack.name: found for attack, found in result.attacks.items()}
+    assert {name: found.confusion.tolist() for name, found in counts.items()} == expected[
+        "confusion"
+    ]
+    (body,) = report_json(release / "result.h5")
+    assert (body["name"], body["benchmark"], body["test_settings"]) == (
+        "Synthetic",
+        expected["id"],
+        "single scale, flip",
+    )
+    scored = evaluator.score(release / "hdf5", release / "predictions", partial=True)
+    assert scored.per_image("fog_3").equals(result.per_image("fog_3"))
+    assert scored.provenance.declared == result.provenance.declared
+
+
+def test_each_architectures_checkpoint_gives_the_same_logits(release, expected, tmp_path):
+    inputs, path = (
+        torch.tensor(formula_card(33, 33)).permute(2, 0, 1)[None] / 128 - 1,
+        tmp_path / "m",
+    )
+    for name, logits in expected["logits"].items():
+        path.write_bytes(lzma.decompress((release / f"{name}.safetensors.xz").read_bytes()))
+        found = human_parsers.load(path).logits(inputs)[0, :, 1, 2]
+        assert found.tolist() == pytest.approx(logits, abs=1e-4), name
+
+
+def test_a_recipe_and_a_preprocessing_file_are_read(release):
+    recipe = load_recipe(release / "recipe.toml")
+    assert (recipe.steps, recipe.augment.model_aware) == (10, 0.25)
+    parser = human_parsers.load(models.redness(), preprocessing=release / "preprocessing.toml")
+    assert "letterbox 33×33, RGB 0–1, mean (0.5, 0.5, 0.5)" in repr(parser)
