@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from human_parsers.preprocessing import Positive, Preprocessing, Side
-from human_parsers.shape import Depth, Stem, Width
+from human_parsers.shape import Depth, Stem, Stride, Width
 from manifests.datasets import builtin_datasets
 from manifests.errors import InputError, unknown_choice
 from manifests.records import Name, Record, merged, parse_overrides, read_toml, validated
@@ -24,6 +24,7 @@ class Network(Record):
     architecture: str  # a built-in one, or file.py:factory
     depth: Depth = 101
     stem: Stem | None = None
+    output_stride: Stride | None = None
     head_width: Width = 1.0
     pretrained: str = ""  # ImageNet weights: a file, or a name on the Hugging Face hub
 

@@ -8,6 +8,7 @@ from manifests.records import Record
 
 Depth = Literal[18, 50, 101]
 Stem = Literal["7x7", "deep-32", "deep-64"]
+Stride = Literal[8, 16, 32]
 Width = Annotated[float, Field(ge=1 / 16, le=4)]
 
 
@@ -15,6 +16,7 @@ class Shape(Record):
     classes: Annotated[int, Field(ge=2, le=255)]
     depth: Depth = 101
     stem: Stem | None = None  # None is the architecture's own
+    output_stride: Stride | None = None  # likewise
     head_width: Width = 1.0  # scales the channels of everything after the backbone
     input_size: tuple[int, int] = (473, 473)  # only PGECNet depends on it
 

@@ -20,7 +20,7 @@ def card_of(recipe: Recipe, dataset: Dataset) -> Card:
     network = recipe.network
     if not is_factory(network.architecture):
         check_choice("architecture", network.architecture, [*ARCHITECTURES, "file.py:factory"])
-    sizes = network.model_dump(include={"depth", "stem", "head_width"})
+    sizes = network.model_dump(include={"depth", "stem", "output_stride", "head_width"})
     return Card(
         architecture=Path(network.architecture).name,
         shape=Shape(classes=len(dataset.classes), input_size=recipe.frame, **sizes),

@@ -16,6 +16,7 @@ from human_parsers.networks.blocks import (
 from human_parsers.networks.pgec import GatherExcite
 from human_parsers.networks.resnet import ResNet
 from human_parsers.shape import Shape
+from manifests.errors import InputError
 
 EDGE_STAGES = 3
 
@@ -67,12 +68,14 @@ class EdgeParser(nn.Module):
 
 
 def ce2p(shape: Shape) -> nn.Module:
-    backbone = ResNet(shape.depth, shape.stem or "deep-64")
+    backbone = ResNet(shape.depth, shape.stem or "deep-64", output_stride=shape.output_stride or 16)
     context = PyramidPooling(backbone.channels[3], shape.channels(512), as_in_ce2p=True)
     return EdgeParser(shape, backbone, context, LEAKY, DROPOUT)
 
 
 def pgecnet(shape: Shape) -> nn.Module:
+    if shape.output_stride not in (None, 16):
+        raise InputError("PGECNet's global kernel is sized for an output_stride of 16.")
     backbone, wide = ResNet(shape.depth, shape.stem or "7x7", ceil_mode=True), shape.channels(256)
     context = GatherExcite(backbone.channels[3], shape.channels(512), shape.input_size)
     auxiliary = Classifier(Unit(backbone.channels[2], wide, 3, bias=True), wide, shape.classes, 0.0)

@@ -41,7 +41,9 @@ class Segmenter(nn.Module):
 
     def __init__(self, shape: Shape, *, atrous: bool) -> None:
         super().__init__()
-        self.backbone = ResNet(shape.depth, shape.stem or "deep-32", output_stride=8)
+        self.backbone = ResNet(
+            shape.depth, shape.stem or "deep-32", output_stride=shape.output_stride or 8
+        )
         self.atrous = atrous
         channels, wide, half = self.backbone.channels, shape.channels(512), shape.channels(256)
         body: nn.Module

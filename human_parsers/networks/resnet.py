@@ -9,6 +9,7 @@ BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 WIDTHS = (64, 128, 256, 512)
 # By output stride: each stage's stride, its first block's dilation, and its other blocks'.
 STAGES = {
+    32: ((1, 1, 1), (2, 1, 1), (2, 1, 1), (2, 1, 1)),
     16: ((1, 1, 1), (2, 1, 1), (2, 1, 1), (1, 2, 2)),
     8: ((1, 1, 1), (2, 1, 1), (1, 1, 2), (1, 2, 4)),
 }
