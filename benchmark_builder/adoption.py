@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmark_builder.assembly import Assembly
+from benchmark_builder.jpeg import encode_jpeg
 from benchmark_builder.production import label_file, png_file, read_source
 from benchmark_builder.writers import File
 from manifests import layout
@@ -22,7 +23,6 @@ from manifests.images import (
     UPRIGHT,
     ExifRule,
     check_same_size,
-    encode_jpeg,
     opened,
     orientation_of,
     read_file,

@@ -144,7 +144,7 @@ def _estimate_sizes(
 ) -> dict[str, int]:
     """Each collection's bytes, from the bytes per pixel of a few images of middling size."""
     by_size = sorted(surveyed, key=lambda source: source.pixels)
-    chosen = by_size[len(by_size) // 2 :][: min(SIZE_SAMPLES, len(by_size) // 16 + 1)]
+    chosen = by_size[len(by_size) // 2 :][: min(SIZE_SAMPLES, len(by_size) // 256 + 1)]
     scale = sum(source.pixels for source in surveyed) / sum(source.pixels for source in chosen)
     quick, sizes = settings.model_copy(update={"engine": "fast"}), dict.fromkeys(names, 0)
     for source in chosen:

@@ -7,10 +7,11 @@ from PIL import features
 
 from benchmark_builder.corruptions import frost
 from benchmark_builder.engines import corrupt
+from benchmark_builder.jpeg import encode_jpeg
 from manifests.conditions import CORRUPTIONS, SEVERITIES
 from manifests.errors import InputError
 from manifests.hashes import pixels_hash, sha256
-from manifests.images import decode_image, encode_jpeg
+from manifests.images import decode_image
 
 HASH_LENGTH = 16
 JPEG_ANSWER = "fd33a0345775f6fd"

@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmark_builder.corruptions import jpeg_compression
 from benchmark_builder.engines import corrupt
+from benchmark_builder.jpeg import encode_jpeg
 from benchmark_builder.writers import File
 from manifests.conditions import BY_NAME, CLEAN, Condition
 from manifests.errors import FileFault
@@ -13,7 +14,6 @@ from manifests.hashes import pixels_hash, sha256
 from manifests.images import (
     UPRIGHT,
     decode_label,
-    encode_jpeg,
     encode_png,
     opened,
     orientation_of,

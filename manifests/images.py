@@ -159,10 +159,3 @@ def encode_png(pixels: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG", compress_level=1 if pixels.ndim == 3 else 6)
     return buffer.getvalue()
-
-
-def encode_jpeg(pixels: np.ndarray, quality: int) -> bytes:
-    """Baseline JPEG, 4:2:0, standard tables: the bytes that OpenCV's `imwrite` gives too."""
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=quality, subsampling=2)
-    return buffer.getvalue()

@@ -15,11 +15,11 @@ import numpy as np
 from PIL import Image
 
 from benchmark_builder import build, corrupt
+from benchmark_builder.jpeg import encode_jpeg
 from manifests import CONDITIONS, CORRUPTIONS
 from manifests.commands import EXISTING_FILE, EXISTING_FOLDER
 from manifests.console import console
 from manifests.hashes import sha256
-from manifests.images import encode_jpeg
 from manifests.splits import Sample
 from speed.measuring import Targets, median_ratio, one_core, seconds
 from speed.sources import lip_samples
@@ -62,12 +62,18 @@ def main(source: Path, peer: Path, limit: int) -> None:
             return spent
 
         built(2)  # compiles the kernels, and starts the workers
-        one, two = zip(*[(built(1), built(2)) for _ in range(ROUNDS)], strict=True)
-        with one_core():
-            ours = kernels_and_floor(samples, Path(tempfile.mkdtemp(dir=scratch)))
-            ours["build"] = statistics.median(built(1) for _ in range(ROUNDS))
-            script = [peer, Path(__file__).with_name("peer.py"), tempfile.mkdtemp(dir=scratch)]
-            theirs = json.loads(subprocess.check_output([*script, *(s.image for s in samples)]))
+        ours, theirs, one, two = Counter[str](), Counter[str](), [], []
+        for turn in range(ROUNDS):  # in turns, so that a machine's drift falls on both sides
+            part = samples[turn::ROUNDS]
+            two.append(built(2))
+            with one_core():
+                one.append(built(1))
+                script = [peer, Path(__file__).with_name("peer.py"), tempfile.mkdtemp(dir=scratch)]
+                theirs.update(
+                    json.loads(subprocess.check_output([*script, *(s.image for s in part)]))
+                )
+                ours.update(kernels_and_floor(part, Path(tempfile.mkdtemp(dir=scratch))))
+        ours["build"] = statistics.mean(one)
 
     kernels = [name for name in CORRUPTIONS if name != JPEG]
     for spent in (ours, theirs):
@@ -82,7 +88,7 @@ def main(source: Path, peer: Path, limit: int) -> None:
     targets.at_least("kernels, times the peer", theirs["kernels"] / ours["kernels"], 20)
     targets.at_least("the least ahead of them", min(theirs[n] / ours[n] for n in kernels), 3)
     targets.at_least("whole build, times the peer", theirs["build"] / ours["build"], 10)
-    targets.at_least("two workers, times one", median_ratio(list(one), list(two)), 1.7)
+    targets.at_least("two workers, times one", median_ratio(one, two), 1.7)
     targets.exit()
 
 

@@ -49,7 +49,8 @@ class DefocusBlur(Corruption):
         change = -np.diff(quadrant, axis=0, append=0)
         change[:, 1:] *= 2  # the middle column is its own mirror image, and so is counted twice
         down, across = np.nonzero(change)
-        return np.stack([down, across, change[down, across]], axis=1).astype(np.int32)
+        steps = np.stack([down, across, change[down, across]], axis=1)
+        return np.pad(steps, [(0, -len(steps) % 3), (0, 0)]).astype(np.int32)  # three go at a time
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
         weights, divisor = self.disc
@@ -59,20 +60,34 @@ class DefocusBlur(Corruption):
 
 
 @kernel
+def _mirrored_taps(
+    changes: np.ndarray, step: np.ndarray, reach: int
+) -> tuple[np.ndarray, np.ndarray, np.int32]:
+    """A step's row of changes, shifted left and right, and its weight."""
+    row, across = changes[step[0]], step[1]
+    return row[3 * (reach - across) :], row[3 * (reach + across) :], step[2]
+
+
+@kernel
 def _convolve(canvas: np.ndarray, reach: int, steps: np.ndarray, scale: float) -> np.ndarray:
     height, length = canvas.shape[0] - 2 * reach, canvas.shape[1] - 6 * reach
     result = np.empty((height, length), np.uint8)
     sums, nothing = np.zeros(length, np.int32), np.zeros(canvas.shape[1], np.uint8)
+    changes = np.empty((reach + 1, canvas.shape[1]), np.int16)
     for y in range(-reach, height + reach):  # the disc slides in from above the canvas
-        for step in range(steps.shape[0]):
-            down, across, weight = steps[step, 0], steps[step, 1], steps[step, 2]
+        for down in range(reach + 1):
             entering = canvas[y + down] if y + down >= 0 else nothing
             leaving = canvas[y - down - 1] if y - down > 0 else nothing
-            left, right = 3 * (reach - across), 3 * (reach + across)
-            a, b, c, d = entering[left:], entering[right:], leaving[left:], leaving[right:]
+            change = changes[down]
+            for i in range(change.size):
+                change[i] = np.int16(entering[i]) - np.int16(leaving[i])
+        for k in range(0, len(steps), 3):
+            a, b, first = _mirrored_taps(changes, steps[k], reach)
+            c, d, second = _mirrored_taps(changes, steps[k + 1], reach)
+            e, f, third = _mirrored_taps(changes, steps[k + 2], reach)
             for i in range(length):
-                gained, lost = np.int32(a[i] + b[i]), np.int32(c[i] + d[i])
-                sums[i] += np.int32(weight * np.int32(gained - lost))
+                total = np.int32(first * np.int16(a[i] + b[i]) + second * np.int16(c[i] + d[i]))
+                sums[i] += np.int32(total + third * np.int16(e[i] + f[i]))
         if y >= reach:
             target = result[y - reach]
             for i in range(length):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmark_builder.corruptions.corruption import Corruption
-from manifests.images import decode_image, encode_jpeg
+from benchmark_builder.jpeg import encode_jpeg
+from manifests.images import decode_image
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from benchmark_builder.corruptions.corruption import Corruption
+from benchmark_builder.corruptions.stream import look_up
 from manifests.jit import kernel
 
 GAIN_BITS = 16
@@ -37,21 +38,38 @@ class Saturate(Corruption):
         return np.ceil(drop / np.maximum(top - bottom, 1)).astype(np.int32)
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
-        return _stretch(image.reshape(-1), self.table.reshape(-1)).reshape(image.shape)
+        values = image.reshape(-1)
+        stretches = look_up(self.table.reshape(-1), _extremes(values))
+        return _stretch(values, stretches).reshape(image.shape)
 
 
 @kernel
-def _stretch(values: np.ndarray, table: np.ndarray) -> np.ndarray:
-    result = np.empty_like(values)
-    for pixel in range(values.size // 3):
-        i = 3 * pixel
-        red, green, blue = np.int64(values[i]), np.int64(values[i + 1]), np.int64(values[i + 2])
-        top, bottom = max(red, green, blue), min(red, green, blue)
-        stretch, grey = table[np.uint64(256 * top + bottom)], np.int64(top == bottom)
-        result[i] = max(top + ((red - top) * stretch >> GAIN_BITS), 0)
-        result[i + 1] = max(top + ((green - top - grey) * stretch >> GAIN_BITS), 0)
-        result[i + 2] = max(top + ((blue - top - grey) * stretch >> GAIN_BITS), 0)
+def _extremes(values: np.ndarray) -> np.ndarray:
+    """256 · largest + smallest channel. With the look-up kept apart, both loops vectorise."""
+    result = np.empty(values.size // 3, np.uint16)
+    for pixel in range(result.size):
+        red, green, blue = values[3 * pixel], values[3 * pixel + 1], values[3 * pixel + 2]
+        result[pixel] = 256 * max(red, green, blue) + min(red, green, blue)
     return result
+
+
+@kernel
+def _stretch(values: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+    result = np.empty_like(values)
+    for pixel in range(stretches.size):
+        i, stretch = 3 * pixel, stretches[pixel]
+        red, green, blue = values[i], values[i + 1], values[i + 2]
+        top = max(red, green, blue)
+        grey = np.int32(top == min(red, green, blue))
+        result[i] = _lowered(top, np.int32(red) - np.int32(top), stretch)
+        result[i + 1] = _lowered(top, np.int32(green) - np.int32(top) - grey, stretch)
+        result[i + 2] = _lowered(top, np.int32(blue) - np.int32(top) - grey, stretch)
+    return result
+
+
+@kernel
+def _lowered(top: np.uint8, gap: int, stretch: np.int32) -> np.int32:
+    return max(np.int32(top + (np.int32(gap * stretch) >> GAIN_BITS)), np.int32(0))
 
 
 SEVERITIES = (

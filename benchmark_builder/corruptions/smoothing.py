@@ -12,6 +12,8 @@ IMAGE_FRACTION_BITS = 7  # kept between the two passes: 255 · 2⁷ · 2¹⁶ ju
 FIELD_WEIGHT_BITS = 26
 FIELD_FRACTION_BITS = 14
 
+Pair = tuple[np.ndarray, np.ndarray]
+
 
 @functools.cache
 def gaussian_weights(sigma: float, bits: int) -> np.ndarray:
@@ -20,7 +22,7 @@ def gaussian_weights(sigma: float, bits: int) -> np.ndarray:
     total = 2 * math.fsum(curve) - curve[0]
     weights = [round(value / total * (1 << bits)) for value in curve]
     weights[0] = (1 << bits) - 2 * sum(weights[1:])
-    return np.array(weights + [0] * (1 - len(weights) % 2), np.int32)  # taps go two at a time
+    return np.array(weights + [0] * ((1 - len(weights)) % 4), np.int32)  # four taps at a time
 
 
 def smooth_image(image: np.ndarray, sigma: float) -> np.ndarray:
@@ -80,37 +82,45 @@ def _smooth(
         row, centre = rows[y], weights[0]
         for i in range(length):
             sums[i] = half + narrow(centre * row[i])
-        for k in range(1, weights.size, 2):
-            a, b = rows[max(y - k, 0)], rows[min(y + k, height - 1)]
-            c, d = rows[max(y - k - 1, 0)], rows[min(y + k + 1, height - 1)]
-            _add_pairs(sums, weights[k], a, b, weights[k + 1], c, d)
+        for k in range(1, weights.size, 4):
+            near = _rows_around(rows, y, k), _rows_around(rows, y, k + 1)
+            far = _rows_around(rows, y, k + 2), _rows_around(rows, y, k + 3)
+            _add_pairs(sums, weights[k:], near + far)
         for i in range(length):
             middle[i] = sums[i] >> first
             sums[i] = centre * middle[i]
         for i in range(margin):
             line[margin - 1 - i] = line[margin - 1 - i + channels]
             middle[length + i] = middle[length + i - channels]
-        for k in range(1, weights.size, 2):
-            near, far = k * channels, (k + 1) * channels
-            e, f = line[margin - near :], line[margin + near :]
-            g, h = line[margin - far :], line[margin + far :]
-            _add_pairs(sums, weights[k], e, f, weights[k + 1], g, h)
+        for k in range(1, weights.size, 4):
+            inner = _shifted(line, margin, k * channels), _shifted(line, margin, (k + 1) * channels)
+            outer = (
+                _shifted(line, margin, (k + 2) * channels),
+                _shifted(line, margin, (k + 3) * channels),
+            )
+            _add_pairs(sums, weights[k:], inner + outer)
         target = result[y]
         for i in range(length):
             target[i] = sums[i] >> last
 
 
 @kernel
-def _add_pairs(
-    sums: np.ndarray,
-    near: np.int32,
-    a: np.ndarray,
-    b: np.ndarray,
-    far: np.int32,
-    c: np.ndarray,
-    d: np.ndarray,
-) -> None:
+def _rows_around(rows: np.ndarray, y: int, distance: int) -> Pair:
+    return rows[max(y - distance, 0)], rows[min(y + distance, len(rows) - 1)]
+
+
+@kernel
+def _shifted(line: np.ndarray, centre: int, distance: int) -> Pair:
+    return line[centre - distance :], line[centre + distance :]
+
+
+@kernel
+def _add_pairs(sums: np.ndarray, weights: np.ndarray, pairs: tuple[Pair, ...]) -> None:
+    """Four pairs of taps, each pair with one weight."""
     narrow = sums.dtype.type
+    (a, b), (c, d), (e, f), (g, h) = pairs
+    first, second, third, fourth = weights[0], weights[1], weights[2], weights[3]
     for i in range(sums.size):
-        inner, outer = narrow(near * np.int32(a[i] + b[i])), narrow(far * np.int32(c[i] + d[i]))
-        sums[i] += narrow(inner + outer)
+        near = narrow(first * np.int32(a[i] + b[i])) + narrow(second * np.int32(c[i] + d[i]))
+        far = narrow(third * np.int32(e[i] + f[i])) + narrow(fourth * np.int32(g[i] + h[i]))
+        sums[i] += narrow(near + far)

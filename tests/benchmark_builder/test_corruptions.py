@@ -10,11 +10,11 @@ from PIL import Image
 
 from benchmark_builder import build, corrupt, known_answers
 from benchmark_builder.cli import main
+from benchmark_builder.jpeg import encode_jpeg
 from benchmark_builder.reference import run_package
 from manifests import CONDITIONS, CORRUPTIONS, InputError, InputWarning
 from manifests.conditions import GROUPS
 from manifests.hashes import pixels_hash
-from manifests.images import encode_jpeg
 from tests.benchmark_builder.oracle import both_engines
 from tests.support import DATA, SHARED, invoke, needs_shared, photo, python, save
 
