@@ -1,7 +1,6 @@
 """The builder against imagecorruptions-imaug 1.1.5, on one core each."""
 
 import json
-import shutil
 import statistics
 import subprocess
 import tempfile
@@ -55,11 +54,9 @@ def main(source: Path, peer: Path, limit: int) -> None:
         scratch = Path(name)
 
         def built(jobs: int) -> float:
-            spent = seconds(
-                partial(build, "lip", source=source, out=scratch / "b", limit=limit, jobs=jobs)
-            )
-            shutil.rmtree(scratch / "b")
-            return spent
+            """Nothing is deleted until the end: that slows the file system for whoever is next."""
+            out = tempfile.mkdtemp(dir=scratch)
+            return seconds(partial(build, "lip", source=source, out=out, limit=limit, jobs=jobs))
 
         built(2)  # compiles the kernels, and starts the workers
         ours, theirs, one, two = Counter[str](), Counter[str](), [], []

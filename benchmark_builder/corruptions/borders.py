@@ -21,15 +21,17 @@ def padded(rows: np.ndarray, channels: int, margin: int, mirror: bool) -> np.nda
     """
     height, width = rows.shape[0], rows.shape[1] // channels
     result = np.empty((height + 2 * margin, (width + 2 * margin) * channels), rows.dtype)
+    side = margin * channels
+    lefts, rights = np.empty(side, np.uint32), np.empty(side, np.uint32)
+    for i in range(side):
+        x, channel = divmod(i, channels)
+        lefts[i] = _source_index(x - margin, width, mirror) * channels + channel
+        rights[i] = _source_index(x + width, width, mirror) * channels + channel
     for y in range(result.shape[0]):
         source, target = rows[_source_index(y - margin, height, mirror)], result[y]
-        middle = target[margin * channels :]
-        for index in range(source.size):
-            middle[index] = source[index]
-    for side in range(2 * margin):
-        x = side if side < margin else side + width
-        origin = _source_index(x - margin, width, mirror) + margin
-        for y in range(result.shape[0]):
-            for channel in range(channels):
-                result[y, x * channels + channel] = result[y, origin * channels + channel]
+        middle, right = target[side:], target[side + source.size :]
+        for i in range(source.size):
+            middle[i] = source[i]
+        for i in range(side):
+            target[i], right[i] = source[lefts[i]], source[rights[i]]
     return result
