@@ -6,6 +6,7 @@ from manifests.errors import FileFault
 from manifests.jit import kernel
 
 WORD = 8
+LOW_BYTE, EVERY_BYTE = np.uint64(0xFF), np.uint64(0x0101010101010101)
 
 
 def confusion_matrix(
@@ -30,25 +31,26 @@ def confusion_matrix(
 def _count(truth: np.ndarray, prediction: np.ndarray, matrix: np.ndarray) -> int:
     """Add each pixel to `matrix`, whose last row and column take all values past the classes.
 
-    Maps are mostly long runs, so eight pixels are compared at once with the eight before, and a
-    repeated word is counted only once. Returns the labelled pixels with no valid prediction.
+    Maps are mostly long runs of one pair of classes, so eight pixels are compared with the current
+    pair at once. Returns the labelled pixels with no valid prediction.
     """
-    other = len(matrix) - 1
-    words = len(truth) // WORD
+    other, words = np.uint64(len(matrix) - 1), len(truth) // WORD
     true_words = truth[: words * WORD].view(np.uint64)
     predicted_words = prediction[: words * WORD].view(np.uint64)
-    start = 0
-    while start < words:
-        end = start + 1
-        while (
-            end < words
-            and true_words[end] == true_words[start]
-            and predicted_words[end] == predicted_words[start]
-        ):
-            end += 1
-        for pixel in range(start * WORD, (start + 1) * WORD):
-            matrix[min(truth[pixel], other), min(prediction[pixel], other)] += end - start
-        start = end
+    true = predicted = np.uint64(0)
+    run = 0
+    for word in range(words):
+        true_word, predicted_word = true_words[word], predicted_words[word]
+        if (true_word ^ true * EVERY_BYTE) | (predicted_word ^ predicted * EVERY_BYTE) == 0:
+            run += WORD
+            continue
+        matrix[min(true, other), min(predicted, other)] += run
+        run = 0
+        for byte in range(WORD):
+            shift = np.uint64(8 * byte)
+            true, predicted = true_word >> shift & LOW_BYTE, predicted_word >> shift & LOW_BYTE
+            matrix[min(true, other), min(predicted, other)] += 1
+    matrix[min(true, other), min(predicted, other)] += run
     for pixel in range(words * WORD, len(truth)):
         matrix[min(truth[pixel], other), min(prediction[pixel], other)] += 1
-    return matrix[:other, other].sum()
+    return matrix[:-1, -1].sum()
