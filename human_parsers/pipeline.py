@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from human_parsers.devices import PRECISIONS, true_fp32
 from human_parsers.foreign import Network
-from human_parsers.networks.blocks import fold_norms, resized
+from human_parsers.networks.blocks import resized
+from human_parsers.networks.folding import fold
 from human_parsers.outputs import pick_logits
 from human_parsers.preprocessing import Preprocessing
 from human_parsers.warping import Normaliser, letterbox_of, unletterboxed, warped
@@ -47,7 +48,7 @@ class Pipeline:
         if isinstance(module, nn.Module):
             module.to(device)
             if network.is_ours:
-                fold_norms(module)
+                fold(module)
                 module.requires_grad_(False).to(PRECISIONS[precision])
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._forward = torch.compile(module) if compile else module

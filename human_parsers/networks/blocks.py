@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -42,18 +43,30 @@ class Unit(nn.Sequential):
         super().__init__(OrderedDict(conv=conv, norm=nn.BatchNorm2d(outputs), act=activation()))
 
 
-def fold_norms(network: nn.Module) -> None:
-    """For inference: merge each batch norm into the convolution before it."""
-    for unit in network.eval().modules():
-        if isinstance(unit, Unit) and isinstance(unit.norm, nn.BatchNorm2d):
-            unit.conv, unit.norm = nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm), nn.Identity()
-
-
 def resized(maps: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
     """Bilinear, for (batch, channel, height, width)."""
     if tuple(maps.shape[2:]) == tuple(size):
         return maps
     return functional.interpolate(maps, tuple(size), mode="bilinear", align_corners=align_corners)
+
+
+class Joining(Unit):
+    """A unit over several maps, with `widths` channels, each resized to one size."""
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        outputs: int,
+        kernel: int,
+        activation: Activation,
+        *,
+        align_corners: bool,
+    ) -> None:
+        super().__init__(sum(widths), outputs, kernel, activation)
+        self.widths, self.align_corners = widths, align_corners
+
+    def forward(self, maps: Sequence[Tensor], size: Sequence[int]) -> Tensor:  # type: ignore[override]
+        return super().forward(torch.cat([resized(m, size, self.align_corners) for m in maps], 1))
 
 
 class Classifier(nn.Module):
@@ -67,8 +80,8 @@ class Classifier(nn.Module):
         self.dropout = nn.Dropout2d(dropout)
         self.out = nn.Conv2d(channels, classes, 1)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.out(self.dropout(self.body(features)))
+    def forward(self, *features: Any) -> Tensor:
+        return self.out(self.dropout(self.body(*features)))
 
 
 class PyramidPooling(nn.Module):
@@ -79,13 +92,15 @@ class PyramidPooling(nn.Module):
         activation = LEAKY if as_in_ce2p else RELU
         self.as_in_ce2p = as_in_ce2p
         self.pools = nn.ModuleList(Unit(inputs, outputs, 1, activation) for _ in PYRAMID_BINS)
-        self.merge = Unit(inputs + len(PYRAMID_BINS) * outputs, outputs, 3, activation)
+        widths = self._in_order(inputs, [outputs] * len(PYRAMID_BINS))
+        self.merge = Joining(widths, outputs, 3, activation, align_corners=as_in_ce2p)
 
     def forward(self, features: Tensor) -> Tensor:
-        size = features.shape[2:]
         pooled = [
-            resized(unit(functional.adaptive_avg_pool2d(features, bins)), size, self.as_in_ce2p)
+            unit(functional.adaptive_avg_pool2d(features, bins))
             for unit, bins in zip(self.pools, PYRAMID_BINS, strict=True)
         ]
-        joined = [*pooled, features] if self.as_in_ce2p else [features, *pooled]
-        return self.merge(torch.cat(joined, 1))
+        return self.merge(self._in_order(features, pooled), features.shape[2:])
+
+    def _in_order(self, own: Any, pooled: list[Any]) -> list[Any]:
+        return [*pooled, own] if self.as_in_ce2p else [own, *pooled]

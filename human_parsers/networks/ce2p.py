@@ -9,6 +9,7 @@ from human_parsers.networks.blocks import (
     RELU,
     Activation,
     Classifier,
+    Joining,
     PyramidPooling,
     Unit,
     resized,
@@ -38,30 +39,27 @@ class EdgeParser(nn.Module):
         self.backbone, self.context, self.auxiliary = backbone, context, auxiliary
         self.coarse = Unit(shape.channels(512), wide, 1, activation)
         self.fine = Unit(backbone.channels[0], narrow, 1, activation)
-        self.decoder = nn.Sequential(
-            Unit(wide + narrow, wide, 1, activation), Unit(wide, wide, 1, activation)
-        )
+        joining = Joining([wide, narrow], wide, 1, activation, align_corners=True)
+        self.decoder = nn.ModuleList([joining, Unit(wide, wide, 1, activation)])
         self.decoder_out = nn.Conv2d(wide, shape.classes, 1)
         self.edges = nn.ModuleList(
             Unit(c, wide, 1, activation) for c in backbone.channels[:EDGE_STAGES]
         )
         self.edge_side = nn.Conv2d(wide, 2, 3, padding=1)
         self.edge_out = nn.Conv2d(2 * EDGE_STAGES, 2, 1)
-        fusion = Unit((1 + EDGE_STAGES) * wide, wide, 1, activation)
+        fusion = Joining([wide] * (1 + EDGE_STAGES), wide, 1, activation, align_corners=True)
         self.fusion = Classifier(fusion, wide, shape.classes, dropout)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         stages = self.backbone(images)
-
-        def joined(maps: list[Tensor]) -> Tensor:
-            return torch.cat([resized(m, stages[0].shape[2:], align_corners=True) for m in maps], 1)
-
-        decoded = self.decoder(joined([self.coarse(self.context(stages[3])), self.fine(stages[0])]))
+        size, (join, refine) = stages[0].shape[2:], self.decoder
+        decoded = refine(join([self.coarse(self.context(stages[3])), self.fine(stages[0])], size))
         edges = [unit(stage) for unit, stage in zip(self.edges, stages, strict=False)]
-        heads = {"logits": self.fusion(joined([decoded, *edges]))}
+        heads = {"logits": self.fusion([decoded, *edges], size)}
         if self.training:
             heads["decoder"] = self.decoder_out(decoded)
-            heads["edge"] = self.edge_out(joined([self.edge_side(edge) for edge in edges]))
+            sides = [resized(self.edge_side(edge), size, align_corners=True) for edge in edges]
+            heads["edge"] = self.edge_out(torch.cat(sides, 1))
             if self.auxiliary is not None:
                 heads["auxiliary"] = self.auxiliary(stages[2])
         return heads

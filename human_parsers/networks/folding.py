@@ -1,0 +1,59 @@
+"""Rewrite one of our networks for inference: the same function, in fewer operations."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from human_parsers.networks.blocks import Joining, Unit, resized
+
+
+def fold(network: nn.Module) -> None:
+    """Merge each batch norm into the convolution before it, and convolve before enlarging."""
+    for name, unit in list(network.eval().named_modules()):
+        if isinstance(unit, Unit) and isinstance(unit.norm, nn.BatchNorm2d):
+            unit.conv, unit.norm = nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm), nn.Identity()
+        if isinstance(unit, Joining):
+            network.set_submodule(name, _SplitJoining(unit))
+
+
+class _SplitJoining(nn.Module):
+    """Convolving and resizing are both linear, so each map can be convolved at its own size.
+
+    For SCHP that saves a seventh of the multiplications, and the largest tensors.
+    """
+
+    def __init__(self, unit: Joining) -> None:
+        super().__init__()
+        parts = unit.conv.weight.detach().split(list(unit.widths), 1)
+        self.weights = nn.ParameterList(part.clone() for part in parts)
+        self.bias, self.act = unit.conv.bias, unit[-1]
+        self.align_corners, self.kernel = unit.align_corners, unit.conv.kernel_size[0]
+
+    def forward(self, maps: Sequence[Tensor], size: Sequence[int]) -> Tensor:
+        assert self.bias is not None
+        total = self.bias[:, None, None]
+        for part, weight in zip(maps, self.weights, strict=True):
+            if self.kernel == 1 or tuple(part.shape[2:]) == tuple(size):
+                convolved = functional.conv2d(part, weight, padding=self.kernel // 2)
+                total = resized(convolved, size, self.align_corners).add_(total)
+            else:
+                total = self._enlarged_taps(part, weight, size).add_(total)
+        return self.act(total.contiguous(memory_format=torch.channels_last))
+
+    def _enlarged_taps(self, part: Tensor, weight: Tensor, size: Sequence[int]) -> Tensor:
+        """Each tap (i, j) of the kernel gives a small map, which is enlarged and shifted."""
+        taps = torch.einsum("oijc,bchw->boijhw", weight.permute(0, 2, 3, 1), part)
+        rows, columns = (
+            self._spread(part, *sides) for sides in zip(part.shape[2:], size, strict=True)
+        )
+        widened = torch.einsum("boijhw,jxw->bihxo", taps, columns)
+        return torch.einsum("iyh,bihxo->byxo", rows, widened).permute(0, 3, 1, 2)
+
+    def _spread(self, like: Tensor, side: int, enlarged: int) -> Tensor:
+        """(tap, enlarged, side): how much of each small position a tap reads at each large one."""
+        identity = torch.eye(side, device=like.device, dtype=like.dtype)[None, None]
+        shares = resized(identity, (enlarged, side), self.align_corners)[0, 0]
+        padded = functional.pad(shares, (0, 0, self.kernel // 2, self.kernel // 2))
+        return torch.stack([padded[tap : tap + enlarged] for tap in range(self.kernel)])
