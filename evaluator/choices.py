@@ -10,7 +10,7 @@ METRICS = {
     "foreground_accuracy": "Foreground accuracy",
 }
 ABSENT_CLASS_RULES = ("zero", "skip")
-RESIZE_RULES = ("stretch", "letterbox")
+RESIZE_RULES = ("stretch", "letterbox", "letterbox-ce2p")
 TABLES = ("summary", "corruptions", "severities", "classes", "metrics", "attacks")
 FORMAT_BY_SUFFIX = {
     ".txt": "text",

@@ -121,7 +121,7 @@ def run(**options: Any) -> None:
     """Run a model over a benchmark and score it. Run it again to resume."""
     from human_parsers.ranks import rank
 
-    result = evaluator.run(**options)
+    result = evaluator.run(**options, distributed=True)
     if rank() == 0:
         _print_headline(result, options["out"])
 

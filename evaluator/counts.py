@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evaluator.metrics import compute
+
 
 class Counts(NamedTuple):
     """One condition's counts, over the pixels whose truth is not 255."""
@@ -29,6 +31,11 @@ class Counts(NamedTuple):
     def totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """True, predicted and correct pixels of each class, over all images."""
         return self.confusion.sum(1), self.confusion.sum(0), self.confusion.diagonal()
+
+    def by_image(self, metric: str) -> np.ndarray:
+        """Each image's own score, over the classes in its truth or prediction."""
+        true, predicted, correct = (part.astype(np.int64) for part in self[1:])
+        return compute(metric, true, predicted, correct, "skip")
 
     def add_up(self) -> bool:
         """Whether the images' counts sum to the pooled matrix."""

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evaluator.counts import Counts
-from evaluator.metrics import compute
 from evaluator.predictions.masks import MaskReader
 from evaluator.predictions.palettes import PALETTES
 from evaluator.predictions.storage import locate, read_entry
@@ -61,7 +59,7 @@ def write_gallery(
     for path, (files, stamp) in zip(predictions, submissions, strict=True):
         chosen, reader = {name: files[name] for name in names}, mask_reader(opened, palette, resize)
         counts, reader = count_files(opened, chosen, reader, problems, None)
-        scores = {name: _image_miou(found) for name, found in counts.items()}
+        scores = {name: found.by_image("miou") for name, found in counts.items()}
         models.append(_Model(stamp.name or path.absolute().name, chosen, reader, scores))
     problems.refuse("The predictions cannot be drawn")
 
@@ -103,11 +101,6 @@ def _conditions(
             f"They share: {first_few(shared) or 'none'}."
         )
     return names
-
-
-def _image_miou(counts: Counts) -> np.ndarray:
-    true, predicted, correct = (part.astype(np.int64) for part in counts[1:])
-    return compute("miou", true, predicted, correct, "skip")
 
 
 def _worst_cases(benchmark: Benchmark, model: _Model, ids: Sequence[str]) -> list[tuple[str, str]]:

@@ -38,7 +38,11 @@ class _Header(Record):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result:
-    """Counts by condition name, with the benchmark and the model that they are of."""
+    """One model's counts on one benchmark. `score`, `run` and `read_result` make it.
+
+    Its properties, and the methods that give DataFrames, are public. The fields and `scores` are
+    this package's own.
+    """
 
     description: Description
     digests: dict[str, str]
@@ -101,9 +105,11 @@ class Result:
         columns |= {m: self.scores(m, absent_classes=absent_classes).values for m in METRICS}
         return _frame(columns, list(BY_NAME), "condition").loc[list(self.counts)]
 
-    def class_iou(self) -> "pd.DataFrame":
-        """Conditions by classes. NaN marks a class in neither truth nor prediction."""
-        rows = [class_iou(*counts.totals) for counts in self.counts.values()]
+    def class_iou(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
+        """Conditions by classes. One in neither truth nor prediction is 0 or, if skipped, NaN."""
+        check_choice("rule for absent classes", absent_classes, ABSENT_CLASS_RULES)
+        rows = np.array([class_iou(*counts.totals) for counts in self.counts.values()])
+        rows = np.nan_to_num(rows) if absent_classes == "zero" else rows
         return _frame(rows, list(self.counts), "condition", self.classes)
 
     def confusion(self, condition: str = "clean") -> "pd.DataFrame":
@@ -117,8 +123,7 @@ class Result:
         They serve to find failures. Their mean is not the benchmark's score, which pools pixels.
         """
         check_choice("condition", str(condition), self.counts)
-        true, predicted, correct = (a.astype(np.int64) for a in self.counts[str(condition)][1:])
-        columns = {f"image_{m}": compute(m, true, predicted, correct, "skip") for m in METRICS}
+        columns = {f"image_{m}": self.counts[str(condition)].by_image(m) for m in METRICS}
         return _frame(columns, self.description.ids, "id")
 
 
@@ -138,7 +143,8 @@ def check_destination(out: Path) -> None:
     if out.exists():
         try:
             with h5py.File(out, "r", locking=False) as file:
-                is_result = file.attrs.get("format") == FORMAT
+                if is_result := file.attrs.get("format") == FORMAT:
+                    check_format_version(int(file.attrs["format_version"]), FORMAT_VERSION, out)
         except OSError:
             is_result = out.is_file() and out.stat().st_size == 0
         if not is_result:

@@ -9,7 +9,8 @@ from evaluator.inference.samples import FunctionRunner, Runner
 from evaluator.inference.tasks import attack_tasks, condition_tasks
 from evaluator.provenance import Stamp
 from evaluator.results import Result, check_destination
-from human_parsers.ranks import process_group, rank
+from human_parsers.preprocessing import settings_table
+from human_parsers.ranks import alone, process_group, rank
 from manifests.benchmark import Benchmark, open_benchmark
 from manifests.console import note
 from manifests.errors import InputError, check_choice
@@ -45,11 +46,13 @@ def run(
     step: float = 2 / 255,
     iterations: Sequence[int] = (1, 5, 10),
     seed: int = 0,
+    distributed: bool = False,
 ) -> Result:
     """Predict and count every condition. The options are the command's flags.
 
     `model` is what `human_parsers.load` takes or gives, or a plain function from an RGB uint8
-    array (height, width, 3) to integer class ids (height, width).
+    array (height, width, 3) to integer class ids (height, width). Under torchrun the calling
+    process does all the work, unless every rank calls with `distributed`, as the command does.
     """
     opened, target = open_benchmark(benchmark), None if out is None else Path(out)
     tasks = condition_tasks(opened, corruptions, severities)
@@ -64,8 +67,11 @@ def run(
 
     runner: Runner
     if _is_plain_function(model):
-        if flip or scales != (1,) or attacks or weights or preprocessing or set:
-            raise InputError("A plain function does its own preprocessing, and cannot be attacked.")
+        changed = (scales, geometry, precision) != ((1,), "exact", "fp32")
+        if changed or flip or attacks or weights or preprocessing or set or compile:
+            raise InputError(
+                "A plain function does its own preprocessing and inference, and cannot be attacked."
+            )
         runner = FunctionRunner(opened, model)
     else:
         from evaluator.inference.device_loop import ParserRunner
@@ -73,12 +79,10 @@ def run(
         from human_parsers.parser import Parser, pipeline_of
         from human_parsers.pipeline import Testing
 
-        table = (
-            read_toml(Path(preprocessing))
-            if isinstance(preprocessing, str | Path)
-            else preprocessing
+        settings, classes = (
+            settings_table(preprocessing) | parse_overrides(set),
+            len(opened.classes),
         )
-        settings, classes = {**(table or {}), **parse_overrides(set)}, len(opened.classes)
         options = {"weights": weights, "preprocessing": settings, "compile": compile}
         if isinstance(model, Parser):
             if any(options.values()) or (device, precision) != ("auto", "fp32"):
@@ -103,9 +107,11 @@ def run(
         "name": declared.get("name", default_name) if name is None else name,
     }
     stamp = validated(Stamp, declared, submission or "--name")
-    with process_group():
-        saving = None if save_predictions is None else Path(save_predictions)
-        return evaluate(opened, runner, tasks + attacks, stamp, target, saving, resume)
+    saving = None if save_predictions is None else Path(save_predictions)
+    # An object in memory is expected to have changed; a file is expected to be the same.
+    earlier = "resume" if resume else "ask" if isinstance(model, str | Path) else "discard"
+    with process_group() if distributed else alone():
+        return evaluate(opened, runner, tasks + attacks, stamp, target, saving, earlier)
 
 
 def _is_plain_function(model: Any) -> bool:

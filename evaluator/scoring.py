@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evaluator import diagnosis
 from evaluator.choices import RESIZE_RULES
 from evaluator.confusion import confusion_matrix
 from evaluator.counts import Counts
+from evaluator.finishing import finish
 from evaluator.predictions.masks import MaskReader, PaletteNeededError, choose_palette
 from evaluator.predictions.palettes import load_palette
 from evaluator.predictions.storage import locate, read_entry
 from evaluator.predictions.submission import Files, find_submission
 from evaluator.provenance import Provenance
-from evaluator.results import Result, check_destination, write_result
+from evaluator.results import Result, check_destination
 from manifests.benchmark import Benchmark, check_content, open_benchmark
 from manifests.conditions import BY_NAME
-from manifests.errors import FileFault, InputError, Problems, check_choice, first_few, warn
+from manifests.errors import FileFault, InputError, Problems, check_choice
 from manifests.hashes import pixels_hash
 from manifests.manifest import LABELS
 from manifests.parallel import in_blocks, run_tasks
@@ -61,17 +61,6 @@ def score(
     problems.refuse(f"{root} cannot be scored")
     result = Result(opened.manifest.description, opened.manifest.digests, provenance, counts)
     return finish(result, out)
-
-
-def finish(result: Result, out: str | Path | None) -> Result:
-    """Store a new result, and warn of whatever looks wrong in it."""
-    if out is not None:
-        write_result(result, Path(out))
-    for message in (*diagnosis.suspicions(result), *diagnosis.absent_class_warning(result, "zero")):
-        warn(message)
-    if missing := [name for name in BY_NAME if name not in result.counts]:
-        warn(f"The result is partial, and is never ranked: it lacks {first_few(missing)}.")
-    return result
 
 
 def mask_reader(benchmark: Benchmark, palette: str | Path | None, resize: str | None) -> MaskReader:

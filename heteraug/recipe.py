@@ -179,9 +179,16 @@ def _anchored(table: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def differences(first: Recipe, second: Recipe) -> list[str]:
-    """Such as `epochs: 150 → 1`."""
+    """Such as `epochs: 150 → 1`. A new description, or a definition that has moved, is none."""
     before, after = (dict(_flat(recipe.model_dump(mode="json"))) for recipe in (first, second))
-    return [f"{key}: {before[key]} → {after[key]}" for key in before if before[key] != after[key]]
+    changed = [key for key in before if _essence(key, before[key]) != _essence(key, after[key])]
+    return [f"{key}: {before[key]} → {after[key]}" for key in changed]
+
+
+def _essence(key: str, value: Any) -> Any:
+    if key == "dataset":  # its content is compared by digest
+        return Path(value).name
+    return None if key == "description" else value
 
 
 def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import joblib
 import torch
 
 import evaluator
@@ -26,8 +25,6 @@ from manifests.hashes import pairs_digest
 from manifests.images import ExifRule
 from manifests.splits import Sample, find_samples, split_kind
 from manifests.survey import images_part, labels_part, survey
-
-MOST_JOBS = 8
 
 
 def train(
@@ -60,7 +57,6 @@ def train(
     with process_group(cuda=chosen.type == "cuda"):
         if rank() == 0:
             digest = _data_digest(samples, dataset, exif)
-            folder.check_owner(plan, digest)
             folder.claim(plan, digest, departures)
             _announce(plan, departures, dataset, samples, chosen)
         if not gathered(folder.model.exists())[0]:
@@ -117,7 +113,11 @@ def _data_digest(samples: Sequence[Sample], dataset: Dataset, exif: ExifRule | N
     classes = len(dataset.classes)
     surveyed = survey(samples, classes, exif, None, Problems())
     return pairs_digest(
-        [("images", images_part(surveyed)), ("labels", labels_part(surveyed, classes))]
+        [
+            ("images", images_part(surveyed)),
+            ("labels", labels_part(surveyed, classes)),
+            ("mirrored_classes", dataset.mirrored_classes),
+        ]
     )
 
 
@@ -146,12 +146,10 @@ def _fit(
     device: torch.device,
     jobs: int | None,
 ) -> None:
-    if jobs is None:  # on a CPU the network has use for every core
-        jobs = 0 if device.type == "cpu" else min(MOST_JOBS, joblib.cpu_count() // world_size())
     saved = folder.load()
     with (
         explaining_memory("Raise accumulate with --set, or use more GPUs."),
-        torch.backends.cudnn.flags(enabled=True, benchmark=True),
+        torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False),
     ):
         network = initial_network(plan, card, pretrained=saved is None)
         learner = Learner(plan, network, card.shape.classes, device)
@@ -170,6 +168,7 @@ def _evaluate(plan: Recipe, benchmark: Benchmark, folder: RunFolder, device: str
         out=folder.result,
         device=device,
         resume=True,
+        distributed=True,
         flip=plan.evaluation.flip,
         geometry=plan.evaluation.geometry,
     )

@@ -52,9 +52,20 @@ def true_fp32(*, fixed_shapes: bool) -> Iterator[None]:
         torch.set_float32_matmul_precision(before)
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """TorchScript raises it again as a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+
+
 @contextmanager
 def explaining_memory(way_out: str) -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError as error:
-        raise InputError(f"The GPU ran out of memory. {way_out}") from error
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise InputError(f"The GPU ran out of memory. {way_out}") from error
+        if "DataLoader worker" in str(error) and "shared memory" in str(error):
+            raise InputError(
+                "The loading processes filled /dev/shm. Enlarge it, or pass --jobs 0."
+            ) from error
+        raise

@@ -8,34 +8,20 @@ import re
 import sys
 import warnings
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from human_parsers.model import Model
 from manifests.errors import InputError, first_few
 from manifests.records import read_text
 
 HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
+ONNX_EXTERNAL_DATA = b"\n\x08location"  # the key that names a tensor's file, as protobuf writes it
 CLASS_COUNT_PARAMETERS = ("classes", "num_classes")
 INTERPOLATION_BY_RESAMPLE = {2: "pillow-bilinear", 3: "pillow-bicubic"}
-
-
-class Network(NamedTuple):
-    """A loaded network, and what is known about it."""
-
-    title: str
-    forward: Callable[[Tensor], Any]
-    sha256: str | None
-    settings: dict[str, Any]  # of the preprocessing
-    classes: int | None = None
-    class_names: tuple[str, ...] | None = None
-    fixed_batch: int | None = None
-    is_ours: bool = False
-    is_code: bool = False  # then its hash does not cover all that it does
-    has_gradients: bool = True
 
 
 def is_factory(model: str) -> bool:
@@ -81,16 +67,16 @@ def _unreadable(path: object, kind: str, error: Exception) -> InputError:
     return InputError(f"{path} cannot be loaded as {kind}: {str(error).strip().splitlines()[0]}")
 
 
-def load_torchscript(path: Path, sha256: str, device: torch.device) -> Network:
+def load_torchscript(path: Path, sha256: str, device: torch.device) -> Model:
     try:
         with warnings.catch_warnings(action="ignore"):  # torch calls TorchScript deprecated
             module = torch.jit.load(path, map_location=device)
     except RuntimeError as error:
         raise _unreadable(path, "TorchScript", error) from error
-    return Network("TorchScript", module.eval(), sha256, {})
+    return Model("TorchScript", module.eval(), sha256, {})
 
 
-def load_exported(path: Path, sha256: str, device: torch.device) -> Network:
+def load_exported(path: Path, sha256: str, device: torch.device) -> Model:
     from torch.export.passes import move_to_device_pass
 
     try:
@@ -99,14 +85,14 @@ def load_exported(path: Path, sha256: str, device: torch.device) -> Network:
         raise _unreadable(path, "a torch.export program", error) from error
     name = program.graph_signature.user_inputs[0]
     batch = next(node for node in program.graph.nodes if node.name == name).meta["val"].shape[0]
-    return Network("torch.export", program.module(), sha256, {}, fixed_batch=_fixed(batch))
+    return Model("torch.export", program.module(), sha256, {}, fixed_batch=_fixed(batch))
 
 
 def _fixed(size: object) -> int | None:
     return size if isinstance(size, int) else None
 
 
-def load_onnx(path: Path, sha256: str, device: torch.device) -> Network:
+def load_onnx(path: Path, sha256: str, device: torch.device) -> Model:
     import onnxruntime
 
     providers: list[Any] = ["CPUExecutionProvider"]
@@ -139,9 +125,9 @@ def load_onnx(path: Path, sha256: str, device: torch.device) -> Network:
         return [torch.from_numpy(output).to(device) for output in outputs]
 
     # Large models keep their weights in a file beside the graph, which the hash does not cover.
-    has_more_files = any(path.parent.glob(f"{path.name}?data"))
+    has_more_files = ONNX_EXTERNAL_DATA in path.read_bytes()
     batch = _fixed(entrance.shape[0])
-    return Network(
+    return Model(
         "ONNX",
         forward,
         None if has_more_files else sha256,
@@ -151,7 +137,7 @@ def load_onnx(path: Path, sha256: str, device: torch.device) -> Network:
     )
 
 
-def load_hugging_face(model: str) -> Network:
+def load_hugging_face(model: str) -> Model:
     """A segmentation model that Transformers itself implements. Remote code is never run."""
     import transformers
 
@@ -174,7 +160,7 @@ def load_hugging_face(model: str) -> Network:
     settings = _processor_settings(json.loads(read_text(Path(processor)))) if processor else {}
     settings |= {"output": "logits", "align_corners": False}
     title = type(network).__name__
-    return Network(title, network.eval(), digest.hexdigest(), settings, network.config.num_labels)
+    return Model(title, network.eval(), digest.hexdigest(), settings, network.config.num_labels)
 
 
 def _processor_settings(processor: dict[str, Any]) -> dict[str, Any]:

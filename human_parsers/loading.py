@@ -1,5 +1,6 @@
 """Load a parser from whatever form the user has it in."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,16 @@ from torch import nn
 from human_parsers import foreign
 from human_parsers.checkpoints import MODEL_NAME, load_strictly, read_checkpoint, unwrapped
 from human_parsers.devices import PRECISIONS, choose_device
-from human_parsers.foreign import HUB_NAME, Network
+from human_parsers.foreign import HUB_NAME
+from human_parsers.model import Model
 from human_parsers.networks import ARCHITECTURES, FINAL_HEAD
 from human_parsers.parser import Parser
 from human_parsers.pipeline import Pipeline
-from human_parsers.preprocessing import Preprocessing
+from human_parsers.preprocessing import Preprocessing, settings_table
 from human_parsers.published import Loaded, counts_batches, load_published
 from manifests.errors import InputError, check_choice, warn
 from manifests.hashes import file_sha256
-from manifests.records import read_toml, validated
+from manifests.records import validated
 
 FILE_SUFFIXES = (".pth", ".pt", ".pt2", ".tar", ".bin", ".ckpt", ".safetensors", ".onnx", ".py")
 
@@ -37,18 +39,17 @@ def load(
 
     `model` is a published checkpoint or one of ours, `file.py:factory` (with `weights`, and
     `classes` if it asks), a TorchScript, `.pt2` or ONNX file, a Hugging Face folder or name, or a
-    module. `preprocessing`, a TOML file or its table, adds to and overrides what the model says.
+    module, which is copied. `preprocessing`, a TOML file or its table, adds to and overrides what
+    the model says.
     """
     check_choice("precision", precision, PRECISIONS)
-    chosen = choose_device(device)
-    given = (
-        read_toml(Path(preprocessing)) if isinstance(preprocessing, str | Path) else preprocessing
-    )
-    given = dict(given or {})
+    if isinstance(model, nn.Module) and device == "auto":
+        device = next((p.device for p in model.parameters() if p.is_cuda), device)
+    chosen, given = choose_device(device), settings_table(preprocessing)
     if isinstance(given.get("class_map"), list | tuple):
         classes = len(given["class_map"])
     if isinstance(model, nn.Module):
-        network = _with_weights(type(model).__name__, model, weights)
+        network = _with_weights(type(model).__name__, copy.deepcopy(model), weights)
     elif foreign.is_factory(str(model)):
         network = _with_weights(
             str(model), foreign.build_from_factory(str(model), classes), weights
@@ -68,7 +69,7 @@ def load(
     return Parser(Pipeline(network, settings, chosen, precision, compile=compile))
 
 
-def _with_weights(title: str, module: nn.Module, weights: str | Path | None) -> Network:
+def _with_weights(title: str, module: nn.Module, weights: str | Path | None) -> Model:
     card = None
     if weights is not None:
         state, card = read_checkpoint(Path(weights))
@@ -82,9 +83,7 @@ def _with_weights(title: str, module: nn.Module, weights: str | Path | None) -> 
     settings = card.preprocessing.model_dump() if card else {}
     sha256 = file_sha256(weights) if weights else None
     names = card.class_names if card else None
-    return Network(
-        Path(title).name, module.eval(), sha256, settings, class_names=names, is_code=True
-    )
+    return Model(Path(title).name, module.eval(), sha256, settings, class_names=names, is_code=True)
 
 
 def _has_negative_scales(module: nn.Module) -> bool:
@@ -92,7 +91,7 @@ def _has_negative_scales(module: nn.Module) -> bool:
     return any(norm.affine and bool((norm.weight < 0).any()) for norm in norms)
 
 
-def _from_file(model: str, device: torch.device) -> Network:
+def _from_file(model: str, device: torch.device) -> Model:
     path = Path(model)
     if path.is_dir():
         if (path / "config.json").is_file():
@@ -116,7 +115,7 @@ def _from_file(model: str, device: torch.device) -> Network:
     return _from_checkpoint(path, sha256)
 
 
-def _from_checkpoint(path: Path, sha256: str) -> Network:
+def _from_checkpoint(path: Path, sha256: str) -> Model:
     state, card = read_checkpoint(path)
     if card is None:
         loaded = load_published(unwrapped(state), path)
@@ -131,7 +130,7 @@ def _from_checkpoint(path: Path, sha256: str) -> Network:
             f"Pass --model {card.architecture} --weights {path}."
         )
     backbone = f"ResNet-{loaded.shape.depth}" + (", InPlaceABN" if loaded.is_abn else "")
-    return Network(
+    return Model(
         f"{ARCHITECTURES[loaded.architecture].title} ({backbone})",
         loaded.network.eval(),
         sha256,

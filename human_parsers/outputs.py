@@ -5,12 +5,13 @@ from typing import Any
 
 from torch import Tensor
 
+from human_parsers.networks import FINAL_HEAD
 from manifests.errors import InputError
 
-Path = tuple[int | str, ...]
+Route = tuple[int | str, ...]
 
 
-def _tensors(output: Any, path: Path = ()) -> Iterator[tuple[Path, Tensor]]:
+def _tensors(output: Any, path: Route = ()) -> Iterator[tuple[Route, Tensor]]:
     if isinstance(output, Tensor):
         yield path, output
     elif isinstance(output, Mapping | list | tuple):
@@ -20,6 +21,8 @@ def _tensors(output: Any, path: Path = ()) -> Iterator[tuple[Path, Tensor]]:
 
 def pick_logits(output: Any, path: Sequence[int | str]) -> Tensor:
     """The one tensor under `path`. With several there is no guess: heads look alike."""
+    if not path and isinstance(output, Mapping) and FINAL_HEAD in output:
+        path = [FINAL_HEAD]
     try:
         chosen = output
         for key in path:

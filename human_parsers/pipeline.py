@@ -1,13 +1,14 @@
 """A network with its preprocessing: images in, class maps out, with test-time augmentation."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from human_parsers.devices import PRECISIONS, true_fp32
-from human_parsers.foreign import Network
+from human_parsers.devices import PRECISIONS, is_out_of_memory, true_fp32
+from human_parsers.model import Model
 from human_parsers.networks.blocks import resized
 from human_parsers.networks.folding import fold
 from human_parsers.outputs import pick_logits
@@ -35,7 +36,7 @@ class Pipeline:
 
     def __init__(
         self,
-        network: Network,
+        network: Model,
         preprocessing: Preprocessing,
         device: torch.device,
         precision: str,
@@ -68,11 +69,31 @@ class Pipeline:
             inputs = inputs.to(dtype, memory_format=torch.channels_last)
         casts = dtype != torch.float32 and not network.is_ours
         with (
-            true_fp32(fixed_shapes=self.preprocessing.resize not in ("fit", "native")),
+            self.true_fp32(),
             torch.autocast(self.device.type, dtype if casts else None, enabled=casts),
         ):
-            output = self._forward(inputs if network.is_ours else inputs.contiguous())
+            output = self._forward(inputs) if network.is_ours else self._foreign_output(inputs)
         return pick_logits(output, self.preprocessing.output).float()
+
+    def _foreign_output(self, inputs: Tensor) -> object:
+        try:
+            return self._forward(inputs.contiguous())
+        except Exception as error:  # each kind of model has errors of its own
+            if isinstance(error, InputError) or is_out_of_memory(error):
+                raise
+            cause = "".join(str(error).strip().splitlines()[-1:])
+            raise InputError(
+                f"{self.network.title} failed on a float32 input of shape {[*inputs.shape]}; check "
+                f"its size and --scales. {type(error).__name__}: {cause}"
+            ) from error
+
+    def true_fp32(self) -> AbstractContextManager[None]:
+        return true_fp32(fixed_shapes=self.preprocessing.resize not in ("fit", "native"))
+
+    def averages_chances(self, testing: Testing) -> bool:
+        """Whether the scores that `maps` reduces are probabilities, and not logits."""
+        has_views = len(testing.scales) > 1 or testing.mirrored_classes is not None
+        return has_views and self.preprocessing.average == "probabilities"
 
     @torch.no_grad()
     def predict(self, images: Sequence[Tensor], testing: Testing) -> list[Tensor]:
@@ -122,7 +143,7 @@ class Pipeline:
         for scores, is_mirrored in views:
             for size in sizes:
                 scores = resized(scores, size, settings.align_corners)
-            if settings.average == "probabilities" and len(views) > 1:
+            if self.averages_chances(testing):
                 scores = scores.softmax(1)
             if settings.class_map:
                 scores = _merged(scores, settings.class_map, testing.classes)

@@ -1,11 +1,13 @@
 """How a parser's input is made from an image, and how its output is read."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from manifests.images import MAX_SIDE
-from manifests.records import Record
+from manifests.records import Record, read_toml
 
 
 def _repeated(times: int) -> BeforeValidator:
@@ -75,3 +77,8 @@ class Preprocessing(Record):
         mean, std = (", ".join(f"{v:.6g}" for v in values) for values in (self.mean, self.std))
         channels = f"{self.channels.upper()} 0–{self.pixel_range}"
         return f"{self.resize}{size}, {channels}, mean ({mean}), std ({std})"
+
+
+def settings_table(given: str | Path | Mapping[str, Any] | None) -> dict[str, Any]:
+    """Some of the settings, from a TOML file or as they are."""
+    return read_toml(Path(given)) if isinstance(given, str | Path) else dict(given or {})

@@ -115,22 +115,22 @@ def _deeplab_names() -> Names:
     yield from _segmenter_names()
 
 
-class Layout(NamedTuple):
-    telltale: str  # how some of its keys begin, and no earlier layout's do
+class KeyNames(NamedTuple):
+    telltale: str  # how some of its keys begin, and no earlier naming's do
     backbone_prefix: str
     head_names: dict[str, str]
 
 
-LAYOUTS = {
-    "schp": Layout(
+KEY_NAMES = {
+    "schp": KeyNames(
         "context_encoding.", "", dict(_ce2p_names("context_encoding", "edge", "decoder", "fushion"))
     ),
-    "ce2p": Layout(
+    "ce2p": KeyNames(
         "edge_layer.", "", dict(_ce2p_names("layer5", "edge_layer", "layer6", "layer7"))
     ),
-    "pgecnet": Layout("layer5.conv_bn_dropout.", "", dict(_pgecnet_names())),
-    "deeplabv3plus": Layout("decode_head.sep_bottleneck.", "backbone.", dict(_deeplab_names())),
-    "pspnet": Layout("decode_head.psp_modules.", "backbone.", dict(_pspnet_names())),
+    "pgecnet": KeyNames("layer5.conv_bn_dropout.", "", dict(_pgecnet_names())),
+    "deeplabv3plus": KeyNames("decode_head.sep_bottleneck.", "backbone.", dict(_deeplab_names())),
+    "pspnet": KeyNames("decode_head.psp_modules.", "backbone.", dict(_pspnet_names())),
 }
 LOOK_ALIKES = {"CorrPM": ("pose_layer.", "nl_SEP."), "the 2018 CE2P": ("edgelayer.",)}
 
@@ -139,7 +139,7 @@ def recognise(state: State, origin: object) -> str:
     def has(beginnings: str | tuple[str, ...]) -> bool:
         return any(key.startswith(beginnings) for key in state)
 
-    found = next((name for name, layout in LAYOUTS.items() if has(layout.telltale)), None)
+    found = next((name for name, naming in KEY_NAMES.items() if has(naming.telltale)), None)
     other = next((name for name, beginnings in LOOK_ALIKES.items() if has(beginnings)), None)
     if found is None or other == "CorrPM":
         titles = ", ".join(architecture.title for architecture in ARCHITECTURES.values())
@@ -165,8 +165,8 @@ def counts_batches(state: State) -> bool:
 
 def load_published(state: State, origin: object) -> Loaded:
     name = recognise(state, origin)
-    layout, architecture = LAYOUTS[name], ARCHITECTURES[name]
-    final = layout.head_names.get("fusion.out") or layout.head_names["head.out"]
+    naming, architecture = KEY_NAMES[name], ARCHITECTURES[name]
+    final = naming.head_names.get("fusion.out") or naming.head_names["head.out"]
     if f"{final}.weight" not in state:
         raise InputError(f"{origin} lacks the tensor {final}.weight. Get the whole checkpoint.")
     blocks = 1 + max((int(m[1]) for k in state if (m := re.search(r"layer3\.(\d+)", k))), default=0)
@@ -177,9 +177,9 @@ def load_published(state: State, origin: object) -> Loaded:
         network = architecture.build(shape)
     backbone = network.get_submodule("backbone")
     assert isinstance(backbone, ResNet)
-    names = dict(_resnet_names(backbone, state, "backbone.", layout.backbone_prefix))
-    is_abn = not layout.backbone_prefix and not counts_batches(state)  # mmsegmentation has no ABN
-    _load_renamed(network, state, names | layout.head_names, origin, is_abn=is_abn)
+    names = dict(_resnet_names(backbone, state, "backbone.", naming.backbone_prefix))
+    is_abn = not naming.backbone_prefix and not counts_batches(state)  # mmsegmentation has no ABN
+    _load_renamed(network, state, names | naming.head_names, origin, is_abn=is_abn)
 
     preprocessing = architecture.preprocessing
     if name == "schp" and shape.classes != LIP_CLASSES:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -11,12 +12,25 @@ Item = TypeVar("Item")
 LONGEST_WAIT = timedelta(days=7)  # one rank may finish its conditions hours before another
 
 
+_is_alone = ContextVar("is_alone", default=False)
+
+
 def rank() -> int:
-    return int(os.environ.get("RANK", 0))
+    return 0 if _is_alone.get() else int(os.environ.get("RANK", 0))
 
 
 def world_size() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1))
+    return 1 if _is_alone.get() else int(os.environ.get("WORLD_SIZE", 1))
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Work as if there were no other ranks."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ class Benchmark:
     """A benchmark's ids, conditions, images and labels.
 
     It holds no open file, so it can be pickled, forked and used in DataLoader workers.
+    `open_benchmark` makes one. `manifest` and `dataset` are this project's own, and not public.
     """
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
@@ -112,11 +113,14 @@ def open_benchmark(path: str | Path | Benchmark) -> Benchmark:
     return Benchmark(folder if folder.is_dir() else folder.parent, manifest)
 
 
-def content_hash(data: bytes, collection: str, name: object) -> str:
+def content_hash(
+    data: bytes, collection: str, name: object, decoded: np.ndarray | None = None
+) -> str:
     """How a file enters a digest: a PNG by its pixels, since its bytes vary with zlib."""
     if not data.startswith(PNG_SIGNATURE):
         return sha256(data)
-    return pixels_hash((decode_mask if collection == LABELS else decode_image)(data, name))
+    decode = decode_mask if collection == LABELS else decode_image
+    return pixels_hash(decode(data, name) if decoded is None else decoded)
 
 
 def check_content(benchmark: Benchmark, collection: str, hashes: list[str]) -> None:

@@ -68,7 +68,7 @@ def _stretch(values: np.ndarray, stretches: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _lowered(top: np.uint8, gap: int, stretch: np.int32) -> np.int32:
+def _lowered(top: np.uint8, gap: np.int32, stretch: np.int32) -> np.int32:
     return max(np.int32(top + (np.int32(gap * stretch) >> GAIN_BITS)), np.int32(0))
 
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
-from evaluator.inference.samples import Sample, read_sample
+from evaluator.inference.samples import Labelled, read_labelled
+from human_parsers.fetching import fetched
 from manifests.benchmark import Benchmark
-from manifests.errors import InputError
 from manifests.parallel import in_blocks
 
 
@@ -29,7 +28,7 @@ class Batch(NamedTuple):
         return [part.unflatten(0, size) for part, size in zip(parts, self.sizes, strict=True)]
 
 
-class _Batches(Dataset[Batch | InputError]):
+class _Batches:
     def __init__(self, benchmark: Benchmark, conditions: Sequence[str], batch_size: int) -> None:
         self.benchmark, self.conditions = benchmark, conditions
         self.blocks = in_blocks(benchmark.ids, batch_size)
@@ -37,13 +36,10 @@ class _Batches(Dataset[Batch | InputError]):
     def __len__(self) -> int:
         return len(self.conditions) * len(self.blocks)
 
-    def __getitem__(self, index: int) -> Batch | InputError:
+    def batch(self, index: int) -> Batch:
         condition, block = divmod(index, len(self.blocks))
         ids, name = self.blocks[block], self.conditions[condition]
-        try:
-            samples: list[Sample] = [read_sample(self.benchmark, i, name) for i in ids]
-        except InputError as error:
-            return error  # raised here, it would reach the user wrapped in a traceback
+        samples: list[Labelled] = [read_labelled(self.benchmark, i, name) for i in ids]
         return Batch(
             ids,
             [sample.hashes for sample in samples],
@@ -58,13 +54,11 @@ def load_batches(
     conditions: Sequence[str],
     batch_size: int,
     device: torch.device,
-    jobs: int,
+    jobs: int | None,
 ) -> Iterator[Batch]:
     """Each condition's batches in turn. None spans two conditions."""
     batches = _Batches(benchmark, conditions, batch_size)
-    for batch in DataLoader(batches, None, num_workers=jobs, pin_memory=device.type == "cuda"):
-        if isinstance(batch, InputError):
-            raise batch
+    for batch in fetched(batches.batch, range(len(batches)), device, jobs):
         pixels, labels = (
             flat.to(device, non_blocking=True) for flat in (batch.pixels, batch.labels)
         )

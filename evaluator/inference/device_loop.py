@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import joblib
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,14 +13,12 @@ from evaluator.inference.tasks import Task
 from evaluator.provenance import Attack, Run
 from human_parsers.devices import device_name, explaining_memory
 from human_parsers.pipeline import Pipeline, Testing
-from human_parsers.ranks import world_size
 from manifests.benchmark import Benchmark
 from manifests.errors import InputError
 
 # Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
 GPU_BATCH_PIXELS, CPU_BATCH_PIXELS = 32 * 512 * 512, 512 * 512
 ATTACK_MEMORY_FACTOR = 8  # an attack keeps every view's activations for its gradient
-MOST_JOBS = 12
 
 
 class ParserRunner:
@@ -49,7 +46,7 @@ class ParserRunner:
             key="",
             architecture=network.title,
             checkpoint_sha256=network.sha256,
-            preprocessing=settings.model_dump(mode="json", exclude_defaults=True),
+            preprocessing=settings.model_dump(mode="json", exclude={"format_version"}),
             geometry=testing.geometry if settings.is_letterbox else None,
             precision=pipeline.precision,
             device=device_name(pipeline.device),
@@ -66,8 +63,6 @@ class ParserRunner:
 
     def _run(self, conditions: list[str], attack: Attack | None) -> Iterator[Outcome]:
         device, jobs = self.pipeline.device, self.jobs
-        if jobs is None:  # on a CPU the network has use for every core
-            jobs = 0 if device.type == "cpu" else min(MOST_JOBS, joblib.cpu_count() // world_size())
         size = self.batch_size or self._default_batch_size(attack is not None)
         for batch in load_batches(self.benchmark, conditions, size, device, jobs):
             yield self._outcome(batch, attack)

@@ -3,17 +3,18 @@
 import json
 from pathlib import Path
 
+from evaluator.finishing import finish
 from evaluator.inference.execution import execute
-from evaluator.inference.progress_files import Finished, Parts, SavedPredictions
+from evaluator.inference.parts import Finished, Parts
 from evaluator.inference.samples import Runner
+from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.tasks import Task
 from evaluator.provenance import Provenance, Stamp
 from evaluator.results import Result, read_result
-from evaluator.scoring import finish
 from human_parsers.ranks import gathered, rank, world_size
 from manifests.benchmark import Benchmark
 from manifests.conditions import BY_NAME, CLEAN
-from manifests.errors import InputError
+from manifests.errors import InputError, first_few
 from manifests.hashes import sha256
 
 
@@ -24,17 +25,25 @@ def evaluate(
     stamp: Stamp,
     out: Path | None,
     save_predictions: Path | None,
-    resume: bool,
+    earlier: str,
 ) -> Result:
+    """`earlier` is what to do with the work of a model that has no hash: resume, ask or discard."""
     deciding = runner.facts.model_dump(exclude={"device"}) | stamp.model_dump(
         include={"benchmark", "flip", "scales"} | (set() if runner.is_identified else {"name"})
     )
+    if stamp.flip:
+        deciding["mirrored_classes"] = benchmark.dataset.mirrored_classes
     key = sha256(json.dumps(deciding, sort_keys=True).encode())
-    resumes, parts = resume or runner.is_identified, Parts(out, key) if out else None
+    resumes, parts = earlier == "resume" or runner.is_identified, Parts(out, key) if out else None
+    if parts and not resumes and earlier == "ask" and parts.folder.exists():
+        raise InputError(
+            "This model has an unfinished run, and no hash shows that it is unchanged. Pass "
+            f"--resume to continue it, or remove {parts.folder} to start again."
+        )
     saved = SavedPredictions(save_predictions, key) if save_predictions else None
     if saved:
         saved.check()
-    known, earlier_speed = _earlier(benchmark, out, key) if out and resumes else ({}, None)
+    known, earlier_speed = _finished(benchmark, out, key if resumes else None, tasks)
     gathered(None)  # every rank has looked before the first one changes anything
     if rank() == 0:
         if saved:
@@ -58,20 +67,30 @@ def evaluate(
     if rank() == 0:
         finish(result, out)
         if parts:
-            parts.clear()
+            parts.clear([task.name for task in done])
     return result
 
 
-def _earlier(
-    benchmark: Benchmark, out: Path, key: str
+def _finished(
+    benchmark: Benchmark, out: Path | None, key: str | None, tasks: list[Task]
 ) -> tuple[dict[Task, Finished], float | None]:
-    """What a finished result of this same run already holds, and the speed that it recorded."""
+    """What a result of this same run already holds, and the speed that it recorded.
+
+    Another run's result is replaced, but never by a narrower one.
+    """
+    if out is None:
+        return {}, None
     try:
         result = read_result(out)
     except InputError:
         return {}, None
     facts = result.provenance.run
     if facts is None or facts.key != key:
+        if lost := [name for name in result.counts if Task(name) not in tasks]:
+            raise InputError(
+                f"{out} holds a result of another model or setting, with conditions that this run "
+                f"lacks ({first_few(lost)}). Choose another --out, or remove it."
+            )
         return {}, None
     counts = {Task(name): found for name, found in result.counts.items()}
     counts |= {Task(CLEAN.name, attack): found for attack, found in result.attacks.items()}

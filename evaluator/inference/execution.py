@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterator, Sequence
 
 from evaluator.counts import Counts
-from evaluator.inference.progress_files import Finished, Parts, SavedPredictions
+from evaluator.inference.parts import Finished, Parts
 from evaluator.inference.samples import Runner
+from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.tasks import Task
 from human_parsers.ranks import gathered, rank, world_size
 from manifests.benchmark import Benchmark, check_content

@@ -10,6 +10,7 @@ from evaluator.inference.batches import Batch
 from evaluator.provenance import Attack
 from human_parsers.pipeline import Pipeline, Testing
 from manifests.datasets import IGNORE
+from manifests.errors import InputError
 from manifests.hashes import sha256
 
 
@@ -28,14 +29,20 @@ def attacked(pipeline: Pipeline, testing: Testing, batch: Batch, attack: Attack)
     clean, labels = batch.pixels.float(), batch.split(batch.labels.long())
     lowest, highest = (clean - budget).clamp(min=0), (clean + budget).clamp(max=255)
     pixels = (clean + budget * random_start(batch, attack)).clamp(lowest, highest)
+
+    def as_logits(scores: Tensor) -> Tensor:
+        return scores.clamp(min=1e-30).log() if pipeline.averages_chances(testing) else scores
+
     for _ in range(attack.iterations):
-        with torch.enable_grad():
-            scores = pipeline.maps(batch.split(pixels.requires_grad_()), testing, lambda maps: maps)
+        with torch.enable_grad(), pipeline.true_fp32():
+            scores = pipeline.maps(batch.split(pixels.requires_grad_()), testing, as_logits)
             # A sum, not a mean: only the sign is used, and small gradients vanish in fp16.
             losses = [
                 functional.cross_entropy(s[None], label[None], ignore_index=IGNORE, reduction="sum")
                 for s, label in zip(scores, labels, strict=True)
             ]
             (gradient,) = torch.autograd.grad(torch.stack(losses).sum(), pixels)
+        if not gradient.isfinite().all():
+            raise InputError("The attack's gradient is NaN or infinite. Try --precision fp32.")
         pixels = (pixels.detach() + attack.step * 255 * gradient.sign()).clamp(lowest, highest)
     return pixels.round().to(torch.uint8)

@@ -8,24 +8,24 @@ import numpy as np
 from evaluator.confusion import confusion_matrix
 from evaluator.inference.tasks import Task
 from evaluator.provenance import Run
-from manifests.benchmark import Benchmark
+from manifests.benchmark import Benchmark, content_hash
 from manifests.errors import InputError
-from manifests.hashes import pixels_hash, sha256
-from manifests.images import PNG_SIGNATURE, check_same_size, decode_image
+from manifests.hashes import pixels_hash
+from manifests.images import check_same_size, decode_image
 
 
-class Sample(NamedTuple):
+class Labelled(NamedTuple):
     image: np.ndarray
     label: np.ndarray
     hashes: tuple[str, str]  # as they enter the manifest's digests
 
 
-def read_sample(benchmark: Benchmark, image_id: str, condition: str) -> Sample:
+def read_labelled(benchmark: Benchmark, image_id: str, condition: str) -> Labelled:
     name, data = f"{benchmark.path}: {condition}/{image_id}", benchmark.read(image_id, condition)
     image, label = decode_image(data, name), benchmark.label(image_id)
     check_same_size(image.shape, label.shape, name)
-    content = pixels_hash(image) if data.startswith(PNG_SIGNATURE) else sha256(data)
-    return Sample(image, label, (content, pixels_hash(label)))
+    content = content_hash(data, condition, name, image)
+    return Labelled(image, label, (content, pixels_hash(label)))
 
 
 class Outcome(NamedTuple):
@@ -59,7 +59,7 @@ class FunctionRunner:
         return (self._outcome(i, task.condition) for task in tasks for i in self.benchmark.ids)
 
     def _outcome(self, image_id: str, condition: str) -> Outcome:
-        image, label, hashes = read_sample(self.benchmark, image_id, condition)
+        image, label, hashes = read_labelled(self.benchmark, image_id, condition)
         mask, name = (
             np.asarray(self.function(image)),
             f"The model's answer for {condition}/{image_id}",

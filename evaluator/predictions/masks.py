@@ -59,8 +59,9 @@ class MaskReader:
             sizes = f"{mask.shape[1]}×{mask.shape[0]}, label {width}×{height}"
             cause = "not its label's size; pass --resize stretch|letterbox to undo the parser's"
             raise FileFault(cause, name, sizes)
-        if self.resize == "letterbox":
-            rows, columns = Letterbox.fit((height, width), mask.shape[:2]).nearest(height, width)
+        if self.resize.startswith("letterbox"):
+            box = Letterbox.fit((height, width), mask.shape[:2], ce2p=self.resize.endswith("ce2p"))
+            rows, columns = box.nearest(height, width)
             rows, columns = rows.clip(0, len(mask) - 1), columns.clip(0, mask.shape[1] - 1)
         else:  # the pixel under each centre
             rows = (2 * np.arange(height) + 1) * mask.shape[0] // (2 * height)

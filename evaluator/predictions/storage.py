@@ -18,7 +18,7 @@ MAX_DEPTH = 8  # also ends a loop of links
 LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
 ENCRYPTED = 0x1
 
-Entry = str | zipfile.ZipInfo  # a file's name in its folder, or its record in an archive
+Member = str | zipfile.ZipInfo  # a file's name in its folder, or its record in an archive
 
 
 class Folder(NamedTuple):
@@ -26,7 +26,7 @@ class Folder(NamedTuple):
 
     path: str  # of the folder itself, or of the archive
     parts: tuple[str, ...]  # the folders that lead to it; an archive counts as one
-    entries: dict[str, Entry]  # by file name
+    entries: dict[str, Member]  # by file name
 
 
 def list_folders(root: Path) -> Iterator[Folder]:
@@ -55,7 +55,7 @@ def _list_archive(path: str, parts: tuple[str, ...]) -> Iterator[Folder]:
             members = archive.infolist()
     except (zipfile.BadZipFile, NotImplementedError) as error:
         raise InputError(f"{path} is not a folder or a whole zip archive.") from error
-    folders: dict[tuple[str, ...], dict[str, Entry]] = defaultdict(dict)
+    folders: dict[tuple[str, ...], dict[str, Member]] = defaultdict(dict)
     problems = Problems()
     for member in members:
         *inside, name = member.filename.replace("\\", "/").split("/")
@@ -84,11 +84,11 @@ def _why_refused(member: zipfile.ZipInfo, folders: list[str], *, repeated: bool)
     return "in the archive twice; make the archive afresh" if repeated else None
 
 
-def locate(path: str, entry: Entry) -> str:
+def locate(path: str, entry: Member) -> str:
     return f"{path}/{entry}" if isinstance(entry, str) else f"{path}:{entry.filename}"
 
 
-def read_entry(path: str, entry: Entry) -> bytes:
+def read_entry(path: str, entry: Member) -> bytes:
     if isinstance(entry, str):
         return read_file(locate(path, entry))
     # Opening a ZipFile would parse the directory of 810,000 members again in every worker.

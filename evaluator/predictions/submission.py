@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from evaluator.predictions.storage import Entry, Folder, list_folders, locate, read_entry
+from evaluator.predictions.storage import Folder, Member, list_folders, locate, read_entry
 from evaluator.provenance import STAMP_NAME, Stamp
 from manifests.benchmark import Benchmark
 from manifests.conditions import BY_NAME, CLEAN
@@ -25,7 +25,7 @@ class Files(NamedTuple):
     """One condition's predictions, in the order of the ids. None marks a missing one."""
 
     path: str
-    entries: Sequence[Entry | None]
+    entries: Sequence[Member | None]
 
 
 class Submission(NamedTuple):
@@ -52,8 +52,8 @@ class Naming(NamedTuple):
         tail = stem.removeprefix("id") if suffix.lower() in SUFFIXES else around[1]
         return cls(tuple(subfolders), around[0], tuple(tail + ending for ending in endings))
 
-    def match(self, folder: Folder, ids: Sequence[str]) -> list[Entry | None]:
-        found: list[Entry | None] = [None] * len(ids)
+    def match(self, folder: Folder, ids: Sequence[str]) -> list[Member | None]:
+        found: list[Member | None] = [None] * len(ids)
         if folder.parts[len(folder.parts) - len(self.subfolders) :] == self.subfolders:
             split = ((*name.rpartition("."), entry) for name, entry in folder.entries.items())
             entries = {f"{stem}.{suffix.lower()}": entry for stem, _, suffix, entry in split}
@@ -112,7 +112,7 @@ def find_submission(
     return Submission({name: files[name] for name in BY_NAME if name in files}, stamp_found)
 
 
-def _first_mask(folder: Folder) -> Iterable[Entry]:
+def _first_mask(folder: Folder) -> Iterable[Member]:
     masks = (e for n, e in folder.entries.items() if n.lower().endswith((*SUFFIXES, ".mat")))
     return [entry] if (entry := next(masks, None)) else []
 
@@ -127,7 +127,7 @@ def _nothing_found(root: Path, naming: Naming, image_id: str, examples: list[str
     )
 
 
-def _read_stamp(path: str, entry: Entry, benchmark: Benchmark) -> Stamp:
+def _read_stamp(path: str, entry: Member, benchmark: Benchmark) -> Stamp:
     origin = locate(path, entry)
     stamp = validated(Stamp, parse_toml(read_entry(path, entry), origin), origin)
     if stamp.benchmark not in (None, benchmark.id):

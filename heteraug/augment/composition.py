@@ -1,11 +1,14 @@
 """HeterAug: image-aware and model-aware augmentation together."""
 
+from statistics import fmean
+
 import numpy as np
 from torch import Tensor
 
 from heteraug.augment.augmentation import Augmentation, checked_share, choose_rows
 from heteraug.augment.image_aware import ImageAwareAugment, Statistic
 from heteraug.augment.model_aware import ModelAwareAugment
+from human_parsers.preprocessing import IMAGENET_STD
 from manifests.errors import InputError, check_choice
 
 
@@ -38,11 +41,13 @@ class HeterAug(Augmentation):
             mean=mean, std=std, mix=mix, swap_red_blue=swap_red_blue
         )
         self._model_aware = ModelAwareAugment(seed=seed)
+        # The network's noise is as many grey levels as in the paper, whatever the normalisation.
+        self._gain = fmean(IMAGENET_STD) / fmean(np.ravel(std))
 
     def _augment(self, images: Tensor, random: np.random.Generator) -> None:
         if self._is_sequential:
             chosen = [choose_rows(random, len(images), share)[0] for share in self._shares]
         else:
             chosen = choose_rows(random, len(images), *self._shares)
-        self._image_aware._change(images, chosen[0], random)
-        self._model_aware._change(images, chosen[1], random)
+        self._image_aware._augment_rows(images, chosen[0], random)
+        self._model_aware._augment_rows(images, chosen[1], random, self._gain)

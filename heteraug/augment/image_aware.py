@@ -72,9 +72,11 @@ class ImageAwareAugment(Augmentation):
         self._has_checked = False
 
     def _augment(self, images: Tensor, random: np.random.Generator) -> None:
-        self._change(images, choose_rows(random, len(images), self._share)[0], random)
+        self._augment_rows(images, choose_rows(random, len(images), self._share)[0], random)
 
-    def _change(self, images: Tensor, rows: Sequence[int], random: np.random.Generator) -> None:
+    def _augment_rows(
+        self, images: Tensor, rows: Sequence[int], random: np.random.Generator
+    ) -> None:
         self._mean, self._std = self._mean.to(images.device), self._std.to(images.device)
         is_float = images.is_floating_point()
         for row in rows:

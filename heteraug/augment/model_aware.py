@@ -28,7 +28,8 @@ class ModelAwareAugment(Augmentation):
     """x ← x + β × block(x), four times, on a `share` of a normalised batch. Nothing is clipped.
 
     Every image gets weights of its own, and every batch new β. The kernels' sizes and dilations
-    are drawn once, from the seed.
+    are drawn once, from the seed. A block's output has unit variance, so the batch should be
+    normalised as for ImageNet; `HeterAug` adapts to any other `std`.
     """
 
     def __init__(self, *, share: float = 0.25, seed: int = 0) -> None:
@@ -43,14 +44,16 @@ class ModelAwareAugment(Augmentation):
         ]
 
     def _augment(self, images: Tensor, random: np.random.Generator) -> None:
-        self._change(images, choose_rows(random, len(images), self._share)[0], random)
+        self._augment_rows(images, choose_rows(random, len(images), self._share)[0], random)
 
-    def _change(self, images: Tensor, rows: Sequence[int], random: np.random.Generator) -> None:
+    def _augment_rows(
+        self, images: Tensor, rows: Sequence[int], random: np.random.Generator, gain: float = 1.0
+    ) -> None:
         if not images.is_floating_point():
             raise InputError(
                 f"Model-aware augmentation takes normalised floats, not {images.dtype}."
             )
-        strengths = random.uniform(*STRENGTH, BLOCKS)
+        strengths = gain * random.uniform(*STRENGTH, BLOCKS)
         for row in rows:
             image = images[row : row + 1].to(torch.float32, memory_format=torch.channels_last)
             for strength, reaches in zip(strengths, self._reaches, strict=True):

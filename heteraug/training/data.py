@@ -5,20 +5,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
 from heteraug.recipe import Recipe
 from heteraug.training.geometry import training_pair
+from human_parsers.fetching import fetched
 from human_parsers.ranks import rank, world_size
 from manifests import datasets
-from manifests.errors import InputError
 from manifests.images import ExifRule, decode_image, decode_label, read_file
 from manifests.splits import Sample
 
 Batch = tuple[Tensor, Tensor]  # uint8: RGB images (batch, height, width, 3), and their labels
 
 
-class TrainingBatches(Dataset[Batch | InputError]):
+class TrainingBatches:
     """This rank's batches, `recipe.accumulate` of them for each step.
 
     The images that do not fill an epoch's last step wait for the next shuffle.
@@ -36,14 +35,11 @@ class TrainingBatches(Dataset[Batch | InputError]):
         self.size = recipe.batch_size // (recipe.accumulate * world_size())
         self.steps_per_epoch = len(samples) // recipe.batch_size
 
-    def __getitem__(self, number: int) -> Batch | InputError:
+    def batch(self, number: int) -> Batch:
         epoch, place = divmod(number, self.steps_per_epoch * self.recipe.accumulate)
         order = np.random.default_rng([self.recipe.seed, epoch]).permutation(len(self.samples))
         start = (place * world_size() + rank()) * self.size
-        try:
-            pairs = [self._pair(epoch, int(index)) for index in order[start : start + self.size]]
-        except InputError as error:
-            return error  # raised here, it would reach the user wrapped in a traceback
+        pairs = [self._pair(epoch, int(index)) for index in order[start : start + self.size]]
         images, labels = (torch.from_numpy(np.stack(part)) for part in zip(*pairs, strict=True))
         return images, labels
 
@@ -54,17 +50,7 @@ class TrainingBatches(Dataset[Batch | InputError]):
         random = np.random.default_rng([self.recipe.seed, epoch, 1 + index])
         return training_pair(image, label, self.recipe, self.mirrored, random)
 
-    def load(self, steps: range, device: torch.device, jobs: int) -> Iterator[Batch]:
+    def load(self, steps: range, device: torch.device, jobs: int | None) -> Iterator[Batch]:
         numbers = range(steps.start * self.recipe.accumulate, steps.stop * self.recipe.accumulate)
-        loader = DataLoader(
-            self,
-            batch_size=None,
-            sampler=numbers,
-            num_workers=jobs,
-            pin_memory=device.type == "cuda",
-            generator=torch.Generator(),  # or starting it would draw from dropout's generator
-        )
-        for batch in loader:
-            if isinstance(batch, InputError):
-                raise batch
+        for batch in fetched(self.batch, numbers, device, jobs):
             yield batch[0].to(device, non_blocking=True), batch[1].to(device, non_blocking=True)

@@ -150,10 +150,8 @@ class Learner:
 
     def _heads(self, output: Any) -> dict[str, Tensor]:
         named = output if isinstance(output, Mapping) else {}
-        path = self.recipe.preprocessing.output or ((FINAL_HEAD,) if FINAL_HEAD in named else ())
-        heads = {FINAL_HEAD: pick_logits(output, path)} | {
-            h: named[h] for h in SIDE_HEADS if h in named
-        }
+        heads = {head: named[head] for head in SIDE_HEADS if head in named}
+        heads[FINAL_HEAD] = pick_logits(output, self.recipe.preprocessing.output)
         if (found := heads[FINAL_HEAD].shape[1]) != self.classes:
             raise InputError(f"The network has {found} classes, and the data set {self.classes}.")
         if lacking := [h for h in SIDE_HEADS if getattr(self.recipe.loss, h) and h not in heads]:

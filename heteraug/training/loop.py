@@ -24,7 +24,7 @@ def run_steps(
     data: TrainingBatches,
     folder: RunFolder,
     saved: dict[str, Any] | None,
-    jobs: int,
+    jobs: int | None,
 ) -> None:
     """Train to the end, from `saved` if there is such a state. The log has rank 0's losses."""
     timetable, history = Timetable(learner.recipe, data.steps_per_epoch), []

@@ -74,9 +74,9 @@ def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
         for row, members, ranks in zip(weights, is_class, order, strict=True):
             found = members[ranks].cumsum(0)
             seen = torch.arange(1, len(found) + 1, device=found.device)
-            loss = (
-                seen / (found[-1] + seen - found).double()
-            )  # 1 − IoU, were the worst `seen` wrong
+            union = found[-1] + seen - found
+            # 1 − IoU, were the worst `seen` wrong. Apple's GPUs have no doubles.
+            loss = seen / (union.float() if union.is_mps else union.double())
             row[ranks] = loss.diff(prepend=loss.new_zeros(1)).float()
     return (errors * weights).sum() / max(len(present), 1)
 

@@ -17,6 +17,10 @@ from manifests.atomic import is_temporary, write_atomically
 from manifests.errors import InputError, first_few
 from manifests.records import format_toml, read_text, read_toml, validated
 
+# The ways out of a full GPU and of an overflow, which must not cost the epochs so far.
+MAY_CHANGE = ("accumulate:", "precision:")
+RESUMED = "# Changed on resuming: "
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
@@ -25,7 +29,7 @@ class RunFolder:
         self.checkpoint, self.metrics = path / "checkpoint.pt", path / "metrics.jsonl"
         self.model, self.result = path / MODEL_NAME, path / "result.h5"
 
-    def check_owner(self, recipe: Recipe, data_digest: str) -> None:
+    def _allowed_changes(self, recipe: Recipe, data_digest: str) -> list[str]:
         """Refuse a folder that holds other files, or work of another recipe or on other data."""
         present = (
             [n for n in os.listdir(self.path) if not is_temporary(n)] if self.path.exists() else []
@@ -35,8 +39,10 @@ class RunFolder:
                 f"{self.path} holds other files ({first_few(present)}). Choose a new folder."
             )
         if not (self.checkpoint.exists() or self.model.exists()):
-            return  # nothing was learnt yet, as after a run that was refused or ran out of memory
-        changes = differences(validated(Recipe, read_toml(self.recipe), self.recipe), recipe)
+            return []  # nothing was learnt yet, as after a run that ran out of memory
+        found = differences(validated(Recipe, read_toml(self.recipe), self.recipe), recipe)
+        allowed = [] if self.model.exists() else [c for c in found if c.startswith(MAY_CHANGE)]
+        changes = [change for change in found if change not in allowed]
         if self.data.is_file() and read_text(self.data).strip() != data_digest:
             changes.append("the training images or labels")
         if changes:
@@ -44,9 +50,14 @@ class RunFolder:
                 f"{self.path} holds a training that differs in: {'; '.join(changes)}. "
                 "Choose another --out, or repeat that command to continue it."
             )
+        earlier = [line for line in read_text(self.recipe).split("\n") if line.startswith(RESUMED)]
+        return earlier + [RESUMED + change for change in allowed]
 
     def claim(self, recipe: Recipe, data_digest: str, departures: list[str]) -> None:
-        comments = "".join(f"# Set for this run: {' '.join(line.split())}\n" for line in departures)
+        lines = [f"# Set for this run: {' '.join(line.split())}" for line in departures]
+        comments = "".join(
+            f"{line}\n" for line in lines + self._allowed_changes(recipe, data_digest)
+        )
         write_atomically(self.recipe, comments + format_toml(recipe.model_dump(mode="json")))
         write_atomically(self.data, f"{data_digest}\n")
         for name in filter(is_temporary, os.listdir(self.path)):  # of a run that was killed

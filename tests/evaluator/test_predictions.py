@@ -209,6 +209,21 @@ def test_masks_of_the_parsers_own_size_are_brought_back(tmp_path):
         assert rule in result.provenance.test_settings
 
 
+def test_ce2ps_letterbox_is_undone_by_its_own_rule(tmp_path):
+    bench = with_labels(tmp_path, lambda label: label)
+
+    def letterboxed(label, *_):  # the box of width − 1 px fills the frame, at scale 2
+        side, (height, width) = 2 * (label.shape[1] - 1), label.shape
+        mask = np.zeros((side + 1, side + 1), np.uint8)
+        mask[width - height :: 2, ::2][:height] = label
+        mask[:, side - 1] = mask[:, side]  # the last column lies just outside the frame
+        return mask[:side, :side]
+
+    folder = write_predictions(bench, tmp_path / "p", letterboxed)
+    assert is_perfect(score(bench, folder, resize="letterbox-ce2p"))
+    assert not is_perfect(score(bench, folder, resize="letterbox"))
+
+
 @pytest.mark.parametrize("value", [20, 255])
 def test_a_value_past_the_classes_is_refused_unless_the_truth_is_ignored(tmp_path, value):
     bench = with_labels(tmp_path, lambda label: np.where(label == 3, 255, label))

@@ -267,3 +267,17 @@ def test_pgd_keeps_its_budget_and_hurts_a_trained_model_more_than_noise(tmp_path
         results[0].attacks[attack].confusion.trace(), abs=3
     )
     assert "PGD 8/255, step 2/255" in invoke(main, "report", tmp_path / "r.h5").stdout
+
+
+def test_pgd_follows_the_logits_gradient_where_probabilities_are_averaged(bench):
+    (batch,) = load_batches(bench, ["clean"], 3, torch.device("cpu"), 0)
+    torch.manual_seed(0)
+    network, attack = torch.nn.Conv2d(3, 20, 1), Attack(epsilon=8 / 255, step=2 / 255, iterations=1)
+    twice = pipeline.Testing(20, mirrored_classes=range(20))  # a 1×1 network's two views are equal
+
+    def pixels(average):
+        settings = models.PLAIN | {"std": 64, "average": average}
+        parser = human_parsers.load(network, preprocessing=settings, device="cpu")
+        return attacked(pipeline_of(parser), twice, batch, attack)
+
+    assert (pixels("probabilities") == pixels("logits")).float().mean() > 0.999

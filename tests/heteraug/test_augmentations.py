@@ -92,6 +92,15 @@ def test_the_noise_network_changes_an_image_as_much_as_the_original():
     assert np.std(correlation) == pytest.approx(expected["correlation_std"], abs=0.04)
 
 
+def test_heteraug_adds_as_many_grey_levels_under_any_normalisation():
+    def levels(std):
+        augment = HeterAug(mean=0.5, std=std, image_aware=0, model_aware=1)
+        return 255 * (augment((pixels() / 255 - 0.5) / std) * std + 0.5)
+
+    assert (levels(0.226) - pixels()).std() > 30
+    assert torch.allclose(levels(1 / 255), levels(0.226), atol=2)
+
+
 def test_every_image_gets_its_own_weights():
     first, second = ModelAwareAugment(share=1)(normalised(1).expand(2, -1, -1, -1))
     assert (first - second).abs().mean() > 0.3

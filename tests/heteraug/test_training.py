@@ -140,6 +140,24 @@ def test_a_resume_is_exact_also_across_a_self_correction_cycle(train, monkeypatc
     assert [line["loss"] for line in log_of(whole)] == [line["loss"] for line in log_of(resumed)]
 
 
+def test_a_resume_may_take_the_way_out_of_a_full_gpu_and_records_it(train, monkeypatch):
+    settings, real = OWN | {"batch_size": 4, "steps": 3}, Learner.step
+
+    def step(self, *arguments):
+        if self.steps_done == 1 and self.recipe.accumulate == 1:
+            raise torch.OutOfMemoryError
+        return real(self, *arguments)
+
+    monkeypatch.setattr(Learner, "step", step)
+    with pytest.raises(InputError, match="Raise accumulate"):
+        train(**settings)
+    train(**settings, accumulate=2)
+    recipe = train(**settings, accumulate=2, description="Reworded").with_name("recipe.toml")
+    assert recipe.read_text().count("# Changed on resuming: accumulate: 1 → 2\n") == 1
+    with pytest.raises(InputError, match="accumulate: 2 → 1"):
+        train(**settings)  # it is finished, and was not trained so
+
+
 def test_a_run_says_how_it_departs_and_ends_with_its_result(source, tmp_path):
     bench = benchmark_builder.build("lip", source=source, out=tmp_path / "b", corruptions=["fog"])
     run = tmp_path / "run"

@@ -15,6 +15,7 @@ import human_parsers
 from human_parsers import published
 from human_parsers.checkpoints import Card, write_checkpoint
 from human_parsers.networks import ARCHITECTURES
+from human_parsers.parser import pipeline_of
 from human_parsers.shape import Shape
 from manifests import InputError, InputWarning
 from tests import models
@@ -116,7 +117,7 @@ def schp():
     network.get_submodule("fusion.body.norm").weight.data[::2] = -1
     names = (
         dict(published._resnet_names(network.backbone, {}, "backbone."))
-        | published.LAYOUTS["schp"].head_names
+        | published.KEY_NAMES["schp"].head_names
     )
     keys = (key.rpartition(".") for key in network.state_dict())
     return network, {f"{names[a]}.{b}": network.state_dict()[f"{a}.{b}"] for a, _, b in keys}
@@ -198,3 +199,13 @@ def test_our_checkpoints_carry_their_preprocessing_and_fold_to_the_same_logits(n
     assert "33×33" in repr(parser)
     assert torch.allclose(parser.logits(INPUTS), network.eval()(INPUTS)["logits"], atol=1e-4)
     assert parser(IMAGE).shape == IMAGE.shape[:2]
+
+
+def test_an_onnx_graph_with_its_weights_elsewhere_has_no_hash(tmp_path):
+    import onnx
+
+    path = tmp_path / "model.onnx"
+    torch.onnx.export(models.redness(), (torch.zeros(1, 3, 8, 8),), path, dynamo=False)
+    assert pipeline_of(human_parsers.load(path, preprocessing=models.PLAIN)).network.sha256
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="w", size_threshold=0)
+    assert not pipeline_of(human_parsers.load(path, preprocessing=models.PLAIN)).network.sha256

@@ -1,17 +1,12 @@
-"""What a run leaves on disk as it goes: finished conditions, and saved predictions."""
+"""The masks that a run saves, if it is asked to."""
 
-import io
 import os
 import shutil
-import zipfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from evaluator.counts import Counts
 from evaluator.provenance import STAMP_NAME, Stamp
 from manifests.atomic import is_temporary, write_atomically
 from manifests.conditions import BY_NAME
@@ -19,41 +14,6 @@ from manifests.errors import InputError
 from manifests.images import encode_png
 
 KEY_FILE = ".run-key"
-
-
-class Finished(NamedTuple):
-    counts: Counts
-    seconds: float
-
-
-class Parts:
-    """Finished tasks, kept beside the result under the run's key, and so never another run's."""
-
-    def __init__(self, out: Path, key: str) -> None:
-        self.folder = out.with_name(f".{out.name}.parts") / key[:32]
-
-    def read(self, name: str, digest: str) -> Finished | None:
-        """`digest` is that of the task's images."""
-        try:
-            with np.load(self._file(name, digest)) as part:
-                return Finished(
-                    Counts(*(part[key] for key in Counts._fields)), float(part["seconds"])
-                )
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-            return None
-
-    def write(self, name: str, digest: str, finished: Finished) -> None:
-        buffer = io.BytesIO()
-        np.savez(buffer, seconds=finished.seconds, **finished.counts._asdict())
-        write_atomically(self._file(name, digest), buffer.getvalue())
-
-    def clear(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
-        with suppress(OSError):
-            self.folder.parent.rmdir()
-
-    def _file(self, name: str, digest: str) -> Path:
-        return self.folder / f"{name}-{digest[:16]}.npz"
 
 
 class SavedPredictions:
