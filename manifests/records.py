@@ -25,7 +25,8 @@ AnyRecord = TypeVar("AnyRecord", bound=BaseModel)
 
 
 def _one_line(text: str) -> str:
-    if not text.strip() or not " ".join(text.split()).isprintable() or set(text) & set("\t\r\n"):
+    visible = " ".join(text.split()).replace("\u200c", "").replace("\u200d", "")  # scripts' joiners
+    if not visible or not visible.isprintable() or set(text) & set("\t\r\n"):
         raise ValueError("must be one line of printable text")
     return text.strip()
 

@@ -44,7 +44,7 @@ def load_palette(palette: str | Path, classes: int) -> np.ndarray:
         raise unknown_choice("palette", str(palette), [*PALETTES, "a file of R,G,B lines"])
     colours = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if values := re.findall(r"[^\s,;]+", line):
+        if values := re.findall(r'[^\s,;"]+', line):
             if len(values) != 3 or not all(v.isdecimal() and int(v) < 256 for v in values):
                 raise InputError(f"{path}, line {number} is not R,G,B with values from 0 to 255.")
             colours.append(tuple(map(int, values)))

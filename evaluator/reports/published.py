@@ -16,7 +16,10 @@ PAPER = Path(__file__).with_name("paper.csv")
 FACTS = ("name", "dataset", "metric", "basis", "source")
 SCORES = ("clean", "corrupted", *CORRUPTIONS)
 
-Percent = Annotated[float, Field(ge=0, le=100), BeforeValidator(lambda text: text.rstrip("% "))]
+# No score reaches a thousand, so a comma within a cell is a decimal one.
+Percent = Annotated[
+    float, Field(ge=0, le=100), BeforeValidator(lambda text: text.rstrip("% ").replace(",", "."))
+]
 
 
 class Published(Record):
@@ -38,7 +41,9 @@ class Published(Record):
 def read_published(path: str | Path) -> list[Published]:
     """The rows of a CSV file, or for `paper`, the few values that the paper's text gives."""
     file = PAPER if str(path) == "paper" else Path(path)
-    reader = csv.reader(io.StringIO(read_text(file)), skipinitialspace=True, strict=True)
+    text = read_text(file)
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)  # no column's name has one
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         lines = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:

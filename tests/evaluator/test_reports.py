@@ -18,6 +18,7 @@ from evaluator.cli import main
 from evaluator.gallery import write_gallery
 from evaluator.reports import figures
 from evaluator.reports.comparison import compare
+from evaluator.reports.published import read_published
 from manifests import CONDITIONS
 from tests.evaluator.conftest import ODD_NAMES
 from tests.support import ROOT, invoke, report_json, save
@@ -191,3 +192,12 @@ def test_the_gallery_goes_across_severities_or_corruptions_or_finds_the_worst(
     save(spoilt / "frost_2" / "b_1.png", 0 * bench.label("b_1"))
     assert draw(spoilt, worst=1) == [("b_1", "frost_2")]
     assert (0, 119, 221) in map(tuple, np.reshape(Image.open(tmp_path / "panel.png"), (-1, 3)))
+
+
+@pytest.mark.parametrize("row", ['{},lip,"45,03"', "{};lip;45,03", "{}\tlip\t45.03"])
+def test_published_rows_may_be_saved_as_any_spreadsheet_saves_them(row, tmp_path):
+    name, delimiter = "نیم\u200cفاصله", row[2]
+    header = delimiter.join(["name", "dataset", "corrupted"])
+    (tmp_path / "p.csv").write_text(f"{header}\r\n{row.format(name)}\r\n", encoding="utf-8-sig")
+    (found,) = read_published(tmp_path / "p.csv")
+    assert (found.name, found.scores) == (name, {"corrupted": 45.03})
