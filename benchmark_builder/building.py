@@ -100,7 +100,7 @@ def build(
         load_package()
         warn("The reference engine's pixels vary with its libraries: other builds may differ.")
     if not labels_only:
-        note("Checking the kernels; the first run compiles them, in about half a minute.")
+        note("Checking the kernels; a new installation first compiles them, in half a minute.")
         check_known_answers()
     assembly.check_destination(_estimate_sizes(surveyed, settings, classes, names))
     return None if dry_run else assembly.run()

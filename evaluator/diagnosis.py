@@ -57,7 +57,8 @@ def suspicions(result: Result) -> Iterator[str]:
         alike.setdefault(sha256(counts.predicted.tobytes() + counts.correct.tobytes()), []).append(
             name
         )
-    if repeated := [" = ".join(names[:3]) for names in alike.values() if len(names) > 1]:
+    repeated = [" = ".join(names[:3]) for names in alike.values() if len(names) > 1]
+    if repeated and result.provenance.run is None:  # `run` feeds the images itself
         yield (
             f"Some conditions have the same predictions throughout ({first_few(repeated)}). "
             "Check that the parser read each condition's own images."

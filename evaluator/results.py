@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from evaluator.provenance import Attack, Provenance
 from evaluator.robustness import Scores
 from manifests.atomic import write_atomically
 from manifests.conditions import BY_NAME, CONDITIONS, GROUP_OF
-from manifests.errors import InputError, check_choice
+from manifests.errors import InputError, check_choice, first_few
 from manifests.manifest import Description
 from manifests.records import Record, check_format_version
 
@@ -154,6 +155,19 @@ def check_destination(out: Path) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(out.parent, os.W_OK):
         raise InputError(f"{out.parent} cannot be written to. Choose another --out.")
+
+
+def check_not_narrower(out: Path, conditions: Collection[str]) -> None:
+    """A result is replaced only by one that has all its conditions."""
+    try:
+        earlier = read_result(out)
+    except InputError:
+        return
+    if lost := [name for name in earlier.counts if name not in conditions]:
+        raise InputError(
+            f"{out} holds the result of {earlier.name}, with conditions that this one lacks "
+            f"({first_few(lost)}). Choose another --out, or remove it."
+        )
 
 
 def write_result(result: Result, out: Path) -> None:

@@ -17,7 +17,7 @@ from evaluator.predictions.palettes import load_palette
 from evaluator.predictions.storage import locate, read_entry
 from evaluator.predictions.submission import Files, find_submission
 from evaluator.provenance import Provenance
-from evaluator.results import Result, check_destination
+from evaluator.results import Result, check_destination, check_not_narrower
 from manifests.benchmark import Benchmark, check_content, open_benchmark
 from manifests.conditions import BY_NAME
 from manifests.errors import FileFault, InputError, Problems, check_choice
@@ -54,8 +54,10 @@ def score(
     )
     if not partial:
         for missing in (condition for condition in BY_NAME if condition not in files):
-            cause = "missing condition; add its folder, or pass --partial for an unranked result"
+            cause = "missing condition; a ranked result needs all 81, and --partial scores fewer"
             problems.add(FileFault(cause, missing))
+    elif out is not None:
+        check_not_narrower(Path(out), files)
 
     counts, _ = count_files(opened, files, reader, problems, jobs)
     problems.refuse(f"{root} cannot be scored")

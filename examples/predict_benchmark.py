@@ -8,6 +8,7 @@ resume. Then fill in OUT/submission.toml, and give OUT to `evaluator score`.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import runpy
@@ -50,6 +51,17 @@ def claim(out: Path, benchmark: str, name: str) -> None:
         sys.exit(f"{out} holds other files, or another name's or benchmark's. Choose a new folder.")
 
 
+def check_parser(out: Path, file: str, function: str, resume: bool) -> None:
+    """Masks of an earlier version of the parser are kept only on request."""
+    path = out / ".parser"
+    version = hashlib.sha256(Path(file).read_bytes()).hexdigest() + " " + function
+    if any(out.glob("*/*.png")):
+        if not resume and not (path.is_file() and path.read_text() == version):
+            sys.exit(f"The parser has changed. Choose a new folder, or keep {out} with --resume.")
+        print(f"Keeping the masks that are already in {out}.", file=sys.stderr)
+    path.write_text(version)
+
+
 def save_prediction(
     predict: Callable[[np.ndarray], np.ndarray], source: Path, target: Path
 ) -> None:
@@ -72,11 +84,14 @@ def main() -> None:
     options.add_argument("parser", help="file.py:function")
     options.add_argument("out", type=Path, help="the folder for the predictions")
     options.add_argument("--name", required=True, help="the parser's name in tables")
+    options.add_argument("--resume", action="store_true", help="although file.py has changed")
     args = options.parse_args()
 
     file, _, function = args.parser.rpartition(":")
-    if not (args.bench / "manifest.json").is_file() or not os.path.isfile(file):
-        options.error("give a finished benchmark's folder, then file.py:function")
+    if not (args.bench / "manifest.json").is_file():
+        options.error(f"{args.bench} is not a finished benchmark's folder")
+    if not os.path.isfile(file):
+        options.error(f"{args.parser} is not file.py:function, with a file that exists")
     manifest = json.loads((args.bench / "manifest.json").read_text(encoding="utf-8"))
     conditions = [name for name in manifest["collections"] if name != "labels"]
     if manifest["format_version"] != 1 or manifest["container"] != "folders" or not conditions:

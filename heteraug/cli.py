@@ -41,7 +41,10 @@ def train(**options: Any) -> None:
 
     RECIPE is a name from `heteraug recipes`, or the path of your own TOML file.
     """
+    from heteraug.recipe import load_recipe
     from human_parsers.ranks import rank
+
+    load_recipe(options["recipe"], options["set"])  # a typo is refused before torch is imported
 
     model = heteraug.train(**options)
     if rank() == 0:

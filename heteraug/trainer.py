@@ -87,7 +87,8 @@ def _check_benchmark(benchmark: Benchmark, dataset: Dataset, samples: Sequence[S
     if shared := sorted({sample.id for sample in samples}.intersection(benchmark.ids)):
         raise InputError(
             f"{len(shared):,} training ids are also in the benchmark, which would inflate its "
-            f"scores: {first_few(shared)}. Take them out of the training list."
+            f"scores: {first_few(shared)}. Take them out of the training split or, if they are "
+            "other pictures with the same names, rename them."
         )
 
 

@@ -104,6 +104,10 @@ def _read_pickle(path: Path) -> State:
         state = {k: v for k, v in next(inner, content).items() if isinstance(v, Tensor)}
         if state:
             return state
+        if "learner" in content:
+            raise InputError(
+                f"{path} is a training's state. Its model is {MODEL_NAME}, once it ends."
+            )
     raise InputError(f"{path} holds no weights, either bare or under state_dict.")
 
 

@@ -51,6 +51,8 @@ def load(
     if isinstance(model, nn.Module):
         network = _with_weights(type(model).__name__, copy.deepcopy(model), weights)
     elif foreign.is_factory(str(model)):
+        if weights is None:
+            warn(f"With no --weights, {model} is untrained unless it loads its own.")
         network = _with_weights(
             str(model), foreign.build_from_factory(str(model), classes), weights
         )

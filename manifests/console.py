@@ -8,7 +8,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-SECONDS_BETWEEN_LOG_LINES = 30
+SECONDS_TO_FIRST_LOG_LINE, SECONDS_BETWEEN_LOG_LINES = 5, 30
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -38,7 +38,8 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def _log_lines(description: str, total: int) -> Callable[[int], None]:
-    started = printed = time.monotonic()
+    started = time.monotonic()
+    printed = started - SECONDS_BETWEEN_LOG_LINES + SECONDS_TO_FIRST_LOG_LINE
     done = 0
 
     def advance(steps: int) -> None:

@@ -92,7 +92,13 @@ class Source:
         if (listed := self.listed_ids()) is not None:
             return listed
         if self.layout.ids and self.layout.unlisted_start is None:
-            raise self._not_found("id list", self.layout.ids, ", or give a list with --ids")
+            is_training = self.layout is self.dataset.train
+            way_out = (
+                "name another data set with --set dataset=…"
+                if is_training
+                else "give a list with --ids"
+            )
+            raise self._not_found("id list", self.layout.ids, f", or {way_out}")
         images = self.find_folder("images")
         ids = images.ids[self.layout.unlisted_start :][: self.layout.unlisted_count]
         if not ids:

@@ -10,11 +10,11 @@ from evaluator.inference.samples import Runner
 from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.tasks import Task
 from evaluator.provenance import Provenance, Stamp
-from evaluator.results import Result, read_result
+from evaluator.results import Result, check_not_narrower, read_result
 from human_parsers.ranks import gathered, rank, world_size
 from manifests.benchmark import Benchmark
 from manifests.conditions import BY_NAME, CLEAN
-from manifests.errors import InputError, first_few
+from manifests.errors import InputError
 from manifests.hashes import sha256
 
 
@@ -86,11 +86,7 @@ def _finished(
         return {}, None
     facts = result.provenance.run
     if facts is None or facts.key != key:
-        if lost := [name for name in result.counts if Task(name) not in tasks]:
-            raise InputError(
-                f"{out} holds a result of another model or setting, with conditions that this run "
-                f"lacks ({first_few(lost)}). Choose another --out, or remove it."
-            )
+        check_not_narrower(out, [task.condition for task in tasks])
         return {}, None
     counts = {Task(name): found for name, found in result.counts.items()}
     counts |= {Task(CLEAN.name, attack): found for attack, found in result.attacks.items()}

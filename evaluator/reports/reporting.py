@@ -11,6 +11,7 @@ from evaluator.reports.json_report import as_json
 from evaluator.reports.published import Published, read_published
 from evaluator.reports.terminal import as_text
 from manifests.atomic import write_atomically
+from manifests.console import note
 from manifests.errors import InputError, first_few, warn
 
 PRINTERS = {
@@ -38,7 +39,10 @@ def report(
     """The report's text, which is also written to `out`. The options are the command's flags."""
     if out and (out.suffix == ".h5" or any(out.resolve() == path.resolve() for path in results)):
         raise InputError(f"--out is the report's file, and {out} is the name of a result.")
-    format = format or FORMAT_BY_SUFFIX.get(out.suffix.lower() if out else "", "text")
+    suffix = (out.suffix.lower() if out else "") or ".txt"
+    if format is None and suffix not in FORMAT_BY_SUFFIX:
+        raise InputError(f"End --out in one of {', '.join(FORMAT_BY_SUFFIX)}, or give a --format.")
+    format = format or FORMAT_BY_SUFFIX[suffix]
     names = table or (["corruptions"] if format == "csv" else DEFAULT_TABLES)
     typed = read_published(published) if published else []
     comparisons = compare(results, metric=metric, absent_classes=absent_classes, baseline=baseline)
@@ -47,8 +51,9 @@ def report(
         messages += [text for c in comparisons for text in rare_class_warning(c.entries[0].result)]
     for message in dict.fromkeys(messages):
         warn(message)
-    if unused := [row.name for row in typed if not any(_belongs(row, c) for c in comparisons)]:
-        warn(f"Left out, as of another data set or metric: the published {first_few(unused)}.")
+    if unused := [row for row in typed if not any(_belongs(row, c) for c in comparisons)]:
+        kinds = first_few(sorted({f"{row.metric} on {row.dataset}" for row in unused}))
+        warn(f"{len(unused)} published rows are left out: they give {kinds}, and no table does.")
 
     if format == "json":
         text = as_json(comparisons, typed)
@@ -70,6 +75,7 @@ def report(
         from evaluator.reports.figures import write_figures
 
         write_figures(comparisons, figures)
+        note(f"The figures are in {figures}.")
     return text
 
 

@@ -12,6 +12,7 @@ from human_parsers.networks import ARCHITECTURES
 from human_parsers.networks.resnet import ResNet
 from human_parsers.published import load_imagenet
 from human_parsers.shape import Shape
+from manifests.console import note
 from manifests.datasets import Dataset
 from manifests.errors import InputError, check_choice
 
@@ -55,6 +56,7 @@ def _weights_file(source: str) -> Path:
         raise InputError(f"The ImageNet weights {source} do not exist.")
     from huggingface_hub import hf_hub_download
 
+    note(f"Taking the ImageNet weights {source} from the Hugging Face hub, or its cache.")
     try:
         return Path(hf_hub_download(source, "model.safetensors"))
     except Exception as error:  # its errors come from whichever HTTP library it uses

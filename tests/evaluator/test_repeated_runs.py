@@ -6,9 +6,10 @@ import torch
 import benchmark_builder
 import evaluator
 from evaluator.inference.parts import Parts
-from manifests import InputError
+from manifests import InputError, InputWarning
 from manifests.datasets import DEFINITIONS
 from tests import models
+from tests.support import write_predictions
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::manifests.InputWarning", "ignore::DeprecationWarning"
@@ -51,8 +52,12 @@ def test_a_factorys_unfinished_work_is_kept_until_the_user_says_what_to_do(
     assert "Continuing: 4 of 6" in capsys.readouterr().err
 
 
-def test_a_result_is_not_replaced_by_a_narrower_one_of_other_settings(run, tmp_path):
-    run(flip=True)
+def test_a_result_is_not_replaced_by_a_narrower_one_of_other_settings(run, bench, tmp_path):
+    with pytest.warns(InputWarning, match="no --weights"):
+        run(flip=True)
+    with pytest.raises(InputError, match=r"lacks \(fog_1"):
+        masks = write_predictions(bench, tmp_path / "masks")
+        evaluator.score(bench, masks, partial=True, out=tmp_path / "r.h5")
     with pytest.raises(InputError, match=r"lacks \(fog_1"):
         run(corruptions=["clean"])
     assert len(evaluator.read_result(tmp_path / "r.h5").metrics()) == 6

@@ -196,8 +196,15 @@ def test_the_gallery_goes_across_severities_or_corruptions_or_finds_the_worst(
 
 @pytest.mark.parametrize("row", ['{},lip,"45,03"', "{};lip;45,03", "{}\tlip\t45.03"])
 def test_published_rows_may_be_saved_as_any_spreadsheet_saves_them(row, tmp_path):
-    name, delimiter = "نیم\u200cفاصله", row[2]
+    name, delimiter = "Zero\u200cwidth", row[2]
     header = delimiter.join(["name", "dataset", "corrupted"])
     (tmp_path / "p.csv").write_text(f"{header}\r\n{row.format(name)}\r\n", encoding="utf-8-sig")
     (found,) = read_published(tmp_path / "p.csv")
     assert (found.name, found.scores) == (name, {"corrupted": 45.03})
+
+
+def test_a_report_is_not_written_as_text_under_another_formats_name(tmp_path):
+    done = invoke(
+        main, "report", ROOT / "tests/fixtures/0.1.0/result.h5", "--out", tmp_path / "t.pdf"
+    )
+    assert (done.exit_code, ".tex" in done.stderr, list(tmp_path.iterdir())) == (1, True, [])
