@@ -99,9 +99,12 @@ def main() -> None:
             "This script reads images in folders, of format 1. See `benchmark-builder convert`."
         )
     sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
-    predict = runpy.run_path(file)[function]
+    predict = runpy.run_path(file).get(function)
+    if not callable(predict):
+        sys.exit(f"{file} defines no function {function}.")
 
     claim(args.out, manifest["id"], args.name)
+    check_parser(args.out, file, function, args.resume)
     for number, condition in enumerate(conditions, 1):
         print(f"{condition} ({number} of {len(conditions)})", file=sys.stderr)
         (args.out / condition).mkdir(exist_ok=True)

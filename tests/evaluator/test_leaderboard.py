@@ -95,3 +95,6 @@ def test_the_stand_alone_script_resumes_and_writes_a_stamped_submission(bench, t
     assert (result.name, result.provenance.verified) == ("Mine", True)
     assert result.miou_c == evaluator.run(bench, lambda image: image[..., 0] // 13).miou_c
     assert "Choose a new folder" in python(*command, "Another", check=False).stderr
+    (tmp_path / "mine.py").write_text("def predict(image):\n    return image[..., 1] // 13\n")
+    assert "The parser has changed" in python(*command, "Mine", check=False).stderr
+    assert "Keeping the masks" in python(*command, "Mine", "--resume").stderr
