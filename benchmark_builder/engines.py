@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmark_builder import corruptions, reference
 from benchmark_builder.corruptions.stream import Stream
-from manifests.conditions import checked_condition
+from manifests.conditions import Condition, checked_condition
 from manifests.errors import InputError, check_choice
 from manifests.images import checked_rgb
 
@@ -31,12 +31,17 @@ def corrupt(
     check_choice("engine", engine, ENGINES)
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed must be a whole number from 0, not {seed!r}.")
-    image = checked_rgb(image)
-    height, width = image.shape[:2]
+    return run_engine(engine, checked_rgb(image), condition, int(seed), image_id)
 
-    stream = Stream(int(seed), image_id, corruption, condition.severity)
+
+def run_engine(
+    engine: str, image: np.ndarray, condition: Condition, seed: int, image_id: str
+) -> np.ndarray:
+    """`corrupt`, for arguments that are known to be valid."""
+    height, width = image.shape[:2]
+    stream = Stream(seed, image_id, *condition)
     if engine == "imagecorruptions":
         random = np.random.RandomState(stream.words(2).view(np.uint32))
         return reference.run_package(image, condition, random)
-    step = corruptions.BY_NAME[corruption][condition.severity - 1]
+    step = corruptions.BY_NAME[condition.corruption][condition.severity - 1]
     return step.apply(image, step.draw(stream, height, width))

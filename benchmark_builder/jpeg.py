@@ -1,5 +1,6 @@
 """Encode JPEG files, which is the largest part of a build's time."""
 
+import functools
 import io
 
 import numpy as np
@@ -13,9 +14,15 @@ def encode_jpeg(pixels: np.ndarray, quality: int) -> bytes:
     # Pillow keeps four bytes a pixel. Given those, it skips a slow copy of its own.
     padded = _four_bytes_a_pixel(np.ascontiguousarray(pixels).reshape(-1))
     image = Image.frombuffer("RGBX", pixels.shape[1::-1], padded, "raw", "RGBX", 0, 1)
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=quality, subsampling=2)
-    return buffer.getvalue()
+    return image.tobytes("jpeg", "RGB", *_encoder_arguments(quality))
+
+
+@functools.cache
+def _encoder_arguments(quality: int) -> tuple[object, ...]:
+    """What this Pillow's `save` gives its encoder. Asking once saves an eighth of the time."""
+    probe = Image.new("RGB", (1, 1))
+    probe.save(io.BytesIO(), "JPEG", quality=quality, subsampling=2)
+    return probe.encoderconfig
 
 
 @kernel

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from benchmark_builder.corruptions import jpeg_compression
-from benchmark_builder.engines import corrupt
+from benchmark_builder.engines import run_engine
 from benchmark_builder.jpeg import encode_jpeg
 from benchmark_builder.writers import File
 from manifests.conditions import BY_NAME, CLEAN, Condition
@@ -70,9 +70,7 @@ def corrupted_file(
 ) -> File:
     if condition.corruption == "jpeg_compression":  # its own one encoding, in either engine
         return File(jpeg_compression.SEVERITIES[condition.severity - 1].encode(image), ".jpg")
-    pixels = corrupt(
-        image, *condition, seed=settings.seed, image_id=image_id, engine=settings.engine
-    )
+    pixels = run_engine(settings.engine, image, condition, settings.seed, image_id)
     if settings.jpeg_quality is None:
         return png_file(pixels)
     return File(encode_jpeg(pixels, settings.jpeg_quality), ".jpg")

@@ -1,5 +1,7 @@
 """Write under a temporary name, then rename: a file is whole or absent, whenever a kill comes."""
 
+import io
+import itertools
 import os
 import secrets
 from collections.abc import Iterator
@@ -7,10 +9,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 TEMPORARY_SUFFIX = ".partial"
+_TOKEN, _COUNTER = secrets.token_hex(8), itertools.count()
 
 
 def temporary_name(folder: str | Path) -> str:
-    return os.path.join(folder, f".{secrets.token_hex(8)}{TEMPORARY_SUFFIX}")
+    """The token differs between machines, and the process id between forks."""
+    return f"{folder or '.'}/.{_TOKEN}-{os.getpid()}-{next(_COUNTER)}{TEMPORARY_SUFFIX}"
 
 
 def is_temporary(name: str) -> bool:
@@ -32,23 +36,38 @@ def replacing(path: str | Path, *, durable: bool = True) -> Iterator[str]:
                 os.fsync(file.fileno())
         os.replace(temporary, path)
     except BaseException as error:
-        with suppress(OSError):
-            os.unlink(temporary)
-        if isinstance(error, OSError) and error.filename in (None, temporary):
-            error.filename = os.fspath(path)
+        _abandon(temporary, path, error)
         raise
 
 
 def write_atomically(path: str | Path, data: bytes | str, *, durable: bool = True) -> None:
-    """Write a whole file, making its folder if need be. Text is written as UTF-8."""
-    content = data.encode() if isinstance(data, str) else data
+    """Write a whole file, making its folder if need be. Text is written as UTF-8.
 
-    def write() -> None:
-        with replacing(path, durable=durable) as temporary, open(temporary, "wb") as file:
-            file.write(content)
-
+    A build calls this 810,000 times, so it makes no system call and no object that it can avoid.
+    """
+    rest = memoryview(data.encode() if isinstance(data, str) else data)
+    folder = os.path.dirname(path)
+    temporary = temporary_name(folder)
     try:
-        write()
-    except FileNotFoundError:  # trying first saves a system call on each of 810,000 files
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        write()
+        try:
+            file = io.FileIO(temporary, "w")
+        except FileNotFoundError:
+            os.makedirs(folder, exist_ok=True)
+            file = io.FileIO(temporary, "w")
+        with file:
+            while rest:
+                rest = rest[file.write(rest) :]
+            if durable:
+                os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException as error:
+        _abandon(temporary, path, error)
+        raise
+
+
+def _abandon(temporary: str, path: str | Path, error: BaseException) -> None:
+    """Remove the draft, and let the error name the file that the user knows."""
+    with suppress(OSError):
+        os.unlink(temporary)
+    if isinstance(error, OSError) and error.filename in (None, temporary):
+        error.filename = os.fspath(path)
