@@ -39,9 +39,11 @@ class Entry:
     @cached_property
     def resamples(self) -> Scores:
         values = np.full((bootstrap.RESAMPLES, len(BY_NAME)), np.nan)
-        for column, name in enumerate(BY_NAME):
-            if counts := self.result.counts.get(name):
-                values[:, column] = bootstrap.resampled(counts, self.metric, self.absent_classes)
+        counts = self.result.counts
+        columns = [list(BY_NAME).index(name) for name in counts]
+        values[:, columns] = bootstrap.resampled(
+            [*counts.values()], self.metric, self.absent_classes
+        )
         return Scores(values)
 
     def estimate(

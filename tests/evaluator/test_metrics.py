@@ -108,7 +108,7 @@ def test_intervals_cover_about_95_per_cent_with_150_images():
     covered = []
     for _ in range(400):
         rows = random.randint(people, size=150)
-        a, b = (bootstrap.resampled(Counts(None, *p[:, rows]), "miou", "zero") for p in parsers)
+        a, b = (bootstrap.resampled([Counts(None, *p[:, rows])], "miou", "zero") for p in parsers)
         (low, high), (least, most) = bootstrap.interval(a), bootstrap.interval(a - b)
         covered.append([low <= first <= high, least <= first - second <= most])
     assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
