@@ -106,12 +106,20 @@ def mask_channels(data: bytes, name: object) -> np.ndarray:
             raise FileFault(cause, name)
         if image.mode == "1":
             raise FileFault("a black-and-white mask; save class ids as an 8-bit PNG", name)
-        values = np.asarray(image)
+        values = _decode_in_place(image) if image.mode in ("L", "P") else np.asarray(image)
     if values.ndim == 2:
         return values
     if data[PNG_BIT_DEPTH_AT] == 16:  # Pillow keeps only the high bytes, which would all be 0
         raise FileFault("a 16-bit PNG with several channels; save class ids in one", name)
     return values[..., 0] if values.shape[2] == 2 else values[..., :3]
+
+
+def _decode_in_place(image: Image.Image) -> np.ndarray:
+    """`np.asarray(image)` without its two copies, which are a sixteenth of scoring's time."""
+    values = np.zeros(image.size[::-1], np.uint8)
+    image.im = memory = Image.frombuffer(image.mode, image.size, values, "raw", image.mode, 0, 1).im
+    image.load()
+    return values if image.im is memory else np.asarray(image)  # Pillow is free to allocate anew
 
 
 def is_grey(channels: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""How a build's time and memory grow. `--full` adds LIP-C's own size, which needs about 26 GB."""
+"""How a build's time and memory grow. `--full` adds LIP-C's own size, which needs about 29 GB."""
 
 import tempfile
 from functools import partial
