@@ -46,7 +46,9 @@ class ParserRunner:
             key="",
             architecture=network.title,
             checkpoint_sha256=network.sha256,
-            preprocessing=settings.model_dump(mode="json", exclude={"format_version"}),
+            preprocessing=settings.model_dump(
+                mode="json", exclude={"format_version"}, exclude_none=True
+            ),
             geometry=testing.geometry if settings.is_letterbox else None,
             precision=pipeline.precision,
             device=device_name(pipeline.device),

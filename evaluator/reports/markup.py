@@ -89,7 +89,12 @@ def _latex(text: str) -> str:
 def _latex_lines(table: Table) -> Iterator[str]:
     yield from (r"\begin{table*}", r"\centering")
     yield rf"\caption{{{_latex(table.title)}. {' '.join(map(_latex, table.notes))}}}"
-    yield from (LATEX_FIT, rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}", r"\toprule")
+    yield from (
+        r"\smallskip",
+        LATEX_FIT,
+        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
+        r"\toprule",
+    )
     if table.has_groups:
         spans, rules, first = [], [], 2
         for group, columns in table.groups:
