@@ -18,6 +18,7 @@ from manifests.sheets import Tile, check_png_name, write_sheet
 
 TILE_SIDE = 260
 MAX_ROWS = 100
+FEW_CLASSES = 8  # VOC's first colours are far apart, and LIP's are mostly red
 DEFAULT_CORRUPTION, DEFAULT_SEVERITY = "gaussian_noise", 3
 IGNORED_COLOUR = (224, 224, 192)
 
@@ -71,7 +72,8 @@ def write_gallery(
         raise InputError(f"That is {len(cases)} rows, and a panel has at most {MAX_ROWS}.")
     classes = len(opened.classes)
     colours = np.full((256, 3), IGNORED_COLOUR, np.uint8)
-    colours[:classes] = PALETTES["lip" if classes <= len(PALETTES["lip"]) else "voc"][:classes]
+    suits_lip = FEW_CLASSES < classes <= len(PALETTES["lip"])
+    colours[:classes] = PALETTES["lip" if suits_lip else "voc"][:classes]
     rows = [_row(opened, models, colours, *case) for case in cases]
     legend = [*zip(opened.classes, map(tuple, colours.tolist()), strict=False)]
     write_sheet(rows, out, side=TILE_SIDE, legend=[*legend, ("(ignored)", IGNORED_COLOUR)])
