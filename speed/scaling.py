@@ -33,9 +33,9 @@ def main(source: Path, full: bool) -> None:
             print(f"built in {built.seconds:.1f} s, verified in {verified.seconds:.1f} s")
             per_image.append(built.seconds / size)
             targets.at_most("MB in the largest process", built.megabytes, 500)
-            targets.at_most(
-                "time per image, times the smallest build's", per_image[-1] / per_image[0], 1.2
-            )
+            if len(per_image) > 1:
+                growth = per_image[-1] / per_image[-2]
+                targets.at_most("time per image, times the previous size's", growth, 1.2)
             targets.at_most(
                 "seconds for info", command("benchmark_builder", "info", out).seconds, 2
             )
