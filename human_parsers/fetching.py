@@ -7,7 +7,7 @@ import joblib
 import torch
 from torch.utils.data import DataLoader
 
-from human_parsers.ranks import world_size
+from human_parsers.ranks import ranks_on_machine
 from manifests.errors import InputError
 
 Batch = TypeVar("Batch")
@@ -25,17 +25,20 @@ class _Numbered(torch.utils.data.Dataset, Generic[Batch]):
             return error  # raised here, it would reach the user wrapped in a traceback
 
 
+def default_jobs(device: torch.device) -> int:
+    """This rank's share of the cores, or none where the network has use for them all."""
+    return 0 if device.type == "cpu" else min(MOST_JOBS, joblib.cpu_count() // ranks_on_machine())
+
+
 def fetched(
     make: Callable[[int], Batch], numbers: range, device: torch.device, jobs: int | None
 ) -> Iterator[Batch]:
     """`make(number)` for each number, in order. For a CUDA device its tensors are pinned."""
-    if jobs is None:  # on a CPU the network has use for every core
-        jobs = 0 if device.type == "cpu" else min(MOST_JOBS, joblib.cpu_count() // world_size())
     loader = DataLoader(
         _Numbered(make),
         batch_size=None,
         sampler=numbers,
-        num_workers=jobs,
+        num_workers=default_jobs(device) if jobs is None else jobs,
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),  # or starting it would draw from dropout's generator
     )

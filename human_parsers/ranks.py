@@ -23,6 +23,11 @@ def world_size() -> int:
     return 1 if _is_alone.get() else int(os.environ.get("WORLD_SIZE", 1))
 
 
+def ranks_on_machine() -> int:
+    """How many processes share this machine's cores, whether or not they work together."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
 @contextmanager
 def alone() -> Iterator[None]:
     """Work as if there were no other ranks."""
