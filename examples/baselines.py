@@ -10,7 +10,13 @@ import evaluator
 from human_parsers.checkpoints import read_checkpoint, unwrapped
 from human_parsers.published import load_published
 from manifests import Benchmark, InputError, open_benchmark
-from manifests.commands import EXISTING_FOLDER, OUTPUT_FOLDER, corruptions_option, device_option
+from manifests.commands import (
+    EXISTING_FOLDER,
+    OUTPUT_FOLDER,
+    corruptions_option,
+    device_option,
+    plain_messages,
+)
 from manifests.console import note
 
 
@@ -61,7 +67,7 @@ def benchmarks_in(folder: Path) -> list[Benchmark]:
 def main(weights: Path, benchmarks: Path, out: Path, **options: Any) -> None:
     """Print each checkpoint's clean mIoU beside the one published for its architecture."""
     ran = 0
-    try:
+    with plain_messages():
         for path, architecture, baseline in checkpoints(weights):
             fitting = [b for b in benchmarks_in(benchmarks) if b.dataset.name == baseline.dataset]
             if not fitting:
@@ -83,8 +89,6 @@ def main(weights: Path, benchmarks: Path, out: Path, **options: Any) -> None:
                     f"split; published clean mIoU of {architecture}: {baseline.published}"
                 )
                 ran += 1
-    except InputError as error:
-        raise click.ClickException(str(error)) from error
     if not ran:
         raise click.ClickException(f"{weights} holds no published checkpoint that could be run.")
 

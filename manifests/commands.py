@@ -2,6 +2,8 @@
 
 import errno
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,7 @@ OUTPUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 class Program(click.Group):
-    """A group of commands that turns the user's faults into one message and an exit status."""
+    """A group of commands with `--version`, `-h` and plain messages."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs["context_settings"] = {
@@ -40,26 +42,33 @@ class Program(click.Group):
         click.version_option(package_name="human-parsing-c")(self)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("default", InputWarning)
-                warnings.showwarning = _show_warning
-                return super().invoke(ctx)
-        except InputError as error:
-            raise click.ClickException(str(error)) from error
-        except BrokenPipeError:
+        with plain_messages():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    """Show a warning as one line, and a fault of the user's as a message and an exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", InputWarning)
+            warnings.showwarning = _show_warning
+            yield
+    except InputError as error:
+        raise click.ClickException(str(error)) from error
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise click.ClickException(_explain(error)) from error
+    except ModuleNotFoundError as error:
+        extra = EXTRA_BY_MODULE.get(error.name or "")
+        if extra is None:
             raise
-        except OSError as error:
-            raise click.ClickException(_explain(error)) from error
-        except ModuleNotFoundError as error:
-            extra = EXTRA_BY_MODULE.get(error.name or "")
-            if extra is None:
-                raise
-            install = f"pip install 'human-parsing-c[{extra}]'"
-            raise click.ClickException(f"This needs {error.name}: run {install}.") from error
-        except KeyboardInterrupt:
-            click.echo("\nInterrupted. Run the same command again to finish.", err=True)
-            ctx.exit(INTERRUPTED)
+        install = f"pip install 'human-parsing-c[{extra}]'"
+        raise click.ClickException(f"This needs {error.name}: run {install}.") from error
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted. Run the same command again to finish.", err=True)
+        raise click.exceptions.Exit(INTERRUPTED) from None
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
