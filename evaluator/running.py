@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluator.inference.evaluation import evaluate
+from evaluator.inference.evaluation import EarlierWork, evaluate
 from evaluator.inference.samples import FunctionRunner, Runner
 from evaluator.inference.tasks import attack_tasks, condition_tasks
 from evaluator.provenance import Stamp
@@ -109,7 +109,8 @@ def run(
     stamp = validated(Stamp, declared, submission or "--name")
     saving = None if save_predictions is None else Path(save_predictions)
     # An object in memory is expected to have changed; a file is expected to be the same.
-    earlier = "resume" if resume else "ask" if isinstance(model, str | Path) else "discard"
+    is_file = isinstance(model, str | Path)
+    earlier: EarlierWork = "resume" if resume else "ask" if is_file else "discard"
     with process_group() if distributed else alone():
         return evaluate(opened, runner, tasks + attacks, stamp, target, saving, earlier)
 

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Literal
 
 from evaluator.finishing import finish
 from evaluator.inference.execution import execute
@@ -17,6 +18,8 @@ from manifests.conditions import BY_NAME, CLEAN
 from manifests.errors import InputError
 from manifests.hashes import sha256
 
+EarlierWork = Literal["resume", "ask", "discard"]  # what to do with it, if the model has no hash
+
 
 def evaluate(
     benchmark: Benchmark,
@@ -25,9 +28,8 @@ def evaluate(
     stamp: Stamp,
     out: Path | None,
     save_predictions: Path | None,
-    earlier: str,
+    earlier: EarlierWork,
 ) -> Result:
-    """`earlier` is what to do with the work of a model that has no hash: resume, ask or discard."""
     deciding = runner.facts.model_dump(exclude={"device"}) | stamp.model_dump(
         include={"benchmark", "flip", "scales"} | (set() if runner.is_identified else {"name"})
     )
