@@ -127,7 +127,7 @@ def run(**options: Any) -> None:
 
 
 @main.command()
-@click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=EXISTING_FILE)
+@click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=EXISTING_PATH)
 @click.option(
     "--table",
     type=click.Choice(TABLES),
@@ -149,7 +149,7 @@ def run(**options: Any) -> None:
 @click.option("--out", type=OUTPUT_FILE, help="Write to this file instead.")
 @click.option("--figures", type=OUTPUT_FOLDER, help="Also draw the figures here, as PNG and PDF.")
 def report(**options: Any) -> None:
-    """Print the paper's tables for one or many results."""
+    """Print the paper's tables for result files, or for folders of them."""
     from evaluator.reports.reporting import report as make_report
 
     text = make_report(**options)

@@ -194,6 +194,19 @@ def write_result(result: Result, out: Path) -> None:
     write_atomically(out, buffer.getvalue())
 
 
+def results_in(folder: Path, *, outside: Path | None = None) -> list[Path]:
+    """The .h5 files at any depth, but for hidden ones and those under `outside`."""
+    paths = [
+        path
+        for path in sorted(folder.rglob("*.h5"))
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not (outside and path.resolve().is_relative_to(outside.resolve()))
+    ]
+    if not paths:
+        raise InputError(f"{folder} holds no result (*.h5). `evaluator score` writes them.")
+    return paths
+
+
 def read_result(path: str | Path) -> Result:
     """Read a result file. It needs neither its benchmark nor its model."""
     if not Path(path).is_file():

@@ -12,7 +12,7 @@ from evaluator.reports import figures, markup, tables
 from evaluator.reports.comparison import Comparison, Entry, compare
 from evaluator.reports.json_report import as_json
 from evaluator.reports.table import Column
-from evaluator.results import number
+from evaluator.results import number, results_in
 from manifests.atomic import write_atomically
 from manifests.conditions import GROUPS
 from manifests.console import progress
@@ -49,11 +49,7 @@ def write_leaderboard(
 ) -> Path:
     """Write the site, and return its front page. Only `index.html` and `models/` are replaced."""
     _check_destination(results, out)
-    own = (out / MODELS).resolve()
-    paths = [p for p in sorted(results.rglob("*.h5")) if _is_result(p.relative_to(results))]
-    paths = [path for path in paths if not path.resolve().is_relative_to(own)]
-    if not paths:
-        raise InputError(f"{results} holds no result (*.h5). `evaluator score` writes them.")
+    paths = results_in(results, outside=out / MODELS)
     comparisons = compare(paths, metric=metric, absent_classes="zero")
     comparisons.sort(key=lambda c: (c.title, c.description.split != "standard", c.description.id))
     for message in dict.fromkeys(text for c in comparisons for text in c.warnings()):
@@ -74,10 +70,6 @@ def write_leaderboard(
         if folder.name not in names and (folder / "scores.json").is_file():
             shutil.rmtree(folder)
     return out / INDEX
-
-
-def _is_result(path: Path) -> bool:
-    return not any(part.startswith(".") for part in path.parts)
 
 
 def _check_destination(results: Path, out: Path) -> None:

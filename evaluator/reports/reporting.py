@@ -10,6 +10,7 @@ from evaluator.reports.comparison import Comparison, compare
 from evaluator.reports.json_report import as_json
 from evaluator.reports.published import Published, read_published
 from evaluator.reports.terminal import as_text
+from evaluator.results import results_in
 from manifests.atomic import write_atomically
 from manifests.console import note
 from manifests.errors import InputError, first_few, warn
@@ -37,7 +38,8 @@ def report(
     figures: Path | None = None,
 ) -> str:
     """The report's text, which is also written to `out`. The options are the command's flags."""
-    if out and (out.suffix == ".h5" or any(out.resolve() == path.resolve() for path in results)):
+    files = [file for path in results for file in (results_in(path) if path.is_dir() else [path])]
+    if out and (out.suffix == ".h5" or any(out.resolve() == file.resolve() for file in files)):
         raise InputError(f"--out is the report's file, and {out} is the name of a result.")
     suffix = (out.suffix.lower() if out else "") or ".txt"
     if format is None and suffix not in FORMAT_BY_SUFFIX:
@@ -45,7 +47,7 @@ def report(
     format = format or FORMAT_BY_SUFFIX[suffix]
     names = table or (["corruptions"] if format == "csv" else DEFAULT_TABLES)
     typed = read_published(published) if published else []
-    comparisons = compare(results, metric=metric, absent_classes=absent_classes, baseline=baseline)
+    comparisons = compare(files, metric=metric, absent_classes=absent_classes, baseline=baseline)
     messages = [message for comparison in comparisons for message in comparison.warnings()]
     if format == "json" or "summary" in names:
         messages += [text for c in comparisons for text in rare_class_warning(c.entries[0].result)]

@@ -73,6 +73,14 @@ def test_gains_are_paired_and_a_twin_gains_exactly_nothing(results, variant):
     )
 
 
+def test_a_folder_stands_for_the_results_under_it(variant, tmp_path):
+    files = variant("first"), variant("second", "poor")
+    (tmp_path / "results" / "._0.h5").write_text("what macOS leaves beside a copied file")
+    assert report(tmp_path) == report(*files)
+    (tmp_path / "empty").mkdir()
+    assert "holds no result" in invoke(main, "report", tmp_path / "empty").stderr
+
+
 def test_text_fits_100_columns_and_says_where_it_is_from(bench, results, variant):
     text = report(*results.values(), variant("long name " * 20), *EVERY_TABLE, "--baseline", "poor")
     assert max(map(len, text.splitlines())) <= 100
