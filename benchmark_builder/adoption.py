@@ -8,18 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmark_builder.assembly import Assembly
-from benchmark_builder.jpeg import encode_jpeg
-from benchmark_builder.production import label_file, png_file, read_source
-from benchmark_builder.writers import File
+from benchmark_builder.writing.assembly import Assembly
+from benchmark_builder.writing.production import label_file, png_file, read_source
+from benchmark_builder.writing.writers import File
 from manifests import layout
 from manifests.benchmark import Benchmark, content_hash
 from manifests.conditions import CLEAN, CORRUPTED, GROUPS
-from manifests.console import note
-from manifests.datasets import Dataset, load_dataset
-from manifests.errors import FileFault, InputError, Problems
-from manifests.id_lists import read_ids
-from manifests.images import (
+from manifests.imaging.images import (
     UPRIGHT,
     ExifRule,
     check_same_size,
@@ -27,9 +22,14 @@ from manifests.images import (
     orientation_of,
     read_file,
 )
+from manifests.imaging.jpeg import encode_jpeg
 from manifests.manifest import ADOPTED, LABELS, Description, Identity
-from manifests.splits import ImageFolder, Sample, Source, split_kind
-from manifests.survey import Surveyed, labels_part, survey
+from manifests.sources.datasets import Dataset, load_dataset
+from manifests.sources.id_lists import read_ids
+from manifests.sources.splits import ImageFolder, Sample, Source, split_kind
+from manifests.sources.survey import Surveyed, labels_part, survey
+from manifests.support.console import note
+from manifests.support.errors import FileFault, InputError, Problems
 
 QUALITY_SAMPLES = 8  # files of each condition whose encoding is reported
 

@@ -6,23 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from benchmark_builder.assembly import Assembly, Shard
-from benchmark_builder.corruptions import PIXEL_VERSION
-from benchmark_builder.engines import ENGINES
-from benchmark_builder.known_answers import check_known_answers
-from benchmark_builder.production import produce
-from benchmark_builder.reference import load_package
-from benchmark_builder.writers import File
+from benchmark_builder.writing.assembly import Assembly, Shard
+from benchmark_builder.writing.production import produce
+from benchmark_builder.writing.writers import File
 from manifests.benchmark import Benchmark
 from manifests.conditions import select_conditions
-from manifests.console import note
-from manifests.datasets import load_dataset
-from manifests.errors import InputError, Problems, check_choice, warn
-from manifests.images import ExifRule
+from manifests.corruptions.engines import ENGINES
+from manifests.corruptions.kernels import PIXEL_VERSION
+from manifests.corruptions.known_answers import check_known_answers
+from manifests.corruptions.reference import load_package
+from manifests.imaging.images import ExifRule
 from manifests.manifest import LABELS, Container, Description, Identity, Settings
-from manifests.records import validated
-from manifests.splits import find_samples, split_kind
-from manifests.survey import Surveyed, images_part, labels_part, survey
+from manifests.sources.datasets import load_dataset
+from manifests.sources.splits import find_samples, split_kind
+from manifests.sources.survey import Surveyed, images_part, labels_part, survey
+from manifests.support.console import note
+from manifests.support.errors import InputError, Problems, check_choice, warn
+from manifests.support.records import validated
 
 DEFAULT_JPEG_QUALITY = 95
 SIZE_SAMPLES = 4

@@ -8,7 +8,7 @@ import click
 
 import benchmark_builder
 import manifests
-from manifests.commands import (
+from manifests.support.commands import (
     EXISTING_FILE,
     EXISTING_PATH,
     OUTPUT_FILE,
@@ -147,7 +147,7 @@ def preview(image: Path, **options: Any) -> None:
 
 
 def _print_info(benchmark: "Benchmark") -> None:
-    from manifests.console import format_bytes
+    from manifests.support.console import format_bytes
 
     facts = benchmark.info()
     facts["bytes"] = format_bytes(facts["bytes"])

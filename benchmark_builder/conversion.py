@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from benchmark_builder.assembly import Assembly
-from benchmark_builder.writers import File
+from benchmark_builder.writing.assembly import Assembly
+from benchmark_builder.writing.writers import File
 from manifests.benchmark import Benchmark, content_hash, open_benchmark
-from manifests.errors import InputError, check_choice
 from manifests.manifest import Container
+from manifests.support.errors import InputError, check_choice
 
 
 def convert(

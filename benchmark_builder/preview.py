@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmark_builder.engines import corrupt
+from benchmark_builder.corrupting import corrupt
 from manifests.conditions import select_conditions
-from manifests.images import decode_image, read_file
-from manifests.parallel import in_blocks
-from manifests.sheets import check_png_name, write_sheet
+from manifests.imaging.images import decode_image, read_file
+from manifests.imaging.sheets import check_png_name, write_sheet
+from manifests.support.parallel import in_blocks
 
 TILE_SIDE = 320
 

@@ -1,16 +1,6 @@
 """Turn predictions or a model into pixel counts, and those into tables."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from manifests.exports import lazy_exports
-
-if TYPE_CHECKING:
-    from evaluator.results import Result, read_result
-    from evaluator.running import run
-    from evaluator.scoring import score
-
-__all__ = ["Result", "read_result", "run", "score"]
-
-__getattr__ = lazy_exports(
-    __name__, results=["Result", "read_result"], running=["run"], scoring=["score"]
-)
+# The exports are listed in __init__.pyi. Each is imported on first use, so `--help` starts at once.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

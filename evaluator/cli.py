@@ -8,7 +8,7 @@ import click
 
 import evaluator
 from evaluator.choices import ABSENT_CLASS_RULES, FORMAT_BY_SUFFIX, METRICS, RESIZE_RULES, TABLES
-from manifests.commands import (
+from manifests.support.commands import (
     EXISTING_FILE,
     EXISTING_FOLDER,
     EXISTING_PATH,
@@ -119,7 +119,7 @@ def score(**options: Any) -> None:
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the attack's random start.")
 def run(**options: Any) -> None:
     """Run a model over a benchmark and score it. Run it again to resume."""
-    from human_parsers.ranks import rank
+    from human_parsers.runtime.ranks import rank
 
     result = evaluator.run(**options, distributed=True)
     if rank() == 0:
@@ -169,7 +169,7 @@ def report(**options: Any) -> None:
 @resize_option
 def gallery(**options: Any) -> None:
     """Draw image, truth and each model's prediction, across severities or corruptions."""
-    from evaluator.gallery import write_gallery
+    from evaluator.reports.gallery import write_gallery
 
     write_gallery(**options)
     click.echo(options["out"])

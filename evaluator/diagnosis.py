@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evaluator.bootstrap import FEWEST_IMAGES_OF_A_CLASS
-from evaluator.metrics import left_right_confusion
+from evaluator.metrics.bootstrap import FEWEST_IMAGES_OF_A_CLASS
+from evaluator.metrics.segmentation import left_right_confusion
 from evaluator.results import Result
-from manifests.datasets import builtin_datasets, load_dataset
-from manifests.errors import first_few
-from manifests.hashes import sha256
+from manifests.sources.datasets import builtin_datasets, load_dataset
+from manifests.support.errors import first_few
+from manifests.support.hashes import sha256
 
 SWAPPED_PERCENT = 70  # a parser that cannot tell left from right at all gives 50
 RENUMBERING_GAIN = 1.5

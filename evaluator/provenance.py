@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool
 
-from manifests.records import Name, Record, format_toml
+from manifests.support.records import Name, Record, format_toml
 
-STAMP_NAME = "submission.toml"
+SUBMISSION_FILE = "submission.toml"
 
 
-class Stamp(Record):
+class SubmissionInfo(Record):
     """`submission.toml`. What is left out is shown as not declared."""
 
     format_version: Literal[1] = 1
@@ -62,7 +62,7 @@ class Run(Record):
 
 class Provenance(Record):
     name: Name
-    declared: Stamp = Stamp()
+    declared: SubmissionInfo = SubmissionInfo()
     resize: str | None = None
     run: Run | None = None
     version: str = Field(default_factory=lambda: importlib.metadata.version("human-parsing-c"))

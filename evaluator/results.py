@@ -11,15 +11,15 @@ import h5py
 import numpy as np
 
 from evaluator.choices import ABSENT_CLASS_RULES, METRICS
-from evaluator.counts import Counts
-from evaluator.metrics import class_iou, compute
+from evaluator.metrics.counts import Counts
+from evaluator.metrics.robustness import Scores
+from evaluator.metrics.segmentation import class_iou, compute
 from evaluator.provenance import Attack, Provenance
-from evaluator.robustness import Scores
-from manifests.atomic import write_atomically
-from manifests.conditions import BY_NAME, CONDITIONS, GROUP_OF
-from manifests.errors import InputError, check_choice, first_few
+from manifests.conditions import CONDITIONS, CONDITIONS_BY_NAME, GROUP_OF
 from manifests.manifest import Description
-from manifests.records import Record, check_format_version
+from manifests.support.atomic import write_atomically
+from manifests.support.errors import InputError, check_choice, first_few
+from manifests.support.records import Record, check_format_version
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,7 +94,7 @@ class Result:
         """One metric in all 81 conditions, with its means."""
         check_choice("rule for absent classes", absent_classes, ABSENT_CLASS_RULES)
         found = {n: compute(metric, *c.totals, absent_classes) for n, c in self.counts.items()}
-        return Scores(np.array([found.get(name, np.nan) for name in BY_NAME]))
+        return Scores(np.array([found.get(name, np.nan) for name in CONDITIONS_BY_NAME]))
 
     def metrics(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
         """A row for each condition, with its group, corruption, severity and every metric."""
@@ -104,7 +104,7 @@ class Result:
             "severity": [c.severity for c in CONDITIONS],
         }
         columns |= {m: self.scores(m, absent_classes=absent_classes).values for m in METRICS}
-        return _frame(columns, list(BY_NAME), "condition").loc[list(self.counts)]
+        return _frame(columns, list(CONDITIONS_BY_NAME), "condition").loc[list(self.counts)]
 
     def class_iou(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
         """Conditions by classes. One in neither truth nor prediction is 0 or, if skipped, NaN."""
@@ -242,7 +242,7 @@ def _read(file: h5py.File) -> Result:
 
     header, true = _Header.model_validate_json(array("header").tobytes()), array("true")
     shape = len(header.description.ids), len(header.description.dataset.classes)
-    if not header.conditions or set(header.conditions) - set(BY_NAME):
+    if not header.conditions or set(header.conditions) - set(CONDITIONS_BY_NAME):
         raise ValueError("unknown conditions")
     return Result(
         header.description,

@@ -7,14 +7,14 @@ from typing import Any
 from evaluator.inference.evaluation import EarlierWork, evaluate
 from evaluator.inference.samples import FunctionRunner, Runner
 from evaluator.inference.tasks import attack_tasks, condition_tasks
-from evaluator.provenance import Stamp
+from evaluator.provenance import SubmissionInfo
 from evaluator.results import Result, check_destination
-from human_parsers.preprocessing import settings_table
-from human_parsers.ranks import alone, process_group, rank
+from human_parsers.runtime.ranks import alone, process_group, rank
+from human_parsers.transforms.preprocessing import settings_table
 from manifests.benchmark import Benchmark, open_benchmark
-from manifests.console import note
-from manifests.errors import InputError, check_choice
-from manifests.records import parse_overrides, read_toml, validated
+from manifests.support.console import note
+from manifests.support.errors import InputError, check_choice
+from manifests.support.records import parse_overrides, read_toml, validated
 
 LARGEST_SCALE = 4
 
@@ -77,7 +77,7 @@ def run(
         from evaluator.inference.device_loop import ParserRunner
         from human_parsers.loading import load
         from human_parsers.parser import Parser, pipeline_of
-        from human_parsers.pipeline import Testing
+        from human_parsers.pipeline import TestTimeAugmentation
 
         settings, classes = (
             settings_table(preprocessing) | parse_overrides(set),
@@ -93,7 +93,7 @@ def run(
             pipeline = pipeline_of(load(model, classes=classes, **loading))
         if attacks and not pipeline.network.has_gradients:
             raise InputError("An attack needs gradients, which an ONNX model does not give.")
-        testing = Testing(
+        testing = TestTimeAugmentation(
             classes, opened.dataset.mirrored_classes if flip else None, scales, geometry
         )
         runner = ParserRunner(opened, pipeline, testing, batch_size, jobs)
@@ -106,7 +106,7 @@ def run(
         "benchmark": opened.id,
         "name": declared.get("name", default_name) if name is None else name,
     }
-    stamp = validated(Stamp, declared, submission or "--name")
+    stamp = validated(SubmissionInfo, declared, submission or "--name")
     saving = None if save_predictions is None else Path(save_predictions)
     # An object in memory is expected to have changed; a file is expected to be the same.
     is_file = isinstance(model, str | Path)

@@ -9,22 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from evaluator.choices import RESIZE_RULES
-from evaluator.confusion import confusion_matrix
-from evaluator.counts import Counts
 from evaluator.finishing import finish
+from evaluator.metrics.confusion import confusion_matrix
+from evaluator.metrics.counts import Counts
 from evaluator.predictions.masks import MaskReader, PaletteNeededError, choose_palette
-from evaluator.predictions.palettes import load_palette
 from evaluator.predictions.storage import locate, read_entry
 from evaluator.predictions.submission import Files, find_submission
 from evaluator.provenance import Provenance
 from evaluator.results import Result, check_destination, check_not_narrower
 from manifests.benchmark import Benchmark, check_content, open_benchmark
-from manifests.conditions import BY_NAME
-from manifests.errors import FileFault, InputError, Problems, check_choice
-from manifests.hashes import pixels_hash
+from manifests.conditions import CONDITIONS_BY_NAME
+from manifests.imaging.palettes import load_palette
 from manifests.manifest import LABELS
-from manifests.parallel import in_blocks, run_tasks
-from manifests.records import validated
+from manifests.support.errors import FileFault, InputError, Problems, check_choice
+from manifests.support.hashes import pixels_hash
+from manifests.support.parallel import in_blocks, run_tasks
+from manifests.support.records import validated
 
 BLOCK_SIZE = 64
 FILES_WORTH_WORKERS = 5000  # fewer are scored before a worker would have started
@@ -53,7 +53,7 @@ def score(
         Provenance, {"name": name, "declared": stamp, "resize": resize}, "--name"
     )
     if not partial:
-        for missing in (condition for condition in BY_NAME if condition not in files):
+        for missing in (condition for condition in CONDITIONS_BY_NAME if condition not in files):
             cause = "missing condition; a ranked result needs all 81, and --partial scores fewer"
             problems.add(FileFault(cause, missing))
     elif out is not None:

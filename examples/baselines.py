@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import click
 
 import evaluator
-from human_parsers.checkpoints import read_checkpoint, unwrapped
-from human_parsers.published import load_published
+from human_parsers.models.checkpoints import read_checkpoint, unwrapped
+from human_parsers.models.published import load_published
 from manifests import Benchmark, InputError, open_benchmark
-from manifests.commands import (
+from manifests.support.commands import (
     EXISTING_FOLDER,
     OUTPUT_FOLDER,
     corruptions_option,
     device_option,
     plain_messages,
 )
-from manifests.console import note
+from manifests.support.console import note
 
 
 class Baseline(NamedTuple):

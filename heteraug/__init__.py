@@ -1,25 +1,6 @@
 """HeterAug's augmentations, and a trainer for the paper's baselines."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from manifests.exports import lazy_exports
-
-if TYPE_CHECKING:
-    from heteraug.augment.composition import HeterAug
-    from heteraug.augment.grid_mask import GridMask
-    from heteraug.augment.image_aware import ImageAwareAugment
-    from heteraug.augment.model_aware import ModelAwareAugment
-    from heteraug.trainer import train
-
-__all__ = ["GridMask", "HeterAug", "ImageAwareAugment", "ModelAwareAugment", "train"]
-
-__getattr__ = lazy_exports(
-    __name__,
-    trainer=["train"],
-    **{
-        "augment.composition": ["HeterAug"],
-        "augment.grid_mask": ["GridMask"],
-        "augment.image_aware": ["ImageAwareAugment"],
-        "augment.model_aware": ["ModelAwareAugment"],
-    },
-)
+# The exports are listed in __init__.pyi. Each is imported on first use, so `--help` starts at once.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

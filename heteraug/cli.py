@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import heteraug
-from manifests.commands import (
+from manifests.support.commands import (
     EXISTING_FILE,
     EXISTING_PATH,
     OUTPUT_FILE,
@@ -42,7 +42,7 @@ def train(**options: Any) -> None:
     RECIPE is a name from `heteraug recipes`, or the path of your own TOML file.
     """
     from heteraug.recipe import load_recipe
-    from human_parsers.ranks import rank
+    from human_parsers.runtime.ranks import rank
 
     load_recipe(options["recipe"], options["set"])  # a typo is refused before torch is imported
 
@@ -56,7 +56,7 @@ def train(**options: Any) -> None:
 def recipes(recipe: str | None) -> None:
     """List the built-in recipes, or print one with every value filled in."""
     from heteraug.recipe import builtin_recipes, load_recipe
-    from manifests.records import format_toml
+    from manifests.support.records import format_toml
 
     if recipe:
         click.echo(format_toml(load_recipe(recipe).model_dump(mode="json")), nl=False)

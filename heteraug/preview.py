@@ -8,9 +8,9 @@ from PIL import Image
 
 from heteraug.augment.composition import HeterAug
 from heteraug.augment.grid_mask import GridMask
-from human_parsers.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from manifests.images import decode_image, read_file
-from manifests.sheets import check_png_name, write_sheet
+from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from manifests.imaging.images import decode_image, read_file
+from manifests.imaging.sheets import check_png_name, write_sheet
 
 TILE_SIDE = 256
 DRAWS = 5

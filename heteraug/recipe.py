@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from human_parsers.preprocessing import Positive, Preprocessing, Side
-from human_parsers.shape import Depth, Stem, Stride, Width
-from manifests.datasets import builtin_datasets
-from manifests.errors import InputError, unknown_choice
-from manifests.records import Name, Record, merged, parse_overrides, read_toml, validated
+from human_parsers.networks.config import Depth, Stem, Stride, Width
+from human_parsers.transforms.preprocessing import Positive, Preprocessing, Side
+from manifests.sources.datasets import builtin_datasets
+from manifests.support.errors import InputError, unknown_choice
+from manifests.support.records import Name, Record, merged, parse_overrides, read_toml, validated
 
 RECIPES = Path(__file__).parent / "recipes"
 LENGTHS = {"epochs", "steps"}

@@ -13,18 +13,18 @@ from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner, training_precision
 from heteraug.training.loop import run_steps
 from heteraug.training.run_folder import RunFolder
-from human_parsers.checkpoints import Card, write_checkpoint
-from human_parsers.devices import choose_device, device_name, explaining_memory
-from human_parsers.foreign import is_factory
-from human_parsers.ranks import gathered, process_group, rank, world_size
+from human_parsers.models.checkpoints import Card, write_checkpoint
+from human_parsers.models.foreign import is_factory
+from human_parsers.runtime.devices import choose_device, device_name, explaining_memory
+from human_parsers.runtime.ranks import barrier, gathered, process_group, rank, world_size
 from manifests.benchmark import Benchmark, open_benchmark
-from manifests.console import note
-from manifests.datasets import Dataset, load_dataset
-from manifests.errors import InputError, Problems, first_few
-from manifests.hashes import pairs_digest
-from manifests.images import ExifRule
-from manifests.splits import Sample, find_samples, split_kind
-from manifests.survey import images_part, labels_part, survey
+from manifests.imaging.images import ExifRule
+from manifests.sources.datasets import Dataset, load_dataset
+from manifests.sources.splits import Sample, find_samples, split_kind
+from manifests.sources.survey import images_part, labels_part, survey
+from manifests.support.console import note
+from manifests.support.errors import InputError, Problems, first_few
+from manifests.support.hashes import pairs_digest
 
 
 def train(
@@ -63,7 +63,7 @@ def train(
             _fit(plan, card, TrainingBatches(samples, dataset, plan, exif), folder, chosen, jobs)
         elif rank() == 0:
             note(f"{folder.model} is trained already.")
-        gathered(None)  # the model is written
+        barrier()  # the model is written
         if opened:
             _evaluate(plan, opened, folder, device)
     return folder.model

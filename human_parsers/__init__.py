@@ -1,13 +1,6 @@
 """Parser networks in plain torch, their checkpoints, and their preprocessing."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from manifests.exports import lazy_exports
-
-if TYPE_CHECKING:
-    from human_parsers.loading import load
-    from human_parsers.parser import Parser
-
-__all__ = ["Parser", "load"]
-
-__getattr__ = lazy_exports(__name__, loading=["load"], parser=["Parser"])
+# The exports are listed in __init__.pyi. Each is imported on first use, so `--help` starts at once.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

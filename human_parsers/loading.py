@@ -8,19 +8,19 @@ from typing import Any
 import torch
 from torch import nn
 
-from human_parsers import foreign
-from human_parsers.checkpoints import MODEL_NAME, load_strictly, read_checkpoint, unwrapped
-from human_parsers.devices import PRECISIONS, choose_device
-from human_parsers.foreign import HUB_NAME
-from human_parsers.model import Model
+from human_parsers.models import foreign
+from human_parsers.models.checkpoints import MODEL_NAME, load_strictly, read_checkpoint, unwrapped
+from human_parsers.models.foreign import HUB_NAME
+from human_parsers.models.model import Model
+from human_parsers.models.published import Loaded, counts_batches, load_published
 from human_parsers.networks import ARCHITECTURES, FINAL_HEAD
 from human_parsers.parser import Parser
 from human_parsers.pipeline import Pipeline
-from human_parsers.preprocessing import Preprocessing, settings_table
-from human_parsers.published import Loaded, counts_batches, load_published
-from manifests.errors import InputError, check_choice, warn
-from manifests.hashes import file_sha256
-from manifests.records import validated
+from human_parsers.runtime.devices import PRECISIONS, choose_device
+from human_parsers.transforms.preprocessing import Preprocessing, settings_table
+from manifests.support.errors import InputError, check_choice, warn
+from manifests.support.hashes import file_sha256
+from manifests.support.records import validated
 
 FILE_SUFFIXES = (".pth", ".pt", ".pt2", ".tar", ".bin", ".ckpt", ".safetensors", ".onnx", ".py")
 

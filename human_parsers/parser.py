@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from human_parsers.pipeline import Pipeline, Testing
-from manifests.images import checked_rgb
+from human_parsers.pipeline import Pipeline, TestTimeAugmentation
+from manifests.imaging.images import checked_rgb
 
 
 class Parser:
@@ -22,7 +22,7 @@ class Parser:
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         pixels = torch.from_numpy(checked_rgb(image)).to(self._pipeline.device)
-        return self._pipeline.predict([pixels], Testing())[0].cpu().numpy()
+        return self._pipeline.predict([pixels], TestTimeAugmentation())[0].cpu().numpy()
 
     @torch.no_grad()
     def logits(self, inputs: Tensor) -> Tensor:

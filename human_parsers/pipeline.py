@@ -7,17 +7,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from human_parsers.devices import PRECISIONS, is_out_of_memory, true_fp32
-from human_parsers.model import Model
+from human_parsers.models.model import Model
+from human_parsers.models.outputs import pick_logits
 from human_parsers.networks.blocks import resized
 from human_parsers.networks.folding import fold
-from human_parsers.outputs import pick_logits
-from human_parsers.preprocessing import Preprocessing
-from human_parsers.warping import Normaliser, letterbox_of, unletterboxed, warped
-from manifests.errors import InputError
+from human_parsers.runtime.devices import PRECISIONS, is_out_of_memory, true_fp32
+from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.transforms.warping import Normaliser, letterbox_of, unletterboxed, warped
+from manifests.support.errors import InputError
 
 
-class Testing(NamedTuple):
+class TestTimeAugmentation(NamedTuple):
     """Which views of an image are averaged, and the classes that the answer is in."""
 
     classes: int | None = None
@@ -90,18 +90,21 @@ class Pipeline:
     def true_fp32(self) -> AbstractContextManager[None]:
         return true_fp32(fixed_shapes=self.preprocessing.resize not in ("fit", "native"))
 
-    def averages_chances(self, testing: Testing) -> bool:
+    def averages_probabilities(self, testing: TestTimeAugmentation) -> bool:
         """Whether the scores that `maps` reduces are probabilities, and not logits."""
         has_views = len(testing.scales) > 1 or testing.mirrored_classes is not None
         return has_views and self.preprocessing.average == "probabilities"
 
     @torch.no_grad()
-    def predict(self, images: Sequence[Tensor], testing: Testing) -> list[Tensor]:
+    def predict(self, images: Sequence[Tensor], testing: TestTimeAugmentation) -> list[Tensor]:
         """Each image's class ids, as uint8 (height, width)."""
         return self.maps(images, testing, lambda scores: scores.max(0).indices.to(torch.uint8))
 
     def maps(
-        self, images: Sequence[Tensor], testing: Testing, reduce: Callable[[Tensor], Tensor]
+        self,
+        images: Sequence[Tensor],
+        testing: TestTimeAugmentation,
+        reduce: Callable[[Tensor], Tensor],
     ) -> list[Tensor]:
         """`reduce` of each image's scores (class, height, width), at the image's own size."""
         settings, maps = self.preprocessing, {}
@@ -125,7 +128,7 @@ class Pipeline:
             self._check_finite(views)  # last, since it waits for the device
         return [maps[index] for index in range(len(images))]
 
-    def _views(self, inputs: Tensor, testing: Testing) -> Iterator[_View]:
+    def _views(self, inputs: Tensor, testing: TestTimeAugmentation) -> Iterator[_View]:
         for scale in testing.scales:
             size = [max(1, int(side * scale)) for side in inputs.shape[2:]]
             scaled = resized(inputs, size, self.preprocessing.align_corners)
@@ -136,14 +139,14 @@ class Pipeline:
                 yield _View(self.logits(scaled.flip(3)).flip(3), True)
 
     def _average(
-        self, views: list[_View], sizes: list[tuple[int, int]], testing: Testing
+        self, views: list[_View], sizes: list[tuple[int, int]], testing: TestTimeAugmentation
     ) -> Tensor:
         """One image's views, each resized through `sizes`, as scores for the data set's classes."""
         settings, total = self.preprocessing, None
         for scores, is_mirrored in views:
             for size in sizes:
                 scores = resized(scores, size, settings.align_corners)
-            if self.averages_chances(testing):
+            if self.averages_probabilities(testing):
                 scores = scores.softmax(1)
             if settings.class_map:
                 scores = _merged(scores, settings.class_map, testing.classes)

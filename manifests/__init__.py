@@ -1,31 +1,6 @@
 """Data sets, conditions and manifests: the contract between builder, evaluator and trainer."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from manifests.exports import lazy_exports
-
-if TYPE_CHECKING:
-    from manifests.benchmark import Benchmark, open_benchmark
-    from manifests.conditions import CONDITIONS, CORRUPTIONS, Condition
-    from manifests.errors import InputError, InputWarning
-    from manifests.verification import Finding, verify
-
-__all__ = [
-    "CONDITIONS",
-    "CORRUPTIONS",
-    "Benchmark",
-    "Condition",
-    "Finding",
-    "InputError",
-    "InputWarning",
-    "open_benchmark",
-    "verify",
-]
-
-__getattr__ = lazy_exports(
-    __name__,
-    benchmark=["Benchmark", "open_benchmark"],
-    conditions=["CONDITIONS", "CORRUPTIONS", "Condition"],
-    errors=["InputError", "InputWarning"],
-    verification=["Finding", "verify"],
-)
+# The exports are listed in __init__.pyi. Each is imported on first use, so `--help` starts at once.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,11 +7,17 @@ import numpy as np
 
 from manifests import layout
 from manifests.conditions import CLEAN, CONDITIONS, Condition
-from manifests.datasets import Dataset
-from manifests.errors import InputError, first_few
-from manifests.hashes import pairs_digest, pixels_hash, sha256
-from manifests.images import PNG_SIGNATURE, decode_image, decode_label, decode_mask, read_file
+from manifests.imaging.images import (
+    PNG_SIGNATURE,
+    decode_image,
+    decode_label,
+    decode_mask,
+    read_file,
+)
 from manifests.manifest import LABELS, Manifest, read_manifest
+from manifests.sources.datasets import Dataset
+from manifests.support.errors import InputError, first_few
+from manifests.support.hashes import pairs_digest, pixels_hash, sha256
 
 
 class Benchmark:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import NamedTuple
 
-from manifests.errors import InputError, check_choice, unknown_choice
+from manifests.support.errors import InputError, check_choice, unknown_choice
 
 GROUPS = {
     "blur": ("defocus_blur", "gaussian_blur", "motion_blur", "glass_blur"),
@@ -35,7 +35,7 @@ class Condition(NamedTuple):
 CLEAN = Condition("clean", 0)
 CORRUPTED = tuple(Condition(name, severity) for name in CORRUPTIONS for severity in SEVERITIES)
 CONDITIONS = (CLEAN, *CORRUPTED)
-BY_NAME = {condition.name: condition for condition in CONDITIONS}
+CONDITIONS_BY_NAME = {condition.name: condition for condition in CONDITIONS}
 
 
 def checked_condition(corruption: str, severity: int) -> Condition:

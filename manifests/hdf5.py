@@ -8,9 +8,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from manifests.atomic import replacing
-from manifests.errors import FileFault
-from manifests.records import check_format_version
+from manifests.support.atomic import replacing
+from manifests.support.errors import FileFault
+from manifests.support.records import check_format_version
 
 FORMAT_VERSION = 1
 DAMAGED = "damaged or missing container; run the build again to mend it"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from manifests.conditions import BY_NAME, CLEAN, GROUP_OF
+from manifests.conditions import CLEAN, CONDITIONS_BY_NAME, GROUP_OF
 from manifests.manifest import LABELS
 
 ID_LIST = "val_id.txt"
@@ -16,7 +16,7 @@ def folder_of(collection: str) -> str:
         return LABEL_FOLDER
     if collection == CLEAN.name:
         return CLEAN_FOLDER
-    corruption = BY_NAME[collection].corruption
+    corruption = CONDITIONS_BY_NAME[collection].corruption
     return f"{GROUP_OF[corruption]}s/{corruption}/{collection}"
 
 

@@ -6,13 +6,13 @@ from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, model_validator
 
-from manifests.conditions import BY_NAME, CONDITIONS
-from manifests.datasets import Dataset
-from manifests.errors import InputError
-from manifests.hashes import pairs_digest
-from manifests.id_lists import is_plain_id
-from manifests.records import Record, check_format_version, read_text, validated
-from manifests.splits import SplitKind
+from manifests.conditions import CONDITIONS, CONDITIONS_BY_NAME
+from manifests.sources.datasets import Dataset
+from manifests.sources.id_lists import is_plain_id
+from manifests.sources.splits import SplitKind
+from manifests.support.errors import InputError
+from manifests.support.hashes import pairs_digest
+from manifests.support.records import Record, check_format_version, read_text, validated
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
@@ -119,7 +119,7 @@ class Manifest(Record):
 
     @model_validator(mode="after")
     def _check_collections(self) -> Self:
-        if LABELS not in self.collections or set(self.collections) - {LABELS, *BY_NAME}:
+        if LABELS not in self.collections or set(self.collections) - {LABELS, *CONDITIONS_BY_NAME}:
             raise ValueError("collections must be the labels and known conditions")
         classes = len(self.description.dataset.classes)
         if labels_identity(classes, self.digests[LABELS]) != self.description.identity.labels:

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 
 from manifests import layout
 from manifests.benchmark import Benchmark, content_hash, open_benchmark
-from manifests.errors import FileFault, InputError
-from manifests.hashes import file_sha256, pairs_digest, sha256
-from manifests.id_lists import read_ids
 from manifests.manifest import LABELS, MANIFEST_NAME, how_ids_differ, read_manifest
-from manifests.parallel import run_tasks
+from manifests.sources.id_lists import read_ids
+from manifests.support.errors import FileFault, InputError
+from manifests.support.hashes import file_sha256, pairs_digest, sha256
+from manifests.support.parallel import run_tasks
 
 
 class Finding(NamedTuple):

@@ -14,12 +14,12 @@ import numpy as np
 from PIL import Image
 
 from benchmark_builder import build, corrupt
-from benchmark_builder.jpeg import encode_jpeg
 from manifests import CONDITIONS, CORRUPTIONS
-from manifests.commands import EXISTING_FILE, EXISTING_FOLDER
-from manifests.console import console
-from manifests.hashes import sha256
-from manifests.splits import Sample
+from manifests.imaging.jpeg import encode_jpeg
+from manifests.sources.splits import Sample
+from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
+from manifests.support.console import console
+from manifests.support.hashes import sha256
 from speed.measuring import Targets, median_ratio, one_core, seconds
 from speed.sources import lip_samples
 

@@ -15,23 +15,23 @@ from torch import nn
 import evaluator
 import human_parsers
 from benchmark_builder import build
-from human_parsers.checkpoints import Card, write_checkpoint
-from human_parsers.devices import choose_device, device_name
-from human_parsers.letterbox import Letterbox
+from human_parsers.models.checkpoints import Card, write_checkpoint
 from human_parsers.networks import ARCHITECTURES
+from human_parsers.networks.config import NetworkConfig
 from human_parsers.parser import pipeline_of
-from human_parsers.shape import Shape
+from human_parsers.runtime.devices import choose_device, device_name
+from human_parsers.transforms.letterbox import Letterbox
 from manifests import Benchmark
-from manifests.commands import EXISTING_FILE, EXISTING_FOLDER
-from manifests.console import console
-from manifests.datasets import load_dataset
+from manifests.sources.datasets import load_dataset
+from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
+from manifests.support.console import console
 from speed.measuring import Targets, alternating, command, median_ratio
 from speed.sources import lip_samples, repeated_source
 
 SCHP, SIDE, CLASSES = ARCHITECTURES["schp"], 473, load_dataset("lip").classes
 
 
-def random_network(shape: Shape, path: Path) -> nn.Module:
+def random_network(shape: NetworkConfig, path: Path) -> nn.Module:
     torch.manual_seed(0)
     network = SCHP.build(shape)
     for module in network.modules():
@@ -95,7 +95,7 @@ def main(source: Path, trained: Path | None) -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch, path = Path(name), Path(name, "model.safetensors")
         bench = clean_benchmark(source, count, scratch)
-        network = random_network(Shape(classes=len(CLASSES)), path).to(device)
+        network = random_network(NetworkConfig(classes=len(CLASSES)), path).to(device)
         for module in network.modules():
             if isinstance(module, nn.ReLU):
                 module.inplace = False  # as in the published backbone
@@ -122,7 +122,7 @@ def main(source: Path, trained: Path | None) -> None:
             )
             targets.at_most("mIoU between fp16 and fp32", abs(exact - quick), 0.05)
 
-        random_network(Shape(classes=len(CLASSES), depth=18, head_width=0.125), path)
+        random_network(NetworkConfig(classes=len(CLASSES), depth=18, head_width=0.125), path)
         options = ["--model", path, "--set", "size=161", "--out", scratch / "result.h5"]
         few, many = (
             command(

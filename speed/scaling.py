@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from benchmark_builder.known_answers import check_known_answers
 from manifests import open_benchmark
-from manifests.commands import EXISTING_FOLDER
+from manifests.corruptions.known_answers import check_known_answers
+from manifests.support.commands import EXISTING_FOLDER
 from speed.measuring import Targets, command, seconds
 from speed.sources import lip_samples, repeated_source
 

@@ -14,9 +14,9 @@ import evaluator
 from benchmark_builder import build
 from evaluator.results import write_result
 from manifests import CONDITIONS, Benchmark
-from manifests.commands import EXISTING_FOLDER
-from manifests.console import console
-from manifests.splits import Sample
+from manifests.sources.splits import Sample
+from manifests.support.commands import EXISTING_FOLDER
+from manifests.support.console import console
 from speed.measuring import Targets, alternating, command, median_ratio, one_core
 from speed.sources import repeated_source
 

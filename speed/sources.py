@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from manifests.datasets import load_dataset
-from manifests.splits import Sample, find_samples
+from manifests.sources.datasets import load_dataset
+from manifests.sources.splits import Sample, find_samples
 
 
 def lip_samples(source: Path, limit: int | None = None) -> list[Sample]:

@@ -10,8 +10,8 @@ import torch
 from heteraug.recipe import load_recipe
 from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner, training_precision
-from human_parsers.devices import choose_device, device_name
-from manifests.datasets import load_dataset
+from human_parsers.runtime.devices import choose_device, device_name
+from manifests.sources.datasets import load_dataset
 from speed.measuring import Targets, alternating, median_ratio
 
 

@@ -51,7 +51,7 @@ def test_every_export_exists_and_no_module_shares_its_name(package):
 
 
 def test_the_kernel_cache_sees_an_edited_helper_and_need_not_be_writable(tmp_path):
-    kernel = "from manifests.jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
+    kernel = "from manifests.support.jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
     (tmp_path / "main.py").write_text(
         kernel.format("from helper import f", "g", "f()") + "print(g())"
     )

@@ -12,10 +12,10 @@ import evaluator
 from benchmark_builder import cli as builder_cli
 from evaluator import cli as evaluator_cli
 from heteraug import cli as heteraug_cli
-from human_parsers.checkpoints import Card, write_checkpoint
+from human_parsers.models.checkpoints import Card, write_checkpoint
 from human_parsers.networks import ARCHITECTURES
-from human_parsers.preprocessing import Preprocessing
-from human_parsers.shape import Shape
+from human_parsers.networks.config import NetworkConfig
+from human_parsers.transforms.preprocessing import Preprocessing
 from manifests import CONDITIONS
 from tests import models
 from tests.support import ROOT, invoke, photo, python, save, write_predictions, write_split
@@ -63,7 +63,7 @@ def desk(bench, tmp_path_factory):
     (folder / "my_parser.py").write_text("def predict(image):\n    return image[..., 0] // 13\n")
     (folder / "network.py").write_text("from tests.models import small as build\n")
     torch.save(models.small(20).state_dict(), folder / "network.pth")
-    shape = Shape(classes=20, depth=18, head_width=1 / 16)
+    shape = NetworkConfig(classes=20, depth=18, head_width=1 / 16)
     settings = Preprocessing(**models.PLAIN | {"resize": "letterbox", "size": 9})
     card = Card(architecture="schp", shape=shape, class_names=bench.classes, preprocessing=settings)
     write_checkpoint(ARCHITECTURES["schp"].build(shape), card, folder / "schp.pth")

@@ -10,8 +10,8 @@ import benchmark_builder
 import evaluator
 import human_parsers
 import manifests
-from benchmark_builder.known_answers import formula_card
 from heteraug.recipe import load_recipe
+from manifests.corruptions.known_answers import formula_card
 from tests import models
 from tests.support import ROOT, report_json
 

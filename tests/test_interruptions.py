@@ -33,6 +33,7 @@ def fail_at(count, failure):
 
 def was_killed(work, count, sent=signal.SIGKILL):
     def doomed():
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         os.replace = fail_at(count, lambda: os.kill(os.getpid(), sent))
         work()
 

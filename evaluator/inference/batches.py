@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from evaluator.inference.samples import Labelled, read_labelled
-from human_parsers.fetching import fetched
+from human_parsers.runtime.loaders import data_loader
 from manifests.benchmark import Benchmark
-from manifests.parallel import in_blocks
+from manifests.support.parallel import in_blocks
 
 
 class Batch(NamedTuple):
@@ -58,7 +58,7 @@ def load_batches(
 ) -> Iterator[Batch]:
     """Each condition's batches in turn. None spans two conditions."""
     batches = _Batches(benchmark, conditions, batch_size)
-    for batch in fetched(batches.batch, range(len(batches)), device, jobs):
+    for batch in data_loader(batches.batch, range(len(batches)), device, jobs):
         pixels, labels = (
             flat.to(device, non_blocking=True) for flat in (batch.pixels, batch.labels)
         )

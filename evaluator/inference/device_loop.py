@@ -11,10 +11,10 @@ from evaluator.inference.pgd import attacked
 from evaluator.inference.samples import Outcome
 from evaluator.inference.tasks import Task
 from evaluator.provenance import Attack, Run
-from human_parsers.devices import device_name, explaining_memory
-from human_parsers.pipeline import Pipeline, Testing
+from human_parsers.pipeline import Pipeline, TestTimeAugmentation
+from human_parsers.runtime.devices import device_name, explaining_memory
 from manifests.benchmark import Benchmark
-from manifests.errors import InputError
+from manifests.support.errors import InputError
 
 # Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
 GPU_BATCH_PIXELS, CPU_BATCH_PIXELS = 32 * 512 * 512, 512 * 512
@@ -26,7 +26,7 @@ class ParserRunner:
         self,
         benchmark: Benchmark,
         pipeline: Pipeline,
-        testing: Testing,
+        testing: TestTimeAugmentation,
         batch_size: int | None,
         jobs: int | None,
     ) -> None:

@@ -10,13 +10,13 @@ from evaluator.inference.parts import Finished, Parts
 from evaluator.inference.samples import Runner
 from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.tasks import Task
-from evaluator.provenance import Provenance, Stamp
+from evaluator.provenance import Provenance, SubmissionInfo
 from evaluator.results import Result, check_not_narrower, read_result
-from human_parsers.ranks import gathered, rank, world_size
+from human_parsers.runtime.ranks import barrier, rank, world_size
 from manifests.benchmark import Benchmark
-from manifests.conditions import BY_NAME, CLEAN
-from manifests.errors import InputError
-from manifests.hashes import sha256
+from manifests.conditions import CLEAN, CONDITIONS_BY_NAME
+from manifests.support.errors import InputError
+from manifests.support.hashes import sha256
 
 EarlierWork = Literal["resume", "ask", "discard"]  # what to do with it, if the model has no hash
 
@@ -25,7 +25,7 @@ def evaluate(
     benchmark: Benchmark,
     runner: Runner,
     tasks: list[Task],
-    stamp: Stamp,
+    stamp: SubmissionInfo,
     out: Path | None,
     save_predictions: Path | None,
     earlier: EarlierWork,
@@ -46,13 +46,13 @@ def evaluate(
     if saved:
         saved.check()
     known, earlier_speed = _finished(benchmark, out, key if resumes else None, tasks)
-    gathered(None)  # every rank has looked before the first one changes anything
+    barrier()  # every rank has looked before the first one changes anything
     if rank() == 0:
         if saved:
             saved.begin(stamp, afresh=not resumes)
         if parts and not resumes:
             parts.clear()
-    gathered(None)
+    barrier()
 
     done = execute(benchmark, runner, tasks, known, parts, saved)
     timed = [f.seconds for task, f in done.items() if f.seconds and not task.attack]
@@ -63,7 +63,7 @@ def evaluate(
         benchmark.manifest.description,
         benchmark.manifest.digests,
         Provenance(name=str(stamp.name), declared=stamp, run=facts),
-        {name: done[Task(name)].counts for name in BY_NAME if Task(name) in done},
+        {name: done[Task(name)].counts for name in CONDITIONS_BY_NAME if Task(name) in done},
         {task.attack: finished.counts for task, finished in done.items() if task.attack},
     )
     if rank() == 0:

@@ -3,15 +3,15 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from evaluator.counts import Counts
 from evaluator.inference.parts import Finished, Parts
 from evaluator.inference.samples import Runner
 from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.tasks import Task
-from human_parsers.ranks import gathered, rank, world_size
+from evaluator.metrics.counts import Counts
+from human_parsers.runtime.ranks import gathered, rank, world_size
 from manifests.benchmark import Benchmark, check_content
-from manifests.console import note, progress
 from manifests.manifest import LABELS
+from manifests.support.console import note, progress
 
 
 def execute(

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evaluator.counts import Counts
-from manifests.atomic import is_temporary, write_atomically
+from evaluator.metrics.counts import Counts
+from manifests.support.atomic import is_temporary, write_atomically
 
 
 class Finished(NamedTuple):

@@ -8,10 +8,10 @@ from torch.nn import functional
 
 from evaluator.inference.batches import Batch
 from evaluator.provenance import Attack
-from human_parsers.pipeline import Pipeline, Testing
-from manifests.datasets import IGNORE
-from manifests.errors import InputError
-from manifests.hashes import sha256
+from human_parsers.pipeline import Pipeline, TestTimeAugmentation
+from manifests.sources.datasets import IGNORE
+from manifests.support.errors import InputError
+from manifests.support.hashes import sha256
 
 
 def random_start(batch: Batch, attack: Attack) -> Tensor:
@@ -23,7 +23,9 @@ def random_start(batch: Batch, attack: Attack) -> Tensor:
     return 2 * torch.cat(parts).to(batch.pixels.device) - 1
 
 
-def attacked(pipeline: Pipeline, testing: Testing, batch: Batch, attack: Attack) -> Tensor:
+def attacked(
+    pipeline: Pipeline, testing: TestTimeAugmentation, batch: Batch, attack: Attack
+) -> Tensor:
     """The batch's pixels, still 8-bit, changed to raise the tested pipeline's cross-entropy."""
     budget = math.floor(attack.epsilon * 255 + 1e-6)  # whole levels, so that rounding keeps to it
     clean, labels = batch.pixels.float(), batch.split(batch.labels.long())
@@ -31,7 +33,7 @@ def attacked(pipeline: Pipeline, testing: Testing, batch: Batch, attack: Attack)
     pixels = (clean + budget * random_start(batch, attack)).clamp(lowest, highest)
 
     def as_logits(scores: Tensor) -> Tensor:
-        return scores.clamp(min=1e-30).log() if pipeline.averages_chances(testing) else scores
+        return scores.clamp(min=1e-30).log() if pipeline.averages_probabilities(testing) else scores
 
     for _ in range(attack.iterations):
         with torch.enable_grad(), pipeline.true_fp32():

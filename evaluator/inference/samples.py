@@ -5,13 +5,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from evaluator.confusion import confusion_matrix
 from evaluator.inference.tasks import Task
+from evaluator.metrics.confusion import confusion_matrix
 from evaluator.provenance import Run
 from manifests.benchmark import Benchmark, content_hash
-from manifests.errors import InputError
-from manifests.hashes import pixels_hash
-from manifests.images import check_same_size, decode_image
+from manifests.imaging.images import check_same_size, decode_image
+from manifests.support.errors import InputError
+from manifests.support.hashes import pixels_hash
 
 
 class Labelled(NamedTuple):

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluator.provenance import STAMP_NAME, Stamp
-from manifests.atomic import is_temporary, write_atomically
-from manifests.conditions import BY_NAME
-from manifests.errors import InputError
-from manifests.images import encode_png
+from evaluator.provenance import SUBMISSION_FILE, SubmissionInfo
+from manifests.conditions import CONDITIONS_BY_NAME
+from manifests.imaging.images import encode_png
+from manifests.support.atomic import is_temporary, write_atomically
+from manifests.support.errors import InputError
 
 KEY_FILE = ".run-key"
 
@@ -34,12 +34,12 @@ class SavedPredictions:
                 "Choose a new folder for --save-predictions."
             )
 
-    def begin(self, stamp: Stamp, *, afresh: bool) -> None:
+    def begin(self, stamp: SubmissionInfo, *, afresh: bool) -> None:
         write_atomically(self.folder / KEY_FILE, self.key)
         if afresh:
-            for name in BY_NAME:
+            for name in CONDITIONS_BY_NAME:
                 shutil.rmtree(self.folder / name, ignore_errors=True)
-        write_atomically(self.folder / STAMP_NAME, stamp.to_toml())
+        write_atomically(self.folder / SUBMISSION_FILE, stamp.to_toml())
 
     def has(self, condition: str, ids: Sequence[str]) -> bool:
         return all(self._file(condition, image_id).is_file() for image_id in ids)

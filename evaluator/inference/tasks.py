@@ -6,8 +6,8 @@ from typing import NamedTuple
 from evaluator.provenance import Attack
 from manifests.benchmark import Benchmark
 from manifests.conditions import CLEAN, select_conditions
-from manifests.errors import InputError, check_choice, first_few
-from manifests.records import validated
+from manifests.support.errors import InputError, check_choice, first_few
+from manifests.support.records import validated
 
 
 class Task(NamedTuple):

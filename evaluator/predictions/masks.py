@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluator.predictions.palettes import PALETTES, UNKNOWN, ids_of_colours
-from human_parsers.letterbox import Letterbox
-from manifests.errors import FileFault, InputError
-from manifests.images import MAX_SIDE, TOO_LARGE, is_grey, mask_channels
+from human_parsers.transforms.letterbox import Letterbox
+from manifests.imaging.images import MAX_SIDE, TOO_LARGE, is_grey, mask_channels
+from manifests.imaging.palettes import PALETTES, UNKNOWN, ids_of_colours
+from manifests.support.errors import FileFault, InputError
 
 VOC_GREY_ID, VOC_GREY_LEVEL = 7, 128
 UNKNOWN_COLOUR = "colours outside the palette; save class ids, or pass --palette NAME or FILE"

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from manifests.errors import FileFault, InputError, Problems
-from manifests.images import MAX_FILE_BYTES, read_file
+from manifests.imaging.images import MAX_FILE_BYTES, read_file
+from manifests.support.errors import FileFault, InputError, Problems
 
 MAX_DEPTH = 8  # also ends a loop of links
 LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field

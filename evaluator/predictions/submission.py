@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evaluator.predictions.storage import Folder, Member, list_folders, locate, read_entry
-from evaluator.provenance import STAMP_NAME, Stamp
+from evaluator.provenance import SUBMISSION_FILE, SubmissionInfo
 from manifests.benchmark import Benchmark
-from manifests.conditions import BY_NAME, CLEAN
-from manifests.errors import FileFault, InputError, Problems, warn
+from manifests.conditions import CLEAN, CONDITIONS_BY_NAME
 from manifests.layout import CLEAN_FOLDER
 from manifests.manifest import how_ids_differ
-from manifests.records import parse_toml, validated
+from manifests.support.errors import FileFault, InputError, Problems, warn
+from manifests.support.records import parse_toml, validated
 
 # In order of preference. JPEG is found only so that it can be refused by name.
 SUFFIXES = (".png", ".npy", ".jpg", ".jpeg")
@@ -30,7 +30,7 @@ class Files(NamedTuple):
 
 class Submission(NamedTuple):
     files: dict[str, Files]  # by condition, in the paper's order
-    stamp: Stamp
+    stamp: SubmissionInfo
 
 
 class Naming(NamedTuple):
@@ -68,7 +68,7 @@ def condition_of(parts: Sequence[str]) -> str | None:
     names = ["", *(part.lower() for part in parts)]
     for parent, name in reversed(list(itertools.pairwise(names))):
         for candidate in (name, f"{parent}_{name}", CLEAN.name if name == CLEAN_FOLDER else ""):
-            if candidate in BY_NAME:
+            if candidate in CONDITIONS_BY_NAME:
                 return candidate
         if re.fullmatch(r"(.*_)?\d+", name):
             break  # such as fog_6, which must not pass for the condition of a folder around it
@@ -84,7 +84,7 @@ def find_submission(
     homes: dict[str, str] = {}
     stamps, examples = [], []
     for folder in list_folders(root):
-        if stamp := folder.entries.get(STAMP_NAME):
+        if stamp := folder.entries.get(SUBMISSION_FILE):
             stamps.append(_read_stamp(folder.path, stamp, benchmark))
         name = condition_of(folder.parts)
         examples += [locate(folder.path, e) for e in _first_mask(folder)]
@@ -102,14 +102,16 @@ def find_submission(
     if not files:
         raise InputError(_nothing_found(root, naming, ids[0], examples))
     if len(set(stamps)) > 1:
-        raise InputError(f"{root} holds several {STAMP_NAME} files that differ. Keep one.")
-    stamp_found = stamps[0] if stamps else Stamp()
+        raise InputError(f"{root} holds several {SUBMISSION_FILE} files that differ. Keep one.")
+    stamp_found = stamps[0] if stamps else SubmissionInfo()
     if stamp_found.benchmark is None:
         warn(
             f"{root} does not say which benchmark it is of, so it is marked unverified. If it is "
-            f'of this one, put benchmark = "{benchmark.id}" in a {STAMP_NAME} there.'
+            f'of this one, put benchmark = "{benchmark.id}" in a {SUBMISSION_FILE} there.'
         )
-    return Submission({name: files[name] for name in BY_NAME if name in files}, stamp_found)
+    return Submission(
+        {name: files[name] for name in CONDITIONS_BY_NAME if name in files}, stamp_found
+    )
 
 
 def _first_mask(folder: Folder) -> Iterable[Member]:
@@ -127,9 +129,9 @@ def _nothing_found(root: Path, naming: Naming, image_id: str, examples: list[str
     )
 
 
-def _read_stamp(path: str, entry: Member, benchmark: Benchmark) -> Stamp:
+def _read_stamp(path: str, entry: Member, benchmark: Benchmark) -> SubmissionInfo:
     origin = locate(path, entry)
-    stamp = validated(Stamp, parse_toml(read_entry(path, entry), origin), origin)
+    stamp = validated(SubmissionInfo, parse_toml(read_entry(path, entry), origin), origin)
     if stamp.benchmark not in (None, benchmark.id):
         raise InputError(
             f"{origin} says that these are predictions for benchmark {stamp.benchmark}, but "

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluator import bootstrap, diagnosis
+from evaluator import diagnosis
 from evaluator.choices import METRICS
+from evaluator.metrics import bootstrap
+from evaluator.metrics.robustness import Scores
 from evaluator.results import Result, read_result
-from evaluator.robustness import Scores
-from manifests.conditions import BY_NAME
-from manifests.errors import unknown_choice
+from manifests.conditions import CONDITIONS_BY_NAME
 from manifests.manifest import Description
+from manifests.support.errors import unknown_choice
 
 Statistic = Callable[[Scores], np.ndarray]
 
@@ -38,9 +39,9 @@ class Entry:
 
     @cached_property
     def resamples(self) -> Scores:
-        values = np.full((bootstrap.RESAMPLES, len(BY_NAME)), np.nan)
+        values = np.full((bootstrap.RESAMPLES, len(CONDITIONS_BY_NAME)), np.nan)
         counts = self.result.counts
-        columns = [list(BY_NAME).index(name) for name in counts]
+        columns = [list(CONDITIONS_BY_NAME).index(name) for name in counts]
         values[:, columns] = bootstrap.resampled(
             [*counts.values()], self.metric, self.absent_classes
         )

@@ -14,8 +14,8 @@ from matplotlib.text import Text
 
 from evaluator.reports.comparison import Comparison, Entry
 from evaluator.reports.tables import class_scores, long_title
-from manifests.atomic import write_atomically
 from manifests.conditions import CORRUPTIONS, SEVERITIES
+from manifests.support.atomic import write_atomically
 
 MARKERS = "osD^vPX"
 DOTS_PER_INCH = 130

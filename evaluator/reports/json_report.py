@@ -9,12 +9,12 @@ import numpy as np
 
 from evaluator import diagnosis
 from evaluator.choices import METRICS
-from evaluator.counts import Counts
-from evaluator.metrics import class_iou, compute, left_right_confusion
+from evaluator.metrics.counts import Counts
+from evaluator.metrics.segmentation import class_iou, compute, left_right_confusion
 from evaluator.reports.comparison import Comparison, Entry, Statistic
 from evaluator.reports.published import Published
 from evaluator.results import number
-from manifests.conditions import BY_NAME, CLEAN, CORRUPTIONS, GROUPS
+from manifests.conditions import CLEAN, CONDITIONS_BY_NAME, CORRUPTIONS, GROUPS
 
 FORMAT_VERSION = 1
 
@@ -33,7 +33,7 @@ def _entry(entry: Entry, comparison: Comparison) -> dict[str, Any]:
     cells: dict[str, dict[str, Any]] = {}
     for name, counts in result.counts.items():
         if name != CLEAN.name:
-            corruption, severity = BY_NAME[name]
+            corruption, severity = CONDITIONS_BY_NAME[name]
             cells.setdefault(corruption, {})[str(severity)] = _cell(entry, counts)
     by_metric = {metric: entry.scores_by(metric) for metric in METRICS}
 

@@ -13,10 +13,10 @@ from evaluator.reports.comparison import Comparison, Entry, compare
 from evaluator.reports.json_report import as_json
 from evaluator.reports.table import Column
 from evaluator.results import number, results_in
-from manifests.atomic import write_atomically
 from manifests.conditions import GROUPS
-from manifests.console import progress
-from manifests.errors import InputError, warn
+from manifests.support.atomic import write_atomically
+from manifests.support.console import progress
+from manifests.support.errors import InputError, warn
 
 INDEX, MODELS = "index.html", "models"
 SIGNATURE = '<meta name="generator" content="human-parsing-c leaderboard">'

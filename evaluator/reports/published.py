@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from evaluator.choices import METRICS
 from manifests.conditions import CORRUPTIONS
-from manifests.errors import InputError, check_choice
-from manifests.records import Name, Record, read_text, validated
+from manifests.support.errors import InputError, check_choice
+from manifests.support.records import Name, Record, read_text, validated
 
 PAPER = Path(__file__).with_name("paper.csv")
 FACTS = ("name", "dataset", "metric", "basis", "source")

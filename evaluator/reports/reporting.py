@@ -11,9 +11,9 @@ from evaluator.reports.json_report import as_json
 from evaluator.reports.published import Published, read_published
 from evaluator.reports.terminal import as_text
 from evaluator.results import results_in
-from manifests.atomic import write_atomically
-from manifests.console import note
-from manifests.errors import InputError, first_few, warn
+from manifests.support.atomic import write_atomically
+from manifests.support.console import note
+from manifests.support.errors import InputError, first_few, warn
 
 PRINTERS = {
     "text": as_text,
@@ -64,7 +64,7 @@ def report(
             made_table
             for comparison in comparisons
             for name in names
-            for made_table in tables.BY_NAME[name](
+            for made_table in tables.TABLES_BY_NAME[name](
                 comparison, [row for row in typed if _belongs(row, comparison)]
             )
         ]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from evaluator.bootstrap import Interval
+from evaluator.metrics.bootstrap import Interval
 
 MISSING = "–"
 

@@ -5,9 +5,10 @@ from operator import attrgetter
 
 import numpy as np
 
-from evaluator import bootstrap, diagnosis
+from evaluator import diagnosis
 from evaluator.choices import METRICS
-from evaluator.metrics import class_iou, compute, left_right_confusion
+from evaluator.metrics import bootstrap
+from evaluator.metrics.segmentation import class_iou, compute, left_right_confusion
 from evaluator.reports.comparison import Comparison, Entry
 from evaluator.reports.published import Published
 from evaluator.reports.table import Column, Row, Table, Value
@@ -246,7 +247,7 @@ def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
     yield _table(comparison, subject, columns, rows, entries=entries)
 
 
-BY_NAME: dict[str, Callable[[Comparison, Sequence[Published]], Iterator[Table]]] = {
+TABLES_BY_NAME: dict[str, Callable[[Comparison, Sequence[Published]], Iterator[Table]]] = {
     "summary": summary_table,
     "corruptions": corruptions_table,
     "severities": severities_table,

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from human_parsers.ranks import rank
-from manifests.errors import InputError
+from human_parsers.runtime.ranks import rank
+from manifests.support.errors import InputError
 
 
 class Augmentation(ABC):

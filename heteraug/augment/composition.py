@@ -8,8 +8,8 @@ from torch import Tensor
 from heteraug.augment.augmentation import Augmentation, checked_share, choose_rows
 from heteraug.augment.image_aware import ImageAwareAugment, Statistic
 from heteraug.augment.model_aware import ModelAwareAugment
-from human_parsers.preprocessing import IMAGENET_STD
-from manifests.errors import InputError, check_choice
+from human_parsers.transforms.preprocessing import IMAGENET_STD
+from manifests.support.errors import InputError, check_choice
 
 
 class HeterAug(Augmentation):

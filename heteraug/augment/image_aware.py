@@ -10,7 +10,7 @@ from torch import Tensor
 
 from heteraug.augment.augmentation import Augmentation, checked_share, choose_rows
 from heteraug.augment.operations import equalize, invert, posterize, sharpness, solarize
-from manifests.errors import InputError
+from manifests.support.errors import InputError
 
 Operation = Callable[[Tensor], Tensor]
 Statistic = float | Sequence[float]

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from heteraug.augment.augmentation import Augmentation, checked_share, choose_rows
-from manifests.errors import InputError
+from manifests.support.errors import InputError
 
 BLOCKS = 4
 GROUPS, GROUP_CHANNELS = 4, 16

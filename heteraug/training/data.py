@@ -8,11 +8,11 @@ from torch import Tensor
 
 from heteraug.recipe import Recipe
 from heteraug.training.geometry import training_pair
-from human_parsers.fetching import fetched
-from human_parsers.ranks import rank, world_size
+from human_parsers.runtime.loaders import data_loader
+from human_parsers.runtime.ranks import rank, world_size
 from manifests import datasets
-from manifests.images import ExifRule, decode_image, decode_label, read_file
-from manifests.splits import Sample
+from manifests.imaging.images import ExifRule, decode_image, decode_label, read_file
+from manifests.sources.splits import Sample
 
 Batch = tuple[Tensor, Tensor]  # uint8: RGB images (batch, height, width, 3), and their labels
 
@@ -52,5 +52,5 @@ class TrainingBatches:
 
     def load(self, steps: range, device: torch.device, jobs: int | None) -> Iterator[Batch]:
         numbers = range(steps.start * self.recipe.accumulate, steps.stop * self.recipe.accumulate)
-        for batch in fetched(self.batch, numbers, device, jobs):
+        for batch in data_loader(self.batch, numbers, device, jobs):
             yield batch[0].to(device, non_blocking=True), batch[1].to(device, non_blocking=True)

@@ -7,8 +7,8 @@ from PIL import Image
 
 from heteraug.recipe import Geometry, Recipe
 from heteraug.training.photometric import distorted
-from human_parsers.warping import letterbox_of
-from manifests.datasets import IGNORE
+from human_parsers.transforms.warping import letterbox_of
+from manifests.sources.datasets import IGNORE
 
 CROP_TRIES = 10
 

@@ -6,15 +6,15 @@ import torch
 from torch import nn
 
 from heteraug.recipe import Recipe
-from human_parsers.checkpoints import Card, read_checkpoint, unwrapped
-from human_parsers.foreign import HUB_NAME, build_from_factory, is_factory
+from human_parsers.models.checkpoints import Card, read_checkpoint, unwrapped
+from human_parsers.models.foreign import HUB_NAME, build_from_factory, is_factory
+from human_parsers.models.published import load_imagenet
 from human_parsers.networks import ARCHITECTURES
+from human_parsers.networks.config import NetworkConfig
 from human_parsers.networks.resnet import ResNet
-from human_parsers.published import load_imagenet
-from human_parsers.shape import Shape
-from manifests.console import note
-from manifests.datasets import Dataset
-from manifests.errors import InputError, check_choice
+from manifests.sources.datasets import Dataset
+from manifests.support.console import note
+from manifests.support.errors import InputError, check_choice
 
 
 def card_of(recipe: Recipe, dataset: Dataset) -> Card:
@@ -24,7 +24,7 @@ def card_of(recipe: Recipe, dataset: Dataset) -> Card:
     sizes = network.model_dump(include={"depth", "stem", "output_stride", "head_width"})
     return Card(
         architecture=Path(network.architecture).name,
-        shape=Shape(classes=len(dataset.classes), input_size=recipe.frame, **sizes),
+        shape=NetworkConfig(classes=len(dataset.classes), input_size=recipe.frame, **sizes),
         class_names=dataset.classes,
         preprocessing=recipe.preprocessing,
     )

@@ -17,13 +17,13 @@ from heteraug.recipe import Recipe
 from heteraug.training.data import Batch
 from heteraug.training.losses import Teaching, loss_terms
 from heteraug.training.self_correction import join_average, reestimate_norms
-from human_parsers.devices import PRECISIONS
-from human_parsers.foreign import is_factory
+from human_parsers.models.foreign import is_factory
+from human_parsers.models.outputs import pick_logits
 from human_parsers.networks import FINAL_HEAD
-from human_parsers.outputs import pick_logits
-from human_parsers.ranks import rank, world_size
-from human_parsers.warping import Normaliser
-from manifests.errors import InputError
+from human_parsers.runtime.devices import PRECISIONS
+from human_parsers.runtime.ranks import rank, world_size
+from human_parsers.transforms.warping import Normaliser
+from manifests.support.errors import InputError
 
 SIDE_HEADS = ("decoder", "auxiliary", "edge")
 

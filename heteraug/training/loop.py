@@ -10,10 +10,10 @@ from torch import Tensor
 from heteraug.training.data import TrainingBatches
 from heteraug.training.learner import Learner
 from heteraug.training.run_folder import RunFolder
-from heteraug.training.schedule import Timetable
-from human_parsers.ranks import rank
-from manifests.console import note, progress
-from manifests.errors import InputError
+from heteraug.training.schedule import LRSchedule
+from human_parsers.runtime.ranks import rank
+from manifests.support.console import note, progress
+from manifests.support.errors import InputError
 
 STEPS_BETWEEN_LOGS = 20
 SECONDS_BETWEEN_CHECKPOINTS = 600  # and at the end of every epoch
@@ -27,12 +27,12 @@ def run_steps(
     jobs: int | None,
 ) -> None:
     """Train to the end, from `saved` if there is such a state. The log has rank 0's losses."""
-    timetable, history = Timetable(learner.recipe, data.steps_per_epoch), []
+    schedule, history = LRSchedule(learner.recipe, data.steps_per_epoch), []
     if saved:
         learner.restore(saved.pop("learner"))
         history = saved["history"]
-        note(f"Continuing after step {learner.steps_done:,} of {timetable.steps:,}.")
-    steps, is_first = range(learner.steps_done, timetable.steps), rank() == 0
+        note(f"Continuing after step {learner.steps_done:,} of {schedule.steps:,}.")
+    steps, is_first = range(learner.steps_done, schedule.steps), rank() == 0
     batches, recent = data.load(steps, learner.device, jobs), []
     logged_at = saved_at = time.monotonic()
     with (
@@ -40,10 +40,10 @@ def run_steps(
         progress("Training", len(steps)) if is_first else nullcontext(lambda _: None) as advance,
     ):
         for step in steps:
-            rate, done = timetable.learning_rate(step), step + 1
+            rate, done = schedule.learning_rate(step), step + 1
             recent.append(learner.step(batches, rate))
             advance(1)
-            ends_epoch = done % data.steps_per_epoch == 0 or done == timetable.steps
+            ends_epoch = done % data.steps_per_epoch == 0 or done == schedule.steps
             if done % STEPS_BETWEEN_LOGS and not ends_epoch:
                 continue
             record = {"step": done, "epoch": done / data.steps_per_epoch, "learning_rate": rate}
@@ -51,7 +51,7 @@ def run_steps(
             images = len(recent) * learner.recipe.batch_size
             history.append(record | {"images_per_second": images / (time.monotonic() - logged_at)})
             log(history[-1])
-            if timetable.ends_cycle(done):
+            if schedule.ends_cycle(done):
                 epoch_start = step - step % data.steps_per_epoch
                 epoch = range(epoch_start, epoch_start + data.steps_per_epoch)
                 learner.correct(data.load(epoch, learner.device, jobs))

@@ -13,7 +13,7 @@ from torch.nn import functional
 from heteraug.recipe import Loss
 from human_parsers.networks import FINAL_HEAD
 from human_parsers.networks.blocks import resized
-from manifests.datasets import IGNORE
+from manifests.sources.datasets import IGNORE
 
 # Where a pixel is marked, and where the neighbour that it is compared with lies.
 _ALL, _HEAD, _TAIL = slice(None), slice(None, -1), slice(1, None)
@@ -64,9 +64,9 @@ def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
     kept = (labels != IGNORE).flatten().nonzero()[:, 0]
     truth = labels.flatten()[kept]
     present = truth.unique()
-    chances = logits.softmax(1).transpose(0, 1).flatten(1).index_select(0, present)
+    probabilities = logits.softmax(1).transpose(0, 1).flatten(1).index_select(0, present)
     is_class = truth == present[:, None]
-    errors = (is_class.float() - chances.index_select(1, kept)).abs()
+    errors = (is_class.float() - probabilities.index_select(1, kept)).abs()
     with torch.no_grad():
         # Floats from 0 sort as their bits do, and integers sort several times faster.
         order = [(-row.view(torch.int32)).argsort() for row in errors]

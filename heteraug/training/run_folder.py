@@ -12,10 +12,10 @@ from typing import Any
 import torch
 
 from heteraug.recipe import Recipe, differences
-from human_parsers.checkpoints import MODEL_NAME
-from manifests.atomic import is_temporary, write_atomically
-from manifests.errors import InputError, first_few
-from manifests.records import format_toml, read_text, read_toml, validated
+from human_parsers.models.checkpoints import MODEL_NAME
+from manifests.support.atomic import is_temporary, write_atomically
+from manifests.support.errors import InputError, first_few
+from manifests.support.records import format_toml, read_text, read_toml, validated
 
 # The ways out of a full GPU and of an overflow, which must not cost the epochs so far.
 MAY_CHANGE = ("accumulate:", "precision:")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from heteraug.recipe import Recipe
 
 
-class Timetable(NamedTuple):
+class LRSchedule(NamedTuple):
     recipe: Recipe
     steps_per_epoch: int
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from torch import nn
 
 from human_parsers.networks.ce2p import ce2p, pgecnet
+from human_parsers.networks.config import NetworkConfig
 from human_parsers.networks.mmseg import deeplabv3plus, pspnet
-from human_parsers.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
-from human_parsers.shape import Shape
+from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 
 FINAL_HEAD = "logits"
 CAFFE_MEAN = (104.00698793, 116.66876762, 122.67891434)
@@ -16,7 +16,7 @@ CAFFE_MEAN = (104.00698793, 116.66876762, 122.67891434)
 
 class Architecture(NamedTuple):
     title: str
-    build: Callable[[Shape], nn.Module]
+    build: Callable[[NetworkConfig], nn.Module]
     preprocessing: Preprocessing  # of its published checkpoints
 
 

@@ -18,7 +18,7 @@ DROPOUT = 0.1
 PYRAMID_BINS = (1, 2, 3, 6)
 
 
-class Unit(nn.Sequential):
+class ConvNormAct(nn.Sequential):
     """Convolution, batch norm and activation. Unless told otherwise, padding keeps the size."""
 
     conv: nn.Conv2d
@@ -50,7 +50,7 @@ def resized(maps: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
     return functional.interpolate(maps, tuple(size), mode="bilinear", align_corners=align_corners)
 
 
-class Joining(Unit):
+class ConcatConv(ConvNormAct):
     """A unit over several maps, with `widths` channels, each resized to one size."""
 
     def __init__(
@@ -91,9 +91,11 @@ class PyramidPooling(nn.Module):
         super().__init__()
         activation = LEAKY if as_in_ce2p else RELU
         self.as_in_ce2p = as_in_ce2p
-        self.pools = nn.ModuleList(Unit(inputs, outputs, 1, activation) for _ in PYRAMID_BINS)
+        self.pools = nn.ModuleList(
+            ConvNormAct(inputs, outputs, 1, activation) for _ in PYRAMID_BINS
+        )
         widths = self._in_order(inputs, [outputs] * len(PYRAMID_BINS))
-        self.merge = Joining(widths, outputs, 3, activation, align_corners=as_in_ce2p)
+        self.merge = ConcatConv(widths, outputs, 3, activation, align_corners=as_in_ce2p)
 
     def forward(self, features: Tensor) -> Tensor:
         pooled = [

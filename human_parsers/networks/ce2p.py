@@ -9,15 +9,15 @@ from human_parsers.networks.blocks import (
     RELU,
     Activation,
     Classifier,
-    Joining,
+    ConcatConv,
+    ConvNormAct,
     PyramidPooling,
-    Unit,
     resized,
 )
+from human_parsers.networks.config import NetworkConfig
 from human_parsers.networks.pgec import GatherExcite
 from human_parsers.networks.resnet import ResNet
-from human_parsers.shape import Shape
-from manifests.errors import InputError
+from manifests.support.errors import InputError
 
 EDGE_STAGES = 3
 
@@ -27,7 +27,7 @@ class EdgeParser(nn.Module):
 
     def __init__(
         self,
-        shape: Shape,
+        shape: NetworkConfig,
         backbone: ResNet,
         context: nn.Module,
         activation: Activation,
@@ -37,17 +37,17 @@ class EdgeParser(nn.Module):
         super().__init__()
         wide, narrow = shape.channels(256), shape.channels(48)
         self.backbone, self.context, self.auxiliary = backbone, context, auxiliary
-        self.coarse = Unit(shape.channels(512), wide, 1, activation)
-        self.fine = Unit(backbone.channels[0], narrow, 1, activation)
-        joining = Joining([wide, narrow], wide, 1, activation, align_corners=True)
-        self.decoder = nn.ModuleList([joining, Unit(wide, wide, 1, activation)])
+        self.coarse = ConvNormAct(shape.channels(512), wide, 1, activation)
+        self.fine = ConvNormAct(backbone.channels[0], narrow, 1, activation)
+        joining = ConcatConv([wide, narrow], wide, 1, activation, align_corners=True)
+        self.decoder = nn.ModuleList([joining, ConvNormAct(wide, wide, 1, activation)])
         self.decoder_out = nn.Conv2d(wide, shape.classes, 1)
         self.edges = nn.ModuleList(
-            Unit(c, wide, 1, activation) for c in backbone.channels[:EDGE_STAGES]
+            ConvNormAct(c, wide, 1, activation) for c in backbone.channels[:EDGE_STAGES]
         )
         self.edge_side = nn.Conv2d(wide, 2, 3, padding=1)
         self.edge_out = nn.Conv2d(2 * EDGE_STAGES, 2, 1)
-        fusion = Joining([wide] * (1 + EDGE_STAGES), wide, 1, activation, align_corners=True)
+        fusion = ConcatConv([wide] * (1 + EDGE_STAGES), wide, 1, activation, align_corners=True)
         self.fusion = Classifier(fusion, wide, shape.classes, dropout)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
@@ -65,16 +65,18 @@ class EdgeParser(nn.Module):
         return heads
 
 
-def ce2p(shape: Shape) -> nn.Module:
+def ce2p(shape: NetworkConfig) -> nn.Module:
     backbone = ResNet(shape.depth, shape.stem or "deep-64", output_stride=shape.output_stride or 16)
     context = PyramidPooling(backbone.channels[3], shape.channels(512), as_in_ce2p=True)
     return EdgeParser(shape, backbone, context, LEAKY, DROPOUT)
 
 
-def pgecnet(shape: Shape) -> nn.Module:
+def pgecnet(shape: NetworkConfig) -> nn.Module:
     if shape.output_stride not in (None, 16):
         raise InputError("PGECNet's global kernel is sized for an output_stride of 16.")
     backbone, wide = ResNet(shape.depth, shape.stem or "7x7", ceil_mode=True), shape.channels(256)
     context = GatherExcite(backbone.channels[3], shape.channels(512), shape.input_size)
-    auxiliary = Classifier(Unit(backbone.channels[2], wide, 3, bias=True), wide, shape.classes, 0.0)
+    auxiliary = Classifier(
+        ConvNormAct(backbone.channels[2], wide, 3, bias=True), wide, shape.classes, 0.0
+    )
     return EdgeParser(shape, backbone, context, RELU, 0.0, auxiliary)

@@ -6,25 +6,25 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from human_parsers.networks.blocks import Joining, Unit, resized
+from human_parsers.networks.blocks import ConcatConv, ConvNormAct, resized
 
 
 def fold(network: nn.Module) -> None:
     """Merge each batch norm into the convolution before it, and convolve before enlarging."""
     for name, unit in list(network.eval().named_modules()):
-        if isinstance(unit, Unit) and isinstance(unit.norm, nn.BatchNorm2d):
+        if isinstance(unit, ConvNormAct) and isinstance(unit.norm, nn.BatchNorm2d):
             unit.conv, unit.norm = nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm), nn.Identity()
-        if isinstance(unit, Joining):
-            network.set_submodule(name, _SplitJoining(unit))
+        if isinstance(unit, ConcatConv):
+            network.set_submodule(name, _SplitConcatConv(unit))
 
 
-class _SplitJoining(nn.Module):
+class _SplitConcatConv(nn.Module):
     """Convolving and resizing are both linear, so each map can be convolved at its own size.
 
     For SCHP that saves a seventh of the multiplications, and the largest tensors.
     """
 
-    def __init__(self, unit: Joining) -> None:
+    def __init__(self, unit: ConcatConv) -> None:
         super().__init__()
         parts = unit.conv.weight.detach().split(list(unit.widths), 1)
         self.weights = nn.ParameterList(part.clone() for part in parts)

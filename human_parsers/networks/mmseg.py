@@ -3,16 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from human_parsers.networks.blocks import Classifier, PyramidPooling, Unit, resized
+from human_parsers.networks.blocks import Classifier, ConvNormAct, PyramidPooling, resized
+from human_parsers.networks.config import NetworkConfig
 from human_parsers.networks.resnet import ResNet
-from human_parsers.shape import Shape
 
 ATROUS_RATES = (12, 24, 36)
 
 
 def _separable(inputs: int, outputs: int, dilation: int = 1) -> nn.Module:
-    depthwise = Unit(inputs, inputs, 3, dilation=dilation, groups=inputs)
-    return nn.Sequential(depthwise, Unit(inputs, outputs))
+    depthwise = ConvNormAct(inputs, inputs, 3, dilation=dilation, groups=inputs)
+    return nn.Sequential(depthwise, ConvNormAct(inputs, outputs))
 
 
 class AtrousDecoder(nn.Module):
@@ -20,11 +20,11 @@ class AtrousDecoder(nn.Module):
 
     def __init__(self, channels: list[int], wide: int, narrow: int) -> None:
         super().__init__()
-        self.pool = Unit(channels[3], wide)
+        self.pool = ConvNormAct(channels[3], wide)
         atrous = [_separable(channels[3], wide, rate) for rate in ATROUS_RATES]
-        self.branches = nn.ModuleList([Unit(channels[3], wide), *atrous])
-        self.merge = Unit((1 + len(self.branches)) * wide, wide, 3)
-        self.fine = Unit(channels[0], narrow)
+        self.branches = nn.ModuleList([ConvNormAct(channels[3], wide), *atrous])
+        self.merge = ConvNormAct((1 + len(self.branches)) * wide, wide, 3)
+        self.fine = ConvNormAct(channels[0], narrow)
         self.refine = nn.Sequential(_separable(wide + narrow, wide), _separable(wide, wide))
 
     def forward(self, stages: list[Tensor]) -> Tensor:
@@ -39,7 +39,7 @@ class AtrousDecoder(nn.Module):
 class Segmenter(nn.Module):
     """Training also gives the head `auxiliary`."""
 
-    def __init__(self, shape: Shape, *, atrous: bool) -> None:
+    def __init__(self, shape: NetworkConfig, *, atrous: bool) -> None:
         super().__init__()
         self.backbone = ResNet(
             shape.depth, shape.stem or "deep-32", output_stride=shape.output_stride or 8
@@ -52,7 +52,7 @@ class Segmenter(nn.Module):
         else:
             body = PyramidPooling(channels[3], wide, as_in_ce2p=False)
         self.head = Classifier(body, wide, shape.classes)
-        self.auxiliary = Classifier(Unit(channels[2], half, 3), half, shape.classes)
+        self.auxiliary = Classifier(ConvNormAct(channels[2], half, 3), half, shape.classes)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         stages = self.backbone(images)
@@ -62,9 +62,9 @@ class Segmenter(nn.Module):
         return heads
 
 
-def pspnet(shape: Shape) -> nn.Module:
+def pspnet(shape: NetworkConfig) -> nn.Module:
     return Segmenter(shape, atrous=False)
 
 
-def deeplabv3plus(shape: Shape) -> nn.Module:
+def deeplabv3plus(shape: NetworkConfig) -> nn.Module:
     return Segmenter(shape, atrous=True)

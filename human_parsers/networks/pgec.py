@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from human_parsers.networks.blocks import DROPOUT, LEAKY, LINEAR, Unit, resized
-from manifests.errors import InputError
+from human_parsers.networks.blocks import DROPOUT, LEAKY, LINEAR, ConvNormAct, resized
+from manifests.support.errors import InputError
 
 HALVINGS = (2, 3, 4)  # of the gathered map: extents 4, 8 and 16
 
@@ -16,10 +16,10 @@ def feature_side(input_side: int) -> int:
 
 
 class Gated(nn.Module):
-    def __init__(self, gather: list[Unit], inputs: int, outputs: int) -> None:
+    def __init__(self, gather: list[ConvNormAct], inputs: int, outputs: int) -> None:
         super().__init__()
         self.gather = nn.Sequential(*gather)
-        self.project = Unit(inputs, outputs, 1, LINEAR)
+        self.project = ConvNormAct(inputs, outputs, 1, LINEAR)
 
     def forward(self, features: Tensor) -> Tensor:
         gate = resized(self.gather(features), features.shape[2:], align_corners=True).sigmoid()
@@ -31,16 +31,18 @@ class GatherExcite(nn.Module):
         super().__init__()
         self.input_size = input_size
         self.extent = feature_side(input_size[0]), feature_side(input_size[1])
-        gathers = [[Unit(inputs, inputs, self.extent, LINEAR, groups=inputs)]]
+        gathers = [[ConvNormAct(inputs, inputs, self.extent, LINEAR, groups=inputs)]]
         for count in HALVINGS:
             activations = [LEAKY] * (count - 1) + [LINEAR]
             gathers.append([
-                Unit(inputs, inputs, 3, act, stride=2, padding=1 if index else 2, groups=inputs)
+                ConvNormAct(
+                    inputs, inputs, 3, act, stride=2, padding=1 if index else 2, groups=inputs
+                )
                 for index, act in enumerate(activations)
             ])  # fmt: skip
-        self.plain = Unit(inputs, outputs, 3, LINEAR, bias=True)
+        self.plain = ConvNormAct(inputs, outputs, 3, LINEAR, bias=True)
         self.gated = nn.ModuleList(Gated(gather, inputs, outputs) for gather in gathers)
-        self.merge = Unit((1 + len(gathers)) * outputs, outputs, 1, LEAKY)
+        self.merge = ConvNormAct((1 + len(gathers)) * outputs, outputs, 1, LEAKY)
         self.dropout = nn.Dropout2d(DROPOUT)
 
     def forward(self, features: Tensor) -> Tensor:

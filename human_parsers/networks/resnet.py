@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from human_parsers.networks.blocks import LINEAR, RELU, Unit
-from human_parsers.shape import Depth, Stem
+from human_parsers.networks.blocks import LINEAR, RELU, ConvNormAct
+from human_parsers.networks.config import Depth, Stem
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 WIDTHS = (64, 128, 256, 512)
@@ -21,15 +21,15 @@ class Residual(nn.Module):
     def __init__(self, inputs: int, width: int, outputs: int, stride: int, dilation: int) -> None:
         super().__init__()
         if outputs > width:
-            spatial = Unit(width, width, 3, stride=stride, dilation=dilation)
-            units = [Unit(inputs, width), spatial, Unit(width, outputs, 1, LINEAR)]
+            spatial = ConvNormAct(width, width, 3, stride=stride, dilation=dilation)
+            units = [ConvNormAct(inputs, width), spatial, ConvNormAct(width, outputs, 1, LINEAR)]
         else:
-            spatial = Unit(inputs, width, 3, stride=stride, dilation=dilation)
-            units = [spatial, Unit(width, outputs, 3, LINEAR, dilation=dilation)]
+            spatial = ConvNormAct(inputs, width, 3, stride=stride, dilation=dilation)
+            units = [spatial, ConvNormAct(width, outputs, 3, LINEAR, dilation=dilation)]
         self.units = nn.Sequential(*units)
         keeps_shape = stride == 1 and inputs == outputs
         self.shortcut = (
-            nn.Identity() if keeps_shape else Unit(inputs, outputs, 1, LINEAR, stride=stride)
+            nn.Identity() if keeps_shape else ConvNormAct(inputs, outputs, 1, LINEAR, stride=stride)
         )
         self.act = RELU()
 
@@ -45,10 +45,14 @@ class ResNet(nn.Module):
     ) -> None:
         super().__init__()
         if stem == "7x7":
-            units = [Unit(3, 64, 7, stride=2)]
+            units = [ConvNormAct(3, 64, 7, stride=2)]
         else:
             width = int(stem.removeprefix("deep-"))
-            units = [Unit(3, width, 3, stride=2), Unit(width, width, 3), Unit(width, 2 * width, 3)]
+            units = [
+                ConvNormAct(3, width, 3, stride=2),
+                ConvNormAct(width, width, 3),
+                ConvNormAct(width, 2 * width, 3),
+            ]
         self.stem = nn.Sequential(*units)
         self.pool = nn.MaxPool2d(3, 2, 1, ceil_mode=ceil_mode)
         self.channels = [width * (1 if depth == 18 else 4) for width in WIDTHS]

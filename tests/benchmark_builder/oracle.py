@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from benchmark_builder import corruptions
-from benchmark_builder.corruptions.stream import NORMAL_BITS, Stream
-from benchmark_builder.reference import run_package
 from manifests import Condition
+from manifests.corruptions import kernels
+from manifests.corruptions.kernels.stream import NORMAL_BITS, Stream
+from manifests.corruptions.reference import run_package
 
 
 class Replay:
@@ -56,7 +56,7 @@ def as_package_draws(name, step, choices, height, width):
 
 def both_engines(image, name, severity, seed=0):
     """(ours, the package's) for the same choices."""
-    step = corruptions.BY_NAME[name][severity - 1]
+    step = kernels.KERNELS_BY_NAME[name][severity - 1]
     choices = step.draw(Stream(seed, name, severity), *image.shape[:2])
     replay = Replay(as_package_draws(name, step, choices, *image.shape[:2]))
     theirs = run_package(image, Condition(name, severity), replay)

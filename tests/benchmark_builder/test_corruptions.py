@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmark_builder import build, corrupt, known_answers
+from benchmark_builder import build, corrupt
 from benchmark_builder.cli import main
-from benchmark_builder.jpeg import encode_jpeg
-from benchmark_builder.reference import run_package
 from manifests import CONDITIONS, CORRUPTIONS, InputError, InputWarning
 from manifests.conditions import GROUPS
-from manifests.hashes import pixels_hash
+from manifests.corruptions import known_answers
+from manifests.corruptions.reference import run_package
+from manifests.imaging.jpeg import encode_jpeg
+from manifests.support.hashes import pixels_hash
 from tests.benchmark_builder.oracle import both_engines
 from tests.support import DATA, SHARED, invoke, needs_shared, photo, python, save
 
@@ -147,7 +148,7 @@ def test_a_misspelt_corruption_and_a_wrong_array_are_refused():
     ("target", "wrong", "message"),
     [
         ("encode_jpeg", lambda pixels, _: encode_jpeg(pixels, 94), "other JPEG bytes"),
-        ("corrupt", lambda image, *_: image, "gave other pixels"),
+        ("run_engine", lambda _, image, *__: image, "gave other pixels"),
     ],
 )
 def test_a_machine_that_computes_otherwise_builds_nothing(

@@ -3,7 +3,7 @@ import io
 import pytest
 from PIL import Image
 
-from benchmark_builder.jpeg import encode_jpeg
+from manifests.imaging.jpeg import encode_jpeg
 from tests.support import photo
 
 

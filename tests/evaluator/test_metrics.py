@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
 import benchmark_builder
-from evaluator import bootstrap
 from evaluator.cli import main
-from evaluator.confusion import confusion_matrix
-from evaluator.counts import Counts
-from evaluator.metrics import compute, left_right_confusion
-from evaluator.robustness import Scores
+from evaluator.metrics import bootstrap
+from evaluator.metrics.confusion import confusion_matrix
+from evaluator.metrics.counts import Counts
+from evaluator.metrics.robustness import Scores
+from evaluator.metrics.segmentation import compute, left_right_confusion
 from tests.support import DATA, SHARED, invoke, needs_shared, report_json
 
 

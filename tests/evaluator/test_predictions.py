@@ -13,9 +13,9 @@ import benchmark_builder
 import evaluator
 from evaluator.cli import main
 from evaluator.predictions import storage
-from evaluator.predictions.palettes import PALETTES
 from manifests import CONDITIONS, InputError, InputWarning
-from manifests.datasets import load_dataset
+from manifests.imaging.palettes import PALETTES
+from manifests.sources.datasets import load_dataset
 from tests.support import invoke, report_json, save, write_predictions, write_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")

@@ -7,7 +7,7 @@ import benchmark_builder
 import evaluator
 from evaluator.inference.parts import Parts
 from manifests import InputError, InputWarning
-from manifests.datasets import DEFINITIONS
+from manifests.sources.datasets import DEFINITIONS
 from tests import models
 from tests.support import write_predictions
 

@@ -15,9 +15,9 @@ from sklearn.metrics import jaccard_score
 import evaluator
 from evaluator.choices import TABLES
 from evaluator.cli import main
-from evaluator.gallery import write_gallery
 from evaluator.reports import figures
 from evaluator.reports.comparison import compare
+from evaluator.reports.gallery import write_gallery
 from evaluator.reports.published import read_published
 from manifests import CONDITIONS
 from tests.evaluator.conftest import ODD_NAMES

@@ -247,7 +247,7 @@ def test_pgd_keeps_its_budget_and_hurts_a_trained_model_more_than_noise(tmp_path
         Attack(epsilon=8 / 255, step=2 / 255, iterations=10),
     )
     (batch,) = load_batches(bench, ["clean"], 3, torch.device("cpu"), 0)
-    pixels = attacked(pipeline_of(parser), pipeline.Testing(20), batch, attack)
+    pixels = attacked(pipeline_of(parser), pipeline.TestTimeAugmentation(20), batch, attack)
     assert (pixels.int() - batch.pixels).abs().max() == 8
     noisy = (batch.pixels + 8 * random_start(batch, attack).sign()).clamp(0, 255).byte()
     masks = np.concatenate([parser(image.numpy()).ravel() for image in batch.split(noisy)])
@@ -273,7 +273,9 @@ def test_pgd_follows_the_logits_gradient_where_probabilities_are_averaged(bench)
     (batch,) = load_batches(bench, ["clean"], 3, torch.device("cpu"), 0)
     torch.manual_seed(0)
     network, attack = torch.nn.Conv2d(3, 20, 1), Attack(epsilon=8 / 255, step=2 / 255, iterations=1)
-    twice = pipeline.Testing(20, mirrored_classes=range(20))  # a 1×1 network's two views are equal
+    twice = pipeline.TestTimeAugmentation(
+        20, mirrored_classes=range(20)
+    )  # a 1×1 network's two views are equal
 
     def pixels(average):
         settings = models.PLAIN | {"std": 64, "average": average}

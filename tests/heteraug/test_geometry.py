@@ -4,8 +4,8 @@ import torch
 
 from heteraug.recipe import load_recipe
 from heteraug.training.geometry import training_pair
-from human_parsers.warping import warped
-from manifests.datasets import load_dataset
+from human_parsers.transforms.warping import warped
+from manifests.sources.datasets import load_dataset
 from tests.support import patches, photo
 
 STILL = {"geometry.scale_range": [1, 1], "geometry.rotation": 0, "geometry.flip_probability": 0}

@@ -6,7 +6,7 @@ import torch
 
 from heteraug.recipe import Loss, load_recipe
 from heteraug.training.losses import Teaching, edge_target, loss_terms
-from heteraug.training.schedule import Timetable
+from heteraug.training.schedule import LRSchedule
 from tests.support import NETWORKS, needs_shared
 
 
@@ -61,24 +61,24 @@ def test_terms_totals_and_gradients_are_the_originals(original, recipe, case):
 
 @needs_shared
 def test_all_150_learning_rates_are_the_originals(original):
-    timetable = Timetable(load_recipe("schp-lip-baseline"), steps_per_epoch=7)
+    schedule = LRSchedule(load_recipe("schp-lip-baseline"), steps_per_epoch=7)
     expected = original[1]["schp_learning_rate"]["per_epoch"]
     for step_in_epoch in (0, 6):
-        rates = [timetable.learning_rate(7 * epoch + step_in_epoch) for epoch in range(150)]
+        rates = [schedule.learning_rate(7 * epoch + step_in_epoch) for epoch in range(150)]
         assert rates == pytest.approx(expected, rel=1e-6)
 
 
 def test_cycles_end_after_epoch_100_and_every_ten_more():
-    timetable = Timetable(load_recipe("schp-lip-baseline"), steps_per_epoch=3)
-    ends = [done / 3 for done in range(1, 451) if timetable.ends_cycle(done)]
+    schedule = LRSchedule(load_recipe("schp-lip-baseline"), steps_per_epoch=3)
+    ends = [done / 3 for done in range(1, 451) if schedule.ends_cycle(done)]
     assert ends == [100, 110, 120, 130, 140, 150]
 
 
 def test_the_poly_rate_falls_to_its_floor():
-    timetable = Timetable(load_recipe("pspnet-voc-baseline"), steps_per_epoch=661)
-    assert timetable.learning_rate(0) == pytest.approx(0.01)
-    assert timetable.learning_rate(20000) == pytest.approx(1e-4 + 0.0099 * 0.5**0.9)
-    assert not timetable.ends_cycle(40000)
+    schedule = LRSchedule(load_recipe("pspnet-voc-baseline"), steps_per_epoch=661)
+    assert schedule.learning_rate(0) == pytest.approx(0.01)
+    assert schedule.learning_rate(20000) == pytest.approx(1e-4 + 0.0099 * 0.5**0.9)
+    assert not schedule.ends_cycle(40000)
 
 
 @pytest.mark.parametrize("taught", [False, True])

@@ -17,7 +17,7 @@ from heteraug.recipe import builtin_recipes, load_recipe
 from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner
 from manifests import InputError
-from manifests.datasets import load_dataset
+from manifests.sources.datasets import load_dataset
 from tests import models
 from tests.support import ROOT, invoke, patches, save, torchrun, write_split
 

@@ -12,11 +12,11 @@ import torch
 from PIL import Image
 
 import human_parsers
-from human_parsers import published
-from human_parsers.checkpoints import Card, write_checkpoint
+from human_parsers.models import published
+from human_parsers.models.checkpoints import Card, write_checkpoint
 from human_parsers.networks import ARCHITECTURES
+from human_parsers.networks.config import NetworkConfig
 from human_parsers.parser import pipeline_of
-from human_parsers.shape import Shape
 from manifests import InputError, InputWarning
 from tests import models
 from tests.support import photo
@@ -113,7 +113,7 @@ def test_a_hugging_face_segformer_gives_what_transformers_gives(tmp_path):
 def schp():
     """A ResNet-18 SCHP with some negative scales, and its tensors under the original's names."""
     torch.manual_seed(0)
-    network = ARCHITECTURES["schp"].build(Shape(classes=20, depth=18)).eval()
+    network = ARCHITECTURES["schp"].build(NetworkConfig(classes=20, depth=18)).eval()
     network.get_submodule("fusion.body.norm").weight.data[::2] = -1
     names = (
         dict(published._resnet_names(network.backbone, {}, "backbone."))
@@ -189,7 +189,7 @@ def test_any_other_object_is_refused_and_never_run(tmp_path):
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_our_checkpoints_carry_their_preprocessing_and_fold_to_the_same_logits(name, tmp_path):
-    shape = Shape(classes=3, depth=18, head_width=0.125, input_size=(33, 33))
+    shape = NetworkConfig(classes=3, depth=18, head_width=0.125, input_size=(33, 33))
     network = ARCHITECTURES[name].build(shape)
     network(torch.randn(2, 3, 33, 33))  # moves the norms' statistics
     settings = ARCHITECTURES[name].preprocessing.model_copy(update={"size": (33, 33)})

@@ -10,8 +10,8 @@ from PIL import Image
 import benchmark_builder
 import evaluator
 import human_parsers
-from human_parsers.checkpoints import read_checkpoint, unwrapped
-from human_parsers.published import load_published
+from human_parsers.models.checkpoints import read_checkpoint, unwrapped
+from human_parsers.models.published import load_published
 from tests.support import DATA, NETWORKS, needs_shared, python
 
 pytestmark = [needs_shared, pytest.mark.filterwarnings("ignore::manifests.InputWarning")]

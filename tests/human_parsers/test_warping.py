@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
-from human_parsers.stretching import stretched
+from human_parsers.transforms.stretching import stretched
 from tests.support import photo
 
 SIZES = [(473, 473), (20, 31), (36, 90)]

@@ -10,8 +10,8 @@ import pytest
 from benchmark_builder import convert
 from benchmark_builder.cli import main
 from manifests import InputError, open_benchmark, verify
-from manifests.hashes import ids_digest, pairs_digest, pixels_hash
 from manifests.manifest import Settings
+from manifests.support.hashes import ids_digest, pairs_digest, pixels_hash
 from tests.support import invoke, photo, save
 
 FOG = "weathers/fog/fog_1"

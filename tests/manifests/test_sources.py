@@ -12,9 +12,9 @@ from PIL import Image, ImageOps
 
 from benchmark_builder import build
 from manifests import InputError, InputWarning
-from manifests.datasets import builtin_datasets, load_dataset
-from manifests.id_lists import read_ids
-from manifests.splits import find_samples, split_kind
+from manifests.sources.datasets import builtin_datasets, load_dataset
+from manifests.sources.id_lists import read_ids
+from manifests.sources.splits import find_samples, split_kind
 from tests.support import DATA, needs_shared, patches, photo, save, write_split
 
 LIP, PARTS = "TrainVal_images", "TrainVal_parsing_annotations"

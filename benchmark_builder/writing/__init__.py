@@ -1,0 +1,1 @@
+"""Fill a benchmark's folder, so that it can be killed, shared and mended."""

@@ -1,0 +1,188 @@
+"""Fill a benchmark's folder, block by block, so that it can be killed, shared and mended.
+
+`build`, `adopt` and `convert` differ only in the producer that supplies the files.
+"""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmark_builder.writing import workspace
+from benchmark_builder.writing.writers import (
+    BLOCK_SIZE,
+    ENTRY,
+    Block,
+    PartsGoneError,
+    Producer,
+    Writer,
+    link_groups,
+    write_id_list,
+    writer_for,
+)
+from manifests import layout
+from manifests.benchmark import Benchmark, open_benchmark
+from manifests.manifest import MANIFEST_NAME, Collection, Container, Description, Manifest
+from manifests.support.atomic import write_atomically
+from manifests.support.console import format_bytes, note
+from manifests.support.errors import InputError, Problems
+from manifests.support.hashes import pairs_digest, sha256
+from manifests.support.parallel import in_blocks, run_tasks
+from manifests.verification import check_collections, trusted_checksums
+
+
+class Shard(NamedTuple):
+    number: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """One run towards a benchmark. `inputs` holds what the producer needs for each id."""
+
+    out: Path
+    description: Description
+    container: Container
+    names: Sequence[str]
+    producer: Producer
+    inputs: Sequence[Any]
+    jobs: int | None = None
+    scheduler: str | None = None
+    shard: Shard | None = None
+    in_place: bool = False  # the folder already holds the user's own files
+    expected: dict[str, str] = field(default_factory=dict)  # digests known beforehand
+
+    @property
+    def writer(self) -> Writer:
+        return writer_for(self.out, self.container, self.in_place)
+
+    def check_destination(self, sizes: dict[str, int] | None = None) -> None:
+        """Refuse a folder that holds something else, or has no room for `sizes` by collection."""
+        workspace.check_owner(self.out, self.description.id, self.container, self.in_place)
+        if sizes is None:
+            return
+        needed = self.writer.space_needed(sizes, len(self.inputs))
+        free = shutil.disk_usage(next(p for p in [self.out, *self.out.parents] if p.exists())).free
+        note(f"This needs about {format_bytes(needed)}; {format_bytes(free)} are free.")
+        if needed > free:
+            raise InputError(
+                f"The disk of {self.out} is too full. Free some space, choose another --out, "
+                "or build fewer --corruptions."
+            )
+
+    def run(self) -> Benchmark | None:
+        """Write what is missing. Only an unsharded run writes the manifest and returns."""
+        try:
+            return self._run()
+        except (PartsGoneError, FileNotFoundError):
+            return self._run()  # a twin build finished first, and cleared away work in progress
+
+    def complete(self) -> Benchmark:
+        benchmark = self.run()
+        assert benchmark is not None, "a shard cannot complete a benchmark"
+        return benchmark
+
+    def _run(self) -> Benchmark | None:
+        workspace.claim(self.out, self.description.id, self.container, self.in_place)
+        previous = open_benchmark(self.out) if (self.out / MANIFEST_NAME).exists() else None
+        intact = self._intact_collections(previous)
+        wanted = [*self.names, *(previous.manifest.collections if previous else ())]
+        names = [name for name in dict.fromkeys(wanted) if name not in intact]
+        entries = self._write_blocks(names, previous)
+        if self.shard:
+            return None
+
+        seal = partial(_seal, self.writer, self.description.ids)
+        jobs = self.jobs if self.container == "hdf5" else 1
+        tasks = [(name, entries[name]) for name in names]
+        made = dict(zip(names, run_tasks(seal, tasks, "Finishing", jobs=jobs), strict=True))
+        self._check_digests(made, previous)
+        if (self.out / MANIFEST_NAME).exists():  # with whatever another run has added meanwhile
+            intact = open_benchmark(self.out).manifest.collections
+        collections = intact | made
+        if not (self.in_place and (self.out / layout.ID_LIST).exists()):
+            write_id_list(self.out, self.description.ids)
+        if self.container == "folders":
+            link_groups(self.out, collections, in_place=self.in_place)
+        manifest = Manifest(
+            description=self.description, container=self.container, collections=collections
+        )
+        write_atomically(self.out / MANIFEST_NAME, manifest.to_json())
+        workspace.clear(self.out)
+        return Benchmark(self.out, manifest)
+
+    def _intact_collections(self, previous: Benchmark | None) -> dict[str, Collection]:
+        if previous is None:
+            return {}
+        findings = check_collections(previous, quick=False, jobs=self.jobs)
+        if damaged := sum(map(len, findings.values())):
+            note(f"Mending {damaged:,} missing or changed files.")
+        return {n: c for n, c in previous.manifest.collections.items() if not findings[n]}
+
+    def _write_blocks(self, names: list[str], previous: Benchmark | None) -> dict[str, np.ndarray]:
+        blocks = list(self._blocks(names, previous)) if names else []
+        if self.shard:
+            blocks = blocks[self.shard.number :: self.shard.total]
+        write = partial(self.writer.write_block, self.producer)
+        outcomes = run_tasks(
+            write,
+            blocks,
+            "Writing",
+            jobs=self.jobs,
+            scheduler=self.scheduler,
+            steps=lambda block: len(block.ids),
+        )
+        entries, problems = np.zeros((len(self.inputs), len(names)), ENTRY), Problems()
+        for block, (table, faults) in zip(blocks, outcomes, strict=True):
+            entries[block.number * BLOCK_SIZE :][: len(table)] = table
+            problems.merge(faults)
+        problems.refuse("Some files cannot be used")
+        return dict(zip(names, entries.T, strict=True))
+
+    def _blocks(self, names: list[str], previous: Benchmark | None) -> Iterator[Block]:
+        ids = self.description.ids
+        known = np.zeros((len(ids), len(names)), ENTRY)
+        if previous and self.container == "folders":
+            for column, name in enumerate(names):
+                if name in previous.manifest.collections:
+                    for row, (path, checksum) in enumerate(
+                        (trusted_checksums(previous, name) or {}).items()
+                    ):
+                        known[row, column] = (checksum, "", Path(path).suffix, 0)
+        for number, rows in enumerate(in_blocks(range(len(ids)), BLOCK_SIZE)):
+            span = slice(rows[0], rows[-1] + 1)
+            hints = known[span] if previous else None
+            yield Block(number, ids[span], self.inputs[span], names, hints)
+
+    def _check_digests(self, made: dict[str, Collection], previous: Benchmark | None) -> None:
+        """A digest that was promised must hold; only the reference engine promises none."""
+        settings = self.description.settings
+        keeps_promise = previous and (settings is None or self.description.reproducible)
+        expected = (previous.manifest.digests if previous and keeps_promise else {}) | self.expected
+        for name, collection in made.items():
+            if expected.get(name, collection.digest) != collection.digest:
+                raise InputError(
+                    f"The files of {name} do not give the digest in the manifest. Run "
+                    "`benchmark-builder verify` on the original to find the changed ones."
+                )
+
+
+def _seal(writer: Writer, ids: Sequence[str], task: tuple[str, np.ndarray]) -> Collection:
+    """Finish one collection, and write its checksum file."""
+    name, entries = task
+    checksums = layout.format_checksums(writer.finish(name, ids, entries))
+    write_atomically(writer.out / layout.checksum_file(name), checksums, durable=False)
+    suffixes = entries["suffix"].astype(str).tolist()
+    usual = Counter(suffixes).most_common(1)[0][0]
+    return Collection(
+        digest=pairs_digest(zip(ids, entries["content"].astype(str).tolist(), strict=True)),
+        checksums=sha256(checksums),
+        bytes=int(entries["size"].sum()),
+        suffix=usual,
+        other_suffixes={i: s for i, s in zip(ids, suffixes, strict=True) if s != usual},
+    )

@@ -1,0 +1,1 @@
+"""Pixel counts, and the metrics and intervals that follow from them."""

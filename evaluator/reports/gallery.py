@@ -1,0 +1,131 @@
+"""A panel of images, their truth and each model's predictions."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from evaluator.predictions.masks import MaskReader
+from evaluator.predictions.storage import locate, read_entry
+from evaluator.predictions.submission import Files, find_submission
+from evaluator.scoring import count_files, mask_reader
+from manifests.benchmark import Benchmark, open_benchmark
+from manifests.conditions import CLEAN, CONDITIONS_BY_NAME, select_conditions
+from manifests.imaging.palettes import PALETTES
+from manifests.imaging.sheets import Tile, check_png_name, write_sheet
+from manifests.support.errors import InputError, Problems, first_few
+
+TILE_SIDE = 260
+MAX_ROWS = 100
+FEW_CLASSES = 8  # VOC's first colours are far apart, and LIP's are mostly red
+DEFAULT_CORRUPTION, DEFAULT_SEVERITY = "gaussian_noise", 3
+IGNORED_COLOUR = (224, 224, 192)
+
+
+class _Model(NamedTuple):
+    name: str
+    files: dict[str, Files]
+    reader: MaskReader
+    image_miou: dict[str, np.ndarray]  # by condition, for each image
+
+
+def write_gallery(
+    benchmark: str | Path,
+    predictions: Sequence[Path],
+    *,
+    out: Path,
+    images: Sequence[str] | None = None,
+    corruptions: Iterable[str] | None = None,
+    severities: Iterable[int] | None = None,
+    worst: int | None = None,
+    palette: str | None = None,
+    pattern: str | None = None,
+    resize: str | None = None,
+) -> list[tuple[str, str]]:
+    """Draw a row for each image and condition, and return those pairs.
+
+    `worst` takes the images on which the first model does worst, each in its worst condition.
+    """
+    check_png_name(out)
+    opened = open_benchmark(benchmark)
+    if unknown := [image_id for image_id in images or () if image_id not in opened.ids]:
+        raise InputError(f"{opened.path} has no image with the id {first_few(unknown)}.")
+    problems = Problems()
+    submissions = [find_submission(path, opened, pattern, problems) for path in predictions]
+    shared = [c.name for c in opened.conditions if all(c.name in s.files for s in submissions)]
+    names = _conditions(shared, corruptions, severities, every=worst is not None)
+
+    models = []
+    for path, (files, stamp) in zip(predictions, submissions, strict=True):
+        chosen, reader = {name: files[name] for name in names}, mask_reader(opened, palette, resize)
+        counts, reader = count_files(opened, chosen, reader, problems, None)
+        scores = {name: found.by_image("miou") for name, found in counts.items()}
+        models.append(_Model(stamp.name or path.absolute().name, chosen, reader, scores))
+    problems.refuse("The predictions cannot be drawn")
+
+    if worst is None:
+        cases = [(image_id, name) for image_id in images or opened.ids[:1] for name in names]
+    else:
+        cases = _worst_cases(opened, models[0], images or opened.ids)[:worst]
+    if len(cases) > MAX_ROWS:
+        raise InputError(f"That is {len(cases)} rows, and a panel has at most {MAX_ROWS}.")
+    classes = len(opened.classes)
+    colours = np.full((256, 3), IGNORED_COLOUR, np.uint8)
+    suits_lip = FEW_CLASSES < classes <= len(PALETTES["lip"])
+    colours[:classes] = PALETTES["lip" if suits_lip else "voc"][:classes]
+    rows = [_row(opened, models, colours, *case) for case in cases]
+    legend = [*zip(opened.classes, map(tuple, colours.tolist()), strict=False)]
+    write_sheet(rows, out, side=TILE_SIDE, legend=[*legend, ("(ignored)", IGNORED_COLOUR)])
+    return cases
+
+
+def _conditions(
+    shared: list[str],
+    corruptions: Iterable[str] | None,
+    severities: Iterable[int] | None,
+    *,
+    every: bool,
+) -> list[str]:
+    """By default: one corruption across its severities, or several at one severity."""
+    corruptions = None if corruptions is None else list(corruptions)
+    if not every and severities is None:
+        if corruptions is None:
+            built = [CONDITIONS_BY_NAME[name].corruption for name in shared]
+            corruptions = [DEFAULT_CORRUPTION] if DEFAULT_CORRUPTION in built else built[:2]
+        elif len(corruptions) > 1:
+            severities = [DEFAULT_SEVERITY]
+    asked = [condition.name for condition in select_conditions(corruptions, severities)]
+    names = [name for name in asked if name in shared]
+    if not names or (names == [CLEAN.name] != asked and not every):
+        raise InputError(
+            "The benchmark's images and all the predictions share none of those conditions. "
+            f"They share: {first_few(shared) or 'none'}."
+        )
+    return names
+
+
+def _worst_cases(benchmark: Benchmark, model: _Model, ids: Sequence[str]) -> list[tuple[str, str]]:
+    names, wanted = list(model.image_miou), set(ids)
+    scores = np.nan_to_num(list(model.image_miou.values()), nan=np.inf)
+    order = np.argsort(scores.min(0), kind="stable")
+    cases = ((benchmark.ids[row], names[scores[:, row].argmin()]) for row in order)
+    return [case for case in cases if case[0] in wanted]
+
+
+def _row(
+    benchmark: Benchmark, models: list[_Model], colours: np.ndarray, image_id: str, condition: str
+) -> list[Tile]:
+    row, label = benchmark.ids.index(image_id), benchmark.label(image_id)
+    tiles = [
+        (condition, benchmark.image(image_id, condition)),
+        (f"Truth: {image_id}", colours[label]),
+    ]
+    for model in models:
+        path, entries = model.files[condition]
+        entry = entries[row]
+        assert entry is not None, "a missing prediction was refused before"
+        ids = model.reader.ids(read_entry(path, entry), locate(path, entry), label)
+        caption = f"{model.name}: {model.image_miou[condition][row]:.1f}"
+        tiles.append((caption, colours.take(ids, axis=0, mode="clip")))
+    return tiles

@@ -1,0 +1,5 @@
+from .augment.composition import HeterAug as HeterAug
+from .augment.grid_mask import GridMask as GridMask
+from .augment.image_aware import ImageAwareAugment as ImageAwareAugment
+from .augment.model_aware import ModelAwareAugment as ModelAwareAugment
+from .trainer import train as train

@@ -1,0 +1,2 @@
+from .loading import load as load
+from .parser import Parser as Parser

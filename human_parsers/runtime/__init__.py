@@ -1,0 +1,1 @@
+"""Where a model runs: devices, torchrun's ranks, and data loaders."""

@@ -1,0 +1,1 @@
+"""Take images to a network's input, and its output back to the image."""

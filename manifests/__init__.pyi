@@ -1,0 +1,9 @@
+from .benchmark import Benchmark as Benchmark
+from .benchmark import open_benchmark as open_benchmark
+from .conditions import CONDITIONS as CONDITIONS
+from .conditions import CORRUPTIONS as CORRUPTIONS
+from .conditions import Condition as Condition
+from .support.errors import InputError as InputError
+from .support.errors import InputWarning as InputWarning
+from .verification import Finding as Finding
+from .verification import verify as verify

@@ -1,0 +1,1 @@
+"""Make a corrupted image: the kernels, the engines that run them, and their known answers."""

@@ -1,0 +1,40 @@
+"""The `fast` engine: imagecorruptions 1.1.2's corruptions as kernels whose pixels never change."""
+
+from manifests.corruptions.kernels import (
+    brightness,
+    contrast,
+    defocus_blur,
+    fog,
+    frost,
+    gaussian_blur,
+    glass_blur,
+    jpeg_compression,
+    motion_blur,
+    noise,
+    saturate,
+    snow,
+    spatter,
+)
+from manifests.corruptions.kernels.corruption import Corruption
+
+PIXEL_VERSION = 1
+
+# Each corruption at severities 1 to 5.
+KERNELS_BY_NAME: dict[str, tuple[Corruption, ...]] = {
+    "defocus_blur": defocus_blur.SEVERITIES,
+    "gaussian_blur": gaussian_blur.SEVERITIES,
+    "motion_blur": motion_blur.SEVERITIES,
+    "glass_blur": glass_blur.SEVERITIES,
+    "gaussian_noise": noise.GAUSSIAN_SEVERITIES,
+    "impulse_noise": noise.IMPULSE_SEVERITIES,
+    "shot_noise": noise.SHOT_SEVERITIES,
+    "speckle_noise": noise.SPECKLE_SEVERITIES,
+    "brightness": brightness.SEVERITIES,
+    "contrast": contrast.SEVERITIES,
+    "saturate": saturate.SEVERITIES,
+    "jpeg_compression": jpeg_compression.SEVERITIES,
+    "fog": fog.SEVERITIES,
+    "frost": frost.SEVERITIES,
+    "snow": snow.SEVERITIES,
+    "spatter": spatter.SEVERITIES,
+}

@@ -1,0 +1,42 @@
+"""Contrast: pull each channel towards its mean."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from manifests.corruptions.kernels.corruption import Corruption
+from manifests.support.jit import kernel
+
+
+@dataclass(frozen=True)
+class Contrast(Corruption):
+    """⌊mean + (x − mean) · percent / 100⌋, exactly."""
+
+    percent: int
+
+    def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
+        return _flatten(image.reshape(image.shape[0], -1), self.percent).reshape(image.shape)
+
+
+@kernel
+def _flatten(rows: np.ndarray, percent: int) -> np.ndarray:
+    height, length = rows.shape
+    columns, totals = np.zeros(length, np.int32), np.zeros(3, np.int64)
+    for y in range(height):
+        row = rows[y]
+        for i in range(length):
+            columns[i] += row[i]
+    for i in range(length):
+        totals[i % 3] += columns[i]
+    floors = np.empty(length, np.uint16)
+    for i in range(length):
+        floors[i] = (100 - percent) * totals[i % 3] // (rows.size // 3) if i < 3 else floors[i - 3]
+    result = np.empty_like(rows)
+    for y in range(height):
+        row, target = rows[y], result[y]
+        for i in range(length):
+            target[i] = np.uint16(row[i] * percent + floors[i]) // np.uint16(100)
+    return result
+
+
+SEVERITIES = tuple(Contrast(percent=percent) for percent in (40, 30, 20, 10, 5))

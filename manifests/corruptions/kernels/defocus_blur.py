@@ -1,0 +1,105 @@
+"""Defocus blur: the mean over a disc."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from manifests.corruptions.kernels.borders import padded
+from manifests.corruptions.kernels.corruption import Corruption
+from manifests.support.jit import kernel
+
+SHARP_RIM = (0, 1, 0)  # a Gaussian of σ = 0.1
+SOFT_RIM = (5, 37, 5)  # σ = 0.5, to 1.3e-4 in each weight
+SMALLEST_CANVAS_RADIUS = 8
+
+
+@dataclass(frozen=True)
+class DefocusBlur(Corruption):
+    """⌊K ∗ x⌋ with the edge mirrored, where K is a disc with a softened rim, in whole numbers.
+
+    K changes down a column only at the rim. So each row of sums is the row above plus a few
+    taps, and K's symmetry lets one multiplication serve four of them.
+    """
+
+    radius: int
+    rim: tuple[int, int, int]
+
+    @cached_property
+    def disc(self) -> tuple[np.ndarray, int]:
+        """K's weights and their divisor.
+
+        The package softens the disc on a canvas that mirrors at its edge. A disc that touches the
+        edge gains about 1% of weight there, and brightens the image; so it does here.
+        """
+        reach = min(self.radius + 1, max(self.radius, SMALLEST_CANVAS_RADIUS))
+        y, x = np.ogrid[-reach : reach + 1, -reach : reach + 1]
+        inside = (x * x + y * y <= self.radius**2).astype(np.int64)
+        weights = np.pad(inside, 1, "reflect" if reach == self.radius else "constant")
+        for _ in range(2):
+            before, centre, after = self.rim
+            weights = (before * weights[:-2] + centre * weights[1:-1] + after * weights[2:]).T
+        return weights, int(inside.sum()) * sum(self.rim) ** 2
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        """(down, across, K[down] − K[down + 1]) for each change in one quadrant of K."""
+        weights = self.disc[0]
+        quadrant = weights[len(weights) // 2 :, len(weights) // 2 :]
+        change = -np.diff(quadrant, axis=0, append=0)
+        change[:, 1:] *= 2  # the middle column is its own mirror image, and so is counted twice
+        down, across = np.nonzero(change)
+        steps = np.stack([down, across, change[down, across]], axis=1)
+        return np.pad(steps, [(0, -len(steps) % 3), (0, 0)]).astype(np.int32)  # three go at a time
+
+    def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
+        weights, divisor = self.disc
+        reach = len(weights) // 2
+        canvas = padded(image.reshape(image.shape[0], -1), 3, reach, True)
+        return _convolve(canvas, reach, self._steps, 1 / (2 * divisor)).reshape(image.shape)
+
+
+@kernel
+def _mirrored_taps(
+    changes: np.ndarray, step: np.ndarray, reach: int
+) -> tuple[np.ndarray, np.ndarray, np.int32]:
+    """A step's row of changes, shifted left and right, and its weight."""
+    row, across = changes[step[0]], step[1]
+    return row[3 * (reach - across) :], row[3 * (reach + across) :], step[2]
+
+
+@kernel
+def _convolve(canvas: np.ndarray, reach: int, steps: np.ndarray, scale: float) -> np.ndarray:
+    height, length = canvas.shape[0] - 2 * reach, canvas.shape[1] - 6 * reach
+    result = np.empty((height, length), np.uint8)
+    sums, nothing = np.zeros(length, np.int32), np.zeros(canvas.shape[1], np.uint8)
+    changes = np.empty((reach + 1, canvas.shape[1]), np.int16)
+    for y in range(-reach, height + reach):  # the disc slides in from above the canvas
+        for down in range(reach + 1):
+            entering = canvas[y + down] if y + down >= 0 else nothing
+            leaving = canvas[y - down - 1] if y - down > 0 else nothing
+            change = changes[down]
+            for i in range(change.size):
+                change[i] = np.int16(entering[i]) - np.int16(leaving[i])
+        for k in range(0, len(steps), 3):
+            a, b, first = _mirrored_taps(changes, steps[k], reach)
+            c, d, second = _mirrored_taps(changes, steps[k + 1], reach)
+            e, f, third = _mirrored_taps(changes, steps[k + 2], reach)
+            for i in range(length):
+                total = np.int32(first * np.int16(a[i] + b[i]) + second * np.int16(c[i] + d[i]))
+                sums[i] += np.int32(total + third * np.int16(e[i] + f[i]))
+        if y >= reach:
+            target = result[y - reach]
+            for i in range(length):
+                # The half keeps an exact multiple of the divisor clear of rounding.
+                target[i] = min(np.int32((sums[i] + 0.5) * scale), np.int32(255))
+    return result
+
+
+SEVERITIES = (
+    DefocusBlur(radius=3, rim=SHARP_RIM),
+    DefocusBlur(radius=4, rim=SOFT_RIM),
+    DefocusBlur(radius=6, rim=SOFT_RIM),
+    DefocusBlur(radius=8, rim=SOFT_RIM),
+    DefocusBlur(radius=10, rim=SOFT_RIM),
+)

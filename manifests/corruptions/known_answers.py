@@ -1,0 +1,73 @@
+"""A quick proof, before a build, that this machine makes the bytes that every other one makes."""
+
+import functools
+
+import numpy as np
+from PIL import features
+
+from manifests.conditions import CORRUPTIONS, SEVERITIES, Condition
+from manifests.corruptions.engines import run_engine
+from manifests.corruptions.kernels import frost
+from manifests.imaging.images import decode_image
+from manifests.imaging.jpeg import encode_jpeg
+from manifests.support.errors import InputError
+from manifests.support.hashes import pixels_hash, sha256
+
+HASH_LENGTH = 16
+JPEG_ANSWER = "fd33a0345775f6fd"
+ANSWERS = {
+    "defocus_blur": "811c3732e87d7269",
+    "gaussian_blur": "12e8c70b4e8b835b",
+    "motion_blur": "4b09e414ce83c894",
+    "glass_blur": "cb00c64d8f6053f5",
+    "gaussian_noise": "032e9184ef418738",
+    "impulse_noise": "a0b470aabff43ab2",
+    "shot_noise": "2d42d12b9153d276",
+    "speckle_noise": "6c864f2fd21b405f",
+    "brightness": "20d47007ba716677",
+    "contrast": "cc4c18381b1dd658",
+    "saturate": "1dada3be232e9dc9",
+    "jpeg_compression": "1658230990278e4a",
+    "fog": "ddcfc6d37fd95b66",
+    "frost": "d96b2f8a845ec879",
+    "snow": "6a9204c339de11c6",
+    "spatter": "ba530579b81c9fb3",
+}
+
+
+def formula_card(height: int = 45, width: int = 67) -> np.ndarray:
+    """Ramps, tiles and fine detail, by formula."""
+    y, x, channel = np.ogrid[:height, :width, :3]
+    return ((y * (3 + channel) + x * x // 9 + (x // 8 + y // 6) % 2 * 90) % 256).astype(np.uint8)
+
+
+def jpeg_answer() -> str:
+    """Covers the encoder, the decoder, and the frost textures that are stored as JPEG."""
+    encoded = encode_jpeg(formula_card(), 95)
+    decoded = [decode_image(encoded, "test card"), *map(frost.texture, range(len(frost.TEXTURES)))]
+    return sha256(encoded + " ".join(map(pixels_hash, decoded)).encode())[:HASH_LENGTH]
+
+
+def kernel_answer(corruption: str) -> str:
+    # Higher than the smallest frost textures, so that their enlargement is covered too.
+    card = formula_card(331)
+    conditions = (Condition(corruption, severity) for severity in SEVERITIES)
+    hashes = [pixels_hash(run_engine("fast", card, c, 0, "")) for c in conditions]
+    return sha256(" ".join(hashes).encode())[:HASH_LENGTH]
+
+
+@functools.cache
+def check_known_answers() -> None:
+    """Stop with the cause if an answer differs. This also compiles every kernel."""
+    if jpeg_answer() != JPEG_ANSWER:
+        library = "libjpeg-turbo" if features.check_feature("libjpeg_turbo") else "IJG libjpeg"
+        raise InputError(
+            f"This Pillow, built on {library}, gives other JPEG bytes than the benchmark's. "
+            "Install the wheel from PyPI: pip install --force-reinstall --only-binary pillow pillow"
+        )
+    if wrong := [name for name in CORRUPTIONS if kernel_answer(name) != ANSWERS[name]]:
+        raise InputError(
+            f"On this machine {', '.join(wrong)} gave other pixels than everywhere else, so "
+            "nothing was built. Try NUMBA_CPU_NAME=generic, and report your numba version and "
+            "processor."
+        )

@@ -1,0 +1,1 @@
+"""Decode, encode and lay out images and class maps."""

@@ -1,0 +1,56 @@
+"""Lay out captioned pictures as one PNG sheet."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from manifests.imaging.images import encode_png
+from manifests.support.atomic import write_atomically
+from manifests.support.errors import InputError
+
+GAP = 6
+CAPTION_HEIGHT = 20
+SWATCH_SIDE = 14
+
+Tile = tuple[str, np.ndarray]  # a caption and an RGB picture
+Swatch = tuple[str, tuple[int, ...]]  # a name and its colour
+
+
+def check_png_name(out: Path) -> None:
+    if out.suffix.lower() != ".png":
+        raise InputError(f"The picture is written as PNG: end {out} in .png.")
+
+
+def write_sheet(
+    rows: Sequence[Sequence[Tile]], out: Path, *, side: int, legend: Sequence[Swatch] = ()
+) -> None:
+    """Pictures larger than `side` px are shrunk to fit; smaller ones keep their pixels."""
+    check_png_name(out)
+    pictures = [[Image.fromarray(pixels) for _, pixels in row] for row in rows]
+    for picture in (picture for row in pictures for picture in row):
+        picture.thumbnail((side, side))
+    font = ImageFont.load_default(13)
+    widths = [font.getlength(caption) for row in rows for caption, _ in row]
+    width = GAP + int(max(*widths, *(picture.width for row in pictures for picture in row)))
+    heights = (GAP + CAPTION_HEIGHT + max(picture.height for picture in row) for row in pictures)
+    tops = [0, *itertools.accumulate(heights)]
+    sheet_width = GAP + width * max(map(len, rows))
+    entry = 2 * CAPTION_HEIGHT + int(max((font.getlength(name) for name, _ in legend), default=0))
+    per_line = max(1, sheet_width // entry)
+    legend_height = CAPTION_HEIGHT * math.ceil(len(legend) / per_line)
+
+    sheet = Image.new("RGB", (sheet_width, tops[-1] + legend_height), "white")
+    draw = ImageDraw.Draw(sheet)
+    for y, row in enumerate(rows):
+        for x, (caption, _) in enumerate(row):
+            draw.text((GAP + x * width, tops[y] + 3), caption, "black", font)
+            sheet.paste(pictures[y][x], (GAP + x * width, tops[y] + CAPTION_HEIGHT))
+    for index, (name, colour) in enumerate(legend):
+        left, top = GAP + index % per_line * entry, tops[-1] + index // per_line * CAPTION_HEIGHT
+        draw.rectangle((left, top, left + SWATCH_SIDE, top + SWATCH_SIDE), colour, "grey")
+        draw.text((left + CAPTION_HEIGHT, top), name, "black", font)
+    write_atomically(out, encode_png(np.asarray(sheet)))

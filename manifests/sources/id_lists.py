@@ -1,0 +1,55 @@
+"""Read a list of image ids, however it was saved."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from manifests.support.errors import FileFault, InputError, Problems
+from manifests.support.records import read_text
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
+MAX_LIST_BYTES = 64 << 20
+
+
+def split_image_name(name: str) -> tuple[str, str]:
+    """`a.JPG` as `("a", ".JPG")`. The suffix is empty where the name is not an image's."""
+    stem, suffix = os.path.splitext(name)
+    return (stem, suffix) if suffix.lower() in IMAGE_SUFFIXES else (name, "")
+
+
+def is_plain_id(image_id: str) -> bool:
+    """Whether the id can name a file, inside its folder, on one line of a checksum file."""
+    plain = image_id.isprintable() and not set(image_id) & set("/\\")
+    return plain and image_id not in ("", ".", "..")
+
+
+def read_ids(paths: Sequence[Path]) -> list[str]:
+    """The ids in the lists, in byte order. Code point order is the byte order of UTF-8."""
+    ids: set[str] = set()
+    problems = Problems()
+    for path in paths:
+        for number, line in enumerate(read_text(path, limit=MAX_LIST_BYTES).split("\n"), 1):
+            if not line.strip():
+                continue
+            image_id = _id_on(line.strip())
+            where = f"{path}, line {number}"
+            if not is_plain_id(image_id):
+                cause = "not a plain id; write one file name on each line, with no folder"
+                problems.add(FileFault(cause, where, repr(line[:80])))
+            elif image_id in ids:
+                problems.add(FileFault("id listed twice; remove the repeat", where, image_id))
+            ids.add(image_id)
+    problems.refuse("The id list cannot be used")
+    if not ids:
+        raise InputError(f"{paths[0]} lists no ids.")
+    return sorted(ids)
+
+
+def _id_on(line: str) -> str:
+    words = [PurePosixPath(word.replace("\\", "/")) for word in line.split()]
+    is_image_and_label = (
+        len(words) == 2
+        and words[0].stem == words[1].stem
+        and all(word.suffix.lower() in IMAGE_SUFFIXES and ".." not in word.parts for word in words)
+    )
+    return words[0].stem if is_image_and_label else split_image_name(line)[0]

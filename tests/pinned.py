@@ -1,0 +1,190 @@
+"""Our outputs on generated inputs. `python -m tests.pinned` stores them in `tests/records`.
+
+The stored ones are those of the code that agreed with the original networks, losses and scorer,
+whose own outputs are not distributed. So a clone without them still notices a change.
+"""
+
+import hashlib
+import lzma
+import tempfile
+import warnings
+import zlib
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+import benchmark_builder
+import evaluator
+import heteraug
+import human_parsers
+from heteraug.recipe import load_recipe
+from heteraug.training.losses import Teaching, edge_target, loss_terms
+from heteraug.training.schedule import LRSchedule
+from human_parsers.models import published
+from human_parsers.networks import ARCHITECTURES
+from human_parsers.networks.config import NetworkConfig
+from tests import models
+from tests.support import ROOT, patches, photo, save, write_predictions
+
+FILE = ROOT / "tests/records/outputs-0.1.0.npz"
+RELEASE = ROOT / "tests/fixtures/0.1.0"
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+INPUT = {"channels": "bgr", "mean": MEAN, "std": STD, "size": [40, 52]}
+RESIZES = {
+    "letterbox": {"resize": "letterbox"},
+    "letterbox-ce2p": {"resize": "letterbox-ce2p", "align_corners": False},
+    "stretch": {"resize": "stretch"},
+    "bicubic": {"resize": "stretch", "interpolation": "pillow-bicubic"},
+    "area": {"resize": "stretch", "interpolation": "area", "size": 20},
+    "fit": {"resize": "fit", "average": "probabilities", "align_corners": False},
+    "native": {"resize": "native", "class_map": [19 - k // 2 for k in range(20)]},
+}
+OPTIONS = {"plain": {}, "views": {"flip": True, "scales": [0.75, 1], "geometry": "paper"}}
+
+
+def noise(name, *shape):
+    values = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
+    return torch.tensor(values, dtype=torch.float32)
+
+
+def weight_by_formula(key, shape):
+    values = noise(key, *shape)
+    if len(shape) == 4:
+        return values / np.prod(shape[1:]) ** 0.5
+    if key.endswith("running_var"):
+        return 1 + values.abs() / 4
+    return values.sign() + values / 8 if key.endswith("weight") else values / 8
+
+
+def original_shapes(name, depth):
+    """Each tensor's shape, under its name in a published checkpoint."""
+    with torch.device("meta"):
+        network = ARCHITECTURES[name].build(NetworkConfig(classes=20, depth=depth))
+    naming = published.KEY_NAMES[name]
+    layers = dict(
+        published._resnet_names(network.backbone, {}, "backbone.", naming.backbone_prefix)
+    )
+    layers |= naming.head_names
+    return {
+        f"{layers[key.rpartition('.')[0]]}.{key.rpartition('.')[2]}": tuple(tensor.shape)
+        for key, tensor in network.state_dict().items()
+        if "batches" not in key
+    }
+
+
+def networks(folder):
+    for name in ARCHITECTURES:
+        listing = str(sorted(original_shapes(name, 101).items())).encode()
+        yield f"{name} keys", np.frombuffer(hashlib.sha256(listing).digest(), np.uint8)
+        shapes = original_shapes(name, 18)
+        torch.save({k: weight_by_formula(k, s) for k, s in shapes.items()}, folder / "model.pth")
+        parser = human_parsers.load(folder / "model.pth", device="cpu")
+        side, step = (473, 24) if name == "pgecnet" else (65, 4)
+        yield f"{name} logits", parser.logits(noise("x", 1, 3, side, side))[0, ::3, ::step, ::step]
+        described = repr(parser).encode()
+        yield f"{name} input", np.frombuffer(described, np.uint8)
+
+
+def small_benchmark(folder):
+    for index, size in enumerate([(37, 44), (60, 31), (37, 44)]):
+        save(folder / f"source/val_images/{index}.png", photo(*size, index))
+        save(folder / f"source/val_segmentations/{index}.png", patches(*size, seed=index))
+    (folder / "source/val_id.txt").write_text("0\n1\n2\n")
+    options = {"corruptions": ["contrast"], "severities": [1], "jobs": 1}
+    return benchmark_builder.build("lip", source=folder / "source", out=folder / "b", **options)
+
+
+def strided_network():
+    network = torch.nn.Conv2d(3, 20, 5, stride=2, padding=2)
+    network.load_state_dict({"weight": noise("w", 20, 3, 5, 5), "bias": noise("b", 20)})
+    return network
+
+
+def masks(folder):
+    bench = small_benchmark(folder)
+    for rule, settings in RESIZES.items():
+        for views, options in OPTIONS.items():
+            out = folder / f"{rule} {views}"
+            given = {"preprocessing": INPUT | settings, "device": "cpu"}
+            evaluator.run(bench, strided_network(), save_predictions=out, **given, **options)
+            files = sorted(out.glob("*/*.png"))
+            yield out.name, np.concatenate([np.ravel(Image.open(file)) for file in files])
+
+
+def scores(folder):
+    bench = small_benchmark(folder)
+    found = write_predictions(bench, folder / "masks", lambda label, *_: np.roll(label, 3, 1) | 1)
+    result = evaluator.score(bench, found, partial=True)
+    yield "metrics", result.metrics().iloc[0, 3:].to_numpy(float)
+    yield "class_iou", result.class_iou().to_numpy()
+
+
+def run_keys(folder):
+    """A run continues an earlier result only under the same key."""
+    path = folder / "model.safetensors"
+    path.write_bytes(lzma.decompress((RELEASE / "schp.safetensors.xz").read_bytes()))
+    runs = {
+        "checkpoint": (path, {"set": {"class_map": [0, 1, 2]}}),
+        "views": (path, {"set": {"class_map": [0, 1, 2]}, **OPTIONS["views"]}),
+        "function": (lambda image: 0 * models.by_redness(image), {"name": "f"}),
+    }
+    for name, (model, options) in runs.items():
+        key = evaluator.run(RELEASE / "folders", model, **options).provenance.run.key
+        yield name, np.frombuffer(bytes.fromhex(key), np.uint8)
+
+
+def losses(_):
+    labels = torch.tensor(np.stack([patches(24, 20, 6, seed) for seed in (0, 1)])).long()
+    labels[labels == 3] = 255
+    yield "edges", edge_target(labels)
+    channels = {"logits": 7, "decoder": 7, "auxiliary": 7, "edge": 2}
+    teacher = {name: noise(f"teacher {name}", 2, n, 6, 5) for name, n in channels.items()}
+    for recipe, cycles in [("schp", 0), ("schp", 2), ("ce2p", 0), ("pgecnet", 0)]:
+        heads = {name: noise(name, 2, n, 6, 5).requires_grad_() for name, n in channels.items()}
+        loss = load_recipe(f"{recipe}-lip-baseline").loss
+        teaching = Teaching(teacher, cycles) if cycles else None
+        terms = loss_terms(heads, labels, loss, align_corners=True, teaching=teaching)
+        sum(weight * value for weight, value in terms.values()).backward()
+        yield f"{recipe} {cycles} terms", [terms[name].value.item() for name in sorted(terms)]
+        yield f"{recipe} {cycles} gradient", 100 * heads["logits"].grad
+    for recipe in ("schp-lip-baseline", "ce2p-lip-baseline"):
+        schedule = LRSchedule(load_recipe(recipe), steps_per_epoch=2)
+        yield f"{recipe} rates", [1000 * schedule.learning_rate(step) for step in range(300)]
+
+
+def augmentations(_):
+    pixels = torch.tensor(np.stack([photo(30, 26, seed) for seed in range(12)])).permute(0, 3, 1, 2)
+    normalised = (pixels / 255 - torch.tensor(MEAN).view(3, 1, 1)) / torch.tensor(STD).view(3, 1, 1)
+    statistics = {"mean": MEAN, "std": STD}
+    for seed in range(3):
+        kinds = {
+            "image-aware": heteraug.ImageAwareAugment(**statistics, seed=seed),
+            "model-aware": heteraug.ModelAwareAugment(seed=seed),
+            "heteraug": heteraug.HeterAug(**statistics, seed=seed),
+            "random": heteraug.HeterAug(
+                **statistics, image_aware=0.5, composition="random", mix=False, seed=seed
+            ),
+            "grid": heteraug.GridMask(seed=seed),
+        }
+        for name, augment in kinds.items():
+            yield f"{name} {seed}", augment(normalised, step=seed)[..., ::7, ::6]
+        chain = heteraug.ImageAwareAugment(mix=False, swap_red_blue=False, seed=seed)
+        yield f"bytes {seed}", chain(pixels.repeat(3, 1, 1, 1))[..., ::7, ::6]
+
+
+GROUPS = [networks, masks, scores, run_keys, losses, augmentations]
+
+
+def outputs(group, folder):
+    with warnings.catch_warnings(action="ignore"):
+        return {f"{group.__name__}: {name}": np.asarray(values) for name, values in group(folder)}
+
+
+if __name__ == "__main__":
+    found = {}
+    for group in GROUPS:
+        with tempfile.TemporaryDirectory() as scratch:
+            found |= outputs(group, Path(scratch))
+    np.savez_compressed(FILE, **found)
