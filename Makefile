@@ -9,7 +9,7 @@ path = "$(patsubst ~/%,$(HOME)/%,$(1))"
 need = $(if $($(1)),,$(error Give $(1)=$(2)))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint speed baselines table study FORCE
+.PHONY: help demo test lint speed gpu-report baselines table study FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-27s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,8 +26,11 @@ $(VENV)/.torch: $(VENV)/.core
 	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[torch]'
 	@touch $@
 
+# timm needs torchvision, whose compiled part fits only one build of torch. So that a misfit cannot
+# break other imports, the two lie apart, where only the tests of timm backbones look.
 $(VENV)/.dev: $(VENV)/.torch
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(VENV)/timm timm torchvision==0.28.0
 	@touch $@
 
 demo: $(VENV)/.core ## The whole job on synthetic figures; needs no data set and no torch
@@ -57,6 +60,15 @@ build-pascal-person-part-c: $(VENV)/.core FORCE ## Build Pascal-Person-Part-C fr
 
 build-voc-c: $(VENV)/.core FORCE ## Build VOC-C from SOURCE=DIR
 	$(call build,voc2012,VOC-C)
+
+build-cihp-c: $(VENV)/.core FORCE ## Build CIHP-C from SOURCE=DIR
+	$(call build,cihp,CIHP-C)
+
+build-cityscapes-c: $(VENV)/.core FORCE ## Build Cityscapes-C from SOURCE=DIR
+	$(call build,cityscapes,Cityscapes-C)
+
+build-ade20k-c: $(VENV)/.core FORCE ## Build ADE20K-C from SOURCE=DIR
+	$(call build,ade20k,ADE20K-C)
 
 baselines: $(VENV)/.torch ## Run the published checkpoints in WEIGHTS=DIR on the benchmarks in out/
 	$(call need,WEIGHTS,the folder of the checkpoints) $(BIN)/python -m examples.baselines \

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmark_builder.writing.assembly import Assembly
-from benchmark_builder.writing.production import label_file, png_file, read_source
-from benchmark_builder.writing.writers import File
+from benchmark_builder.writing.production import label_file, read_source
 from manifests import layout
-from manifests.benchmark import Benchmark, content_hash
+from manifests.benchmark import Benchmark, content_hash, stored_label
 from manifests.conditions import CLEAN, CORRUPTED, GROUPS
 from manifests.imaging.images import (
     UPRIGHT,
@@ -23,20 +22,24 @@ from manifests.imaging.images import (
     read_file,
 )
 from manifests.imaging.jpeg import encode_jpeg
-from manifests.manifest import ADOPTED, LABELS, Description, Identity
+from manifests.manifest import ADOPTED, LABELS, Description, Identity, labels_identity
 from manifests.sources.datasets import Dataset, load_dataset
+from manifests.sources.folders import ImageFolder
 from manifests.sources.id_lists import read_ids
-from manifests.sources.splits import ImageFolder, Sample, Source, split_kind
-from manifests.sources.survey import Surveyed, labels_part, survey
+from manifests.sources.labels import LabelReader
+from manifests.sources.splits import Sample, Source, split_kind
+from manifests.sources.survey import Leniency, Surveyed, survey
 from manifests.support.console import note
 from manifests.support.errors import FileFault, InputError, Problems
+from manifests.support.hashes import pixels_hash
+from manifests.variants import File, png_file
 
 QUALITY_SAMPLES = 8  # files of each condition whose encoding is reported
 
 
 class _Input(NamedTuple):
     source: Surveyed
-    suffixes: dict[str, str]  # by collection, of the files that are taken as they are
+    files: dict[str, Path]  # by collection, those that are taken as they are
 
 
 def adopt(
@@ -46,15 +49,31 @@ def adopt(
     source: str | Path | None = None,
     out: str | Path | None = None,
     exif: ExifRule | None = None,
+    palette: str | Path | None = None,
+    allow_truncated: bool = False,
     jobs: int | None = None,
 ) -> Benchmark:
-    """Check the set in `folder`, and write its manifest there, or beside a copy in `out`.
+    """Check a set in the paper's layout, and give it a manifest. None of its files is changed.
 
-    Ids, labels and clean images that the set lacks come from the download in `source`. No file
-    of the set is changed.
+    Args:
+        dataset: A built-in name such as `lip`, or the path of a TOML definition.
+        folder: The set, such as the authors' LIP-C.
+        source: The download, for the ids, labels and clean images that the set lacks.
+        out: Adopt a copy in this folder. By default, the manifest is written into `folder`.
+        exif: `apply` or `ignore`, for clean images with an EXIF rotation.
+        palette: How to read colour labels: a palette's name or file, `grey` or `indices`.
+        allow_truncated: Accept clean JPEGs that are cut short.
+        jobs: Worker processes. By default, all cores.
+
+    Returns:
+        The benchmark.
+
+    Example:
+        >>> bench = benchmark_builder.adopt("lip", "downloads/LIP-C", source="LIP")
     """
     definition, root = load_dataset(dataset), Path(folder).absolute()
-    target, classes = Path(out).absolute() if out else root, len(definition.classes)
+    target = Path(out).absolute() if out else root
+    in_place = target.resolve() == root.resolve()
     names = [c.name for c in CORRUPTED if (root / layout.folder_of(c.name)).is_dir()]
     if not names:
         example = root / layout.folder_of("fog_1")
@@ -65,17 +84,18 @@ def adopt(
         if found.path == root / layout.folder_of(name):
             own[name] = found
 
-    problems, samples, suffixes = Problems(), [], []
+    problems, samples, files = Problems(), [], []
     for image_id in ids:
         try:
-            image, label = images.name_of(image_id), labels.name_of(image_id)
-            suffixes.append({n: f.name_of(image_id).removeprefix(image_id) for n, f in own.items()})
-            samples.append(Sample(image_id, images.path / image, labels.path / label))
+            sample = Sample(image_id, images.file_of(image_id), labels.file_of(image_id))
+            files.append({name: place.file_of(image_id) for name, place in own.items()})
+            samples.append(sample)
         except FileFault as fault:
             problems.add(fault)
-    surveyed = survey(samples, classes, exif, jobs, problems)
+    surveyed = survey(samples, definition, Leniency(exif, palette, allow_truncated), jobs, problems)
+    labels_part = labels_identity(len(definition.classes), surveyed.labels_digest)
     description = Description(
-        identity=Identity(images=ADOPTED, labels=labels_part(surveyed, classes), settings=ADOPTED),
+        identity=Identity(images=ADOPTED, labels=labels_part, settings=ADOPTED),
         dataset=definition,
         split=split_kind(definition.benchmark, ids),
         settings=None,
@@ -89,12 +109,12 @@ def adopt(
         description,
         "folders",
         [LABELS, CLEAN.name, *names],
-        functools.partial(_take, root, classes),
-        [_Input(*pair) for pair in zip(surveyed, suffixes, strict=True)],
+        functools.partial(_take, surveyed.labels, in_place),
+        [_Input(*pair) for pair in zip(surveyed.files, files, strict=True)],
         jobs=jobs,
-        in_place=target.resolve() == root.resolve(),
+        in_place=in_place,
     )
-    sizes = {n: (f.path / f.name_of(ids[0])).stat().st_size * len(ids) for n, f in own.items()}
+    sizes = {n: f.file_of(ids[0]).stat().st_size * len(ids) for n, f in own.items()}
     assembly.check_destination(sizes)
     return assembly.complete()
 
@@ -130,15 +150,23 @@ def _find_clean_split(
     )
 
 
-def _take(root: Path, classes: int, item: _Input, names: Sequence[str]) -> Iterator[File]:
+def _take(
+    labels: LabelReader, in_place: bool, item: _Input, names: Sequence[str]
+) -> Iterator[File]:
     pixels, verbatim = read_source(item.source)
     for name in names:
-        if name not in item.suffixes:
+        path = item.files.get(name)
+        if path and name == LABELS and not _holds_class_ids(path, item.source):
+            if in_place:
+                raise FileFault("does not store plain class ids; adopt a copy, with --out", path)
+            path = None
+        if path is None:
             yield (
-                label_file(item.source, classes) if name == LABELS else verbatim or png_file(pixels)
+                label_file(item.source, labels) if name == LABELS else verbatim or png_file(pixels)
             )
             continue
-        path = root / layout.folder_of(name) / (item.source.sample.id + item.suffixes[name])
+        if in_place and path.stem != item.source.sample.id:
+            raise FileFault("spelt otherwise than its id; adopt a copy, with --out", path)
         data = read_file(path)
         with opened(data, path) as image:
             if name != LABELS and orientation_of(image) != UPRIGHT:
@@ -146,7 +174,14 @@ def _take(root: Path, classes: int, item: _Input, names: Sequence[str]) -> Itera
             check_same_size(image.size[::-1], pixels.shape, path)
             image.draft(None, (1, 1))
             image.load()
-        yield File(data, item.suffixes[name], content_hash(data, name, path))
+        yield File(data, path.suffix, content_hash(data, name, path))
+
+
+def _holds_class_ids(path: Path, source: Surveyed) -> bool:
+    try:
+        return pixels_hash(stored_label(read_file(path), path)) == source.label_hash
+    except FileFault:
+        return False
 
 
 @functools.cache
@@ -164,7 +199,7 @@ def _describe_encoding(folders: list[ImageFolder], ids: list[str]) -> str:
     others = [folder for folder in folders if "jpeg_compression" not in folder.path.name]
     for folder in others or folders:
         for image_id in ids[:QUALITY_SAMPLES]:
-            path = folder.path / folder.name_of(image_id)
+            path = folder.file_of(image_id)
             with opened(read_file(path), path) as image:
                 if tables := getattr(image, "quantization", None):
                     found[

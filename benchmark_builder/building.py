@@ -1,25 +1,34 @@
 """Build a benchmark from a data set's download."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
+from benchmark_builder.user_corruptions import parse_extras
 from benchmark_builder.writing.assembly import Assembly, Shard
-from benchmark_builder.writing.production import produce
-from benchmark_builder.writing.writers import File
+from benchmark_builder.writing.production import Production
 from manifests.benchmark import Benchmark
-from manifests.conditions import select_conditions
+from manifests.conditions import CLEAN, Condition, select_conditions
 from manifests.corruptions.engines import ENGINES
 from manifests.corruptions.kernels import PIXEL_VERSION
 from manifests.corruptions.known_answers import check_known_answers
 from manifests.corruptions.reference import load_package
 from manifests.imaging.images import ExifRule
-from manifests.manifest import LABELS, Container, Description, Identity, Settings
+from manifests.manifest import (
+    LABELS,
+    ON_DEMAND,
+    Container,
+    Description,
+    Identity,
+    Settings,
+    UserCorruption,
+    labels_identity,
+)
 from manifests.sources.datasets import load_dataset
 from manifests.sources.splits import find_samples, split_kind
-from manifests.sources.survey import Surveyed, images_part, labels_part, survey
+from manifests.sources.survey import Leniency, Surveyed, survey
 from manifests.support.console import note
 from manifests.support.errors import InputError, Problems, check_choice, warn
 from manifests.support.records import validated
@@ -35,13 +44,16 @@ def build(
     out: str | Path,
     ids: str | Path | None = None,
     limit: int | None = None,
-    corruptions: Iterable[str] | None = None,
-    severities: Iterable[int] | None = None,
+    corruptions: str | Iterable[str] | None = None,
+    severities: int | Iterable[int] | None = None,
+    extras: str | Iterable[str] = (),
     labels_only: bool = False,
     seed: int = 0,
     encoding: str = "jpeg",
     jpeg_quality: int | None = None,
     exif: ExifRule | None = None,
+    palette: str | Path | None = None,
+    allow_truncated: bool = False,
     container: Container = "folders",
     engine: str = "fast",
     jobs: int | None = None,
@@ -49,28 +61,62 @@ def build(
     scheduler: str | None = None,
     dry_run: bool = False,
 ) -> Benchmark | None:
-    """Build, resume, extend or mend the benchmark in `out`. The options are the command's flags.
+    """Build, resume, extend or mend a benchmark. The options are the command's flags.
 
-    Returns the benchmark; a dry run or a shard leaves it unfinished, and returns None.
+    Args:
+        dataset: A built-in name such as `lip`, or the path of a TOML definition.
+        source: The unpacked download. It is only read.
+        out: The benchmark's folder.
+        ids: A list of ids to use instead of the split's.
+        limit: Take only the first so many ids.
+        corruptions: Only these corruptions or groups. By default, all 16.
+        severities: Only these severities.
+        extras: Further corruptions: `zoom_blur`, `pixelate`, `elastic_transform`, or
+            `file.py:function`.
+        labels_only: Write no images, which is enough for `evaluator.score`.
+        seed: Of the random corruptions.
+        encoding: `jpeg` or `png`.
+        jpeg_quality: By default, 95.
+        exif: `apply` or `ignore`, for images with an EXIF rotation.
+        palette: How to read colour labels: a palette's name or file, `grey` or `indices`.
+        allow_truncated: Accept JPEGs that are cut short.
+        container: `folders`, `hdf5`, or `on-demand`, which makes variants when they are read.
+        engine: `fast`, or `imagecorruptions` for that package.
+        jobs: Worker processes. By default, all cores.
+        shard: Such as `0/4`: do only that part of the work.
+        scheduler: The address of a Dask cluster to build on.
+        dry_run: Check the source and the disk, and write nothing.
+
+    Returns:
+        The benchmark. A dry run or a shard leaves it unfinished, and gives None.
+
+    Example:
+        >>> bench = benchmark_builder.build("lip", source="LIP", out="LIP-C", container="on-demand")
     """
     definition = load_dataset(dataset)
-    classes = len(definition.classes)
+    added = parse_extras(extras)
+    functions = {name: function for name, function in added.items() if function}
     conditions = select_conditions(corruptions, severities)
-    names = [LABELS, *([] if labels_only else map(str, conditions))]
+    conditions += select_conditions(added, severities, list(added))[1:]
     settings = _settings(engine, seed, encoding, jpeg_quality)
     check_choice("container", container, get_args(Container))
+    if container == ON_DEMAND and engine != "fast":
+        raise InputError(
+            "Only the fast engine gives the same pixels each time, as on-demand needs."
+        )
     if exif is not None:
         check_choice("exif rule", exif, get_args(ExifRule))
     part = _parse_shard(shard)
 
-    problems, id_list = Problems(), Path(ids) if ids else None
+    problems = Problems()
+    id_list = Path(ids) if ids else None
     samples = find_samples(definition, Path(source), ids=id_list, limit=limit, problems=problems)
-    surveyed = survey(samples, classes, exif, jobs, problems)
+    found = survey(samples, definition, Leniency(exif, palette, allow_truncated), jobs, problems)
     image_ids = tuple(sample.id for sample in samples)
     description = Description(
         identity=Identity(
-            images=images_part(surveyed),
-            labels=labels_part(surveyed, classes),
+            images=found.images_digest,
+            labels=labels_identity(len(definition.classes), found.labels_digest),
             settings=settings.digest,
         ),
         dataset=definition,
@@ -80,39 +126,44 @@ def build(
         reproducible=engine == "fast",
         ids=image_ids,
     )
+    if labels_only:
+        conditions, functions = [], {}
+    unstored = [c.name for c in conditions if container == ON_DEMAND and _is_ours(c, functions)]
+    names = [LABELS, *(c.name for c in conditions if c.name not in unstored)]
+    production = Production(settings, found.labels, functions)
     assembly = Assembly(
         Path(out).absolute(),
         description,
         container,
         names,
-        partial(_produce_checked, settings, classes),
-        surveyed,
+        production,
+        found.files,
         jobs=jobs,
         scheduler=scheduler,
         shard=part,
+        on_demand=unstored,
+        user_corruptions={
+            n: UserCorruption(file_sha256=f.file_sha256) for n, f in functions.items()
+        },
     )
     assembly.check_destination()
     note(
         f"{definition.benchmark_title} {description.id}: {len(samples):,} images "
-        f"({description.split} split), {len(names) - 1} conditions."
+        f"({description.split} split), {len(conditions)} conditions."
     )
     if engine != "fast":
         load_package()
         warn("The reference engine's pixels vary with its libraries: other builds may differ.")
-    if not labels_only:
+    if kernels := [c.corruption for c in conditions if _is_ours(c, functions) and not unstored]:
         note("Checking the kernels; a new installation first compiles them, in half a minute.")
-        check_known_answers()
-    assembly.check_destination(_estimate_sizes(surveyed, settings, classes, names))
+        check_known_answers(kernels)
+    assembly.check_destination(_estimate_sizes(found.files, production, names))
     return None if dry_run else assembly.run()
 
 
-def _produce_checked(
-    settings: Settings, classes: int, source: Surveyed, names: Sequence[str]
-) -> Iterator[File]:
-    """A worker may be another machine, so each proves itself, once, before its first image."""
-    if set(names) - {LABELS}:
-        check_known_answers()
-    return produce(settings, classes, source, names)
+def _is_ours(condition: Condition, user_functions: Collection[str]) -> bool:
+    """Whether a kernel makes it. A user's function never runs when a benchmark is read."""
+    return condition != CLEAN and condition.corruption not in user_functions
 
 
 def _settings(engine: str, seed: int, encoding: str, jpeg_quality: int | None) -> Settings:
@@ -140,14 +191,15 @@ def _parse_shard(text: str | None) -> Shard | None:
 
 
 def _estimate_sizes(
-    surveyed: list[Surveyed], settings: Settings, classes: int, names: list[str]
+    surveyed: list[Surveyed], production: Production, names: list[str]
 ) -> dict[str, int]:
     """Each collection's bytes, from the bytes per pixel of a few images of middling size."""
     by_size = sorted(surveyed, key=lambda source: source.pixels)
     chosen = by_size[len(by_size) // 2 :][: min(SIZE_SAMPLES, len(by_size) // 256 + 1)]
     scale = sum(source.pixels for source in surveyed) / sum(source.pixels for source in chosen)
-    quick, sizes = settings.model_copy(update={"engine": "fast"}), dict.fromkeys(names, 0)
+    quick = replace(production, settings=production.settings.model_copy(update={"engine": "fast"}))
+    sizes = dict.fromkeys(names, 0)
     for source in chosen:
-        for name, file in zip(names, produce(quick, classes, source, names), strict=True):
+        for name, file in zip(names, quick(source, names), strict=True):
             sizes[name] += round(len(file.data) * scale)
     return sizes

@@ -13,17 +13,20 @@ from manifests.support.commands import (
     EXISTING_PATH,
     OUTPUT_FILE,
     OUTPUT_FOLDER,
+    CommaList,
     Program,
     corruptions_option,
     exif_option,
     jobs_option,
+    label_palette_option,
     severities_option,
+    truncated_option,
 )
 
 if TYPE_CHECKING:
     from manifests import Benchmark
 
-CONTAINERS = click.Choice(["folders", "hdf5"])
+CONTAINERS = click.Choice(["folders", "hdf5", "on-demand"])
 
 bench_argument = click.argument("bench", type=EXISTING_PATH)
 seed_option = click.option(
@@ -50,6 +53,13 @@ def main() -> None:
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N ids.")
 @corruptions_option
 @severities_option
+@click.option(
+    "--extras",
+    type=CommaList(),
+    metavar="A,B",
+    callback=lambda _, __, value: value or (),
+    help="Also zoom_blur, pixelate, elastic_transform, or your own file.py:function.",
+)
 @click.option("--labels-only", is_flag=True, help="No images: enough for `evaluator score`.")
 @seed_option
 @click.option(
@@ -60,7 +70,14 @@ def main() -> None:
 )
 @click.option("--jpeg-quality", type=click.IntRange(1, 100), metavar="Q", help="[default: 95]")
 @exif_option
-@click.option("--container", type=CONTAINERS, default="folders", help="hdf5: a file per condition.")
+@label_palette_option
+@truncated_option
+@click.option(
+    "--container",
+    type=CONTAINERS,
+    default="folders",
+    help="hdf5: a file per condition. on-demand: images are made when they are read.",
+)
 @engine_option
 @jobs_option
 @click.option("--shard", metavar="I/N", help="Do part I of N, from 0. Finish without --shard.")
@@ -69,7 +86,8 @@ def main() -> None:
 def build(**options: Any) -> None:
     """Build a benchmark. Run it again to resume, mend or extend it.
 
-    DATASET is lip, atr, pascal-person-part, voc2012, or the path of your own TOML file.
+    DATASET is lip, atr, pascal-person-part, cihp, voc2012, cityscapes, ade20k, or the path of your
+    own TOML file. The first four also have merged classes, such as lip-person and lip-groups.
     """
     if benchmark := benchmark_builder.build(**options):
         _print_info(benchmark)
@@ -94,16 +112,24 @@ def verify(bench: Path, **options: Any) -> None:
             f"{len(findings):,} found. Running the build again mends missing and changed files."
         )
     checked = "has all its files, of the right total size" if options["quick"] else "is intact"
-    click.echo(f"{bench} {checked}: {manifests.open_benchmark(bench).id}")
+    facts = manifests.open_benchmark(bench).info()
+    reference = f" ({facts['reference']})" if facts["reference"] else ""
+    click.echo(f"{bench} {checked}: {facts['id']}{reference}")
 
 
 @main.command()
 @bench_argument
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def info(bench: Path, as_json: bool) -> None:
+@click.option("--as-reference", is_flag=True, help="Print the digests, to contribute them.")
+def info(bench: Path, as_json: bool, as_reference: bool) -> None:
     """Print a benchmark's id, digest and contents."""
     benchmark = manifests.open_benchmark(bench)
-    if as_json:
+    if as_reference:
+        from manifests import references
+        from manifests.benchmark import manifest_of
+
+        click.echo(references.as_reference(manifest_of(benchmark)))
+    elif as_json:
         click.echo(json.dumps(benchmark.info(), indent=2))
     else:
         _print_info(benchmark)
@@ -115,6 +141,8 @@ def info(bench: Path, as_json: bool) -> None:
 @click.option("--source", type=EXISTING_PATH, help="The download, for whatever DIR lacks.")
 @click.option("--out", type=OUTPUT_FOLDER, help="Copy the set here. [default: adopt it in place]")
 @exif_option
+@label_palette_option
+@truncated_option
 @jobs_option
 def adopt(**options: Any) -> None:
     """Give a manifest to a set in the paper's layout, such as the authors' LIP-C."""
@@ -127,7 +155,7 @@ def adopt(**options: Any) -> None:
 @click.option("--out", type=OUTPUT_FOLDER, required=True, help="The copy's folder.")
 @jobs_option
 def convert(bench: Path, **options: Any) -> None:
-    """Copy a benchmark into another container, with the same id and digest."""
+    """Copy a benchmark into another container, with the same id and files."""
     _print_info(benchmark_builder.convert(bench, **options))
 
 
@@ -152,6 +180,8 @@ def _print_info(benchmark: "Benchmark") -> None:
     facts = benchmark.info()
     facts["bytes"] = format_bytes(facts["bytes"])
     facts["reproducible"] = "yes" if facts["reproducible"] else "no: other builds may differ"
+    if functions := facts.pop("user_corruptions"):
+        facts["your own"] = f"{', '.join(functions)}: we cannot vouch for these pixels"
     for key, value in facts.items():
         if value is not None:
             click.echo(f"{key:13}{value}")

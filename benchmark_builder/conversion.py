@@ -1,4 +1,4 @@
-"""Copy a benchmark into the other container."""
+"""Copy a benchmark into another container."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import get_args
 
 from benchmark_builder.writing.assembly import Assembly
-from benchmark_builder.writing.writers import File
-from manifests.benchmark import Benchmark, content_hash, open_benchmark
-from manifests.manifest import Container
+from manifests.benchmark import Benchmark, content_hash, manifest_of, open_benchmark, read_members
+from manifests.conditions import CLEAN
+from manifests.imaging.images import PNG_SIGNATURE
+from manifests.manifest import LABELS, ON_DEMAND, Container
 from manifests.support.errors import InputError, check_choice
+from manifests.variants import File
 
 
 def convert(
@@ -19,28 +21,58 @@ def convert(
     out: str | Path,
     jobs: int | None = None,
 ) -> Benchmark:
-    """Write the same files, with the same id and digest, to `out`. The original stays."""
+    """Copy a benchmark into another container, with the same id and the same files.
+
+    Args:
+        benchmark: The original, or its folder. It stays as it is.
+        container: `folders`, `hdf5` or `on-demand`.
+        out: The copy's folder.
+        jobs: Worker processes. By default, all cores.
+
+    Returns:
+        The copy.
+
+    Example:
+        >>> packed = benchmark_builder.convert("LIP-C", container="hdf5", out="LIP-C-hdf5")
+    """
     check_choice("container", container, get_args(Container))
     original, folder = open_benchmark(benchmark), Path(out).absolute()
     if folder.resolve().is_relative_to(original.path.resolve()):
         raise InputError(f"--out must be a folder outside {original.path}.")
-    manifest = original.manifest
+    manifest, unstored = manifest_of(original), []
+    if container == ON_DEMAND:
+        if not manifest.description.reproducible:
+            raise InputError(f"Our kernels did not make {original.path}, so it must stay stored.")
+        kept = [CLEAN.name, *manifest.user_corruptions]
+        unstored = [c.name for c in manifest.conditions if c.corruption not in kept]
+    names = [LABELS, *(c.name for c in manifest.conditions if c.name not in unstored)]
     assembly = Assembly(
         folder,
         manifest.description,
         container,
-        list(manifest.collections),
+        names,
         partial(_copy, original),
         original.ids,
         jobs=jobs,
         expected=manifest.digests,
+        on_demand=unstored,
+        user_corruptions=manifest.user_corruptions,
     )
-    assembly.check_destination({name: c.bytes for name, c in manifest.collections.items()})
+    assembly.check_destination({name: _size(original, name) for name in names})
     return assembly.complete()
 
 
+def _size(benchmark: Benchmark, name: str) -> int:
+    """A collection's bytes. One that is made on demand is judged by its first few images."""
+    if collection := manifest_of(benchmark).collections.get(name):
+        return collection.bytes
+    first = benchmark.ids[:4]
+    return sum(len(benchmark.read(i, name)) for i in first) * len(benchmark.ids) // len(first)
+
+
 def _copy(original: Benchmark, image_id: str, names: Sequence[str]) -> Iterator[File]:
-    for name in names:
-        data = original.read(image_id, name)
-        suffix = original.manifest.collections[name].file_name(image_id).removeprefix(image_id)
+    for name, data in zip(names, read_members(original, image_id, names), strict=True):
+        suffix = ".png" if data.startswith(PNG_SIGNATURE) else ".jpg"
+        if collection := manifest_of(original).collections.get(name):
+            suffix = collection.file_name(image_id).removeprefix(image_id)
         yield File(data, suffix, content_hash(data, name, f"{name}/{image_id}"))

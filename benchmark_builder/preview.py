@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from benchmark_builder.corrupting import corrupt
-from manifests.conditions import select_conditions
+from manifests.conditions import EXTRAS, select_conditions
 from manifests.imaging.images import decode_image, read_file
-from manifests.imaging.sheets import check_png_name, write_sheet
+from manifests.imaging.sheets import check_sheet_name, write_sheet
 from manifests.support.parallel import in_blocks
 
 TILE_SIDE = 320
@@ -22,9 +22,9 @@ def write_preview(
     engine: str = "fast",
 ) -> None:
     """A row for each corruption, beginning with the clean image; for one severity, four a row."""
-    check_png_name(out)
+    check_sheet_name(out)
     clean = decode_image(read_file(image), image, "apply")
-    conditions = select_conditions(corruptions, severities)[1:]
+    conditions = select_conditions(corruptions, severities, EXTRAS if corruptions else ())[1:]
     tiles = [
         (c.name, corrupt(clean, *c, seed=seed, image_id=image.stem, engine=engine))
         for c in conditions

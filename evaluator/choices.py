@@ -11,7 +11,16 @@ METRICS = {
 }
 ABSENT_CLASS_RULES = ("zero", "skip")
 RESIZE_RULES = ("stretch", "letterbox", "letterbox-ce2p")
-TABLES = ("summary", "corruptions", "severities", "classes", "metrics", "attacks")
+TABLES = (
+    "summary",
+    "corruptions",
+    "severities",
+    "classes",
+    "metrics",
+    "attacks",
+    "extras",
+    "benchmarks",
+)
 FORMAT_BY_SUFFIX = {
     ".txt": "text",
     ".json": "json",

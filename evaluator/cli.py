@@ -32,13 +32,23 @@ result_option = click.option(
 )
 metric_option = click.option("--metric", type=click.Choice(METRICS), default="miou")
 palette_option = click.option(
-    "--palette", metavar="P", help="Of colour masks: voc, lip, mman, or a file of R,G,B lines."
+    "--palette", metavar="P", help="Of colour masks: voc, lip, mman, grey, indices, or a file."
 )
 pattern_option = click.option(
     "--pattern", metavar="P", help="File names, such as '{id}_fake_B.png'."
 )
 resize_option = click.option(
     "--resize", type=click.Choice(RESIZE_RULES), help="Undo this resize on masks of another size."
+)
+
+
+stored_values_option = click.option(
+    "--stored-values", is_flag=True, help="The masks hold values as the download's labels do."
+)
+
+
+site_option = click.option(
+    "--site", type=EXISTING_FILE, help="The maintainer's settings. [default: a site.toml nearby]"
 )
 
 
@@ -64,6 +74,7 @@ def main() -> None:
 @palette_option
 @pattern_option
 @resize_option
+@stored_values_option
 @jobs_option
 def score(**options: Any) -> None:
     """Score a folder or zip of predicted masks.
@@ -79,12 +90,13 @@ def score(**options: Any) -> None:
 @click.option(
     "--model",
     required=True,
-    help="A checkpoint, file.py:factory, a TorchScript, .pt2 or .onnx file, or a Hugging Face "
-    "folder or name.",
+    help="A checkpoint, a training's folder, file.py:factory, a TorchScript, .pt2 or .onnx file, "
+    "or a Hugging Face folder or name.",
 )
 @name_option
 @result_option
 @click.option("--weights", type=EXISTING_FILE, help="The checkpoint for a file.py:factory.")
+@click.option("--weights-key", metavar="KEY", help="Where they are in it: a key, or a prefix.")
 @click.option("--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings.")
 @click.option(
     "--set",
@@ -104,10 +116,11 @@ def score(**options: Any) -> None:
 @click.option("--precision", type=click.Choice(["fp32", "bf16", "fp16"]), default="fp32")
 @click.option("--compile", is_flag=True, help="Use torch.compile.")
 @click.option("--batch-size", type=click.IntRange(min=1), metavar="N", help="[default: by size]")
-@click.option("--jobs", type=click.IntRange(min=0), metavar="N", help="Decoding processes.")
+@click.option("--jobs", type=click.IntRange(min=0), metavar="N", help="Loading processes.")
 @corruptions_option
 @severities_option
-@click.option("--save-predictions", type=OUTPUT_FOLDER, help="Also write the masks here.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="A quick look at N images.")
+@click.option("--save-predictions", type=OUTPUT_FOLDER, help="Also write the masks to this folder.")
 @click.option("--submission", type=EXISTING_FILE, help="A submission.toml with your declarations.")
 @click.option("--resume", is_flag=True, help="Continue a factory's run, although it has no hash.")
 @click.option("--attack", type=click.Choice(["pgd"]), help="Also attack the clean images.")
@@ -132,10 +145,15 @@ def run(**options: Any) -> None:
     "--table",
     type=click.Choice(TABLES),
     multiple=True,
-    help="Repeat it for more. [default: summary, corruptions, severities and any attacks]",
+    help="Repeat it for more. [default: summary, corruptions, severities, any extras and attacks]",
 )
 @metric_option
 @click.option("--baseline", metavar="NAME", help="Add paired gains and mCE against this model.")
+@click.option("--seeds", is_flag=True, help="One row, mean ± deviation, for results of one name.")
+@click.option(
+    "--rename", multiple=True, metavar="OLD=NEW", help="Rename a row. Repeat it for more."
+)
+@click.option("--order", multiple=True, metavar="A,B", help="These rows first, in this order.")
 @click.option(
     "--absent-classes",
     type=click.Choice(ABSENT_CLASS_RULES),
@@ -146,27 +164,31 @@ def run(**options: Any) -> None:
 @click.option(
     "--format", type=click.Choice(FORMAT_BY_SUFFIX.values()), help="[default: by --out, or text]"
 )
+@click.option("--label", metavar="KEY", help="LaTeX's \\label for the table.")
+@click.option("--tabular", is_flag=True, help="Only LaTeX's tabular, with no float or caption.")
 @click.option("--out", type=OUTPUT_FILE, help="Write to this file instead.")
-@click.option("--figures", type=OUTPUT_FOLDER, help="Also draw the figures here, as PNG and PDF.")
+@click.option(
+    "--figures", type=OUTPUT_FOLDER, help="Also draw the figures in this folder, as PNG and PDF."
+)
+@click.option("--plain-figures", is_flag=True, help="Figures with no title or footer.")
 def report(**options: Any) -> None:
     """Print the paper's tables for result files, or for folders of them."""
-    from evaluator.reports.reporting import report as make_report
-
-    text = make_report(**options)
+    text = evaluator.report(**options)
     click.echo(options["out"] or text.removesuffix("\n"))
 
 
 @main.command()
 @bench_argument
 @click.argument("predictions", nargs=-1, required=True, type=EXISTING_PATH)
-@click.option("--out", type=OUTPUT_FILE, required=True, help="The PNG panel to write.")
-@click.option("--images", type=CommaList(), metavar="ID,ID", help="[default: the first]")
+@click.option("--out", type=OUTPUT_FILE, required=True, help="The PNG or PDF panel to write.")
+@click.option("--images", type=CommaList(), metavar="ID,ID", help="[default: a large subject]")
 @corruptions_option
 @severities_option
 @click.option("--worst", type=click.IntRange(min=1), metavar="N", help="The first model's N worst.")
 @palette_option
 @pattern_option
 @resize_option
+@stored_values_option
 def gallery(**options: Any) -> None:
     """Draw image, truth and each model's prediction, across severities or corruptions."""
     from evaluator.reports.gallery import write_gallery
@@ -180,11 +202,32 @@ def gallery(**options: Any) -> None:
 @click.option("--out", type=OUTPUT_FOLDER, required=True, help="The site's folder.")
 @metric_option
 @click.option("--title", default="Human parsing under corruption", help="The site's heading.")
+@site_option
 def leaderboard(**options: Any) -> None:
     """Make a static site from a folder of results."""
-    from evaluator.reports.leaderboard import write_leaderboard
+    from evaluator.reports.site.leaderboard import write_leaderboard
 
     click.echo(write_leaderboard(**options))
+
+
+@main.command()
+@click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=EXISTING_PATH)
+@site_option
+def check(results: tuple[Path, ...], site: Path | None) -> None:
+    """Check results for a leaderboard: the benchmark, completeness, declarations and doubts."""
+    from evaluator.reports.site.check import check_results
+    from evaluator.reports.site.settings import read_site
+    from evaluator.results.storage import results_in
+
+    files = [file for path in results for file in (results_in(path) if path.is_dir() else [path])]
+    folder = results[0] if results[0].is_dir() else results[0].parent
+    faults = check_results(list(dict.fromkeys(files)), read_site(site, folder))
+    for path, found in faults.items():
+        click.echo(f"{path}: {'refused' if found else 'accepted'}")
+        for fault in found:
+            click.echo(f"  {fault}")
+    if refused := sum(map(bool, faults.values())):
+        raise click.ClickException(f"{refused} of {len(faults)} results cannot be accepted.")
 
 
 def _print_headline(result: "Result", out: Path) -> None:

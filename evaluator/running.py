@@ -1,20 +1,27 @@
 """Run a model over a benchmark, and score it."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from evaluator.inference.evaluation import EarlierWork, evaluate
-from evaluator.inference.samples import FunctionRunner, Runner
+from evaluator.inference.evaluation import EarlierWork, Evaluation
+from evaluator.inference.predictor import FunctionPredictor, Predictor
 from evaluator.inference.tasks import attack_tasks, condition_tasks
-from evaluator.provenance import SubmissionInfo
-from evaluator.results import Result, check_destination
-from human_parsers.runtime.ranks import alone, process_group, rank
+from evaluator.results.finishing import finish
+from evaluator.results.provenance import SubmissionInfo
+from evaluator.results.result import Result, result_of
+from evaluator.results.storage import check_destination
+from human_parsers.runtime.ranks import alone, held_by_first, process_group, rank
 from human_parsers.transforms.preprocessing import settings_table
 from manifests.benchmark import Benchmark, open_benchmark
-from manifests.support.console import note
+from manifests.support.console import note, note_once
 from manifests.support.errors import InputError, check_choice
 from manifests.support.records import parse_overrides, read_toml, validated
+from manifests.support.user_code import names_function
+
+if TYPE_CHECKING:
+    from human_parsers.pipeline import Pipeline
 
 LARGEST_SCALE = 4
 
@@ -26,6 +33,7 @@ def run(
     name: str | None = None,
     out: str | Path | None = None,
     weights: str | Path | None = None,
+    weights_key: str | None = None,
     preprocessing: str | Path | Mapping[str, Any] | None = None,
     set: Iterable[str] | Mapping[str, Any] = (),
     flip: bool = False,
@@ -36,8 +44,9 @@ def run(
     compile: bool = False,
     batch_size: int | None = None,
     jobs: int | None = None,
-    corruptions: Iterable[str] | None = None,
-    severities: Iterable[int] | None = None,
+    corruptions: str | Iterable[str] | None = None,
+    severities: int | Iterable[int] | None = None,
+    limit: int | None = None,
     save_predictions: str | Path | None = None,
     submission: str | Path | None = None,
     resume: bool = False,
@@ -48,79 +57,142 @@ def run(
     seed: int = 0,
     distributed: bool = False,
 ) -> Result:
-    """Predict and count every condition. The options are the command's flags.
+    """Run a model over a benchmark, and count its pixels. The options are the command's flags.
 
-    `model` is what `human_parsers.load` takes or gives, or a plain function from an RGB uint8
-    array (height, width, 3) to integer class ids (height, width). Under torchrun the calling
-    process does all the work, unless every rank calls with `distributed`, as the command does.
+    Args:
+        benchmark: A benchmark, or its folder.
+        model: What `human_parsers.load` takes or gives, or a plain function from an RGB uint8 array
+            (height, width, 3) to integer class ids (height, width).
+        name: The model's name in tables. By default, its file's or its function's.
+        out: The result file. With it, the same call resumes, and adds conditions.
+        weights: The checkpoint for a factory or a module.
+        weights_key: Where the weights are in the checkpoint: a key, or a prefix such as `ema.`.
+        preprocessing: A TOML file, or its table.
+        set: Single settings of it, such as `{"size": 473}` or `["size=473"]`.
+        flip: Average with the mirrored image.
+        scales: Average over these sizes of the input.
+        geometry: `paper` truncates the letterbox's centre, as the published scores do.
+        device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        precision: `fp32`, `bf16` or `fp16`.
+        compile: Use `torch.compile`.
+        batch_size: Images in a call of the network. By default, as many as fit a pixel budget.
+        jobs: Loading processes.
+        corruptions: Only clean, and these corruptions or groups.
+        severities: Only these severities.
+        limit: Only the first so many images, for a quick look that is marked as partial.
+        save_predictions: A folder to write the masks to.
+        submission: A `submission.toml` with your declarations.
+        resume: Continue the work of a model that no hash identifies, such as a factory.
+        attack: `pgd` also attacks the clean images.
+        epsilon: The attack's budget, as a share of the pixel range.
+        step: The attack's step, likewise.
+        iterations: An attack is run for each of these counts.
+        seed: Of the attack's random start.
+        distributed: Under torchrun, share the work among the ranks, which must all make this call.
+
+    Returns:
+        The result.
+
+    Example:
+        >>> result = evaluator.run("LIP-C", "schp.pth", flip=True, severities=[3], limit=50)
     """
-    opened, target = open_benchmark(benchmark), None if out is None else Path(out)
+    opened = open_benchmark(benchmark)
     tasks = condition_tasks(opened, corruptions, severities)
     attacks = attack_tasks(attack, epsilon, step, iterations, seed)
     scales = _checked_scales(scales)
     check_choice("geometry", geometry, ["exact", "paper"])
-    if batch_size is not None and batch_size < 1:
-        raise InputError(f"batch_size must be 1 or more, not {batch_size}.")
+    for option, count in {"batch_size": batch_size, "limit": limit}.items():
+        if count is not None and count < 1:
+            raise InputError(f"{option} must be 1 or more, not {count}.")
+    target = None if out is None else Path(out)
     if target:
         check_destination(target)
     declared = read_toml(Path(submission)) if submission else {}
+    loading = {
+        "weights": weights,
+        "weights_key": weights_key,
+        "preprocessing": settings_table(preprocessing) | parse_overrides(set),
+        "compile": compile,
+    }
 
-    runner: Runner
+    predictor: Predictor
     if _is_plain_function(model):
-        changed = (scales, geometry, precision) != ((1,), "exact", "fp32")
-        if changed or flip or attacks or weights or preprocessing or set or compile:
+        is_changed = (scales, geometry, precision) != ((1,), "exact", "fp32")
+        if is_changed or flip or attacks or any(loading.values()):
             raise InputError(
                 "A plain function does its own preprocessing and inference, and cannot be attacked."
             )
-        runner = FunctionRunner(opened, model)
+        predictor = FunctionPredictor(opened, model)
     else:
-        from evaluator.inference.device_loop import ParserRunner
-        from human_parsers.loading import load
-        from human_parsers.parser import Parser, pipeline_of
-        from human_parsers.pipeline import TestTimeAugmentation
+        from evaluator.inference.parser_predictor import ParserPredictor
 
-        settings, classes = (
-            settings_table(preprocessing) | parse_overrides(set),
-            len(opened.classes),
+        pipeline = _pipeline(model, loading, len(opened.classes), device, precision)
+        predictor = ParserPredictor(
+            opened,
+            pipeline,
+            flip=flip,
+            scales=scales,
+            geometry=geometry,
+            batch_size=batch_size,
+            jobs=jobs,
         )
-        options = {"weights": weights, "preprocessing": settings, "compile": compile}
-        if isinstance(model, Parser):
-            if any(options.values()) or (device, precision) != ("auto", "fp32"):
-                raise InputError("This parser is loaded already: give such options to `load`.")
-            pipeline = pipeline_of(model)
-        else:
-            loading: dict[str, Any] = options | {"device": device, "precision": precision}
-            pipeline = pipeline_of(load(model, classes=classes, **loading))
-        if attacks and not pipeline.network.has_gradients:
-            raise InputError("An attack needs gradients, which an ONNX model does not give.")
-        testing = TestTimeAugmentation(
-            classes, opened.dataset.mirrored_classes if flip else None, scales, geometry
-        )
-        runner = ParserRunner(opened, pipeline, testing, batch_size, jobs)
-        declared |= {"flip": flip, "scales": scales}
-        if rank() == 0:
-            note(f"{pipeline}; {pipeline.precision} on {runner.facts.device}.")
+        if attacks:
+            pipeline.model.require_gradients()
 
-    default_name = Path(model).stem if isinstance(model, str | Path) else runner.facts.architecture
-    declared |= {
-        "benchmark": opened.id,
-        "name": declared.get("name", default_name) if name is None else name,
-    }
-    stamp = validated(SubmissionInfo, declared, submission or "--name")
+    declared = {"name": _default_name(model, predictor)} | declared | predictor.declared
+    declared |= {"benchmark": opened.id} | ({} if name is None else {"name": name})
+    info = validated(SubmissionInfo, declared, submission or "--name")
     saving = None if save_predictions is None else Path(save_predictions)
     # An object in memory is expected to have changed; a file is expected to be the same.
     is_file = isinstance(model, str | Path)
     earlier: EarlierWork = "resume" if resume else "ask" if is_file else "discard"
-    with process_group() if distributed else alone():
-        return evaluate(opened, runner, tasks + attacks, stamp, target, saving, earlier)
+    with process_group() if distributed else alone(), held_by_first(target), held_by_first(saving):
+        evaluation = Evaluation(predictor, tasks + attacks, info, limit, target, saving, earlier)
+        record = evaluation.run()
+        if rank() == 0:
+            finish(
+                record, target, is_subset_asked=corruptions is not None or severities is not None
+            )
+            evaluation.clear_journal(record)
+    return result_of(record)
 
 
 def _is_plain_function(model: Any) -> bool:
-    kinds = {f"{kind.__module__}.{kind.__name__}" for kind in type(model).__mro__}
-    return callable(model) and not kinds & {
-        "torch.nn.modules.module.Module",
-        "human_parsers.parser.Parser",
-    }
+    """Without torch imported, nothing can be a module or a parser."""
+    if not callable(model) or sys.modules.get("torch") is None:
+        return callable(model)
+    from torch import nn
+
+    from human_parsers.parser import Parser
+
+    return not isinstance(model, nn.Module | Parser)
+
+
+def _pipeline(
+    model: Any, options: dict[str, Any], classes: int, device: str, precision: str
+) -> "Pipeline":
+    from human_parsers.loading import load
+    from human_parsers.parser import Parser, pipeline_of
+
+    if not isinstance(model, Parser):
+        model = load(model, classes=classes, device=device, precision=precision, **options)
+    elif any(options.values()) or (device, precision) != ("auto", "fp32"):
+        raise InputError("This parser is loaded already: give such options to `load`.")
+    pipeline = pipeline_of(model)
+    if rank() == 0:
+        note(f"{pipeline}; {pipeline.model.precision} on {pipeline.model.device_name}.")
+        if pipeline.device.type == "cuda" and pipeline.model.precision == "fp32":
+            note_once("On a GPU, --precision fp16 is faster.")
+    return pipeline
+
+
+def _default_name(model: Any, predictor: Predictor) -> str:
+    if not isinstance(model, str | Path):
+        return predictor.facts.architecture
+    if names_function(str(model)):
+        return str(model).rpartition(":")[2]
+    path = Path(model).absolute()
+    return path.name if path.is_dir() else path.stem
 
 
 def _checked_scales(scales: Sequence[float] | None) -> tuple[float, ...]:

@@ -1,33 +1,20 @@
-"""Score a folder or archive of predictions."""
+"""Score a folder or a zip of predicted masks."""
 
-import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import nullcontext
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from evaluator.choices import RESIZE_RULES
-from evaluator.finishing import finish
-from evaluator.metrics.confusion import confusion_matrix
-from evaluator.metrics.counts import Counts
-from evaluator.predictions.masks import MaskReader, PaletteNeededError, choose_palette
-from evaluator.predictions.storage import locate, read_entry
-from evaluator.predictions.submission import Files, find_submission
-from evaluator.provenance import Provenance
-from evaluator.results import Result, check_destination, check_not_narrower
-from manifests.benchmark import Benchmark, check_content, open_benchmark
+from evaluator.predictions.counting import MaskOptions, count_files
+from evaluator.predictions.submission import find_submission
+from evaluator.results.finishing import finish
+from evaluator.results.provenance import Provenance
+from evaluator.results.record import ResultRecord
+from evaluator.results.result import Result, result_of
+from evaluator.results.storage import check_destination, check_not_narrower
+from manifests.benchmark import Benchmark, manifest_of, open_benchmark
 from manifests.conditions import CONDITIONS_BY_NAME
-from manifests.imaging.palettes import load_palette
-from manifests.manifest import LABELS
-from manifests.support.errors import FileFault, InputError, Problems, check_choice
-from manifests.support.hashes import pixels_hash
-from manifests.support.parallel import in_blocks, run_tasks
+from manifests.support.errors import FileFault, Problems
+from manifests.support.locks import exclusive
 from manifests.support.records import validated
-
-BLOCK_SIZE = 64
-FILES_WORTH_WORKERS = 5000  # fewer are scored before a worker would have started
 
 
 def score(
@@ -40,125 +27,51 @@ def score(
     palette: str | Path | None = None,
     pattern: str | None = None,
     resize: str | None = None,
+    stored_values: bool = False,
     jobs: int | None = None,
 ) -> Result:
-    """Count a submission's pixels against the labels. The options are the command's flags."""
+    """Count a submission's pixels against the labels. The options are the command's flags.
+
+    Args:
+        benchmark: A benchmark, or its folder. Its labels are enough.
+        predictions: A folder or zip with a folder of masks for each condition.
+        name: The model's name in tables. By default, the submission's or the folder's.
+        out: The result file.
+        partial: Accept missing conditions. Such a result is never ranked.
+        palette: How to read colour masks: a palette's name or file, `grey` or `indices`.
+        pattern: The masks' file names, such as `{id}_fake_B.png`.
+        resize: Undo this resize on masks of another size: `stretch`, `letterbox` or
+            `letterbox-ce2p`.
+        stored_values: The masks hold values as the download's label files do, and pass through the
+            data set's `label_map`.
+        jobs: Worker processes. By default, all cores.
+
+    Returns:
+        The result.
+
+    Example:
+        >>> result = evaluator.score("LIP-C", "masks", name="Mine", out="results/mine.h5")
+    """
     opened, root, problems = open_benchmark(benchmark), Path(predictions), Problems()
-    if out is not None:
-        check_destination(Path(out))
-    reader = mask_reader(opened, palette, resize)
-    files, stamp = find_submission(root, opened, pattern, problems)
-    name = name if name is not None else stamp.name or root.absolute().name.removesuffix(".zip")
-    provenance = validated(
-        Provenance, {"name": name, "declared": stamp, "resize": resize}, "--name"
-    )
-    if not partial:
-        for missing in (condition for condition in CONDITIONS_BY_NAME if condition not in files):
+    target = None if out is None else Path(out)
+    if target:
+        check_destination(target)
+    with exclusive(target) if target else nullcontext():
+        files, info = find_submission(root, opened, pattern, problems)
+        if name is None:
+            name = info.name or root.absolute().name.removesuffix(".zip")
+        facts = {"name": name, "declared": info, "resize": resize}
+        provenance = validated(Provenance, facts, "--name")
+        for missing in (c for c in CONDITIONS_BY_NAME if c not in files and not partial):
             cause = "missing condition; a ranked result needs all 81, and --partial scores fewer"
             problems.add(FileFault(cause, missing))
-    elif out is not None:
-        check_not_narrower(Path(out), files)
+        if target and not problems:
+            check_not_narrower(target, files)
 
-    counts, _ = count_files(opened, files, reader, problems, jobs)
-    problems.refuse(f"{root} cannot be scored")
-    result = Result(opened.manifest.description, opened.manifest.digests, provenance, counts)
-    return finish(result, out)
-
-
-def mask_reader(benchmark: Benchmark, palette: str | Path | None, resize: str | None) -> MaskReader:
-    if resize is not None:
-        check_choice("resize rule", resize, RESIZE_RULES)
-    classes = len(benchmark.classes)
-    return MaskReader(classes, resize, None if palette is None else load_palette(palette, classes))
-
-
-def count_files(
-    benchmark: Benchmark,
-    files: dict[str, Files],
-    reader: MaskReader,
-    problems: Problems,
-    jobs: int | None,
-) -> tuple[dict[str, Counts], MaskReader]:
-    """Counts by condition, valid if no problem was added, and the reader with its palette."""
-    try:
-        return _count(benchmark, files, reader, problems, jobs), reader
-    except PaletteNeededError:
-        reader = replace(reader, palette=choose_palette(reader, _every_file(benchmark, files)))
-        return _count(benchmark, files, reader, problems, jobs), reader
-
-
-class _Block(NamedTuple):
-    rows: slice
-    ids: Sequence[str]
-    files: list[Files]
-
-
-def _count(
-    benchmark: Benchmark,
-    files: dict[str, Files],
-    reader: MaskReader,
-    problems: Problems,
-    jobs: int | None,
-) -> dict[str, Counts]:
-    images, classes = len(benchmark.ids), reader.classes
-    blocks = []
-    for indices in in_blocks(range(images), BLOCK_SIZE):
-        rows = slice(indices[0], indices[-1] + 1)
-        parts = [Files(path, entries[rows]) for path, entries in files.values()]
-        blocks.append(_Block(rows, benchmark.ids[rows], parts))
-    if jobs is None and images * len(files) < FILES_WORTH_WORKERS:
-        jobs = 1
-    count = functools.partial(_count_block, benchmark, reader)
-    outcomes = run_tasks(count, blocks, "Scoring", jobs=jobs, steps=lambda block: len(block.ids))
-
-    confusion = np.zeros((len(files), classes, classes), np.int64)
-    predicted, correct = np.zeros((2, len(files), images, classes), np.uint32)
-    true, label_hashes, faults = np.zeros((images, classes), np.uint32), [], Problems()
-    for block, (found, hashes, block_faults) in zip(blocks, outcomes, strict=True):
-        for index, counts in enumerate(found):
-            confusion[index] += counts.confusion
-            true[block.rows], predicted[index, block.rows], correct[index, block.rows] = counts[1:]
-        label_hashes += hashes
-        faults.merge(block_faults)
-    check_content(benchmark, LABELS, label_hashes)
-    problems.merge(faults)
-    return {n: Counts(confusion[i], true, predicted[i], correct[i]) for i, n in enumerate(files)}
-
-
-def _count_block(
-    benchmark: Benchmark, reader: MaskReader, block: _Block
-) -> tuple[list[Counts], list[str], Problems]:
-    """Each label is decoded once, for all conditions."""
-    labels = [_label(benchmark, image_id) for image_id in block.ids]
-    found, problems = [], Problems()
-    for path, entries in block.files:
-        matrices = np.zeros((len(labels), reader.classes, reader.classes), np.int64)
-        for row, (label, entry) in enumerate(zip(labels, entries, strict=True)):
-            if entry is not None:
-                name = locate(path, entry)
-                try:
-                    ids = reader.ids(read_entry(path, entry), name, label)
-                    matrices[row] = confusion_matrix(label, ids, reader.classes, name)
-                except FileFault as fault:
-                    problems.add(fault)
-        found.append(Counts.of_matrices(matrices))
-    return found, list(map(pixels_hash, labels)), problems
-
-
-def _label(benchmark: Benchmark, image_id: str) -> np.ndarray:
-    try:
-        return benchmark.label(image_id)
-    except FileFault as fault:
-        raise InputError(
-            f"The benchmark is damaged; building it again mends it. {fault}"
-        ) from fault
-
-
-def _every_file(
-    benchmark: Benchmark, files: dict[str, Files]
-) -> Iterator[tuple[bytes, str, np.ndarray]]:
-    for row, image_id in enumerate(benchmark.ids):
-        label = _label(benchmark, image_id)
-        for path, entries in files.values():
-            if entry := entries[row]:
-                yield read_entry(path, entry), locate(path, entry), label
+        options = MaskOptions(palette, resize, stored_values)
+        counts, _ = count_files(opened, files, options, problems, jobs)
+        problems.refuse(f"{root} cannot be scored")
+        manifest = manifest_of(opened)
+        record = ResultRecord(manifest.description, manifest.digests, provenance, counts)
+        finish(record, target, is_subset_asked=partial)
+    return result_of(record)

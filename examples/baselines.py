@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import click
 
 import evaluator
-from human_parsers.models.checkpoints import read_checkpoint, unwrapped
-from human_parsers.models.published import load_published
+from human_parsers.models.checkpoints import read_checkpoint
+from human_parsers.models.ours import read_network
 from manifests import Benchmark, InputError, open_benchmark
 from manifests.support.commands import (
     EXISTING_FOLDER,
@@ -42,7 +42,7 @@ def checkpoints(folder: Path) -> Iterator[tuple[Path, str, Baseline]]:
     for path in sorted(folder.rglob("*")):
         if path.name.endswith((".pth", ".pth.tar", ".pt")):
             try:
-                name, shape, *_ = load_published(unwrapped(read_checkpoint(path).state), path)
+                name, shape, *_ = read_network(read_checkpoint(path))
             except InputError as error:
                 note(f"Skipped: {error}")
                 continue
@@ -69,7 +69,9 @@ def main(weights: Path, benchmarks: Path, out: Path, **options: Any) -> None:
     ran = 0
     with plain_messages():
         for path, architecture, baseline in checkpoints(weights):
-            fitting = [b for b in benchmarks_in(benchmarks) if b.dataset.name == baseline.dataset]
+            fitting = [
+                b for b in benchmarks_in(benchmarks) if b.info()["dataset"] == baseline.dataset
+            ]
             if not fitting:
                 note(f"Skipped: {path} needs a benchmark of {baseline.dataset} in {benchmarks}.")
             for benchmark in fitting:
@@ -85,7 +87,7 @@ def main(weights: Path, benchmarks: Path, out: Path, **options: Any) -> None:
                     **options,
                 )
                 click.echo(
-                    f"{result.headline}\n  on {benchmark.path.name}, {result.description.split} "
+                    f"{result.headline}\n  on {benchmark.path.name}, {benchmark.info()['split']} "
                     f"split; published clean mIoU of {architecture}: {baseline.published}"
                 )
                 ran += 1

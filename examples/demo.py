@@ -53,6 +53,14 @@ def main(out: Path) -> None:
     command("evaluator", "gallery", bench, *folders, "--out", out / "gallery.png")
     command("evaluator", "leaderboard", results, "--out", out / "site")
 
+    step("Done. Open these:")
+    click.echo(f"  {(out / 'site' / 'index.html').absolute().as_uri()}  the leaderboard")
+    click.echo(f"  {out / 'gallery.png'}  the two parsers' masks as noise grows")
+    step("Next, your own parser on real data (README.md has the rest):")
+    click.echo("  pip install '.[torch]'")
+    click.echo("  benchmark-builder build lip --source LIP --out LIP-C --container on-demand")
+    click.echo("  evaluator run LIP-C --model schp.pth --out results/schp.h5")
+
 
 if __name__ == "__main__":
     main()

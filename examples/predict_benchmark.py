@@ -14,7 +14,7 @@ import os
 import runpy
 import sys
 from pathlib import Path
-from typing import Callable, Dict
+from typing import Any, Callable, Dict
 
 import numpy as np
 from PIL import Image
@@ -27,6 +27,7 @@ name = {name}
 # code = "https://github.com/..."
 # flip = false
 # scales = [1.0]
+# input = "letterbox 473x473"
 # extra_data = "none beyond ImageNet"
 # trained_on_test_corruptions = false
 """
@@ -39,15 +40,17 @@ def image_paths(bench: Path, condition: str) -> Dict[str, Path]:
     return {path.stem: path for path in paths}
 
 
-def claim(out: Path, benchmark: str, name: str) -> None:
+def claim(out: Path, manifest: Dict[str, Any], name: str) -> None:
     """Stamp the folder, or make sure that it is this parser's, on this benchmark."""
-    stamp = STAMP.format(benchmark=benchmark, name=json.dumps(name, ensure_ascii=False))
+    stamp = STAMP.format(benchmark=manifest["id"], name=json.dumps(name, ensure_ascii=False))
+    if manifest["id"].startswith("adopted"):  # such an id covers only the labels
+        stamp = 'digest = "{}"\n'.format(manifest["digest"]) + stamp
     path = out / "submission.toml"
     if not out.exists() or not any(out.iterdir()):
         out.mkdir(parents=True, exist_ok=True)
         path.write_text(stamp, encoding="utf-8")
     found = path.read_text(encoding="utf-8-sig").splitlines() if path.is_file() else []
-    if not set(stamp.splitlines()[:2]) <= set(found):
+    if not {line for line in stamp.splitlines() if line[0] != "#"} <= set(found):
         sys.exit(f"{out} holds other files, or another name's or benchmark's. Choose a new folder.")
 
 
@@ -94,16 +97,16 @@ def main() -> None:
         options.error(f"{args.parser} is not file.py:function, with a file that exists")
     manifest = json.loads((args.bench / "manifest.json").read_text(encoding="utf-8"))
     conditions = [name for name in manifest["collections"] if name != "labels"]
-    if manifest["format_version"] != 1 or manifest["container"] != "folders" or not conditions:
+    if manifest["format_version"] > 2 or manifest["container"] != "folders" or not conditions:
         sys.exit(
-            "This script reads images in folders, of format 1. See `benchmark-builder convert`."
+            "This script reads images in folders, up to format 2. See `benchmark-builder convert`."
         )
     sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
     predict = runpy.run_path(file).get(function)
     if not callable(predict):
         sys.exit(f"{file} defines no function {function}.")
 
-    claim(args.out, manifest["id"], args.name)
+    claim(args.out, manifest, args.name)
     check_parser(args.out, file, function, args.resume)
     for number, condition in enumerate(conditions, 1):
         print(f"{condition} ({number} of {len(conditions)})", file=sys.stderr)

@@ -14,12 +14,14 @@ from manifests.support.commands import (
     Program,
     device_option,
     exif_option,
+    label_palette_option,
+    truncated_option,
 )
 
 
 @click.group(cls=Program)
 def main() -> None:
-    """Train human parsers with HeterAug, and the baselines to compare them with."""
+    """Train human parsers with HeterAug, PRIME or your own method, and their baselines."""
 
 
 @main.command()
@@ -27,13 +29,17 @@ def main() -> None:
 @click.option("--source", type=EXISTING_PATH, required=True, help="The unpacked download.")
 @click.option("--out", type=OUTPUT_FOLDER, required=True, help="The run's folder.")
 @click.option("--benchmark", type=EXISTING_PATH, help="End by evaluating on this, into result.h5.")
+@click.option("--name", help="The result's name in tables. [default: the recipe's]")
 @click.option(
     "--set",
     multiple=True,
     metavar="KEY=VALUE",
     help="Override a value, such as epochs=1 or network.depth=50. Repeat it for more.",
 )
+@click.option("--compile", is_flag=True, help="Use torch.compile.")
 @exif_option
+@label_palette_option
+@truncated_option
 @device_option
 @click.option("--jobs", type=click.IntRange(min=0), metavar="N", help="Loading processes.")
 def train(**options: Any) -> None:
@@ -41,7 +47,7 @@ def train(**options: Any) -> None:
 
     RECIPE is a name from `heteraug recipes`, or the path of your own TOML file.
     """
-    from heteraug.recipe import load_recipe
+    from heteraug.recipes import load_recipe
     from human_parsers.runtime.ranks import rank
 
     load_recipe(options["recipe"], options["set"])  # a typo is refused before torch is imported
@@ -55,11 +61,11 @@ def train(**options: Any) -> None:
 @click.argument("recipe", required=False)
 def recipes(recipe: str | None) -> None:
     """List the built-in recipes, or print one with every value filled in."""
-    from heteraug.recipe import builtin_recipes, load_recipe
+    from heteraug.recipes import builtin_recipes, every_value, load_recipe
     from manifests.support.records import format_toml
 
     if recipe:
-        click.echo(format_toml(load_recipe(recipe).model_dump(mode="json")), nl=False)
+        click.echo(format_toml(every_value(load_recipe(recipe))), nl=False)
         return
     width = max(map(len, builtin_recipes()))
     for name in builtin_recipes():

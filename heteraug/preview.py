@@ -7,10 +7,12 @@ import torch
 from PIL import Image
 
 from heteraug.augment.composition import HeterAug
+from heteraug.augment.fourier_waves import FourierWaves
 from heteraug.augment.grid_mask import GridMask
+from heteraug.augment.prime import Prime
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from manifests.imaging.images import decode_image, read_file
-from manifests.imaging.sheets import check_png_name, write_sheet
+from manifests.imaging.sheets import check_sheet_name, write_sheet
 
 TILE_SIDE = 256
 DRAWS = 5
@@ -18,7 +20,7 @@ DRAWS = 5
 
 def write_preview(image: Path, *, out: Path, seed: int = 0) -> None:
     """A row of draws for each augmentation. Model-aware values are clipped only for the picture."""
-    check_png_name(out)
+    check_sheet_name(out)
     picture = Image.fromarray(decode_image(read_file(image), image, "apply"))
     picture.thumbnail((TILE_SIDE, TILE_SIDE))
     original = np.array(picture)
@@ -41,6 +43,8 @@ def write_preview(image: Path, *, out: Path, seed: int = 0) -> None:
         "model-aware": heteraug(0, 1),
         "HeterAug (both)": heteraug(1, 1),
         "GridMask": GridMask(share=1, seed=seed),
+        "PRIME": Prime(mean=IMAGENET_MEAN, std=IMAGENET_STD, seed=seed),
+        "Fourier waves": FourierWaves(mean=IMAGENET_MEAN, std=IMAGENET_STD, seed=seed),
     }
     rows = []
     for name, augment in augmentations.items():

@@ -1,30 +1,45 @@
 """Train a recipe, and evaluate it on a benchmark."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 import evaluator
-from heteraug.recipe import Recipe, differences, load_recipe
+from heteraug.recipe import Recipe
+from heteraug.recipes import differences, load_recipe, typed_keys
 from heteraug.training.data import TrainingBatches
+from heteraug.training.hooks import Functions, Hooks
+from heteraug.training.idle_keys import idle_key_warnings
 from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner, training_precision
 from heteraug.training.loop import run_steps
 from heteraug.training.run_folder import RunFolder
-from human_parsers.models.checkpoints import Card, write_checkpoint
-from human_parsers.models.foreign import is_factory
-from human_parsers.runtime.devices import choose_device, device_name, explaining_memory
-from human_parsers.runtime.ranks import barrier, gathered, process_group, rank, world_size
-from manifests.benchmark import Benchmark, open_benchmark
+from heteraug.training.schedule import LRSchedule
+from heteraug.training.validation import Validation
+from human_parsers.models.checkpoints import Card, checkpoint_in, write_checkpoint
+from human_parsers.runtime.devices import choose_device, device_name, explaining_memory, true_fp32
+from human_parsers.runtime.ranks import (
+    barrier,
+    from_first,
+    held_by_first,
+    process_group,
+    rank,
+    world_size,
+)
+from manifests.benchmark import Benchmark, dataset_of, open_benchmark
 from manifests.imaging.images import ExifRule
+from manifests.manifest import labels_identity
 from manifests.sources.datasets import Dataset, load_dataset
 from manifests.sources.splits import Sample, find_samples, split_kind
-from manifests.sources.survey import images_part, labels_part, survey
+from manifests.sources.survey import Leniency, Survey, survey
 from manifests.support.console import note
-from manifests.support.errors import InputError, Problems, first_few
-from manifests.support.hashes import pairs_digest
+from manifests.support.errors import InputError, Problems, first_few, warn
+from manifests.support.hashes import file_sha256, pairs_digest
+from manifests.support.records import Name, Record, parse_overrides, validated
+from manifests.support.user_code import code_hash, names_function
 
 
 def train(
@@ -33,40 +48,85 @@ def train(
     source: str | Path,
     out: str | Path,
     benchmark: str | Path | Benchmark | None = None,
+    name: str | None = None,
     set: Iterable[str] | Mapping[str, Any] = (),
+    augment: Functions = None,
+    loss: Functions = None,
+    compile: bool = False,
     exif: ExifRule | None = None,
+    palette: str | Path | None = None,
+    allow_truncated: bool = False,
     device: str = "auto",
     jobs: int | None = None,
 ) -> Path:
-    """Train, or continue, in the folder `out`. The options are the command's flags.
+    """Train a recipe, or continue its training. The options are the command's flags.
 
-    Returns the path of the model. With `benchmark`, `result.h5` lies beside it.
+    Args:
+        recipe: A name from `heteraug recipes`, or the path of a TOML file.
+        source: The unpacked download.
+        out: The run's folder.
+        benchmark: End by evaluating on this, into `result.h5` beside the model.
+        name: The result's name in tables. By default, the recipe's.
+        set: Values that override the recipe's, such as `{"epochs": 1}` or `["epochs=1"]`.
+        augment: One or more functions `(images, labels, generator) -> (images, labels)`, as the
+            recipe's `augment.custom`.
+        loss: One or more functions `(network, inputs, heads, labels) -> {name: scalar}`, as the
+            recipe's `loss.custom`.
+        compile: Use `torch.compile`.
+        exif: `apply` or `ignore`, for images with an EXIF rotation.
+        palette: How to read colour labels: a palette's name or file, `grey` or `indices`.
+        allow_truncated: Accept JPEGs that are cut short.
+        device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        jobs: Loading processes.
+
+    Returns:
+        The path of the final model.
+
+    Example:
+        >>> heteraug.train("schp-lip-heteraug", source="LIP", benchmark="LIP-C", out="runs/schp")
     """
-    plan, folder, chosen = load_recipe(recipe, set), RunFolder(Path(out)), choose_device(device)
-    departures = _departures(recipe, plan)
+    overrides = parse_overrides(set) | ({"compile": True} if compile else {})
+    plan = load_recipe(recipe, overrides)
+    name = validated(_Named, {"name": plan.name if name is None else name}, "--name").name
+    hooks = Hooks.of(plan, augment, loss)
     dataset = load_dataset(plan.dataset)
-    card, samples = (
-        card_of(plan, dataset),
-        find_samples(dataset, Path(source), training=True, limit=plan.limit),
+    card = card_of(plan, dataset)
+    chosen = choose_device(device)
+    samples = find_samples(
+        dataset, Path(source), training=True, limit=plan.limit, exclude=plan.exclude
     )
     opened = None if benchmark is None else open_benchmark(benchmark)
     if opened:
         _check_benchmark(opened, dataset, samples)
     _check_batches(plan, len(samples), chosen)
 
-    with process_group(cuda=chosen.type == "cuda"):
+    folder = RunFolder(Path(out))
+    leniency = Leniency(exif, palette, allow_truncated)
+    workers = 1 if jobs == 0 else jobs
+    with process_group(cuda=chosen.type == "cuda"), held_by_first(folder.path):
+        # Every file is read now, so that a bad one is not refused hours later.
+        files = from_first(partial(survey, samples, dataset, leniency, workers, Problems()))
+        data = TrainingBatches(files, dataset, plan)
+        validation = None
         if rank() == 0:
-            digest = _data_digest(samples, dataset, exif)
-            folder.claim(plan, digest, departures)
+            departures = _departures(recipe, plan)
+            folder.claim(plan, _data_digest(files, dataset), _code_hashes(plan, hooks), departures)
             _announce(plan, departures, dataset, samples, chosen)
-        if not gathered(folder.model.exists())[0]:
-            _fit(plan, card, TrainingBatches(samples, dataset, plan, exif), folder, chosen, jobs)
+            _warn(plan, typed_keys(recipe, overrides), data.steps_per_epoch)
+            if plan.validation.every:
+                validation = Validation(plan, dataset, opened or Path(source), leniency, workers)
+        if not from_first(folder.model.exists):
+            _fit(plan, card, hooks, data, validation, folder, chosen, jobs)
         elif rank() == 0:
             note(f"{folder.model} is trained already.")
         barrier()  # the model is written
         if opened:
-            _evaluate(plan, opened, folder, device)
+            _evaluate(plan, name, opened, folder, device, jobs)
     return folder.model
+
+
+class _Named(Record):
+    name: Name
 
 
 def _departures(recipe: str | Path, plan: Recipe) -> list[str]:
@@ -80,7 +140,7 @@ def _check_benchmark(benchmark: Benchmark, dataset: Dataset, samples: Sequence[S
     if benchmark.classes != dataset.classes:
         raise InputError(
             f"The recipe trains on {dataset.name}, and {benchmark.path} has the classes of "
-            f"{benchmark.dataset.name}. Choose another recipe, or --set dataset=…"
+            f"{dataset_of(benchmark).name}. Choose another recipe, or --set dataset=…"
         )
     if not benchmark.conditions:
         raise InputError(f"{benchmark.path} has labels only. Build it again without --labels-only.")
@@ -109,17 +169,29 @@ def _check_batches(plan: Recipe, images: int, device: torch.device) -> None:
         raise InputError(f"{images} training images do not fill a batch_size of {plan.batch_size}.")
 
 
-def _data_digest(samples: Sequence[Sample], dataset: Dataset, exif: ExifRule | None) -> str:
-    """This reads every file, so that a bad one is refused now and not hours later."""
-    classes = len(dataset.classes)
-    surveyed = survey(samples, classes, exif, None, Problems())
-    return pairs_digest(
-        [
-            ("images", images_part(surveyed)),
-            ("labels", labels_part(surveyed, classes)),
-            ("mirrored_classes", dataset.mirrored_classes),
-        ]
-    )
+def _data_digest(files: Survey, dataset: Dataset) -> str:
+    parts = {
+        "images": files.images_digest,
+        "labels": labels_identity(len(dataset.classes), files.labels_digest),
+        "mirrored_classes": dataset.mirrored_classes,
+    }
+    return pairs_digest(parts.items())
+
+
+def _code_hashes(plan: Recipe, hooks: Hooks) -> dict[str, str]:
+    """Of the user's own files that decide a training, beside its recipe and its data."""
+    hashes = {hook.name: hook.code_hash for hook in (*hooks.augmentations, *hooks.losses)}
+    if names_function(factory := plan.network.architecture):
+        hashes[factory] = code_hash(factory)
+    if init := plan.network.init:
+        hashes[init] = file_sha256(checkpoint_in(Path(init)))
+    return hashes
+
+
+def _warn(plan: Recipe, typed: set[str], steps_per_epoch: int) -> None:
+    too_short = LRSchedule(plan, steps_per_epoch).warning()
+    for message in filter(None, [*idle_key_warnings(plan, typed), too_short]):
+        warn(message)
 
 
 def _announce(
@@ -142,32 +214,37 @@ def _announce(
 def _fit(
     plan: Recipe,
     card: Card,
+    hooks: Hooks,
     data: TrainingBatches,
+    validation: Validation | None,
     folder: RunFolder,
     device: torch.device,
     jobs: int | None,
 ) -> None:
     saved = folder.load()
-    with (
-        explaining_memory("Raise accumulate with --set, or use more GPUs."),
-        torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False),
-    ):
+    validate = partial(validation.miou, device=str(device)) if validation else None
+    way_out = "Raise accumulate with --set, or use more GPUs."
+    with explaining_memory(way_out), true_fp32(fixed_shapes=True):
         network = initial_network(plan, card, pretrained=saved is None)
-        learner = Learner(plan, network, card.shape.classes, device)
-        run_steps(learner, data, folder, saved, jobs)
+        learner = Learner(plan, network, card.shape.classes, device, hooks)
+        run_steps(learner, data, folder, card, saved, validate, jobs)
     if rank() == 0:
         write_checkpoint(learner.final_network, card, folder.model)
+        folder.latest.unlink(missing_ok=True)
 
 
-def _evaluate(plan: Recipe, benchmark: Benchmark, folder: RunFolder, device: str) -> None:
-    is_own = is_factory(plan.network.architecture)
+def _evaluate(
+    plan: Recipe, name: str, benchmark: Benchmark, folder: RunFolder, device: str, jobs: int | None
+) -> None:
+    is_factory = names_function(plan.network.architecture)
     result = evaluator.run(
         benchmark,
-        plan.network.architecture if is_own else folder.model,
-        weights=folder.model if is_own else None,
-        name=plan.name,
+        plan.network.architecture if is_factory else folder.model,
+        weights=folder.model if is_factory else None,
+        name=name,
         out=folder.result,
         device=device,
+        jobs=jobs,
         resume=True,
         distributed=True,
         flip=plan.evaluation.flip,

@@ -1,122 +1,251 @@
-"""Read a finished benchmark, in either container."""
+"""Read a finished benchmark, in any container."""
 
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from manifests import layout
-from manifests.conditions import CLEAN, CONDITIONS, Condition
-from manifests.imaging.images import (
-    PNG_SIGNATURE,
-    decode_image,
-    decode_label,
-    decode_mask,
-    read_file,
-)
+from manifests.conditions import CLEAN, Condition, parse_condition
+from manifests.imaging.images import PNG_SIGNATURE, decode_image, read_file
+from manifests.imaging.jpeg import decode_variant
 from manifests.manifest import LABELS, Manifest, read_manifest
-from manifests.sources.datasets import Dataset
-from manifests.support.errors import InputError, first_few
+from manifests.references import compare_with_reference
+from manifests.sources.datasets import IGNORE, Dataset
+from manifests.support.errors import FileFault, InputError, first_few
 from manifests.support.hashes import pairs_digest, pixels_hash, sha256
 
 
 class Benchmark:
-    """A benchmark's ids, conditions, images and labels.
+    """A benchmark's ids, conditions, images and labels. `open_benchmark` makes one.
 
-    It holds no open file, so it can be pickled, forked and used in DataLoader workers.
-    `open_benchmark` makes one. `manifest` and `dataset` are this project's own, and not public.
+    It holds no open file, so it can be pickled, forked and used in DataLoader workers. `path` is
+    its folder.
+
+    Example:
+        >>> bench = manifests.open_benchmark("LIP-C")
+        >>> image, label = bench.image(bench.ids[0], "fog_3"), bench.label(bench.ids[0])
     """
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path = path
-        self.manifest = manifest
+        self._manifest = manifest
+        self._dataset = manifest.description.dataset
         self._positions = {image_id: index for index, image_id in enumerate(self.ids)}
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("manifest", "dataset"):  # their names in release 0.1.0
+            return getattr(self, f"_{name}")
+        raise AttributeError(f"'Benchmark' object has no attribute {name!r}")
 
     def __repr__(self) -> str:
         return f"<Benchmark {self.id}: {len(self.ids)} images, {len(self.conditions)} conditions>"
 
     @property
     def id(self) -> str:
-        return self.manifest.description.id
+        """Which benchmark this is: hashes of its source images, its labels and its settings."""
+        return self._manifest.description.id
 
     @property
     def digest(self) -> str:
-        return self.manifest.digest
-
-    @property
-    def dataset(self) -> Dataset:
-        return self.manifest.description.dataset
+        """A hash of its content. An on-demand build's covers only what it stores."""
+        return self._manifest.digest
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.dataset.classes
+        """The class names, by id."""
+        return self._dataset.classes
 
     @property
     def ids(self) -> tuple[str, ...]:
         """The image ids, in byte order."""
-        return self.manifest.description.ids
+        return self._manifest.description.ids
 
     @property
     def conditions(self) -> list[Condition]:
-        """The conditions whose images were built, in the paper's order."""
-        return [c for c in CONDITIONS if c.name in self.manifest.collections]
+        """The conditions that have images: the paper's in its order, then any extras."""
+        return self._manifest.conditions
 
     def image(self, image_id: str, condition: Condition | str = CLEAN) -> np.ndarray:
-        """RGB uint8 (height, width, 3). A condition may be given by name, such as `fog_3`."""
+        """Decode one image.
+
+        Args:
+            image_id: One of `ids`.
+            condition: One of `conditions`, or its name.
+
+        Returns:
+            RGB uint8 (height, width, 3).
+
+        Example:
+            >>> bench.image("77_471474", "fog_3")
+        """
         name = str(condition)
-        return decode_image(self.read(image_id, name), self._locate(image_id, name))
+        return decode_member(self, self.read(image_id, name), image_id, name)
 
     def label(self, image_id: str) -> np.ndarray:
-        """Class ids, or 255 to ignore, as uint8 (height, width)."""
-        name = self._locate(image_id, LABELS)
-        return decode_label(self.read(image_id, LABELS), name, len(self.classes))
+        """Decode one label. It is the same in every condition.
+
+        Args:
+            image_id: One of `ids`.
+
+        Returns:
+            Class ids, or 255 to ignore, as uint8 (height, width).
+
+        Example:
+            >>> bench.label("77_471474")
+        """
+        label = decode_member(self, self.read(image_id, LABELS), image_id, LABELS)
+        classes = len(self.classes)
+        if label.max() >= classes and ((label >= classes) & (label != IGNORE)).any():
+            raise FileFault("not the label that was built", self._locate(image_id, LABELS))
+        return label.astype(np.uint8, copy=False)
 
     def read(self, image_id: str, condition: Condition | str = CLEAN) -> bytes:
-        """The encoded file of an image or, for `"labels"`, of its label."""
-        name = str(condition)
-        if name not in self.manifest.collections:
+        """Give one file, without decoding it.
+
+        Args:
+            image_id: One of `ids`.
+            condition: One of `conditions`, its name, or `"labels"`.
+
+        Returns:
+            The bytes of a JPEG or PNG file.
+
+        Example:
+            >>> Path("foggy.jpg").write_bytes(bench.read("77_471474", "fog_3"))
+        """
+        return next(read_members(self, image_id, [str(condition)]))
+
+    def info(self) -> dict[str, Any]:
+        """Summarise the benchmark.
+
+        Returns:
+            What `benchmark-builder info --json` prints.
+
+        Example:
+            >>> bench.info()["split"]
+            'standard'
+        """
+        manifest = self._manifest
+        description, settings = manifest.description, manifest.description.settings
+        return {
+            "id": self.id,
+            "digest": self.digest,
+            "dataset": self._dataset.name,
+            "split": description.split,
+            "images": len(self.ids),
+            "conditions": len(self.conditions),
+            "bytes": sum(collection.bytes for collection in manifest.collections.values()),
+            "encoding": description.encoding,
+            "container": manifest.container,
+            "engine": settings.engine if settings else "adopted",
+            "seed": settings.seed if settings else None,
+            "reproducible": description.reproducible,
+            "reference": compare_with_reference(description, manifest.digests),
+            "user_corruptions": list(manifest.user_corruptions),
+        }
+
+    def _stored(self, image_id: str, name: str) -> bytes:
+        if name not in self._manifest.collections:
             built = first_few(self.conditions) or "labels only"
             raise InputError(f"{self.path} has no images of {name!r}. It holds: {built}.")
         if image_id not in self._positions:
             raise InputError(f"{self.path} has no image with the id {image_id!r}.")
-        if self.manifest.container == "folders":
+        if self._manifest.container != "hdf5":
             return read_file(self._locate(image_id, name))
         from manifests.hdf5 import read_member
 
         return read_member(self.path / layout.hdf5_file(name), self._positions[image_id])
 
-    def info(self) -> dict[str, Any]:
-        """What `benchmark-builder info` prints."""
-        description, settings = self.manifest.description, self.manifest.description.settings
-        return {
-            "id": self.id,
-            "digest": self.digest,
-            "dataset": self.dataset.name,
-            "split": description.split,
-            "images": len(self.ids),
-            "conditions": len(self.conditions),
-            "bytes": sum(collection.bytes for collection in self.manifest.collections.values()),
-            "encoding": description.encoding,
-            "container": self.manifest.container,
-            "engine": settings.engine if settings else "adopted",
-            "seed": settings.seed if settings else None,
-            "reproducible": description.reproducible,
-        }
-
     def _locate(self, image_id: str, name: str) -> str:
-        if self.manifest.container == "hdf5":
+        if self._manifest.container == "hdf5":
             return f"{self.path}/{layout.hdf5_file(name)}:{image_id}"
-        file_name = self.manifest.collections[name].file_name(image_id)
+        collection = self._manifest.collections.get(name)
+        file_name = collection.file_name(image_id) if collection else image_id
         return f"{self.path}/{layout.folder_of(name)}/{file_name}"
 
 
 def open_benchmark(path: str | Path | Benchmark) -> Benchmark:
-    """Open the benchmark in a folder. Only its manifest is read; `verify` checks the rest."""
+    """Open a benchmark. Only its manifest is read; `verify` checks the rest.
+
+    Args:
+        path: Its folder, or its `manifest.json`.
+
+    Returns:
+        The benchmark, whichever container it is in.
+
+    Example:
+        >>> bench = manifests.open_benchmark("LIP-C")
+    """
     if isinstance(path, Benchmark):
         return path
     folder = Path(path).absolute()
     manifest = read_manifest(folder)
     return Benchmark(folder if folder.is_dir() else folder.parent, manifest)
+
+
+def manifest_of(benchmark: Benchmark) -> Manifest:
+    return benchmark._manifest
+
+
+def dataset_of(benchmark: Benchmark) -> Dataset:
+    return benchmark._dataset
+
+
+def read_members(
+    benchmark: Benchmark,
+    image_id: str,
+    names: Iterable[str],
+    clean: Callable[[], np.ndarray] | None = None,
+) -> Iterator[bytes]:
+    """One id's file in each collection. Those on demand are made from what `clean` gives."""
+    manifest = manifest_of(benchmark)
+    clean = clean or functools.cache(lambda: checked_clean(benchmark, image_id))
+    for name in names:
+        if name not in manifest.on_demand:
+            yield benchmark._stored(image_id, name)
+            continue
+        from manifests.corruptions.known_answers import check_known_answers
+        from manifests.variants import corrupted_file
+
+        condition, settings = parse_condition(name), manifest.description.settings
+        assert condition and settings, "the manifest was validated"
+        check_known_answers([condition.corruption])
+        yield corrupted_file(clean(), image_id, condition, settings).data
+
+
+def checked_clean(benchmark: Benchmark, image_id: str) -> np.ndarray:
+    """The clean image, to make variants of. They have no checksum, so this one's must hold."""
+    data, place = benchmark.read(image_id), benchmark._locate(image_id, CLEAN.name)
+    collection = manifest_of(benchmark).collections[CLEAN.name]
+    path = f"{layout.CLEAN_FOLDER}/{collection.file_name(image_id)}"
+    if _clean_checksums(benchmark.path, collection.checksums).get(path) != sha256(data):
+        raise FileFault("not the file that was built; running the build again mends it", place)
+    return decode_image(data, place)
+
+
+@functools.lru_cache(maxsize=4)
+def _clean_checksums(folder: Path, expected: str) -> dict[str, str]:
+    path = folder / layout.checksum_file(CLEAN.name)
+    if sha256(data := read_file(path)) != expected:
+        raise FileFault("not the file that was built; running the build again mends it", path)
+    return layout.parse_checksums(data)
+
+
+def decode_member(benchmark: Benchmark, data: bytes, image_id: str, name: str) -> np.ndarray:
+    place = benchmark._locate(image_id, name)
+    is_built = manifest_of(benchmark).description.settings is not None
+    if name == LABELS:
+        return stored_label(data, place, by_index=not is_built)
+    return (decode_variant if is_built and name != CLEAN.name else decode_image)(data, place)
+
+
+def stored_label(data: bytes, name: object, *, by_index: bool = True) -> np.ndarray:
+    """A build stores greys, which an optimiser keeps; an adopted set may have indices."""
+    from manifests.imaging.class_maps import Reading, decode_class_map
+
+    return Reading(frozenset(range(256)), by_index).numbers(decode_class_map(data, name), name)
 
 
 def content_hash(
@@ -125,16 +254,17 @@ def content_hash(
     """How a file enters a digest: a PNG by its pixels, since its bytes vary with zlib."""
     if not data.startswith(PNG_SIGNATURE):
         return sha256(data)
-    decode = decode_mask if collection == LABELS else decode_image
+    decode = stored_label if collection == LABELS else decode_image
     return pixels_hash(decode(data, name) if decoded is None else decoded)
 
 
-def check_content(benchmark: Benchmark, collection: str, hashes: list[str]) -> None:
-    """Refuse to go on with files, given by content hash in id order, that the manifest disowns."""
+def checked_digest(benchmark: Benchmark, collection: str, hashes: Sequence[str]) -> str:
+    """The digest of files given by content hash in id order, unless the manifest disowns them."""
     digest = pairs_digest(zip(benchmark.ids, hashes, strict=True))
-    if digest != benchmark.manifest.collections[collection].digest:
+    if digest != manifest_of(benchmark).digests.get(collection, digest):
         what = "labels" if collection == LABELS else f"{collection} images"
         raise InputError(
             f"The {what} in {benchmark.path} do not match its manifest. `benchmark-builder "
             "verify` names the changed files, and running the build again mends them."
         )
+    return digest

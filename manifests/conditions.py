@@ -1,10 +1,11 @@
-"""The 81 conditions: the clean images, and 16 corruptions at 5 severities."""
+"""The 81 conditions (the clean images, and 16 corruptions at 5 severities), and extra ones."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import NamedTuple
 
-from manifests.support.errors import InputError, check_choice, unknown_choice
+from manifests.support.errors import check_choice, unknown_choice
 
 GROUPS = {
     "blur": ("defocus_blur", "gaussian_blur", "motion_blur", "glass_blur"),
@@ -15,10 +16,20 @@ GROUPS = {
 GROUP_OF = {corruption: group for group, members in GROUPS.items() for corruption in members}
 CORRUPTIONS = tuple(GROUP_OF)
 SEVERITIES = (1, 2, 3, 4, 5)
+# The rest of ImageNet-C. Like a user's own corruption, they never enter mIoU_c.
+EXTRAS = ("zoom_blur", "pixelate", "elastic_transform")
+IMAGENET_C_VALIDATION = ("gaussian_blur", "speckle_noise", "saturate", "spatter")
+IMAGENET_C = (*(name for name in CORRUPTIONS if name not in IMAGENET_C_VALIDATION), *EXTRAS)
+EXTRA_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
 
 class Condition(NamedTuple):
-    """A corruption at a severity. The clean condition is `Condition("clean", 0)`."""
+    """A corruption at a severity. The clean condition is `Condition("clean", 0)`.
+
+    Example:
+        >>> manifests.Condition("fog", 3).name
+        'fog_3'
+    """
 
     corruption: str
     severity: int
@@ -38,25 +49,65 @@ CONDITIONS = (CLEAN, *CORRUPTED)
 CONDITIONS_BY_NAME = {condition.name: condition for condition in CONDITIONS}
 
 
-def checked_condition(corruption: str, severity: int) -> Condition:
-    check_choice("corruption", corruption, CORRUPTIONS)
+def checked_condition(corruption: str, severity: int, extras: Sequence[str] = EXTRAS) -> Condition:
+    check_choice("corruption", corruption, [*CORRUPTIONS, *extras])
     if isinstance(severity, bool) or not isinstance(severity, Integral):
         raise unknown_choice("severity", severity, SEVERITIES)
     check_choice("severity", severity, SEVERITIES)
     return Condition(corruption, int(severity))
 
 
+def parse_condition(name: str) -> Condition | None:
+    """The condition of this name. Any plain word at a severity may be an extra one."""
+    corruption, _, severity = name.rpartition("_")
+    if EXTRA_NAME.fullmatch(corruption) and severity in map(str, SEVERITIES):
+        return Condition(corruption, int(severity))
+    return CLEAN if name == CLEAN.name else None
+
+
+def conditions_among(names: Iterable[str]) -> list[Condition]:
+    """The paper's conditions in its order, then our extras, then users' by name."""
+    known = [CLEAN.name, *CORRUPTIONS, *EXTRAS]
+
+    def place(condition: Condition) -> tuple[int, Condition]:
+        is_known = condition.corruption in known
+        return known.index(condition.corruption) if is_known else len(known), condition
+
+    return sorted(filter(None, map(parse_condition, set(names))), key=place)
+
+
+def extras_among(names: Iterable[str]) -> list[str]:
+    """The extra corruptions that these conditions are of."""
+    extra = (c for c in conditions_among(names) if c.name not in CONDITIONS_BY_NAME)
+    return list(dict.fromkeys(condition.corruption for condition in extra))
+
+
+def listed_names(names: str | Iterable[str]) -> list[str]:
+    """One string stands for its comma-separated parts, as on the command line."""
+    return [part.strip() for part in names.split(",")] if isinstance(names, str) else list(names)
+
+
+def listed_corruptions(corruptions: str | Iterable[str]) -> list[str]:
+    """With each group's name replaced by its members."""
+    return [member for name in listed_names(corruptions) for member in GROUPS.get(name, [name])]
+
+
+def listed_severities(severities: int | Iterable[int]) -> list[int]:
+    return list(severities) if isinstance(severities, Iterable) else [severities]
+
+
 def select_conditions(
-    corruptions: Iterable[str] | None = None, severities: Iterable[int] | None = None
+    corruptions: str | Iterable[str] | None = None,
+    severities: int | Iterable[int] | None = None,
+    extras: Sequence[str] = (),
 ) -> list[Condition]:
-    """Clean, then the chosen corruptions at the chosen severities, in the paper's order."""
-    if isinstance(corruptions, str):
-        raise InputError(f"corruptions is a list of names: write [{corruptions!r}].")
-    levels = SEVERITIES if severities is None else list(severities)
-    chosen = {
-        checked_condition(corruption, severity)
-        for corruption in (CORRUPTIONS if corruptions is None else corruptions)
+    """Clean, then the chosen corruptions at the chosen severities. `extras` may be chosen too."""
+    names = [*CORRUPTIONS, *extras] if corruptions is None else listed_corruptions(corruptions)
+    levels = SEVERITIES if severities is None else listed_severities(severities)
+    chosen = [
+        checked_condition(corruption, severity, extras).name
+        for corruption in names
         if corruption != CLEAN.name
         for severity in levels
-    }
-    return [CLEAN, *(condition for condition in CORRUPTED if condition in chosen)]
+    ]
+    return conditions_among([CLEAN.name, *chosen])

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
-from manifests.conditions import CLEAN, CONDITIONS_BY_NAME, GROUP_OF
+from manifests.conditions import CLEAN, GROUP_OF
 from manifests.manifest import LABELS
 
 ID_LIST = "val_id.txt"
 LABEL_FOLDER = "val_segmentations"
 CLEAN_FOLDER = "val_images"
+EXTRAS_FOLDER = "extras"
 GROUP_LINKS = (ID_LIST, LABEL_FOLDER)  # the paper's scripts take each group as a data set
 
 
@@ -16,8 +17,9 @@ def folder_of(collection: str) -> str:
         return LABEL_FOLDER
     if collection == CLEAN.name:
         return CLEAN_FOLDER
-    corruption = CONDITIONS_BY_NAME[collection].corruption
-    return f"{GROUP_OF[corruption]}s/{corruption}/{collection}"
+    corruption = collection.rpartition("_")[0]
+    group = f"{GROUP_OF[corruption]}s" if corruption in GROUP_OF else EXTRAS_FOLDER
+    return f"{group}/{corruption}/{collection}"
 
 
 def group_folders(collections: Iterable[str]) -> list[str]:

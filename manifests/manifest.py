@@ -1,20 +1,26 @@
 """The manifest: which benchmark a folder holds, and the digests that prove it."""
 
 import json
+import zipfile
 from pathlib import Path
 from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, model_validator
 
-from manifests.conditions import CONDITIONS, CONDITIONS_BY_NAME
+from manifests.conditions import CLEAN, EXTRAS, Condition, conditions_among, extras_among
 from manifests.sources.datasets import Dataset
 from manifests.sources.id_lists import is_plain_id
 from manifests.sources.splits import SplitKind
 from manifests.support.errors import InputError
 from manifests.support.hashes import pairs_digest
-from manifests.support.records import Record, check_format_version, read_text, validated
+from manifests.support.records import (
+    NEWEST_FORMAT,
+    Record,
+    check_format_version,
+    read_text,
+    validated,
+)
 
-FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
 MAX_MANIFEST_BYTES = 256 << 20
 WORK_FOLDER = ".work"
@@ -22,7 +28,9 @@ LABELS = "labels"
 ADOPTED: Final = "adopted"
 ID_PART_LENGTH = 12
 
-Container = Literal["folders", "hdf5"]
+ON_DEMAND: Final = "on-demand"
+
+Container = Literal["folders", "hdf5", "on-demand"]
 Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Suffix = Annotated[str, Field(pattern=r"^\.[A-Za-z]+$")]
 
@@ -66,13 +74,18 @@ def labels_identity(classes: int, labels_digest: str) -> str:
     return pairs_digest([("classes", classes), (LABELS, labels_digest)])
 
 
+def differing_parts(first: str, second: str) -> str:
+    """Such as `images and settings`, for the ids of two builds."""
+    parts = zip(("images", "labels", "settings"), first.split("-"), second.split("-"), strict=True)
+    names = [name for name, ours, theirs in parts if ours != theirs]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def how_ids_differ(first: str, second: str) -> str:
     """Such as `their images and settings differ`."""
-    ours, theirs = first.split("-"), second.split("-")
-    if len(ours) != 3 or len(theirs) != 3:
+    if first.count("-") != 2 or second.count("-") != 2:
         return "they are different benchmarks"
-    parts = zip(("images", "labels", "settings"), ours, theirs, strict=True)
-    return f"their {' and '.join(name for name, a, b in parts if a != b)} differ"
+    return f"their {differing_parts(first, second)} differ"
 
 
 class Description(Record):
@@ -112,15 +125,37 @@ class Collection(Record):
         return image_id + self.other_suffixes.get(image_id, self.suffix)
 
 
+class UserCorruption(Record):
+    """A corruption that a user's function made. Only its maker can vouch for its pixels."""
+
+    file_sha256: Hash
+    reproducible: Literal[False] = False
+
+
 class Manifest(Record):
+    NEW_KEYS = ("on_demand", "user_corruptions")
+
     description: Description
     container: Container
-    collections: dict[str, Collection]
+    collections: dict[str, Collection]  # those that are stored
+    # The conditions that are made when they are read, with their digests where those are known.
+    on_demand: dict[str, Hash | None] = {}
+    user_corruptions: dict[str, UserCorruption] = {}
+
+    def _has_new_values(self) -> bool:
+        return self.container == ON_DEMAND or bool(extras_among(self.collections))
 
     @model_validator(mode="after")
     def _check_collections(self) -> Self:
-        if LABELS not in self.collections or set(self.collections) - {LABELS, *CONDITIONS_BY_NAME}:
+        known = {LABELS, *map(str, self.conditions)}
+        if LABELS not in self.collections or {*self.collections, *self.on_demand} - known:
             raise ValueError("collections must be the labels and known conditions")
+        if set(extras_among(known)) - {*EXTRAS, *self.user_corruptions}:
+            raise ValueError("an extra corruption is neither ours nor a user's")
+        if self.on_demand and not (
+            self.description.reproducible and CLEAN.name in self.collections
+        ):
+            raise ValueError("only a reproducible build with clean images can be on demand")
         classes = len(self.description.dataset.classes)
         if labels_identity(classes, self.digests[LABELS]) != self.description.identity.labels:
             raise ValueError("the labels or the class count do not match the id")
@@ -130,8 +165,13 @@ class Manifest(Record):
         return self
 
     @property
+    def conditions(self) -> list[Condition]:
+        return conditions_among([*self.collections, *self.on_demand])
+
+    @property
     def digests(self) -> dict[str, str]:
-        return {name: collection.digest for name, collection in self.collections.items()}
+        stored = {name: collection.digest for name, collection in self.collections.items()}
+        return stored | {name: digest for name, digest in self.on_demand.items() if digest}
 
     @property
     def digest(self) -> str:
@@ -139,9 +179,13 @@ class Manifest(Record):
 
     def to_json(self) -> str:
         body = self.model_dump(mode="json")
-        order = [LABELS, *(condition.name for condition in CONDITIONS)]
+        order = [LABELS, *(condition.name for condition in self.conditions)]
         body["collections"] = {n: body["collections"][n] for n in order if n in self.collections}
-        head = {"format_version": FORMAT_VERSION, "id": self.description.id, "digest": self.digest}
+        head = {
+            "format_version": self.needed_format,
+            "id": self.description.id,
+            "digest": self.digest,
+        }
         return json.dumps(head | body, indent=1, ensure_ascii=False) + "\n"
 
 
@@ -157,12 +201,16 @@ def read_manifest(path: Path) -> Manifest:
         )
     damaged = f"{file} is damaged"
     way_out = "Restore it, or build the benchmark again in a new folder."
+    if zipfile.is_zipfile(file) or file.name.endswith((".tar", ".tar.gz", ".tgz")):
+        raise InputError(f"{file} is an archive, and a benchmark is a folder. Unpack it first.")
+    text = read_text(file, limit=MAX_MANIFEST_BYTES)
     try:
-        body = json.loads(read_text(file, limit=MAX_MANIFEST_BYTES))
-        version, stated = body.pop("format_version"), (body.pop("id", ""), body.pop("digest", ""))
+        body = json.loads(text)
+        version = body.pop("format_version")
+        stated = body.pop("id", ""), body.pop("digest", "")
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{damaged}, or is not a manifest. {way_out}") from error
-    check_format_version(version, FORMAT_VERSION, file)
+    check_format_version(version, NEWEST_FORMAT, file)
     manifest = validated(Manifest, body, f"{damaged}. Its content")
     if stated != (manifest.description.id, manifest.digest):
         raise InputError(f"{damaged}: its id or digest does not match its content. {way_out}")

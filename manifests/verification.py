@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from manifests import layout
-from manifests.benchmark import Benchmark, content_hash, open_benchmark
+from manifests.benchmark import Benchmark, content_hash, manifest_of, open_benchmark
+from manifests.conditions import conditions_among
 from manifests.manifest import LABELS, MANIFEST_NAME, how_ids_differ, read_manifest
 from manifests.sources.id_lists import read_ids
 from manifests.support.errors import FileFault, InputError
@@ -16,7 +17,11 @@ from manifests.support.parallel import run_tasks
 
 
 class Finding(NamedTuple):
-    """One thing that is not as the manifest says. `path` is relative to the benchmark."""
+    """One thing that is not as the manifest says. `path` is relative to the benchmark.
+
+    Example:
+        >>> [finding.path for finding in manifests.verify("LIP-C") if finding.kind == "missing"]
+    """
 
     kind: Literal["missing", "changed", "unexpected", "different"]
     path: str
@@ -33,10 +38,20 @@ def verify(
     against: str | Path | None = None,
     jobs: int | None = None,
 ) -> list[Finding]:
-    """Every missing, changed and unexpected file; an empty list means the benchmark is intact.
+    """Check a benchmark's files against its manifest.
 
-    `quick` reads no image: it checks names, and each collection's total size. `against` also
-    compares the id and the shared digests with another manifest's.
+    Args:
+        benchmark: A benchmark, or its folder.
+        quick: Read no image: check only names, and each collection's total size.
+        against: Another manifest, whose id and shared digests must be the same.
+        jobs: Worker processes. By default, all cores.
+
+    Returns:
+        Every missing, changed and unexpected file. An empty list means that it is intact.
+
+    Example:
+        >>> for finding in manifests.verify("LIP-C"):
+        ...     print(finding)
     """
     opened = open_benchmark(benchmark)
     findings = list(_compare(opened, Path(against))) if against else []
@@ -44,13 +59,17 @@ def verify(
         findings += found
     findings += _check_id_list(opened, layout.ID_LIST)
     findings += _check_group_links(opened)
+    if not quick and (on_demand := manifest_of(opened).on_demand):
+        from manifests.corruptions.known_answers import check_known_answers
+
+        check_known_answers(condition.corruption for condition in conditions_among(on_demand))
     return findings + sorted(_unexpected(opened))
 
 
 def check_collections(
     benchmark: Benchmark, *, quick: bool, jobs: int | None
 ) -> dict[str, list[Finding]]:
-    names = list(benchmark.manifest.collections)
+    names = list(manifest_of(benchmark).collections)
     check = partial(_check_collection, benchmark, quick=quick)
     return dict(zip(names, run_tasks(check, names, "Verifying", jobs=jobs), strict=True))
 
@@ -59,66 +78,79 @@ def trusted_checksums(benchmark: Benchmark, name: str) -> dict[str, str] | None:
     """A collection's hashes by path, if its checksum file is the one that the manifest names."""
     path = benchmark.path / layout.checksum_file(name)
     data = path.read_bytes() if path.is_file() else b""
-    if sha256(data) != benchmark.manifest.collections[name].checksums:
+    if sha256(data) != manifest_of(benchmark).collections[name].checksums:
         return None
     return layout.parse_checksums(data)
 
 
 def _check_collection(benchmark: Benchmark, name: str, *, quick: bool) -> list[Finding]:
-    collection = benchmark.manifest.collections[name]
-    in_folders = benchmark.manifest.container == "folders"
-    place = layout.folder_of(name) if in_folders else layout.hdf5_file(name)
-    paths = [f"{place}/{collection.file_name(i)}" for i in benchmark.ids] if in_folders else [place]
-    missing = {path for path in paths if not os.path.isfile(f"{benchmark.path}/{path}")}
-    damage = [Finding("missing", path) for path in paths if path in missing]
     checksums = trusted_checksums(benchmark, name)
-
-    if quick and in_folders:
-        sizes = (os.path.getsize(f"{benchmark.path}/{path}") for path in paths)
-        if not missing and sum(sizes) != collection.bytes:
-            damage.append(Finding("changed", place, "total size; verify without --quick"))
-    elif in_folders or not missing:
-        if not quick and not in_folders and checksums:
-            damage += _check_file(benchmark.path, place, checksums[place])
-        if not damage or in_folders:
-            by_id = dict(zip(benchmark.ids, paths, strict=True)) if in_folders else {}
-            damage += _check_members(benchmark, name, by_id, missing, checksums or {}, quick)
+    check = _check_container if manifest_of(benchmark).container == "hdf5" else _check_folder
+    findings = check(benchmark, name, checksums or {}, quick)
     if checksums is None:
         listing = layout.checksum_file(name)
         exists = (benchmark.path / listing).exists()
-        damage.append(Finding("changed" if exists else "missing", listing))
-    return damage
+        findings.append(Finding("changed" if exists else "missing", listing))
+    return findings
 
 
-def _check_members(
-    benchmark: Benchmark,
-    name: str,
-    paths: dict[str, str],
-    missing: set[str],
-    checksums: dict[str, str],
-    quick: bool,
+def _check_folder(
+    benchmark: Benchmark, name: str, checksums: dict[str, str], quick: bool
 ) -> list[Finding]:
-    """Compare each file with its checksum, and all of them with the collection's digest."""
-    place = layout.folder_of(name) if paths else layout.hdf5_file(name)
-    changed, contents = set(), []
-    for image_id in benchmark.ids[-1:] if quick else benchmark.ids:
-        path = paths.get(image_id, place)
-        if path in missing:
-            continue
-        try:
-            data = benchmark.read(image_id, name)
-            content = content_hash(data, name, path)
-        except FileFault:
-            changed.add(path)
-            continue
-        contents.append((image_id, content))
-        # A JPEG's content hash is its checksum; only a PNG needs hashing again.
-        if paths and checksums.get(path, content) != content and checksums[path] != sha256(data):
-            changed.add(path)
-    digest = benchmark.manifest.collections[name].digest
-    if not (quick or changed or missing) and pairs_digest(contents) != digest:
-        return [Finding("changed", place, "its content does not give the manifest's digest")]
-    return [Finding("changed", path) for path in sorted(changed)]
+    collection = manifest_of(benchmark).collections[name]
+    folder = layout.folder_of(name)
+    findings, hashes, size = [], [], 0
+    for image_id in benchmark.ids:
+        path = f"{folder}/{collection.file_name(image_id)}"
+        if not os.path.isfile(f"{benchmark.path}/{path}"):
+            findings.append(Finding("missing", path))
+        elif quick:
+            size += os.path.getsize(f"{benchmark.path}/{path}")
+        else:
+            try:
+                hashes.append(_intact_content(benchmark, name, image_id, checksums.get(path)))
+            except FileFault as fault:
+                detail = fault.cause if fault.cause.startswith("cannot be read") else ""
+                findings.append(Finding("changed", path, detail))
+    if findings:
+        return findings
+    if quick:
+        detail = "total size; verify without --quick"
+        return [] if size == collection.bytes else [Finding("changed", folder, detail)]
+    return _check_digest(benchmark, name, folder, hashes)
+
+
+def _check_container(
+    benchmark: Benchmark, name: str, checksums: dict[str, str], quick: bool
+) -> list[Finding]:
+    path = layout.hdf5_file(name)
+    if not (benchmark.path / path).is_file():
+        return [Finding("missing", path)]
+    if not quick and checksums and file_sha256(benchmark.path / path) != checksums[path]:
+        return [Finding("changed", path)]
+    ids = benchmark.ids[-1:] if quick else benchmark.ids  # a cut file loses its last member first
+    try:
+        hashes = [_intact_content(benchmark, name, image_id, None) for image_id in ids]
+    except FileFault:
+        return [Finding("changed", path)]
+    return [] if quick else _check_digest(benchmark, name, path, hashes)
+
+
+def _intact_content(benchmark: Benchmark, name: str, image_id: str, checksum: str | None) -> str:
+    """The file's content hash. One that is unreadable, or has another checksum, is a fault."""
+    data = benchmark.read(image_id, name)
+    content = content_hash(data, name, image_id)
+    # A JPEG's content hash is its checksum; only a PNG needs hashing again.
+    if checksum not in (None, content) and checksum != sha256(data):
+        raise FileFault("changed", image_id)
+    return content
+
+
+def _check_digest(benchmark: Benchmark, name: str, place: str, hashes: list[str]) -> list[Finding]:
+    digest = pairs_digest(zip(benchmark.ids, hashes, strict=True))
+    if digest == manifest_of(benchmark).digests[name]:
+        return []
+    return [Finding("changed", place, "its content does not give the manifest's digest")]
 
 
 def _check_file(root: Path, path: str, checksum: str) -> Iterator[Finding]:
@@ -139,8 +171,8 @@ def _check_id_list(benchmark: Benchmark, path: str) -> list[Finding]:
 
 
 def _groups(benchmark: Benchmark) -> list[str]:
-    in_folders = benchmark.manifest.container == "folders"
-    return layout.group_folders(benchmark.manifest.collections) if in_folders else []
+    in_folders = manifest_of(benchmark).container != "hdf5"
+    return layout.group_folders(manifest_of(benchmark).collections) if in_folders else []
 
 
 def _check_group_links(benchmark: Benchmark) -> Iterator[Finding]:
@@ -160,10 +192,10 @@ def _check_group_links(benchmark: Benchmark) -> Iterator[Finding]:
 
 
 def _unexpected(benchmark: Benchmark) -> Iterator[Finding]:
-    collections = benchmark.manifest.collections
+    collections = manifest_of(benchmark).collections
     known = {MANIFEST_NAME, layout.ID_LIST, *map(layout.checksum_file, collections)}
     by_folder = {}
-    if benchmark.manifest.container == "hdf5":
+    if manifest_of(benchmark).container == "hdf5":
         known |= set(map(layout.hdf5_file, collections))
     else:
         by_folder = {layout.folder_of(name): collection for name, collection in collections.items()}
@@ -188,6 +220,6 @@ def _compare(benchmark: Benchmark, path: Path) -> Iterator[Finding]:
             "different", "id", detail + how_ids_differ(benchmark.id, other.description.id)
         )
         return
-    for name, digest in benchmark.manifest.digests.items():
+    for name, digest in manifest_of(benchmark).digests.items():
         if other.digests.get(name, digest) != digest:
             yield Finding("different", name, f"its digest is not the one in {path}")

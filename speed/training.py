@@ -7,7 +7,7 @@ from functools import partial
 import click
 import torch
 
-from heteraug.recipe import load_recipe
+from heteraug.recipes import load_recipe
 from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner, training_precision
 from human_parsers.runtime.devices import choose_device, device_name

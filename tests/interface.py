@@ -1,6 +1,5 @@
 """The public interface as plain data. `python -m tests.interface` prints a release's record."""
 
-import dataclasses
 import importlib
 import inspect
 import json
@@ -12,7 +11,18 @@ import click
 
 PACKAGES = ["manifests", "benchmark_builder", "human_parsers", "evaluator", "heteraug"]
 PROGRAMS = ["benchmark_builder", "evaluator", "heteraug"]
-INSTANCE_MEMBERS = {"Benchmark": ["path", "manifest"]}
+INSTANCE_MEMBERS = {"Benchmark": ["path"]}
+# Release 0.1.0 called these its own. They still work, as `test_interface.py` checks on instances.
+HIDDEN = {
+    "manifest",
+    "dataset",
+    "description",
+    "digests",
+    "provenance",
+    "counts",
+    "attacks",
+    "scores",
+}
 
 
 def parameters(function):
@@ -28,12 +38,13 @@ def parameters(function):
 
 def members(kind):
     names = [name for name in dir(kind) if not name.startswith("_") or name == "__call__"]
-    if dataclasses.is_dataclass(kind):
-        names += [field.name for field in dataclasses.fields(kind)]
+    names = [name for name in names if name not in HIDDEN]
     found = {name: {} for name in [*names, *INSTANCE_MEMBERS.get(kind.__name__, [])]}
     for name in [*names, "__init__"]:
         if inspect.isfunction(member := getattr(kind, name, None)):
             found[name] = parameters(member)
+    if kind.__name__ == "Result":
+        del found["__init__"]["attacks"]["default"]  # a dataclass shows only a marker for it
     return found
 
 
@@ -56,8 +67,15 @@ def flags(command):
     return found
 
 
+def effective_values(recipe):
+    values = recipe.model_dump(mode="json", exclude={"description"})
+    if recipe.schedule.kind == "poly" and values["format_version"] == 1:
+        del values["schedule"]["warmup"]  # version 1 has none under poly, whatever this says
+    return values
+
+
 def interface(root=Path()):
-    from heteraug.recipe import builtin_recipes, load_recipe
+    from heteraug.recipes import builtin_recipes, load_recipe
 
     packages = {name: importlib.import_module(name) for name in PACKAGES}
     programs = {name: importlib.import_module(f"{name}.cli").main for name in PROGRAMS}
@@ -72,10 +90,7 @@ def interface(root=Path()):
             name: {word: flags(command) for word, command in program.commands.items()}
             for name, program in programs.items()
         },
-        "recipes": {
-            name: load_recipe(name).model_dump(mode="json", exclude={"description"})
-            for name in builtin_recipes()
-        },
+        "recipes": {name: effective_values(load_recipe(name)) for name in builtin_recipes()},
         "scripts": project["scripts"],
         "extras": {name: {} for name in project["optional-dependencies"]},
         "targets": {name: {} for name in targets},

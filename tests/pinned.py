@@ -19,7 +19,7 @@ import benchmark_builder
 import evaluator
 import heteraug
 import human_parsers
-from heteraug.recipe import load_recipe
+from heteraug.recipes import load_recipe
 from heteraug.training.losses import Teaching, edge_target, loss_terms
 from heteraug.training.schedule import LRSchedule
 from human_parsers.models import published

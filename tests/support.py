@@ -87,6 +87,26 @@ def python(*arguments, env=None, check=True, **options):
     return done
 
 
+TIMM_SETUP = """
+import sys, torch
+sys.path.append(sys.prefix + "/timm")
+try:
+    import torchvision
+except RuntimeError:  # its compiled operators are for another build of torch, and timm needs none
+    for name in [name for name in sys.modules if name.startswith("torchvision")]:
+        del sys.modules[name]
+    for name in ("nms", "qnms"):
+        torch.library.define(f"torchvision::{name}", "(Tensor a, Tensor b, float c) -> Tensor")
+"""
+
+
+def same_counts(first, second):
+    pairs = ((first.counts[name], second.counts[name]) for name in first.counts)
+    return list(first.counts) == list(second.counts) and all(
+        all(map(np.array_equal, *pair)) for pair in pairs
+    )
+
+
 def torchrun(*arguments):
     """Two ranks on loopback."""
     launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]

@@ -97,7 +97,7 @@ def test_the_example_of_a_submission_is_recorded(desk):
 
 
 @pages_with("bash")
-def test_the_commands_that_cannot_run_here_name_real_targets_and_flags(page):
+def test_the_commands_that_cannot_be_run_name_real_targets_and_flags(page):
     text = "\n".join(text for _, text in blocks(page, "bash")).replace("\\\n", " ")
     for target in re.findall(r"^make .*", text, re.M):
         subprocess.run(

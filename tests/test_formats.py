@@ -10,7 +10,7 @@ import benchmark_builder
 import evaluator
 import human_parsers
 import manifests
-from heteraug.recipe import load_recipe
+from heteraug.recipes import load_recipe
 from manifests.corruptions.known_answers import formula_card
 from tests import models
 from tests.support import ROOT, report_json

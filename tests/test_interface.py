@@ -33,3 +33,32 @@ def test_the_guard_sees_a_loss_a_changed_default_and_a_new_demand():
     before = {"f": {"a": {"default": 1}, "b": {"default": 2}}}
     now = {"f": {"a": {"default": 3}, "c": {"default": "required"}, "--d": {"required": True}}}
     assert len(losses(before, now)) == 4
+
+
+def test_the_members_that_are_private_by_name_keep_their_released_names(bench):
+    result = evaluator.read_result(ROOT / "tests/fixtures/0.1.0/result.h5")
+    assert bench.manifest.description.dataset is bench.dataset
+    assert (result.description.id, result.provenance.name) == (result.benchmark, result.name)
+    assert set(result.counts) < set(result.digests)
+    assert result.scores("f1", absent_classes="skip").clean == result.metrics()["f1"].iloc[0]
+    assert len(result.attacks) == 1
+    assert not HIDDEN & {*dir(bench), *dir(result)}
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_help_shows_every_export_with_its_arguments_return_value_and_an_example(name):
+    package = importlib.import_module(name)
+    page = pydoc.render_doc(package, renderer=pydoc.plaintext)
+    assert set(package.__all__) <= set(dir(package))
+    for export in package.__all__:
+        assert export in page
+        subject = getattr(package, export)
+        if not callable(subject):
+            continue
+        assert ">>>" in subject.__doc__, export
+        own = vars(subject).items() if inspect.isclass(subject) else [(export, subject)]
+        for member, function in own:
+            if inspect.isfunction(function) and (member[0] != "_" or member == "__call__"):
+                arguments = [f"{a}:" for a in inspect.signature(function).parameters if a != "self"]
+                for part in [*arguments, "Returns:", ">>>"]:
+                    assert part in function.__doc__, (export, member, part)

@@ -26,8 +26,18 @@ from benchmark_builder.writing.writers import (
     writer_for,
 )
 from manifests import layout
-from manifests.benchmark import Benchmark, open_benchmark
-from manifests.manifest import MANIFEST_NAME, Collection, Container, Description, Manifest
+from manifests.benchmark import Benchmark, manifest_of, open_benchmark
+from manifests.conditions import EXTRAS, conditions_among, extras_among
+from manifests.manifest import (
+    MANIFEST_NAME,
+    WORK_FOLDER,
+    Collection,
+    Container,
+    Description,
+    Manifest,
+    UserCorruption,
+    read_manifest,
+)
 from manifests.support.atomic import write_atomically
 from manifests.support.console import format_bytes, note
 from manifests.support.errors import InputError, Problems
@@ -56,6 +66,8 @@ class Assembly:
     shard: Shard | None = None
     in_place: bool = False  # the folder already holds the user's own files
     expected: dict[str, str] = field(default_factory=dict)  # digests known beforehand
+    on_demand: Sequence[str] = ()  # conditions that the manifest lists, and the folder lacks
+    user_corruptions: dict[str, UserCorruption] = field(default_factory=dict)
 
     @property
     def writer(self) -> Writer:
@@ -90,9 +102,12 @@ class Assembly:
     def _run(self) -> Benchmark | None:
         workspace.claim(self.out, self.description.id, self.container, self.in_place)
         previous = open_benchmark(self.out) if (self.out / MANIFEST_NAME).exists() else None
+        self._claim_functions(previous)
         intact = self._intact_collections(previous)
-        wanted = [*self.names, *(previous.manifest.collections if previous else ())]
+        wanted = [*self.names, *(manifest_of(previous).collections if previous else ())]
         names = [name for name in dict.fromkeys(wanted) if name not in intact]
+        if lacking := set(extras_among(names)) - {*EXTRAS, *self.user_corruptions}:
+            raise InputError(f"To mend {', '.join(lacking)}, give its function again in --extras.")
         entries = self._write_blocks(names, previous)
         if self.shard:
             return None
@@ -102,19 +117,47 @@ class Assembly:
         tasks = [(name, entries[name]) for name in names]
         made = dict(zip(names, run_tasks(seal, tasks, "Finishing", jobs=jobs), strict=True))
         self._check_digests(made, previous)
-        if (self.out / MANIFEST_NAME).exists():  # with whatever another run has added meanwhile
-            intact = open_benchmark(self.out).manifest.collections
-        collections = intact | made
+        manifest = self._manifest(made)
         if not (self.in_place and (self.out / layout.ID_LIST).exists()):
             write_id_list(self.out, self.description.ids)
-        if self.container == "folders":
-            link_groups(self.out, collections, in_place=self.in_place)
-        manifest = Manifest(
-            description=self.description, container=self.container, collections=collections
-        )
+        if self.container != "hdf5":
+            link_groups(self.out, manifest.collections, in_place=self.in_place)
         write_atomically(self.out / MANIFEST_NAME, manifest.to_json())
         workspace.clear(self.out)
         return Benchmark(self.out, manifest)
+
+    def _manifest(self, made: dict[str, Collection]) -> Manifest:
+        """With what the folder had, and whatever another run has added meanwhile."""
+        on_demand = {name: self.expected.get(name) for name in self.on_demand}
+        functions = self.user_corruptions
+        if (self.out / MANIFEST_NAME).exists():
+            earlier = read_manifest(self.out)
+            made = earlier.collections | made
+            on_demand = {
+                n: on_demand.get(n) or earlier.on_demand.get(n)
+                for n in on_demand | earlier.on_demand
+            }
+            functions = earlier.user_corruptions | functions
+        return Manifest(
+            description=self.description,
+            container=self.container,
+            collections=made,
+            on_demand={c.name: on_demand[c.name] for c in conditions_among(on_demand)},
+            user_corruptions=dict(sorted(functions.items())),
+        )
+
+    def _claim_functions(self, previous: Benchmark | None) -> None:
+        """Two versions of a user's function must not share a corruption's files."""
+        finished = manifest_of(previous).user_corruptions if previous else {}
+        for name, function in self.user_corruptions.items():
+            mark = self.out / WORK_FOLDER / f"{name}.sha256"
+            begun = mark.read_text() if mark.exists() else function.file_sha256
+            if begun != function.file_sha256 or finished.get(name, function) != function:
+                raise InputError(
+                    f"{self.out} has images of {name} from another version of its file, which has "
+                    "changed since. Restore the file, rename the function, or choose another --out."
+                )
+            write_atomically(mark, function.file_sha256)
 
     def _intact_collections(self, previous: Benchmark | None) -> dict[str, Collection]:
         if previous is None:
@@ -122,7 +165,7 @@ class Assembly:
         findings = check_collections(previous, quick=False, jobs=self.jobs)
         if damaged := sum(map(len, findings.values())):
             note(f"Mending {damaged:,} missing or changed files.")
-        return {n: c for n, c in previous.manifest.collections.items() if not findings[n]}
+        return {n: c for n, c in manifest_of(previous).collections.items() if not findings[n]}
 
     def _write_blocks(self, names: list[str], previous: Benchmark | None) -> dict[str, np.ndarray]:
         blocks = list(self._blocks(names, previous)) if names else []
@@ -147,9 +190,9 @@ class Assembly:
     def _blocks(self, names: list[str], previous: Benchmark | None) -> Iterator[Block]:
         ids = self.description.ids
         known = np.zeros((len(ids), len(names)), ENTRY)
-        if previous and self.container == "folders":
+        if previous and self.container != "hdf5":
             for column, name in enumerate(names):
-                if name in previous.manifest.collections:
+                if name in manifest_of(previous).collections:
                     for row, (path, checksum) in enumerate(
                         (trusted_checksums(previous, name) or {}).items()
                     ):
@@ -163,7 +206,9 @@ class Assembly:
         """A digest that was promised must hold; only the reference engine promises none."""
         settings = self.description.settings
         keeps_promise = previous and (settings is None or self.description.reproducible)
-        expected = (previous.manifest.digests if previous and keeps_promise else {}) | self.expected
+        expected = (
+            manifest_of(previous).digests if previous and keeps_promise else {}
+        ) | self.expected
         for name, collection in made.items():
             if expected.get(name, collection.digest) != collection.digest:
                 raise InputError(

@@ -17,16 +17,11 @@ from manifests.manifest import WORK_FOLDER, Container
 from manifests.support.atomic import replacing, temporary_name, write_atomically
 from manifests.support.errors import FileFault, InputError, Problems
 from manifests.support.hashes import file_sha256, sha256
+from manifests.variants import File
 
 ENTRY = np.dtype([("checksum", "S64"), ("content", "S64"), ("suffix", "S5"), ("size", "i8")])
 BLOCK_SIZE = 8
 DISK_BLOCK = 4096
-
-
-class File(NamedTuple):
-    data: bytes
-    suffix: str
-    content: str | None = None  # the hash of a PNG's pixels; other files enter by their bytes
 
 
 # Given one id's input and some collections' names, yields that id's file for each in turn.

@@ -3,9 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from evaluator.provenance import Attack
+from evaluator.results.provenance import Attack
 from manifests.benchmark import Benchmark
-from manifests.conditions import CLEAN, select_conditions
+from manifests.conditions import (
+    CLEAN,
+    EXTRAS,
+    extras_among,
+    listed_corruptions,
+    listed_severities,
+    select_conditions,
+)
 from manifests.support.errors import InputError, check_choice, first_few
 from manifests.support.records import validated
 
@@ -22,12 +29,16 @@ class Task(NamedTuple):
 
 
 def condition_tasks(
-    benchmark: Benchmark, corruptions: Iterable[str] | None, severities: Iterable[int] | None
+    benchmark: Benchmark,
+    corruptions: str | Iterable[str] | None,
+    severities: int | Iterable[int] | None,
 ) -> list[Task]:
     """All that the benchmark has of the choice. It must have something of each one named."""
-    corruptions = None if corruptions is None else list(corruptions)
-    severities = None if severities is None else list(severities)
-    chosen = [c for c in select_conditions(corruptions, severities) if c in benchmark.conditions]
+    corruptions = None if corruptions is None else listed_corruptions(corruptions)
+    severities = None if severities is None else listed_severities(severities)
+    built = benchmark.conditions
+    extras = list(dict.fromkeys([*EXTRAS, *extras_among(map(str, built))]))
+    chosen = [c for c in select_conditions(corruptions, severities, extras) if c in built]
     lacking = [name for name in corruptions or () if all(c.corruption != name for c in chosen)]
     lacking += [f"severity {s}" for s in severities or () if all(c.severity != s for c in chosen)]
     if lacking or CLEAN not in chosen:

@@ -21,7 +21,7 @@ def confusion_matrix(
         stray = prediction[(label < classes) & (ids >= classes)][0]
         cause = (
             f"predicts a value outside the classes 0 to {classes - 1} on a labelled pixel; "
-            "save this data set's class ids, not grey levels"
+            "save class ids, not grey levels; for the label files' values, pass --stored-values"
         )
         raise FileFault(cause, name, f"value {stray}")
     return matrix[:classes, :classes]

@@ -1,11 +1,11 @@
 """Integer pixel counts, from which every metric is computed."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from evaluator.metrics.segmentation import compute
+from evaluator.metrics.segmentation import Metric
 
 
 class Counts(NamedTuple):
@@ -22,20 +22,15 @@ class Counts(NamedTuple):
         per_image = matrices.sum(2), matrices.sum(1), matrices.diagonal(axis1=1, axis2=2)
         return cls(matrices.sum(0, dtype=np.int64), *(part.astype(np.uint32) for part in per_image))
 
-    @classmethod
-    def joined(cls, parts: Sequence["Counts"]) -> "Counts":
-        confusions, *per_image = zip(*parts, strict=True)
-        return cls(np.sum(confusions, axis=0), *map(np.concatenate, per_image))
-
     @property
     def totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """True, predicted and correct pixels of each class, over all images."""
         return self.confusion.sum(1), self.confusion.sum(0), self.confusion.diagonal()
 
-    def by_image(self, metric: str) -> np.ndarray:
+    def by_image(self, metric: Metric) -> np.ndarray:
         """Each image's own score, over the classes in its truth or prediction."""
         true, predicted, correct = (part.astype(np.int64) for part in self[1:])
-        return compute(metric, true, predicted, correct, "skip")
+        return replace(metric, absent_classes="skip")(true, predicted, correct)
 
     def add_up(self) -> bool:
         """Whether the images' counts sum to the pooled matrix."""

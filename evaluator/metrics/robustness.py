@@ -7,7 +7,8 @@ import numpy as np
 from evaluator.metrics.segmentation import percent
 from manifests.conditions import CORRUPTIONS, GROUPS, SEVERITIES
 
-VOC_NOISE_SEVERITIES = 3
+MILD_NOISE_SEVERITIES = 3
+LEAST_LOSS = 1.0  # points; relative mCE divides by the baseline's loss to each corruption
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class Scores:
     def by_group(self) -> np.ndarray:
         return self.by_corruption.reshape(*self.clean.shape, len(GROUPS), -1).mean(-1)
 
+    def of_group(self, group: str) -> np.ndarray:
+        return self.by_group[..., list(GROUPS).index(group)]
+
     @property
     def corrupted(self) -> np.ndarray:
         """The paper's mIoU_c or F1_c: the plain mean of the 80 conditions."""
@@ -44,9 +48,9 @@ class Scores:
 
     @property
     def corrupted_noise3(self) -> np.ndarray:
-        """The rule for VOC: each noise is averaged over severities 1 to 3 only."""
+        """The rule for VOC and Cityscapes: each noise is averaged over severities 1 to 3 only."""
         is_noise = np.isin(CORRUPTIONS, GROUPS["noise"])
-        mild = self.cells[..., :VOC_NOISE_SEVERITIES].mean(-1)
+        mild = self.cells[..., :MILD_NOISE_SEVERITIES].mean(-1)
         return np.where(is_noise, mild, self.by_corruption).mean(-1)
 
     @property
@@ -58,6 +62,11 @@ class Scores:
         return percent(100 - self.by_corruption, 100 - baseline.by_corruption).mean(-1)
 
     def relative_mce(self, baseline: "Scores") -> np.ndarray:
-        """As `mce`, for the error that each corruption adds to the clean one."""
-        ours, theirs = ((s.clean[..., None, None] - s.cells).sum(-1) for s in (self, baseline))
-        return percent(ours, theirs).mean(-1)
+        """As `mce`, for the error that each corruption adds to the clean one.
+
+        It is NaN where the baseline loses almost nothing to one of them.
+        """
+        ours, theirs = (
+            scores.clean[..., None] - scores.by_corruption for scores in (self, baseline)
+        )
+        return percent(ours, np.where(theirs >= LEAST_LOSS, theirs, 0)).mean(-1)

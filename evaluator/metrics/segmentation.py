@@ -1,9 +1,12 @@
 """Metrics in per cent, as pure functions of counts whose last axis is the class."""
 
+from dataclasses import dataclass, replace
+from typing import Any
+
 import numpy as np
 
-from evaluator.choices import METRICS
-from manifests.support.errors import unknown_choice
+from evaluator.choices import ABSENT_CLASS_RULES, METRICS
+from manifests.support.errors import check_choice
 
 
 def percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -22,35 +25,67 @@ def _class_mean(scores: np.ndarray, *, skip: bool) -> np.ndarray:
     return np.nansum(scores, axis=-1) / np.where(counted == 0, np.nan, counted)
 
 
-def compute(
-    metric: str,
-    true: np.ndarray,
-    predicted: np.ndarray,
-    correct: np.ndarray,
-    absent_classes: str = "zero",
-) -> np.ndarray:
-    """`absent_classes` concerns mIoU and mean accuracy; the other class means skip their 0/0."""
-    skip = absent_classes == "skip"
-    match metric:
-        case "miou":
-            return _class_mean(class_iou(true, predicted, correct), skip=skip)
-        case "f1":
-            return _class_mean(percent(2 * correct, true + predicted), skip=True)
-        case "precision":
-            return _class_mean(percent(correct, predicted), skip=True)
-        case "recall":
-            return _class_mean(percent(correct, true), skip=True)
-        case "mean_accuracy":
-            return _class_mean(percent(correct, true), skip=skip)
-        case "pixel_accuracy":
-            return percent(correct.sum(-1), true.sum(-1))
-        case "foreground_accuracy":
-            return percent(correct[..., 1:].sum(-1), true[..., 1:].sum(-1))
-    raise unknown_choice("metric", metric, METRICS)
+@dataclass(frozen=True)
+class Metric:
+    """A metric with its options. Call it on each class's true, predicted and correct pixels.
+
+    `absent_classes` says whether a class in neither truth nor prediction counts 0 or is skipped. It
+    concerns mIoU and mean accuracy; the other class means always skip their 0/0.
+    """
+
+    name: str = "miou"
+    absent_classes: str = "zero"
+    has_background: bool = True
+
+    def __post_init__(self) -> None:
+        check_choice("metric", self.name, METRICS)
+        check_choice("rule for absent classes", self.absent_classes, ABSENT_CLASS_RULES)
+
+    @property
+    def title(self) -> str:
+        return METRICS[self.name]
+
+    @property
+    def skips_absent(self) -> bool:
+        return self.absent_classes == "skip"
+
+    def named(self, name: str) -> "Metric":
+        """Another metric, with the same options."""
+        return replace(self, name=name)
+
+    def class_iou(self, true: np.ndarray, predicted: np.ndarray, correct: np.ndarray) -> np.ndarray:
+        """An absent class is 0 or, if it is skipped, NaN."""
+        ious = class_iou(true, predicted, correct)
+        return ious if self.skips_absent else np.nan_to_num(ious)
+
+    def __call__(self, true: np.ndarray, predicted: np.ndarray, correct: np.ndarray) -> np.ndarray:
+        match self.name:
+            case "miou":
+                return _class_mean(class_iou(true, predicted, correct), skip=self.skips_absent)
+            case "f1":
+                return _class_mean(percent(2 * correct, true + predicted), skip=True)
+            case "precision":
+                return _class_mean(percent(correct, predicted), skip=True)
+            case "recall":
+                return _class_mean(percent(correct, true), skip=True)
+            case "mean_accuracy":
+                return _class_mean(percent(correct, true), skip=self.skips_absent)
+            case "pixel_accuracy":
+                return percent(correct.sum(-1), true.sum(-1))
+        foreground = percent(correct[..., 1:].sum(-1), true[..., 1:].sum(-1))
+        return foreground if self.has_background else foreground * np.nan
+
+
+def number(value: Any) -> float | None:
+    """A plain float, or None for NaN."""
+    return None if np.isnan(value) else float(value)
+
+
+def sides_of_pairs(confusion: np.ndarray, pairs: list[tuple[int, int]]) -> np.ndarray:
+    """The paired classes' pixels that got the right kind of part: on the wrong side, and in all."""
+    wrong = sum(confusion[a, b] + confusion[b, a] for a, b in pairs)
+    return np.array([wrong, wrong + sum(confusion[a, a] + confusion[b, b] for a, b in pairs)])
 
 
 def left_right_confusion(confusion: np.ndarray, pairs: list[tuple[int, int]]) -> float:
-    """Of paired classes' pixels that got the right kind of part, the share on the wrong side."""
-    wrong = sum(confusion[a, b] + confusion[b, a] for a, b in pairs)
-    right = sum(confusion[a, a] + confusion[b, b] for a, b in pairs)
-    return float(percent(np.asarray(wrong), np.asarray(wrong + right)))
+    return float(percent(*sides_of_pairs(confusion, pairs)))

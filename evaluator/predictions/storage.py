@@ -8,15 +8,18 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from evaluator.predictions.masks import check_array_header
 from manifests.imaging.images import MAX_FILE_BYTES, read_file
+from manifests.sources.id_lists import composed
 from manifests.support.errors import FileFault, InputError, Problems
 
 MAX_DEPTH = 8  # also ends a loop of links
 LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
-ENCRYPTED = 0x1
+ENCRYPTED, UTF8_NAME = 0x1, 0x800
 
 Member = str | zipfile.ZipInfo  # a file's name in its folder, or its record in an archive
 
@@ -35,14 +38,26 @@ def list_folders(root: Path) -> Iterator[Folder]:
     if not root.is_dir():
         yield from _list_archive(str(root), (root.stem,))
         return
-    for path, subfolders, files in os.walk(root, followlinks=True):
+    for path, subfolders, files in os.walk(root, onerror=_raise, followlinks=True):
         parts = (root.absolute().name, *Path(path).relative_to(root).parts)
         subfolders[:] = sorted(filter(_is_content, subfolders)) if len(parts) < MAX_DEPTH else []
         # Every condition has the same file names, so they share the strings.
-        yield Folder(path, parts, {name: name for name in map(sys.intern, files)})
+        yield Folder(path, parts, {composed(name): name for name in map(sys.intern, files)})
         for name in sorted(files):
             if name.lower().endswith(".zip") and _is_content(name):
                 yield from _list_archive(os.path.join(path, name), (*parts, name[: -len(".zip")]))
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _name_of(member: zipfile.ZipInfo) -> str:
+    """`zip` on Linux and macOS writes UTF-8 without saying so."""
+    if not member.flag_bits & UTF8_NAME:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename
 
 
 def _is_content(name: str) -> bool:
@@ -58,7 +73,7 @@ def _list_archive(path: str, parts: tuple[str, ...]) -> Iterator[Folder]:
     folders: dict[tuple[str, ...], dict[str, Member]] = defaultdict(dict)
     problems = Problems()
     for member in members:
-        *inside, name = member.filename.replace("\\", "/").split("/")
+        *inside, name = composed(_name_of(member)).replace("\\", "/").split("/")
         entries = folders[tuple(part for part in inside if part != ".")]
         if cause := _why_refused(member, inside, repeated=name in entries):
             problems.add(FileFault(cause, member.filename))
@@ -85,11 +100,14 @@ def _why_refused(member: zipfile.ZipInfo, folders: list[str], *, repeated: bool)
 
 
 def locate(path: str, entry: Member) -> str:
-    return f"{path}/{entry}" if isinstance(entry, str) else f"{path}:{entry.filename}"
+    return f"{path}/{entry}" if isinstance(entry, str) else f"{path}:{_name_of(entry)}"
 
 
 def read_entry(path: str, entry: Member) -> bytes:
     if isinstance(entry, str):
+        if entry.endswith(".npy"):  # it may be huge
+            with suppress(OSError), open(locate(path, entry), "rb") as file:
+                check_array_header(file, locate(path, entry))
         return read_file(locate(path, entry))
     # Opening a ZipFile would parse the directory of 810,000 members again in every worker.
     try:

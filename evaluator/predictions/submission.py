@@ -3,17 +3,19 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from evaluator.predictions.storage import Folder, Member, list_folders, locate, read_entry
-from evaluator.provenance import SUBMISSION_FILE, SubmissionInfo
-from manifests.benchmark import Benchmark
-from manifests.conditions import CLEAN, CONDITIONS_BY_NAME
+from evaluator.results.provenance import SUBMISSION_FILE, Provenance, SubmissionInfo
+from manifests.benchmark import Benchmark, dataset_of
+from manifests.conditions import CLEAN, EXTRAS, conditions_among, select_conditions
 from manifests.layout import CLEAN_FOLDER
-from manifests.manifest import how_ids_differ
-from manifests.support.errors import FileFault, InputError, Problems, warn
+from manifests.manifest import ADOPTED, how_ids_differ
+from manifests.sources.datasets import Dataset
+from manifests.sources.id_lists import composed
+from manifests.support.errors import FileFault, InputError, Problems, first_few, warn
 from manifests.support.records import parse_toml, validated
 
 # In order of preference. JPEG is found only so that it can be refused by name.
@@ -30,7 +32,7 @@ class Files(NamedTuple):
 
 class Submission(NamedTuple):
     files: dict[str, Files]  # by condition, in the paper's order
-    stamp: SubmissionInfo
+    info: SubmissionInfo
 
 
 class Naming(NamedTuple):
@@ -41,9 +43,19 @@ class Naming(NamedTuple):
     endings: tuple[str, ...] = SUFFIXES
 
     @classmethod
-    def parse(cls, pattern: str | None) -> "Naming":
-        if pattern is None:
-            return cls()
+    def usual(cls, dataset: Dataset) -> "Naming":
+        """By the id alone, or as the data set names its images: `<id>_leftImg8bit.png`."""
+        patterns = [path for path in dataset.benchmark.images if "/{id}" in f"/{path}"]
+        tails = [
+            "",
+            *(os.path.splitext("id" + path.partition("{id}")[2])[0][2:] for path in patterns),
+        ]
+        return cls(
+            endings=tuple(tail + suffix for tail in dict.fromkeys(tails) for suffix in SUFFIXES)
+        )
+
+    @classmethod
+    def parse(cls, pattern: str) -> "Naming":
         *subfolders, name = pattern.split("/")
         if len(around := ID_MARK.split(name)) != 2:
             raise InputError(f"The pattern {pattern!r} needs one {{id}}, as in {{id}}_fake_B.png.")
@@ -63,12 +75,12 @@ class Naming(NamedTuple):
         return found
 
 
-def condition_of(parts: Sequence[str]) -> str | None:
+def condition_of(parts: Sequence[str], known: Collection[str]) -> str | None:
     """The condition that a path names; the innermost, if it names several."""
     names = ["", *(part.lower() for part in parts)]
     for parent, name in reversed(list(itertools.pairwise(names))):
         for candidate in (name, f"{parent}_{name}", CLEAN.name if name == CLEAN_FOLDER else ""):
-            if candidate in CONDITIONS_BY_NAME:
+            if candidate in known:
                 return candidate
         if re.fullmatch(r"(.*_)?\d+", name):
             break  # such as fog_6, which must not pass for the condition of a folder around it
@@ -79,39 +91,61 @@ def find_submission(
     root: Path, benchmark: Benchmark, pattern: str | None, problems: Problems
 ) -> Submission:
     """Missing and ambiguous files are added to `problems`."""
-    naming, ids = Naming.parse(pattern), benchmark.ids
+    naming = Naming.usual(dataset_of(benchmark)) if pattern is None else Naming.parse(pattern)
+    ids, known = list(map(composed, benchmark.ids)), _known_conditions(benchmark)
     files: dict[str, Files] = {}
     homes: dict[str, str] = {}
-    stamps, examples = [], []
+    infos, examples, strays = [], [], []
     for folder in list_folders(root):
-        if stamp := folder.entries.get(SUBMISSION_FILE):
-            stamps.append(_read_stamp(folder.path, stamp, benchmark))
-        name = condition_of(folder.parts)
+        if entry := folder.entries.get(SUBMISSION_FILE):
+            infos.append(_read_info(folder.path, entry, benchmark))
         examples += [locate(folder.path, e) for e in _first_mask(folder)]
-        if name is None or not any(entries := naming.match(folder, ids)):
+        if not any(entries := naming.match(folder, ids)):
             continue
-        home = "/".join(folder.parts)
-        if homes.setdefault(name, home) != home:
+        name, home = condition_of(folder.parts, known), "/".join(folder.parts)
+        if name is None:
+            strays.append(home)
+        elif name not in files:
+            files[name], homes[name] = Files(folder.path, entries), home
+        elif joined := _joined(files[name], Files(folder.path, entries)):
+            files[name] = joined
+        else:
             cause = "two folders for one condition; remove one, or use --pattern 'FOLDER/{id}.png'"
             problems.add(FileFault(cause, homes[name], f"and {home}"))
-            continue
-        files[name] = Files(folder.path, entries)
-        for image_id in (i for i, entry in zip(ids, entries, strict=True) if entry is None):
-            cause = "missing prediction; every image of a condition needs one"
-            problems.add(FileFault(cause, f"{home}/{image_id}"))
     if not files:
         raise InputError(_nothing_found(root, naming, ids[0], examples))
-    if len(set(stamps)) > 1:
+    if strays:
+        warn(f"These folders match no condition, and are left out: {first_few(strays)}.")
+    for name, (_, found) in files.items():
+        for image_id in (i for i, entry in zip(ids, found, strict=True) if entry is None):
+            cause = "missing prediction; every image of a condition needs one"
+            problems.add(FileFault(cause, f"{homes[name]}/{image_id}"))
+    if len(set(infos)) > 1:
         raise InputError(f"{root} holds several {SUBMISSION_FILE} files that differ. Keep one.")
-    stamp_found = stamps[0] if stamps else SubmissionInfo()
-    if stamp_found.benchmark is None:
+    info = infos[0] if infos else SubmissionInfo()
+    if not Provenance(name="masks", declared=info).verified:
+        digest = f' and digest = "{benchmark.digest}"' if benchmark.id.startswith(ADOPTED) else ""
         warn(
             f"{root} does not say which benchmark it is of, so it is marked unverified. If it is "
-            f'of this one, put benchmark = "{benchmark.id}" in a {SUBMISSION_FILE} there.'
+            f'of this one, put benchmark = "{benchmark.id}"{digest} in a {SUBMISSION_FILE} there.'
         )
-    return Submission(
-        {name: files[name] for name in CONDITIONS_BY_NAME if name in files}, stamp_found
-    )
+    return Submission({c.name: files[c.name] for c in conditions_among(files)}, info)
+
+
+def _known_conditions(benchmark: Benchmark) -> set[str]:
+    """A benchmark of labels alone takes our extras too."""
+    ours = select_conditions(extras=() if benchmark.conditions else EXTRAS)
+    return {condition.name for condition in (*ours, *benchmark.conditions)}
+
+
+def _joined(first: Files, second: Files) -> Files | None:
+    """One condition's files from two folders, as for two cities, unless they share an image."""
+    on_disk = os.path.isdir(first.path) and os.path.isdir(second.path)
+    pairs = list(zip(first.entries, second.entries, strict=True))
+    if any(all(pair) for pair in pairs) or not (on_disk or first.path == second.path):
+        return None
+    way = os.path.relpath(os.path.realpath(second.path), os.path.realpath(first.path))
+    return Files(first.path, [a or (f"{way}/{b}" if b and on_disk else b) for a, b in pairs])
 
 
 def _first_mask(folder: Folder) -> Iterable[Member]:
@@ -129,13 +163,18 @@ def _nothing_found(root: Path, naming: Naming, image_id: str, examples: list[str
     )
 
 
-def _read_stamp(path: str, entry: Member, benchmark: Benchmark) -> SubmissionInfo:
+def _read_info(path: str, entry: Member, benchmark: Benchmark) -> SubmissionInfo:
     origin = locate(path, entry)
-    stamp = validated(SubmissionInfo, parse_toml(read_entry(path, entry), origin), origin)
-    if stamp.benchmark not in (None, benchmark.id):
+    info = validated(SubmissionInfo, parse_toml(read_entry(path, entry), origin), origin)
+    if info.benchmark not in (None, benchmark.id):
         raise InputError(
-            f"{origin} says that these are predictions for benchmark {stamp.benchmark}, but "
-            f"{benchmark.path} is {benchmark.id}: {how_ids_differ(benchmark.id, stamp.benchmark)}. "
+            f"{origin} says that these are predictions for benchmark {info.benchmark}, but "
+            f"{benchmark.path} is {benchmark.id}: {how_ids_differ(benchmark.id, info.benchmark)}. "
             "Score them on the benchmark that the parser read."
         )
-    return stamp
+    if benchmark.id.startswith(ADOPTED) and info.digest not in (None, benchmark.digest):
+        raise InputError(
+            f"{origin} says that these are predictions for an adopted set with another digest than "
+            f"{benchmark.path}: their images differ. Score them on the set that the parser read."
+        )
+    return info

@@ -1,169 +1,221 @@
-"""Sort results into groups that may be compared, and score each for a report."""
+"""Sort results into groups that may be compared, and name and order their rows."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from evaluator import diagnosis
-from evaluator.choices import METRICS
-from evaluator.metrics import bootstrap
+from evaluator.metrics.bootstrap import FEWEST_IMAGES_OF_A_CLASS
 from evaluator.metrics.robustness import Scores
-from evaluator.results import Result, read_result
-from manifests.conditions import CONDITIONS_BY_NAME
+from evaluator.metrics.segmentation import Metric
+from evaluator.reports.entry import Entry, Run
+from evaluator.results.finishing import absent_class_warning
+from evaluator.results.record import ResultRecord
+from evaluator.results.storage import read_record
+from manifests.conditions import CONDITIONS, CORRUPTED, EXTRAS, Condition, extras_among
 from manifests.manifest import Description
-from manifests.support.errors import unknown_choice
-
-Statistic = Callable[[Scores], np.ndarray]
-
-
-@dataclass(eq=False)
-class Entry:
-    """One result, scored by a report's metric."""
-
-    label: str
-    path: Path
-    result: Result
-    metric: str
-    absent_classes: str
-
-    @cached_property
-    def scores(self) -> Scores:
-        return self.scores_by(self.metric)
-
-    def scores_by(self, metric: str) -> Scores:
-        return self.result.scores(metric, absent_classes=self.absent_classes)
-
-    @cached_property
-    def resamples(self) -> Scores:
-        values = np.full((bootstrap.RESAMPLES, len(CONDITIONS_BY_NAME)), np.nan)
-        counts = self.result.counts
-        columns = [list(CONDITIONS_BY_NAME).index(name) for name in counts]
-        values[:, columns] = bootstrap.resampled(
-            [*counts.values()], self.metric, self.absent_classes
-        )
-        return Scores(values)
-
-    def estimate(
-        self, of: Statistic, over: "Entry | None" = None
-    ) -> tuple[float, bootstrap.Interval]:
-        """A statistic with its interval; with `over`, its paired difference from that entry's."""
-        value, spread = of(self.scores), of(self.resamples)
-        if over is not None:
-            value, spread = value - of(over.scores), spread - of(over.resamples)
-        return float(value), bootstrap.interval(spread)
-
-    @property
-    def ranks_apart(self) -> bool:
-        return bool(self.result.provenance.declared.trained_on_test_corruptions)
-
-    @property
-    def ranked(self) -> bool:
-        return self.result.complete and not self.ranks_apart
-
-    @property
-    def marks(self) -> list[str]:
-        applies = {
-            "partial": not self.result.complete,
-            "unverified": not self.result.provenance.verified,
-            "trained on test corruptions": self.ranks_apart,
-            "extra data": bool(self.result.provenance.declared.extra_data.strip()),
-        }
-        return [mark for mark, is_so in applies.items() if is_so]
+from manifests.references import compare_with_reference
+from manifests.support.errors import check_choice, first_few
 
 
 @dataclass
 class Comparison:
-    """Results of one benchmark: the same id, and the same digests wherever they share one."""
+    """Results of one benchmark: the same id, classes and images, and no digest that differs."""
 
     entries: list[Entry]
     baseline: Entry | None = None
-    has_twin: bool = False  # another comparison has this id, with other pixels
+    has_twin: bool = False  # another comparison has this id
+
+    @property
+    def first(self) -> Run:
+        return self.entries[0].first
 
     @property
     def description(self) -> Description:
-        return self.entries[0].result.description
+        return self.first.description
 
     @property
-    def metric(self) -> str:
-        return self.entries[0].metric
-
-    @property
-    def metric_title(self) -> str:
-        return METRICS[self.metric]
+    def metric(self) -> Metric:
+        return self.first.metric
 
     @property
     def title(self) -> str:
         return self.description.dataset.benchmark_title
 
-    def admits(self, result: Result) -> bool:
-        return all(
-            other.benchmark == result.benchmark
-            and all(other.digests.get(name, d) == d for name, d in result.digests.items())
-            for other in (entry.result for entry in self.entries)
-        )
+    @property
+    def extras(self) -> list[str]:
+        return extras_among(name for entry in self.entries for name in entry.first.conditions)
+
+    @cached_property
+    def subset(self) -> list[Condition]:
+        """Where no result has all 80 conditions: those that they share, to be averaged instead."""
+        if any(entry.first.has_every_condition for entry in self.entries):
+            return []
+        return [c for c in CORRUPTED if all(c.name in e.first.totals for e in self.entries)]
+
+    def subset_mean(self, scores: Scores, corruption: str | None = None) -> np.ndarray:
+        columns = [CONDITIONS.index(c) for c in self.subset if corruption in (None, c.corruption)]
+        return scores.values[..., columns].mean(-1) if columns else np.nan * scores.clean
+
+    @property
+    def reference(self) -> str | None:
+        digests = {n: d for e in self.entries for run in e.runs for n, d in run.digests.items()}
+        return compare_with_reference(self.description, digests)
 
     def benchmark_notes(self) -> Iterator[str]:
-        description = self.description
+        description, count = self.description, self.first.images
+        images = f"{len(description.ids):,} images"
+        images = f"the first {count:,} of {images}" if count < len(description.ids) else images
+        reference = f"; {self.reference}" if self.reference else ""
         yield (
-            f"Benchmark {description.id}: {description.split} split, {len(description.ids):,} "
-            f"images, {description.encoding}."
+            f"Benchmark {description.id}: {description.split} split, {images}, "
+            f"{description.encoding}{reference}."
         )
         standard = description.dataset.benchmark.standard
         if description.split == "standard" and standard and standard.note:
             yield standard.note
+        if description.dataset.note:
+            yield description.dataset.note
         if self.has_twin:
-            yield "Other results have this id but other image digests, and are shown apart."
-        if self.entries[0].absent_classes == "skip":
+            yield (
+                "Other results have this id but other image digests, classes or counts of images, "
+                "and are shown apart."
+            )
+        if self.metric.skips_absent:
             yield "Classes in neither truth nor prediction are skipped; the paper counts them 0."
-        elif absent := diagnosis.absent_classes(self.entries[0].result):
-            yield f"Absent from the labels, and 0 in mIoU: {', '.join(absent)}."
+        elif self.absent_classes:
+            yield f"Absent from the labels, and 0 in mIoU: {', '.join(self.absent_classes)}."
 
-    def settings_note(self, entries: Sequence[Entry]) -> str:
-        labels: dict[str, list[str]] = {}
-        for entry in entries:
-            labels.setdefault(entry.result.provenance.test_settings, []).append(entry.label)
-        if len(labels) == 1:
-            return f"Test settings: {next(iter(labels))}."
-        listed = (f"{', '.join(names)}: {settings}" for settings, names in labels.items())
-        return f"This table mixes test settings. {'; '.join(listed)}."
+    def extras_notes(self) -> Iterator[str]:
+        if self.extras:
+            yield f"Extra corruptions never enter {self.metric.title}_c."
+        if own := [name for name in self.extras if name not in EXTRAS]:
+            yield f"A user's function made {', '.join(own)}: we cannot vouch for those pixels."
+
+    @property
+    def absent_classes(self) -> list[str]:
+        return [name for name, images in self.first.images_by_class.items() if not images]
+
+    def rare_class_warning(self) -> Iterator[str]:
+        counts = self.first.images_by_class
+        if rare := [name for name, count in counts.items() if 0 < count < FEWEST_IMAGES_OF_A_CLASS]:
+            yield (
+                f"The intervals are unreliable: fewer than {FEWEST_IMAGES_OF_A_CLASS} images have "
+                f"{first_few(rare)}."
+            )
 
     def warnings(self) -> Iterator[str]:
-        first = self.entries[0]
-        yield from diagnosis.absent_class_warning(first.result, first.absent_classes)
-        for entry in self.entries:
-            yield from (f"{entry.label}: {text}" for text in diagnosis.suspicions(entry.result))
+        if not self.metric.skips_absent:
+            yield from absent_class_warning(self.first.images_by_class)
+        yield from doubt_notes(self.entries)
+
+
+def settings_note(entries: Sequence[Entry]) -> str:
+    labels = defaultdict(list)
+    for entry in entries:
+        labels[entry.test_settings].append(entry.label)
+    if len(labels) == 1:
+        return f"Test settings: {next(iter(labels))}."
+    listed = (f"{', '.join(names)}: {settings}" for settings, names in labels.items())
+    return f"This table mixes test settings. {'; '.join(listed)}."
+
+
+def doubt_notes(entries: Sequence[Entry]) -> list[str]:
+    return [f"{entry.label}: {doubt}" for entry in entries for doubt in entry.doubts]
 
 
 def compare(
-    paths: Sequence[Path], *, metric: str, absent_classes: str, baseline: str | None = None
+    results: Iterable[Path | ResultRecord],
+    metric: Metric,
+    *,
+    baseline: str | None = None,
+    seeds: bool = False,
+    rename: Mapping[str, str] | None = None,
+    order: Sequence[str] = (),
+    intervals: bool = True,
 ) -> list[Comparison]:
-    comparisons: list[Comparison] = []
-    for path in {path.resolve(): path for path in paths}.values():
-        result = read_result(path)
-        entry = Entry(result.name, path, result, metric, absent_classes)
-        if home := next((found for found in comparisons if found.admits(result)), None):
-            home.entries.append(entry)
+    """One result at a time is in memory. `baseline` and `order` take old and new names alike."""
+    groups: list[list[Run]] = []
+    unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
+    for item in unique.values():
+        path, result = (item, read_record(item)) if isinstance(item, Path) else (None, item)
+        run = Run(result, path, metric, intervals=intervals)
+        home = next((g for g in groups if all(_are_comparable(run, other) for other in g)), None)
+        if home is None:
+            groups.append([run])
         else:
-            comparisons.append(Comparison([entry]))
+            run.description = run.description.model_copy(update={"ids": home[0].description.ids})
+            home.append(run)
 
+    rename = rename or {}
+    comparisons = [Comparison(_entries(runs, rename, seeds)) for runs in groups]
+    names = [run.provenance.name for runs in groups for run in runs]
+    names += [entry.label for runs in groups for entry in _entries(runs, {}, False)]
+    for name in rename:
+        check_choice("name to rename", name, dict.fromkeys(names))
+    labels = dict.fromkeys(entry.label for found in comparisons for entry in found.entries)
+    wanted = [name if name in labels else rename.get(name, name) for name in _split(order, labels)]
+    for name in wanted:
+        check_choice("name to order", name, labels)
+    if baseline is not None:
+        baseline = baseline if baseline in labels else rename.get(baseline, baseline)
+        check_choice("baseline", baseline, labels)
     ids = Counter(comparison.description.id for comparison in comparisons)
     for comparison in comparisons:
         comparison.has_twin = ids[comparison.description.id] > 1
-        names = Counter(entry.label for entry in comparison.entries)
-        stems = Counter(entry.path.stem for entry in comparison.entries)
-        for entry in comparison.entries:
-            if names[entry.label] > 1:
-                entry.label += (
-                    f" [{entry.path.stem if stems[entry.path.stem] == 1 else entry.path}]"
-                )
-            if entry.label == baseline:
-                comparison.baseline = entry
-    if baseline is not None and not any(comparison.baseline for comparison in comparisons):
-        raise unknown_choice(
-            "baseline", baseline, (e.label for c in comparisons for e in c.entries)
-        )
+        comparison.entries.sort(key=lambda entry: [*wanted, entry.label].index(entry.label))
+        comparison.baseline = next((e for e in comparison.entries if e.label == baseline), None)
     return comparisons
+
+
+def _split(order: Sequence[str], labels: Mapping[str, None]) -> list[str]:
+    """Commas separate names, but in a name that has one."""
+    return [n.strip() for text in order for n in ([text] if text in labels else text.split(","))]
+
+
+def _are_comparable(first: Run, second: Run) -> bool:
+    ours, theirs = first.description, second.description
+    return (
+        (ours.id, ours.dataset.classes, first.images)
+        == (theirs.id, theirs.dataset.classes, second.images)
+        and first.metric == second.metric
+        and all(
+            second.digests.get(name, digest) == digest for name, digest in first.digests.items()
+        )
+    )
+
+
+def _entries(runs: list[Run], rename: Mapping[str, str], seeds: bool) -> list[Entry]:
+    """The input's size is among the test settings wherever it is not the same for all."""
+    inputs = {run.provenance.input for run in runs}
+    names = Counter(run.provenance.name for run in runs)
+    members = defaultdict(list)
+    for place, run in enumerate(runs):
+        name, settings = run.provenance.name, run.provenance.test_settings
+        if len(inputs) > 1 and run.provenance.input:
+            settings += f", {run.provenance.input}"
+        told_apart = f"{name} [{_mark_of(run, runs)}]" if names[name] > 1 else name
+        label = rename.get(told_apart, rename.get(name, name))
+        kind = (tuple(run.conditions), tuple(run.attacks)) if seeds else place
+        members[label, settings, kind].append(run)
+    labels = Counter(label for label, _, _ in members)
+    return [
+        Entry(
+            f"{label} [{_mark_of(found[0], runs)}]" if labels[label] > 1 else label, found, settings
+        )
+        for (label, settings, _), found in members.items()
+    ]
+
+
+def _mark_of(run: Run, runs: list[Run]) -> str:
+    """What tells it from others of its name: its file, its folder, or its place."""
+    if run.path is None:
+        return str(runs.index(run) + 1)
+    paths = [other.path for other in runs if other.path]
+    for mark_of in (lambda path: path.stem, lambda path: path.absolute().parent.name):
+        if [mark_of(path) for path in paths].count(mark_of(run.path)) == 1:
+            return mark_of(run.path)
+    return str(run.path)

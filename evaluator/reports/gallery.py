@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evaluator.metrics.counts import Counts
+from evaluator.metrics.segmentation import Metric
+from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.masks import MaskReader
 from evaluator.predictions.storage import locate, read_entry
 from evaluator.predictions.submission import Files, find_submission
-from evaluator.scoring import count_files, mask_reader
-from manifests.benchmark import Benchmark, open_benchmark
-from manifests.conditions import CLEAN, CONDITIONS_BY_NAME, select_conditions
-from manifests.imaging.palettes import PALETTES
-from manifests.imaging.sheets import Tile, check_png_name, write_sheet
+from manifests.benchmark import Benchmark, dataset_of, open_benchmark
+from manifests.conditions import CLEAN, extras_among, listed_corruptions, select_conditions
+from manifests.imaging.palettes import COLOURS
+from manifests.imaging.sheets import Tile, check_sheet_name, write_sheet
 from manifests.support.errors import InputError, Problems, first_few
 
 TILE_SIDE = 260
@@ -26,8 +28,11 @@ IGNORED_COLOUR = (224, 224, 192)
 class _Model(NamedTuple):
     name: str
     files: dict[str, Files]
-    reader: MaskReader
-    image_miou: dict[str, np.ndarray]  # by condition, for each image
+    readers: dict[str, MaskReader]
+    counts: dict[str, Counts]
+
+    def image_miou(self, condition: str) -> np.ndarray:
+        return self.counts[condition].by_image(Metric())
 
 
 def write_gallery(
@@ -42,12 +47,13 @@ def write_gallery(
     palette: str | None = None,
     pattern: str | None = None,
     resize: str | None = None,
+    stored_values: bool = False,
 ) -> list[tuple[str, str]]:
     """Draw a row for each image and condition, and return those pairs.
 
     `worst` takes the images on which the first model does worst, each in its worst condition.
     """
-    check_png_name(out)
+    check_sheet_name(out)
     opened = open_benchmark(benchmark)
     if unknown := [image_id for image_id in images or () if image_id not in opened.ids]:
         raise InputError(f"{opened.path} has no image with the id {first_few(unknown)}.")
@@ -56,28 +62,43 @@ def write_gallery(
     shared = [c.name for c in opened.conditions if all(c.name in s.files for s in submissions)]
     names = _conditions(shared, corruptions, severities, every=worst is not None)
 
+    options = MaskOptions(palette, resize, stored_values)
     models = []
-    for path, (files, stamp) in zip(predictions, submissions, strict=True):
-        chosen, reader = {name: files[name] for name in names}, mask_reader(opened, palette, resize)
-        counts, reader = count_files(opened, chosen, reader, problems, None)
-        scores = {name: found.by_image("miou") for name, found in counts.items()}
-        models.append(_Model(stamp.name or path.absolute().name, chosen, reader, scores))
+    for path, (files, info) in zip(predictions, submissions, strict=True):
+        chosen = {name: files[name] for name in names}
+        counts, readers = count_files(opened, chosen, options, problems, None)
+        models.append(_Model(info.name or path.absolute().name, chosen, readers, counts))
     problems.refuse("The predictions cannot be drawn")
 
     if worst is None:
-        cases = [(image_id, name) for image_id in images or opened.ids[:1] for name in names]
+        ids = images or [_clearest_image(opened, models[0].counts[names[0]].true)]
+        cases = [(image_id, name) for image_id in ids for name in names]
     else:
         cases = _worst_cases(opened, models[0], images or opened.ids)[:worst]
     if len(cases) > MAX_ROWS:
         raise InputError(f"That is {len(cases)} rows, and a panel has at most {MAX_ROWS}.")
-    classes = len(opened.classes)
-    colours = np.full((256, 3), IGNORED_COLOUR, np.uint8)
-    suits_lip = FEW_CLASSES < classes <= len(PALETTES["lip"])
-    colours[:classes] = PALETTES["lip" if suits_lip else "voc"][:classes]
-    rows = [_row(opened, models, colours, *case) for case in cases]
-    legend = [*zip(opened.classes, map(tuple, colours.tolist()), strict=False)]
-    write_sheet(rows, out, side=TILE_SIDE, legend=[*legend, ("(ignored)", IGNORED_COLOUR)])
+    _draw(opened, models, cases, out)
     return cases
+
+
+def _clearest_image(benchmark: Benchmark, true: np.ndarray) -> str:
+    """Of the larger half of the images, one whose subject is large and has many parts."""
+    pixels = true.sum(1)
+    subject = true[:, int(dataset_of(benchmark).background) :]
+    merit = subject.sum(1) / np.maximum(pixels, 1) * np.count_nonzero(subject, axis=1)
+    return benchmark.ids[int(np.argmax(merit * (pixels >= np.median(pixels))))]
+
+
+def _draw(
+    benchmark: Benchmark, models: list[_Model], cases: list[tuple[str, str]], out: Path
+) -> None:
+    classes = len(benchmark.classes)
+    suits_lip = FEW_CLASSES < classes <= len(COLOURS["lip"])
+    colours = np.full((256, 3), IGNORED_COLOUR, np.uint8)
+    colours[:classes] = COLOURS["lip" if suits_lip else "voc"][:classes]
+    rows = [_row(benchmark, models, colours, *case) for case in cases]
+    legend = [*zip(benchmark.classes, map(tuple, colours.tolist()), strict=False)]
+    write_sheet(rows, out, side=TILE_SIDE, legend=[*legend, ("(ignored)", IGNORED_COLOUR)])
 
 
 def _conditions(
@@ -88,14 +109,14 @@ def _conditions(
     every: bool,
 ) -> list[str]:
     """By default: one corruption across its severities, or several at one severity."""
-    corruptions = None if corruptions is None else list(corruptions)
+    corruptions = None if corruptions is None else listed_corruptions(corruptions)
     if not every and severities is None:
         if corruptions is None:
-            built = [CONDITIONS_BY_NAME[name].corruption for name in shared]
+            built = [name.rpartition("_")[0] or name for name in shared]
             corruptions = [DEFAULT_CORRUPTION] if DEFAULT_CORRUPTION in built else built[:2]
         elif len(corruptions) > 1:
             severities = [DEFAULT_SEVERITY]
-    asked = [condition.name for condition in select_conditions(corruptions, severities)]
+    asked = [c.name for c in select_conditions(corruptions, severities, extras_among(shared))]
     names = [name for name in asked if name in shared]
     if not names or (names == [CLEAN.name] != asked and not every):
         raise InputError(
@@ -106,8 +127,9 @@ def _conditions(
 
 
 def _worst_cases(benchmark: Benchmark, model: _Model, ids: Sequence[str]) -> list[tuple[str, str]]:
-    names, wanted = list(model.image_miou), set(ids)
-    scores = np.nan_to_num(list(model.image_miou.values()), nan=np.inf)
+    names = list(model.counts)
+    wanted = set(ids)
+    scores = np.nan_to_num([model.image_miou(name) for name in names], nan=np.inf)
     order = np.argsort(scores.min(0), kind="stable")
     cases = ((benchmark.ids[row], names[scores[:, row].argmin()]) for row in order)
     return [case for case in cases if case[0] in wanted]
@@ -116,7 +138,8 @@ def _worst_cases(benchmark: Benchmark, model: _Model, ids: Sequence[str]) -> lis
 def _row(
     benchmark: Benchmark, models: list[_Model], colours: np.ndarray, image_id: str, condition: str
 ) -> list[Tile]:
-    row, label = benchmark.ids.index(image_id), benchmark.label(image_id)
+    row = benchmark.ids.index(image_id)
+    label = benchmark.label(image_id)
     tiles = [
         (condition, benchmark.image(image_id, condition)),
         (f"Truth: {image_id}", colours[label]),
@@ -125,7 +148,7 @@ def _row(
         path, entries = model.files[condition]
         entry = entries[row]
         assert entry is not None, "a missing prediction was refused before"
-        ids = model.reader.ids(read_entry(path, entry), locate(path, entry), label)
-        caption = f"{model.name}: {model.image_miou[condition][row]:.1f}"
+        ids = model.readers[condition].ids(read_entry(path, entry), locate(path, entry), label)
+        caption = f"{model.name}: {model.image_miou(condition)[row]:.1f}"
         tiles.append((caption, colours.take(ids, axis=0, mode="clip")))
     return tiles

@@ -10,7 +10,8 @@ from typing import Any
 
 import jinja2
 
-from evaluator.reports.table import Table
+from evaluator.reports.table import Column, Row, Table
+from manifests.support.records import without_controls
 
 LATEX_ESCAPES = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -21,13 +22,15 @@ LATEX_ESCAPES = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "–": "--",
+    "±": r"$\pm$",
+    "×": r"$\times$",
 }
 # Shrinks a table that is wider than the line, and leaves a narrower one alone.
 LATEX_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join(without_controls(text).split())
 
 
 def _inert(text: str) -> str:
@@ -44,20 +47,27 @@ def as_csv(tables: Sequence[Table]) -> str:
         for column in table.columns:
             stem = column.key.removesuffix("_interval")
             header += [f"{stem}_low", f"{stem}_high"] if column.is_interval else [column.key]
-        header += [*table.facts, "test_settings", "marks"]
+            header += [f"{column.key}_std"] * table.has_spread(column)
+        header += [*table.facts, "test_settings", "marks", "doubts"]
         if header != previous:
             writer.writerows([[]] * (previous is not None) + [list(map(_inert, header))])
         previous = header
         for row in table.rows:
-            values = (row.value(column) for column in table.columns)
-            numbers = [n for v in values for n in (v if isinstance(v, tuple) else (v,))]
+            numbers = [n for column in table.columns for n in _numbers(table, row, column)]
             facts = table.facts
             if "published" in row.marks:  # not measured on this benchmark
                 facts = facts | {"benchmark": "", "split": "", "absent_classes": ""}
-            texts = [*facts.values(), row.settings, ", ".join(row.marks)]
+            texts = [*facts.values(), row.settings, ", ".join(row.marks), " ".join(row.doubts)]
             cells = ["" if math.isnan(number) else float(number) for number in numbers]
             writer.writerow([_inert(row.label), *cells, *map(_inert, texts)])
     return buffer.getvalue()
+
+
+def _numbers(table: Table, row: Row, column: Column) -> Sequence[float]:
+    value = row.value(column)
+    if isinstance(value, tuple):
+        return value
+    return [value, getattr(value, "deviation", math.nan)] if table.has_spread(column) else [value]
 
 
 def _markdown(text: str) -> str:
@@ -77,7 +87,7 @@ def as_markdown(tables: Sequence[Table]) -> str:
             cells = [f"**{text}**" if is_best else text for text, is_best in table.cells(row)]
             grid.append([_markdown(row.marked_label), *cells])
         lines += [f"### {_markdown(table.title)}", "", *(f"| {' | '.join(r)} |" for r in grid)]
-        lines += ["", " ".join(map(_markdown, table.notes)), ""]
+        lines += ["", " ".join(map(_markdown, table.all_notes)), ""]
     return "\n".join(lines)
 
 
@@ -86,15 +96,20 @@ def _latex(text: str) -> str:
     return "{}".join(part.translate(str.maketrans(LATEX_ESCAPES)) for part in unjoined)
 
 
-def _latex_lines(table: Table) -> Iterator[str]:
+def _floating(table: Table, label: str | None) -> Iterator[str]:
     yield from (r"\begin{table*}", r"\centering")
-    yield rf"\caption{{{_latex(table.title)}. {' '.join(map(_latex, table.notes))}}}"
-    yield from (
-        r"\smallskip",
-        LATEX_FIT,
-        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
-        r"\toprule",
-    )
+    yield rf"\caption{{{_latex_prose(table.title)}. {' '.join(map(_latex_prose, table.all_notes))}}}"
+    if label:
+        yield rf"\label{{{label}}}"
+    yield from (r"\smallskip", LATEX_FIT, *_tabular(table), "}", r"\end{table*}", "")
+
+
+def _latex_prose(text: str) -> str:
+    return re.sub(r"(mIoU|F1|[Aa]ccuracy|Precision|Recall)\\_c\b", r"\1$_c$", _latex(text))
+
+
+def _tabular(table: Table) -> Iterator[str]:
+    yield from (rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}", r"\toprule")
     if table.has_groups:
         spans, rules, first = [], [], 2
         for group, columns in table.groups:
@@ -112,12 +127,21 @@ def _latex_lines(table: Table) -> Iterator[str]:
         yield (
             rf"{{{_latex(row.marked_label)}}} & " + " & ".join(cells).replace("\0", "$-$") + r" \\"
         )
-    yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table*}", "")
+    yield from (r"\bottomrule", r"\end{tabular}%")
 
 
-def as_latex(tables: Sequence[Table]) -> str:
-    lines = (line for table in tables for line in _latex_lines(table))
-    return "\n".join([r"% Needs \usepackage{booktabs,graphicx}", *lines])
+def as_latex(tables: Sequence[Table], *, label: str | None = None, tabular: bool = False) -> str:
+    """Several tables number their label. A bare tabular's caption is a comment."""
+    lines = [
+        r"% Needs \usepackage{booktabs}" if tabular else r"% Needs \usepackage{booktabs,graphicx}"
+    ]
+    for number, table in enumerate(tables, 1):
+        if tabular:
+            lines += [f"% {_one_line(text)}" for text in (table.title, *table.all_notes)]
+            lines += [*_tabular(table), ""]
+        else:
+            lines += _floating(table, f"{label}-{number}" if label and len(tables) > 1 else label)
+    return "\n".join(lines)
 
 
 @functools.cache

@@ -1,86 +1,192 @@
 """Make a report: choose the tables, and print them in one format."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from evaluator.choices import FORMAT_BY_SUFFIX
-from evaluator.diagnosis import rare_class_warning
+from evaluator.choices import FORMAT_BY_SUFFIX, TABLES
+from evaluator.metrics.segmentation import Metric
 from evaluator.reports import markup, tables
 from evaluator.reports.comparison import Comparison, compare
 from evaluator.reports.json_report import as_json
 from evaluator.reports.published import Published, read_published
+from evaluator.reports.table import Table
 from evaluator.reports.terminal import as_text
-from evaluator.results import results_in
+from evaluator.results.record import ResultRecord
+from evaluator.results.result import Result, record_of
+from evaluator.results.storage import results_in
 from manifests.support.atomic import write_atomically
 from manifests.support.console import note
-from manifests.support.errors import InputError, first_few, warn
+from manifests.support.errors import InputError, check_choice, first_few, warn
+from manifests.support.records import Name, Record, validated
 
 PRINTERS = {
     "text": as_text,
     "csv": markup.as_csv,
     "markdown": markup.as_markdown,
-    "latex": markup.as_latex,
     "html": markup.as_html,
 }
-DEFAULT_TABLES = ("summary", "corruptions", "severities", "attacks")
+DEFAULT_TABLES = ("summary", "corruptions", "extras", "severities", "attacks")
+
+Source = str | Path | Result
 
 
 def report(
-    results: Sequence[Path],
+    results: Source | Iterable[Source],
     *,
-    table: Sequence[str] = (),
+    table: str | Sequence[str] = (),
     metric: str = "miou",
     baseline: str | None = None,
+    seeds: bool = False,
+    rename: Mapping[str, str] | Iterable[str] = (),
+    order: str | Sequence[str] = (),
     absent_classes: str = "zero",
-    published: str | None = None,
+    published: str | Path | None = None,
     format: str | None = None,
-    out: Path | None = None,
-    figures: Path | None = None,
+    label: str | None = None,
+    tabular: bool = False,
+    out: str | Path | None = None,
+    figures: str | Path | None = None,
+    plain_figures: bool = False,
 ) -> str:
-    """The report's text, which is also written to `out`. The options are the command's flags."""
-    files = [file for path in results for file in (results_in(path) if path.is_dir() else [path])]
-    if out and (out.suffix == ".h5" or any(out.resolve() == file.resolve() for file in files)):
+    """Make the paper's tables. The options are the command's flags.
+
+    Args:
+        results: Results, their files, or folders of those.
+        table: Any of `summary`, `corruptions`, `severities`, `extras`, `classes`, `metrics`,
+            `attacks` and `benchmarks`.
+        metric: Such as `miou` or `f1`.
+        baseline: The name of the row to give paired gains and mCE against.
+        seeds: Make one row, mean ± standard deviation, of the results that share a name.
+        rename: New names by old ones, or `OLD=NEW` strings.
+        order: The names of the rows that come first.
+        absent_classes: Whether a class in neither truth nor prediction counts `zero` in mIoU, or is
+            left out (`skip`).
+        published: A CSV file of typed rows, or `paper` for the paper's own.
+        format: `text`, `json`, `csv`, `markdown`, `latex` or `html`. By default, that of `out`.
+        label: The `\\label` of a LaTeX table.
+        tabular: Give only LaTeX's `tabular`, for a table and a caption of your own.
+        out: A file to write the text to.
+        figures: A folder to draw the figures in, as PNG and PDF.
+        plain_figures: Draw them with no title or footer.
+
+    Returns:
+        The report's text.
+
+    Example:
+        >>> print(evaluator.report("results", baseline="SCHP", seeds=True, table="summary"))
+    """
+    sources = list(_sources([results] if isinstance(results, Source) else results))
+    target = None if out is None else Path(out)
+    format = _checked_format(format, target, sources)
+    _check_latex_options(format, label, tabular)
+    names = [table] if isinstance(table, str) else table
+    names = names or (["corruptions"] if format == "csv" else DEFAULT_TABLES)
+    for name in names:
+        check_choice("table", name, TABLES)
+    typed = read_published(published) if published else []
+    has_intervals = format == "json" or "summary" in names
+    comparisons = compare(
+        sources,
+        Metric(metric, absent_classes),
+        baseline=baseline,
+        seeds=seeds,
+        rename=_new_names(rename),
+        order=[order] if isinstance(order, str) else order,
+        intervals=has_intervals,
+    )
+    _warn(comparisons, typed, has_intervals)
+
+    if format == "json":
+        text = as_json(comparisons, typed)
+    else:
+        made = _tables(comparisons, names, typed)
+        made = made if format == "csv" else [found.trimmed() for found in made]
+        text = (
+            markup.as_latex(made, label=label, tabular=tabular)
+            if format == "latex"
+            else PRINTERS[format](made)
+        )
+    if target:
+        write_atomically(target, text)
+    if figures:
+        from evaluator.reports.figures import write_figures
+
+        write_figures(comparisons, Path(figures), plain=plain_figures)
+        note(f"The figures are in {figures}.")
+    return text
+
+
+def _sources(results: Iterable[Source]) -> Iterator[Path | ResultRecord]:
+    for result in results:
+        if isinstance(result, Result):
+            yield record_of(result)
+        else:
+            yield from results_in(Path(result)) if Path(result).is_dir() else [Path(result)]
+
+
+def _checked_format(
+    format: str | None, out: Path | None, sources: list[Path | ResultRecord]
+) -> str:
+    if not sources:
+        raise InputError("A report needs at least one result.")
+    files = [source.resolve() for source in sources if isinstance(source, Path)]
+    if out and (out.suffix == ".h5" or out.resolve() in files):
         raise InputError(f"--out is the report's file, and {out} is the name of a result.")
     suffix = (out.suffix.lower() if out else "") or ".txt"
     if format is None and suffix not in FORMAT_BY_SUFFIX:
         raise InputError(f"End --out in one of {', '.join(FORMAT_BY_SUFFIX)}, or give a --format.")
     format = format or FORMAT_BY_SUFFIX[suffix]
-    names = table or (["corruptions"] if format == "csv" else DEFAULT_TABLES)
-    typed = read_published(published) if published else []
-    comparisons = compare(files, metric=metric, absent_classes=absent_classes, baseline=baseline)
+    check_choice("format", format, FORMAT_BY_SUFFIX.values())
+    return format
+
+
+def _check_latex_options(format: str, label: str | None, tabular: bool) -> None:
+    if (label or tabular) and format != "latex":
+        raise InputError("--label and --tabular are for LaTeX: add --format latex.")
+    if label and (tabular or not re.fullmatch(r"[\w:./+-]+", label, re.ASCII)):
+        raise InputError("--label is a plain key such as tab:lip-c, and a tabular alone has none.")
+
+
+class _Names(Record):
+    names: dict[str, Name]
+
+
+def _new_names(rename: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
+    if not isinstance(rename, Mapping):
+        pairs = [text.partition("=") for text in ([rename] if isinstance(rename, str) else rename)]
+        if not all(equals for _, equals, _ in pairs):
+            raise InputError("--rename takes OLD=NEW.")
+        rename = {old.strip(): new for old, _, new in pairs}
+    return validated(_Names, {"names": rename}, "--rename").names
+
+
+def _warn(comparisons: list[Comparison], typed: list[Published], has_intervals: bool) -> None:
     messages = [message for comparison in comparisons for message in comparison.warnings()]
-    if format == "json" or "summary" in names:
-        messages += [text for c in comparisons for text in rare_class_warning(c.entries[0].result)]
+    if has_intervals:
+        messages += [text for comparison in comparisons for text in comparison.rare_class_warning()]
     for message in dict.fromkeys(messages):
         warn(message)
     if unused := [row for row in typed if not any(_belongs(row, c) for c in comparisons)]:
         kinds = first_few(sorted({f"{row.metric} on {row.dataset}" for row in unused}))
         warn(f"{len(unused)} published rows are left out: they give {kinds}, and no table does.")
 
-    if format == "json":
-        text = as_json(comparisons, typed)
-    else:
-        made = [
-            made_table
-            for comparison in comparisons
-            for name in names
-            for made_table in tables.TABLES_BY_NAME[name](
-                comparison, [row for row in typed if _belongs(row, comparison)]
-            )
-        ]
-        if not made:
-            raise InputError("No result holds an attack. `evaluator run --attack pgd` adds one.")
-        text = PRINTERS[format](made)
-    if out:
-        write_atomically(out, text)
-    if figures:
-        from evaluator.reports.figures import write_figures
 
-        write_figures(comparisons, figures)
-        note(f"The figures are in {figures}.")
-    return text
+def _tables(
+    comparisons: list[Comparison], names: Sequence[str], typed: list[Published]
+) -> list[Table]:
+    made = [tables.benchmarks_table(comparisons)] if "benchmarks" in names else []
+    for comparison in comparisons:
+        rows = [row for row in typed if _belongs(row, comparison)]
+        for name in (name for name in names if name != "benchmarks"):
+            made += tables.TABLES_BY_NAME[name](comparison, rows)
+    if not made and "attacks" in names:
+        raise InputError("No result holds an attack. `evaluator run --attack pgd` adds one.")
+    if not made:
+        raise InputError("No result holds an extra corruption. `build --extras` adds them.")
+    return made
 
 
 def _belongs(row: Published, comparison: Comparison) -> bool:
     names = comparison.description.dataset.name.lower(), comparison.title.lower()
-    return row.dataset in names and row.metric == comparison.metric
+    return row.dataset in names and row.metric == comparison.metric.name

@@ -2,15 +2,33 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from evaluator.metrics.bootstrap import Interval
+from manifests.support.parallel import in_blocks
 
 MISSING = "–"
 
 Value = float | Interval
+
+
+class Spread(float):
+    """The mean of several runs' values, with their sample standard deviation."""
+
+    deviation: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> float:
+        if len(values) == 1:
+            return float(values[0])
+        spread = cls(np.mean(values))
+        spread.deviation = float(np.std(values, ddof=1))
+        return spread
 
 
 class Column(NamedTuple):
@@ -26,6 +44,8 @@ class Column(NamedTuple):
         if any(map(math.isnan, numbers)):
             return MISSING
         texts = [format(number, "+z.2f" if self.signed else "z.2f") for number in numbers]
+        if isinstance(value, Spread):
+            return f"{texts[0]} ± {value.deviation:.2f}"
         return f"[{', '.join(texts)}]" if self.is_interval else texts[0]
 
 
@@ -35,6 +55,8 @@ class Row(NamedTuple):
     marks: Sequence[str] = ()
     settings: str = ""
     ranked: bool = False
+    doubts: Sequence[str] = ()
+    unranked_in: Collection[str] = ()  # the keys of columns in which it is not ranked after all
 
     @property
     def marked_label(self) -> str:
@@ -66,14 +88,56 @@ class Table:
     def has_groups(self) -> bool:
         return any(column.group for column in self.columns)
 
+    @property
+    def all_notes(self) -> list[str]:
+        """With what bold means, for the formats that have it."""
+        has_bold = any(cell.is_best for row in self.rows for cell in self.cells(row))
+        return [*self.notes, *["Bold: the best of the ranked rows."] * has_bold]
+
+    @property
+    def width(self) -> int:
+        """In columns of one number."""
+        return sum(2 if c.is_interval or self.has_spread(c) else 1 for c in self.columns)
+
+    def has_spread(self, column: Column) -> bool:
+        return any(isinstance(row.value(column), Spread) for row in self.rows)
+
+    def trimmed(self) -> "Table":
+        """Without the columns and the unmarked rows that have no value."""
+        columns = [c for c in self.columns if any(c.text(r.value(c)) != MISSING for r in self.rows)]
+        rows = [
+            r for r in self.rows if r.marks or any(c.text(r.value(c)) != MISSING for c in columns)
+        ]
+        return replace(self, columns=columns, rows=rows) if columns else self
+
+    def panels(self, width: int) -> list["Table"]:
+        """Itself in parts of at most so many columns."""
+        size = math.ceil(len(self.columns) / math.ceil(len(self.columns) / width))
+        return [replace(self, columns=list(part)) for part in in_blocks(self.columns, size)]
+
     def cells(self, row: Row) -> list[Cell]:
         return [Cell(c.text(row.value(c)), self._is_best(row, c)) for c in self.columns]
 
     def _is_best(self, row: Row, column: Column) -> bool:
-        """Among two or more ranked rows. Values that print alike are tied."""
-        values = (other.value(column) for other in self.rows if other.ranked)
-        rivals = [value for value in values if isinstance(value, float) and not math.isnan(value)]
-        if column.best is None or not row.ranked or len(rivals) < 2:
+        """Values that print alike are tied."""
+        best, value = self._bests.get(column.key), row.value(column)
+        if best is None or isinstance(value, tuple) or not _competes(row, column):
             return False
-        best = max(rivals) if column.best == "highest" else min(rivals)
-        return column.text(best) == column.text(row.value(column))
+        return column.text(best) == column.text(float(value))
+
+    @cached_property
+    def _bests(self) -> dict[str, float]:
+        """Among two or more ranked rows. A gain must also beat the baseline's own 0."""
+        bests = {}
+        for column in self.columns:
+            values = (row.value(column) for row in self.rows if _competes(row, column))
+            rivals = [float(v) for v in values if isinstance(v, float) and not math.isnan(v)]
+            if column.best and len(rivals) > 1:
+                best = max(rivals) if column.best == "highest" else min(rivals)
+                if not column.signed or round(best, 2) > 0:
+                    bests[column.key] = best
+        return bests
+
+
+def _competes(row: Row, column: Column) -> bool:
+    return row.ranked and column.key not in row.unranked_in

@@ -1,20 +1,34 @@
 """The report's tables, for one comparison."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
 
-from evaluator import diagnosis
 from evaluator.choices import METRICS
 from evaluator.metrics import bootstrap
-from evaluator.metrics.segmentation import class_iou, compute, left_right_confusion
-from evaluator.reports.comparison import Comparison, Entry
+from evaluator.metrics.robustness import LEAST_LOSS
+from evaluator.metrics.segmentation import percent
+from evaluator.reports.comparison import Comparison, doubt_notes, settings_note
+from evaluator.reports.entry import Entry, Run, Statistic
 from evaluator.reports.published import Published
-from evaluator.reports.table import Column, Row, Table, Value
-from manifests.conditions import CLEAN, CORRUPTED, CORRUPTIONS, GROUP_OF, GROUPS, SEVERITIES
+from evaluator.reports.table import Column, Row, Spread, Table, Value
+from manifests.conditions import (
+    CLEAN,
+    CORRUPTED,
+    CORRUPTIONS,
+    GROUP_OF,
+    GROUPS,
+    SEVERITIES,
+    Condition,
+)
 
-NOISE3_DATASET = "voc2012"
+MILD_NOISE_DATASETS = ("voc2012", "cityscapes")
+STATES = ("clean", "corrupted")
+SPREAD_NOTE = "± is the sample standard deviation over a row's runs."
+
+ValuesOf = Callable[[Run], Iterable[tuple[str, float]]]
 
 
 def short_title(corruption: str) -> str:
@@ -27,10 +41,14 @@ def long_title(corruption: str) -> str:
     return " ".join([short_title(corruption), *corruption.split("_")[1:]])
 
 
-def _row(entry: Entry, values: dict[str, Value]) -> Row:
-    return Row(
-        entry.label, values, entry.marks, entry.result.provenance.test_settings, entry.ranked
-    )
+def _row(entry: Entry, values_of: ValuesOf) -> Row:
+    by_run = [dict(values_of(run)) for run in entry.runs]
+    values: dict[str, Value] = {key: Spread.of([run[key] for run in by_run]) for key in by_run[0]}
+    return Row(entry.label, values, entry.marks, entry.test_settings, entry.ranked, entry.doubts)
+
+
+def _rows(comparison: Comparison, values_of: ValuesOf) -> list[Row]:
+    return [_row(entry, values_of) for entry in comparison.entries]
 
 
 def _table(
@@ -38,23 +56,26 @@ def _table(
     subject: str,
     columns: list[Column],
     rows: list[Row],
-    notes: Sequence[str] = (),
+    notes: Iterable[str] = (),
     *,
     first_heading: str = "Model",
     entries: Sequence[Entry] = (),
     metric: str = "",
 ) -> Table:
-    description = comparison.description
-    settings = comparison.settings_note(entries or comparison.entries)
+    description, entries = comparison.description, entries or comparison.entries
     facts = {
         "benchmark": description.id,
         "dataset": description.dataset.name,
         "split": description.split,
-        "metric": metric or comparison.metric,
-        "absent_classes": comparison.entries[0].absent_classes,
+        "metric": metric or comparison.metric.name,
+        "absent_classes": comparison.metric.absent_classes,
     }
-    all_notes = [*comparison.benchmark_notes(), settings, *notes]
-    return Table(f"{comparison.title}: {subject}", first_heading, columns, rows, all_notes, facts)
+    notes = [*comparison.benchmark_notes(), settings_note(entries), *notes, *_row_notes(entries)]
+    return Table(f"{comparison.title}: {subject}", first_heading, columns, rows, notes, facts)
+
+
+def _row_notes(entries: Sequence[Entry]) -> list[str]:
+    return [SPREAD_NOTE] * any(len(entry.runs) > 1 for entry in entries) + doubt_notes(entries)
 
 
 def _published_rows(published: Sequence[Published]) -> tuple[list[Row], list[str]]:
@@ -64,76 +85,111 @@ def _published_rows(published: Sequence[Published]) -> tuple[list[Row], list[str
     return rows, [note + (f" From: {sources}." if sources else "")] if rows else []
 
 
-def _noise3(comparison: Comparison) -> tuple[list[Column], list[str]]:
-    if comparison.description.dataset.name != NOISE3_DATASET:
+def _mild_noise(comparison: Comparison) -> tuple[list[Column], list[str]]:
+    dataset = comparison.description.dataset
+    if dataset.name not in MILD_NOISE_DATASETS:
         return [], []
-    column = Column("corrupted_noise3", "Noise 1–3")
-    return [column], ["Noise 1–3: the mean with each noise at severities 1 to 3, the rule for VOC."]
+    note = (
+        f"Noise 1–3: the mean with each noise at severities 1 to 3, the rule for {dataset.title}."
+    )
+    return [Column("corrupted_noise3", "Noise 1–3")], [note]
+
+
+def _subset_severities(comparison: Comparison) -> str:
+    levels = sorted({condition.severity for condition in comparison.subset})
+    return f"severit{'y' if len(levels) == 1 else 'ies'} {', '.join(map(str, levels))}"
+
+
+def _subset_notes(comparison: Comparison) -> list[str]:
+    count, title = len(comparison.subset), comparison.metric.title
+    note = (
+        f"Mean: of the {count} corrupted conditions that all rows have, at "
+        f"{_subset_severities(comparison)}. It is not {title}_c, which needs all 80."
+    )
+    return [note] if count else []
 
 
 def corruptions_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
     """The paper's main form."""
-    noise3, notes = _noise3(comparison)
+    title, subset = comparison.metric.title, comparison.subset
+    mild_noise, notes = _mild_noise(comparison)
     columns = [
         Column("clean", "Clean"),
         *(Column(c, short_title(c), GROUP_OF[c].capitalize()) for c in CORRUPTIONS),
-        Column("corrupted", f"{comparison.metric_title}_c"),
-        *noise3,
+        Column("corrupted", f"{title}_c"),
+        *[Column("subset_mean", "Mean")] * bool(subset),
+        *mild_noise,
     ]
-    rows = []
-    for entry in comparison.entries:
-        values: dict[str, Value] = dict(zip(CORRUPTIONS, entry.scores.by_corruption, strict=True))
+
+    def values(run: Run) -> Iterator[tuple[str, float]]:
+        for name, mean in zip(CORRUPTIONS, run.scores.by_corruption, strict=True):
+            is_shared = any(condition.corruption == name for condition in subset)
+            yield name, float(comparison.subset_mean(run.scores, name) if is_shared else mean)
         for key in ("clean", "corrupted", "corrupted_noise3"):
-            values[key] = float(getattr(entry.scores, key))
-        rows.append(_row(entry, values))
+            yield key, getattr(run.scores, key)
+        yield "subset_mean", float(comparison.subset_mean(run.scores))
+
     typed, sources = _published_rows(published)
-    subject = f"{comparison.metric_title} by corruption, mean of five severities"
-    yield _table(comparison, subject, columns, rows + typed, notes + sources)
+    over = f"at {_subset_severities(comparison)}" if subset else "mean of five severities"
+    notes += _subset_notes(comparison) + sources
+    rows = _rows(comparison, values) + typed
+    yield _table(comparison, f"{title} by corruption, {over}", columns, rows, notes)
 
 
 def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
-    keys = [f"severity_{severity}" for severity in SEVERITIES]
-    columns = [Column(key, key[-1], "Severity") for key in keys] + [Column("mean", "Mean")]
+    keys = [*(f"severity_{severity}" for severity in SEVERITIES), "mean"]
+    columns = [Column(key, key[-1], "Severity") for key in keys[:-1]] + [Column("mean", "Mean")]
     for entry in comparison.entries:
-        cells, settings = entry.scores.cells, entry.result.provenance.test_settings
-        lines = [*zip(map(long_title, CORRUPTIONS), cells, strict=True), ("Mean", cells.mean(0))]
-        rows = [
-            Row(title, dict(zip([*keys, "mean"], [*line, line.mean()], strict=True)), (), settings)
-            for title, line in lines
-        ]
+        cells = np.array([run.scores.cells for run in entry.runs])  # (run, corruption, severity)
+        lines = [*zip(map(long_title, CORRUPTIONS), cells.swapaxes(0, 1), strict=True)]
+        lines.append(("Mean", cells.mean(1)))
+        for extra in entry.first.extras:
+            by_run = np.array([run.by_severity(extra) for run in entry.runs])
+            lines.append((f"{long_title(extra)} (extra)", by_run))
+        rows = []
+        for title, by_run in lines:
+            spreads = map(Spread.of, [*by_run.T, by_run.mean(1)])
+            values: dict[str, Value] = dict(zip(keys, spreads, strict=True))
+            rows.append(Row(title, values, (), entry.test_settings, doubts=entry.doubts))
+        own = _row(entry, lambda run: [("clean", float(run.scores.clean))])
         table = _table(
             comparison,
-            f"{comparison.metric_title} of {_row(entry, {}).marked_label} by severity",
+            f"{comparison.metric.title} of {own.marked_label} by severity",
             columns,
             rows,
-            [f"Clean: {columns[0].text(float(entry.scores.clean))}."],
+            [f"Clean: {columns[0].text(own.values['clean'])}.", *comparison.extras_notes()],
             first_heading="Corruption",
             entries=[entry],
         )
-        table.facts["model"] = _row(entry, {}).marked_label
+        table.facts["model"] = own.marked_label
         yield table
 
 
-def class_scores(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's IoU when clean, and its mean over the 80 conditions."""
-    counts, classes = entry.result.counts, len(entry.result.classes)
+def extras_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    if not comparison.extras:
+        return
+    runs = [run for entry in comparison.entries for run in entry.runs]
+    held = np.array([[run.by_severity(name) for name in comparison.extras] for run in runs])
+    levels = np.flatnonzero(~np.isnan(held).all((0, 1)))
+    columns = [Column("clean", "Clean"), *(Column(n, long_title(n)) for n in comparison.extras)]
+    notes = list(comparison.extras_notes())
+    if not all(np.isnan(run.mpc) for run in runs):
+        columns.append(Column("mpc", "mPC"))
+        notes.append("mPC: the mean over ImageNet-C's 15 corruptions, as mmdetection gives it.")
 
-    def iou(name: str) -> np.ndarray:
-        return np.nan_to_num(class_iou(*counts[name].totals)) if name in counts else missing
+    def values(run: Run) -> Iterator[tuple[str, float]]:
+        yield from ((name, run.by_severity(name)[levels].mean()) for name in comparison.extras)
+        yield from (("clean", float(run.scores.clean)), ("mpc", run.mpc))
 
-    missing = np.full(classes, np.nan)
-    clean, corrupted = iou(CLEAN.name), np.mean([iou(c.name) for c in CORRUPTED], axis=0)
-    if entry.absent_classes == "skip":
-        absent = np.isin(entry.result.classes, diagnosis.absent_classes(entry.result))
-        return np.where(absent, np.nan, clean), np.where(absent, np.nan, corrupted)
-    return clean, corrupted
+    over = ", ".join(str(SEVERITIES[level]) for level in levels)
+    subject = f"{comparison.metric.title} under extra corruptions, mean of the severities {over}"
+    yield _table(comparison, subject, columns, _rows(comparison, values), notes)
 
 
 def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
     names = comparison.description.dataset.classes
-    scores = {entry: class_scores(entry) for entry in comparison.entries}
-    for index, state in enumerate(("clean", "corrupted")):
-        rows = [_row(e, dict(zip(names, both[index], strict=True))) for e, both in scores.items()]
+    for index, state in enumerate(STATES):
+        rows = _rows(comparison, lambda run, i=index: zip(names, run.class_scores[i], strict=True))  # type: ignore[misc]
         columns = [Column(name, name) for name in names]
         table = _table(comparison, f"IoU by class, {state}", columns, rows, metric="iou")
         table.facts["images"] = state
@@ -142,115 +198,151 @@ def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
 
 def summary_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
     """The form of the ablation and test-time tables."""
-    title, baseline = comparison.metric_title, comparison.baseline
+    title, baseline = comparison.metric.title, comparison.baseline
+    other = "f1" if comparison.metric.name == "miou" else "miou"
+    statistics: dict[str, Statistic] = {state: attrgetter(state) for state in STATES}
+    headings = {"clean": title, "corrupted": f"{title}_c"}
+    if comparison.subset:
+        statistics["subset_mean"], headings["subset_mean"] = comparison.subset_mean, "Mean"
     columns = []
-    for key, group, heading in (
-        ("clean", "Clean", title),
-        ("corrupted", "Corrupted", f"{title}_c"),
-    ):
-        columns += [Column(key, heading, group), _interval_column(key, group)]
-    other = "f1" if comparison.metric == "miou" else "miou"
+    for key, heading in headings.items():
+        columns += _with_interval(Column(key, heading, "Clean" if key == "clean" else "Corrupted"))
+    mild_noise, notes = _mild_noise(comparison)
     columns.append(Column(f"{other}_c", f"{METRICS[other]}_c", "Corrupted"))
-    noise3, notes = _noise3(comparison)
-    columns += [*noise3, Column("retention", "Retention")]
+    columns += [*mild_noise, Column("retention", "Retention")]
     if baseline:
-        for key, heading in (("clean", "Clean"), ("corrupted", f"{title}_c")):
-            gain = Column(f"{key}_gain", heading, "Gain over the baseline", signed=True)
-            columns += [gain, _interval_column(gain.key, gain.group, signed=True)]
-        columns += [
-            Column("mce", "mCE", best="lowest"),
-            Column("relative_mce", "Rel. mCE", best="lowest"),
-        ]
+        for key, heading in (headings | {"clean": "Clean"}).items():
+            columns += _with_interval(
+                Column(f"{key}_gain", heading, "Gain over the baseline", signed=True)
+            )
+        columns.append(Column("mce", "mCE", best="lowest"))
         notes.append(f"Baseline: {baseline.label}. Gains are paired, on the same resamples.")
+        columns.append(Column("relative_mce", "Rel. mCE", best="lowest"))
+        if baseline.first.has_every_condition and np.isnan(
+            baseline.scores.relative_mce(baseline.scores)
+        ):
+            notes.append(
+                f"Relative mCE is left out: the baseline loses under {LEAST_LOSS:g} point to some "
+                "corruption, and that would divide it."
+            )
 
-    rows = []
-    for entry in comparison.entries:
-        values: dict[str, Value] = {
-            f"{other}_c": float(entry.scores_by(other).corrupted),
-            "corrupted_noise3": float(entry.scores.corrupted_noise3),
-            "retention": float(entry.scores.retention),
-        }
-        for key in ("clean", "corrupted"):
-            values[key], values[f"{key}_interval"] = entry.estimate(attrgetter(key))
-            if baseline and entry is not baseline:
-                gained = entry.estimate(attrgetter(key), over=baseline)
-                values[f"{key}_gain"], values[f"{key}_gain_interval"] = gained
+    def values(run: Run) -> Iterator[tuple[str, float]]:
+        yield from ((key, float(of(run.scores))) for key, of in statistics.items())
+        yield f"{other}_c", float(run.scores_by(other).corrupted)
+        yield from ((key, getattr(run.scores, key)) for key in ("corrupted_noise3", "retention"))
         if baseline:
-            values["mce"] = float(entry.scores.mce(baseline.scores))
-            values["relative_mce"] = float(entry.scores.relative_mce(baseline.scores))
-        rows.append(_row(entry, values))
+            yield "mce", float(run.scores.mce(baseline.scores))
+            yield "relative_mce", float(run.scores.relative_mce(baseline.scores))
+
+    rows = _rows(comparison, values)
+    for entry, row in zip(comparison.entries, rows, strict=True):
+        for key, of in statistics.items():
+            row.values[f"{key}_interval"] = entry.estimate(of)[1]
+            if baseline and entry is not baseline:
+                gained = entry.estimate(of, over=baseline)
+                row.values[f"{key}_gain"], row.values[f"{key}_gain_interval"] = gained
     notes.append(
-        f"Intervals come from {bootstrap.RESAMPLES:,} resamples of the images, and do not cover "
-        "the chance of training."
+        f"Intervals come from {bootstrap.RESAMPLES:,} random weightings of the images, and do not "
+        "cover the chance of training."
     )
-    notes += diagnosis.rare_class_warning(comparison.entries[0].result)
     typed, sources = _published_rows(published)
-    yield _table(comparison, "summary", columns, rows + typed, notes + sources)
+    notes += [*_subset_notes(comparison), *comparison.rare_class_warning(), *sources]
+    yield _table(comparison, "summary", columns, rows + typed, notes)
 
 
-def _interval_column(key: str, group: str, *, signed: bool = False) -> Column:
-    return Column(f"{key}_interval", "95% interval", group, None, signed, is_interval=True)
-
-
-def left_right_shares(entry: Entry) -> tuple[float, float]:
-    """The left/right confusion when clean, and pooled over the 80 conditions."""
-    counts, pairs = entry.result.counts, entry.result.description.dataset.pairs
-
-    def share(names: list[str]) -> float:
-        if not all(name in counts for name in names):
-            return np.nan
-        return left_right_confusion(np.sum([counts[n].confusion for n in names], axis=0), pairs)
-
-    return share([CLEAN.name]), share([condition.name for condition in CORRUPTED])
+def _with_interval(column: Column) -> list[Column]:
+    key = f"{column.key}_interval"
+    return [
+        column,
+        Column(key, "95% interval", column.group, None, column.signed, is_interval=True),
+    ]
 
 
 def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
     """Every metric, and the report's metric by group of corruptions."""
-    for index, state in enumerate(("clean", "corrupted")):
-        columns = [Column(key, title) for key, title in METRICS.items()]
-        if comparison.description.dataset.pairs:
+    dataset = comparison.description.dataset
+    metrics = [name for name in METRICS if dataset.background or name != "foreground_accuracy"]
+    for state, conditions in zip(STATES, ([CLEAN], CORRUPTED), strict=True):
+        columns = [Column(name, METRICS[name]) for name in metrics]
+        if dataset.pairs:
             columns.append(Column("left_right_confusion", "Left/right confusion", best="lowest"))
         if state == "corrupted":
-            heading = f"{comparison.metric_title} by group"
+            heading = f"{comparison.metric.title} by group"
             columns += [Column(group, group.capitalize(), heading) for group in GROUPS]
-        rows = []
-        for entry in comparison.entries:
-            values: dict[str, Value] = {
-                m: float(getattr(entry.scores_by(m), state)) for m in METRICS
-            }
-            values |= zip(GROUPS, entry.scores.by_group, strict=True)
-            rows.append(
-                _row(entry, values | {"left_right_confusion": left_right_shares(entry)[index]})
-            )
+        rows = _rows(comparison, partial(_metrics_of, state, conditions))
         table = _table(comparison, f"all metrics, {state}", columns, rows)
         table.facts["images"] = state
         yield table
 
 
+def _metrics_of(
+    state: str, conditions: Sequence[Condition], run: Run
+) -> Iterator[tuple[str, float]]:
+    yield from ((name, getattr(run.scores_by(name), state)) for name in METRICS)
+    yield from zip(GROUPS, run.scores.by_group, strict=True)
+    sides = [run.sides.get(condition.name, np.full(2, np.nan)) for condition in conditions]
+    yield "left_right_confusion", float(percent(*np.sum(sides, axis=0)))
+
+
 def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
-    entries = [entry for entry in comparison.entries if entry.result.attacks]
+    entries = [entry for entry in comparison.entries if entry.first.attacks]
     if not entries:
         return
-    found = {attack for entry in entries for attack in entry.result.attacks}
+    found = {attack for entry in entries for attack in entry.first.attacks}
     attacks = sorted(found, key=attrgetter("epsilon", "step", "seed", "iterations"))
     columns = [
         Column("clean", "Clean"),
         *(Column(a.name, str(a.iterations), a.budget) for a in attacks),
     ]
-    rows = []
-    for entry in entries:
-        values: dict[str, Value] = {"clean": float(entry.scores.clean)}
-        for attack, counts in entry.result.attacks.items():
-            values[attack.name] = float(compute(entry.metric, *counts.totals, entry.absent_classes))
-        rows.append(_row(entry, values))
-    subject = f"{comparison.metric_title} under attack, by iterations"
+    rows = [_row(e, lambda run: ((c.key, run.score(c.key)) for c in columns)) for e in entries]
+    subject = f"{comparison.metric.title} under attack, by iterations"
     yield _table(comparison, subject, columns, rows, entries=entries)
+
+
+def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
+    """Several benchmarks side by side, with a row for each name."""
+    title, columns, notes = comparisons[0].metric.title, [], []
+    by_label: dict[str, list[Row]] = {}
+    titles = [comparison.title for comparison in comparisons]
+    for number, comparison in enumerate(comparisons, 1):
+        group = comparison.title + (f" ({number})" if titles.count(comparison.title) > 1 else "")
+        headings = {"clean": "Clean", "corrupted": f"{title}_c"}
+        mild_noise, noise_notes = _mild_noise(comparison)
+        headings |= {column.key: column.heading for column in mild_noise}
+        columns += [Column(f"{group} {key}", heading, group) for key, heading in headings.items()]
+        for row in _rows(comparison, partial(_named_scores, group, list(headings))):
+            by_label.setdefault(row.label, []).append(row)
+        own = [*comparison.benchmark_notes(), settings_note(comparison.entries), *noise_notes]
+        notes.append(f"{group}: {' '.join([*own, *doubt_notes(comparison.entries)])}")
+    rows = [
+        Row(
+            label,
+            {key: value for row in parts for key, value in row.values.items()},
+            list(dict.fromkeys(mark for row in parts for mark in row.marks)),
+            "; ".join(dict.fromkeys(row.settings for row in parts)),
+            ranked=True,
+            doubts=[doubt for row in parts for doubt in row.doubts],
+            unranked_in=[key for row in parts if not row.ranked for key in row.values],
+        )
+        for label, parts in by_label.items()
+    ]
+    notes += [SPREAD_NOTE] * any(len(e.runs) > 1 for c in comparisons for e in c.entries)
+    facts = {
+        "benchmark": " ".join(c.description.id for c in comparisons),
+        "metric": comparisons[0].metric.name,
+    }
+    return Table(f"{title}, clean and corrupted", "Model", columns, rows, notes, facts)
+
+
+def _named_scores(group: str, keys: list[str], run: Run) -> Iterator[tuple[str, float]]:
+    return ((f"{group} {key}", getattr(run.scores, key)) for key in keys)
 
 
 TABLES_BY_NAME: dict[str, Callable[[Comparison, Sequence[Published]], Iterator[Table]]] = {
     "summary": summary_table,
     "corruptions": corruptions_table,
     "severities": severities_table,
+    "extras": extras_table,
     "classes": classes_table,
     "metrics": metrics_table,
     "attacks": attacks_table,

@@ -5,18 +5,29 @@ from statistics import fmean
 import numpy as np
 from torch import Tensor
 
-from heteraug.augment.augmentation import Augmentation, checked_share, choose_rows
-from heteraug.augment.image_aware import ImageAwareAugment, Statistic
+from heteraug.augment.augmentation import Augmentation, Statistic, checked_share, choose_rows
+from heteraug.augment.image_aware import ImageAwareAugment
 from heteraug.augment.model_aware import ModelAwareAugment
 from human_parsers.transforms.preprocessing import IMAGENET_STD
 from manifests.support.errors import InputError, check_choice
 
 
 class HeterAug(Augmentation):
-    """For a batch normalised as (pixel / 255 − mean) / std. The defaults are the paper's method.
+    """Image-aware, then model-aware augmentation. The defaults are the paper's method.
 
-    `image_aware` and `model_aware` are shares of the images. With `composition="random"`, the
-    paper's ablation, no image gets both.
+    Args:
+        mean: With `std`, what normalised the batch as (pixel / 255 − mean) / std.
+        std: See `mean`.
+        image_aware: The share of the images that get a chain of operations.
+        model_aware: The share that pass through a random network.
+        composition: `sequential`, or `random`, the paper's ablation, in which no image gets both.
+        mix: False leaves out the mixing of the chain with the original.
+        swap_red_blue: Exchange those channels in the chain's copy, as the paper's code does.
+        seed: Of the draws.
+
+    Example:
+        >>> augment = heteraug.HeterAug(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+        >>> logits = network(augment(images))
     """
 
     def __init__(
@@ -40,6 +51,7 @@ class HeterAug(Augmentation):
         self._image_aware = ImageAwareAugment(
             mean=mean, std=std, mix=mix, swap_red_blue=swap_red_blue
         )
+        self._levels = self._image_aware._levels if image_aware else None
         self._model_aware = ModelAwareAugment(seed=seed)
         # The network's noise is as many grey levels as in the paper, whatever the normalisation.
         self._gain = fmean(IMAGENET_STD) / fmean(np.ravel(std))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heteraug.augment.augmentation import Augmentation, checked_share, choose_rows
+from heteraug.augment.augmentation import Augmentation, checked_share, choose_rows, uploaded
 from manifests.support.errors import InputError
 
 BLOCKS = 4
@@ -25,16 +25,24 @@ class Reach(NamedTuple):
 
 
 class ModelAwareAugment(Augmentation):
-    """x ← x + β × block(x), four times, on a `share` of a normalised batch. Nothing is clipped.
+    """HeterAug's second half: x ← x + β × block(x), four times. Nothing is clipped.
 
     Every image gets weights of its own, and every batch new β. The kernels' sizes and dilations
     are drawn once, from the seed. A block's output has unit variance, so the batch should be
     normalised as for ImageNet; `HeterAug` adapts to any other `std`.
+
+    Args:
+        share: Of the images in a batch.
+        seed: Of the draws.
+
+    Example:
+        >>> augmented = heteraug.ModelAwareAugment(share=0.25)(normalised_images)
     """
 
     def __init__(self, *, share: float = 0.25, seed: int = 0) -> None:
         super().__init__(seed)
-        self._share, random = checked_share(share), np.random.default_rng(seed)
+        self._share = checked_share(share)
+        random = np.random.default_rng(seed)
         self._reaches = [
             [
                 Reach(int(random.choice(KERNELS)), int(random.choice(DILATIONS)))
@@ -54,48 +62,51 @@ class ModelAwareAugment(Augmentation):
                 f"Model-aware augmentation takes normalised floats, not {images.dtype}."
             )
         strengths = gain * random.uniform(*STRENGTH, BLOCKS)
-        for row in rows:
-            image = images[row : row + 1].to(torch.float32, memory_format=torch.channels_last)
-            for strength, reaches in zip(strengths, self._reaches, strict=True):
-                weights = _draw_weights(reaches, random, images.device)
-                image = image.add(_block(image, reaches, weights), alpha=strength)
-            images[row] = image[0]
+        if not rows:
+            return
+        drawn = [[_draw_weights(reaches, random) for reaches in self._reaches] for _ in rows]
+        chosen = uploaded(rows, images, np.int64)
+        batch = images[chosen].float().contiguous()
+        for block, (strength, reaches) in enumerate(zip(strengths, self._reaches, strict=True)):
+            layers = zip(*(blocks[block] for blocks in drawn), strict=True)
+            weights = [uploaded(np.stack(layer), images) for layer in layers]
+            batch = batch.add(_block(batch, reaches, weights), alpha=strength)
+        images[chosen] = batch.to(images.dtype)
 
 
-def _draw_weights(
-    reaches: list[Reach], random: np.random.Generator, device: torch.device
-) -> list[Tensor]:
+def _draw_weights(reaches: list[Reach], random: np.random.Generator) -> list[np.ndarray]:
     """In, out, then the middle convolutions. torch's default is uniform in ±1/√(fan in)."""
-    shapes = [(HIDDEN, 3, 1, 1), (3, HIDDEN, 1, 1)]
+    shapes: list[tuple[int, ...]] = [(HIDDEN, 3), (3, HIDDEN)]
     shapes += [(GROUP_CHANNELS, GROUP_CHANNELS, kernel, kernel) for kernel, _ in reaches]
-    drawn = [random.uniform(-1, 1, math.prod(s)) / math.sqrt(math.prod(s[1:])) for s in shapes]
-    flat = torch.from_numpy(np.concatenate(drawn, dtype=np.float32)).to(device, non_blocking=True)
-    parts = flat.split([len(values) for values in drawn])
-    return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+    return [random.uniform(-1, 1, shape) / math.sqrt(math.prod(shape[1:])) for shape in shapes]
 
 
-def _block(image: Tensor, reaches: list[Reach], weights: list[Tensor]) -> Tensor:
-    """A Res2Net block for one image.
+def _block(images: Tensor, reaches: list[Reach], weights: list[Tensor]) -> Tensor:
+    """A Res2Net block, whose weights have a first axis for the image.
 
     It goes group by group, and never holds all 64 channels: a 1×1 convolution of the joined
     groups is the sum of one for each. The middle biases are left out, as the norm removes them.
     """
-    entrances, exits = weights[0].chunk(GROUPS), weights[1].chunk(GROUPS, dim=1)
-    total, previous = torch.zeros_like(image), None
+    count, _, height, width = images.shape
+    pixels = images.flatten(2)
+    entrances, exits = weights[0].chunk(GROUPS, 1), weights[1].chunk(GROUPS, 2)
+    total, previous = torch.zeros_like(pixels), None
     for index, (entrance, exit_) in enumerate(zip(entrances, exits, strict=True)):
-        group = _norm(functional.conv2d(image, entrance)).relu_()
+        # The images lie side by side as channels, so that each meets only its own weights.
+        group = _norm(entrance.bmm(pixels).view(1, -1, height, width)).relu_()
         if index < len(reaches):
             kernel, dilation = reaches[index]
             if previous is not None:
                 group += previous
+            weight = weights[2 + index].flatten(0, 1)
             group = functional.conv2d(
-                group, weights[2 + index], None, 1, dilation * (kernel // 2), dilation
+                group, weight, None, 1, dilation * (kernel // 2), dilation, count
             )
             previous = group = _norm(group).relu_()
-        total += functional.conv2d(group, exit_)
-    return _norm(total)
+        total.baddbmm_(exit_, group.view(count, GROUP_CHANNELS, -1))
+    return _norm(total.view(1, -1, height, width)).view(images.shape)
 
 
 def _norm(maps: Tensor) -> Tensor:
-    """Of one image, so that batch norm is per image and channel."""
+    """Of a batch of one, so that batch norm is per image and channel."""
     return functional.batch_norm(maps, None, None, training=True)

@@ -1,41 +1,72 @@
-"""Pillow's five operations, level for level, on uint8 tensors (3, height, width)."""
+"""Pillow's five operations, level for level, with a choice of its own for each image of a batch."""
 
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
+
+from heteraug.augment.augmentation import uploaded
 
 SMOOTHING_TOTAL = 13  # a 3×3 of ones with 5 at its centre
 
 
-def equalize(image: Tensor) -> Tensor:
-    """Each channel's histogram is flattened, leaving out the pixels of its highest level."""
-    levels = image.reshape(3, -1).long()
-    histogram = levels.new_zeros(3, 256).scatter_add_(
-        1, levels, levels.new_ones(1).expand_as(levels)
-    )
-    highest = histogram.gather(1, levels.amax(1, keepdim=True))
-    step = (levels.shape[1] - highest) // 255
-    table = ((histogram.cumsum(1) - histogram + step // 2) // step.clamp(min=1)).clamp(max=255)
-    table = torch.where(step > 0, table, torch.arange(256, device=image.device))
-    return table.to(torch.uint8).gather(1, levels).view(image.shape)
+class Operation(NamedTuple):
+    """`amount` is posterize's bits, solarize's threshold or sharpness's factor."""
+
+    name: Literal["equalize", "posterize", "solarize", "invert", "sharpness", "none"]
+    amount: float = 0
+
+    @property
+    def table(self) -> np.ndarray:
+        """Each level's new level, where that does not depend on the image."""
+        levels = np.arange(256)
+        if self.name == "posterize":
+            return levels & (256 - (1 << (8 - int(self.amount))))
+        if self.name in ("solarize", "invert"):
+            return np.where(levels < self.amount, levels, 255 - levels)
+        return levels
 
 
-def posterize(image: Tensor, bits: int) -> Tensor:
-    return image & (256 - (1 << (8 - bits)))
+def apply_chains(images: Tensor, chains: Sequence[Sequence[Operation]]) -> Tensor:
+    """For uint8 (batch, 3, height, width), which it may change. Sharpness comes first in a chain.
+
+    The other operations map levels to levels, and so compose into one table for each channel.
+    """
+    sharpened = [row for row, chain in enumerate(chains) if chain and chain[0].name == "sharpness"]
+    if sharpened:
+        rows = uploaded(sharpened, images, np.int64)
+        factors = uploaded([[[[chains[row][0].amount]]] for row in sharpened], images)
+        images[rows] = _sharpness(images[rows], factors)
+    levels = images.flatten(2).long()
+    histogram = levels.new_zeros(len(images), 3, 256)
+    histogram.scatter_add_(2, levels, levels.new_ones(1).expand_as(levels))
+    table = torch.arange(256, device=images.device).expand_as(histogram)
+    for place in range(max(map(len, chains))):
+        links = [chain[place] if place < len(chain) else Operation("none") for chain in chains]
+        equalizes = uploaded([[[link.name == "equalize"]] for link in links], images, bool)
+        fixed = uploaded([[link.table] for link in links], images, np.int64)
+        step = torch.where(equalizes, _equalizing_table(histogram), fixed)
+        histogram = torch.zeros_like(histogram).scatter_add_(2, step, histogram)
+        table = step.gather(2, table)
+    return table.to(torch.uint8).gather(2, levels).view(images.shape)
 
 
-def solarize(image: Tensor, threshold: float) -> Tensor:
-    return torch.where(image < threshold, image, invert(image))
+def _equalizing_table(histogram: Tensor) -> Tensor:
+    """Flattens each histogram, leaving out the pixels of its highest level."""
+    levels = torch.arange(256, device=histogram.device)
+    highest = histogram.gather(2, (levels * (histogram > 0)).amax(2, keepdim=True))
+    step = (histogram.sum(2, keepdim=True) - highest) // 255
+    table = ((histogram.cumsum(2) - histogram + step // 2) // step.clamp(min=1)).clamp(max=255)
+    return torch.where(step > 0, table, levels)
 
 
-def invert(image: Tensor) -> Tensor:
-    return 255 - image
-
-
-def sharpness(image: Tensor, factor: float) -> Tensor:
+def _sharpness(images: Tensor, factors: Tensor) -> Tensor:
     """smooth + factor × (image − smooth). The outer pixels are not smoothed."""
-    levels = image.to(torch.int16)
-    rows = levels[:, :-2] + levels[:, 1:-1] + levels[:, 2:]
-    total = rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:] + 4 * levels[:, 1:-1, 1:-1]
+    levels = images.to(torch.int16)
+    rows = levels[..., :-2, :] + levels[..., 1:-1, :] + levels[..., 2:, :]
+    total = rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:] + 4 * levels[..., 1:-1, 1:-1]
     smooth = levels.clone()
-    smooth[:, 1:-1, 1:-1] = (total + SMOOTHING_TOTAL // 2) // SMOOTHING_TOTAL
-    return (smooth + factor * (levels - smooth)).clamp(0, 255).to(torch.uint8)
+    smooth[..., 1:-1, 1:-1] = (total + SMOOTHING_TOTAL // 2) // SMOOTHING_TOTAL
+    return (smooth + factors * (levels - smooth)).clamp(0, 255).to(torch.uint8)

@@ -1,6 +1,6 @@
 """Training batches. Each is a pure function of the seed and its number, so a resume is exact."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -10,9 +10,10 @@ from heteraug.recipe import Recipe
 from heteraug.training.geometry import training_pair
 from human_parsers.runtime.loaders import data_loader
 from human_parsers.runtime.ranks import rank, world_size
-from manifests import datasets
-from manifests.imaging.images import ExifRule, decode_image, decode_label, read_file
-from manifests.sources.splits import Sample
+from manifests.conditions import CORRUPTED
+from manifests.imaging.images import read_file
+from manifests.sources.datasets import Dataset
+from manifests.sources.survey import Survey
 
 Batch = tuple[Tensor, Tensor]  # uint8: RGB images (batch, height, width, 3), and their labels
 
@@ -23,17 +24,13 @@ class TrainingBatches:
     The images that do not fill an epoch's last step wait for the next shuffle.
     """
 
-    def __init__(
-        self,
-        samples: Sequence[Sample],
-        dataset: datasets.Dataset,
-        recipe: Recipe,
-        exif: ExifRule | None,
-    ) -> None:
-        self.samples, self.recipe, self.exif = samples, recipe, exif
+    def __init__(self, source: Survey, dataset: Dataset, recipe: Recipe) -> None:
+        self.samples = source.files
+        self.labels = source.labels
+        self.recipe = recipe
         self.mirrored = dataset.mirrored_classes
         self.size = recipe.batch_size // (recipe.accumulate * world_size())
-        self.steps_per_epoch = len(samples) // recipe.batch_size
+        self.steps_per_epoch = len(self.samples) // recipe.batch_size
 
     def batch(self, number: int) -> Batch:
         epoch, place = divmod(number, self.steps_per_epoch * self.recipe.accumulate)
@@ -44,11 +41,22 @@ class TrainingBatches:
         return images, labels
 
     def _pair(self, epoch: int, index: int) -> tuple[np.ndarray, np.ndarray]:
-        sample = self.samples[index]
-        image = decode_image(read_file(sample.image), sample.image, self.exif)
-        label = decode_label(read_file(sample.label), sample.label, len(self.mirrored))
-        random = np.random.default_rng([self.recipe.seed, epoch, 1 + index])
+        file = self.samples[index]
+        image = file.image(read_file(file.sample.image))
+        entropy = [self.recipe.seed, epoch, 1 + index]
+        if self.recipe.augment.test_corruptions:
+            image = self._corrupted(image, np.random.default_rng([*entropy, 1]))
+        label, random = self.labels.read(file.sample.label), np.random.default_rng(entropy)
         return training_pair(image, label, self.recipe, self.mirrored, random)
+
+    def _corrupted(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """As a benchmark's images are: at their own size, before any warp."""
+        from manifests.corruptions.engines import run_engine
+
+        if random.random() >= self.recipe.augment.test_corruptions:
+            return image
+        condition = CORRUPTED[random.integers(len(CORRUPTED))]
+        return run_engine("fast", image, condition, int(random.integers(1 << 62)), "training")
 
     def load(self, steps: range, device: torch.device, jobs: int | None) -> Iterator[Batch]:
         numbers = range(steps.start * self.recipe.accumulate, steps.stop * self.recipe.accumulate)

@@ -10,21 +10,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import update_bn
 
-from heteraug.augment.composition import HeterAug
-from heteraug.augment.grid_mask import GridMask
 from heteraug.recipe import Recipe
 from heteraug.training.data import Batch
-from heteraug.training.losses import Teaching, loss_terms
-from heteraug.training.self_correction import join_average, reestimate_norms
-from human_parsers.models.foreign import is_factory
-from human_parsers.models.outputs import pick_logits
+from heteraug.training.hooks import Hooks
+from heteraug.training.inputs import AUGMENTED_VIEWS, Inputs
+from heteraug.training.losses import Teaching, Term, consistency, loss_terms
+from human_parsers.models.outputs import pick_logits, tensors_in
 from human_parsers.networks import FINAL_HEAD
+from human_parsers.networks.blocks import resized
 from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.runtime.ranks import rank, world_size
-from human_parsers.transforms.warping import Normaliser
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, first_few, warn
+from manifests.support.user_code import names_function
 
+LOGGED_NAMES = ("loss", "step", "epoch", "learning_rate", "images_per_second", "validation_miou")
 SIDE_HEADS = ("decoder", "auxiliary", "edge")
 
 
@@ -37,48 +38,53 @@ def training_precision(recipe: Recipe, device: torch.device) -> str:
     return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
 
 
+def _optimizer(recipe: Recipe, network: nn.Module, device: torch.device) -> torch.optim.Optimizer:
+    """The backbone, if it has a rate of its own, is the second group."""
+    plan, parameters = recipe.optimizer, list(network.parameters())
+    groups = [{"params": parameters}]
+    if plan.backbone_learning_rate is not None:
+        if not isinstance(backbone := getattr(network, "backbone", None), nn.Module):
+            raise InputError("optimizer.backbone_learning_rate needs a submodule named backbone.")
+        inside = set(backbone.parameters())
+        groups = [{"params": [p for p in parameters if (p in inside) == side]} for side in (0, 1)]
+    shared: dict[str, Any] = {"lr": plan.learning_rate, "weight_decay": plan.weight_decay}
+    if plan.kind == "sgd":  # fused, the gradient scaler need not wait for the device
+        return torch.optim.SGD(
+            groups, momentum=plan.momentum, fused=device.type == "cuda", **shared
+        )
+    return torch.optim.AdamW(groups, betas=(plan.momentum, 0.999), fused=True, **shared)
+
+
 class Learner:
     def __init__(
-        self, recipe: Recipe, network: nn.Module, classes: int, device: torch.device
+        self,
+        recipe: Recipe,
+        network: nn.Module,
+        classes: int,
+        device: torch.device,
+        hooks: Hooks | None = None,
     ) -> None:
-        self.recipe, self.classes, self.device = recipe, classes, device
+        self.recipe = recipe
+        self.classes = classes
+        self.device = device
+        self.hooks = hooks or Hooks()
         self.steps_done = self.cycles = 0
-        is_ours = not is_factory(recipe.network.architecture)
-        self.layout = torch.channels_last if is_ours else torch.contiguous_format
+        self.is_factory = names_function(recipe.network.architecture)
+        self.layout = torch.contiguous_format if self.is_factory else torch.channels_last
         if world_size() > 1 and device.type == "cuda":
             network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
         self.network = network.to(device, memory_format=self.layout).train()  # type: ignore[call-overload]
-        self.teacher = (
-            copy.deepcopy(self.network) if recipe.schedule.kind == "self-correcting" else None
-        )
+        is_cyclic = recipe.schedule.kind == "self-correcting"
+        self.teacher = copy.deepcopy(self.network) if is_cyclic else None
         self.wrapped = self.network
         if world_size() > 1:
-            self.wrapped = DistributedDataParallel(self.network, find_unused_parameters=not is_ours)
-
-        chosen, parameters = recipe.optimizer, self.network.parameters()
-        shared: dict[str, Any] = {"lr": chosen.learning_rate, "weight_decay": chosen.weight_decay}
-        self.optimizer: torch.optim.Optimizer
-        if chosen.kind == "sgd":
-            self.optimizer = torch.optim.SGD(parameters, momentum=chosen.momentum, **shared)
-        else:
-            betas = chosen.momentum, 0.999
-            self.optimizer = torch.optim.AdamW(parameters, betas=betas, fused=True, **shared)
+            may_be_unused = self.is_factory or recipe.network.backbone != "resnet"
+            self.wrapped = DistributedDataParallel(network, find_unused_parameters=may_be_unused)
+        self.forward = torch.compile(self.wrapped) if recipe.compile else self.wrapped
+        self.optimizer = _optimizer(recipe, self.network, device)
         self.dtype = PRECISIONS[training_precision(recipe, device)]
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
-
-        self.normalise = Normaliser(recipe.preprocessing, device)
-        self.heteraug = self._heteraug(recipe.augment.model_aware)
-        self.grid_mask = GridMask(share=recipe.augment.grid_mask, seed=recipe.seed)
-
-    def _heteraug(self, model_aware: float) -> HeterAug:
-        settings = self.recipe.preprocessing
-        mean, std = (
-            [v / settings.pixel_range for v in part] for part in (settings.mean, settings.std)
-        )
-        options = self.recipe.augment.model_dump(exclude={"grid_mask", "model_aware"})
-        return HeterAug(
-            mean=mean, std=std, model_aware=model_aware, seed=self.recipe.seed, **options
-        )
+        self.inputs = Inputs(recipe, self.hooks, device)
 
     @property
     def final_network(self) -> nn.Module:
@@ -90,32 +96,36 @@ class Learner:
         count = self.recipe.accumulate
         means: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self.device))
         for part in range(count):
-            images, labels = next(batches)
-            inputs = self._inputs(images, self.heteraug, self.steps_done * count + part)
             waits = isinstance(self.wrapped, DistributedDataParallel) and part < count - 1
             with self.wrapped.no_sync() if waits else nullcontext():
-                loss, terms = self._loss(inputs, labels.long())
+                loss, terms = self._loss(next(batches), self.steps_done * count + part)
                 self.scaler.scale(loss / count).backward()
             for name, value in {"loss": loss, **terms}.items():
                 means[name] += value.detach() / count
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
+        plan = self.recipe.optimizer
+        shares = 1, (plan.backbone_learning_rate or 0) / plan.learning_rate
+        for group, share in zip(self.optimizer.param_groups, shares, strict=False):
+            group["lr"] = share * learning_rate
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
         self.steps_done += 1
         return means
 
+    @torch.no_grad()
     def correct(self, batches: Iterable[Batch]) -> None:
         """End a cycle: average the weights, and find the average's norm statistics on `batches`."""
         assert self.teacher is not None
-        join_average(self.teacher, self.network, self.cycles)
         self.cycles += 1
+        for mean, latest in zip(self.teacher.parameters(), self.network.parameters(), strict=True):
+            mean.lerp_(latest, 1 / self.cycles)
         self._seed_dropout()
-        image_aware = self._heteraug(model_aware=0)
-        inputs = (self._inputs(images, image_aware, n) for n, (images, _) in enumerate(batches))
+        maker = Inputs(self.recipe, self.hooks, self.device, model_aware=False)
+        inputs = (maker.augment(maker.plain(*batch, n)[0], n) for n, batch in enumerate(batches))
         with self._mixed_precision():
-            reestimate_norms(self.teacher, inputs)
+            update_bn(
+                (batch.contiguous(memory_format=self.layout) for batch in inputs), self.teacher
+            )
 
     def _seed_dropout(self) -> None:
         """From the step, so that no generator's state need be saved."""
@@ -126,32 +136,52 @@ class Learner:
         is_mixed = self.dtype != torch.float32
         return torch.autocast(self.device.type, self.dtype if is_mixed else None, enabled=is_mixed)
 
-    def _inputs(self, images: Tensor, heteraug: HeterAug, number: int) -> Tensor:
-        inputs = self.normalise(images.permute(0, 3, 1, 2))
-        inputs = self.grid_mask(heteraug(inputs, step=number), step=number)
-        return inputs.contiguous(memory_format=self.layout)
-
-    def _loss(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        teaching = None
+    def _loss(self, batch: Batch, number: int) -> tuple[Tensor, dict[str, Tensor]]:
+        plan, align_corners = self.recipe.loss, self.recipe.preprocessing.align_corners
+        inputs, labels = self.inputs.plain(*batch, number)
+        inputs = (self.inputs.views if plan.consistency else self.inputs.augment)(inputs, number)
+        inputs = inputs.contiguous(memory_format=self.layout)
+        teaching, terms = None, {}
         with self._mixed_precision():
-            heads = self._heads(self.wrapped(inputs))
+            heads = self._heads(self.forward(inputs))
+            if plan.consistency:
+                logits = resized(heads[FINAL_HEAD].float(), labels.shape[1:], align_corners)
+                views = logits.chunk(1 + AUGMENTED_VIEWS)
+                terms["consistency"] = Term(plan.consistency, consistency(views, labels))
+                heads = {name: head[: len(labels)] for name, head in heads.items()}
+                inputs = inputs[: len(labels)]
             if self.teacher is not None and self.cycles:
                 with torch.no_grad():
                     teaching = Teaching(self._heads(self.teacher(inputs)), self.cycles)
-        align_corners = self.recipe.preprocessing.align_corners
-        terms = loss_terms(
-            heads, labels, self.recipe.loss, align_corners=align_corners, teaching=teaching
-        )
+            own = list(self.hooks.loss_terms(self.network, inputs, heads, labels))
+        terms |= loss_terms(heads, labels, plan, align_corners=align_corners, teaching=teaching)
+        for name, value in own:
+            if name in terms or name in LOGGED_NAMES:
+                raise InputError(f"loss.custom gives a term the name {name!r}, which is taken.")
+            terms[name] = Term(1.0, value)
         parts = [weight * value for weight, value in terms.values()]
         # DDP waits for every parameter's gradient, even in a head that the recipe gives no weight.
-        idle = [h for h in SIDE_HEADS if h in heads and not getattr(self.recipe.loss, h)]
+        idle = [head for head in SIDE_HEADS if head in heads and not getattr(plan, head)]
         parts += [0 * heads[head].float().mean() for head in idle]
         return torch.stack(parts).sum(), {name: term.value for name, term in terms.items()}
 
+    def _warn_of_ignored(self, output: Any, heads: dict[str, Tensor]) -> None:
+        weighted = [h for h in SIDE_HEADS if h in heads and getattr(self.recipe.loss, h)]
+        used = {id(heads[name]) for name in (FINAL_HEAD, *weighted)}
+        if ignored := [
+            list(route) for route, tensor in tensors_in(output) if id(tensor) not in used
+        ]:
+            warn(
+                f"The loss ignores the network's outputs {first_few(ignored)}. Return them under "
+                "the names decoder, auxiliary or edge, with a weight in [loss], or use loss.custom."
+            )
+
     def _heads(self, output: Any) -> dict[str, Tensor]:
         named = output if isinstance(output, Mapping) else {}
-        heads = {head: named[head] for head in SIDE_HEADS if head in named}
+        heads = {name: head for name, head in named.items() if isinstance(head, Tensor)}
         heads[FINAL_HEAD] = pick_logits(output, self.recipe.preprocessing.output)
+        if self.is_factory and not self.steps_done and not self.hooks.losses:
+            self._warn_of_ignored(output, heads)
         if (found := heads[FINAL_HEAD].shape[1]) != self.classes:
             raise InputError(f"The network has {found} classes, and the data set {self.classes}.")
         if lacking := [h for h in SIDE_HEADS if getattr(self.recipe.loss, h) and h not in heads]:

@@ -1,70 +1,84 @@
-"""The training loop: steps, cycles, logs and checkpoints."""
+"""The training loop: steps, cycles, validation, logs and checkpoints."""
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from heteraug.training.data import TrainingBatches
 from heteraug.training.learner import Learner
 from heteraug.training.run_folder import RunFolder
 from heteraug.training.schedule import LRSchedule
+from human_parsers.models.checkpoints import Card, write_checkpoint
 from human_parsers.runtime.ranks import rank
 from manifests.support.console import note, progress
 from manifests.support.errors import InputError
 
 STEPS_BETWEEN_LOGS = 20
-SECONDS_BETWEEN_CHECKPOINTS = 600  # and at the end of every epoch
+SECONDS_BETWEEN_CHECKPOINTS = 300
 
 
 def run_steps(
     learner: Learner,
     data: TrainingBatches,
     folder: RunFolder,
+    card: Card,
     saved: dict[str, Any] | None,
+    validate: Callable[[nn.Module], float] | None,
     jobs: int | None,
 ) -> None:
     """Train to the end, from `saved` if there is such a state. The log has rank 0's losses."""
-    schedule, history = LRSchedule(learner.recipe, data.steps_per_epoch), []
+    recipe, per_epoch = learner.recipe, data.steps_per_epoch
+    schedule = LRSchedule(recipe, per_epoch)
+    history = saved["history"] if saved else []
     if saved:
         learner.restore(saved.pop("learner"))
-        history = saved["history"]
         note(f"Continuing after step {learner.steps_done:,} of {schedule.steps:,}.")
-    steps, is_first = range(learner.steps_done, schedule.steps), rank() == 0
-    batches, recent = data.load(steps, learner.device, jobs), []
+    steps = range(learner.steps_done, schedule.steps)
+    batches = data.load(steps, learner.device, jobs)
+    is_first, recent = rank() == 0, []
     logged_at = saved_at = time.monotonic()
     with (
         folder.logging(history, steps.start) if is_first else nullcontext(lambda _: None) as log,
         progress("Training", len(steps)) if is_first else nullcontext(lambda _: None) as advance,
     ):
         for step in steps:
-            rate, done = schedule.learning_rate(step), step + 1
+            rate = schedule.learning_rate(step)
             recent.append(learner.step(batches, rate))
             advance(1)
-            ends_epoch = done % data.steps_per_epoch == 0 or done == schedule.steps
-            if done % STEPS_BETWEEN_LOGS and not ends_epoch:
+            done = step + 1
+            is_last, ends_cycle = done == schedule.steps, schedule.ends_cycle(done)
+            if done % STEPS_BETWEEN_LOGS and done % per_epoch and not is_last and not ends_cycle:
                 continue
-            record = {"step": done, "epoch": done / data.steps_per_epoch, "learning_rate": rate}
+            record = {"step": done, "epoch": done / per_epoch, "learning_rate": rate}
             record |= _means(recent, done)
-            images = len(recent) * learner.recipe.batch_size
-            history.append(record | {"images_per_second": images / (time.monotonic() - logged_at)})
-            log(history[-1])
-            if schedule.ends_cycle(done):
-                epoch_start = step - step % data.steps_per_epoch
-                epoch = range(epoch_start, epoch_start + data.steps_per_epoch)
-                learner.correct(data.load(epoch, learner.device, jobs))
-            if is_first and (
-                ends_epoch or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
-            ):
+            seconds = time.monotonic() - logged_at
+            record["images_per_second"] = len(recent) * recipe.batch_size / seconds
+            if ends_cycle:
+                start = step - step % per_epoch
+                learner.correct(data.load(range(start, start + per_epoch), learner.device, jobs))
+            if validate and (is_last or done % (per_epoch * (recipe.validation.every or 1)) == 0):
+                record["validation_miou"] = validate(learner.final_network)
+                note(f"Epoch {record['epoch']:g}: validation mIoU {record['validation_miou']:.2f}")
+            history.append(record)
+            log(record)
+            # The first epoch is saved at once, which also shows early that it can be.
+            is_due = done == per_epoch or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
+            if is_first and (is_last or is_due):
                 folder.save({"learner": learner.state(), "history": history})
+                write_checkpoint(learner.final_network, card, folder.latest)
                 saved_at = time.monotonic()
             recent, logged_at = [], time.monotonic()
 
 
 def _means(recent: list[dict[str, Tensor]], step: int) -> dict[str, float]:
-    means = {name: float(sum(terms[name] for terms in recent)) / len(recent) for name in recent[0]}
+    names = dict.fromkeys(name for terms in recent for name in terms)
+    means = {
+        name: float(sum(terms.get(name, 0) for terms in recent)) / len(recent) for name in names
+    }
     if not math.isfinite(means["loss"]):
         raise InputError(
             f"The loss became NaN or infinite by step {step:,}. Train again with a lower "

@@ -3,7 +3,8 @@
 Every term is 0, not NaN, for a batch whose pixels are all ignored.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -15,6 +16,7 @@ from human_parsers.networks import FINAL_HEAD
 from human_parsers.networks.blocks import resized
 from manifests.sources.datasets import IGNORE
 
+ONE_AS_BITS = 0x3F800000  # of the float32 1.0, which fit in 30
 # Where a pixel is marked, and where the neighbour that it is compared with lies.
 _ALL, _HEAD, _TAIL = slice(None), slice(None, -1), slice(1, None)
 NEIGHBOURS = (
@@ -61,24 +63,48 @@ def balanced_cross_entropy(logits: Tensor, edges: Tensor) -> Tensor:
 
 def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
     """A convex surrogate of 1 − IoU, over the whole batch, averaged over the classes present."""
-    kept = (labels != IGNORE).flatten().nonzero()[:, 0]
-    truth = labels.flatten()[kept]
-    present = truth.unique()
-    probabilities = logits.softmax(1).transpose(0, 1).flatten(1).index_select(0, present)
-    is_class = truth == present[:, None]
-    errors = (is_class.float() - probabilities.index_select(1, kept)).abs()
-    with torch.no_grad():
-        # Floats from 0 sort as their bits do, and integers sort several times faster.
-        order = [(-row.view(torch.int32)).argsort() for row in errors]
-        weights = torch.empty_like(errors)
-        for row, members, ranks in zip(weights, is_class, order, strict=True):
-            found = members[ranks].cumsum(0)
-            seen = torch.arange(1, len(found) + 1, device=found.device)
-            union = found[-1] + seen - found
-            # 1 − IoU, were the worst `seen` wrong. Apple's GPUs have no doubles.
-            loss = seen / (union.float() if union.is_mps else union.double())
-            row[ranks] = loss.diff(prepend=loss.new_zeros(1)).float()
-    return (errors * weights).sum() / max(len(present), 1)
+    classes = logits.shape[1]
+    truth = labels.flatten()
+    is_class = truth == torch.arange(classes, device=labels.device)[:, None]
+    probabilities = logits.softmax(1).transpose(0, 1).flatten(1)
+    errors = torch.where(is_class, 1 - probabilities, probabilities * (truth != IGNORE))
+    totals = is_class.sum(1, keepdim=True, dtype=torch.int32)
+    weights = _lovasz_weights(errors.detach(), is_class, totals)
+    return (errors * weights).sum() / (totals > 0).sum().clamp(min=1)
+
+
+def _lovasz_weights(errors: Tensor, is_class: Tensor, totals: Tensor) -> Tensor:
+    """What each pixel adds to its class's 1 − IoU, were it and all worse ones wrong.
+
+    One sort serves all classes. A key is the class, and then the error's leading bits: floats from
+    0 sort as their bits do. Ignored pixels have no error, and so come last.
+    """
+    classes, pixels = errors.shape
+    error_bits = 31 - (classes - 1).bit_length()
+    rows = torch.arange(classes, dtype=torch.int32, device=errors.device)[:, None]
+    keys = (ONE_AS_BITS - errors.view(torch.int32) >> 30 - error_bits) | rows << error_bits
+    order = keys.flatten().argsort()
+    members = is_class.flatten()[order]
+    missed = totals.cumsum(0, dtype=torch.int32) - members.cumsum(0, dtype=torch.int32).view_as(
+        keys
+    )
+    union = (missed + torch.arange(1, pixels + 1, dtype=torch.int32, device=errors.device)).float()
+    steps = (
+        torch.where(members.view_as(keys), totals > 0, missed / (union - 1).clamp(min=1)) / union
+    )
+    return (
+        torch.empty_like(members, dtype=errors.dtype)
+        .scatter_(0, order, steps.flatten())
+        .view_as(keys)
+    )
+
+
+def consistency(views: Sequence[Tensor], labels: Tensor) -> Tensor:
+    """AugMix's: the mean KL divergence of the views' probabilities from their mean, per pixel."""
+    logs = torch.stack([logits.log_softmax(1) for logits in views])
+    mean = logs.logsumexp(0) - math.log(len(views))
+    kept = labels != IGNORE
+    return ((logs.exp() * (logs - mean)).sum(2).mean(0) * kept).sum() / kept.sum().clamp(min=1)
 
 
 def refined_divergence(

@@ -11,25 +11,31 @@ from typing import Any
 
 import torch
 
-from heteraug.recipe import Recipe, differences
-from human_parsers.models.checkpoints import MODEL_NAME
+from heteraug.recipe import Recipe
+from heteraug.recipes import differences, load_recipe
+from human_parsers.models.checkpoints import LATEST_NAME, MODEL_NAME
 from manifests.support.atomic import is_temporary, write_atomically
 from manifests.support.errors import InputError, first_few
-from manifests.support.records import format_toml, read_text, read_toml, validated
+from manifests.support.records import format_toml, read_text
 
-# The ways out of a full GPU and of an overflow, which must not cost the epochs so far.
-MAY_CHANGE = ("accumulate:", "precision:")
+# The ways out of a full GPU, an overflow and a slow run must not cost the epochs so far.
+MAY_CHANGE = ("accumulate:", "precision:", "compile:", "validation.")
 RESUMED = "# Changed on resuming: "
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.recipe, self.data = path / "recipe.toml", path / "data.sha256"
-        self.checkpoint, self.metrics = path / "checkpoint.pt", path / "metrics.jsonl"
-        self.model, self.result = path / MODEL_NAME, path / "result.h5"
+        self.recipe = path / "recipe.toml"
+        self.data = path / "data.sha256"
+        self.code = path / "code.json"
+        self.metrics = path / "metrics.jsonl"
+        self.checkpoint = path / "checkpoint.pt"
+        self.latest = path / LATEST_NAME
+        self.model = path / MODEL_NAME
+        self.result = path / "result.h5"
 
-    def _allowed_changes(self, recipe: Recipe, data_digest: str) -> list[str]:
+    def _allowed_changes(self, recipe: Recipe, data_digest: str, code: dict[str, str]) -> list[str]:
         """Refuse a folder that holds other files, or work of another recipe or on other data."""
         present = (
             [n for n in os.listdir(self.path) if not is_temporary(n)] if self.path.exists() else []
@@ -40,11 +46,12 @@ class RunFolder:
             )
         if not (self.checkpoint.exists() or self.model.exists()):
             return []  # nothing was learnt yet, as after a run that ran out of memory
-        found = differences(validated(Recipe, read_toml(self.recipe), self.recipe), recipe)
+        found = differences(load_recipe(self.recipe), recipe)
         allowed = [] if self.model.exists() else [c for c in found if c.startswith(MAY_CHANGE)]
         changes = [change for change in found if change not in allowed]
         if self.data.is_file() and read_text(self.data).strip() != data_digest:
             changes.append("the training images or labels")
+        changes += self._code_changes(recipe, code)
         if changes:
             raise InputError(
                 f"{self.path} holds a training that differs in: {'; '.join(changes)}. "
@@ -53,13 +60,27 @@ class RunFolder:
         earlier = [line for line in read_text(self.recipe).split("\n") if line.startswith(RESUMED)]
         return earlier + [RESUMED + change for change in allowed]
 
-    def claim(self, recipe: Recipe, data_digest: str, departures: list[str]) -> None:
+    def _code_changes(self, recipe: Recipe, code: dict[str, str]) -> list[str]:
+        # Release 0.1.0 kept no hash of a factory, which was the only code that it could have.
+        unknown = {name: code[name] for name in code if name == recipe.network.architecture}
+        before = json.loads(read_text(self.code)) if self.code.is_file() else unknown
+        names = [name for name in before | code if before.get(name) != code.get(name)]
+        return [f"{name}, which has changed" for name in names]
+
+    def claim(
+        self, recipe: Recipe, data_digest: str, code: dict[str, str], departures: list[str]
+    ) -> None:
+        """`code` has the hash of each function of the user's."""
         lines = [f"# Set for this run: {' '.join(line.split())}" for line in departures]
         comments = "".join(
-            f"{line}\n" for line in lines + self._allowed_changes(recipe, data_digest)
+            f"{line}\n" for line in lines + self._allowed_changes(recipe, data_digest, code)
         )
         write_atomically(self.recipe, comments + format_toml(recipe.model_dump(mode="json")))
         write_atomically(self.data, f"{data_digest}\n")
+        if code:
+            write_atomically(self.code, json.dumps(code, indent=1))
+        else:
+            self.code.unlink(missing_ok=True)
         for name in filter(is_temporary, os.listdir(self.path)):  # of a run that was killed
             (self.path / name).unlink()
 

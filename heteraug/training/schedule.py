@@ -14,28 +14,59 @@ class LRSchedule(NamedTuple):
     def steps(self) -> int:
         return self.recipe.steps or (self.recipe.epochs or 0) * self.steps_per_epoch
 
+    def planned_epochs(self, steps: int) -> float:
+        """So many steps, in the epochs that the schedule's lengths are written in."""
+        planned = self.recipe.schedule.shrink_from
+        return steps * planned / self.steps if planned else steps / self.steps_per_epoch
+
     def learning_rate(self, step: int) -> float:
         """Steps count from 0. The self-correcting rate changes once an epoch."""
-        plan, base = self.recipe.schedule, self.recipe.optimizer.learning_rate
-        final, epoch = plan.final_learning_rate, step // self.steps_per_epoch
-        if plan.kind == "poly":
-            return final + (base - final) * (1 - step / self.steps) ** plan.power
+        plan, peak = self.recipe.schedule, self.recipe.optimizer.learning_rate
+        final, epoch = plan.final_learning_rate, self.planned_epochs(step)
+        if plan.kind == "self-correcting":
+            return self._cyclic_rate(math.floor(epoch))
         if epoch < plan.warmup:
-            return final + (base - final) * epoch / plan.warmup
+            return peak * min(self.planned_epochs(step + 1) / plan.warmup, 1)
+        warm_steps = plan.warmup / self.planned_epochs(1)
+        done = (step - warm_steps) / (self.steps - warm_steps)
+        left = (1 - done) ** plan.power if plan.kind == "poly" else _cosine(done)
+        return final + (peak - final) * left
+
+    def _cyclic_rate(self, epoch: int) -> float:
+        plan, peak = self.recipe.schedule, self.recipe.optimizer.learning_rate
+        final = plan.final_learning_rate
+        if epoch < plan.warmup:
+            return final + (peak - final) * epoch / plan.warmup
         if epoch < plan.cycles_start:
-            peak, done = base, (epoch - plan.warmup) / (plan.cycles_start - plan.warmup)
-        else:
-            peak, done = (
-                base / 2,
-                (epoch - plan.cycles_start) % plan.cycle_length / plan.cycle_length,
-            )
-        return final + (peak - final) * (1 + math.cos(math.pi * done)) / 2
+            done = (epoch - plan.warmup) / (plan.cycles_start - plan.warmup)
+            return final + (peak - final) * _cosine(done)
+        done = (epoch - plan.cycles_start) % plan.cycle_length / plan.cycle_length
+        return final + (peak / 2 - final) * _cosine(done)
 
     def ends_cycle(self, steps_done: int) -> bool:
         """A last cycle that is cut short counts too, so that no training is left unused."""
+        cycles = self._cycles(steps_done)
+        is_due = cycles > self._cycles(steps_done - 1) or steps_done == self.steps
+        return self.recipe.schedule.kind == "self-correcting" and cycles > 0 and is_due
+
+    def _cycles(self, steps_done: int) -> int:
         plan = self.recipe.schedule
-        since = steps_done - plan.cycles_start * self.steps_per_epoch
-        on_time = (
-            since % (plan.cycle_length * self.steps_per_epoch) == 0 or steps_done == self.steps
-        )
-        return plan.kind == "self-correcting" and since >= 0 and on_time
+        since = math.floor(self.planned_epochs(steps_done)) - plan.cycles_start
+        return max(since // plan.cycle_length + 1, 0)
+
+    def warning(self) -> str | None:
+        """What the run is too short for."""
+        plan = self.recipe.schedule
+        if plan.kind == "self-correcting" and not self._cycles(self.steps):
+            return (
+                f"The run ends before epoch {plan.cycles_start}, so no self-correction cycle "
+                "happens. To shorten the schedule in proportion, set "
+                "schedule.shrink_from to the epochs that it is written for, such as 150."
+            )
+        if plan.warmup >= self.planned_epochs(self.steps):
+            return f"The run ends within its warmup of {plan.warmup} epochs."
+        return None
+
+
+def _cosine(done: float) -> float:
+    return (1 + math.cos(math.pi * done)) / 2

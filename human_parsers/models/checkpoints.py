@@ -1,120 +1,213 @@
 """Read checkpoint files without running anything in them, and write our own."""
 
-import argparse
 import json
-import pickle
 import re
-import struct
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import safetensors
 import safetensors.torch
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
+from human_parsers.models.pickles import DAMAGED, Inert, read_pickle
 from human_parsers.networks.config import NetworkConfig
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.support.atomic import write_atomically
+from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
-from manifests.support.records import Record, check_format_version, validated
+from manifests.support.records import (
+    NEWEST_FORMAT,
+    FormatVersion,
+    Record,
+    check_format_version,
+    validated,
+)
 
 State = dict[str, Tensor]
 
 MODEL_NAME = "model.safetensors"
+LATEST_NAME = "latest.safetensors"  # in the folder of a training that has not ended
 METADATA_KEY = "human-parsing-c"
-FORMAT_VERSION = 1
+FACTORY_KEY = "factory-sha256"
 WRAPPING_KEYS = ("state_dict", "model_state_dict", "model")
 WRAPPING_PREFIXES = ("module.", "_orig_mod.", "model.")
-DAMAGED = "is truncated, damaged or not a checkpoint. Download it again."
+LOSS_PREFIXES = ("loss.", "loss_fn.", "criterion.")  # a trainer saves its class weights there
+DEEPEST_ENTRY = 4
+HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
 class Card(Record):
     """What our own checkpoints carry beside their weights."""
 
-    format_version: Literal[1] = 1
+    NEW_KEYS = ("trained_on_test_corruptions",)
+
+    format_version: FormatVersion = 1
     architecture: str  # a built-in one, or file.py:factory
     shape: NetworkConfig
     class_names: tuple[str, ...]
     preprocessing: Preprocessing
+    factory_sha256: str | None = Field(None, exclude=True)  # stored beside the card
+    trained_on_test_corruptions: bool = False
 
 
 class Checkpoint(NamedTuple):
-    state: State
-    card: Card | None
+    path: Path
+    content: Any
+    card: Card | None = None
+
+    def state(
+        self,
+        expected: Collection[str] | None = None,
+        *,
+        key: str | None = None,
+        beginnings: Collection[str] = (),
+    ) -> State:
+        """The weights: those that `key` names, or else the one entry that fits the network.
+
+        An entry fits if it has all the `expected` names or, if those are not known, a name with one
+        of the `beginnings`.
+        """
+        entries = dict(_entries(self.content))
+        if not entries:
+            raise InputError(f"{self.path} {self._why_empty()}")
+        if key is not None:
+            return unwrapped(self._under(key, entries), expected)
+        fitting = {
+            ".".join(filter(None, [place, prefix])): part
+            for place, entry in entries.items()
+            for prefix, part in _fitting_parts(entry, expected, beginnings)
+        }
+        usual_place = next((place for place in (*WRAPPING_KEYS, "") if place in entries), None)
+        usual = unwrapped(entries[usual_place], expected) if usual_place is not None else {}
+        same = [name for name, part in fitting.items() if _are_same(part, usual)]
+        if not fitting:  # the strict load says what is wrong with it
+            return usual or unwrapped(max(entries.values(), key=len), expected)
+        chosen = (same or list(fitting))[0]
+        others = [name for name, part in fitting.items() if not _are_same(part, fitting[chosen])]
+        if others and not same:
+            raise InputError(
+                f"Several sets of weights in {self.path} fit the network: {', '.join(fitting)}. "
+                "Choose one with --weights-key."
+            )
+        if others or not same:
+            also = f" Others that fit, for --weights-key: {', '.join(others)}." if others else ""
+            note(f"Taking the weights under {chosen or 'no key'} in {self.path}.{also}")
+        return fitting[chosen]
+
+    def _under(self, key: str, entries: dict[str, State]) -> State:
+        start = f"{key.removesuffix('.')}."
+        whole = {
+            f"{place}.{name}".lstrip("."): v
+            for place, e in entries.items()
+            for name, v in e.items()
+        }
+        for state in (whole, *entries.values()):
+            if found := _without(start, state):
+                return found
+        starts = (
+            f"{place}.{name.partition('.')[0]}".lstrip(".")
+            for place, e in entries.items()
+            for name in e
+        )
+        listed = ", ".join(list(dict.fromkeys(starts))[:20])
+        raise InputError(f"{self.path} has no weights under {key!r}. It has: {listed}.")
+
+    def _why_empty(self) -> str:
+        values = self.content.values() if isinstance(self.content, Mapping) else [self.content]
+        if objects := [type(value).__name__ for value in values if isinstance(value, Inert)]:
+            return (
+                f"holds an object, {objects[0]}, that could run code, and no plain weights. "
+                "In an environment that trusts it, save its state_dict alone."
+            )
+        return "holds no weights."
+
+
+def _entries(content: Any, route: tuple[str, ...] = ()) -> Iterator[tuple[str, State]]:
+    """Each table of tensors, by the dotted keys that lead to it."""
+    if not isinstance(content, Mapping | list | tuple) or len(route) > DEEPEST_ENTRY:
+        return
+    items = list(content.items() if isinstance(content, Mapping) else enumerate(content))
+    if state := {k: v for k, v in items if isinstance(k, str) and isinstance(v, Tensor)}:
+        yield ".".join(route), state
+    for key, inner in items:
+        if not str(key).startswith("optim"):
+            yield from _entries(inner, (*route, str(key)))
+
+
+def _fitting_parts(
+    entry: State, expected: Collection[str] | None, beginnings: Collection[str]
+) -> Iterator[tuple[str, State]]:
+    needed = [name for name in expected or () if not name.endswith("num_batches_tracked")]
+    marks = [f".{mark}" for mark in needed[:1] or beginnings]
+    places = ((name, f".{name}".rfind(mark)) for name in entry for mark in marks)
+    for prefix in dict.fromkeys(name[:place] for name, place in places if place >= 0):
+        part = _without(prefix, entry)
+        if part.keys() >= set(needed):
+            dropped = {k for k in part if k.startswith(LOSS_PREFIXES) and k not in needed}
+            yield prefix, {k: v for k, v in part.items() if k not in dropped}
+
+
+def _without(prefix: str, state: State) -> State:
+    return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+
+
+def _are_same(first: State, second: State) -> bool:
+    return first.keys() == second.keys() and all(
+        value is second[name] or torch.equal(value, second[name]) for name, value in first.items()
+    )
+
+
+def checkpoint_in(path: Path) -> Path:
+    """The file itself or, in a training's folder, its final or else its latest weights."""
+    files = [path / MODEL_NAME, path / LATEST_NAME] if path.is_dir() else [path]
+    if found := next((file for file in files if file.is_file()), None):
+        return found
+    if (path / "recipe.toml").is_file():
+        raise InputError(f"The training in {path} has saved no weights yet.")
+    raise InputError(f"The model {files[0]} does not exist.")
 
 
 def write_checkpoint(network: nn.Module, card: Card, path: Path) -> None:
     state = {key: v.detach().cpu().contiguous().clone() for key, v in network.state_dict().items()}
-    write_atomically(path, safetensors.torch.save(state, {METADATA_KEY: card.model_dump_json()}))
+    metadata = {METADATA_KEY: card.model_dump_json()}
+    if card.factory_sha256:
+        metadata[FACTORY_KEY] = card.factory_sha256
+    write_atomically(path, safetensors.torch.save(state, metadata))
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
     with open(path, "rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"  # a JSON header, after its length
-    return _read_safetensors(path) if is_safetensors else Checkpoint(_read_pickle(path), None)
+    if is_safetensors:
+        return _read_safetensors(path)
+    content = read_pickle(path)
+    if isinstance(content, Mapping) and {"learner", "history"} == content.keys():
+        raise InputError(f"{path} is a training's state. Give its folder, {path.parent}, instead.")
+    return Checkpoint(path, content)
 
 
 def _read_safetensors(path: Path) -> Checkpoint:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            text = (file.metadata() or {}).get(METADATA_KEY)
+            metadata = file.metadata() or {}
             state = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
-        values = json.loads(text) if text else None
+        values = json.loads(metadata.get(METADATA_KEY, "null"))
     except (safetensors.SafetensorError, ValueError) as error:
         raise InputError(f"{path} {DAMAGED}") from error
     if values is None:
-        return Checkpoint(state, None)
-    check_format_version(values.get("format_version"), FORMAT_VERSION, path)
-    return Checkpoint(state, validated(Card, values, path))
+        return Checkpoint(path, state)
+    check_format_version(values.get("format_version"), NEWEST_FORMAT, path)
+    values["factory_sha256"] = metadata.get(FACTORY_KEY)
+    return Checkpoint(path, state, validated(Card, values, path))
 
 
-def _harmless_globals() -> list[Any]:
-    """NumPy's numbers and argparse's namespace, which training scripts save beside weights."""
-    scalar = np.float64(0).__reduce__()[0]
-    spellings = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
-    return [
-        argparse.Namespace,
-        np.dtype,
-        *spellings,
-        *{type(np.dtype(c)) for c in "?bhilqBHILQefd"},
-    ]
-
-
-def _read_pickle(path: Path) -> State:
-    try:
-        with torch.serialization.safe_globals(_harmless_globals()), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            with open(path, "rb") as file:
-                content = torch.load(file, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        if named := re.search(r"GLOBAL (\S+)", str(error)):
-            raise InputError(
-                f"{path} holds an object, {named[1]}, that could run code, so it is not opened. "
-                "In an environment that trusts it, save its state_dict alone."
-            ) from error
-        raise InputError(f"{path} {DAMAGED}") from error
-    except (RuntimeError, EOFError, OSError, ValueError, LookupError, struct.error) as error:
-        raise InputError(f"{path} {DAMAGED}") from error
-    if isinstance(content, Mapping):
-        inner = (content[key] for key in WRAPPING_KEYS if isinstance(content.get(key), Mapping))
-        state = {k: v for k, v in next(inner, content).items() if isinstance(v, Tensor)}
-        if state:
-            return state
-        if "learner" in content:
-            raise InputError(
-                f"{path} is a training's state. Its model is {MODEL_NAME}, once it ends."
-            )
-    raise InputError(f"{path} holds no weights, either bare or under state_dict.")
-
-
-def unwrapped(state: State, expected: Mapping[str, object] | None = None) -> State:
+def unwrapped(state: State, expected: Collection[str] | None = None) -> State:
     """Without the prefixes that wrappers add, unless the `expected` keys have them too."""
     for prefix in WRAPPING_PREFIXES * 2:
-        if all(key.startswith(prefix) for key in state) and not state.keys() & (expected or ()):
+        if all(key.startswith(prefix) for key in state) and state.keys().isdisjoint(expected or ()):
             state = {key.removeprefix(prefix): tensor for key, tensor in state.items()}
     return state
 

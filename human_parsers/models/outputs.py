@@ -1,8 +1,10 @@
-"""Find the logits in whatever a network returns."""
+"""Find the answer in whatever a network returns, and tell what form it has."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
 from human_parsers.networks import FINAL_HEAD
@@ -10,33 +12,91 @@ from manifests.support.errors import InputError
 
 Route = tuple[int | str, ...]
 
+FINAL_KEYS = (FINAL_HEAD, "out")  # ours and Hugging Face's; torchvision's
 
-def _tensors(output: Any, path: Route = ()) -> Iterator[tuple[Route, Tensor]]:
+
+def tensors_in(output: Any, path: Route = ()) -> Iterator[tuple[Route, Tensor]]:
     if isinstance(output, Tensor):
         yield path, output
     elif isinstance(output, Mapping | list | tuple):
         for key, inner in output.items() if isinstance(output, Mapping) else enumerate(output):
-            yield from _tensors(inner, (*path, key))
+            yield from tensors_in(inner, (*path, key))
+
+
+def pick_output(output: Any, path: Sequence[int | str]) -> Tensor:
+    """The one map under `path`. With several there is no guess: heads look alike."""
+    if not path and isinstance(output, Mapping):
+        path = [key for key in FINAL_KEYS if key in output][:1]
+    try:
+        chosen: Any = output
+        for key in path:
+            if isinstance(chosen, Mapping) and isinstance(key, int) and key not in chosen:
+                key = list(chosen)[key]  # a named output, by its place
+            chosen = chosen[key] if not isinstance(chosen, Tensor) else None
+        found = [tensor for _, tensor in tensors_in(chosen)]
+    except (LookupError, TypeError):
+        found = []
+    if len(found) == 1 and found[0].ndim in (3, 4):
+        return found[0]
+    raise _which_output(output)
 
 
 def pick_logits(output: Any, path: Sequence[int | str]) -> Tensor:
-    """The one tensor under `path`. With several there is no guess: heads look alike."""
-    if not path and isinstance(output, Mapping) and FINAL_HEAD in output:
-        path = [FINAL_HEAD]
-    try:
-        chosen = output
-        for key in path:
-            chosen = chosen[key] if not isinstance(chosen, Tensor) else None
-        found = [tensor for _, tensor in _tensors(chosen)]
-    except (LookupError, TypeError):
-        found = []
-    if len(found) == 1 and found[0].ndim == 4 and found[0].is_floating_point():
-        return found[0]
+    logits = pick_output(output, path)
+    if logits.ndim != 4 or not logits.is_floating_point():
+        raise _which_output(output)
+    return logits
+
+
+def _which_output(output: Any) -> InputError:
     listed = "".join(
         f"\n  output = {list(where)}: {tensor.dtype} {list(tensor.shape)}"
-        for where, tensor in _tensors(output)
+        for where, tensor in tensors_in(output)
     )
-    raise InputError(
-        "Say which output holds the final logits, as floats (batch, class, height, width), "
-        f"with --set output=… The network returns:{listed or ' no tensor'}"
+    return InputError(
+        "Say which output holds the final logits, as floats (batch, class, height, width), with "
+        f"--set output=…, or make them with a postprocess. "
+        f"The network returns:{listed or ' no tensor'}"
     )
+
+
+class OutputForm(NamedTuple):
+    kind: Literal["logits", "class ids", "one logit", "one probability"] = "logits"
+    is_channels_last: bool = False
+
+    @classmethod
+    def of(
+        cls, output: Tensor, size: Sequence[int], classes: int | None, takes_channels_last: bool
+    ) -> "OutputForm":
+        """From a first output, for an input of `size`. Only a single channel's values are read."""
+        is_last = output.ndim == 4 and _is_channels_last(output, size, classes, takes_channels_last)
+        if output.ndim == 4 and output.shape[3 if is_last else 1] > 1:
+            return cls("logits", is_last)
+        if not output.is_floating_point() or (classes != 2 and output.eq(output.round()).all()):
+            return cls("class ids", is_last)
+        is_share = output.min() >= 0 and output.max() <= 1
+        return cls("one probability" if is_share else "one logit", is_last)
+
+    def standard(self, output: Tensor) -> Tensor:
+        """Float logits (batch, class, height, width), or class ids with one channel."""
+        if output.ndim == 3:
+            output = output[:, None]
+        maps = (output.permute(0, 3, 1, 2) if self.is_channels_last else output).float()
+        if self.kind == "one probability":  # a later value outside 0 to 1 shows that it was none
+            maps = torch.where((maps >= 0) & (maps <= 1), maps - 0.5, torch.nan)
+        return torch.cat([torch.zeros_like(maps), maps], 1) if self.kind.startswith("one") else maps
+
+
+def _is_channels_last(
+    output: Tensor, size: Sequence[int], classes: int | None, as_input: bool
+) -> bool:
+    """By which axis can be the classes', and which two have the input's proportions."""
+
+    def distortion(height: int, width: int) -> float:
+        return abs(math.log(height / width * size[1] / size[0]))
+
+    first, last = distortion(*output.shape[2:]), distortion(*output.shape[1:3])
+    first_fits, last_fits = (output.shape[axis] in (1, classes) for axis in (1, 3))
+    if first_fits != last_fits:
+        return last_fits and last <= first + 0.05
+    return last <= first if as_input else last < 0.05 and first > 0.2

@@ -11,6 +11,7 @@ from human_parsers.networks.mmseg import deeplabv3plus, pspnet
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 
 FINAL_HEAD = "logits"
+CLASSIFIERS = ("decoder_out.", "fusion.out.", "head.out.", "auxiliary.out.")  # how their keys begin
 CAFFE_MEAN = (104.00698793, 116.66876762, 122.67891434)
 
 

@@ -84,6 +84,18 @@ class Classifier(nn.Module):
         return self.out(self.dropout(self.body(*features)))
 
 
+def pooled_by_products(features: Tensor, bins: int) -> Tensor:
+    """Adaptive average pooling for Apple's GPUs, whose own needs `bins` to divide the sides."""
+
+    def means(side: int) -> Tensor:
+        ends = torch.arange(bins + 1, device=features.device)[:, None] * side
+        places = torch.arange(side, device=features.device)
+        inside = (places >= ends[:-1] // bins) & (places * bins < ends[1:])
+        return (inside / inside.sum(1, keepdim=True)).to(features.dtype)
+
+    return means(features.shape[2]) @ features @ means(features.shape[3]).T
+
+
 class PyramidPooling(nn.Module):
     """PSPNet's module. Its two lineages differ in activation, alignment and joining order."""
 
@@ -98,9 +110,9 @@ class PyramidPooling(nn.Module):
         self.merge = ConcatConv(widths, outputs, 3, activation, align_corners=as_in_ce2p)
 
     def forward(self, features: Tensor) -> Tensor:
+        pool = pooled_by_products if features.is_mps else functional.adaptive_avg_pool2d
         pooled = [
-            unit(functional.adaptive_avg_pool2d(features, bins))
-            for unit, bins in zip(self.pools, PYRAMID_BINS, strict=True)
+            unit(pool(features, bins)) for unit, bins in zip(self.pools, PYRAMID_BINS, strict=True)
         ]
         return self.merge(self._in_order(features, pooled), features.shape[2:])
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from human_parsers.networks.backbones import TimmBackbone, build_backbone
 from human_parsers.networks.blocks import (
     DROPOUT,
     LEAKY,
@@ -27,28 +28,28 @@ class EdgeParser(nn.Module):
 
     def __init__(
         self,
-        shape: NetworkConfig,
-        backbone: ResNet,
+        config: NetworkConfig,
+        backbone: ResNet | TimmBackbone,
         context: nn.Module,
         activation: Activation,
         dropout: float,
         auxiliary: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        wide, narrow = shape.channels(256), shape.channels(48)
+        wide, narrow = config.channels(256), config.channels(48)
         self.backbone, self.context, self.auxiliary = backbone, context, auxiliary
-        self.coarse = ConvNormAct(shape.channels(512), wide, 1, activation)
+        self.coarse = ConvNormAct(config.channels(512), wide, 1, activation)
         self.fine = ConvNormAct(backbone.channels[0], narrow, 1, activation)
         joining = ConcatConv([wide, narrow], wide, 1, activation, align_corners=True)
         self.decoder = nn.ModuleList([joining, ConvNormAct(wide, wide, 1, activation)])
-        self.decoder_out = nn.Conv2d(wide, shape.classes, 1)
+        self.decoder_out = nn.Conv2d(wide, config.classes, 1)
         self.edges = nn.ModuleList(
             ConvNormAct(c, wide, 1, activation) for c in backbone.channels[:EDGE_STAGES]
         )
         self.edge_side = nn.Conv2d(wide, 2, 3, padding=1)
         self.edge_out = nn.Conv2d(2 * EDGE_STAGES, 2, 1)
         fusion = ConcatConv([wide] * (1 + EDGE_STAGES), wide, 1, activation, align_corners=True)
-        self.fusion = Classifier(fusion, wide, shape.classes, dropout)
+        self.fusion = Classifier(fusion, wide, config.classes, dropout)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         stages = self.backbone(images)
@@ -65,18 +66,21 @@ class EdgeParser(nn.Module):
         return heads
 
 
-def ce2p(shape: NetworkConfig) -> nn.Module:
-    backbone = ResNet(shape.depth, shape.stem or "deep-64", output_stride=shape.output_stride or 16)
-    context = PyramidPooling(backbone.channels[3], shape.channels(512), as_in_ce2p=True)
-    return EdgeParser(shape, backbone, context, LEAKY, DROPOUT)
+def ce2p(config: NetworkConfig) -> nn.Module:
+    backbone = build_backbone(config, "deep-64", 16)
+    context = PyramidPooling(backbone.channels[3], config.channels(512), as_in_ce2p=True)
+    return EdgeParser(config, backbone, context, LEAKY, DROPOUT)
 
 
-def pgecnet(shape: NetworkConfig) -> nn.Module:
-    if shape.output_stride not in (None, 16):
-        raise InputError("PGECNet's global kernel is sized for an output_stride of 16.")
-    backbone, wide = ResNet(shape.depth, shape.stem or "7x7", ceil_mode=True), shape.channels(256)
-    context = GatherExcite(backbone.channels[3], shape.channels(512), shape.input_size)
-    auxiliary = Classifier(
-        ConvNormAct(backbone.channels[2], wide, 3, bias=True), wide, shape.classes, 0.0
+def pgecnet(config: NetworkConfig) -> nn.Module:
+    if config.output_stride not in (None, 16) or config.backbone != "resnet":
+        raise InputError("PGECNet's global kernel is sized for a ResNet of output_stride 16.")
+    backbone, wide = (
+        ResNet(config.depth, config.stem or "7x7", ceil_mode=True),
+        config.channels(256),
     )
-    return EdgeParser(shape, backbone, context, RELU, 0.0, auxiliary)
+    context = GatherExcite(backbone.channels[3], config.channels(512), config.input_size)
+    auxiliary = Classifier(
+        ConvNormAct(backbone.channels[2], wide, 3, bias=True), wide, config.classes, 0.0
+    )
+    return EdgeParser(config, backbone, context, RELU, 0.0, auxiliary)

@@ -12,8 +12,14 @@ Stride = Literal[8, 16, 32]
 Width = Annotated[float, Field(ge=1 / 16, le=4)]
 
 
+Backbone = Annotated[str, Field(pattern=r"^(resnet|timm:[\w.]+)$")]
+
+
 class NetworkConfig(Record):
+    NEW_KEYS = ("backbone",)
+
     classes: Annotated[int, Field(ge=2, le=255)]
+    backbone: Backbone = "resnet"
     depth: Depth = 101
     stem: Stem | None = None  # None is the architecture's own
     output_stride: Stride | None = None  # likewise

@@ -32,14 +32,15 @@ class _SplitConcatConv(nn.Module):
         self.align_corners, self.kernel = unit.align_corners, unit.conv.kernel_size[0]
 
     def forward(self, maps: Sequence[Tensor], size: Sequence[int]) -> Tensor:
-        assert self.bias is not None
-        total = self.bias[:, None, None]
+        bias, total = self.bias, None  # the first convolution adds the bias
         for part, weight in zip(maps, self.weights, strict=True):
             if self.kernel == 1 or tuple(part.shape[2:]) == tuple(size):
-                convolved = functional.conv2d(part, weight, padding=self.kernel // 2)
-                total = resized(convolved, size, self.align_corners).add_(total)
+                convolved = functional.conv2d(part, weight, bias, padding=self.kernel // 2)
+                term, bias = resized(convolved, size, self.align_corners), None
             else:
-                total = self._enlarged_taps(part, weight, size).add_(total)
+                term = self._enlarged_taps(part, weight, size)
+            total = term if total is None else term.add_(total)
+        assert total is not None and bias is None, "one of the maps has the full size"
         return self.act(total.contiguous(memory_format=torch.channels_last))
 
     def _enlarged_taps(self, part: Tensor, weight: Tensor, size: Sequence[int]) -> Tensor:

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from human_parsers.networks.backbones import build_backbone
 from human_parsers.networks.blocks import Classifier, ConvNormAct, PyramidPooling, resized
 from human_parsers.networks.config import NetworkConfig
-from human_parsers.networks.resnet import ResNet
 
 ATROUS_RATES = (12, 24, 36)
 
@@ -39,20 +39,18 @@ class AtrousDecoder(nn.Module):
 class Segmenter(nn.Module):
     """Training also gives the head `auxiliary`."""
 
-    def __init__(self, shape: NetworkConfig, *, atrous: bool) -> None:
+    def __init__(self, config: NetworkConfig, *, atrous: bool) -> None:
         super().__init__()
-        self.backbone = ResNet(
-            shape.depth, shape.stem or "deep-32", output_stride=shape.output_stride or 8
-        )
+        self.backbone = build_backbone(config, "deep-32", 8)
         self.atrous = atrous
-        channels, wide, half = self.backbone.channels, shape.channels(512), shape.channels(256)
+        channels, wide, half = self.backbone.channels, config.channels(512), config.channels(256)
         body: nn.Module
         if atrous:
-            body = AtrousDecoder(channels, wide, shape.channels(48))
+            body = AtrousDecoder(channels, wide, config.channels(48))
         else:
             body = PyramidPooling(channels[3], wide, as_in_ce2p=False)
-        self.head = Classifier(body, wide, shape.classes)
-        self.auxiliary = Classifier(ConvNormAct(channels[2], half, 3), half, shape.classes)
+        self.head = Classifier(body, wide, config.classes)
+        self.auxiliary = Classifier(ConvNormAct(channels[2], half, 3), half, config.classes)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         stages = self.backbone(images)
@@ -62,9 +60,9 @@ class Segmenter(nn.Module):
         return heads
 
 
-def pspnet(shape: NetworkConfig) -> nn.Module:
-    return Segmenter(shape, atrous=False)
+def pspnet(config: NetworkConfig) -> nn.Module:
+    return Segmenter(config, atrous=False)
 
 
-def deeplabv3plus(shape: NetworkConfig) -> nn.Module:
-    return Segmenter(shape, atrous=True)
+def deeplabv3plus(config: NetworkConfig) -> nn.Module:
+    return Segmenter(config, atrous=True)

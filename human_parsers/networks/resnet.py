@@ -1,4 +1,4 @@
-"""The dilated ResNet that every network here stands on."""
+"""The dilated ResNet that our networks stand on."""
 
 from torch import Tensor, nn
 

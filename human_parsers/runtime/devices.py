@@ -1,14 +1,20 @@
 """Choose the device and the precision."""
 
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import torch
 
 from manifests.support.errors import InputError
+from manifests.support.parallel import WORKER_KILLED
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+OPERATIONS = ("conv", "rnn", "matmul")
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -32,7 +38,7 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
         torch.cuda.set_device(index)
         return torch.device("cuda", index)
     if device.type != "cpu" and not (device.type == "mps" and torch.backends.mps.is_available()):
-        raise InputError(f"torch cannot use {device} here. Pass --device cpu.")
+        raise InputError(f"torch cannot use {device} on this machine. Pass --device cpu.")
     return device
 
 
@@ -42,14 +48,40 @@ def device_name(device: torch.device) -> str:
 
 @contextmanager
 def true_fp32(*, fixed_shapes: bool) -> Iterator[None]:
-    """Turn off TF32, which cuDNN uses unasked. With fixed shapes, let it time its algorithms."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
+    """Turn off TF32, which cuDNN uses unasked, and restore the user's settings afterwards.
+
+    With fixed shapes cuDNN may time its algorithms, unless the user asked it to be deterministic.
+    """
+    cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
+    # From 2.9 torch has a setting for each operation, and refuses to read the older ones once they
+    # disagree with it. Setting the older ones sets both.
+    operations = [getattr(part, name, None) for part in (cudnn, mkldnn) for name in OPERATIONS]
+    newer: list[Any] = [
+        op for op in (torch.backends.cuda.matmul, *operations) if _has_precision(op)
+    ]
+    with ExitStack() as restoring:
+        for operation in newer:
+            restoring.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
+        with suppress(RuntimeError):
+            restoring.callback(
+                torch.set_float32_matmul_precision, torch.get_float32_matmul_precision()
+            )
+        with suppress(RuntimeError):
+            restoring.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+        restoring.callback(setattr, cudnn, "benchmark", cudnn.benchmark)
+        torch.set_float32_matmul_precision("highest")
+        cudnn.allow_tf32 = False
+        for operation in newer:
+            operation.fp32_precision = "ieee"
+        cudnn.benchmark = fixed_shapes and not cudnn.deterministic
+        yield
+
+
+def _has_precision(operation: object) -> bool:
     try:
-        with torch.backends.cudnn.flags(enabled=True, benchmark=fixed_shapes, allow_tf32=False):
-            yield
-    finally:
-        torch.set_float32_matmul_precision(before)
+        return hasattr(operation, "fp32_precision")
+    except AssertionError:  # how torch 2.6 refuses an unknown setting
+        return False
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -68,4 +100,6 @@ def explaining_memory(way_out: str) -> Iterator[None]:
             raise InputError(
                 "The loading processes filled /dev/shm. Enlarge it, or pass --jobs 0."
             ) from error
+        if "DataLoader worker" in str(error) and re.search("killed|exited unexp", str(error)):
+            raise InputError(WORKER_KILLED) from error
         raise

@@ -1,6 +1,8 @@
 """Make batches in worker processes, ahead of the device that uses them."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Generic, TypeVar
 
 import joblib
@@ -9,20 +11,30 @@ from torch.utils.data import DataLoader
 
 from human_parsers.runtime.ranks import ranks_on_machine
 from manifests.support.errors import InputError
+from manifests.support.parallel import end_with_parent
 
+Key = TypeVar("Key")
 Batch = TypeVar("Batch")
 MOST_JOBS = 12
 
 
-class _Numbered(torch.utils.data.Dataset, Generic[Batch]):
-    def __init__(self, make: Callable[[int], Batch]) -> None:
+class _Made(torch.utils.data.Dataset, Generic[Key, Batch]):
+    def __init__(self, make: Callable[[Key], Batch]) -> None:
         self.make = make
 
-    def __getitem__(self, number: int) -> Batch | InputError:
+    def __getitem__(self, key: Key) -> Batch | InputError:
         try:
-            return self.make(number)
+            return self.make(key)
         except InputError as error:
             return error  # raised here, it would reach the user wrapped in a traceback
+
+
+def _unchanged(batch: Batch) -> Batch:
+    return batch
+
+
+def _watch(parent: int, _: int) -> None:
+    end_with_parent(parent)
 
 
 def default_jobs(device: torch.device) -> int:
@@ -31,14 +43,16 @@ def default_jobs(device: torch.device) -> int:
 
 
 def data_loader(
-    make: Callable[[int], Batch], numbers: range, device: torch.device, jobs: int | None
+    make: Callable[[Key], Batch], keys: Sequence[Key], device: torch.device, jobs: int | None
 ) -> Iterator[Batch]:
-    """`make(number)` for each number, in order. For a CUDA device its tensors are pinned."""
+    """`make(key)` for each key, in order. For a CUDA device its tensors are pinned."""
     loader = DataLoader(
-        _Numbered(make),
+        _Made(make),
         batch_size=None,
-        sampler=numbers,
+        sampler=keys,
+        collate_fn=_unchanged,
         num_workers=default_jobs(device) if jobs is None else jobs,
+        worker_init_fn=partial(_watch, os.getpid()),
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),  # or starting it would draw from dropout's generator
     )

@@ -1,15 +1,19 @@
-"""The processes that torchrun starts. A single process needs no torch here."""
+"""The processes that torchrun starts. A single process needs no torch for this."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
+
+from manifests.support.errors import InputError
+from manifests.support.locks import exclusive
 
 Item = TypeVar("Item")
 
-LONGEST_WAIT = timedelta(days=7)  # one rank may finish its conditions hours before another
+LONGEST_WAIT = timedelta(days=7)  # the others wait while rank 0 checks a source or validates
 
 
 _is_alone = ContextVar("is_alone", default=False)
@@ -70,3 +74,26 @@ def gathered(item: Item) -> list[Item]:
 def barrier() -> None:
     """Wait until every rank is at this call."""
     gathered(None)
+
+
+def from_first(work: Callable[[], Item]) -> Item:
+    """Rank 0 does the work, and every rank gets its outcome or its refusal."""
+    outcome: Any = None
+    if rank() == 0:
+        try:
+            outcome = work()
+        except InputError as error:
+            outcome = error
+    outcome = gathered(outcome)[0]
+    if isinstance(outcome, InputError):
+        raise outcome
+    return outcome
+
+
+@contextmanager
+def held_by_first(out: Path | None) -> Iterator[None]:
+    """Rank 0 locks `out`, for all ranks."""
+    with ExitStack() as stack:
+        if out is not None:
+            from_first(lambda: stack.enter_context(exclusive(out)))
+        yield

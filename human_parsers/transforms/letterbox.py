@@ -40,3 +40,8 @@ class Letterbox(NamedTuple):
         rows = np.floor(self.scale * np.arange(height) + self.top + 0.5)
         columns = np.floor(self.scale * np.arange(width) + self.left + 0.5)
         return rows.astype(np.int64), columns.astype(np.int64)
+
+
+def under_centres(side: int, count: int) -> np.ndarray:
+    """For each of `count` pixels, the one under its centre among `side` that span the same."""
+    return (2 * np.arange(count) + 1) * side // (2 * count)

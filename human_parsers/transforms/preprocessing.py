@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from manifests.imaging.images import MAX_SIDE
-from manifests.support.records import Record, read_toml
+from manifests.support.records import FormatVersion, Record, read_toml
 
 
 def _repeated(times: int) -> BeforeValidator:
@@ -22,6 +22,7 @@ def _repeated(times: int) -> BeforeValidator:
 Side = Annotated[int, Field(ge=2, le=MAX_SIDE)]
 Positive = Annotated[float, Field(gt=0)]
 
+NEW_INTERPOLATIONS = ("pillow-lanczos", "opencv-area")
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -32,11 +33,16 @@ class Preprocessing(Record):
     has a default.
     """
 
-    format_version: Literal[1] = 1
+    NEW_KEYS = ("size_divisor", "postprocess", "window", "window_stride")
+
+    format_version: FormatVersion = 1
     resize: Literal["letterbox", "letterbox-ce2p", "stretch", "fit", "native"]
     # (height, width). For `fit`, the largest short and long sides.
     size: Annotated[tuple[Side, Side], _repeated(2)] | None = None
-    interpolation: Literal["linear", "pillow-bilinear", "pillow-bicubic", "area"] = "linear"
+    size_divisor: PositiveInt = 1  # each side of the input is raised to a multiple of it
+    interpolation: Literal[
+        "linear", "pillow-bilinear", "pillow-bicubic", "pillow-lanczos", "area", "opencv-area"
+    ] = "linear"
     channels: Literal["rgb", "bgr"]
     pixel_range: Literal[1, 255] = 1
     mean: Annotated[tuple[float, float, float], _repeated(3)]
@@ -46,7 +52,15 @@ class Preprocessing(Record):
     align_corners: bool = True
     average: Literal["logits", "probabilities"] = "logits"
     # For each of the network's classes, the data set's class.
-    class_map: tuple[Annotated[int, Field(ge=0)], ...] | None = None
+    # A table goes from the name of the network's class to the name of the data set's.
+    class_map: tuple[Annotated[int, Field(ge=0)], ...] | dict[str, str] | None = None
+    postprocess: str | None = None  # file.py:function, from the raw output to logits
+    # The (height, width) of a sliding window over the input, and its steps.
+    window: Annotated[tuple[Side, Side], _repeated(2)] | None = None
+    window_stride: Annotated[tuple[PositiveInt, PositiveInt], _repeated(2)] | None = None
+
+    def _has_new_values(self) -> bool:
+        return isinstance(self.class_map, dict) or self.interpolation in NEW_INTERPOLATIONS
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -58,13 +72,26 @@ class Preprocessing(Record):
             raise ValueError("mean looks like a share of 0 to 1: set pixel_range = 1")
         if self.is_letterbox and self.interpolation != "linear":
             raise ValueError("a letterbox is always linear")
+        if self.window_stride and not self.window:
+            raise ValueError("window_stride needs a window")
+        if self.window and any(s > w for s, w in zip(self.strides, self.window, strict=True)):
+            raise ValueError("a window_stride larger than the window would leave gaps")
         return self
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """By default two thirds of the window, as in mmsegmentation's configurations."""
+        return self.window_stride or tuple(max(1, 2 * side // 3) for side in self.window or ())
 
     @property
     def is_letterbox(self) -> bool:
         return self.resize.startswith("letterbox")
 
     def input_size(self, height: int, width: int) -> tuple[int, int]:
+        height, width = self._resized(height, width)
+        return height + -height % self.size_divisor, width + -width % self.size_divisor
+
+    def _resized(self, height: int, width: int) -> tuple[int, int]:
         if self.resize == "native" or self.size is None:
             return height, width
         if self.resize != "fit":
@@ -72,13 +99,25 @@ class Preprocessing(Record):
         scale = min(min(self.size) / min(height, width), max(self.size) / max(height, width))
         return max(1, int(height * scale + 0.5)), max(1, int(width * scale + 0.5))
 
-    def __str__(self) -> str:
+    @property
+    def input_text(self) -> str:
+        """Such as `letterbox 473×473`."""
         size = f" {self.size[0]}×{self.size[1]}" if self.size and self.resize != "native" else ""
+        if self.window:
+            size += " in windows of {}×{}, {}×{} apart".format(*self.window, *self.strides)
+        return f"{self.resize}{size}"
+
+    def __str__(self) -> str:
         mean, std = (", ".join(f"{v:.6g}" for v in values) for values in (self.mean, self.std))
         channels = f"{self.channels.upper()} 0–{self.pixel_range}"
-        return f"{self.resize}{size}, {channels}, mean ({mean}), std ({std})"
+        return f"{self.input_text}, {channels}, mean ({mean}), std ({std})"
 
 
 def settings_table(given: str | Path | Mapping[str, Any] | None) -> dict[str, Any]:
     """Some of the settings, from a TOML file or as they are."""
-    return read_toml(Path(given)) if isinstance(given, str | Path) else dict(given or {})
+    if not isinstance(given, str | Path):
+        return dict(given or {})
+    table = read_toml(Path(given))
+    if isinstance(function := table.get("postprocess"), str):  # relative to the file
+        table["postprocess"] = str(Path(given).parent / function)
+    return table

@@ -1,53 +1,100 @@
-"""Resize an image as OpenCV or Pillow would, on any device.
+"""Resize a batch of images as OpenCV or Pillow would, on any device.
 
 Their rounding matters: a resize in plain floats changes 2% of a PGECNet's predicted pixels.
 """
 
 import functools
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 WEIGHT_ONE = 2048  # OpenCV's weights have 11 bits
+LANCZOS_LOBES = 3
 
 
-def stretched(image: Tensor, size: tuple[int, int], interpolation: str) -> Tensor:
-    """(height, width, 3) from 0 to 255, as float (1, 3, *size). A float image is not rounded."""
-    is_bytes = image.dtype == torch.uint8
-    if tuple(image.shape[:2]) == size:
-        return _planes(image)
+def stretched(images: Tensor, size: tuple[int, int], interpolation: str) -> Tensor:
+    """(batch, height, width, 3) from 0 to 255, as float (batch, 3, *size). Floats stay exact."""
+    is_bytes = images.dtype == torch.uint8
+    height, width = images.shape[1:3]
+    if (height, width) == size:
+        return planes(images)
     if interpolation == "linear" and is_bytes:
-        return _planes(_opencv_linear(image, *size))
-    pixels = _planes(image)
+        return planes(_opencv_linear(images, *size))
+    pixels = planes(images)
+    if interpolation == "opencv-area":
+        shrinks = size[0] <= height and size[1] <= width
+        down = _area_weights(height, size[0], shrinks, images.device)
+        return down @ pixels @ _area_weights(width, size[1], shrinks, images.device).T
     if not interpolation.startswith("pillow-"):
         mode = "area" if interpolation == "area" else "bilinear"
         return functional.interpolate(pixels, size, mode=mode)
-    for step in ((len(image), size[1]), size):  # along the rows, then along the columns
-        mode = interpolation.removeprefix("pillow-")
-        pixels = functional.interpolate(pixels, step, mode=mode, antialias=True).clamp(0, 255)
+    mode = interpolation.removeprefix("pillow-")
+    for step in ((height, size[1]), size):  # along the rows, then along the columns
+        if mode != "lanczos":
+            pixels = functional.interpolate(pixels, step, mode=mode, antialias=True)
+        elif pixels.shape[3] != step[1]:
+            pixels = pixels @ _lanczos_weights(width, step[1], images.device).T
+        elif pixels.shape[2] != step[0]:
+            pixels = _lanczos_weights(height, step[0], images.device) @ pixels
+        pixels = pixels.clamp(0, 255)
         pixels = (pixels + 0.5).floor() if is_bytes else pixels
     return pixels
 
 
-def _planes(image: Tensor) -> Tensor:
-    return image.permute(2, 0, 1)[None].float()
+def planes(images: Tensor) -> Tensor:
+    return images.permute(0, 3, 1, 2).float()
 
 
-def _opencv_linear(image: Tensor, height: int, width: int) -> Tensor:
+def uploaded(values: Tensor, device: torch.device) -> Tensor:
+    """A small table on the device, without waiting for that."""
+    return (values.pin_memory() if device.type == "cuda" else values).to(device, non_blocking=True)
+
+
+@functools.lru_cache(maxsize=16)
+def _lanczos_weights(side: int, count: int, device: torch.device) -> Tensor:
+    """(count, side). The filter widens as the image shrinks."""
+    centres = (np.arange(count)[:, None] + 0.5) * side / count
+    distances = (np.arange(side) + 0.5 - centres) / max(side / count, 1)
+    weights = (
+        np.sinc(distances) * np.sinc(distances / LANCZOS_LOBES) * (abs(distances) < LANCZOS_LOBES)
+    )
+    return uploaded(torch.from_numpy((weights / weights.sum(1, keepdims=True)).astype("f")), device)
+
+
+@functools.lru_cache(maxsize=16)
+def _area_weights(side: int, count: int, shrinks: bool, device: torch.device) -> Tensor:
+    """(count, side): each new pixel's share of each old one. Unless both sides shrink, OpenCV
+    reads only the first old pixel under a new one, and the next."""
+    edges, places = np.arange(count + 1)[:, None] * (side / count), np.arange(side)
+    shares = (np.minimum(edges[1:], places + 1) - np.maximum(edges[:-1], places)).clip(0)
+    if not shrinks:
+        first = np.floor(edges[:-1])
+        beyond = (np.arange(1, count + 1)[:, None] - (first + 1) * (count / side)).clip(0) % 1
+        shares = (places == first) * (1 - beyond) + (
+            places == np.minimum(first + 1, side - 1)
+        ) * beyond
+    return uploaded(torch.from_numpy((shares / shares.sum(1, keepdims=True)).astype("f")), device)
+
+
+def _opencv_linear(images: Tensor, height: int, width: int) -> Tensor:
     """Fixed point: 4 bits are dropped after the first pass, and 16 from each term of the second."""
-    left, right, near, far = _taps(image.shape[1], width, image.device)
-    rows = (image[:, left] * near[:, None] + image[:, right] * far[:, None]) >> 4
-    top, bottom, near, far = _taps(image.shape[0], height, image.device)
-    upper, lower = rows[top] * near[:, None, None], rows[bottom] * far[:, None, None]
+    left, right, near, far = _taps(images.shape[2], width, 1, images.device)
+    rows = (images.index_select(2, left) * near + images.index_select(2, right) * far) >> 4
+    top, bottom, near, far = _taps(images.shape[1], height, 2, images.device)
+    upper, lower = rows.index_select(1, top) * near, rows.index_select(1, bottom) * far
     return ((upper >> 16) + (lower >> 16) + 2) >> 2
 
 
 @functools.lru_cache(maxsize=4096)
-def _taps(side: int, count: int, device: torch.device) -> Tensor:
-    """int32 (4, count): each new pixel's two neighbours, and their weights."""
-    places = ((torch.arange(count, dtype=torch.float64) + 0.5) * (side / count) - 0.5).float()
-    first = places.floor()
-    neighbours = torch.stack([first, first + 1]).clamp(0, side - 1)
-    weights = (WEIGHT_ONE * torch.stack([1 - (places - first), places - first])).round()
-    return torch.cat([neighbours, weights]).to(device, torch.int32)
+def _taps(side: int, count: int, later_axes: int, device: torch.device) -> tuple[Tensor, ...]:
+    """int32: each new pixel's two neighbours, and their weights."""
+    places = ((np.arange(count) + 0.5) * (side / count) - 0.5).astype(np.float32)
+    first = np.floor(places)
+    neighbours = np.stack([first, first + 1]).clip(0, side - 1)
+    weights = (WEIGHT_ONE * np.stack([1 - (places - first), places - first])).round()
+    taps = uploaded(
+        torch.from_numpy(np.concatenate([neighbours, weights]).astype(np.int32)), device
+    )
+    return (*taps[:2], *taps[2:].view(2, count, *[1] * later_axes))

@@ -1,14 +1,16 @@
 """Take images to the network's frame, and its maps back, on any device."""
 
+import functools
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from human_parsers.transforms.letterbox import Letterbox
 from human_parsers.transforms.preprocessing import Preprocessing
-from human_parsers.transforms.stretching import stretched
+from human_parsers.transforms.stretching import planes, stretched, uploaded
 
 
 def letterbox_of(
@@ -18,37 +20,59 @@ def letterbox_of(
     return Letterbox.fit(size, settings.input_size(*size), ce2p=ce2p, truncate_centre=truncate)
 
 
-def warped(image: Tensor, settings: Preprocessing) -> Tensor:
-    """RGB (height, width, 3) from 0 to 255, as float (1, 3, input height, input width)."""
-    height, width = image.shape[:2]
+def warped(images: Tensor, settings: Preprocessing) -> Tensor:
+    """RGB (batch, height, width, 3) from 0 to 255, as float (batch, 3, *input size)."""
+    count, height, width, _ = images.shape
     size = settings.input_size(height, width)
     if not settings.is_letterbox:
-        return stretched(image, size, settings.interpolation)
-    box = letterbox_of(settings, (height, width))
+        return stretched(images, size, settings.interpolation)
+    grid = _grid(letterbox_of(settings, (height, width)), (height, width), size, images.device)
+    return functional.grid_sample(
+        planes(images), grid.expand(count, -1, -1, -1), align_corners=False
+    )
+
+
+@functools.lru_cache(maxsize=4)  # an image's variants may come in several batches
+def _grid(
+    box: Letterbox, image: tuple[int, int], frame: tuple[int, int], device: torch.device
+) -> Tensor:
+    """Where each input pixel lies in the image, whose outer edges are −1 and 1."""
 
     def positions(count: int, offset: float, side: int) -> Tensor:
-        """Where each input pixel lies in the image, whose outer edges are −1 and 1."""
         first, last = ((2 * (at - offset) / box.scale + 1) / side - 1 for at in (0, count - 1))
-        return torch.linspace(first, last, count, device=image.device)
+        return torch.linspace(first, last, count, device=device)
 
-    ys, xs = positions(size[0], box.top, height), positions(size[1], box.left, width)
-    grid = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1)[None]
-    return functional.grid_sample(image.permute(2, 0, 1)[None].float(), grid, align_corners=False)
+    ys, xs = positions(frame[0], box.top, image[0]), positions(frame[1], box.left, image[1])
+    return torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1)[None]
 
 
-def unletterboxed(maps: Tensor, box: Letterbox, height: int, width: int) -> Tensor:
-    """The nearest value of (..., input height, input width) for each pixel; 0 outside the input."""
+def picked(maps: Tensor, rows: np.ndarray, columns: np.ndarray) -> Tensor:
+    """Those rows and columns of (..., height, width), with 0 for any outside."""
+    maps = functional.pad(maps, (1, 1, 1, 1))
+    for axis, places in ((-2, rows), (-1, columns)):
+        index = torch.from_numpy((places + 1).clip(0, maps.shape[axis] - 1))
+        maps = maps.index_select(axis, uploaded(index, maps.device))
+    return maps
 
-    def nearest(count: int, offset: float, side: int) -> Tensor:
-        """Indices into the maps once they have a border of zeros."""
-        places = torch.arange(count, device=maps.device) * box.scale + (offset + 1.5)
-        return places.clamp(0, side + 1).long()
 
-    rows, columns = (
-        nearest(height, box.top, maps.shape[-2]),
-        nearest(width, box.left, maps.shape[-1]),
-    )
-    return functional.pad(maps, (1, 1, 1, 1)).index_select(-2, rows).index_select(-1, columns)
+def picked_from_enlarged(
+    maps: Tensor, size: Sequence[int], rows: np.ndarray, columns: np.ndarray, align_corners: bool
+) -> Tensor:
+    """`picked` from the maps resized bilinearly to `size`, without computing the rest of those."""
+    down = _bilinear_weights(maps.shape[2], size[0], rows, align_corners)
+    across = _bilinear_weights(maps.shape[3], size[1], columns, align_corners)
+    return uploaded(down, maps.device) @ (maps @ uploaded(across, maps.device).T)
+
+
+def _bilinear_weights(side: int, enlarged: int, places: np.ndarray, align_corners: bool) -> Tensor:
+    """(place, side). A place outside the enlarged map has no weights."""
+    if align_corners:
+        sources = places * ((side - 1) / max(enlarged - 1, 1))
+    else:
+        sources = ((places + 0.5) * (side / enlarged) - 0.5).clip(0, side - 1)
+    weights = (1 - abs(sources[:, None] - np.arange(side))).clip(0)
+    weights[(places < 0) | (places >= enlarged)] = 0
+    return torch.from_numpy(weights.astype(np.float32))
 
 
 class Normaliser:
@@ -60,4 +84,4 @@ class Normaliser:
         self.is_bgr = settings.channels == "bgr"
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        return ((pixels.flip(1) if self.is_bgr else pixels) - self.mean) / self.std
+        return ((pixels.flip(1) if self.is_bgr else pixels) - self.mean).div_(self.std)

@@ -1,15 +1,14 @@
 """A quick proof, before a build, that this machine makes the bytes that every other one makes."""
 
 import functools
+from collections.abc import Iterable
 
 import numpy as np
-from PIL import features
 
 from manifests.conditions import CORRUPTIONS, SEVERITIES, Condition
 from manifests.corruptions.engines import run_engine
 from manifests.corruptions.kernels import frost
-from manifests.imaging.images import decode_image
-from manifests.imaging.jpeg import encode_jpeg
+from manifests.imaging.jpeg import decode_variant, encode_jpeg
 from manifests.support.errors import InputError
 from manifests.support.hashes import pixels_hash, sha256
 
@@ -32,6 +31,9 @@ ANSWERS = {
     "frost": "d96b2f8a845ec879",
     "snow": "6a9204c339de11c6",
     "spatter": "ba530579b81c9fb3",
+    "zoom_blur": "c1d9f40587496858",
+    "pixelate": "670ac5d5860ad1f3",
+    "elastic_transform": "27368ee4e5cc9eb3",
 }
 
 
@@ -42,9 +44,12 @@ def formula_card(height: int = 45, width: int = 67) -> np.ndarray:
 
 
 def jpeg_answer() -> str:
-    """Covers the encoder, the decoder, and the frost textures that are stored as JPEG."""
+    """Covers the encoder and, by the frost textures that are stored as JPEG, both decoders."""
     encoded = encode_jpeg(formula_card(), 95)
-    decoded = [decode_image(encoded, "test card"), *map(frost.texture, range(len(frost.TEXTURES)))]
+    decoded = [
+        decode_variant(encoded, "test card"),
+        *map(frost.texture, range(len(frost.TEXTURES))),
+    ]
     return sha256(encoded + " ".join(map(pixels_hash, decoded)).encode())[:HASH_LENGTH]
 
 
@@ -56,18 +61,28 @@ def kernel_answer(corruption: str) -> str:
     return sha256(" ".join(hashes).encode())[:HASH_LENGTH]
 
 
+def check_known_answers(corruptions: Iterable[str] = CORRUPTIONS) -> None:
+    """Stop with the cause if an answer differs. A process checks, and compiles, each only once."""
+    for corruption in corruptions:
+        if corruption in ANSWERS:
+            _check(corruption)
+
+
 @functools.cache
-def check_known_answers() -> None:
-    """Stop with the cause if an answer differs. This also compiles every kernel."""
-    if jpeg_answer() != JPEG_ANSWER:
-        library = "libjpeg-turbo" if features.check_feature("libjpeg_turbo") else "IJG libjpeg"
+def _check(corruption: str) -> None:
+    _check_jpeg()
+    if kernel_answer(corruption) != ANSWERS[corruption]:
         raise InputError(
-            f"This Pillow, built on {library}, gives other JPEG bytes than the benchmark's. "
-            "Install the wheel from PyPI: pip install --force-reinstall --only-binary pillow pillow"
+            f"On this machine {corruption} gave other pixels than everywhere else, so nothing was "
+            "made. Try NUMBA_CPU_NAME=generic, and report your numba version and processor."
         )
-    if wrong := [name for name in CORRUPTIONS if kernel_answer(name) != ANSWERS[name]]:
+
+
+@functools.cache
+def _check_jpeg() -> None:
+    if jpeg_answer() != JPEG_ANSWER:
         raise InputError(
-            f"On this machine {', '.join(wrong)} gave other pixels than everywhere else, so "
-            "nothing was built. Try NUMBA_CPU_NAME=generic, and report your numba version and "
-            "processor."
+            "This Pillow or imagecodecs gives other JPEG bytes than the benchmark's, as one built "
+            "on IJG libjpeg does. Install the wheels from PyPI: pip install --force-reinstall "
+            "--only-binary :all: pillow imagecodecs"
         )

@@ -57,8 +57,10 @@ def load_package() -> Any:
     from skimage.filters import gaussian
     from skimage.util import random_noise
 
-    def old_gaussian(image: np.ndarray, sigma: float, multichannel: bool = False) -> np.ndarray:
-        return gaussian(image, sigma=sigma, channel_axis=-1 if multichannel else None)
+    def old_gaussian(
+        image: np.ndarray, sigma: float, multichannel: bool = False, **options: Any
+    ) -> np.ndarray:
+        return gaussian(image, sigma=sigma, channel_axis=-1 if multichannel else None, **options)
 
     def seeded_noise(image: np.ndarray, **options: Any) -> np.ndarray:
         return random_noise(image, rng=package.np.random.randint(1 << 31), **options)

@@ -1,4 +1,4 @@
-"""Decode and encode images and label maps. All of it is Pillow's work."""
+"""Decode photographs, in any form that users have them, to RGB."""
 
 import io
 import warnings
@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+import imagecodecs
 import numpy as np
 from PIL import Image
 
-from manifests.sources.datasets import IGNORE
 from manifests.support.errors import FileFault, InputError
 
+IGNORE = 255  # in a label: a pixel that is not scored
 MAX_SIDE = 8192
 MAX_FILE_BYTES = 640 << 20  # above the largest image, uncompressed at 8 bytes a pixel
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-PNG_BIT_DEPTH_AT = 24
+PNG_BIT_DEPTH_AT, PNG_COLOUR_TYPE_AT = 24, 25
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 ORIENTATION_TAG = 0x0112
 UPRIGHT = 1
 TRANSPOSE_BY_ORIENTATION = {
@@ -28,6 +30,8 @@ TRANSPOSE_BY_ORIENTATION = {
     8: Image.Transpose.ROTATE_90,
 }
 TOO_LARGE = f"a side is over the limit of {MAX_SIDE:,} px; shrink it"
+
+CUT_JPEG = "a truncated JPEG; get it again, or pass --allow-truncated to read it as OpenCV does"
 
 ExifRule = Literal["apply", "ignore"]
 
@@ -57,7 +61,35 @@ def opened(data: bytes, name: object) -> Iterator[Image.Image]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise FileFault(TOO_LARGE, name) from error
     except (OSError, SyntaxError, ValueError) as error:
-        raise FileFault("truncated, damaged or not an image; get it again", name) from error
+        raise FileFault(_cause_of(error, data), name) from error
+
+
+def _cause_of(error: Exception, data: bytes) -> str:
+    if "MAX_TEXT" in str(error) or "memory used in text chunks" in str(error):
+        return "a text chunk or profile over Pillow's limit; strip it, as `oxipng --strip all` does"
+    if data.startswith(JPEG_START) and "image file is truncated" in str(error):
+        return CUT_JPEG
+    return "truncated, damaged or not an image; get it again"
+
+
+def completed_jpeg(data: bytes) -> bytes:
+    """With the end marker that OpenCV supplies for a cut file, so that the pixels are the same."""
+    return data + JPEG_END
+
+
+def check_depth(image: Image.Image, data: bytes, name: object) -> None:
+    """Refuse the images that would come out black, or whose range cannot be known."""
+    if image.mode == "F":
+        raise FileFault("a float image, whose range is unknown; save it with 8 bits", name)
+    if image.mode.startswith("I"):
+        highest = np.asarray(image).max()
+    elif data.startswith(PNG_SIGNATURE) and data[PNG_BIT_DEPTH_AT] == 16:
+        highest = imagecodecs.png_decode(data)[..., : 1 if image.mode == "LA" else 3].max()
+    else:
+        return
+    if 0 < highest <= 255 or highest > 65535:
+        cause = "a 16- or 32-bit image whose values do not span 16 bits; save it with 8 bits"
+        raise FileFault(cause, name, f"its highest is {highest}")
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -95,54 +127,6 @@ def decode_image(data: bytes, name: object, exif: ExifRule | None = "ignore") ->
         return rgb_pixels(image, turn)
 
 
-def mask_channels(data: bytes, name: object) -> np.ndarray:
-    """A grey or palette PNG's values (height, width), or an RGB one's (height, width, 3).
-
-    A palette PNG gives its indices. Alpha is dropped.
-    """
-    with opened(data, name) as image:
-        if image.format != "PNG":
-            cause = f"a {image.format} file cannot be trusted to keep class ids; save them as PNG"
-            raise FileFault(cause, name)
-        if image.mode == "1":
-            raise FileFault("a black-and-white mask; save class ids as an 8-bit PNG", name)
-        values = _decode_in_place(image) if image.mode in ("L", "P") else np.asarray(image)
-    if values.ndim == 2:
-        return values
-    if data[PNG_BIT_DEPTH_AT] == 16:  # Pillow keeps only the high bytes, which would all be 0
-        raise FileFault("a 16-bit PNG with several channels; save class ids in one", name)
-    return values[..., 0] if values.shape[2] == 2 else values[..., :3]
-
-
-def _decode_in_place(image: Image.Image) -> np.ndarray:
-    """`np.asarray(image)` without its two copies, which are a sixteenth of scoring's time."""
-    values = np.zeros(image.size[::-1], np.uint8)
-    image.im = memory = Image.frombuffer(image.mode, image.size, values, "raw", image.mode, 0, 1).im
-    image.load()
-    return values if image.im is memory else np.asarray(image)  # Pillow is free to allocate anew
-
-
-def is_grey(channels: np.ndarray) -> bool:
-    return bool((channels[..., 1:] == channels[..., :1]).all())
-
-
-def decode_mask(data: bytes, name: object) -> np.ndarray:
-    """As `mask_channels`, with three equal channels taken as one."""
-    values = mask_channels(data, name)
-    return np.ascontiguousarray(values[..., 0] if values.ndim == 3 and is_grey(values) else values)
-
-
-def decode_label(data: bytes, name: object, classes: int) -> np.ndarray:
-    """Class ids or 255, as uint8 (height, width)."""
-    label = decode_mask(data, name)
-    if label.ndim == 3:
-        raise FileFault("label in colour; save class ids as a grey or palette PNG", name)
-    if label.max() >= classes and (stray := label[(label >= classes) & (label != IGNORE)]).size:
-        cause = f"label with values outside 0 to {classes - 1} and 255; is the data set right?"
-        raise FileFault(cause, name, f"value {stray.max()}")
-    return label.astype(np.uint8, copy=False)
-
-
 def checked_rgb(image: np.ndarray) -> np.ndarray:
     """A caller's image as a contiguous, writable array, which numba and torch both want."""
     image = np.asarray(image)
@@ -160,7 +144,10 @@ def check_same_size(image: tuple[int, ...], label: tuple[int, ...], name: object
     """Refuse an image whose array shape differs from its label's."""
     if image[:2] != label[:2]:
         detail = f"image {image[1]}×{image[0]}, label {label[1]}×{label[0]}"
-        raise FileFault("image and label differ in size; they must align", name, detail)
+        cause = "image and label differ in size; they must align"
+        if image[:2] == label[1::-1]:
+            cause = "image and label differ in size, as if one were transposed or rotated"
+        raise FileFault(cause, name, detail)
 
 
 def encode_png(pixels: np.ndarray) -> bytes:

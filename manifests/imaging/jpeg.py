@@ -1,35 +1,22 @@
-"""Encode JPEG files, which is the largest part of a build's time."""
+"""Encode and decode a benchmark's JPEG files, which is the largest part of a build's time."""
 
-import functools
-import io
+from contextlib import suppress
 
+import imagecodecs
 import numpy as np
-from PIL import Image
 
-from manifests.support.jit import kernel
+from manifests.imaging.images import JPEG_END, JPEG_START, decode_image
 
 
 def encode_jpeg(pixels: np.ndarray, quality: int) -> bytes:
-    """Baseline JPEG, 4:2:0, standard tables: the bytes that OpenCV's `imwrite` gives too."""
-    # Pillow keeps four bytes a pixel. Given those, it skips a slow copy of its own.
-    padded = _four_bytes_a_pixel(np.ascontiguousarray(pixels).reshape(-1))
-    image = Image.frombuffer("RGBX", pixels.shape[1::-1], padded, "raw", "RGBX", 0, 1)
-    return image.tobytes("jpeg", "RGB", *_encoder_arguments(quality))
+    """Baseline JPEG, 4:2:0, standard tables: the bytes that Pillow and OpenCV give too."""
+    pixels = np.ascontiguousarray(pixels)
+    return bytes(imagecodecs.jpeg8_encode(pixels, quality, subsampling="420", optimize=False))
 
 
-@functools.cache
-def _encoder_arguments(quality: int) -> tuple[object, ...]:
-    """What this Pillow's `save` gives its encoder. Asking once saves an eighth of the time."""
-    probe = Image.new("RGB", (1, 1))
-    probe.save(io.BytesIO(), "JPEG", quality=quality, subsampling=2)
-    return probe.encoderconfig
-
-
-@kernel
-def _four_bytes_a_pixel(values: np.ndarray) -> np.ndarray:
-    result = np.empty(values.size // 3 * 4, np.uint8)
-    for pixel in range(values.size // 3):
-        for channel in range(3):
-            result[4 * pixel + channel] = values[3 * pixel + channel]
-        result[4 * pixel + 3] = 255
-    return result
+def decode_variant(data: bytes, name: object) -> np.ndarray:
+    """`decode_image` at twice the speed, for a file that a build of ours encoded."""
+    if data.startswith(JPEG_START) and data.endswith(JPEG_END):
+        with suppress(imagecodecs.Jpeg8Error):  # `decode_image` words the fault
+            return imagecodecs.jpeg8_decode(data, outcolorspace="RGB")
+    return decode_image(data, name)

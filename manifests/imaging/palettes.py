@@ -8,7 +8,10 @@ import numpy as np
 from manifests.support.errors import InputError, unknown_choice
 from manifests.support.records import read_text
 
-UNKNOWN = 255
+Palette = dict[int, int]  # the class id of each colour, which is packed as 0xRRGGBB
+
+WHITE = 0xFFFFFF
+GREY = np.arange(256, dtype=np.int32) * 0x010101  # each level's colour
 
 
 def _voc_colour(index: int) -> list[int]:
@@ -17,8 +20,8 @@ def _voc_colour(index: int) -> list[int]:
 
 
 # fmt: off
-PALETTES = {
-    "voc": np.array([_voc_colour(index) for index in range(UNKNOWN)], np.uint8),
+COLOURS = {
+    "voc": np.array([_voc_colour(index) for index in range(256)], np.uint8),
     "lip": np.array([
         (0, 0, 0), (128, 0, 0), (255, 0, 0), (0, 85, 0), (170, 0, 51), (255, 85, 0), (0, 0, 85),
         (0, 119, 221), (85, 85, 0), (0, 85, 85), (85, 51, 0), (52, 86, 128), (0, 128, 0),
@@ -35,36 +38,47 @@ PALETTES = {
 # fmt: on
 
 
-def load_palette(palette: str | Path, classes: int) -> np.ndarray:
-    """A built-in palette by name, or a file with one `R,G,B` line for each class."""
+def packed(colours: np.ndarray) -> np.ndarray:
+    wide = colours.astype(np.int32)
+    return wide[..., 0] << 16 | wide[..., 1] << 8 | wide[..., 2]
+
+
+def rgb_of(colour: int) -> list[int]:
+    return list(colour.to_bytes(3))
+
+
+def is_grey(colour: int) -> bool:
+    return colour % 0x010101 == 0
+
+
+def _palette_of(colours: np.ndarray) -> Palette:
+    return {colour: index for index, colour in enumerate(packed(colours).tolist())}
+
+
+PALETTES = {name: _palette_of(colours) for name, colours in COLOURS.items()}
+READING_NAMES = ("indices", "grey")
+
+
+def load_palette(palette: str | Path | None, classes: int | None) -> Palette | str | None:
+    """A built-in palette, a file with an `R,G,B` line for each class, or a reading's name."""
+    if palette is None or palette in READING_NAMES:
+        return None if palette is None else str(palette)
     if str(palette) in PALETTES:
-        return PALETTES[str(palette)][:classes]
+        return PALETTES[str(palette)]
     path = Path(palette)
     if not path.is_file():
-        raise unknown_choice("palette", str(palette), [*PALETTES, "a file of R,G,B lines"])
+        choices = [*PALETTES, *READING_NAMES, "a file of R,G,B lines"]
+        raise unknown_choice("palette", str(palette), choices)
     colours = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if values := re.findall(r'[^\s,;"]+', line):
             if len(values) != 3 or not all(v.isdecimal() and int(v) < 256 for v in values):
                 raise InputError(f"{path}, line {number} is not R,G,B with values from 0 to 255.")
             colours.append(tuple(map(int, values)))
-    if len(colours) != classes or len(set(colours)) != classes:
+    wanted = classes or len(colours)
+    if not len(colours) == len(set(colours)) == wanted > 0:
         raise InputError(
-            f"{path} must have {classes} different colours, a line for each class. It has "
+            f"{path} must have {wanted} different colours, a line for each class. It has "
             f"{len(set(colours))} on {len(colours)} lines."
         )
-    return np.array(colours, np.uint8)
-
-
-def ids_of_colours(colours: np.ndarray, palette: np.ndarray) -> np.ndarray:
-    """uint8 (height, width), with `UNKNOWN` for a colour that the palette lacks."""
-    pixels, known = _packed(colours).ravel(), _packed(palette)
-    starts = np.flatnonzero(np.diff(pixels, prepend=-1))  # each run is looked up once
-    matches = pixels[starts, None] == known
-    ids = np.where(matches.any(1), matches.argmax(1), UNKNOWN).astype(np.uint8)
-    return np.repeat(ids, np.diff(starts, append=len(pixels))).reshape(colours.shape[:2])
-
-
-def _packed(colours: np.ndarray) -> np.ndarray:
-    red, green, blue = (colours[..., channel].astype(np.int32) for channel in range(3))
-    return red << 16 | green << 8 | blue
+    return _palette_of(np.array(colours, np.uint8))

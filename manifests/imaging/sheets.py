@@ -1,5 +1,6 @@
-"""Lay out captioned pictures as one PNG sheet."""
+"""Lay out captioned pictures as one sheet, in PNG or PDF."""
 
+import io
 import itertools
 import math
 from collections.abc import Sequence
@@ -8,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from manifests.imaging.images import encode_png
 from manifests.support.atomic import write_atomically
 from manifests.support.errors import InputError
 
 GAP = 6
+PDF_DOTS_PER_INCH = 150
 CAPTION_HEIGHT = 20
 SWATCH_SIDE = 14
 
@@ -20,16 +21,16 @@ Tile = tuple[str, np.ndarray]  # a caption and an RGB picture
 Swatch = tuple[str, tuple[int, ...]]  # a name and its colour
 
 
-def check_png_name(out: Path) -> None:
-    if out.suffix.lower() != ".png":
-        raise InputError(f"The picture is written as PNG: end {out} in .png.")
+def check_sheet_name(out: Path) -> None:
+    if out.suffix.lower() not in (".png", ".pdf"):
+        raise InputError(f"The picture is written as PNG or PDF: end {out} in .png or .pdf.")
 
 
 def write_sheet(
     rows: Sequence[Sequence[Tile]], out: Path, *, side: int, legend: Sequence[Swatch] = ()
 ) -> None:
     """Pictures larger than `side` px are shrunk to fit; smaller ones keep their pixels."""
-    check_png_name(out)
+    check_sheet_name(out)
     pictures = [[Image.fromarray(pixels) for _, pixels in row] for row in rows]
     for picture in (picture for row in pictures for picture in row):
         picture.thumbnail((side, side))
@@ -53,4 +54,9 @@ def write_sheet(
         left, top = GAP + index % per_line * entry, tops[-1] + index // per_line * CAPTION_HEIGHT
         draw.rectangle((left, top, left + SWATCH_SIDE, top + SWATCH_SIDE), colour, "grey")
         draw.text((left + CAPTION_HEIGHT, top), name, "black", font)
-    write_atomically(out, encode_png(np.asarray(sheet)))
+    buffer = io.BytesIO()
+    if out.suffix.lower() == ".pdf":
+        sheet.save(buffer, "PDF", resolution=PDF_DOTS_PER_INCH, quality=98, subsampling=0)
+    else:
+        sheet.save(buffer, "PNG")
+    write_atomically(out, buffer.getvalue())

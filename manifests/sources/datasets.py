@@ -1,14 +1,25 @@
 """Data set definitions: the classes, and where a download keeps each split."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
+from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError, unknown_choice
-from manifests.support.records import Name, Record, read_toml, validated
+from manifests.support.records import (
+    FormatVersion,
+    Name,
+    Record,
+    Text,
+    merged,
+    read_toml,
+    validated,
+)
 
-IGNORE = 255
+IGNORED, DEFAULT = "ignore", "default"  # the words of a label_map
+ID_MARK = "{id}"
 DEFINITIONS = Path(__file__).parent / "definitions"
 
 Candidates = Annotated[
@@ -25,7 +36,10 @@ class StandardIds(Record):
 
 
 class Layout(Record):
-    """Where a split may lie. Each key lists paths under the source, and the first found is used."""
+    """Where a split may lie. Each key lists paths under the source, in order of preference.
+
+    A path of images or labels is a folder, or a pattern of file names with `{id}` and `*`.
+    """
 
     images: Annotated[Candidates, Field(min_length=1)]
     labels: Annotated[Candidates, Field(min_length=1)]
@@ -38,11 +52,28 @@ class Layout(Record):
     # A list of this length is probably another split of the same data set.
     doubtful_count: int | None = None
 
+    @model_validator(mode="after")
+    def _check_patterns(self) -> Self:
+        for path in (*self.images, *self.labels):
+            folders, _, name = path.rpartition("/")
+            if (
+                ID_MARK in folders
+                or name.count(ID_MARK) > 1
+                or ("*" in name and ID_MARK not in name)
+            ):
+                raise ValueError(f"the pattern {path} needs {ID_MARK} once, in its file name")
+        return self
+
+    def _has_new_values(self) -> bool:
+        return any(ID_MARK in path or "*" in path for path in (*self.images, *self.labels))
+
 
 class Dataset(Record):
     """One data set. Class ids are positions in `classes`; 255 is ignored."""
 
-    format_version: Literal[1] = 1
+    NEW_KEYS = ("background", "label_map", "note", "stored_classes", "stored_left_right")
+
+    format_version: FormatVersion = 1
     name: Name
     title: Name | None = None
     classes: Annotated[tuple[Name, ...], Field(min_length=2, max_length=IGNORE)]
@@ -50,6 +81,21 @@ class Dataset(Record):
     roots: Candidates = (".",)
     benchmark: Layout
     train: Layout | None = None
+    background: StrictBool = True  # whether class 0 is one
+    label_map: dict[str, str] | None = None  # a stored value, or `default`, to a class or `ignore`
+    note: Text = ""  # printed under its tables
+    # Where `label_map` merges the classes of another definition: that one's, by stored value.
+    stored_classes: tuple[Name, ...] = ()
+    stored_left_right: tuple[tuple[str, str], ...] = ()
+
+    @model_validator(mode="after")
+    def _check_label_map(self) -> Self:
+        for value, name in (self.label_map or {}).items():
+            if value not in (DEFAULT, *map(str, range(256))):
+                raise ValueError(f"label_map: {value!r} is not a value from 0 to 255, or `default`")
+            if name not in (*self.classes, IGNORED):
+                raise ValueError(f"label_map names {name!r}, which is not in classes, or `ignore`")
+        return self
 
     @model_validator(mode="after")
     def _check_classes(self) -> Self:
@@ -74,8 +120,27 @@ class Dataset(Record):
     @property
     def mirrored_classes(self) -> list[int]:
         """For each class id, the id that it has in a mirrored image."""
-        partner = dict(self.pairs) | {right: left for left, right in self.pairs}
-        return [partner.get(index, index) for index in range(len(self.classes))]
+        return mirrored(self.classes, self.left_right)
+
+    @property
+    def class_of_stored(self) -> dict[int, int]:
+        """The class id, or 255, of each value that a label file may hold.
+
+        Without a `default`, a value that is not listed is its own class id, unless another value
+        has that class: then it was probably forgotten.
+        """
+        ids = {IGNORED: IGNORE} | {name: index for index, name in enumerate(self.classes)}
+        listed = {value: ids[name] for value, name in (self.label_map or {}).items()}
+        if DEFAULT in listed:
+            rest = dict.fromkeys(range(IGNORE), listed.pop(DEFAULT))
+        else:
+            rest = {i: i for i in range(len(self.classes)) if i not in listed.values()}
+        return rest | {IGNORE: IGNORE} | {int(value): index for value, index in listed.items()}
+
+
+def mirrored(classes: Sequence[str], left_right: Sequence[tuple[str, str]]) -> list[int]:
+    partner = dict(left_right) | {right: left for left, right in left_right}
+    return [classes.index(partner.get(name, name)) for name in classes]
 
 
 def builtin_datasets() -> list[str]:
@@ -84,9 +149,33 @@ def builtin_datasets() -> list[str]:
 
 def load_dataset(dataset: str | Path) -> Dataset:
     """A built-in data set by name, or a user's by the path of its TOML file."""
-    path = DEFINITIONS / f"{dataset}.toml" if str(dataset) in builtin_datasets() else Path(dataset)
-    if path.is_file():
-        return validated(Dataset, read_toml(path), path)
-    if path.suffix.lower() == ".toml":
-        raise InputError(f"The data set definition {path} does not exist.")
-    raise unknown_choice("data set", str(dataset), [*builtin_datasets(), "the path of a TOML file"])
+    return _load(str(dataset), Path(), ())
+
+
+def _load(name: str, folder: Path, children: tuple[Path, ...]) -> Dataset:
+    path = DEFINITIONS / f"{name}.toml" if name in builtin_datasets() else folder / name
+    if not path.is_file():
+        if path.suffix.lower() == ".toml":
+            raise InputError(f"The data set definition {path} does not exist.")
+        raise unknown_choice("data set", name, [*builtin_datasets(), "the path of a TOML file"])
+    if path.resolve() in children:
+        raise InputError(f"The data set definition {path} extends itself.")
+    table = read_toml(path)
+    if "extends" in table:
+        parent = _load(str(table.pop("extends")), path.parent, (*children, path.resolve()))
+        table = merged(_inherited(parent, table), {"name": path.stem} | table)
+    return validated(Dataset, table, path)
+
+
+def _inherited(parent: Dataset, child: dict[str, Any]) -> dict[str, Any]:
+    """What still holds of the parent, given the keys that its child sets."""
+    table = parent.model_dump(exclude={"name", "title"})
+    if isinstance(classes := child.get("classes"), list):
+        table["left_right"] = [
+            pair for pair in parent.left_right if all(n in classes for n in pair)
+        ]
+    if "label_map" in child:
+        table.pop("label_map", None)
+        if parent.label_map is None:
+            table |= {"stored_classes": parent.classes, "stored_left_right": parent.left_right}
+    return table

@@ -1,13 +1,15 @@
 """Read a list of image ids, however it was saved."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from manifests.support.errors import FileFault, InputError, Problems
 from manifests.support.records import read_text
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
+USUAL_SUFFIXES = (".jpg", ".jpeg", ".png")
+IMAGE_SUFFIXES = (*USUAL_SUFFIXES, ".webp", ".tif", ".tiff", ".bmp", ".jfif")
 MAX_LIST_BYTES = 64 << 20
 
 
@@ -17,9 +19,15 @@ def split_image_name(name: str) -> tuple[str, str]:
     return (stem, suffix) if suffix.lower() in IMAGE_SUFFIXES else (name, "")
 
 
+def composed(name: str) -> str:
+    """The form in which names are compared: macOS stores an accent apart from its letter."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name)
+
+
 def is_plain_id(image_id: str) -> bool:
     """Whether the id can name a file, inside its folder, on one line of a checksum file."""
-    plain = image_id.isprintable() and not set(image_id) & set("/\\")
+    is_text = all(c.isprintable() or unicodedata.category(c) == "Zs" for c in image_id)
+    plain = is_text and not set(image_id) & set("/\\")
     return plain and image_id not in ("", ".", "..")
 
 

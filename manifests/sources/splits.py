@@ -1,14 +1,20 @@
 """Find a split's ids, images and labels in a download."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from manifests.sources.datasets import Dataset, Layout
-from manifests.sources.id_lists import is_plain_id, read_ids, split_image_name
-from manifests.support.errors import FileFault, InputError, Problems, warn
+from manifests.sources.folders import LABEL_SUFFIXES, ImageFolder
+from manifests.sources.id_lists import (
+    IMAGE_SUFFIXES,
+    USUAL_SUFFIXES,
+    is_plain_id,
+    read_ids,
+    split_image_name,
+)
+from manifests.support.errors import FileFault, InputError, Problems, first_few, warn
 from manifests.support.hashes import ids_digest
 
 SplitKind = Literal["standard", "custom"]
@@ -18,34 +24,6 @@ class Sample(NamedTuple):
     id: str
     image: Path
     label: Path
-
-
-class ImageFolder:
-    """A folder's image files by id, whatever their extension and its letter case."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._names: dict[str, list[str]] = {}
-        for name in sorted(os.listdir(path)):
-            image_id, suffix = split_image_name(name)
-            if suffix and not name.startswith("._"):  # macOS keeps metadata under such names
-                self._names.setdefault(image_id, []).append(name)
-
-    @property
-    def ids(self) -> list[str]:
-        return sorted(self._names)
-
-    def __contains__(self, image_id: str) -> bool:
-        return image_id in self._names
-
-    def name_of(self, image_id: str) -> str:
-        names = self._names.get(image_id, [])
-        if not names:
-            cause = "listed, but there is no such .jpg, .jpeg or .png file; restore it"
-            raise FileFault(cause, self.path / image_id)
-        if len(names) > 1:
-            raise FileFault("two files for one id; keep one", self.path, " and ".join(names))
-        return names[0]
 
 
 @dataclass(frozen=True)
@@ -66,13 +44,18 @@ class Source:
             f"Point --source at the folder that holds one of these{way_out}."
         )
 
-    def find_folder(self, what: Literal["images", "labels"], image_id: str = "") -> ImageFolder:
-        """The first candidate folder that holds `image_id`, or else the first that exists."""
+    def folders(self, what: Literal["images", "labels"]) -> list[ImageFolder]:
+        """The candidates that exist, in order of preference."""
         candidates = getattr(self.layout, what)
-        folders = [ImageFolder(path) for path in self._places(candidates) if path.is_dir()]
-        if not folders:
-            raise self._not_found(what, candidates)
-        return next((folder for folder in folders if image_id in folder), folders[0])
+        suffixes = IMAGE_SUFFIXES if what == "images" else LABEL_SUFFIXES
+        roots = [self.folder / root for root in self.dataset.roots]
+        places = (ImageFolder(root, path, suffixes) for root in roots for path in candidates)
+        if found := [place for place in places if place.folders]:
+            return found
+        raise self._not_found(what, candidates)
+
+    def find_folder(self, what: Literal["images", "labels"], image_id: str = "") -> ImageFolder:
+        return holder_of(image_id, self.folders(what))
 
     def listed_ids(self) -> list[str] | None:
         for root in self.dataset.roots:
@@ -100,12 +83,43 @@ class Source:
             )
             raise self._not_found("id list", self.layout.ids, f", or {way_out}")
         images = self.find_folder("images")
-        ids = images.ids[self.layout.unlisted_start :][: self.layout.unlisted_count]
+        ids = self._every_image(images)[self.layout.unlisted_start :][: self.layout.unlisted_count]
         if not ids:
-            raise InputError(f"{images.path} holds no .jpg, .jpeg or .png image of this split.")
+            raise InputError(f"{images.path} holds no image of this split.")
         if odd := [image_id for image_id in ids if not is_plain_id(image_id)]:
             raise InputError(f"{odd[0]!r} in {images.path} cannot serve as an id. Rename it.")
         return ids
+
+    def _every_image(self, images: ImageFolder) -> list[str]:
+        """With no list to check against, an image that would be left out is refused."""
+        labels = self.folders("labels")
+        label_folders = {folder.resolve() for place in labels for folder in place.folders}
+
+        def is_labelled(image_id: str) -> bool:
+            return any(image_id in place for place in labels)
+
+        for path in images.others:
+            if not path.is_dir():
+                if path.stem not in images and is_labelled(path.stem):
+                    raise InputError(f"{path} has a label, but cannot be read. Save it as PNG.")
+            elif path.name[0] != "." and path.resolve() not in label_folders:
+                inside = (split_image_name(file.name) for file in path.rglob("[!.]*"))
+                if lost := [stem for stem, suffix in inside if suffix and stem not in images]:
+                    raise InputError(
+                        f"{path} is a subfolder with images, such as {lost[0]}, that would be left "
+                        f'out. To take them, write "{images.path.name}/*/{{id}}" for the images '
+                        "and likewise for the labels; otherwise give a list of ids."
+                    )
+        return [
+            image_id
+            for image_id in images.ids
+            if is_labelled(image_id) or images.file_of(image_id).suffix.lower() in USUAL_SUFFIXES
+        ]
+
+
+def holder_of(image_id: str, folders: Sequence[ImageFolder]) -> ImageFolder:
+    """The first folder that has the id, or else the first."""
+    return next((folder for folder in folders if image_id in folder), folders[0])
 
 
 def find_samples(
@@ -115,6 +129,7 @@ def find_samples(
     training: bool = False,
     ids: Path | None = None,
     limit: int | None = None,
+    exclude: Sequence[str] = (),
     problems: Problems | None = None,
 ) -> list[Sample]:
     """The benchmark's or the training split's files, in the ids' byte order.
@@ -134,17 +149,21 @@ def find_samples(
         tested = set(Source(dataset, folder, dataset.benchmark).listed_ids() or ())
         if not (chosen := [image_id for image_id in chosen if image_id not in tested]):
             raise InputError(f"{folder} has no image outside the benchmark's split to train on.")
-    chosen = chosen[:limit]
-    images, labels = (
-        source.find_folder("images", chosen[0]),
-        source.find_folder("labels", chosen[0]),
-    )
+    if unknown := sorted(set(exclude) - set(chosen)):
+        raise InputError(f"exclude names ids that are not in the split: {first_few(unknown)}.")
+    chosen = sorted(set(chosen) - set(exclude))[:limit]
+    if not chosen:
+        raise InputError("exclude leaves no id of the split.")
+    images = source.find_folder("images", chosen[0])
+    labels = source.folders("labels")
+    labels.insert(0, holder_of(chosen[0], labels))  # the others only supply what this one lacks
 
-    samples, faults = [], Problems() if problems is None else problems
+    samples = []
+    faults = Problems() if problems is None else problems
     for image_id in chosen:
         try:
-            image, label = images.name_of(image_id), labels.name_of(image_id)
-            samples.append(Sample(image_id, images.path / image, labels.path / label))
+            image = images.file_of(image_id)
+            samples.append(Sample(image_id, image, holder_of(image_id, labels).file_of(image_id)))
         except FileFault as fault:
             faults.add(fault)
     if problems is None:

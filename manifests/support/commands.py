@@ -1,6 +1,8 @@
 """What the three command-line programs share: error reporting and common options."""
 
 import errno
+import io
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ EXTRA_BY_MODULE = {
     "tensorboard": "torch",
     "onnxruntime": "onnx",
     "transformers": "transformers",
+    "timm": "timm",
     "distributed": "dask",
 }
 INTERRUPTED = 130
@@ -44,6 +47,11 @@ class Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with plain_messages():
             return super().invoke(ctx)
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows has a legacy code page
+        return super().main(*args, **kwargs)
 
 
 @contextmanager
@@ -101,8 +109,14 @@ device_option = click.option("--device", default="auto", help="auto, cpu, cuda, 
 exif_option = click.option(
     "--exif", type=click.Choice(["apply", "ignore"]), help="What to do with an EXIF rotation."
 )
+truncated_option = click.option(
+    "--allow-truncated", is_flag=True, help="Accept and list JPEGs that are cut short."
+)
+label_palette_option = click.option(
+    "--palette", metavar="P", help="Of colour labels: voc, lip, mman, grey, indices, or a file."
+)
 corruptions_option = click.option(
-    "--corruptions", type=CommaList(), metavar="A,B", help="Only these corruptions."
+    "--corruptions", type=CommaList(), metavar="A,B", help="Only these corruptions or groups."
 )
 severities_option = click.option(
     "--severities",

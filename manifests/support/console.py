@@ -1,5 +1,6 @@
 """Progress and notes, on standard error. Results go to standard output through click."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,11 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 def note(message: str) -> None:
     console.print(message)
+
+
+@functools.cache
+def note_once(message: str) -> None:
+    note(message)
 
 
 def format_bytes(count: float) -> str:

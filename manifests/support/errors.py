@@ -8,11 +8,22 @@ NAMED_EXAMPLES = 5
 
 
 class InputError(ValueError):
-    """A fault that the user can mend. Commands print its message without a traceback."""
+    """A fault that the user can mend. Commands print its message without a traceback.
+
+    Example:
+        >>> try:
+        ...     manifests.open_benchmark("nowhere")
+        ... except manifests.InputError as error:
+        ...     print(error)
+    """
 
 
 class InputWarning(UserWarning):
-    """Input that can be used, but that probably is not what the user meant."""
+    """Input that can be used, but that probably is not what the user meant.
+
+    Example:
+        >>> warnings.simplefilter("error", manifests.InputWarning)
+    """
 
 
 class FileFault(InputError):
@@ -40,6 +51,15 @@ class Problems:
     def add(self, fault: FileFault) -> None:
         self._record(fault.cause, 1, [fault.example])
 
+    def listing(self) -> str:
+        lines = []
+        for cause, count in self._counts.items():
+            lines.append(f"  {count:,} × {cause}")
+            lines += [f"      {example}" for example in self._examples[cause]]
+            if count > NAMED_EXAMPLES:
+                lines.append(f"      and {count - NAMED_EXAMPLES:,} more")
+        return "\n".join(lines)
+
     def merge(self, other: "Problems") -> None:
         for cause, count in other._counts.items():
             self._record(cause, count, other._examples[cause])
@@ -50,15 +70,8 @@ class Problems:
 
     def refuse(self, headline: str) -> None:
         """Raise one error that lists every cause, if there is any."""
-        if not self:
-            return
-        lines = [f"{headline}:"]
-        for cause, count in self._counts.items():
-            lines.append(f"  {count:,} × {cause}")
-            lines += [f"      {example}" for example in self._examples[cause]]
-            if count > NAMED_EXAMPLES:
-                lines.append(f"      and {count - NAMED_EXAMPLES:,} more")
-        raise InputError("\n".join(lines))
+        if self:
+            raise InputError(f"{headline}:\n{self.listing()}")
 
 
 def warn(message: str) -> None:

@@ -1,14 +1,25 @@
-"""Run tasks on worker processes through joblib, with progress."""
+"""Run tasks on worker processes through joblib or Dask, with progress."""
 
+import os
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from concurrent.futures import BrokenExecutor
+from functools import partial
+from typing import TypeVar
 
 from manifests.support.console import progress
 from manifests.support.errors import InputError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+SECONDS_BETWEEN_LOOKS = 0.5
+SECONDS_FOR_FIRST_WORKER = 600
+WORKER_KILLED = (
+    "A worker process was killed, most likely for lack of memory. "
+    "Run the same command again with fewer --jobs; finished work is kept."
+)
 
 
 def in_blocks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
@@ -29,32 +40,73 @@ def run_tasks(
     `jobs=None` uses every core that affinity and cgroups allow. `scheduler` is the address of a
     Dask cluster to use instead. `steps` says how far a task moves the progress bar.
     """
-    import joblib
-
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs must be 1 or more, not {jobs}.")
     if not tasks:
         return
-    workers = -1 if scheduler else 1 if len(tasks) == 1 else jobs or joblib.cpu_count()
-    with _backend(scheduler) as backend, joblib.parallel_config(**backend):
-        parallel = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
-        outcomes = parallel(joblib.delayed(function)(task) for task in tasks)
-        with progress(description, sum(map(steps, tasks))) as advance:
-            for task, outcome in zip(tasks, outcomes, strict=True):
-                advance(steps(task))
-                yield outcome
+    outcomes = _on_dask(function, tasks, scheduler) if scheduler else _local(function, tasks, jobs)
+    with progress(description, sum(map(steps, tasks))) as advance:
+        for task, outcome in zip(tasks, outcomes, strict=True):
+            advance(steps(task))
+            yield outcome
 
 
-@contextmanager
-def _backend(scheduler: str | None) -> Iterator[dict[str, Any]]:
-    if scheduler is None:
-        yield {"backend": "loky", "inner_max_num_threads": 1}
-        return
-    from distributed import Client
+def end_with_parent(parent: int) -> None:
+    """In a worker: exit once the process `parent` is gone, even if that was killed outright."""
+
+    def watch(first: int) -> None:
+        while os.getppid() == first and _is_running(parent):
+            time.sleep(SECONDS_BETWEEN_LOOKS)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
+
+
+def _is_running(process: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(process).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _local(
+    function: Callable[[Item], Outcome], tasks: Sequence[Item], jobs: int | None
+) -> Iterator[Outcome]:
+    import joblib
+
+    workers = 1 if len(tasks) == 1 else jobs or joblib.cpu_count()
+    watching = {"initializer": end_with_parent, "initargs": (os.getpid(),)}
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        parallel = joblib.Parallel(
+            workers, return_as="generator", batch_size=1, max_nbytes=None, **watching
+        )
+    try:
+        yield from parallel(joblib.delayed(function)(task) for task in tasks)
+    except BrokenExecutor as error:
+        raise InputError(WORKER_KILLED) from error
+
+
+def _on_dask(
+    function: Callable[[Item], Outcome], tasks: Sequence[Item], scheduler: str
+) -> Iterator[Outcome]:
+    """The scheduler gets all tasks at once, and so can give some to workers that join later."""
+    from distributed import Client, KilledWorker
 
     try:
         client = Client(scheduler, timeout=15)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from error
     with client:
-        yield {"backend": "dask", "wait_for_workers_timeout": 600}
+        try:
+            client.wait_for_workers(1, timeout=SECONDS_FOR_FIRST_WORKER)
+        except TimeoutError as error:
+            raise InputError(f"No worker has joined the Dask scheduler at {scheduler}.") from error
+        # Bound into the call, since Dask would take a task's own lists and tuples apart.
+        futures = [client.submit(partial(function, task), pure=False) for task in tasks]
+        for future in futures:
+            try:
+                yield future.result()
+            except KilledWorker as error:
+                raise InputError(WORKER_KILLED) from error

@@ -1,24 +1,69 @@
 """Typed records, and reading them from the text files that users write."""
 
 import io
-import json
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+import tomli_w
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+)
 
 from manifests.support.errors import InputError
 
 MAX_TYPED_FILE_BYTES = 1 << 20
+NEWEST_FORMAT = 2
+EVERY_KEY = "every key"  # as the context of `model_dump`, keeps the unused keys too
+
+# It is checked and forgotten: the version that is written follows from the content.
+FormatVersion = Annotated[Literal[1, 2], AfterValidator(lambda _: 1)]
 
 
 class Record(BaseModel):
-    """An immutable record that refuses keys it does not know."""
+    """An immutable record that refuses keys it does not know.
+
+    One that uses none of its `NEW_KEYS` is written without them, as format version 1, so that
+    earlier releases read it and its hashes stay the same.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    NEW_KEYS: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def needed_format(self) -> int:
+        inner = [value.needed_format for _, value in self if isinstance(value, Record)]
+        is_new = self._has_new_values() or len(self._unused_keys()) < len(self.NEW_KEYS)
+        return max([NEWEST_FORMAT if is_new else 1, *inner])
+
+    def _has_new_values(self) -> bool:
+        """Whether an old key has a value that version 1 does not know."""
+        return False
+
+    def _unused_keys(self) -> list[str]:
+        fields = type(self).model_fields
+        return [key for key in self.NEW_KEYS if getattr(self, key) == fields[key].default]
+
+    @model_serializer(mode="wrap")
+    def _in_oldest_format(
+        self, dump: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> Any:
+        values = dump(self)
+        for key in [] if info.context == EVERY_KEY else self._unused_keys():
+            values.pop(key, None)
+        if "format_version" in values:
+            values["format_version"] = self.needed_format
+        return values
 
 
 AnyRecord = TypeVar("AnyRecord", bound=BaseModel)
@@ -31,7 +76,13 @@ def _one_line(text: str) -> str:
     return text.strip()
 
 
+def without_controls(text: str) -> str:
+    """Control characters, and those that reverse a line's direction, become spaces."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text)
+
+
 Name = Annotated[str, AfterValidator(_one_line)]
+Text = Annotated[str, AfterValidator(without_controls)]
 
 
 def read_text(path: Path, *, limit: int = MAX_TYPED_FILE_BYTES) -> str:
@@ -40,13 +91,18 @@ def read_text(path: Path, *, limit: int = MAX_TYPED_FILE_BYTES) -> str:
 
 
 def _head(path: Path, limit: int) -> bytes:
+    _check_size(path.stat().st_size, path, limit)
     with open(path, "rb") as file:
         return file.read(limit + 1)
 
 
-def _text(data: bytes, origin: object, limit: int) -> str:
-    if len(data) > limit:
+def _check_size(size: int, origin: object, limit: int) -> None:
+    if size > limit:
         raise InputError(f"{origin} is larger than the limit of {limit >> 20} MiB for such a file.")
+
+
+def _text(data: bytes, origin: object, limit: int) -> str:
+    _check_size(len(data), origin, limit)
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
@@ -62,7 +118,7 @@ def parse_toml(data: bytes, origin: object) -> dict[str, Any]:
         table = tomllib.loads(_text(data, origin, MAX_TYPED_FILE_BYTES))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{origin} is not valid TOML: {error}.") from error
-    check_format_version(table.get("format_version", 1), 1, origin)
+    check_format_version(table.get("format_version", 1), NEWEST_FORMAT, origin)
     return table
 
 
@@ -96,15 +152,14 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return result
 
 
-def format_toml(table: Mapping[str, Any], name: str = "") -> str:
-    """JSON spells strings, numbers and lists as TOML does. None is left out."""
-    lines = [f"\n[{name}]\n"] if name else []
-    plain = {k: v for k, v in table.items() if v is not None and not isinstance(v, dict)}
-    lines += [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in plain.items()]
-    for key, value in table.items():
-        if isinstance(value, dict):
-            lines.append(format_toml(value, f"{name}.{key}" if name else key))
-    return "".join(lines)
+def format_toml(table: Mapping[str, Any]) -> str:
+    """TOML has no null, so a key whose value is None is left out."""
+    return tomli_w.dumps(_without_none(table))
+
+
+def _without_none(table: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in table.items() if value is not None}
+    return {k: _without_none(v) if isinstance(v, dict) else v for k, v in kept.items()}
 
 
 def check_format_version(found: object, newest: int, origin: object) -> None:

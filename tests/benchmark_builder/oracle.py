@@ -49,6 +49,8 @@ def as_package_draws(name, step, choices, height, width):
         field = np.zeros((height, width))
         field[(height - rows) // 2 :, (width - columns) // 2 :][:rows, :columns] = choices.field
         return [field, choices.angle]
+    if name == "elastic_transform":
+        return (choices - 32767.5) / 32768
     if name == "spatter":
         return [choices]
     return []

@@ -75,11 +75,11 @@ def test_three_shards_at_once_are_finished_without_redoing_their_work(
     with pytest.raises(InputError, match="not finished"):
         open_benchmark(tmp_path)
 
-    def produce(settings, classes, source, names):
+    def produce(self, source, names):
         assert not names
         return iter(())
 
-    monkeypatch.setattr("benchmark_builder.building._produce_checked", produce)
+    monkeypatch.setattr("benchmark_builder.writing.production.Production.__call__", produce)
     build("lip", source=source, out=tmp_path, container=container, jobs=1)
     assert_same(tmp_path, expected)
 
@@ -216,7 +216,15 @@ def test_adopt_gives_a_foreign_set_a_manifest_and_names_its_quality(
 
 @needs_shared
 @pytest.mark.parametrize(
-    ("dataset", "images"), [("lip", 52), ("atr", 17), ("pascal-person-part", 150), ("voc2012", 5)]
+    ("dataset", "images"),
+    [
+        ("lip", 52),
+        ("atr", 17),
+        ("pascal-person-part", 150),
+        ("voc2012", 5),
+        ("cihp", 3),
+        ("ade20k", 2),
+    ],
 )
 def test_the_real_downloads_build_and_verify(tmp_path, dataset, images):
     built = build(

@@ -11,7 +11,7 @@ from PIL import Image
 from benchmark_builder import build, corrupt
 from benchmark_builder.cli import main
 from manifests import CONDITIONS, CORRUPTIONS, InputError, InputWarning
-from manifests.conditions import GROUPS
+from manifests.conditions import EXTRAS, GROUPS, select_conditions
 from manifests.corruptions import known_answers
 from manifests.corruptions.reference import run_package
 from manifests.imaging.jpeg import encode_jpeg
@@ -23,13 +23,13 @@ MAGNIFYING = ("glass_blur", "snow", "spatter")  # a threshold or feedback can ma
 PINNED = Path(__file__).with_name("pixel_version_1.json")
 
 
-def all_hashes():
+def all_hashes(conditions=CONDITIONS):
     cards = [known_answers.formula_card(*size) for size in ((97, 130), (400, 23))]
     return {
         c.name: " ".join(
             pixels_hash(corrupt(card, *c, seed=7, image_id="card"))[:24] for card in cards
         )
-        for c in CONDITIONS[1:]
+        for c in conditions[1:]
     }
 
 
@@ -37,7 +37,14 @@ def test_all_80_outputs_keep_their_pixels():
     assert all_hashes() == json.loads(PINNED.read_text())
 
 
-@pytest.mark.parametrize("name", [name for name in CORRUPTIONS if name not in GROUPS["noise"]])
+def test_the_three_extras_keep_their_pixels():
+    pinned = json.loads(PINNED.with_name("pixel_version_1_extras.json").read_text())
+    assert all_hashes(select_conditions(EXTRAS, None, EXTRAS)) == pinned
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CORRUPTIONS + EXTRAS if name not in GROUPS["noise"]]
+)
 def test_with_the_same_random_choices_the_package_gives_the_same_picture(name):
     far = total = 0
     for seed, size in enumerate([(33, 47), (64, 64), (91, 58), (22, 55)]):
@@ -50,7 +57,7 @@ def test_with_the_same_random_choices_the_package_gives_the_same_picture(name):
 
 @needs_shared
 @pytest.mark.parametrize(
-    "name", ["defocus_blur", "motion_blur", "saturate", "fog", "frost", "snow", "spatter"]
+    "name", ["defocus_blur", "motion_blur", "saturate", "fog", "frost", "snow", "spatter", *EXTRAS]
 )
 def test_it_does_so_on_a_photograph_too(name):
     image = np.array(Image.open(next(DATA.glob("lip/**/86_185913.jpg"))).convert("RGB"))
@@ -91,7 +98,7 @@ def test_the_reference_statistics_have_no_cell_that_differs():
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_tiny_and_flat_images_get_all_80_variants_and_no_accidental_black(size, level):
     image = np.full((*size, 3), level, np.uint8)
-    for condition in CONDITIONS[1:]:
+    for condition in select_conditions(extras=EXTRAS)[1:]:
         found = corrupt(image, *condition)
         assert (found.shape, found.dtype) == (image.shape, np.uint8)
         if level and not (size == (1, 1) and condition.corruption in GROUPS["noise"]):
@@ -154,7 +161,8 @@ def test_a_misspelt_corruption_and_a_wrong_array_are_refused():
 def test_a_machine_that_computes_otherwise_builds_nothing(
     source, tmp_path, monkeypatch, target, wrong, message
 ):
-    known_answers.check_known_answers.cache_clear()
+    known_answers._check.cache_clear()
+    known_answers._check_jpeg.cache_clear()
     monkeypatch.setattr(known_answers, target, wrong)
     with pytest.raises(InputError, match=message):
         build("lip", source=source, out=tmp_path / "out", jobs=1)

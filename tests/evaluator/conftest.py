@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import evaluator
-from evaluator.results import write_result
+from evaluator.results.storage import read_record, write_record
 from manifests import CONDITIONS
 from tests.support import write_predictions
 
@@ -45,7 +45,7 @@ def variant(results, tmp_path):
     """Store a copy of a result with another name, other declarations or fewer conditions."""
 
     def make(name, of="good", conditions=None, digests=(), **declared):
-        result = evaluator.read_result(results[of])
+        result = read_record(results[of])
         stamp = result.provenance.declared.model_copy(update=declared)
         changed = replace(
             result,
@@ -54,7 +54,7 @@ def variant(results, tmp_path):
             digests=result.digests | dict(digests),
         )
         out = tmp_path / "results" / f"{len([*tmp_path.glob('results/*')])}.h5"
-        write_result(changed, out)
+        write_record(changed, out)
         return out
 
     return make

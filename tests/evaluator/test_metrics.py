@@ -14,7 +14,7 @@ from evaluator.metrics import bootstrap
 from evaluator.metrics.confusion import confusion_matrix
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.robustness import Scores
-from evaluator.metrics.segmentation import compute, left_right_confusion
+from evaluator.metrics.segmentation import Metric, left_right_confusion
 from tests.support import DATA, SHARED, invoke, needs_shared, report_json
 
 
@@ -52,7 +52,7 @@ def test_counts_and_metrics_agree_with_scikit_learn(seed, classes, run):
         ("foreground_accuracy", "zero"): sklearn.accuracy_score(truth[truth > 0], guess[truth > 0]),
     }
     for (metric, rule), value in expected.items():
-        assert compute(metric, *counts.totals, rule) == pytest.approx(100 * value), metric
+        assert Metric(metric, rule)(*counts.totals) == pytest.approx(100 * value), metric
 
 
 def test_the_last_class_and_a_count_past_float32_are_exact():
@@ -64,14 +64,14 @@ def test_the_last_class_and_a_count_past_float32_are_exact():
 def test_iou_pools_the_pixels_of_all_images():
     one, many = np.ones((1, 1), np.uint8), np.ones((1, 99), np.uint8)
     counts = counts_of([(one, 0 * one), (many, many)], 2)
-    assert compute("miou", *(part[1:] for part in counts.totals)) == pytest.approx(99)
+    assert Metric()(*(part[1:] for part in counts.totals)) == pytest.approx(99)
 
 
 def test_a_class_that_is_never_predicted_counts_zero():
     label, mask = np.array([[0, 1, 2, 2]], np.uint8), np.array([[0, 1, 0, 0]], np.uint8)
     totals = counts_of([(label, mask)], 3).totals
-    assert compute("miou", *totals, "skip") == pytest.approx(100 * (1 / 3 + 1 + 0) / 3)
-    assert compute("f1", *totals) == pytest.approx(100 * (1 / 2 + 1 + 0) / 3)
+    assert Metric("miou", "skip")(*totals) == pytest.approx(100 * (1 / 3 + 1 + 0) / 3)
+    assert Metric("f1")(*totals) == pytest.approx(100 * (1 / 2 + 1 + 0) / 3)
 
 
 def test_the_protocols_worked_example():
@@ -104,14 +104,29 @@ def test_intervals_cover_about_95_per_cent_with_150_images():
         return np.array([true, true * skill * gain + false, true * skill * gain], np.int64)
 
     parsers = parser(1), parser(random.uniform(0.9, 1, (people, 1)))
-    first, second = (compute("miou", *counts.sum(1)) for counts in parsers)
+    first, second = (Metric()(*counts.sum(1)) for counts in parsers)
     covered = []
     for _ in range(400):
         rows = random.randint(people, size=150)
-        a, b = (bootstrap.resampled([Counts(None, *p[:, rows])], "miou", "zero") for p in parsers)
+        a, b = (bootstrap.resampled([Counts(None, *p[:, rows])], Metric()) for p in parsers)
         (low, high), (least, most) = bootstrap.interval(a), bootstrap.interval(a - b)
         covered.append([low <= first <= high, least <= first - second <= most])
     assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
+
+
+def test_an_interval_never_drops_a_class_that_one_image_has():
+    true = np.array([[900, 0]] * 23 + [[800, 100]])
+    counts = Counts(None, true, true, true * 9 // 10)
+    exact = Metric()(*(part.sum(0) for part in counts[1:]))
+    assert bootstrap.interval(bootstrap.resampled([counts], Metric())) == pytest.approx(
+        (exact, exact)
+    )
+
+
+def test_relative_mce_is_left_out_against_a_baseline_that_loses_almost_nothing():
+    model, baseline = (Scores(np.array([60, *[score] * 80])) for score in (50, 59.5))
+    assert np.isnan(model.relative_mce(baseline))
+    assert baseline.relative_mce(model) == pytest.approx(5)
 
 
 @needs_shared

@@ -14,7 +14,7 @@ import evaluator
 from evaluator.cli import main
 from evaluator.predictions import storage
 from manifests import CONDITIONS, InputError, InputWarning
-from manifests.imaging.palettes import PALETTES
+from manifests.imaging.palettes import COLOURS
 from manifests.sources.datasets import load_dataset
 from tests.support import invoke, report_json, save, write_predictions, write_split
 
@@ -45,7 +45,7 @@ def with_labels(tmp_path, change):
 
 def paletted(mask):
     picture = Image.fromarray(mask)
-    picture.putpalette(PALETTES["mman"].tobytes())
+    picture.putpalette(COLOURS["mman"].tobytes())
     return picture
 
 
@@ -55,7 +55,7 @@ PICTURES = {
     "three equal channels": lambda mask: np.dstack([mask] * 3),
     "with alpha": lambda mask: np.dstack([mask] * 3 + [mask % 2]),
     "grey with alpha": lambda mask: np.dstack([mask, mask % 2]),
-    **{f"{name} colours": colours.__getitem__ for name, colours in PALETTES.items()},
+    **{f"{name} colours": colours.__getitem__ for name, colours in COLOURS.items()},
 }
 
 
@@ -76,13 +76,13 @@ def test_arrays_of_any_integer_type_give_the_same_score(bench, tmp_path, dtype, 
 
 
 def test_the_palettes_begin_as_their_owners_define_them():
-    assert PALETTES["voc"][[1, 7, 15, 20]].tolist() == [
+    assert COLOURS["voc"][[1, 7, 15, 20]].tolist() == [
         [128, 0, 0],
         [128] * 3,
         [192, 128, 128],
         [0, 64, 128],
     ]
-    assert PALETTES["lip"][[2, 19]].tolist() == [[255, 0, 0], [255, 170, 0]]
+    assert COLOURS["lip"][[2, 19]].tolist() == [[255, 0, 0], [255, 170, 0]]
 
 
 def test_unknown_colours_need_a_palette_file(bench, tmp_path):
@@ -97,7 +97,7 @@ def test_unknown_colours_need_a_palette_file(bench, tmp_path):
 
 def test_colours_that_fit_two_palettes_differently_need_one_named(tmp_path):
     bench = with_labels(tmp_path, lambda label: 12 * (label % 2))  # VOC's class 2 has this green
-    folder = write_predictions(bench, tmp_path / "p", lambda label, *_: PALETTES["lip"][label])
+    folder = write_predictions(bench, tmp_path / "p", lambda label, *_: COLOURS["lip"][label])
     with pytest.raises(InputError, match=r"voc and lip.*--palette"):
         score(bench, folder)
     assert is_perfect(score(bench, folder, palette="lip"))
@@ -278,7 +278,7 @@ def test_an_honest_submission_gets_no_warning_and_any_worker_count_agrees(
 ):
     done = invoke(main, "score", bench.path, submissions["poor"], "--out", tmp_path / "r.h5")
     assert done.stderr == ""
-    monkeypatch.setattr("evaluator.scoring.BLOCK_SIZE", 2)
+    monkeypatch.setattr("evaluator.predictions.counting.BLOCK_SIZE", 2)
     other, stored = (
         evaluator.score(bench, submissions["poor"], jobs=2),
         evaluator.read_result(tmp_path / "r.h5"),
@@ -331,7 +331,7 @@ def test_a_damaged_or_newer_result_gets_a_clear_message(results, tmp_path, damag
     path = shutil.copy(results["good"], tmp_path)
     with h5py.File(path, "r+") as file:
         file["conditions/fog_1/correct"][0, 0] += damage == "counts"
-        file.attrs["format_version"] += damage == "newer"
+        file.attrs["format_version"] += 2 * (damage == "newer")
     if damage == "truncated":
         (tmp_path / "good.h5").write_bytes(results["good"].read_bytes()[:-2000])
     done = invoke(main, "report", path)

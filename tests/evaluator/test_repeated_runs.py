@@ -5,7 +5,7 @@ import torch
 
 import benchmark_builder
 import evaluator
-from evaluator.inference.parts import Parts
+from evaluator.inference.journal import Journal
 from manifests import InputError, InputWarning
 from manifests.sources.datasets import DEFINITIONS
 from tests import models
@@ -30,26 +30,26 @@ def run(bench, tmp_path):
 
 
 def interrupt(run, monkeypatch, after):
-    def write(self, name, *rest, real=Parts.write):
-        real(self, name, *rest)
-        if name == after:
+    def write(self, rows, tally, real=Journal.write):
+        real(self, rows, tally)
+        if rows.stop == after:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Parts, "write", write)
+        patch.setattr(Journal, "write", write)
         run()
 
 
 def test_a_factorys_unfinished_work_is_kept_until_the_user_says_what_to_do(
     run, monkeypatch, capsys
 ):
-    interrupt(run, monkeypatch, after="fog_3")
+    interrupt(run, monkeypatch, after=2)
     with pytest.raises(InputError, match="--resume"):
         run()
     run(resume=True, severities=[1])  # a narrower run leaves the other parts alone
     capsys.readouterr()
     run(resume=True)
-    assert "Continuing: 4 of 6" in capsys.readouterr().err
+    assert "Continuing: 8 of 12" in capsys.readouterr().err
 
 
 def test_a_result_is_not_replaced_by_a_narrower_one_of_other_settings(run, bench, tmp_path):
@@ -82,5 +82,5 @@ def test_a_module_in_training_is_left_as_it_was_and_other_ranks_are_not_awaited(
 
 
 def test_a_network_that_fails_on_its_input_is_named_with_the_shape(run):
-    with pytest.raises(InputError, match=r"Linear failed on .* \[1, 3, 36, 44\].*RuntimeError"):
+    with pytest.raises(InputError, match=r"Linear failed on .* \[2, 3, 36, 44\].*RuntimeError"):
         run(torch.nn.Linear(5, 5))

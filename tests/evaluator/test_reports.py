@@ -15,6 +15,7 @@ from sklearn.metrics import jaccard_score
 import evaluator
 from evaluator.choices import TABLES
 from evaluator.cli import main
+from evaluator.metrics.segmentation import Metric
 from evaluator.reports import figures
 from evaluator.reports.comparison import compare
 from evaluator.reports.gallery import write_gallery
@@ -23,7 +24,7 @@ from manifests import CONDITIONS
 from tests.evaluator.conftest import ODD_NAMES
 from tests.support import ROOT, invoke, report_json, save
 
-EVERY_TABLE = [word for name in TABLES for word in ("--table", name)]
+EVERY_TABLE = [word for name in TABLES if name != "benchmarks" for word in ("--table", name)]
 
 
 def report(*arguments):
@@ -176,8 +177,8 @@ def test_figures_draw_the_scores_and_keep_names_as_text(results, variant, tmp_pa
     assert sorted(p.name for p in (tmp_path / "figures").iterdir()) == [
         f"{s}.{k}" for s in stems for k in ("pdf", "png")
     ]
-    (comparison,) = compare(files, metric="miou", absent_classes="zero")
-    curves, body = figures.severity_curves(comparison, comparison.entries), report_json(files[0])[0]
+    (comparison,) = compare(files, Metric())
+    curves, body = figures.severity_curves(comparison), report_json(files[0])[0]
     assert curves.legends[0].get_texts()[1].get_text() == r"_$\oops$"
     assert curves.axes[12].get_title() == "Fog"
     expected = [body["clean"]["miou"], *(cell["miou"] for cell in body["cells"]["fog"].values())]
@@ -190,7 +191,7 @@ def test_the_gallery_goes_across_severities_or_corruptions_or_finds_the_worst(
     def draw(*folders, **options):
         return write_gallery(bench.path, folders, out=tmp_path / "panel.png", **options)
 
-    assert draw(*submissions.values(), corruptions=["fog"]) == [
+    assert draw(*submissions.values(), corruptions=["fog"], images=["a"]) == [
         ("a", c) for c in ["clean", *(f"fog_{s}" for s in range(1, 6))]
     ]
     assert draw(submissions["good"], corruptions=["fog", "snow"], images=["c"]) == [

@@ -1,4 +1,4 @@
-"""`evaluator run`. The device's loop runs here on CPU tensors, and on a GPU where there is one."""
+"""`evaluator run`. The device's loop runs on CPU tensors, and on a GPU where there is one."""
 
 import shutil
 
@@ -11,14 +11,13 @@ import benchmark_builder
 import evaluator
 import human_parsers
 from evaluator.cli import main
-from evaluator.inference.batches import load_batches
 from evaluator.inference.pgd import attacked, random_start
-from evaluator.provenance import Attack
+from evaluator.results.provenance import Attack
 from human_parsers import pipeline
 from human_parsers.parser import pipeline_of
 from manifests import InputError
 from tests import models
-from tests.support import invoke, photo, save, torchrun, write_split
+from tests.support import invoke, photo, same_counts, save, torchrun, write_split
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::manifests.InputWarning", "ignore::DeprecationWarning", "ignore::FutureWarning"
@@ -27,13 +26,6 @@ pytestmark = pytest.mark.filterwarnings(
 FOG = {"corruptions": ["fog"]}
 LETTERBOX = models.PLAIN | {"resize": "letterbox", "size": 48}
 SET_LETTERBOX = [word for key, value in LETTERBOX.items() for word in ("--set", f"{key}={value}")]
-
-
-def same_counts(first, second):
-    pairs = ((first.counts[name], second.counts[name]) for name in first.counts)
-    return list(first.counts) == list(second.counts) and all(
-        all(map(np.array_equal, *pair)) for pair in pairs
-    )
 
 
 @pytest.fixture
@@ -84,7 +76,8 @@ def test_what_is_saved_is_what_is_scored(bench, model, tmp_path, geometry):
     )
     assert len(ran.counts) == 17
     assert same_counts(ran, scored)
-    assert ran.provenance.declared == scored.provenance.declared
+    for fact in ("name", "test_settings", "input"):
+        assert getattr(ran.provenance, fact) == getattr(scored.provenance, fact)
     assert ran.provenance.run.images_per_second > 0
     assert "scales 0.5, 1, flip" in ran.provenance.test_settings
 
@@ -96,16 +89,14 @@ def test_what_is_saved_is_what_is_scored(bench, model, tmp_path, geometry):
 def test_flip_swaps_the_data_sets_own_pairs(tmp_path, dataset, classes, pairs):
     source = write_split(tmp_path / "source", ["a"], classes=classes)
     bench = benchmark_builder.build(dataset, source=source, out=tmp_path / "b", corruptions=[])
+    corner = int(bench.image("a")[0, 0, 0])
 
     class Sided(torch.nn.Module):
         """Votes for class k in column k. In the mirror's view it votes twice as hard."""
 
-        strength = 0
-
         def forward(self, images):
-            self.strength += 1
             votes = torch.eye(44, device=images.device)[None, :classes, None].expand(1, -1, 36, -1)
-            return self.strength * votes
+            return (1 + (images[:, :1, :1, :1] != corner)) * votes
 
     evaluator.run(
         bench, Sided(), preprocessing=models.PLAIN, flip=True, save_predictions=tmp_path / "p"
@@ -135,34 +126,40 @@ def out_of_memory(logits):
     ("fault", "way_out"),
     [(lambda logits: logits * torch.nan, "NaN"), (out_of_memory, "--batch-size")],
 )
-def test_a_failed_run_keeps_its_conditions_for_itself_alone(
+def test_a_failed_run_keeps_its_blocks_for_itself_alone(
     bench, model, tmp_path, monkeypatch, fault, way_out
 ):
-    calls, real = [], pipeline.Pipeline.logits
+    calls, real = [], pipeline.Pipeline._logits
 
-    def logits(self, inputs):
+    def logits(self, inputs, tta):
         calls.append(len(inputs))
-        return fault(real(self, inputs)) if len(calls) == 3 else real(self, inputs)
+        return fault(real(self, inputs, tta)) if len(calls) == 3 else real(self, inputs, tta)
 
     def run(**options):
         before = len(calls)
         result = evaluator.run(
-            bench, model, preprocessing=LETTERBOX, out=tmp_path / "r.h5", **FOG, **options
+            bench,
+            model,
+            preprocessing=LETTERBOX,
+            out=tmp_path / "r.h5",
+            batch_size=6,
+            **FOG,
+            **options,
         )
         return result, len(calls) - before
 
     whole = evaluator.run(bench, model, preprocessing=LETTERBOX, **FOG)
-    monkeypatch.setattr(pipeline.Pipeline, "logits", logits)
+    monkeypatch.setattr(pipeline.Pipeline, "_logits", logits)
     with pytest.raises(InputError, match=way_out):
         run()
     assert not (tmp_path / "r.h5").exists()
-    assert run(geometry="paper")[1] == 6
+    assert run(geometry="paper")[1] == 3
     resumed, passes = run()
-    assert passes == 4
+    assert passes == 1
     assert same_counts(resumed, whole)
     assert run()[1] == 0
     torch.jit.script(torch.nn.Conv2d(3, 20, 1)).save(model)
-    assert run()[1] == 6
+    assert run()[1] == 3
 
 
 def test_a_function_resumes_only_when_asked_and_saved_masks_are_never_mixed(bench, model, tmp_path):
@@ -225,6 +222,11 @@ def test_a_lower_precision_is_recorded_and_stays_close(bench, precision):
     )
 
 
+def clean_batch(bench):
+    images = [torch.tensor(bench.image(i))[None] for i in bench.ids]
+    return bench.ids, images, [torch.tensor(bench.label(i)) for i in bench.ids]
+
+
 def test_pgd_keeps_its_budget_and_hurts_a_trained_model_more_than_noise(tmp_path):
     source = write_split(tmp_path / "source", ["a", "b", "c"])
     for path in source.glob("val_images/*"):
@@ -246,12 +248,16 @@ def test_pgd_keeps_its_budget_and_hurts_a_trained_model_more_than_noise(tmp_path
         human_parsers.load(network, preprocessing=LETTERBOX, device="cpu"),
         Attack(epsilon=8 / 255, step=2 / 255, iterations=10),
     )
-    (batch,) = load_batches(bench, ["clean"], 3, torch.device("cpu"), 0)
-    pixels = attacked(pipeline_of(parser), pipeline.TestTimeAugmentation(20), batch, attack)
-    assert (pixels.int() - batch.pixels).abs().max() == 8
-    noisy = (batch.pixels + 8 * random_start(batch, attack).sign()).clamp(0, 255).byte()
-    masks = np.concatenate([parser(image.numpy()).ravel() for image in batch.split(noisy)])
-    with_noise = 100 * (masks == batch.labels.numpy()).mean()
+    ids, clean, labels = clean_batch(bench)
+    pixels = attacked(
+        pipeline_of(parser), pipeline.TestTimeAugmentation(20), attack, ids, clean, labels
+    )
+    assert max((a.int() - b).abs().max() for a, b in zip(pixels, clean, strict=True)) == 8
+    right = []
+    for image_id, image, label in zip(ids, clean, labels, strict=True):
+        noisy = (image + 8 * random_start(image_id, image, attack).sign()).clamp(0, 255).byte()
+        right += (parser(noisy[0].numpy()) == label.numpy()).ravel().tolist()
+    with_noise = 100 * np.mean(right)
 
     results = [
         evaluator.run(
@@ -270,7 +276,6 @@ def test_pgd_keeps_its_budget_and_hurts_a_trained_model_more_than_noise(tmp_path
 
 
 def test_pgd_follows_the_logits_gradient_where_probabilities_are_averaged(bench):
-    (batch,) = load_batches(bench, ["clean"], 3, torch.device("cpu"), 0)
     torch.manual_seed(0)
     network, attack = torch.nn.Conv2d(3, 20, 1), Attack(epsilon=8 / 255, step=2 / 255, iterations=1)
     twice = pipeline.TestTimeAugmentation(
@@ -280,6 +285,6 @@ def test_pgd_follows_the_logits_gradient_where_probabilities_are_averaged(bench)
     def pixels(average):
         settings = models.PLAIN | {"std": 64, "average": average}
         parser = human_parsers.load(network, preprocessing=settings, device="cpu")
-        return attacked(pipeline_of(parser), twice, batch, attack)
+        return attacked(pipeline_of(parser), twice, attack, *clean_batch(bench))[0]
 
     assert (pixels("probabilities") == pixels("logits")).float().mean() > 0.999

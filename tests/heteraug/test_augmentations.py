@@ -5,11 +5,13 @@ import pytest
 import torch
 from PIL import Image, ImageEnhance, ImageOps
 
-from heteraug import GridMask, HeterAug, ImageAwareAugment, ModelAwareAugment
-from heteraug.augment import operations
+from heteraug import FourierWaves, GridMask, HeterAug, ImageAwareAugment, ModelAwareAugment, Prime
+from heteraug.augment import prime
 from heteraug.augment.image_aware import draw_chain
+from heteraug.augment.operations import Operation, apply_chains
 from heteraug.cli import main
 from manifests import InputError
+from tests.operations import Operations
 from tests.support import NETWORKS, invoke, needs_shared, photo, save
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -18,6 +20,8 @@ EVERY_KIND = [
     lambda seed: ModelAwareAugment(share=0.5, seed=seed),
     lambda seed: HeterAug(mean=MEAN, std=STD, seed=seed),
     lambda seed: GridMask(seed=seed),
+    lambda seed: Prime(mean=MEAN, std=STD, seed=seed),
+    lambda seed: FourierWaves(mean=MEAN, std=STD, seed=seed),
 ]
 
 
@@ -40,24 +44,28 @@ def changed_rows(before, after):
 @pytest.mark.parametrize(
     ("ours", "pillows"),
     [
-        (operations.equalize, ImageOps.equalize),
-        (operations.invert, ImageOps.invert),
-        (lambda x: operations.posterize(x, 5), lambda x: ImageOps.posterize(x, 5)),
-        (lambda x: operations.solarize(x, 142.2), lambda x: ImageOps.solarize(x, 142.2)),
-        (lambda x: operations.sharpness(x, 0.3), lambda x: ImageEnhance.Sharpness(x).enhance(0.3)),
-        (lambda x: operations.sharpness(x, 1.7), lambda x: ImageEnhance.Sharpness(x).enhance(1.7)),
+        ([Operation("equalize")], ImageOps.equalize),
+        ([Operation("invert")], ImageOps.invert),
+        ([Operation("posterize", 5)], lambda x: ImageOps.posterize(x, 5)),
+        ([Operation("solarize", 142.2)], lambda x: ImageOps.solarize(x, 142.2)),
+        ([Operation("sharpness", 0.3)], lambda x: ImageEnhance.Sharpness(x).enhance(0.3)),
+        ([Operation("sharpness", 1.7)], lambda x: ImageEnhance.Sharpness(x).enhance(1.7)),
+        (
+            [Operation("solarize", 170.7), Operation("equalize")],
+            lambda x: ImageOps.equalize(ImageOps.solarize(x, 170.7)),
+        ),
     ],
 )
 def test_each_operation_gives_pillows_levels(ours, pillows):
     padded = np.pad(photo(40, 20), [(0, 0), (15, 15), (0, 0)])
     for image in (photo(60, 70), photo(9, 9), padded, np.full((30, 30, 3), 77, np.uint8)):
-        found = ours(torch.from_numpy(image).permute(2, 0, 1)).permute(1, 2, 0)
+        found = apply_chains(torch.tensor(image).permute(2, 0, 1)[None], [ours])[0].permute(1, 2, 0)
         np.testing.assert_array_equal(found.numpy(), np.asarray(pillows(Image.fromarray(image))))
 
 
 def test_operations_are_drawn_as_often_as_the_twelve_chains_say():
     random = np.random.default_rng(0)
-    drawn = [getattr(op, "func", op).__name__ for _ in range(12000) for op in draw_chain(random)]
+    drawn = [op.name for _ in range(12000) for op in draw_chain(random)]
     per_twelve = {name: drawn.count(name) / 1000 for name in set(drawn)}
     expected = {"equalize": 8.6, "posterize": 2.4, "solarize": 1.0, "invert": 1.8, "sharpness": 0.4}
     assert per_twelve == pytest.approx(expected, abs=0.15)
@@ -154,9 +162,65 @@ def test_wrong_statistics_and_layouts_are_refused():
         ModelAwareAugment()(pixels())
 
 
-def test_preview_draws_five_rows_of_six(tmp_path):
+def test_heteraug_on_28_images_is_at_most_400_operations():
+    augment, batch = HeterAug(mean=MEAN, std=STD), normalised(28)
+    for step in range(5):
+        with Operations() as operations:
+            augment(batch, step=step)
+        assert 100 < operations.count <= 400
+
+
+@pytest.mark.parametrize("make", EVERY_KIND)
+def test_no_augmentation_reads_a_value_back(make):
+    assert make(0)(normalised(8).to("meta")).shape == (8, 3, 24, 24)
+
+
+def test_a_fourier_wave_is_one_frequency_in_each_channel_with_the_papers_strength():
+    flat = torch.full((400, 3, 32, 32), 0.5)
+    waves = FourierWaves(strength=0.5)(flat) - flat  # weak enough not to be clipped
+    assert waves.flatten(2).norm(dim=2).mean().item() == pytest.approx(0.5, rel=0.08)
+    across = waves[..., :-2] + waves[..., 2:]  # of a sine, this is a multiple of its middle
+    middle = waves[..., 1:-1]
+    factor = (across * middle).sum((2, 3), keepdim=True) / middle.square().sum((2, 3), keepdim=True)
+    assert (across - factor * middle).abs().amax((2, 3)).quantile(0.99) < 1e-4
+
+
+def test_primes_filter_is_centred_and_its_displacement_is_bounded():
+    random, dot = np.random.default_rng(0), torch.zeros(200, 3, 5, 5)
+    dot[..., 2, 2] = 0.01
+    filtered = sum(prime.filtered(dot, random) for _ in range(20)).mean((0, 1))
+    assert filtered.argmax() == 12
+    ys, xs = torch.meshgrid(torch.arange(64.0), torch.arange(48.0), indexing="ij")
+    places = torch.stack([xs, ys, ys])[None].repeat(4, 1, 1, 1)
+    moved = (
+        torch.cat([prime.displaced(places, random, largest=1.5) for _ in range(100)]) - places[0]
+    )
+    rms = moved[:, :2].square().sum(1).mean((1, 2)).sqrt()
+    assert 1.2 < rms.max() < 1.55
+    assert rms.min() > 0.1
+
+
+def test_primes_colour_map_is_one_function_of_the_level_that_keeps_black_and_white():
+    ramp = torch.linspace(0, 1, 64).expand(5, 3, 2, 64)
+    mapped = prime.recoloured(ramp, np.random.default_rng(1))
+    assert torch.equal(mapped[:, :, 0], mapped[:, :, 1])
+    assert torch.allclose(mapped[..., [0, -1]], ramp[..., [0, -1]], atol=1e-3)
+    assert (mapped[0, 0] - mapped[0, 1]).abs().max() > 0.1
+
+
+@pytest.mark.parametrize("kind", [Prime, FourierWaves])
+def test_they_keep_their_share_the_range_and_any_normalisation(kind):
+    plain = kind(share=0.5)(pixels(8) / 255)
+    assert changed_rows(pixels(8) / 255, plain).sum() == 4
+    assert 0 <= plain.min() <= plain.max() <= 1 + 1e-6
+    scaled = kind(mean=0.5, std=0.25, share=0.5)((pixels(8) / 255 - 0.5) / 0.25)
+    assert (scaled * 0.25 + 0.5 - plain).abs().mean() < 1e-3
+    assert (kind(share=0.5)(pixels(8)) - 255 * plain).abs().mean() < 0.5
+
+
+def test_preview_draws_seven_rows_of_six(tmp_path):
     invoke(
         main, "preview", save(tmp_path / "a.png", photo(100, 120)), "--out", tmp_path / "sheet.png"
     )
     width, height = Image.open(tmp_path / "sheet.png").size
-    assert (width // 120, height // 120) == (6, 5)
+    assert (width // 120, height // 120) == (6, 7)

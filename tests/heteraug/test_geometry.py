@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from heteraug.recipe import load_recipe
+from heteraug.recipes import load_recipe
 from heteraug.training.geometry import training_pair
 from human_parsers.transforms.warping import warped
 from manifests.sources.datasets import load_dataset
@@ -21,9 +21,9 @@ def pair(recipe, changes, image, label, seed=0):
 def test_without_augmentation_training_sees_what_testing_sees(recipe):
     changes, image = STILL | {"preprocessing.size": 97}, photo(60, 41)
     trained, label = pair(recipe, changes, image, patches(60, 41))
-    tested = warped(torch.from_numpy(image), load_recipe(recipe, changes).preprocessing)[0].permute(
-        1, 2, 0
-    )
+    tested = warped(torch.from_numpy(image)[None], load_recipe(recipe, changes).preprocessing)[
+        0
+    ].permute(1, 2, 0)
     inside = np.roll(label, 2, 1) + np.roll(label, -2, 1).astype(int) < 255
     assert np.abs(trained - tested.numpy())[inside].max() <= 1.01
 

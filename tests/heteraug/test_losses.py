@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from heteraug.recipe import Loss, load_recipe
+from heteraug.recipe import Loss
+from heteraug.recipes import load_recipe
 from heteraug.training.losses import Teaching, edge_target, loss_terms
 from heteraug.training.schedule import LRSchedule
 from tests.support import NETWORKS, needs_shared

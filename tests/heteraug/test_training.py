@@ -13,7 +13,7 @@ import evaluator
 import heteraug
 import human_parsers
 from heteraug.cli import main
-from heteraug.recipe import builtin_recipes, load_recipe
+from heteraug.recipes import builtin_recipes, load_recipe
 from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner
 from manifests import InputError
@@ -121,6 +121,7 @@ def test_a_recipe_differs_from_its_baseline_in_augmentation_alone(name):
 
 def test_a_resume_is_exact_also_across_a_self_correction_cycle(train, monkeypatch):
     settings = CYCLES | {"steps": 8}
+    monkeypatch.setattr("heteraug.training.loop.SECONDS_BETWEEN_CHECKPOINTS", 0)
     whole, real = train(out="whole", **settings), Learner.step
     assert "kl_logits" in log_of(whole)[-1]
     assert "ce_logits" in log_of(whole)[0]
@@ -262,7 +263,7 @@ from heteraug.training.learner import Learner
 
 def correct(self, batches, real=Learner.correct):
     real(self, batches)
-    seen = self.heteraug(torch.linspace(0, 1, 768).view(4, 3, 8, 8), step=0)
+    seen = self.inputs.augment(torch.linspace(0, 1, 768).view(4, 3, 8, 8), 0)
     weights = torch.cat([p.flatten() for p in self.network.parameters()])
     torch.save([weights, seen], f"{sys.argv[0]}.{os.environ['RANK']}")
 
@@ -324,7 +325,7 @@ def test_imagenet_weights_from_the_hub_give_the_features_of_transformers_resnet(
 
 
 def test_make_table_names_only_recipes_that_exist():
-    tables = "lip atr pascal chain model-aware composition components voc small"
+    tables = "lip atr pascal chain model-aware composition components voc small medium"
     named = set()
     for table in tables.split():
         plan = subprocess.check_output(

@@ -206,6 +206,6 @@ def test_an_onnx_graph_with_its_weights_elsewhere_has_no_hash(tmp_path):
 
     path = tmp_path / "model.onnx"
     torch.onnx.export(models.redness(), (torch.zeros(1, 3, 8, 8),), path, dynamo=False)
-    assert pipeline_of(human_parsers.load(path, preprocessing=models.PLAIN)).network.sha256
+    assert pipeline_of(human_parsers.load(path, preprocessing=models.PLAIN)).model.sha256
     onnx.save(onnx.load(path), path, save_as_external_data=True, location="w", size_threshold=0)
-    assert not pipeline_of(human_parsers.load(path, preprocessing=models.PLAIN)).network.sha256
+    assert not pipeline_of(human_parsers.load(path, preprocessing=models.PLAIN)).model.sha256

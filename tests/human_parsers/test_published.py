@@ -10,8 +10,8 @@ from PIL import Image
 import benchmark_builder
 import evaluator
 import human_parsers
-from human_parsers.models.checkpoints import read_checkpoint, unwrapped
-from human_parsers.models.published import load_published
+from human_parsers.models.checkpoints import read_checkpoint
+from human_parsers.models.ours import read_network
 from tests.support import DATA, NETWORKS, needs_shared, python
 
 pytestmark = [needs_shared, pytest.mark.filterwarnings("ignore::manifests.InputWarning")]
@@ -50,7 +50,7 @@ def test_logits_and_masks_are_the_originals(name, tmp_path):
     inputs, parser = write_checkpoint(name, path), human_parsers.load(path, device="cpu")
     assert CASES[name][0] in repr(parser)
 
-    network = load_published(unwrapped(read_checkpoint(path).state), path).network.eval()
+    network = read_network(read_checkpoint(path)).network.eval()
     path.unlink()
     network.training = True  # gives the side heads too, and leaves every layer in eval mode
     with torch.no_grad():

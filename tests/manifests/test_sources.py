@@ -192,7 +192,7 @@ def test_a_users_own_data_set_is_one_file_and_its_faults_are_named(tmp_path):
     for old, new, cause in [
         ("labels =", "lables =", "benchmark.lables: unknown key"),
         ('["l", "r"]]', '["l", "x"]]', "not in classes"),
-        ("name", "format_version = 2\nname", "Upgrade"),
+        ("name", "format_version = 3\nname", "Upgrade"),
     ]:
         definition.write_text(text.replace(old, new))
         with pytest.raises(InputError, match=cause):
@@ -201,13 +201,19 @@ def test_a_users_own_data_set_is_one_file_and_its_faults_are_named(tmp_path):
 
 def test_the_built_in_data_sets_have_the_protocols_classes_and_pairs():
     found = {
-        name: (len(d.classes), d.pairs) for name in builtin_datasets() for d in [load_dataset(name)]
+        name: (len(d.classes), d.pairs)
+        for name in builtin_datasets()
+        for d in [load_dataset(name)]
+        if not d.stored_classes
     }
     assert found == {
         "lip": (20, [(14, 15), (16, 17), (18, 19)]),
         "atr": (18, [(9, 10), (12, 13), (14, 15)]),
         "pascal-person-part": (7, []),
         "voc2012": (21, []),
+        "cihp": (20, [(14, 15), (16, 17), (18, 19)]),
+        "cityscapes": (19, []),
+        "ade20k": (150, []),
     }
 
 
@@ -221,18 +227,28 @@ def test_atr_without_lists_takes_the_public_split_and_never_trains_on_a_test_id(
     def split(**options):
         return [sample.id for sample in find_samples(load_dataset("atr"), tmp_path, **options)]
 
-    assert (split(), split(training=True)) == (ids[:1000], ids[1700:])
+    assert (split(), split(training=True)) == (ids[:1000], ids[1000:])
     (tmp_path / "val_id.txt").write_text("\n".join(ids[1000:1700]))
     with pytest.warns(InputWarning, match="700 ids"):
         split()
     (tmp_path / "test_id.txt").write_text(ids[-1])
-    assert split(training=True) == ids[1700:-1]
+    assert split(training=True) == ids[1000:-1]
+    for name in ("test_id.txt", "val_id.txt"):
+        (tmp_path / name).unlink()
+    (tmp_path / "list").mkdir()  # Grapy-ML's, whose test list is a stub
+    for name, part in {"val": ids[5:9], "train": ids[9:12], "test": ids[:2]}.items():
+        (tmp_path / f"list/{name}_id.txt").write_text("\n".join(part))
+    assert (split(), split(training=True)) == (ids[5:9], ids[9:12])
 
 
 @needs_shared
 def test_the_public_id_lists_are_recognised_as_standard():
     lists = [read_ids([path]) for path in (DATA / "splits").rglob("*.txt")]
-    for dataset in map(load_dataset, builtin_datasets()):
+    lists.append(read_ids([DATA / "splits/atr-all.txt"])[1000:])
+    lists += [
+        [f"ADE_{s}_{k + 1:08}" for k in range(n)] for s, n in (("val", 2000), ("train", 20210))
+    ]
+    for dataset in map(load_dataset, ["lip", "atr", "pascal-person-part", "voc2012", "ade20k"]):
         for layout in (layout for layout in (dataset.benchmark, dataset.train) if layout.standard):
             (ids,) = [ids for ids in lists if split_kind(layout, ids) == "standard"]
             assert len(ids) == layout.standard.count

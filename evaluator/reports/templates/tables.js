@@ -1,32 +1,40 @@
-"use strict";
+// The page's address holds its whole view, so that a link, a reload and Back all restore it.
+const address = () => new URLSearchParams(location.search);
 
-// A click on a heading sorts by its column. Cells with no value stay last either way.
-for (const heading of document.querySelectorAll("th[data-first]")) {
-  heading.addEventListener("click", () => {
-    const reversed = { ascending: "descending", descending: "ascending" };
-    const order = reversed[heading.getAttribute("aria-sort")] ?? heading.dataset.first;
-    for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
+function remember(changes) {
+  const query = address();
+  for (const [key, value] of Object.entries(changes)) value ? query.set(key, value) : query.delete(key);
+  const url = new URL(location);
+  url.search = query;
+  history.replaceState(null, "", url);
+}
+
+// Every table that has the column is sorted by it. Cells with no value stay last either way.
+function sortTables() {
+  const order = address().get("order") === "ascending" ? "ascending" : "descending";
+  const sign = order === "ascending" ? 1 : -1;
+  for (const heading of document.querySelectorAll("th[data-key]")) {
+    heading.removeAttribute("aria-sort");
+    if (heading.dataset.key !== address().get("sort")) continue;
     heading.setAttribute("aria-sort", order);
-
-    const sign = order === "ascending" ? 1 : -1;
     const body = heading.closest("table").tBodies[0];
     const rows = [...body.rows].sort((first, second) => {
       const [a, b] = [first, second].map((row) => row.cells[heading.cellIndex]);
       const [x, y] = [a.dataset.value, b.dataset.value];
-      if (x === undefined) return sign * a.textContent.localeCompare(b.textContent);
+      if (x === undefined) return sign * a.textContent.localeCompare(b.textContent, "en", { numeric: true });
       if (x === "" || y === "") return (x === "") - (y === "");
       return sign * (x - y);
     });
     body.append(...rows);
-  });
+  }
 }
 
-document.getElementById("filter")?.addEventListener("input", (event) => {
-  const words = event.target.value.toLowerCase().split(/\s+/);
-  const rows = [...document.querySelectorAll("tr.standing")];
-  for (const row of rows) {
-    const text = [...row.querySelectorAll(".text")].map((cell) => cell.textContent).join(" ");
-    row.hidden = !words.every((word) => text.toLowerCase().includes(word));
-  }
-  document.getElementById("no-match").hidden = rows.some((row) => !row.hidden);
-});
+for (const heading of document.querySelectorAll("th[data-key]")) {
+  heading.addEventListener("click", () => {
+    const reversed = { ascending: "descending", descending: "ascending" };
+    const order = reversed[heading.getAttribute("aria-sort")] ?? heading.dataset.first;
+    remember({ sort: heading.dataset.key, order });
+    sortTables();
+  });
+}
+sortTables();

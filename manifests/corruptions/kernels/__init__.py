@@ -4,6 +4,7 @@ from manifests.corruptions.kernels import (
     brightness,
     contrast,
     defocus_blur,
+    elastic_transform,
     fog,
     frost,
     gaussian_blur,
@@ -11,9 +12,11 @@ from manifests.corruptions.kernels import (
     jpeg_compression,
     motion_blur,
     noise,
+    pixelate,
     saturate,
     snow,
     spatter,
+    zoom_blur,
 )
 from manifests.corruptions.kernels.corruption import Corruption
 
@@ -37,4 +40,7 @@ KERNELS_BY_NAME: dict[str, tuple[Corruption, ...]] = {
     "frost": frost.SEVERITIES,
     "snow": snow.SEVERITIES,
     "spatter": spatter.SEVERITIES,
+    "zoom_blur": zoom_blur.SEVERITIES,
+    "pixelate": pixelate.SEVERITIES,
+    "elastic_transform": elastic_transform.SEVERITIES,
 }

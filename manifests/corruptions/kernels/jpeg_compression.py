@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from manifests.corruptions.kernels.corruption import Corruption
-from manifests.imaging.images import decode_image
-from manifests.imaging.jpeg import encode_jpeg
+from manifests.imaging.jpeg import decode_variant, encode_jpeg
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class JpegCompression(Corruption):
         return encode_jpeg(image, self.quality)
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
-        return decode_image(self.encode(image), "jpeg_compression")
+        return decode_variant(self.encode(image), "jpeg_compression")
 
 
 SEVERITIES = tuple(JpegCompression(quality=quality) for quality in (25, 18, 15, 10, 7))

@@ -1,11 +1,14 @@
 """Where a result came from: what a submitter declares, and what a run records."""
 
 import importlib.metadata
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool
 
-from manifests.support.records import Name, Record, format_toml
+from human_parsers.transforms.preprocessing import Preprocessing
+from manifests.manifest import ADOPTED
+from manifests.support.records import FormatVersion, Name, Record, Text, format_toml
 
 SUBMISSION_FILE = "submission.toml"
 
@@ -13,16 +16,31 @@ SUBMISSION_FILE = "submission.toml"
 class SubmissionInfo(Record):
     """`submission.toml`. What is left out is shown as not declared."""
 
-    format_version: Literal[1] = 1
+    NEW_KEYS = ("digest", "input", "geometry", "precision")
+
+    format_version: FormatVersion = 1
     benchmark: Name | None = None
+    digest: Name | None = None  # tells apart adopted sets, whose id covers only their labels
     name: Name | None = None
-    paper: str = ""
-    code: str = ""
+    paper: Text = ""
+    code: Text = ""
     flip: StrictBool | None = None
     scales: tuple[Annotated[float, Field(gt=0)], ...] | None = None
-    test_notes: str = ""
-    extra_data: str = ""
+    input: Name | None = None  # such as `letterbox 473×473`
+    geometry: Literal["exact", "paper"] | None = None
+    precision: Name | None = None
+    test_notes: Text = ""
+    extra_data: Text = ""
     trained_on_test_corruptions: StrictBool | None = None
+
+    @property
+    def uses_extra_data(self) -> bool:
+        return self.extra_data.lower().strip(" .\n") not in (
+            "",
+            "no",
+            "none",
+            "none beyond imagenet",
+        )
 
     def to_toml(self) -> str:
         return format_toml(self.model_dump())
@@ -51,26 +69,37 @@ class Run(Record):
     """What `evaluator run` knows of a model and of how it ran."""
 
     key: str  # a hash of all that decides the counts
-    architecture: str
+    architecture: Text
     checkpoint_sha256: str | None = None
     preprocessing: dict[str, Any] | None = None
-    geometry: str | None = None
-    precision: str | None = None
-    device: str | None = None
+    geometry: Text | None = None
+    precision: Text | None = None
+    device: Text | None = None
     images_per_second: float | None = None
 
 
 class Provenance(Record):
     name: Name
     declared: SubmissionInfo = SubmissionInfo()
-    resize: str | None = None
+    resize: Text | None = None
     run: Run | None = None
     version: str = Field(default_factory=lambda: importlib.metadata.version("human-parsing-c"))
 
     @property
     def verified(self) -> bool:
         """Whether the predictions are known to be of this benchmark's images."""
-        return self.declared.benchmark is not None
+        benchmark = self.declared.benchmark
+        if benchmark and benchmark.startswith(ADOPTED):
+            return bool(self.run or self.declared.digest)
+        return benchmark is not None
+
+    @property
+    def input(self) -> str | None:
+        """How the image was sized for the model, such as `letterbox 473×473`."""
+        if self.run and self.run.preprocessing:
+            with suppress(ValueError):  # a later release may have recorded keys that we lack
+                return Preprocessing(**self.run.preprocessing).input_text
+        return self.declared.input
 
     @property
     def test_settings(self) -> str:
@@ -85,8 +114,9 @@ class Provenance(Record):
         parts = parts or ["not declared"]
         if self.resize:
             parts.append(f"masks resized by {self.resize}")
-        if self.run and self.run.geometry == "paper":
+        source = self.run if self.run and self.run.preprocessing else declared
+        if source.geometry == "paper":
             parts.append("the paper's geometry")
-        if self.run and self.run.precision not in (None, "fp32"):
-            parts.append(str(self.run.precision))
+        if source.precision not in (None, "fp32"):
+            parts.append(str(source.precision))
         return ", ".join(parts)

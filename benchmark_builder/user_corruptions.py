@@ -1,0 +1,55 @@
+"""Corruptions that a user writes as `file.py:function`."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manifests.conditions import CLEAN, CORRUPTIONS, EXTRA_NAME, EXTRAS, GROUPS, listed_names
+from manifests.corruptions.kernels.stream import Stream
+from manifests.support.errors import InputError, check_choice
+from manifests.support.user_code import blaming, code_hash, file_of, load_function, names_function
+
+
+class UserFunction(NamedTuple):
+    reference: str  # with an absolute path, for the workers
+    file_sha256: str
+
+    def corrupt(self, image: np.ndarray, severity: int, seed: int, image_id: str) -> np.ndarray:
+        name = self.reference.rpartition(":")[2]
+        random = np.random.default_rng(Stream(seed, image_id, name, severity).words(2))
+        function = _loaded(self)
+        with blaming(self.reference):
+            pixels = np.asarray(function(image.copy(), severity, random))
+        if pixels.dtype != np.uint8 or pixels.shape != image.shape:
+            raise InputError(
+                f"{self.reference} must return uint8 of its image's shape, {image.shape}, "
+                f"not {pixels.dtype} {pixels.shape}."
+            )
+        return pixels
+
+
+@functools.cache
+def _loaded(function: UserFunction) -> Callable[..., Any]:
+    if code_hash(function.reference) != function.file_sha256:
+        raise InputError(f"{function.reference} changed during the build. Restore it, and resume.")
+    with blaming(function.reference):
+        return load_function(function.reference)
+
+
+def parse_extras(extras: str | Iterable[str]) -> dict[str, UserFunction | None]:
+    """Each extra corruption by name, with the user's function unless it is one of ours."""
+    found: dict[str, UserFunction | None] = {}
+    for entry in dict.fromkeys(listed_names(extras)):
+        if not names_function(entry):
+            check_choice("extra corruption", entry, [*EXTRAS, "file.py:function"])
+            found[entry] = None
+            continue
+        name = entry.rpartition(":")[2]
+        if not EXTRA_NAME.fullmatch(name):
+            raise InputError(f"{entry}: name the function with lower-case letters, digits and _.")
+        if name in (*found, *CORRUPTIONS, *EXTRAS, *GROUPS, CLEAN.name):
+            raise InputError(f"{entry}: the name {name} is taken. Rename the function.")
+        found[name] = UserFunction(f"{file_of(entry)}:{name}", code_hash(entry))
+    return found

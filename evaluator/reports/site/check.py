@@ -1,0 +1,65 @@
+"""Check the results that are submitted to a leaderboard."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from evaluator.reports.site.settings import SITE_FILE, Site
+from evaluator.results.doubts import find_doubts
+from evaluator.results.record import ResultRecord
+from evaluator.results.storage import read_record
+from manifests.manifest import Settings
+from manifests.references import IS_REFERENCE, compare_with_reference
+from manifests.support.errors import InputError, first_few
+
+DECLARATIONS = ("flip", "scales", "extra_data", "trained_on_test_corruptions")
+
+
+def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
+    """What keeps each file off the board. An empty list admits it."""
+    faults, keys = {}, {}
+    digests: dict[tuple[str, str], tuple[str, Path]] = {}
+    for path in paths:
+        try:
+            result = read_record(path)
+        except InputError as error:
+            faults[path] = [str(error)]
+            continue
+        faults[path] = [*_benchmark_faults(result, site), *_own_faults(result)]
+        keys[path] = result.description.id, result.provenance.name
+        for name, digest in result.digests.items():
+            first, other = digests.setdefault((result.description.id, name), (digest, path))
+            if first != digest:
+                faults[path].append(f"Its {name} images are not those of {other}.")
+                break
+    names = Counter(keys.values())
+    for path, key in keys.items():
+        if names[key] > 1:
+            faults[path].append(f"Another result on this benchmark is also named {key[1]}.")
+    return faults
+
+
+def _benchmark_faults(result: ResultRecord, site: Site) -> Iterator[str]:
+    description = result.description
+    reference = compare_with_reference(description, result.digests)
+    if site.benchmarks:
+        if description.id not in site.benchmarks:
+            listed = ", ".join(site.benchmarks)
+            yield f"Its benchmark is {description.id}, and {SITE_FILE} accepts only {listed}."
+    elif description.split != "standard" or description.settings != Settings():
+        yield "Its benchmark is not the standard one: the whole split, built with no options."
+    elif reference not in (None, IS_REFERENCE):
+        yield f"Its benchmark {reference}."
+
+
+def _own_faults(result: ResultRecord) -> Iterator[str]:
+    if result.missing:
+        yield f"It lacks the conditions {first_few(result.missing)}."
+    if result.is_limited:
+        yield f"It covers only {result.images:,} of the {len(result.description.ids):,} images."
+    if not result.provenance.verified:
+        yield "Its submission.toml does not name the benchmark that the parser read."
+    declared = result.provenance.declared
+    if silent := [key for key in DECLARATIONS if getattr(declared, key) in (None, "")]:
+        yield f"Its submission.toml does not declare {', '.join(silent)}."
+    yield from (doubt.text for doubt in find_doubts(result))

@@ -1,0 +1,159 @@
+"""Write the site from a folder of results."""
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from evaluator.metrics.segmentation import Metric
+from evaluator.reports import markup, tables
+from evaluator.reports.comparison import compare
+from evaluator.reports.entry import Entry
+from evaluator.reports.json_report import as_json
+from evaluator.reports.site.boards import Board, Number, Standing
+from evaluator.reports.site.settings import DEFAULT_TITLE, Site, read_site
+from evaluator.reports.slugs import slugs
+from evaluator.results.storage import results_in
+from manifests.conditions import CORRUPTIONS, GROUPS
+from manifests.support.atomic import is_temporary, temporary_name
+from manifests.support.console import progress
+from manifests.support.errors import InputError, warn
+from manifests.support.locks import exclusive
+from manifests.support.records import without_controls
+
+INDEX, MODELS = "index.html", "models"
+SIGNATURE = '<meta name="generator" content="human-parsing-c leaderboard">'
+HELPERS = {
+    "Number": Number,
+    "groups": GROUPS,
+    "corruptions": CORRUPTIONS,
+    "long_title": tables.long_title,
+    "short_title": tables.short_title,
+}
+
+
+def write_leaderboard(
+    results: Path,
+    *,
+    out: Path,
+    metric: str = "miou",
+    title: str = DEFAULT_TITLE,
+    site: Path | None = None,
+) -> Path:
+    """Write the site, and return its front page. Only `index.html` and `models/` are replaced."""
+    _check_destination(results, out)
+    settings = read_site(site, results)
+    if title != DEFAULT_TITLE:
+        settings = settings.model_copy(update={"title": without_controls(title)})
+    comparisons = compare(results_in(results, outside=out / MODELS), Metric(metric))
+    comparisons.sort(key=lambda c: (c.title, c.description.split != "standard", c.description.id))
+    for message in dict.fromkeys(text for c in comparisons for text in c.warnings()):
+        warn(message)
+    names = {entry: f"{c.title} {entry.label}" for c in comparisons for entry in c.entries}
+    pages = dict(zip(names, slugs(list(names.values())), strict=True))
+    anchors = slugs([comparison.title for comparison in comparisons])
+    boards = [Board(c, anchor, pages) for c, anchor in zip(comparisons, anchors, strict=True)]
+
+    with exclusive(out / INDEX):
+        draft = Path(temporary_name(out))
+        try:
+            _write_pages(boards, settings, draft)
+            _publish(draft, out)
+        finally:
+            for name in filter(is_temporary, os.listdir(out)):  # also those of a killed run
+                shutil.rmtree(out / name, ignore_errors=True)
+    return out / INDEX
+
+
+def _write_pages(boards: list[Board], site: Site, draft: Path) -> None:
+    with progress("Drawing", sum(len(board.standings) for board in boards)) as advance:
+        for board in boards:
+            for standing in board.standings:
+                _write_model(board, standing, site, draft / MODELS / standing.slug)
+                advance(1)
+    page = markup.render_page("index.html", site=site, boards=boards, **HELPERS)
+    (draft / INDEX).write_text(page, "utf-8")
+
+
+def _publish(draft: Path, out: Path) -> None:
+    """The whole new site is ready before the old one is touched, and three renames swap them."""
+    if (out / MODELS).is_dir():
+        for path in (out / MODELS).iterdir():
+            if not _is_model_page(path) and not (draft / MODELS / path.name).exists():
+                copy = shutil.copytree if path.is_dir() else shutil.copy2
+                copy(path, draft / MODELS / path.name)
+        os.rename(out / MODELS, draft / "old")
+    try:
+        os.rename(draft / MODELS, out / MODELS)
+        os.replace(draft / INDEX, out / INDEX)
+    except BaseException:  # Ctrl-C, just now
+        if (draft / INDEX).exists():
+            if not (draft / MODELS).exists():
+                os.rename(out / MODELS, draft / MODELS)
+            if (draft / "old").exists():
+                os.rename(draft / "old", out / MODELS)
+        raise
+
+
+def _is_model_page(folder: Path) -> bool:
+    return (folder / INDEX).is_file() and any(folder.glob("*.h5"))
+
+
+def _check_destination(results: Path, out: Path) -> None:
+    if results.resolve().is_relative_to((out / MODELS).resolve()):
+        raise InputError(f"{out / MODELS} is rewritten each time. Keep the results elsewhere.")
+    index = out / INDEX
+    is_ours = index.is_file() and SIGNATURE.encode() in index.read_bytes()
+    has_other_models = any(not _is_model_page(path) for path in (out / MODELS).glob("*"))
+    if not is_ours and (index.exists() or has_other_models):
+        raise InputError(f"{out} holds another site's {INDEX} or {MODELS}/. Choose another --out.")
+
+
+def _write_model(board: Board, standing: Standing, site: Site, folder: Path) -> None:
+    entry, slug = standing.entry, standing.slug
+    alone = replace(board.comparison, entries=[entry])
+    assert entry.first.path is not None
+    folder.mkdir(parents=True)
+    shutil.copyfile(entry.first.path, folder / f"{slug}.h5")
+    (folder / f"{slug}.json").write_text(as_json([alone]), "utf-8")
+    (folder / f"{slug}.csv").write_text(
+        markup.as_csv([*tables.severities_table(alone, [])]), "utf-8"
+    )
+    page = markup.render_page(
+        "model.html",
+        site=site,
+        board=board,
+        standing=standing,
+        tables=[*tables.extras_table(alone, []), *tables.attacks_table(alone, [])],
+        classes=zip(alone.description.dataset.classes, *entry.first.class_scores, strict=True),
+        facts=_facts(entry),
+        **HELPERS,
+    )
+    (folder / INDEX).write_text(page, "utf-8")
+
+
+def _facts(entry: Entry) -> dict[str, str]:
+    provenance = entry.first.provenance
+    declared, run = provenance.declared, provenance.run
+    facts = {
+        "Paper": declared.paper,
+        "Code": declared.code,
+        "Benchmark": entry.first.description.id + ("" if provenance.verified else " (unverified)"),
+        "Scored on": f"{len(entry.first.conditions)} conditions of {entry.first.images:,} images",
+        "Test settings": provenance.test_settings,
+        "Input": provenance.input or "",
+        "Extra data": declared.extra_data or "none declared",
+        "Trained on the test corruptions": {True: "yes", False: "no", None: "not declared"}[
+            declared.trained_on_test_corruptions
+        ],
+    }
+    if run:
+        speed = f", {run.images_per_second:.1f} images a second" if run.images_per_second else ""
+        facts |= {
+            "Architecture": run.architecture,
+            "Checkpoint SHA-256": run.checkpoint_sha256 or "",
+            "Preprocessing": ", ".join(f"{k} {v}" for k, v in (run.preprocessing or {}).items()),
+            "Device": (run.device or "unknown") + speed,
+        }
+    facts["Scored by"] = f"human-parsing-c {provenance.version}"
+    return {heading: text for heading, text in facts.items() if text}

@@ -1,0 +1,25 @@
+"""`site.toml`: what a leaderboard's maintainer says of it."""
+
+from pathlib import Path
+
+from manifests.support.records import FormatVersion, Name, Record, Text, read_toml, validated
+
+SITE_FILE = "site.toml"
+DEFAULT_TITLE = "Human parsing under corruption"
+
+
+class Site(Record):
+    format_version: FormatVersion = 1
+    title: Name = DEFAULT_TITLE
+    description: Text = ""
+    contact: Text = ""  # an e-mail or a web address
+    repository: Text = ""  # where submissions arrive as pull requests
+    citation: Text = ""  # BibTeX
+    benchmarks: tuple[Name, ...] = ()  # the ids that `evaluator check` accepts
+
+
+def read_site(file: Path | None, results: Path) -> Site:
+    """The given file, or else the one in the folder of results or beside it."""
+    places = [file] if file else [results / SITE_FILE, results.absolute().parent / SITE_FILE]
+    found = next((path for path in places if file or path.is_file()), None)
+    return validated(Site, read_toml(found), found) if found else Site()

@@ -1,0 +1,83 @@
+const filter = document.getElementById("filter");
+const plain = (text) => text.toLowerCase().split(/\s+/).join(" ").trim();
+const fixed = (value) => value?.toFixed(2) ?? "–";
+const signed = (value) => (value === null ? "–" : (value < 0 ? "" : "+") + fixed(value + 0));
+
+// The text is one phrase. It is looked for in the names and, if none has it, in the settings.
+function showRows() {
+  const phrase = plain(address().get("q") ?? "");
+  const rows = [...document.querySelectorAll("tr.standing")];
+  const isIn = (key) => (row) => plain(row.dataset[key]).includes(phrase);
+  const matches = isIn(rows.some(isIn("name")) ? "name" : "settings");
+  for (const row of rows) row.hidden = !matches(row);
+  for (const part of document.querySelectorAll(".standings, .board")) {
+    const names = [...part.querySelectorAll("tr.standing:not([hidden])")].map((row) => row.dataset.name);
+    part.hidden = names.length === 0;
+    for (const mark of part.querySelectorAll(".point, .warning[data-name]")) {
+      mark.classList.toggle("left-out", !names.includes(mark.dataset.name));
+    }
+  }
+  document.getElementById("no-match").hidden = rows.some((row) => !row.hidden);
+  const view = address().get("view") === "corruptions" ? "corruptions" : "overview";
+  for (const part of document.querySelectorAll("[data-view]")) part.hidden = part.dataset.view !== view;
+  document.querySelector(`input[value=${view}]`).checked = true;
+}
+
+// Each model holds its paired gains over the later ones: [difference, low, high] for each row.
+function gainsOf(models, a, b) {
+  if (a === b) return models[a].scores.map((score) => Array(3).fill(score === null ? null : 0));
+  if (a < b) return models[a].gains[b - a - 1];
+  return gainsOf(models, b, a).map(([gain, low, high]) => [gain, high, low].map((v) => (v === null ? null : -v)));
+}
+
+function showComparison(board, data) {
+  const { models } = data;
+  const place = (side) => models.findIndex((model) => model.slug === address().get(side));
+  const a = Math.max(place("a"), 0);
+  const b = place("b") >= 0 ? place("b") : a === 0 ? 1 : 0;
+  const pair = [models[a], models[b]];
+  const gains = gainsOf(models, a, b);
+  board.querySelectorAll(".compare select").forEach((select, side) => (select.value = pair[side].slug));
+  board.querySelectorAll(".compare tbody tr").forEach((row, index) => {
+    const [gain, low, high] = gains[index];
+    const interval = gain === null ? "–" : `[${signed(low)}, ${signed(high)}]`;
+    const texts = [...pair.map((model) => fixed(model.scores[index])), signed(gain), interval];
+    texts.forEach((text, column) => (row.cells[column + 1].textContent = text));
+  });
+  const [gain, low, high] = gains[0];
+  const ahead = low > 0 ? pair[0] : high < 0 ? pair[1] : null;
+  const verdict = ahead ? `${ahead.name} is ahead under corruption, beyond the chance of the test images.` : "Under corruption, these test images cannot tell the two apart.";
+  board.querySelector(".verdict").textContent = [
+    gain === null ? "A partial result has no mean over the 80 conditions." : verdict,
+    pair[0].settings === pair[1].settings ? "" : `Their test settings differ: ${pair[0].settings}; against ${pair[1].settings}.`,
+    ...[...new Set(pair)].flatMap((model) => model.doubts.map((doubt) => `${model.name}: ${doubt}`)),
+  ].join(" ");
+  drawCurves(board.querySelector(".curves"), data, pair.map((model) => model.curves));
+}
+
+const controls = document.getElementById("controls");
+controls.hidden = false;
+controls.addEventListener("submit", (event) => event.preventDefault());
+controls.addEventListener("input", () => {
+  remember({ q: filter.value, view: controls.view.value === "overview" ? "" : controls.view.value });
+  showRows();
+});
+
+const views = [showRows, () => (filter.value = address().get("q") ?? "")];
+for (const board of document.querySelectorAll(".board:has(.compare)")) {
+  const data = JSON.parse(board.querySelector("script").textContent);
+  const panel = board.querySelector(".compare");
+  panel.hidden = false;
+  panel.addEventListener("change", () => {
+    const [a, b] = [...panel.querySelectorAll("select")].map((select) => select.value);
+    remember({ a, b });
+    showComparison(board, data);
+  });
+  views.push(() => showComparison(board, data));
+}
+
+// After Back a browser refills the form by itself, so the address is applied once more then.
+const showAll = () => views.forEach((show) => show());
+showAll();
+addEventListener("pageshow", showAll);
+addEventListener("popstate", showAll);

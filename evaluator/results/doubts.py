@@ -1,0 +1,142 @@
+"""Doubts: counts that are valid, but look like a mistake. They need nothing but the result."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from evaluator.metrics.segmentation import left_right_confusion
+from evaluator.results.record import ResultRecord
+from manifests.conditions import CLEAN, CORRUPTIONS, SEVERITIES, Condition
+from manifests.sources.datasets import Dataset, load_dataset
+from manifests.support.errors import first_few
+from manifests.support.hashes import sha256
+
+SWAPPED_PERCENT = 70  # a parser that cannot tell left from right at all gives 50
+FOUND_SHARE = 0.2  # of the paired parts' pixels; with fewer found, their sides say nothing
+RENUMBERING_GAIN = 1.5
+OTHER_NUMBERINGS = ("atr", "lip", "pascal-person-part", "voc2012")
+# One condition is easier than another if its mIoU is this much higher, and most images agree.
+CLEAR_GAIN, SLIGHT_GAIN, AGREEING_SHARE = 1.05, 1.02, 2 / 3
+MANY_CONDITIONS = 10
+LEAST_MIOU = 15  # a model below it may well do better by chance
+UNORDERED = ("saturate",)  # its first severities take colour away, and the later ones add it
+UNMOVED_SHARE = 0.0005
+
+
+class Doubt(NamedTuple):
+    text: str
+    bars_ranking: bool = False
+
+
+def find_doubts(result: ResultRecord) -> list[Doubt]:
+    doubts = list(_wrong_classes(result))
+    if result.provenance.run is None:  # `run` feeds the images itself
+        doubts += _repeated_masks(result)
+    if result.provenance.run is None or result.description.settings is None:
+        doubts += _misplaced_folders(result)
+    return doubts
+
+
+def _wrong_classes(result: ResultRecord) -> Iterator[Doubt]:
+    dataset = result.description.dataset
+    swapped = [n for n, counts in result.counts.items() if _is_swapped(counts.confusion, dataset)]
+    if swapped:
+        where = "" if len(swapped) == len(result.counts) else f" in {first_few(swapped)}"
+        share = left_right_confusion(result.counts[swapped[0]].confusion, dataset.pairs)
+        yield Doubt(
+            f"Left and right look swapped{where}: {share:.0f}% of the paired parts' pixels are on "
+            "the wrong side. Check the class order, and that flipping also swaps the classes."
+        )
+    others = {
+        n: _other_numbering(c.confusion, dataset)
+        for n, c in result.counts.items()
+        if n not in swapped
+    }
+    renumbered = [name for name, numbering in others.items() if numbering]
+    # One hard condition may confuse classes so; the first, or most of them, do not.
+    if renumbered and (
+        renumbered[0] == next(iter(result.counts)) or 2 * len(renumbered) > len(others)
+    ):
+        numbering = others[renumbered[0]]
+        yield Doubt(f"The predictions look like {numbering}. Map them to this data set's classes.")
+
+
+def _is_swapped(confusion: np.ndarray, dataset: Dataset) -> bool:
+    found = sum(confusion[np.ix_(pair, pair)].sum() for pair in dataset.pairs)
+    present = sum(confusion[list(pair)].sum() for pair in dataset.pairs)
+    is_telling = found > FOUND_SHARE * present
+    return bool(is_telling and left_right_confusion(confusion, dataset.pairs) > SWAPPED_PERCENT)
+
+
+@functools.cache
+def _other_datasets() -> list[Dataset]:
+    return [load_dataset(name) for name in OTHER_NUMBERINGS]
+
+
+def _other_numbering(confusion: np.ndarray, dataset: Dataset) -> str | None:
+    """Whose class ids would get far more of the foreground right."""
+    first = int(dataset.background)
+    foreground, ours = confusion[first:, first:], dataset.classes[first:]
+    bar = max(RENUMBERING_GAIN * foreground.trace(), confusion[first:].sum() / 3)
+    for other in _other_datasets() if dataset.background else ():
+        theirs = enumerate(other.classes[1 : len(ours) + 1])
+        if sum(foreground[ours.index(name), i] for i, name in theirs if name in ours) > bar:
+            return f"{other.title} class ids"
+    # A class and an id that are each other's best match.
+    best = (foreground == foreground.max(0)) & (foreground == foreground.max(1, keepdims=True))
+    is_reordered = (
+        foreground[best].sum() > RENUMBERING_GAIN * bar and np.count_nonzero(foreground * best) > 1
+    )
+    return "class ids in another order" if is_reordered else None
+
+
+def _repeated_masks(result: ResultRecord) -> Iterator[Doubt]:
+    advice = "Check that the parser read each condition's own images."
+    alike: dict[str, list[str]] = {}
+    for name, counts in result.counts.items():
+        alike.setdefault(sha256(counts.predicted.tobytes() + counts.correct.tobytes()), []).append(
+            name
+        )
+    if repeated := [names for names in alike.values() if len(names) > 1]:
+        listed = first_few([" = ".join(names[:3]) for names in repeated])
+        copies = sum(len(names) - 1 for names in repeated if CLEAN.name in names)
+        consequence = f" {copies} are the clean masks, so it is not ranked." if copies else ""
+        text = f"Some conditions have the same masks throughout ({listed}).{consequence} {advice}"
+        yield Doubt(text, bars_ranking=copies > 0)
+    elif clean := result.counts.get(CLEAN.name):
+        hardest = [counts for name, counts in result.counts.items() if name.endswith("_5")]
+        moved = [np.abs(c.predicted.astype(np.int64) - clean.predicted).sum() for c in hardest]
+        if len(moved) >= len(CORRUPTIONS) and max(moved) < UNMOVED_SHARE * clean.confusion.sum():
+            yield Doubt(f"Even at severity 5 the masks are all but the clean ones. {advice}")
+
+
+def _misplaced_folders(result: ResultRecord) -> Iterator[Doubt]:
+    counts, metric = result.counts, result.metric("miou", "skip")
+    miou = {name: float(metric(*found.totals)) for name, found in counts.items()}
+    correct = {name: found.correct.sum(1, dtype=np.int64) for name, found in counts.items()}
+
+    def is_easier(first: str, second: str, gain: float = CLEAR_GAIN) -> bool:
+        agreeing = (correct[first] > correct[second]).mean()
+        return miou[first] > max(gain * miou[second], LEAST_MIOU) and agreeing >= AGREEING_SHARE
+
+    if CLEAN.name in counts:
+        above = sorted(
+            (n for n in counts if is_easier(n, CLEAN.name, SLIGHT_GAIN)), key=lambda n: -miou[n]
+        )
+        if above and (len(above) >= MANY_CONDITIONS or is_easier(above[0], CLEAN.name)):
+            yield Doubt(
+                f"{above[0]} scores {miou[above[0]]:.1f} mIoU, and clean only "
+                f"{miou[CLEAN.name]:.1f}. Check that the clean folder was not exchanged."
+            )
+    rising = []
+    for corruption in (name for name in CORRUPTIONS if name not in UNORDERED):
+        names = [n for s in SEVERITIES if (n := Condition(corruption, s).name) in counts]
+        if len(names) > 1 and is_easier(names[-1], names[0]):
+            rising.append(corruption)
+    if rising:
+        yield Doubt(
+            f"The score rises with the severity of {first_few(rising)}. Check that the severities "
+            "are not reversed: 1 is the mildest."
+        )

@@ -1,0 +1,36 @@
+"""The last step of `score` and `run`, and what they and reports say of absent and rare classes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from evaluator.results.doubts import find_doubts
+from evaluator.results.record import ResultRecord
+from evaluator.results.storage import write_record
+from manifests.support.errors import first_few, warn
+
+
+def images_by_class(result: ResultRecord) -> dict[str, int]:
+    images = np.count_nonzero(next(iter(result.counts.values())).true, axis=0)
+    return dict(zip(result.description.dataset.classes, images.tolist(), strict=True))
+
+
+def absent_class_warning(images: dict[str, int]) -> Iterator[str]:
+    if absent := [name for name, count in images.items() if not count]:
+        yield (
+            f"No label has these classes, so each counts 0 in mIoU: {', '.join(absent)}. "
+            "`report --absent-classes skip` leaves out those that are never predicted."
+        )
+
+
+def finish(result: ResultRecord, out: Path | None, *, is_subset_asked: bool) -> None:
+    """Store a new result, and warn of whatever looks wrong in it."""
+    if out is not None:
+        write_record(result, out)
+    for doubt in find_doubts(result):
+        warn(doubt.text)
+    for message in absent_class_warning(images_by_class(result)):
+        warn(message)
+    if result.missing and not is_subset_asked:
+        warn(f"The result is partial, and is never ranked: it lacks {first_few(result.missing)}.")

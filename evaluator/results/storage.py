@@ -1,0 +1,155 @@
+"""The HDF5 file that stores a result."""
+
+import io
+import json
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from evaluator.metrics.counts import Counts
+from evaluator.results.provenance import Attack, Provenance
+from evaluator.results.record import ResultRecord
+from manifests.conditions import extras_among, parse_condition
+from manifests.manifest import Description
+from manifests.support.atomic import write_atomically
+from manifests.support.errors import InputError, first_few
+from manifests.support.records import NEWEST_FORMAT, Record, check_format_version
+
+FORMAT = "human-parsing-c result"
+MAX_STORED_VALUES = 1 << 28  # of any one array
+
+
+class _Header(Record):
+    NEW_KEYS = ("limit",)
+
+    description: Description
+    digests: dict[str, str]
+    provenance: Provenance
+    conditions: tuple[str, ...]
+    attacks: tuple[Attack, ...]
+    limit: int | None = None  # only the first so many images are counted
+
+    def _has_new_values(self) -> bool:
+        return bool(extras_among(self.conditions))
+
+
+def check_destination(out: Path) -> None:
+    """Refuse, before the long work, a place where the result cannot or should not go."""
+    if out.exists():
+        try:
+            with h5py.File(out, "r", locking=False) as file:
+                if is_result := file.attrs.get("format") == FORMAT:
+                    check_format_version(int(file.attrs["format_version"]), NEWEST_FORMAT, out)
+        except OSError:
+            is_result = out.is_file() and out.stat().st_size == 0
+        if not is_result:
+            raise InputError(
+                f"{out} exists and is not a result. Remove it, or choose another --out."
+            )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise InputError(f"{out.parent} cannot be written to. Choose another --out.")
+
+
+def check_not_narrower(out: Path, conditions: Collection[str], limit: int | None = None) -> None:
+    """A result is replaced only by one that has all its conditions and images."""
+    try:
+        earlier = read_record(out)
+    except InputError:
+        return
+    if limit is not None and limit < earlier.images:
+        raise InputError(f"{out} holds a result on more images. Choose another --out.")
+    if lost := [name for name in earlier.counts if name not in conditions]:
+        raise InputError(
+            f"{out} holds the result of {earlier.provenance.name}, with conditions that this one lacks "
+            f"({first_few(lost)}). Choose another --out, or remove it."
+        )
+
+
+def write_record(result: ResultRecord, out: Path) -> None:
+    header = _Header(
+        description=result.description,
+        digests=result.digests,
+        provenance=result.provenance,
+        conditions=tuple(result.counts),
+        attacks=tuple(result.attacks),
+        limit=result.images if result.is_limited else None,
+    )
+    groups = {f"conditions/{name}": counts for name, counts in result.counts.items()}
+    groups |= {f"attacks/{attack.name}": counts for attack, counts in result.attacks.items()}
+    arrays = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}
+    for group, counts in groups.items():
+        arrays["true"] = counts.true  # the same in every condition
+        arrays |= {f"{group}/{k}": v for k, v in counts._asdict().items() if k != "true"}
+    buffer = io.BytesIO()  # the HDF5 library does not recover from a full disk
+    with h5py.File(buffer, "w") as file:
+        file.attrs.update(format=FORMAT, format_version=header.needed_format)
+        if result.code:
+            file.attrs["code"] = json.dumps(result.code)
+        for name, array in arrays.items():
+            file.create_dataset(
+                name, data=array, chunks=array.shape, shuffle=True, compression="gzip"
+            )
+    write_atomically(out, buffer.getvalue())
+
+
+def results_in(folder: Path, *, outside: Path | None = None) -> list[Path]:
+    """The .h5 files at any depth, but for hidden ones and those under `outside`."""
+    paths = [
+        path
+        for path in sorted(folder.rglob("*.h5"))
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not (outside and path.resolve().is_relative_to(outside.resolve()))
+    ]
+    if not paths:
+        raise InputError(f"{folder} holds no result (*.h5). `evaluator score` writes them.")
+    return paths
+
+
+def read_record(path: str | Path) -> ResultRecord:
+    if not Path(path).is_file():
+        raise InputError(f"{path} is not a file. `evaluator score` and `run` write result files.")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if file.attrs["format"] != FORMAT:
+                raise ValueError("another format")
+            check_format_version(int(file.attrs["format_version"]), NEWEST_FORMAT, path)
+            return _read(file)
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a result. Copy it again, or score the model again."
+        ) from error
+
+
+def _read(file: h5py.File) -> ResultRecord:
+    def array(name: str) -> np.ndarray:
+        if file[name].size > MAX_STORED_VALUES:
+            raise ValueError(f"{name} is too large")
+        return file[name][...]
+
+    def counts(group: str) -> Counts:
+        confusion, predicted, correct = (
+            array(f"{group}/{name}") for name in ("confusion", "predicted", "correct")
+        )
+        found = Counts(confusion, true, predicted, correct)
+        if any(part.shape != shape for part in found[1:]) or not found.add_up():
+            raise ValueError(f"the counts of {group} do not add up")
+        return found
+
+    header, true = _Header.model_validate_json(array("header").tobytes()), array("true")
+    shape = header.limit or len(header.description.ids), len(header.description.dataset.classes)
+    if not header.conditions or not all(map(parse_condition, header.conditions)):
+        raise ValueError("unknown conditions")
+    return ResultRecord(
+        header.description,
+        header.digests,
+        header.provenance,
+        {name: counts(f"conditions/{name}") for name in header.conditions},
+        {attack: counts(f"attacks/{attack.name}") for attack in header.attacks},
+        json.loads(file.attrs.get("code", "{}")),
+    )

@@ -1,0 +1,123 @@
+"""Read recipes: TOML files that extend one another. The built-in ones lie in this folder."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from heteraug.recipe import OWN_WEIGHTS, Recipe
+from manifests.sources.datasets import builtin_datasets
+from manifests.support.errors import InputError, unknown_choice
+from manifests.support.records import EVERY_KEY, merged, parse_overrides, read_toml, validated
+from manifests.support.user_code import names_function
+
+RECIPES = Path(__file__).parent
+LENGTHS = {"epochs", "steps"}
+RESNET_KEYS = ("depth", "stem", "output_stride")
+PATH_KEYS = {"network": ["architecture", "pretrained"], "augment": ["custom"], "loss": ["custom"]}
+
+Table = dict[str, Any]
+Overrides = Iterable[str] | Mapping[str, Any]
+
+
+def builtin_recipes() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.toml"))
+
+
+def load_recipe(recipe: str | Path, overrides: Overrides = ()) -> Recipe:
+    """A built-in recipe by name, or a user's by its path, with `--set` values on top."""
+    changes = _anchored(parse_overrides(overrides), Path())
+    table: Table = {}
+    for _, layer in _layers(str(recipe), Path(), ()):
+        table = _on_top(table, layer)
+    origin = f"The recipe {recipe}" + (" with its --set" if changes else "")
+    return validated(Recipe, _on_top(table, changes), origin)
+
+
+def typed_keys(recipe: str | Path, overrides: Overrides) -> set[str]:
+    """The dotted keys that the user wrote, and did not inherit from a built-in recipe."""
+    layers = [layer for path, layer in _layers(str(recipe), Path(), ()) if path.parent != RECIPES]
+    return {key for layer in [*layers, parse_overrides(overrides)] for key, _ in flattened(layer)}
+
+
+def _layers(name: str, folder: Path, children: tuple[Path, ...]) -> Iterator[tuple[Path, Table]]:
+    """The recipe's ancestors, and then itself."""
+    path = RECIPES / f"{name}.toml" if name in builtin_recipes() else (folder / name).resolve()
+    if not path.is_file():
+        if path.suffix == ".toml":
+            raise InputError(f"The recipe {path} does not exist.")
+        raise unknown_choice("recipe", name, [*builtin_recipes(), "the path of a TOML file"])
+    if path in children:
+        raise InputError(f"The recipe {path} extends itself.")
+    table = {"name": path.stem, "description": ""} | _anchored(
+        _migrated(read_toml(path)), path.parent
+    )
+    if parent := table.pop("extends", None):
+        yield from _layers(str(parent), path.parent, (*children, path))
+    yield path, table
+
+
+def _migrated(table: Table) -> Table:
+    """Release 0.1.0 wrote out every key, and so a `warmup` that its `poly` ignored."""
+    schedule = table.get("schedule")
+    if table.get("format_version") == 1 and isinstance(schedule, dict):
+        is_written_out = schedule.keys() >= {"power", "warmup", "cycles_start", "cycle_length"}
+        if is_written_out and schedule.get("kind") == "poly":
+            del schedule["warmup"]
+    return table
+
+
+def _on_top(base: Table, changes: Table) -> Table:
+    """A length in epochs replaces one in steps, and a timm backbone all that describes a ResNet."""
+    replaced = LENGTHS if changes.keys() & LENGTHS else set()
+    base = {key: value for key, value in base.items() if key not in replaced}
+    network = changes.get("network")
+    if isinstance(network, dict) and str(network.get("backbone")).startswith("timm:"):
+        kept = {k: v for k, v in base.get("network", {}).items() if k not in RESNET_KEYS}
+        base["network"] = kept | {"pretrained": "" if kept.get("pretrained") == "" else OWN_WEIGHTS}
+    return merged(base, changes)
+
+
+def _anchored(table: Table, folder: Path) -> Table:
+    """Paths in a recipe are relative to its file."""
+
+    def anchored(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(anchored, value))
+        is_text = isinstance(value, str) and value not in ("", OWN_WEIGHTS)
+        is_path = is_text and (names_function(value) or (folder / value).is_file())
+        return str(folder.resolve() / value) if is_path else value
+
+    dataset = table.get("dataset")
+    if isinstance(dataset, str) and dataset not in builtin_datasets() and dataset.endswith(".toml"):
+        table["dataset"] = str((folder / dataset).resolve())
+    for name, keys in PATH_KEYS.items():
+        if isinstance(inner := table.get(name), dict):
+            inner |= {key: anchored(inner[key]) for key in keys if key in inner}
+    if isinstance(network := table.get("network"), dict) and network.get("init"):
+        network["init"] = str(folder.resolve() / str(network["init"]))  # it may be a run's folder
+    return table
+
+
+def differences(first: Recipe, second: Recipe) -> list[str]:
+    """Such as `epochs: 150 → 1`. A new description, or a definition that has moved, is none."""
+    before, after = (dict(flattened(every_value(recipe))) for recipe in (first, second))
+    changed = [key for key in before if _essence(key, before[key]) != _essence(key, after[key])]
+    return [f"{key}: {before[key]} → {after[key]}" for key in changed]
+
+
+def every_value(recipe: Recipe) -> Table:
+    return recipe.model_dump(mode="json", context=EVERY_KEY)
+
+
+def _essence(key: str, value: Any) -> Any:
+    if key == "dataset":  # its content is compared by digest
+        return Path(value).name
+    return None if key == "description" or key.endswith("format_version") else value
+
+
+def flattened(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -1,0 +1,69 @@
+"""Find the keys of a recipe that would have no effect."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+from heteraug.recipe import Recipe
+from heteraug.recipes import RESNET_KEYS
+from manifests.support.user_code import names_function
+
+
+def idle_key_warnings(recipe: Recipe, typed: set[str]) -> Iterator[str]:
+    """For each key that the user typed, with other than its default, and that nothing reads."""
+    for key, reason in _idle_keys(recipe):
+        *tables, name = key.split(".")
+        record = reduce(getattr, tables, recipe)
+        if key in typed and getattr(record, name) != type(record).model_fields[name].default:
+            yield f"{key} has no effect {reason}."
+
+
+def _idle_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
+    network, geometry, augment = recipe.network, recipe.geometry, recipe.augment
+    kind = recipe.schedule.kind
+    is_augmented = augment.prime or augment.waves or augment.image_aware or augment.model_aware
+    rules = [
+        (kind != "poly", f"under {kind}", "schedule", ["power"]),
+        (kind != "self-correcting", f"under {kind}", "schedule", ["cycles_start", "cycle_length"]),
+        (not augment.image_aware, "without image_aware", "augment", ["mix", "swap_red_blue"]),
+        (
+            not (augment.image_aware and augment.model_aware),
+            "without both halves",
+            "augment",
+            ["composition"],
+        ),
+        (not augment.waves, "without waves", "augment", ["wave_strength"]),
+        (
+            not (is_augmented or augment.grid_mask),
+            "with no built-in augmentation",
+            "loss",
+            ["consistency"],
+        ),
+        (recipe.loss.lovasz == 1, "without cross-entropy", "loss", ["count_ignored"]),
+        (geometry.scale_spread, "beside scale_spread", "geometry", ["scale_step"]),
+        (
+            len(set(geometry.scale_range)) == 1,
+            "without a scale_range",
+            "geometry",
+            ["scale_spread", "scale_step"],
+        ),
+        (
+            not geometry.rotation_probability,
+            "without rotation_probability",
+            "geometry",
+            ["rotation"],
+        ),
+        (not geometry.rotation, "without rotation", "geometry", ["rotation_probability"]),
+        (recipe.preprocessing.is_letterbox, "in a letterbox", "geometry", ["largest_class_share"]),
+        (
+            names_function(network.architecture),
+            "on a factory",
+            "network",
+            [*RESNET_KEYS, "head_width"],
+        ),
+        (network.backbone != "resnet", "on a timm backbone", "network", ["depth", "stem"]),
+        (network.init, "beside init", "network", ["pretrained", "pretrained_channels"]),
+        (not recipe.validation.every, "without validation.every", "validation", ["images"]),
+    ]
+    for is_idle, reason, table, keys in rules:
+        if is_idle:
+            yield from ((f"{table}.{key}", reason) for key in keys)

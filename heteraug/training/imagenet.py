@@ -1,0 +1,108 @@
+"""Give a backbone its ImageNet weights, and the colours that those were trained on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from heteraug.recipe import OWN_WEIGHTS, Network
+from human_parsers.models.checkpoints import HUB_NAME, read_checkpoint
+from human_parsers.models.published import load_imagenet
+from human_parsers.networks.backbones import TimmBackbone
+from human_parsers.networks.config import NetworkConfig
+from human_parsers.networks.resnet import ResNet
+from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from manifests.support.console import note
+from manifests.support.errors import InputError
+
+AUTHORS_STEM_KEY = "conv3.weight"  # only the parsers' own file names its stem so
+
+
+def load_pretrained(
+    backbone: nn.Module, plan: Network, config: NetworkConfig, settings: Preprocessing
+) -> None:
+    """BGR weights were made for the parsers' own input, and stay as they are."""
+    mean, std, is_bgr = IMAGENET_MEAN, IMAGENET_STD, plan.pretrained_channels == "bgr"
+    if isinstance(backbone, ResNet):
+        state = read_checkpoint(_weights_file(plan.pretrained)).state()
+        origin = f"{plan.pretrained} (network.depth and network.stem must describe it)"
+        load_imagenet(backbone, state, origin)
+        is_bgr |= plan.pretrained_channels == "auto" and AUTHORS_STEM_KEY in state
+    else:
+        trained = _timm_backbone(plan.pretrained, config)
+        backbone.load_state_dict(trained.state_dict())
+        mean, std = trained.model.pretrained_cfg["mean"], trained.model.pretrained_cfg["std"]
+    if not is_bgr:
+        match_stem(backbone, mean, std, settings)
+
+
+@torch.no_grad()
+def match_stem(
+    backbone: nn.Module, mean: Sequence[float], std: Sequence[float], settings: Preprocessing
+) -> None:
+    """Change a stem that expects RGB (x − mean) / std to give the same features for our input.
+
+    They differ only at the border, and only where the means differ, since padding is with zeros.
+    """
+    order = [2, 1, 0] if settings.channels == "bgr" else [0, 1, 2]
+    theirs = torch.tensor([mean, std])[:, order]
+    ours = torch.tensor([settings.mean, settings.std]) / settings.pixel_range
+    if order[0] == 0 and torch.equal(ours, theirs):
+        return
+    layers = [
+        module for module in backbone.modules() if not list(module.children()) or _is_norm(module)
+    ]
+    place = next(i for i, layer in enumerate(layers) if getattr(layer, "in_channels", 0) == 3)
+    conv, after = layers[place : place + 2]
+    assert isinstance(conv, nn.Conv2d)
+    weight = conv.weight[:, order]
+    offset = weight.sum((2, 3)) @ ((ours[0] - theirs[0]) / theirs[1])
+    gains = ours[1] / theirs[1]
+    if isinstance(after, nn.BatchNorm2d) and conv.bias is None:
+        assert after.running_mean is not None and after.running_var is not None
+        # The norm takes the common gain. In the weights it would change their effective rate.
+        common = gains.mean()
+        after.running_mean.sub_(offset).div_(common)
+        after.running_var.add_(after.eps).div_(common**2).sub_(after.eps)
+        gains /= common
+    elif conv.bias is not None:
+        conv.bias += offset
+    elif offset.abs().max() > 1e-6:
+        raise InputError(f"This backbone needs preprocessing.mean = {list(mean)}, in RGB order.")
+    conv.weight.copy_(weight * gains[:, None, None])
+
+
+def _is_norm(module: nn.Module) -> bool:
+    return isinstance(module, nn.BatchNorm2d)  # timm's has its activation inside
+
+
+def _timm_backbone(source: str, config: NetworkConfig) -> TimmBackbone:
+    overlay = {} if source == OWN_WEIGHTS else {"file": str(_weights_file(source))}
+    try:
+        return TimmBackbone(config, pretrained=True, pretrained_cfg_overlay=overlay)
+    except InputError:
+        raise
+    except Exception as error:
+        raise _not_fetched(config.backbone, error) from error
+
+
+def _weights_file(source: str) -> Path:
+    if Path(source).is_file():
+        return Path(source)
+    if not HUB_NAME.fullmatch(source) or source.endswith((".pth", ".safetensors")):
+        raise InputError(f"The ImageNet weights {source} do not exist.")
+    from huggingface_hub import hf_hub_download
+
+    note(f"Taking the ImageNet weights {source} from the Hugging Face hub, or its cache.")
+    try:
+        return Path(hf_hub_download(source, "model.safetensors"))
+    except Exception as error:  # its errors come from whichever HTTP library it uses
+        raise _not_fetched(source, error) from error
+
+
+def _not_fetched(source: str, error: Exception) -> InputError:
+    return InputError(
+        f"{source} could not be fetched from the Hugging Face hub ({type(error).__name__}). "
+        "Download the weights elsewhere, and pass --set network.pretrained=FILE."
+    )

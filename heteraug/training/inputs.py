@@ -1,0 +1,73 @@
+"""From a batch of uint8 pixels to the network's input, through a recipe's augmentations."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from heteraug.augment.augmentation import Augmentation, augment_in_place
+from heteraug.augment.composition import HeterAug
+from heteraug.augment.fourier_waves import FourierWaves
+from heteraug.augment.grid_mask import GridMask
+from heteraug.augment.prime import Prime
+from heteraug.recipe import Recipe
+from heteraug.training.hooks import Hooks
+from human_parsers.runtime.ranks import rank
+from human_parsers.transforms.warping import Normaliser
+
+AUGMENTED_VIEWS = 2  # beside the clean one, for the consistency loss
+
+
+class Inputs:
+    """Each batch's draws depend only on the seed, the rank and the batch's number."""
+
+    def __init__(
+        self, recipe: Recipe, hooks: Hooks, device: torch.device, *, model_aware: bool = True
+    ) -> None:
+        self.seed, self.hooks = recipe.seed, hooks
+        self.normalise = Normaliser(recipe.preprocessing, device)
+        self.augmentations = _augmentations(recipe, model_aware)
+
+    def plain(self, images: Tensor, labels: Tensor, number: int) -> tuple[Tensor, Tensor]:
+        """Normalised, after the user's own augmentations and before the built-in ones."""
+        pixels, labels = images.permute(0, 3, 1, 2), labels.long()
+        if self.hooks.augmentations:
+            entropy = np.random.SeedSequence([self.seed, rank(), number], spawn_key=[1])
+            generator = torch.Generator(images.device).manual_seed(
+                int(entropy.generate_state(1)[0])
+            )
+            shares, labels = self.hooks.augment((pixels / 255).contiguous(), labels, generator)
+            pixels = 255 * shares
+        return self.normalise(pixels), labels
+
+    def augment(self, inputs: Tensor, number: int) -> Tensor:
+        """In place."""
+        for augmentation in self.augmentations:
+            augment_in_place(augmentation, inputs, number)
+        return inputs
+
+    def views(self, inputs: Tensor, number: int) -> Tensor:
+        """The batch as it is, and then its augmented copies."""
+        numbers = range(AUGMENTED_VIEWS * number, AUGMENTED_VIEWS * (number + 1))
+        return torch.cat([inputs, *(self.augment(inputs.clone(), n) for n in numbers)])
+
+
+def _augmentations(recipe: Recipe, model_aware: bool) -> list[Augmentation]:
+    plan, settings, seed = recipe.augment, recipe.preprocessing, recipe.seed
+    mean = [value / settings.pixel_range for value in settings.mean]
+    std = [value / settings.pixel_range for value in settings.std]
+    options = plan.model_dump(include={"image_aware", "mix", "swap_red_blue", "composition"})
+    network_share = plan.model_aware if model_aware else 0
+    strength = plan.wave_strength
+    by_share = [
+        (plan.prime, Prime(mean=mean, std=std, share=plan.prime, seed=seed)),
+        (
+            plan.waves,
+            FourierWaves(mean=mean, std=std, share=plan.waves, strength=strength, seed=seed),
+        ),
+        (
+            plan.image_aware + network_share,
+            HeterAug(mean=mean, std=std, model_aware=network_share, seed=seed, **options),
+        ),
+        (plan.grid_mask, GridMask(share=plan.grid_mask, seed=seed)),
+    ]
+    return [augmentation for share, augmentation in by_share if share]

@@ -1,0 +1,146 @@
+"""What every kind of model is to the rest: one call, from a normalised batch to logits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from human_parsers.models.outputs import OutputForm, pick_output
+from human_parsers.runtime.devices import device_name, is_out_of_memory
+from human_parsers.transforms.preprocessing import Preprocessing
+from manifests.support.console import note
+from manifests.support.errors import InputError
+from manifests.support.user_code import blaming, load_function
+
+RAW_PIXELS = {"pixel_range": 255, "mean": (0, 0, 0), "std": (1, 1, 1)}
+TRAINING_MODE = "It looks as if it is in training mode: call .eval() before you trace or export it."
+
+
+class Adapter(ABC):
+    """A subclass opens its kind of file, fills in what that says, and supplies `_forward`."""
+
+    classes: int | None = None
+    class_names: tuple[str, ...] | None = None
+    weights_key: str | None = None
+    trained_on_test_corruptions = False
+    needs_probe = True  # whether it might be random, or depend on its batch
+    # Its signature.
+    fixed_batch: int | None = None
+    input_dtype = torch.float32
+    takes_channels_last = False
+
+    def __init__(self, title: str, sha256: str | None) -> None:
+        self.title = title
+        self.sha256 = sha256
+        self.settings: dict[str, Any] = {}  # of the preprocessing
+        self.code: dict[str, str] = {}  # the hash of each file of the user's that it runs
+        self.form: OutputForm | None = None  # known after the first call
+
+    @property
+    def is_identified(self) -> bool:
+        """Whether its hash covers all that it does."""
+        return self.sha256 is not None
+
+    @property
+    def device_name(self) -> str:
+        return device_name(self.device)
+
+    def prepare(
+        self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
+    ) -> None:
+        """Get ready to be called, or refuse an option."""
+        raw = settings.model_dump(include=set(RAW_PIXELS)) == RAW_PIXELS
+        if self.input_dtype == torch.uint8 and not raw:
+            raise InputError(
+                f"{self.title} takes uint8 pixels, and normalises them itself: leave out "
+                "pixel_range, mean and std."
+            )
+        self.device = device
+        self.precision = precision
+        self._preprocessing = settings
+        self._postprocess: Callable[[Any], Any] | None = None
+        if settings.postprocess:
+            self._postprocess = load_function(settings.postprocess)
+
+    def require_logits(self, option: str) -> None:
+        if self.form and self.form.kind == "class ids":
+            raise InputError(f"{option} needs logits, and {self.title} gives class ids.")
+
+    def require_gradients(self) -> None:
+        self.require_logits("An attack")
+        if not self.input_dtype.is_floating_point:
+            raise InputError(f"An attack needs gradients, and {self.title} takes whole numbers.")
+
+    def __call__(self, inputs: Tensor, classes: int | None = None) -> Tensor:
+        """Float (batch, class, height, width); where `form` says so, one channel of class ids.
+
+        `classes` helps to tell the output's axes apart.
+        """
+        count = self.fixed_batch or len(inputs)
+        if len(inputs) != count:
+            padded = torch.cat([inputs, inputs.new_zeros(-len(inputs) % count, *inputs.shape[1:])])
+            return torch.cat([self(part, classes) for part in padded.split(count)])[: len(inputs)]
+        output = self._guarded_forward(inputs)
+        if self._postprocess:
+            with blaming(str(self._preprocessing.postprocess)):
+                output = self._postprocess(output)
+        output = pick_output(output, self._preprocessing.output)
+        if len(output) != len(inputs):
+            raise InputError(
+                f"{self.title} gave {[*output.shape]} for a batch of {len(inputs)}. The first axis "
+                "of its output must be the batch."
+            )
+        if self.form is None:
+            is_last = self.takes_channels_last and not self._postprocess
+            self.form = OutputForm.of(output, inputs.shape[2:], classes or self.classes, is_last)
+            if self.form.kind != "logits":
+                note(f"The output of {self.title} is read as {self.form.kind} for each pixel.")
+        return self.form.standard(output)
+
+    def _guarded_forward(self, inputs: Tensor) -> Any:
+        try:
+            return self._forward(inputs)
+        except Exception as error:  # each kind of model has errors of its own
+            if isinstance(error, InputError) or is_out_of_memory(error):
+                raise
+            cause = "".join(str(error).strip().splitlines()[-1:])
+            dtype = str(self.input_dtype).removeprefix("torch.")
+            raise InputError(
+                f"{self.title} failed on a {dtype} input of shape {[*inputs.shape]}; check its "
+                f"size and --scales. {type(error).__name__}: {cause}"
+            ) from error
+
+    def _as_signed(self, inputs: Tensor) -> Tensor:
+        """In the layout and the type that the signature asks for."""
+        if not self.input_dtype.is_floating_point:
+            inputs = inputs.round().clamp(0, 255)
+        arranged = inputs.permute(0, 2, 3, 1) if self.takes_channels_last else inputs
+        return arranged.to(self.input_dtype).contiguous()
+
+    def _sign(self, shape: list[Any], dtype: torch.dtype) -> None:
+        """Take the signature from a file. A side that is not an `int` is free."""
+        if len(shape) != 4:
+            raise InputError(
+                f"{self.title} takes a shape {shape}; a parser takes a batch of images."
+            )
+        sides = [side if isinstance(side, int) else None for side in shape]
+        self.fixed_batch = sides[0]
+        self.takes_channels_last = sides[3] == 3 != sides[1]
+        self.input_dtype = dtype
+        if dtype == torch.uint8:
+            self.settings |= RAW_PIXELS
+
+    def _own_precision(self) -> str | None:
+        return {torch.float16: "fp16", torch.bfloat16: "bf16"}.get(self.input_dtype)
+
+    @abstractmethod
+    def _forward(self, inputs: Tensor) -> Any:
+        """The raw output, for normalised float32 (batch, 3, height, width)."""
+
+
+def unreadable(path: str | Path, kind: str, error: Exception) -> InputError:
+    cause = "".join(str(error).strip().splitlines()[:1]) or type(error).__name__
+    return InputError(f"{path} cannot be loaded as {kind}: {cause}")

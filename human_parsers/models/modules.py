@@ -1,0 +1,148 @@
+"""A user's `nn.Module`: one in memory, or one that `file.py:factory` builds."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from human_parsers.models.adapter import Adapter
+from human_parsers.models.checkpoints import checkpoint_in, load_strictly, read_checkpoint
+from human_parsers.models.published import counts_batches
+from human_parsers.runtime.devices import PRECISIONS, is_out_of_memory
+from human_parsers.transforms.preprocessing import Preprocessing
+from manifests.support.errors import InputError, warn
+from manifests.support.hashes import file_sha256
+from manifests.support.user_code import code_hash, file_of, load_function
+
+CLASS_COUNT_PARAMETERS = ("classes", "num_classes")
+
+
+class TorchAdapter(Adapter):
+    """Any module. A lower precision is autocast's."""
+
+    def __init__(self, title: str, sha256: str | None, network: nn.Module) -> None:
+        super().__init__(title, sha256)
+        self.network = network
+
+    def prepare(
+        self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
+    ) -> None:
+        super().prepare(settings, device, self._own_precision() or precision, compile=compile)
+        self.network.to(device)
+        # With dynamic shapes, one graph serves every batch and image size.
+        self._call: Callable[[Tensor], Any] = (
+            torch.compile(self.network, dynamic=True) if compile else self.network
+        )
+
+    def _forward(self, inputs: Tensor) -> Any:
+        casts = self.precision != "fp32" and not self._own_precision()
+        with (
+            torch.autocast(self.device.type, PRECISIONS[self.precision]) if casts else nullcontext()
+        ):
+            return self._call(self._as_signed(inputs))
+
+
+class UnsignedAdapter(TorchAdapter):
+    """A module that states no signature: its weights give the type, and a trial the layout."""
+
+    def __init__(self, title: str, sha256: str | None, network: nn.Module) -> None:
+        super().__init__(title, sha256, network.eval())
+        floats = (weight.dtype for weight in network.parameters() if weight.is_floating_point())
+        self.input_dtype = next(floats, torch.float32)
+
+    def _forward(self, inputs: Tensor) -> Any:
+        try:
+            return super()._forward(inputs)
+        except Exception as error:
+            if self.form is None and not is_out_of_memory(error):
+                self.takes_channels_last = True
+                with suppress(Exception):
+                    return super()._forward(inputs)
+                self.takes_channels_last = False
+            raise
+
+
+class ModuleAdapter(UnsignedAdapter):
+    @classmethod
+    def of_module(cls, module: nn.Module) -> "ModuleAdapter":
+        """It works on a copy, and so leaves the module as it found it."""
+        while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+            module = module.module
+        try:
+            with _DetachingCopies():
+                return cls(type(module).__name__, None, copy.deepcopy(module))
+        except (TypeError, RuntimeError) as error:
+            raise InputError(
+                f"{type(module).__name__} cannot be copied ({error}). Give it as file.py:factory, "
+                "or as a plain function."
+            ) from error
+
+    @classmethod
+    def of_factory(cls, reference: str, classes: int | None) -> "ModuleAdapter":
+        adapter = cls(Path(reference).name, None, build_from_factory(reference, classes))
+        adapter.code = {file_of(reference).name: code_hash(reference)}
+        return adapter
+
+    @property
+    def is_identified(self) -> bool:
+        return False  # no hash covers all that code does
+
+    def load_weights(self, weights: Path, key: str | None) -> None:
+        checkpoint = read_checkpoint(checkpoint_in(weights))
+        state = checkpoint.state(self.network.state_dict(), key=key)
+        load_strictly(self.network, state, weights)
+        self.sha256 = file_sha256(checkpoint.path)
+        if not counts_batches(state) and _has_negative_scales(self.network):
+            warn(
+                f"{weights} has negative norm scales and no batch counts, as InPlaceABN leaves "
+                "them. If it was trained with that, its scores will be too low: replace each "
+                "norm's weight by abs(weight) + 1e-5."
+            )
+        if card := checkpoint.card:
+            self.settings = card.preprocessing.model_dump()
+            self.class_names = card.class_names
+            self.trained_on_test_corruptions = card.trained_on_test_corruptions
+            for file, digest in self.code.items():
+                if card.factory_sha256 not in (None, digest):
+                    warn(f"{file} has changed since {weights} was trained. Is it the same network?")
+
+
+class _DetachingCopies(TorchFunctionMode):
+    """torch refuses to copy a computed tensor, such as a kept feature map or a normed weight."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return function(*args, **(kwargs or {}))
+
+
+def _has_negative_scales(module: nn.Module) -> bool:
+    norms = (m for m in module.modules() if isinstance(m, nn.BatchNorm2d | nn.SyncBatchNorm))
+    return any(norm.affine and bool((norm.weight < 0).any()) for norm in norms)
+
+
+def build_from_factory(reference: str, classes: int | None) -> nn.Module:
+    """Run `file.py:factory`. A parameter `classes` or `num_classes` gets the class count."""
+    factory = load_function(reference)
+    signature = inspect.signature(factory)
+    counts = {p: classes for p in CLASS_COUNT_PARAMETERS if p in signature.parameters and classes}
+    try:
+        signature.bind(**counts)
+    except TypeError as error:
+        raise InputError(
+            f"{reference} may ask only for `classes` or `num_classes`: {error}."
+        ) from error
+    network = factory(**counts)
+    if not isinstance(network, nn.Module):
+        raise InputError(
+            f"{reference} must return a torch.nn.Module, not {type(network).__name__}."
+        )
+    return network

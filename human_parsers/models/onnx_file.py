@@ -1,0 +1,112 @@
+"""An ONNX file, run by onnxruntime."""
+
+import contextlib
+import ctypes
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from human_parsers.models.adapter import TRAINING_MODE, Adapter, unreadable
+from human_parsers.transforms.preprocessing import Preprocessing
+from manifests.support.errors import InputError, warn
+from manifests.support.hashes import sha256
+
+# As protobuf writes them: the key that names a tensor's file, and a batch norm's flag set to 1.
+EXTERNAL_DATA, TRAINING_NORM = b"\n\x08location", b"\n\x0dtraining_mode\x18\x01"
+DTYPES = {
+    "tensor(float)": torch.float32,
+    "tensor(float16)": torch.float16,
+    "tensor(bfloat16)": torch.bfloat16,
+    "tensor(double)": torch.float64,
+    "tensor(uint8)": torch.uint8,
+}
+BFLOAT16 = 16  # its number among ONNX's types
+ONLY_FATAL = 4  # a log level
+CUDA = "CUDAExecutionProvider"
+
+
+class OnnxAdapter(Adapter):
+    """Its raw output is a dictionary by the outputs' names."""
+
+    def __init__(self, path: Path, device: torch.device) -> None:
+        self.session = _session(path, device)
+        graph = path.read_bytes()
+        if TRAINING_NORM in graph:  # with a fixed batch of one, no probe could see this
+            raise InputError(f"{path} normalises with each batch's own statistics. {TRAINING_MODE}")
+        # Large models keep their weights in a file beside the graph, which the hash does not cover.
+        super().__init__("ONNX", None if EXTERNAL_DATA in graph else sha256(graph))
+        inputs = self.session.get_inputs()
+        if len(inputs) != 1 or inputs[0].type not in DTYPES:
+            found = ", ".join(f"{entrance.name} {entrance.type}" for entrance in inputs)
+            raise InputError(f"{path} has the inputs {found}; a parser takes one image.")
+        self.path, self.entrance = path, inputs[0]
+        self._sign(self.entrance.shape, DTYPES[self.entrance.type])
+        if device.type == "cuda" and not self._is_on_gpu():
+            warn(f"onnxruntime could not start CUDA, so {path} runs on the CPU. Check its cuDNN.")
+
+    @property
+    def device_name(self) -> str:
+        return super().device_name if self._is_on_gpu() else "CPU"
+
+    def _is_on_gpu(self) -> bool:
+        return CUDA in self.session.get_providers()
+
+    def prepare(
+        self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
+    ) -> None:
+        own = self._own_precision() or "fp32"
+        if precision not in ("fp32", own) or compile:
+            raise InputError(
+                "An ONNX model runs as it was exported: leave out --precision and --compile."
+            )
+        super().prepare(settings, device, own, compile=False)
+
+    def require_gradients(self) -> None:
+        raise InputError("An attack needs gradients, which an ONNX model does not give.")
+
+    def _forward(self, inputs: Tensor) -> dict[str, Tensor]:
+        from onnxruntime import OrtValue
+
+        batch, wanted = self._as_signed(inputs).cpu(), self.entrance.shape
+        if any(isinstance(a, int) and a != b for a, b in zip(wanted, batch.shape, strict=True)):
+            raise InputError(f"{self.path} takes inputs of shape {wanted}, not {[*batch.shape]}.")
+        if batch.dtype == torch.bfloat16:  # NumPy has no such type
+            bits = batch.view(torch.uint16).numpy()
+            value = OrtValue.ortvalue_from_numpy_with_onnx_type(bits, BFLOAT16)
+        else:
+            value = OrtValue.ortvalue_from_numpy(batch.numpy())
+        outputs = self.session.run_with_ort_values(None, {self.entrance.name: value})
+        pairs = zip(self.session.get_outputs(), outputs, strict=True)
+        return {exit_.name: _tensor_of(output).to(self.device) for exit_, output in pairs}
+
+
+def _tensor_of(value: Any) -> Tensor:
+    if value.element_type() != BFLOAT16:
+        return torch.from_numpy(value.numpy().copy())
+    bits = bytearray(ctypes.string_at(value.data_ptr(), 2 * torch.Size(value.shape()).numel()))
+    return torch.frombuffer(bits, dtype=torch.bfloat16).view(value.shape())
+
+
+def _session(path: Path, device: torch.device) -> Any:
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(ONLY_FATAL)
+    providers: list[Any] = ["CPUExecutionProvider"]
+    if device.type == "cuda":
+        if CUDA not in onnxruntime.get_available_providers():
+            raise InputError(
+                "ONNX on a GPU needs onnxruntime-gpu. Install it, or pass --device cpu."
+            )
+        providers = [(CUDA, {"device_id": device.index, "use_tf32": 0})]
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = ONLY_FATAL
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # torch works too
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):  # where it announces a fallback
+            return onnxruntime.InferenceSession(path, options, providers)
+    except Exception as error:  # its errors share no narrower base
+        raise unreadable(path, "ONNX", error) from error

@@ -1,0 +1,94 @@
+"""Read the tensors of a torch file, without importing or running anything that it names."""
+
+import pickle
+import warnings
+import zipfile
+from collections import OrderedDict
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from manifests.support.errors import InputError
+
+DAMAGED = "is truncated, damaged or not a checkpoint. Download it again."
+TENSOR_BUILDERS = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_parameter")
+# Nothing of these would run either, but no honest checkpoint names them.
+SYSTEM_MODULES = (
+    "os",
+    "posix",
+    "nt",
+    "subprocess",
+    "sys",
+    "shutil",
+    "socket",
+    "runpy",
+    "importlib",
+)
+SYSTEM_BUILTINS = ("eval", "exec", "open", "compile", "__import__")
+
+
+class Inert:
+    """Stands in for any object in a checkpoint, and does nothing that it is told."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def __call__(self, *_: Any, **__: Any) -> "Inert":
+        return self
+
+    def _ignore(self, *_: Any) -> None:
+        pass
+
+    __setstate__ = __setitem__ = append = extend = add = _ignore
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("collections", "OrderedDict"):
+            return OrderedDict
+        is_type = module == "torch" and (name == "Size" or name.endswith(("Storage", "Tensor")))
+        if name.isidentifier() and (
+            is_type or (module == "torch._utils" and name in TENSOR_BUILDERS)
+        ):
+            return super().find_class(module, name)
+        is_builtin = module in ("builtins", "__builtin__") and name in SYSTEM_BUILTINS
+        if is_builtin or module.partition(".")[0] in SYSTEM_MODULES:
+            raise InputError(f"holds an object, {module}.{name}, that could run code")
+        return type(f"{module}.{name}", (Inert,), {})
+
+
+_INERT_PICKLE = SimpleNamespace(
+    __name__="inert",
+    Unpickler=_Unpickler,
+    load=lambda file, **options: _Unpickler(file, **options).load(),
+)
+
+
+def is_torchscript(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(name.split("/")[1:] == ["constants.pkl"] for name in archive.namelist())
+    except zipfile.BadZipFile:
+        return False
+
+
+def read_pickle(path: Path) -> Any:
+    """The file's content, with an `Inert` for each object that is not plain data or a tensor."""
+    if is_torchscript(path):
+        raise InputError(f"{path} is TorchScript, which is a whole model. Give it as --model.")
+    with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            try:
+                return torch.load(file, "cpu", weights_only=True)
+            except (pickle.UnpicklingError, RuntimeError):  # other objects, or the old tar format
+                file.seek(0)
+                return torch.load(file, "cpu", _INERT_PICKLE, weights_only=False)
+        except InputError as error:
+            raise InputError(
+                f"{path} {error}, so it is not opened. In an environment that trusts it, save its "
+                "state_dict alone."
+            ) from error
+        except Exception as error:  # a damaged pickle can raise anything
+            raise InputError(f"{path} {DAMAGED}") from error

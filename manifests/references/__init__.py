@@ -1,0 +1,47 @@
+"""The digests of whole standard benchmarks, at the default settings: a JSON file a data set."""
+
+import functools
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from manifests.conditions import CONDITIONS_BY_NAME
+from manifests.manifest import LABELS, Description, Manifest, Settings, differing_parts
+from manifests.support.errors import InputError, first_few
+
+IS_REFERENCE = "the reference benchmark"
+
+
+@functools.cache
+def _references() -> dict[str, Any]:
+    files = Path(__file__).parent.glob("*.json")
+    return {path.stem: json.loads(path.read_text()) for path in files}
+
+
+def compare_with_reference(description: Description, digests: Mapping[str, str]) -> str | None:
+    """Such as `differs from the reference in its labels`, or None where there is no reference."""
+    reference = _references().get(description.dataset.name)
+    if reference is None:
+        return None
+    if description.settings is None:
+        return "differs from the reference: it was built elsewhere"
+    if parts := differing_parts(description.id, reference["id"]):
+        return f"differs from the reference in its {parts}"
+    if other := [
+        n for n, digest in digests.items() if reference["digests"].get(n, digest) != digest
+    ]:
+        return f"differs from the reference in the pixels of {first_few(other)}"
+    return IS_REFERENCE
+
+
+def as_reference(manifest: Manifest) -> str:
+    """The text of a file for this folder."""
+    description, names = manifest.description, [LABELS, *CONDITIONS_BY_NAME]
+    is_standard = description.split == "standard" and description.settings == Settings()
+    if not is_standard or set(names) - set(manifest.digests):
+        raise InputError(
+            "A reference is a stored build of a whole standard split, with no options."
+        )
+    digests = {name: manifest.digests[name] for name in names}
+    return json.dumps({"id": description.id, "digests": digests}, indent=1)
