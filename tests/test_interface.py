@@ -1,8 +1,14 @@
 """A program written against a release keeps working, and `help()` explains what it may use."""
 
+import importlib
+import inspect
 import json
+import pydoc
 
-from tests.interface import interface
+import pytest
+
+import evaluator
+from tests.interface import HIDDEN, PACKAGES, interface
 from tests.support import ROOT
 
 RELEASED = json.loads((ROOT / "tests/records/interface-0.1.0.json").read_text())

@@ -50,5 +50,5 @@ def intervals(values: np.ndarray) -> np.ndarray:
 
 
 def interval(values: np.ndarray) -> Interval:
-    low, high = intervals(values)
+    low, high = intervals(values.ravel())
     return float(low), float(high)

@@ -31,7 +31,9 @@ def paint_person_parts(data: bytes, name: object) -> np.ndarray:
                 is_person = found["class"] == "person"
                 label[part["mask"] > 0] = CLASS_OF_PART[part["part_name"]] if is_person else 0
     except Exception as error:  # SciPy's readers fail in many ways
-        raise FileFault("not a whole PASCAL-Part annotation; get it again", name) from error
+        raise FileFault(
+            "not a whole PASCAL-Part annotation; save other labels as PNG", name
+        ) from error
     return label
 
 

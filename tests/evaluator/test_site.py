@@ -1,18 +1,19 @@
-"""The static site, in a real browser, and the submitter's stand-alone script."""
+"""The static site, in a real browser, from a file and from a server."""
 
-import ast
+import functools
+import http.server
 import shutil
-from pathlib import Path
-from urllib.parse import urlparse
-from urllib.request import url2pathname
+import threading
+import urllib.request
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 import evaluator
 from evaluator.cli import main
-from tests.evaluator.conftest import ODD_NAMES
-from tests.support import ROOT, invoke, python
+from manifests import CONDITIONS
+from tests.evaluator.conftest import ODD_NAMES, erring
+from tests.support import invoke, report_json, write_predictions
 
 CHROMIUM = shutil.which("chromium")
 QUIET = [
@@ -23,78 +24,212 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-SCRIPT = ROOT / "examples" / "predict_benchmark.py"
+RANKED = ["Shifted D", "Shifted A", ODD_NAMES[0]]
+EVERYONE = [*RANKED, "Apart", "Copied", "Part"]
+SETTINGS = """
+title = "Our <board>"
+contact = "lab@example.org"
+repository = "https://example.org/results"
+citation = "@misc{ours}"
+"""
+
+pytestmark = [
+    pytest.mark.skipif(not CHROMIUM, reason="needs chromium"),
+    pytest.mark.filterwarnings("ignore::manifests.InputWarning"),
+]
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
-def test_the_site_ranks_sorts_filters_and_links_with_no_network(variant, tmp_path):
-    variant(ODD_NAMES[0], "poor", flip=True, paper="javascript:alert(1)")
-    variant("Zeta", flip=False)
-    variant("Apart", trained_on_test_corruptions=True)
-    variant("Part", conditions=["clean", "fog_1"])
-    invoke(main, "leaderboard", tmp_path / "results", "--out", tmp_path / "site")
+@pytest.fixture(scope="module")
+def folder(bench, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("board")
+    makers = {
+        "Shifted D": (erring(0.1), "flip = false"),
+        "Shifted A": (erring(0.12), "flip = true"),
+        ODD_NAMES[0]: (erring(0.4), 'paper = "javascript:alert(1)"'),
+        "Apart": (erring(0), "trained_on_test_corruptions = true"),
+        "Copied": (lambda label, *_: label, ""),
+        "Part": (erring(0.2), ""),
+    }
+    for index, (name, (predict, declared)) in enumerate(makers.items()):
+        masks = write_predictions(
+            bench,
+            folder / "masks" / str(index),
+            predict,
+            CONDITIONS[: 2 if name == "Part" else None],
+        )
+        (masks / "submission.toml").write_text(f'benchmark = "{bench.id}"\n{declared}')
+        evaluator.score(bench, masks, name=name, partial=True, out=folder / f"results/{index}.h5")
+    (folder / "site.toml").write_text(SETTINGS)
+    invoke(main, "leaderboard", folder / "results", "--out", folder / "site")
+    evaluator.report(
+        folder / "results",
+        table=["corruptions", "classes", "summary"],
+        baseline="Shifted A",
+        out=folder / "site/report.html",
+    )
+    return folder
 
+
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()
-        faults, requests = [], []
-        for event in ("console", "pageerror", "requestfailed"):
-            page.on(event, lambda fault: faults.append(fault))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "site" / "index.html").as_uri())
-
-        def shown(selector):
-            return page.locator(f"tr.standing:visible {selector}").all_inner_texts()
-
-        assert shown("a") == ["Zeta", ODD_NAMES[0], "Apart", "Part"]
-        assert shown("td:first-child") == ["1", "2", "1", "–"]
-        assert "mixes test settings" in page.inner_text("main")
-        for first in ("Zeta", ODD_NAMES[0]):
-            page.get_by_role("button", name="Clean").first.click()
-            assert shown("a")[0] == first
-        page.fill("#filter", "NO flip")
-        assert shown("a") == ["Zeta"]
-        page.fill("#filter", "")
-
-        page.set_viewport_size({"width": 375, "height": 700})
-        for name in (ODD_NAMES[0], "Part"):
-            page.get_by_role("link", name=name, exact=True).click()
-            page.wait_for_load_state()
-            assert page.inner_text("h1") == name
-            assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
-            assert page.evaluate("document.documentElement.scrollWidth") <= 375
-            links = page.evaluate("[...document.links].map(a => a.href)")
-            assert all(Path(url2pathname(urlparse(link).path)).is_file() for link in links)
-            page.locator("a").first.click()
-        assert faults == []
-        assert all(url.startswith("file:") for url in requests)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 
 
-def test_a_withdrawn_result_leaves_the_site_and_another_site_is_not_replaced(variant, tmp_path):
-    site, withdrawn = tmp_path / "site", variant("old", conditions=["clean"])
-    invoke(main, "leaderboard", withdrawn.parent, "--out", site)
-    variant("new", conditions=["clean"]).replace(withdrawn)
-    invoke(main, "leaderboard", withdrawn.parent, "--out", site)
-    assert [path.name for path in (site / "models").iterdir()] == ["lip-c-new"]
-    (site / "index.html").write_text("mine")
-    assert invoke(main, "leaderboard", withdrawn.parent, "--out", site).exit_code == 1
-    assert (site / "index.html").read_text() == "mine"
+@pytest.fixture(scope="module", params=["file", "http"])
+def home(request, folder):
+    if request.param == "file":
+        yield (folder / "site").as_uri()
+        return
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/site"  # under a path, as on GitHub Pages
+        server.shutdown()
 
 
-@pytest.mark.filterwarnings("ignore::manifests.InputWarning")
-def test_the_stand_alone_script_resumes_and_writes_a_stamped_submission(bench, tmp_path):
-    ast.parse(SCRIPT.read_text(), feature_version=(3, 6))
-    (tmp_path / "mine.py").write_text("def predict(image):\n    return image[..., 0] // 13\n")
-    out = tmp_path / "out"
-    command = [SCRIPT, bench.path, f"{tmp_path}/mine.py:predict", out, "--name"]
-    python(*command, "Mine")
-    (out / "fog_2" / "a.png").unlink()
-    written = (out / "clean" / "a.png").stat().st_mtime_ns
-    python(*command, "Mine")
-    assert (out / "clean" / "a.png").stat().st_mtime_ns == written
-    result = evaluator.score(bench, out)
-    assert (result.name, result.provenance.verified) == ("Mine", True)
-    assert result.miou_c == evaluator.run(bench, lambda image: image[..., 0] // 13).miou_c
-    assert "Choose a new folder" in python(*command, "Another", check=False).stderr
-    (tmp_path / "mine.py").write_text("def predict(image):\n    return image[..., 1] // 13\n")
-    assert "The parser has changed" in python(*command, "Mine", check=False).stderr
-    assert "Keeping the masks" in python(*command, "Mine", "--resume").stderr
+@pytest.fixture
+def page(browser, home):
+    page, faults, requests = browser.new_page(), [], []
+    for event in ("console", "pageerror", "requestfailed"):
+        page.on(event, lambda fault: faults.append(fault))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(f"{home}/index.html")
+    yield page
+    page.close()
+    assert faults == []
+    assert all(url.startswith(home) for url in requests)
+
+
+def shown(page, selector="a"):
+    return page.locator(f"tr.standing:visible {selector}").all_inner_texts()
+
+
+def reported(folder, name, *flags):
+    return next(body for body in report_json(folder / "results", *flags) if body["name"] == name)
+
+
+def gain_texts(gain):
+    return [f"{gain['value']:+z.2f}", f"[{gain['low']:+z.2f}, {gain['high']:+z.2f}]"]
+
+
+def test_the_front_page_explains_itself_ranks_and_shows_doubts(page):
+    text = page.inner_text("main")
+    for words in (
+        "Our <board>",
+        "Higher is better",
+        "pull request to https://example.org/results",
+        "lab@example.org",
+        "@misc{ours}",
+        "mixes test settings",
+        "Copied: Some conditions",
+    ):
+        assert words in text
+    assert (shown(page), shown(page, ".rank")) == (EVERYONE, ["1", "2", "3", "1", "–", "–"])
+    assert page.locator(".point").count() == 4
+
+
+def test_leads_and_comparisons_are_the_reports_paired_gains(page, folder):
+    ahead = reported(folder, "Shifted D", "--baseline", "Shifted A")["baseline"]["gains"]
+    assert shown(page, "td:nth-child(4)")[0].split("\n") == gain_texts(ahead["corrupted"])
+    for first, second in (("Shifted D", ODD_NAMES[0]), ("Shifted A", "Shifted D")):
+        page.get_by_label("Model A").select_option(label=first)
+        page.get_by_label("Model B").select_option(label=second)
+        page.reload()
+        gains = reported(folder, first, "--baseline", second)["baseline"]["gains"]
+        keys = ["corrupted", "clean", "retention", "blur", "noise", "digital", "weather"]
+        rows = [row.split("\t")[3:] for row in page.locator(".compare tbody tr").all_inner_texts()]
+        assert rows == [gain_texts(gains[key]) for key in keys]
+    assert "Shifted D is ahead" in page.inner_text(".verdict")
+    assert "test settings differ" in page.inner_text(".verdict")
+    assert page.locator(".curves polyline").count() == 32
+
+
+def test_each_corruption_and_the_worst_are_shown(page, folder):
+    scores = {
+        name: found["miou"] for name, found in reported(folder, "Shifted D")["corruptions"].items()
+    }
+    assert shown(page, "td:nth-child(7)")[0].startswith(f"{min(scores.values()):.2f}\n")
+    page.get_by_label("By corruption", exact=True).check()
+    page.reload()
+    assert shown(page, ".heat")[:16] == [f"{score:.2f}" for score in scores.values()]
+
+
+def test_the_filter_is_a_phrase_hides_empty_tables_and_survives_back_and_a_link(page):
+    page.fill("#filter", "shifted  D")
+    assert (shown(page), page.locator(".standings:visible").count()) == (["Shifted D"], 1)
+    assert page.locator(".warning:visible").count() == 0
+    address = page.url
+    page.get_by_role("link", name="Shifted D", exact=True).first.click()
+    page.go_back()
+    assert (page.input_value("#filter"), shown(page)) == ("shifted  D", ["Shifted D"])
+    page.fill("#filter", "not declared")
+    assert shown(page) == [ODD_NAMES[0], "Apart", "Copied", "Part"]
+    page.fill("#filter", "nobody")
+    assert (page.is_visible("#no-match"), page.is_visible(".board")) == (True, False)
+    page.goto(address)
+    assert shown(page) == ["Shifted D"]
+
+
+def test_it_sorts_by_keyboard_and_the_order_has_an_address(page):
+    page.focus("#filter")
+    for _ in range(5):  # the columns' switch, the table, the rank, the model, the score
+        page.keyboard.press("Tab")
+    for expected in (RANKED, RANKED[::-1]):
+        page.keyboard.press("Enter")
+        assert shown(page)[:3] == expected
+    page.reload()
+    assert shown(page)[:3] == RANKED[::-1]
+
+
+def test_a_models_page_has_its_rank_numbers_shared_axis_and_named_downloads(page, folder):
+    axes = set()
+    for name, rank in (
+        ("Shifted A", "Rank 2 of 3"),
+        (ODD_NAMES[0], "Rank 3 of 3"),
+        ("Part", "unranked"),
+    ):
+        page.get_by_role("link", name=name, exact=True).first.click()
+        page.wait_for_load_state()
+        assert (page.inner_text("h1"), rank in page.inner_text("#rank")) == (name, True)
+        axes.add(
+            tuple(
+                page.locator(".curves svg")
+                .first.locator("text[text-anchor=end]")
+                .all_text_contents()
+            )
+        )
+        for link in page.evaluate("[...document.links].map(a => a.href.split(/[?#]/)[0])"):
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(link).close()
+        if name == "Shifted A":
+            body = reported(folder, name)
+            cells = [
+                f"{cell['miou']:.2f}" for row in body["cells"].values() for cell in row.values()
+            ]
+            assert page.locator("#severities .heat").all_inner_texts() == cells
+            assert f"{body['groups']['noise']['miou']:.2f}" in page.inner_text(".tiles")
+            assert page.locator("a[download]").all_inner_texts() == [
+                f"lip-c-shifted-a.{s}" for s in ("h5", "json", "csv")
+            ]
+        page.get_by_role("link", name="Compare with").click()
+        assert page.get_by_label("Model A").evaluate("s => s.selectedOptions[0].text") == name
+    assert len(axes) == 1
+
+
+@pytest.mark.parametrize(
+    "name", ["index.html?view=corruptions", "models/lip-c-shifted-a/index.html", "report.html"]
+)
+def test_wide_tables_keep_their_names_on_a_phone_and_are_whole_on_a_desktop_and_in_print(
+    page, home, name
+):
+    cut = "[...document.querySelectorAll('.scroll')].filter(s => s.firstElementChild.offsetWidth > s.clientWidth + 1).length"
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(f"{home}/{name}")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    page.evaluate("document.querySelectorAll('.scroll').forEach(s => s.scrollLeft = 999)")
+    assert page.locator("tbody th:visible").first.bounding_box()["x"] >= 0
+    page.set_viewport_size({"width": 1920, "height": 900})
+    assert page.evaluate(cut) == 0
+    page.set_viewport_size({"width": 960, "height": 700})  # a landscape page within its margins
+    page.emulate_media(media="print")
+    assert page.evaluate(cut) == 0

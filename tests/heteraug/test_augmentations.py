@@ -150,7 +150,7 @@ def test_loader_workers_do_not_repeat_each_other_or_the_last_epoch():
     loader = torch.utils.data.DataLoader(
         [normalised(1, 8)[0]] * 2, batch_size=None, collate_fn=augment, num_workers=2
     )
-    assert len({image.sum().item() for _ in range(2) for image in loader}) == 4
+    assert len({image.square().sum().item() for _ in range(2) for image in loader}) == 4
 
 
 def test_wrong_statistics_and_layouts_are_refused():

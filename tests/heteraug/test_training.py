@@ -1,6 +1,5 @@
 """The trainer, on recipes that are scaled down."""
 
-import json
 import shutil
 import subprocess
 
@@ -10,7 +9,6 @@ from safetensors.torch import load_file
 
 import benchmark_builder
 import evaluator
-import heteraug
 import human_parsers
 from heteraug.cli import main
 from heteraug.recipes import builtin_recipes, load_recipe
@@ -19,68 +17,10 @@ from heteraug.training.learner import Learner
 from manifests import InputError
 from manifests.sources.datasets import load_dataset
 from tests import models
+from tests.heteraug.tiny import CYCLES, OWN, TINY, flags, log_of, same_weights, write_training
 from tests.support import ROOT, invoke, patches, save, torchrun, write_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
-
-TINY = {
-    "network.depth": 18,
-    "network.head_width": 0.0625,
-    "network.pretrained": "",
-    "preprocessing.size": 33,
-    "geometry.crop": [33, 33],
-    "batch_size": 2,
-    "steps": 2,
-}
-CYCLES = {"schedule.warmup": 1, "schedule.cycles_start": 2, "schedule.cycle_length": 1}
-OWN = {"network.architecture": f"{models.__file__}:small", "loss.decoder": 0, "loss.edge": 0}
-
-
-def flags(settings):
-    return [
-        word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")
-    ]
-
-
-def write_training(root, count=5, layout=("train_images", "train_segmentations", "train_id.txt")):
-    images, labels, listing = layout
-    return write_split(
-        root,
-        [f"t{n}" for n in range(count)],
-        images=images,
-        labels=labels,
-        listing=listing,
-        classes=7,
-    )
-
-
-@pytest.fixture
-def train(tmp_path):
-    """Five images: with batches of two, one is left over in every epoch."""
-    source = write_training(tmp_path / "training")
-
-    def run(recipe="schp-lip-heteraug", out="run", benchmark=None, **changes):
-        settings = TINY | changes
-        return heteraug.train(
-            recipe,
-            source=source,
-            out=tmp_path / out,
-            set=settings,
-            benchmark=benchmark,
-            device="cpu",
-        )
-
-    yield run
-    shutil.rmtree(tmp_path)  # the checkpoints are large
-
-
-def log_of(model):
-    return [json.loads(line) for line in model.with_name("metrics.jsonl").read_text().splitlines()]
-
-
-def same_weights(first, second):
-    first, second = load_file(first), load_file(second)
-    return all(torch.equal(first[key], second[key]) for key in first)
 
 
 @pytest.mark.parametrize("name", builtin_recipes())

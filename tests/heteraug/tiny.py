@@ -1,0 +1,48 @@
+"""Trainings that are scaled down to take a moment."""
+
+import json
+
+import torch
+from safetensors.torch import load_file
+
+from tests import models
+from tests.support import write_split
+
+TINY = {
+    "network.depth": 18,
+    "network.head_width": 0.0625,
+    "network.pretrained": "",
+    "preprocessing.size": 33,
+    "geometry.crop": [33, 33],
+    "batch_size": 2,
+    "steps": 2,
+}
+CYCLES = {"schedule.warmup": 1, "schedule.cycles_start": 2, "schedule.cycle_length": 1}
+OWN = {"network.architecture": f"{models.__file__}:small", "loss.decoder": 0, "loss.edge": 0}
+
+
+def flags(settings):
+    return [
+        word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")
+    ]
+
+
+def write_training(root, count=5, layout=("train_images", "train_segmentations", "train_id.txt")):
+    images, labels, listing = layout
+    return write_split(
+        root,
+        [f"t{n}" for n in range(count)],
+        images=images,
+        labels=labels,
+        listing=listing,
+        classes=7,
+    )
+
+
+def log_of(model):
+    return [json.loads(line) for line in model.with_name("metrics.jsonl").read_text().splitlines()]
+
+
+def same_weights(first, second):
+    first, second = load_file(first), load_file(second)
+    return all(torch.equal(first[key], second[key]) for key in first)

@@ -1,0 +1,94 @@
+"""What only a CUDA GPU can show. `make gpu-report` runs these."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import benchmark_builder
+import evaluator
+import heteraug
+import human_parsers
+from human_parsers.models.checkpoints import Card, write_checkpoint
+from human_parsers.networks import ARCHITECTURES
+from human_parsers.networks.config import NetworkConfig
+from tests import models
+from tests.support import photo, write_split
+
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
+    pytest.mark.filterwarnings("ignore::manifests.InputWarning"),
+]
+DEVICE = "cuda"
+
+
+def disagreement(first, second):
+    """The share of the pixels by which two results' counts differ."""
+    pairs = [
+        (first.confusion(name).to_numpy(), second.confusion(name).to_numpy())
+        for name in first.counts
+    ]
+    return sum(np.abs(a - b).sum() for a, b in pairs) / (2 * sum(a.sum() for a, _ in pairs))
+
+
+@pytest.mark.parametrize("resize", ["letterbox", "stretch", "fit", "native"])
+def test_the_counts_from_pinned_workers_are_the_cpus(bench, tmp_path, resize):
+    lazy = benchmark_builder.convert(bench, container="on-demand", out=tmp_path / "b")
+    network, settings = models.small(20), models.PLAIN | {"resize": resize, "size": 65, "mean": 128}
+    options = {"preprocessing": settings, "flip": True, "scales": [0.75, 1], "corruptions": "fog"}
+    on_gpu = evaluator.run(lazy, network, device=DEVICE, jobs=2, **options)
+    assert disagreement(on_gpu, evaluator.run(bench, network, device="cpu", **options)) < 0.002
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("fp32", 1e-3), ("fp16", 0.03), ("bf16", 0.2)]
+)
+def test_our_fused_networks_give_the_cpus_logits(name, precision, tolerance, tmp_path):
+    torch.manual_seed(0)
+    config = NetworkConfig(classes=3, depth=50, head_width=0.125, input_size=(65, 65))
+    settings = ARCHITECTURES[name].preprocessing
+    card = Card(architecture=name, shape=config, class_names=tuple("abc"), preprocessing=settings)
+    write_checkpoint(ARCHITECTURES[name].build(config), card, tmp_path / "model.safetensors")
+    inputs = torch.randn(2, 3, 65, 65)
+    expected = human_parsers.load(tmp_path, device="cpu").logits(inputs)
+    found = human_parsers.load(tmp_path, device=DEVICE, precision=precision).logits(inputs).cpu()
+    assert (found - expected).abs().max() <= tolerance * expected.abs().max()
+
+
+def test_an_attack_lowers_the_score(bench):
+    options = {"preprocessing": models.PLAIN, "corruptions": [], "attack": "pgd", "iterations": [5]}
+    result = evaluator.run(bench, models.redness(), device=DEVICE, **options)
+    (attacked,) = result.attacks.values()
+    assert attacked.confusion.trace() < result.counts["clean"].confusion.trace()
+
+
+@pytest.mark.parametrize("kind", [heteraug.HeterAug, heteraug.Prime, heteraug.FourierWaves])
+def test_the_augmentations_give_the_cpus_pixels(kind):
+    images = (
+        torch.tensor(np.stack([photo(seed=seed) for seed in range(8)])).permute(0, 3, 1, 2) / 255
+    )
+    found = kind(mean=0, std=1)(images.to(DEVICE)).cpu()
+    assert (found - kind(mean=0, std=1)(images)).abs().mean() < 0.01
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_a_training_learns_through_a_cycle(tmp_path, precision):
+    names = {"images": "train_images", "labels": "train_segmentations", "listing": "train_id.txt"}
+    source = write_split(tmp_path / "source", "abcd", **names)
+    network = {"depth": 18, "head_width": 0.125, "pretrained": ""}
+    settings = {
+        "network": network,
+        "preprocessing.size": 65,
+        "batch_size": 4,
+        "steps": 30,
+        "precision": precision,
+    }
+    settings |= {"schedule.shrink_from": 150, "augment.prime": 0.5, "augment.waves": 0.5}
+    model = heteraug.train(
+        "schp-lip-heteraug", source=source, out=tmp_path / "run", set=settings, device=DEVICE
+    )
+    log = [json.loads(line) for line in model.with_name("metrics.jsonl").read_text().splitlines()]
+    assert "kl_logits" in log[-1]
+    assert log[18]["loss"] < log[0]["loss"]
