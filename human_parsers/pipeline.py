@@ -185,7 +185,8 @@ class Pipeline:
             if self._gives_ids:
                 return _class_ids(views[0].logits, size, tta)
             # mmsegmentation passes through the input's size on the way.
-            sizes = [frame, size] if settings.resize == "fit" else [size]
+            in_two_steps = settings.resize == "fit" and not self.model.resizes_once
+            sizes = [frame, size] if in_two_steps else [size]
             return reduce(self._average(views, through(*sizes), tta))
         rows, columns = letterbox_of(settings, size, truncate=tta.geometry == "paper").nearest(
             *size

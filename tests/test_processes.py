@@ -62,7 +62,8 @@ def are_gone(processes, seconds=10):
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGKILL])
 def test_workers_end_with_their_main_process(tmp_path, sent):
     code = "import pathlib, time; from manifests.support.parallel import run_tasks\n"
-    code += "list(run_tasks(lambda path: (pathlib.Path(path).touch(), time.sleep(99)), sys.argv[1:], '', jobs=2))"
+    code += "task = lambda path: (pathlib.Path(path).touch(), time.sleep(99)); "
+    code += "list(run_tasks(task, sys.argv[1:], '', jobs=2))"
     marks = [tmp_path / "a", tmp_path / "b"]
     with running(
         "-c", f"import sys; {code}", *marks, until=lambda: all(m.exists() for m in marks)

@@ -98,7 +98,8 @@ def _latex(text: str) -> str:
 
 def _floating(table: Table, label: str | None) -> Iterator[str]:
     yield from (r"\begin{table*}", r"\centering")
-    yield rf"\caption{{{_latex_prose(table.title)}. {' '.join(map(_latex_prose, table.all_notes))}}}"
+    notes = " ".join(map(_latex_prose, table.all_notes))
+    yield rf"\caption{{{_latex_prose(table.title)}. {notes}}}"
     if label:
         yield rf"\label{{{label}}}"
     yield from (r"\smallskip", LATEX_FIT, *_tabular(table), "}", r"\end{table*}", "")

@@ -64,7 +64,8 @@ def check_not_narrower(out: Path, conditions: Collection[str], limit: int | None
         raise InputError(f"{out} holds a result on more images. Choose another --out.")
     if lost := [name for name in earlier.counts if name not in conditions]:
         raise InputError(
-            f"{out} holds the result of {earlier.provenance.name}, with conditions that this one lacks "
+            f"{out} holds the result of {earlier.provenance.name}, with conditions that this one "
+            "lacks "
             f"({first_few(lost)}). Choose another --out, or remove it."
         )
 

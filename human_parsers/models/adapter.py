@@ -27,6 +27,7 @@ class Adapter(ABC):
     weights_key: str | None = None
     trained_on_test_corruptions = False
     needs_probe = True  # whether it might be random, or depend on its batch
+    resizes_once = False  # whether its scores go straight to the image's size, whatever the resize
     # Its signature.
     fixed_batch: int | None = None
     input_dtype = torch.float32

@@ -20,6 +20,10 @@ class TorchScriptAdapter(UnsignedAdapter):
                 network = torch.jit.load(path, map_location=device)
         except RuntimeError as error:
             raise unreadable(path, "TorchScript", error) from error
+        if hasattr(network, "forward") and any(
+            map(_is_traced_training_norm, network.inlined_graph.findAllNodes("aten::batch_norm"))
+        ):
+            raise _own_statistics(path)
         super().__init__("TorchScript", file_sha256(path), network)
 
 
@@ -41,11 +45,21 @@ class ExportedAdapter(TorchAdapter):
             logger.setLevel(level)
         # With a fixed batch of one, no probe could see this.
         if any(map(_is_training_norm, program.graph.nodes)):
-            raise InputError(f"{path} normalises with each batch's own statistics. {TRAINING_MODE}")
+            raise _own_statistics(path)
         super().__init__("torch.export", file_sha256(path), program.module())
         name = program.graph_signature.user_inputs[0]
         example = next(node for node in program.graph.nodes if node.name == name).meta["val"]
         self._sign(list(example.shape), example.dtype)
+
+
+def _own_statistics(path: Path) -> InputError:
+    return InputError(f"{path} normalises with each batch's own statistics. {TRAINING_MODE}")
+
+
+def _is_traced_training_norm(node: Any) -> bool:
+    """A trace holds `training` as a constant, which `eval()` cannot change."""
+    running_mean, _, training = list(node.inputs())[3:6]
+    return training.toIValue() is True and str(running_mean.type()) == "Tensor"
 
 
 def _is_training_norm(node: Any) -> bool:

@@ -19,7 +19,8 @@ LOW_LIGHT = """
 def low_light(image, severity, random):
     return image // (severity + 1) + random.integers(3, size=image.shape, dtype="uint8")
 """
-IMAGENET_C = """gaussian_noise shot_noise impulse_noise defocus_blur glass_blur motion_blur zoom_blur
+IMAGENET_C = """
+gaussian_noise shot_noise impulse_noise defocus_blur glass_blur motion_blur zoom_blur
 snow frost fog brightness contrast elastic_transform pixelate jpeg_compression""".split()  # noqa: SIM905
 
 

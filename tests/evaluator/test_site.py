@@ -222,14 +222,16 @@ def test_a_models_page_has_its_rank_numbers_shared_axis_and_named_downloads(page
 def test_wide_tables_keep_their_names_on_a_phone_and_are_whole_on_a_desktop_and_in_print(
     page, home, name
 ):
-    cut = "[...document.querySelectorAll('.scroll')].filter(s => s.firstElementChild.offsetWidth > s.clientWidth + 1).length"
+    cut = """[...document.querySelectorAll('.scroll')]
+        .map(s => [s.ariaLabel, s.firstElementChild.offsetWidth - s.clientWidth])
+        .filter(([, excess]) => excess > 1)"""
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(f"{home}/{name}")
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     page.evaluate("document.querySelectorAll('.scroll').forEach(s => s.scrollLeft = 999)")
     assert page.locator("tbody th:visible").first.bounding_box()["x"] >= 0
     page.set_viewport_size({"width": 1920, "height": 900})
-    assert page.evaluate(cut) == 0
+    assert page.evaluate(cut) == []
     page.set_viewport_size({"width": 960, "height": 700})  # a landscape page within its margins
     page.emulate_media(media="print")
-    assert page.evaluate(cut) == 0
+    assert page.evaluate(cut) == []

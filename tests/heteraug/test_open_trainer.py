@@ -214,9 +214,12 @@ from tests.support import photo
 folder, settings = sys.argv[1], json.loads(sys.argv[2])
 classifier = timm.create_model("convnext_atto")
 save_file(classifier.state_dict(), f"{folder}/imagenet.safetensors")
-settings |= {"network.backbone": "timm:convnext_atto", "network.pretrained": f"{folder}/imagenet.safetensors"}
-model = heteraug.train("schp-lip-heteraug", source=f"{folder}/source", out=f"{folder}/run", set=settings)
-moved = (load_file(model)["backbone.model.stem_0.weight"] - classifier.stem[0].weight.flip(1)).abs().max()
+settings["network.backbone"] = "timm:convnext_atto"
+settings["network.pretrained"] = f"{folder}/imagenet.safetensors"
+folders = {"source": f"{folder}/source", "out": f"{folder}/run"}
+model = heteraug.train("schp-lip-heteraug", **folders, set=settings)
+stem = load_file(model)["backbone.model.stem_0.weight"]
+moved = (stem - classifier.stem[0].weight.flip(1)).abs().max()
 parser = human_parsers.load(model)
 print(0 < moved < 0.01, parser(photo()).shape, parser)
 """

@@ -34,7 +34,9 @@ class Task(lightning.LightningModule):
         return self.net(batch).mean()
     def configure_optimizers(self):
         return torch.optim.Adam(self.net.parameters())
-trainer = lightning.Trainer(max_steps=1, logger=False, enable_checkpointing=False, accelerator="cpu")
+trainer = lightning.Trainer(
+    max_steps=1, logger=False, enable_checkpointing=False, accelerator="cpu"
+)
 trainer.fit(Task(pathlib.Path("data")), torch.utils.data.DataLoader(torch.zeros(1, 3, 4, 4)))
 trainer.save_checkpoint(sys.argv[1])
 """
@@ -51,7 +53,8 @@ class Model(BaseModel):
         return {"loss": 0 * self.head(images).mean()}
 runner = Runner(
     Model(), sys.argv[1], torch.utils.data.DataLoader([[torch.zeros(3, 4, 4)]]),
-    train_cfg={"by_epoch": True, "max_epochs": 1}, optim_wrapper={"optimizer": {"type": "SGD", "lr": 0.1}},
+    train_cfg={"by_epoch": True, "max_epochs": 1},
+    optim_wrapper={"optimizer": {"type": "SGD", "lr": 0.1}},
 )
 runner.train()
 runner.save_checkpoint(sys.argv[1], "last.pth", meta={"palette": numpy.eye(3)})

@@ -207,11 +207,16 @@ import sys, torch, human_parsers
 from tests import models, support
 cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
 def inside(*_):
-    assert cudnn.deterministic and not cudnn.benchmark and not cudnn.allow_tf32 and not matmul.allow_tf32
+    assert cudnn.deterministic and not cudnn.benchmark
+    assert not cudnn.allow_tf32 and not matmul.allow_tf32
 network = models.redness()
 network.register_forward_pre_hook(inside)
 cudnn.deterministic = True
-for part, key, value in [(matmul, "allow_tf32", True), (matmul, "fp32_precision", "tf32"), (cudnn.conv, "fp32_precision", "ieee")]:
+for part, key, value in [
+    (matmul, "allow_tf32", True),
+    (matmul, "fp32_precision", "tf32"),
+    (cudnn.conv, "fp32_precision", "ieee"),
+]:
     setattr(part, key, value)
     human_parsers.load(network, preprocessing=models.PLAIN)(support.photo())
     assert getattr(part, key) == value and cudnn.deterministic

@@ -90,7 +90,13 @@ def test_a_mask_of_few_classes_survives_an_optimiser(optimiser, kept, source, tm
         )
         for path in masks.glob("clean/*"):
             OPTIMISERS[optimiser](path)
-        assert accuracy(bench, masks) == 100, name
+        if (optimiser, name) == ("imagemagick", "voc") and len(kept) < 3:
+            # One palette file is left, whose indices are valid ids too: either may be meant.
+            with pytest.raises(InputError, match="by their indices than by their voc colours"):
+                accuracy(bench, masks)
+            assert accuracy(bench, masks, palette="voc") == 100
+        else:
+            assert accuracy(bench, masks) == 100, name
 
 
 @pytest.mark.parametrize("colours", [GREYS, COLOURS["voc"][:20], COLOURS["lip"]])
