@@ -85,8 +85,19 @@ recipes_composition := $(addprefix ce2p-lip-,baseline random sequential)
 recipes_components := $(addprefix ce2p-lip-,baseline gridmask image-aware model-aware-25 heteraug)
 recipes_voc := $(foreach net,deeplabv3plus pspnet,$(net)-voc-baseline $(net)-voc-heteraug)
 recipes_small := $(addprefix small-,baseline heteraug image-aware model-aware gridmask)
-TABLES := lip atr pascal chain model-aware composition components voc small
+recipes_medium := $(addprefix medium-,baseline heteraug prime ceiling)
+TABLES := lip atr pascal chain model-aware composition components voc small medium
 RUNS = $(or $(OUT),out/runs)
+
+# Without BENCH=, the medium table builds its own.
+ifeq ($(TABLE)$(BENCH),medium)
+BENCH := $(RUNS)/Pascal-Person-Part-C
+$(addprefix train-,$(recipes_medium)): on-demand-pascal
+endif
+
+on-demand-pascal: $(VENV)/.core FORCE
+	$(call need,SOURCE,the folder of the download) $(BIN)/benchmark-builder build pascal-person-part \
+		--source $(call path,$(SOURCE)) --out $(call path,$(BENCH)) --container on-demand
 
 train-%: $(VENV)/.torch FORCE
 	$(call need,SOURCE,the folder of the download) $(call need,BENCH,the benchmark) \
@@ -101,17 +112,27 @@ table: $(addprefix train-,$(recipes_$(TABLE))) ## Train, evaluate and report TAB
 
 STUDY = $(or $(OUT),out/study)
 
-study: $(VENV)/.torch ## The small HeterAug study, from Pascal-Person-Part in SOURCE=DIR
-	$(MAKE) build-pascal-person-part-c OUT=$(call path,$(STUDY)/jpeg) ARGS=
-	$(MAKE) build-pascal-person-part-c OUT=$(call path,$(STUDY)/png) ARGS='--encoding png'
-	$(MAKE) table TABLE=small BENCH=$(call path,$(STUDY)/jpeg) OUT=$(call path,$(STUDY))
-	$(MAKE) png-small-baseline png-small-heteraug
-	$(BIN)/evaluator report $(call path,$(STUDY))/small-*/png.h5 --baseline small-baseline \
-		--table summary --table corruptions
+SEEDS ?= 0 1
+STUDY_RUNS = $(foreach arm,baseline heteraug prime,$(addprefix small-$(arm).,$(SEEDS))) small-ceiling.0
 
-png-%: FORCE
-	$(BIN)/evaluator run $(call path,$(STUDY)/png) --model $(call path,$(STUDY)/$*) --name $* \
-		--out $(call path,$(STUDY)/$*/png.h5)
+study: $(VENV)/.torch ## The small study of augmentations, from Pascal-Person-Part in SOURCE=DIR
+	$(MAKE) build-pascal-person-part-c OUT=$(call path,$(STUDY)/benchmark) ARGS=
+	$(MAKE) $(addprefix seeded-,$(STUDY_RUNS))
+	for baseline in small-baseline small-heteraug; do $(BIN)/evaluator report --seeds \
+		$(foreach run,$(STUDY_RUNS),$(call path,$(STUDY)/$(run)/result.h5)) \
+		--baseline $$baseline --table summary --table corruptions || exit; done
+
+# The stem is RECIPE.SEED.
+seeded-%: FORCE
+	$(BIN)/heteraug train $(basename $*) --set seed=$(subst .,,$(suffix $*)) \
+		--source $(call path,$(SOURCE)) --benchmark $(call path,$(STUDY)/benchmark) \
+		--out $(call path,$(STUDY)/$*) $(ARGS)
+
+gpu-report: $(VENV)/.dev ## Test and time on a GPU, with no data set; writes out/gpu-report.txt
+	@mkdir -p out; rm -f out/gpu-report.failed
+	@{ $(BIN)/python -m pytest --quiet tests/test_gpu.py || touch out/gpu-report.failed; \
+		$(BIN)/python -u -m speed.gpu_report || touch out/gpu-report.failed; } 2>&1 | tee out/gpu-report.txt
+	@test ! -e out/gpu-report.failed
 
 PEER := out/peer-venv
 
@@ -123,7 +144,10 @@ $(PEER)/.ready:
 speed: $(VENV)/.torch $(PEER)/.ready ## Time against the peers, on LIP in SOURCE= and labels in LABELS=
 	$(call need,SOURCE,the folder of LIP) $(call need,LABELS,a folder of label maps) \
 		$(BIN)/python -m speed.building $(call path,$(SOURCE)) --peer $(PEER)/bin/python
+	$(BIN)/python -m speed.large $(call path,$(SOURCE)) --peer $(PEER)/bin/python
 	$(BIN)/python -m speed.scaling $(call path,$(SOURCE))
 	$(BIN)/python -m speed.scoring $(call path,$(LABELS))
+	$(BIN)/python -m speed.reporting
+	$(BIN)/python -m speed.loading $(call path,$(SOURCE))
 	$(BIN)/python -m speed.inference $(call path,$(SOURCE))
 	$(BIN)/python -m speed.training

@@ -1,11 +1,13 @@
 """The builder against imagecorruptions-imaug 1.1.5, on one core each."""
 
+import itertools
 import json
 import statistics
 import subprocess
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from benchmark_builder import build, corrupt
-from manifests import CONDITIONS, CORRUPTIONS
+from manifests.conditions import CORRUPTIONS, EXTRAS, SEVERITIES, Condition
 from manifests.imaging.jpeg import encode_jpeg
 from manifests.sources.splits import Sample
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
@@ -25,14 +27,23 @@ from speed.sources import lip_samples
 
 JPEG = "jpeg_compression"
 ROUNDS = 3
+EVERY_FOR_EXTRAS = 10  # the peer's zoom blur is slow
 
 
-def kernels_and_floor(samples: list[Sample], out: Path) -> Counter[str]:
+def peer_seconds(
+    python: Path, samples: list[Sample], names: Sequence[str], scratch: Path
+) -> Counter[str]:
+    script = [python, Path(__file__).with_name("peer.py"), tempfile.mkdtemp(dir=scratch)]
+    words = [*script, ",".join(names), *(sample.image for sample in samples)]
+    return Counter(json.loads(subprocess.check_output(list(map(str, words)))))
+
+
+def kernels_and_floor(samples: list[Sample], names: Sequence[str], out: Path) -> Counter[str]:
     """Seconds in each corruption, and in the floor: encoding, hashing and writing alone."""
     spent = Counter[str]()
     for sample in samples:
         image = np.array(Image.open(sample.image).convert("RGB"))
-        for condition in CONDITIONS[1:]:
+        for condition in itertools.starmap(Condition, itertools.product(names, SEVERITIES)):
             started = time.perf_counter()
             pixels = corrupt(image, *condition, image_id=sample.id)
             corrupted = time.perf_counter()
@@ -65,12 +76,16 @@ def main(source: Path, peer: Path, limit: int) -> None:
             two.append(built(2))
             with one_core():
                 one.append(built(1))
-                script = [peer, Path(__file__).with_name("peer.py"), tempfile.mkdtemp(dir=scratch)]
-                theirs.update(
-                    json.loads(subprocess.check_output([*script, *(s.image for s in part)]))
+                theirs.update(peer_seconds(peer, part, CORRUPTIONS, scratch))
+                ours.update(
+                    kernels_and_floor(part, CORRUPTIONS, Path(tempfile.mkdtemp(dir=scratch)))
                 )
-                ours.update(kernels_and_floor(part, Path(tempfile.mkdtemp(dir=scratch))))
         ours["build"] = statistics.mean(one)
+        few = samples[::EVERY_FOR_EXTRAS]
+        with one_core():
+            kernels_and_floor(few[:1], EXTRAS, scratch)  # compiles them
+            our_extras = kernels_and_floor(few, EXTRAS, scratch)
+            their_extras = peer_seconds(peer, few, EXTRAS, scratch)
 
     kernels = [name for name in CORRUPTIONS if name != JPEG]
     for spent in (ours, theirs):
@@ -84,6 +99,8 @@ def main(source: Path, peer: Path, limit: int) -> None:
     print(f"{'floor':18}{ours['floor'] * per_image:8.2f}; the build takes {above:.2f}× that")
     targets.at_least("kernels, times the peer", theirs["kernels"] / ours["kernels"], 20)
     targets.at_least("the least ahead of them", min(theirs[n] / ours[n] for n in kernels), 3)
+    for name in EXTRAS:
+        targets.at_least(f"{name}, times the peer", their_extras[name] / our_extras[name], 3)
     targets.at_least("whole build, times the peer", theirs["build"] / ours["build"], 10)
     targets.at_least("two workers, times one", median_ratio(one, two), 1.7)
     targets.exit()

@@ -15,9 +15,7 @@ from torch import nn
 import evaluator
 import human_parsers
 from benchmark_builder import build
-from human_parsers.models.checkpoints import Card, write_checkpoint
-from human_parsers.networks import ARCHITECTURES
-from human_parsers.networks.config import NetworkConfig
+from human_parsers.models.modules import TorchAdapter
 from human_parsers.parser import pipeline_of
 from human_parsers.runtime.devices import choose_device, device_name
 from human_parsers.transforms.letterbox import Letterbox
@@ -26,50 +24,37 @@ from manifests.sources.datasets import load_dataset
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
 from manifests.support.console import console
 from speed.measuring import Targets, alternating, command, median_ratio
+from speed.networks import SCHP, random_network
 from speed.sources import lip_samples, repeated_source
 
-SCHP, SIDE, CLASSES = ARCHITECTURES["schp"], 473, load_dataset("lip").classes
-
-
-def random_network(shape: NetworkConfig, path: Path) -> nn.Module:
-    torch.manual_seed(0)
-    network = SCHP.build(shape)
-    for module in network.modules():
-        if isinstance(module, nn.BatchNorm2d):
-            module.momentum = 1.0
-    with torch.no_grad():
-        network(torch.randn(2, 3, 129, 129))  # gives the norms fitting statistics
-    card = Card(
-        architecture="schp", shape=shape, class_names=CLASSES, preprocessing=SCHP.preprocessing
-    )
-    write_checkpoint(network, card, path)
-    return network.eval()
+CLASSES = len(load_dataset("lip").classes)
 
 
 @torch.no_grad()
-def usual_loop(bench: Benchmark, network: nn.Module, device: torch.device) -> None:
+def usual_loop(bench: Benchmark, network: nn.Module, device: torch.device, side: int = 473) -> None:
     """Batch 1, fp32, unfolded norms; the logits go to the host for the argmax."""
     mean, std = np.float32(SCHP.preprocessing.mean), np.float32(SCHP.preprocessing.std)
     for image_id in bench.ids:
         image, label = bench.image(image_id), bench.label(image_id)
-        box = Letterbox.fit(label.shape, (SIDE, SIDE))
+        box = Letterbox.fit(label.shape, (side, side))
         matrix = np.array([1, 0, -box.left, 0, 1, -box.top]) / box.scale
         framed = Image.fromarray(image).transform(
-            (SIDE, SIDE), Image.Transform.AFFINE, matrix.tolist(), Image.Resampling.BILINEAR
+            (side, side), Image.Transform.AFFINE, matrix.tolist(), Image.Resampling.BILINEAR
         )
         pixels = (np.asarray(framed, np.float32)[..., ::-1] / 255 - mean) / std
         inputs = torch.from_numpy(pixels).permute(2, 0, 1)[None].contiguous().to(device)
         logits = nn.functional.interpolate(
-            network(inputs)["logits"], SIDE, mode="bilinear", align_corners=True
+            network(inputs)["logits"], side, mode="bilinear", align_corners=True
         )
-        rows, columns = (places.clip(0, SIDE - 1) for places in box.nearest(*label.shape))
+        rows, columns = (places.clip(0, side - 1) for places in box.nearest(*label.shape))
         mask = logits[0].permute(1, 2, 0).cpu().numpy().argmax(2)[rows][:, columns]
-        np.bincount(label[label != 255].astype(int) * len(CLASSES) + mask[label != 255])
+        np.bincount(label[label != 255].astype(int) * CLASSES + mask[label != 255])
 
 
 def share_in_network(bench: Benchmark, parser: human_parsers.Parser) -> float:
-    network, marks = pipeline_of(parser).network.forward, []
-    assert isinstance(network, nn.Module)
+    adapter, marks = pipeline_of(parser).model, []
+    assert isinstance(adapter, TorchAdapter)
+    network = adapter.network
     network.register_forward_pre_hook(lambda *_: marks.append(-time.perf_counter()))
     network.register_forward_hook(lambda *_: marks.append(time.perf_counter()))
     started = time.perf_counter()
@@ -95,10 +80,7 @@ def main(source: Path, trained: Path | None) -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch, path = Path(name), Path(name, "model.safetensors")
         bench = clean_benchmark(source, count, scratch)
-        network = random_network(NetworkConfig(classes=len(CLASSES)), path).to(device)
-        for module in network.modules():
-            if isinstance(module, nn.ReLU):
-                module.inplace = False  # as in the published backbone
+        network = random_network(path).to(device)
         parser = human_parsers.load(path, precision=precision)
         times = alternating(
             rounds,
@@ -118,12 +100,13 @@ def main(source: Path, trained: Path | None) -> None:
             )
         if trained:
             exact, quick = (
-                evaluator.run(bench, trained, precision=p).scores().clean for p in ("fp32", "fp16")
+                evaluator.run(bench, trained, precision=p).metrics().miou.item()
+                for p in ("fp32", "fp16")
             )
             targets.at_most("mIoU between fp16 and fp32", abs(exact - quick), 0.05)
 
-        random_network(NetworkConfig(classes=len(CLASSES), depth=18, head_width=0.125), path)
-        options = ["--model", path, "--set", "size=161", "--out", scratch / "result.h5"]
+        random_network(path, small=True)
+        options = ["--model", path, "--set", "size=65", "--out", scratch / "result.h5"]
         few, many = (
             command(
                 "evaluator", "run", clean_benchmark(source, size, scratch).path, *options

@@ -4,10 +4,14 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
+
+FIRST_RELEASE = "036d7df"
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -56,6 +60,17 @@ def command(*arguments: object) -> Usage:
     if done.returncode:
         sys.exit(done.stderr)
     return Usage(time.perf_counter() - started, int(done.stdout) * 1024 / 1e6)
+
+
+def first_release(*arguments: object) -> float:
+    """The seconds that `first_release.py` prints, on 0.1.0's code from git's history."""
+    here = Path(__file__).parent
+    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=here.parent)
+    with tempfile.TemporaryDirectory() as code:
+        subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
+        words = [sys.executable, str(here / "first_release.py"), *map(str, arguments)]
+        environment = os.environ | {"PYTHONPATH": code, "PYTHONWARNINGS": "ignore"}
+        return float(subprocess.check_output(words, env=environment, stderr=subprocess.DEVNULL))
 
 
 class Targets:

@@ -1,6 +1,6 @@
 """The peer's side of `speed.building`. It runs in imagecorruptions-imaug's own environment.
 
-Usage: peer.py OUT IMAGE... It prints the seconds of each corruption, and of the whole job.
+Usage: peer.py OUT NAME,NAME IMAGE... It prints each corruption's seconds, and the whole job's.
 """
 
 import hashlib
@@ -37,10 +37,7 @@ def build(files: list[str], corruptions: list[str], out: Path) -> Counter[str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    names = [
-        n
-        for n in imagecorruptions.corruption_dict
-        if n not in ("zoom_blur", "elastic_transform", "pixelate")
-    ]
-    build(sys.argv[2:3], names, Path(sys.argv[1]))  # compiles its kernels
-    print(json.dumps(build(sys.argv[2:], names, Path(sys.argv[1]))))
+    out, names, files = Path(sys.argv[1]), sys.argv[2].split(","), sys.argv[3:]
+    Image.open(files[0]).resize((64, 64)).save(out / "small.png")
+    build([str(out / "small.png")], names, out)  # compiles its kernels
+    print(json.dumps(build(files, names, out)))

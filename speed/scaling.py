@@ -40,6 +40,13 @@ def main(source: Path, full: bool) -> None:
                 "seconds for info", command("benchmark_builder", "info", out).seconds, 2
             )
             targets.at_most("seconds for open_benchmark", seconds(partial(open_benchmark, out)), 2)
+    with tempfile.TemporaryDirectory() as name:
+        links, out = repeated_source(samples, FULL_SIZE, Path(name, "source")), Path(name, "out")
+        options = "--source", links, "--out", out, "--container", "on-demand"
+        built = command("benchmark_builder", "build", "lip", *options)
+        used = sum(path.lstat().st_blocks for path in out.rglob("*")) * 512 / 1e6
+        targets.at_most(f"seconds to build {FULL_SIZE:,} images on demand", built.seconds, 60)
+        targets.at_most("MB that they take on disk", used, 500)
     targets.exit()
 
 

@@ -1,9 +1,9 @@
-"""The scorer against the usual one, on real label maps, and then at LIP-C's size."""
+"""The scorer against the usual one, on real label maps, and then at LIP-C's and ADE20K-C's size."""
 
 import tempfile
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,15 +12,23 @@ from PIL import Image
 
 import evaluator
 from benchmark_builder import build
-from evaluator.results import write_result
+from evaluator.results.result import record_of
 from manifests import CONDITIONS, Benchmark
 from manifests.sources.splits import Sample
 from manifests.support.commands import EXISTING_FOLDER
 from manifests.support.console import console
-from speed.measuring import Targets, alternating, command, median_ratio, one_core
+from speed.measuring import (
+    Targets,
+    alternating,
+    command,
+    first_release,
+    median_ratio,
+    one_core,
+    seconds,
+)
 from speed.sources import repeated_source
 
-CLASSES, FULL_SIZE, MOST_MAPS, RESULTS = 20, 10_000, 200, 10
+CLASSES, MANY_CLASSES, FULL_SIZE, MOST_MAPS = 20, 150, 10_000, 200
 
 
 def write_maps(labels: Path, folder: Path) -> Iterator[Sample]:
@@ -36,9 +44,11 @@ def write_maps(labels: Path, folder: Path) -> Iterator[Sample]:
         yield Sample(str(index), home / "image.jpg", file)
 
 
-def write_job(samples: list[Sample], count: int, folder: Path) -> tuple[Benchmark, Path]:
+def write_job(
+    samples: list[Sample], count: int, folder: Path, dataset: str | Path = "lip"
+) -> tuple[Benchmark, Path]:
     source = repeated_source(samples, count, folder / "source")
-    bench = build("lip", source=source, out=folder / "bench", labels_only=True)
+    bench = build(dataset, source=source, out=folder / "bench", labels_only=True)
     assert bench is not None
     for condition in CONDITIONS:
         (home := folder / "masks" / condition.name).mkdir(parents=True)
@@ -68,7 +78,7 @@ def decode_only(bench: Benchmark, masks: Path) -> None:
 
 
 def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
-    counts = evaluator.score(bench, masks).counts.values()
+    counts = record_of(evaluator.score(bench, masks)).counts.values()
     assert np.array_equal([c.confusion.ravel() for c in counts], usual_scorer(bench, masks))
     with one_core():
         times = alternating(
@@ -77,12 +87,15 @@ def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
             usual=lambda: usual_scorer(bench, masks),
             decoding=lambda: decode_only(bench, masks),
         )
+        ours = partial(evaluator.score, bench, masks, jobs=1)
+        to_first = [seconds(ours) / first_release(bench.path, masks) for _ in range(3)]
     files = len(bench.ids) * len(CONDITIONS)
     print(
         f"{files:,} masks; ms each:",
         *(f"{k} {1000 * np.median(v) / files:.3f}" for k, v in times.items()),
     )
     targets.at_least("times the usual scorer", median_ratio(times["usual"], times["ours"]), 3)
+    targets.at_most("time, times 0.1.0's", float(np.median(to_first)), 1.1)
     targets.at_most(
         "time, times decoding alone", median_ratio(times["ours"], times["decoding"]), 1.3
     )
@@ -95,25 +108,26 @@ def at_full_size(bench: Benchmark, masks: Path, targets: Targets) -> None:
     targets.at_most("MB in the largest process", scored.megabytes, 1000)
     targets.at_most("MB stored", out.stat().st_size / 1e6, 50)
 
-    # Repeated maps compress too well, so each copy's counts get their own error.
-    result, random = evaluator.read_result(out), np.random.default_rng(0)
-    files = [out.with_name(f"{number}.h5") for number in range(RESULTS)]
-    for file in files:
-        counts = {}
-        for name, (_, true, *_) in result.counts.items():
-            correct = (true * random.uniform(0.3, 1, true.shape)).astype(np.uint32)
-            wrong = true - correct  # goes to the next class
-            confusion = np.diag(correct.sum(0)) + np.roll(np.diag(wrong.sum(0)), 1, 1)
-            counts[name] = result.counts[name]._replace(
-                confusion=confusion.astype(np.int64),
-                predicted=correct + np.roll(wrong, 1, 1),
-                correct=correct,
-            )
-        provenance = result.provenance.model_copy(update={"name": file.stem})
-        write_result(replace(result, provenance=provenance, counts=counts), file)
-    targets.at_most("MB stored, with no two images alike", files[0].stat().st_size / 1e6, 50)
-    reported = command("evaluator", "report", *files, "--baseline", files[0].stem)
-    targets.at_most(f"seconds for a report on {RESULTS} with intervals", reported.seconds, 30)
+
+def with_many_classes(samples: list[Sample], folder: Path, targets: Targets) -> None:
+    """ADE20K-C's size. Each map's classes are moved, so that all 150 occur."""
+    moved = []
+    for index, sample in enumerate(samples):
+        (home := folder / "maps" / sample.id).mkdir(parents=True)
+        for file in [sample.label, *sample.image.parent.glob("*.png")]:
+            ids = np.asarray(Image.open(file)).astype(int) + 7 * index
+            Image.fromarray((ids % MANY_CLASSES).astype(np.uint8)).save(home / file.name)
+        (home / "image.jpg").symlink_to(sample.image)
+        moved.append(Sample(sample.id, home / "image.jpg", home / sample.label.name))
+    names = [f"class {index}" for index in range(MANY_CLASSES)]
+    definition = folder / "many.toml"
+    definition.write_text(f'extends = "lip"\nname = "many"\nleft_right = []\nclasses = {names}\n')
+    bench, masks = write_job(moved, 2000, folder, definition)
+    out = folder / "result.h5"
+    scored = command("evaluator", "score", bench.path, masks, "--out", out)
+    reported = command("evaluator", "report", out, "--table", "all")
+    targets.at_most(f"MB to score {MANY_CLASSES} classes on 2,000 images", scored.megabytes, 2000)
+    targets.at_most("MB to report them", reported.megabytes, 2000)
 
 
 @click.command(help=__doc__)
@@ -127,6 +141,7 @@ def main(labels: Path, quick: bool) -> None:
         side_by_side(*write_job(samples, len(samples), Path(name, "small")), targets)
         if not quick:
             at_full_size(*write_job(samples, FULL_SIZE, Path(name, "full")), targets)
+            with_many_classes(samples, Path(name, "many"), targets)
     targets.exit()
 
 

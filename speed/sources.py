@@ -1,11 +1,17 @@
-"""Sources of any size, made of links to a few real files."""
+"""Sources of any size, made of a few real files."""
 
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from manifests.sources.datasets import load_dataset
 from manifests.sources.splits import Sample, find_samples
+
+CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
+TILE = 256
 
 
 def lip_samples(source: Path, limit: int | None = None) -> list[Sample]:
@@ -21,4 +27,25 @@ def repeated_source(samples: Sequence[Sample], count: int, folder: Path) -> Path
             file = getattr(sample, files).absolute()
             (folder / kind / (image_id + file.suffix)).symlink_to(file)
     (folder / "val_id.txt").write_text("\n".join(ids))
+    return folder
+
+
+def cityscapes_mock(samples: Sequence[Sample], count: int, folder: Path) -> Path:
+    """Photographs and their labels, tiled to 2048 × 1024, in Cityscapes' layout."""
+    stored = np.zeros(256, np.uint8)
+    stored[: len(CITYSCAPES_IDS)] = CITYSCAPES_IDS
+    tiles = itertools.cycle(samples)
+    for index in range(count):
+        image, label = Image.new("RGB", (2048, 1024)), Image.new("L", (2048, 1024))
+        for corner in itertools.product(range(0, 2048, TILE), range(0, 1024, TILE)):
+            sample = next(tiles)
+            image.paste(Image.open(sample.image).resize((TILE, TILE)), corner)
+            ids = Image.fromarray(stored[np.asarray(Image.open(sample.label))])
+            label.paste(ids.resize((TILE, TILE), Image.Resampling.NEAREST), corner)
+        for picture, name in [
+            (image, f"leftImg8bit/val/mock/mock_{index:06}_000019_leftImg8bit.png"),
+            (label, f"gtFine/val/mock/mock_{index:06}_000019_gtFine_labelIds.png"),
+        ]:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            picture.save(folder / name, compress_level=1)
     return folder

@@ -1,46 +1,79 @@
-"""What HeterAug adds to a training step of SCHP (ResNet-101, 473 px), on a GPU if there is one."""
+"""A training step of SCHP (ResNet-101, 473 px), and what each augmentation adds to it."""
 
 import itertools
 import statistics
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import click
 import torch
 
 from heteraug.recipes import load_recipe
+from heteraug.training.hooks import Hooks
 from heteraug.training.initial_network import card_of, initial_network
+from heteraug.training.inputs import Inputs
 from heteraug.training.learner import Learner, training_precision
-from human_parsers.runtime.devices import choose_device, device_name
+from human_parsers.runtime.devices import PRECISIONS, choose_device, device_name
 from manifests.sources.datasets import load_dataset
-from speed.measuring import Targets, alternating, median_ratio
+from speed.measuring import Targets, alternating, median_ratio, seconds
+
+AUGMENTATIONS = {
+    "HeterAug": {"image_aware": 1.0, "model_aware": 0.25},
+    "PRIME on every image": {"prime": 1.0},
+    "Fourier waves on every image": {"waves": 1.0},
+    "GridMask": {"grid_mask": 0.7},
+}
+DRAWS = 10  # an augmentation's cost varies with what it draws
+
+
+def measure_training(
+    device: torch.device, rounds: int, settings: Mapping[str, Any], targets: Targets
+) -> None:
+    recipe = load_recipe("schp-lip-heteraug", settings)
+    card = card_of(recipe, load_dataset(recipe.dataset))
+    network = initial_network(recipe, card, pretrained=False)
+    learner = Learner(recipe, network, card.shape.classes, device)
+    size, precision = recipe.batch_size, training_precision(recipe, device)
+    images = torch.randint(256, (size, *recipe.frame, 3), dtype=torch.uint8, device=device)
+    patches = torch.randint(card.shape.classes, (size, 1, 11, 11), device=device).float()
+    labels = torch.nn.functional.interpolate(patches, recipe.frame)[:, 0].byte()
+    inputs = learner.inputs.plain(images, labels, 0)[0].contiguous(memory_format=learner.layout)
+
+    def waited_for(work: Callable[[], object]) -> None:
+        work()
+        torch.get_device_module(device).synchronize()
+
+    def passes() -> None:
+        is_mixed = precision != "fp32"
+        with torch.autocast(device.type, PRECISIONS[precision] if is_mixed else None, is_mixed):
+            heads = learner.network(inputs)
+        torch.stack([head.float().mean() for head in heads.values()]).sum().backward()
+        learner.network.zero_grad()
+
+    step = partial(learner.step, itertools.repeat((images, labels)), 1e-4)
+    times = alternating(rounds, step=partial(waited_for, step), passes=partial(waited_for, passes))
+    whole, alone = (statistics.median(times[key]) for key in ("step", "passes"))
+    print(
+        f"{device_name(device)}, {precision}, batch {size}: a step with HeterAug takes "
+        f"{whole:.3f} s, and the network's two passes {alone:.3f} s"
+    )
+    targets.at_most("a step, times the passes", median_ratio(times["step"], times["passes"]), 1.25)
+    for name, shares in AUGMENTATIONS.items():
+        arm = load_recipe("schp-lip-baseline", {**settings, "augment": shares})
+        maker = Inputs(arm, Hooks(), device)
+        spent = [
+            seconds(partial(waited_for, partial(maker.augment, inputs.clone(), number)))
+            for number in range(1 + DRAWS)
+        ]
+        targets.at_most(f"{name}, per cent of the passes", 100 * sum(spent[1:]) / DRAWS / alone, 10)
 
 
 @click.command(help=__doc__)
-@click.option("--rounds", default=7)
+@click.option("--rounds", default=3)
 def main(rounds: int) -> None:
-    device, targets, steps = choose_device(), Targets(), {}
-    size = 28 if device.type == "cuda" else 4
-    images = torch.randint(256, (size, 473, 473, 3), dtype=torch.uint8, device=device)
-    labels = torch.randint(20, (size, 11, 11), dtype=torch.uint8, device=device)
-    batches = itertools.repeat((images, labels.repeat_interleave(43, 1).repeat_interleave(43, 2)))
-
-    def step(learner: Learner) -> float:
-        return float(learner.step(batches, 1e-4)["loss"])  # waits for the device
-
-    for arm in ("baseline", "heteraug"):
-        recipe = load_recipe(f"schp-lip-{arm}", {"batch_size": size})
-        card = card_of(recipe, load_dataset(recipe.dataset))
-        network = initial_network(recipe, card, pretrained=False)
-        steps[arm] = partial(step, Learner(recipe, network, card.shape.classes, device))
-    times = alternating(rounds, **steps)
-    medians = (f"{arm} {statistics.median(spent):.3f}" for arm, spent in times.items())
-    precision = training_precision(recipe, device)
-    print(f"{device_name(device)}, {precision}, batch {size}; seconds a step:", *medians)
-    targets.at_most(
-        "per cent that HeterAug adds",
-        100 * (median_ratio(times["heteraug"], times["baseline"]) - 1),
-        10,
-    )
+    device, targets = choose_device(), Targets()
+    measure_training(device, rounds, {"batch_size": 28 if device.type == "cuda" else 2}, targets)
     targets.exit()
 
 

@@ -68,7 +68,7 @@ def desk(bench, tmp_path_factory):
     card = Card(architecture="schp", shape=shape, class_names=bench.classes, preprocessing=settings)
     write_checkpoint(ARCHITECTURES["schp"].build(shape), card, folder / "schp.pth")
     for page in PAGES:
-        for _, text in blocks(page, "toml"):
+        for _, text in blocks(page, "toml", "py"):
             (folder / text.split()[1]).write_text(text)  # the first line names the file
     return folder
 
@@ -93,7 +93,8 @@ def test_the_example_of_a_submission_is_recorded(desk):
     declared = evaluator.run(
         desk / "LIP-C", models.by_redness, submission=desk / "submission.toml", corruptions=[]
     ).provenance
-    assert declared.test_settings == "single scale, flip, input 473 px"
+    assert declared.test_settings == "single scale, flip"
+    assert declared.declared.extra_data == "COCO"
 
 
 @pages_with("bash")
@@ -112,7 +113,7 @@ def test_the_commands_that_cannot_be_run_name_real_targets_and_flags(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_to_a_file_and_a_heading(page):
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

@@ -65,8 +65,7 @@ def check_not_narrower(out: Path, conditions: Collection[str], limit: int | None
     if lost := [name for name in earlier.counts if name not in conditions]:
         raise InputError(
             f"{out} holds the result of {earlier.provenance.name}, with conditions that this one "
-            "lacks "
-            f"({first_few(lost)}). Choose another --out, or remove it."
+            f"lacks ({first_few(lost)}). Choose another --out, or remove it."
         )
 
 

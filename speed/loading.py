@@ -1,0 +1,64 @@
+"""The run's loader on one core: stored against 0.1.0's, and on demand against its floor."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import click
+import numpy as np
+
+from benchmark_builder import build, corrupt
+from evaluator.inference.batches import BatchReader, Piece, plan_batches
+from evaluator.inference.tasks import condition_tasks
+from manifests import CONDITIONS, Benchmark
+from manifests.imaging.jpeg import decode_variant, encode_jpeg
+from manifests.support.commands import EXISTING_FOLDER
+from manifests.support.console import console
+from speed.measuring import Targets, alternating, first_release, median_ratio, one_core, seconds
+
+ROUNDS, BATCH = 3, 16
+
+
+def load(bench: Benchmark) -> None:
+    tasks, read = condition_tasks(bench, None, None), BatchReader(bench)
+    work = (Piece(row, tasks) for row in range(len(bench.ids)))
+    for batch in plan_batches(bench, work, lambda *_: BATCH):
+        read(batch)
+
+
+def floor(images: dict[str, np.ndarray]) -> None:
+    """Kernels, encoding and decoding. The JPEG corruption is itself all three."""
+    for image_id, image in images.items():
+        for condition in CONDITIONS[1:]:
+            pixels = corrupt(image, *condition, image_id=image_id)
+            if condition.corruption != "jpeg_compression":
+                decode_variant(encode_jpeg(pixels, 95), image_id)
+
+
+@click.command(help=__doc__)
+@click.argument("source", type=EXISTING_FOLDER)
+@click.option("--limit", default=30, help="Images of LIP to use.")
+def main(source: Path, limit: int) -> None:
+    targets, console.quiet = Targets(), True
+    with tempfile.TemporaryDirectory() as name:
+        built = partial(build, "lip", source=source, limit=limit, jobs=1)
+        stored, lazy = built(out=Path(name, "a")), built(out=Path(name, "b"), container="on-demand")
+        assert stored and lazy
+        images = {image_id: stored.image(image_id) for image_id in stored.ids}
+        with one_core():
+            times = alternating(ROUNDS, on_demand=lambda: load(lazy), floor=lambda: floor(images))
+            load(stored)
+            times |= {"stored": [], "0.1.0": []}
+            for _ in range(ROUNDS):
+                times["stored"].append(seconds(lambda: load(stored)))
+                times["0.1.0"].append(first_release(stored.path))
+    each = 1000 / (len(images) * len(CONDITIONS))
+    print("ms a variant:", *(f"{key} {each * np.median(t):.2f}" for key, t in times.items()))
+    targets.at_least("stored, times 0.1.0", median_ratio(times["0.1.0"], times["stored"]), 1.3)
+    above = median_ratio(times["on_demand"], times["floor"])
+    targets.at_most("time on demand, times kernel, encoding and decoding", above, 1.2)
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()
