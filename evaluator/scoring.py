@@ -57,7 +57,7 @@ def score(
     if target:
         check_destination(target)
     with exclusive(target) if target else nullcontext():
-        files, info = find_submission(root, opened, pattern, problems)
+        files, info = find_submission(root, opened, pattern, problems, stored_values=stored_values)
         if name is None:
             name = info.name or root.absolute().name.removesuffix(".zip")
         facts = {"name": name, "declared": info, "resize": resize}

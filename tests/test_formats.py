@@ -10,8 +10,10 @@ import benchmark_builder
 import evaluator
 import human_parsers
 import manifests
+from evaluator.reports.site.settings import read_site
 from heteraug.recipes import load_recipe
 from manifests.corruptions.known_answers import formula_card
+from manifests.support.hashes import sha256
 from tests import models
 from tests.support import ROOT, report_json
 
@@ -80,3 +82,48 @@ def test_a_recipe_and_a_preprocessing_file_are_read(release):
     assert (recipe.steps, recipe.augment.model_aware) == (10, 0.25)
     parser = human_parsers.load(models.redness(), preprocessing=release / "preprocessing.toml")
     assert "letterbox 33×33, RGB 0–1, mean (0.5, 0.5, 0.5)" in repr(parser)
+
+
+SECOND = ROOT / "tests/fixtures/0.2.0"
+SECOND_EXPECTED = json.loads((SECOND / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("container", ["on-demand", "hdf5"])
+def test_a_version_2_benchmark_opens_verifies_and_has_its_pixels(container):
+    bench = manifests.open_benchmark(SECOND / container)
+    assert json.loads((bench.path / "manifest.json").read_text())["format_version"] == 2
+    assert (bench.id, manifests.verify(bench, jobs=1)) == (SECOND_EXPECTED["id"], [])
+    found = {str(c): sha256(bench.read("one", c)) for c in bench.conditions}
+    assert found == SECOND_EXPECTED["files"]
+
+
+def test_a_version_2_result_opens_and_its_files_give_it_again(tmp_path):
+    result = evaluator.read_result(SECOND / "result.h5")
+    bench = benchmark_builder.build(
+        SECOND / "dataset.toml",
+        source=SECOND.with_name("0.1.0") / "source",
+        out=tmp_path,
+        corruptions="fog",
+        severities=3,
+        extras=["pixelate", f"{SECOND}/hooks.py:darkness"],
+        jobs=1,
+    )
+    files = {key: SECOND / f"{key}.toml" for key in ("preprocessing", "submission")}
+    again = evaluator.run(bench, torch.nn.Identity(), limit=1, **files)
+    for found in (result, again):
+        confusion = {name: found.confusion(name).to_numpy().tolist() for name in found.counts}
+        assert confusion == SECOND_EXPECTED["confusion"]
+    assert result.provenance.declared == again.provenance.declared
+
+
+def test_a_version_2_checkpoint_recipe_and_site_file_are_read(tmp_path):
+    path = tmp_path / "model.safetensors"
+    path.write_bytes(lzma.decompress((SECOND / "ce2p.safetensors.xz").read_bytes()))
+    inputs = torch.tensor(formula_card(33, 33)).permute(2, 0, 1)[None] / 128 - 1
+    parser = human_parsers.load(path)
+    found = parser.logits(inputs)[0, :, 1, 2].tolist()
+    assert found == pytest.approx(SECOND_EXPECTED["logits"], abs=1e-4)
+    assert "in windows of 17×17" in repr(parser)
+    recipe = load_recipe(SECOND / "recipe.toml")
+    assert (recipe.augment.prime, recipe.schedule.warmup, recipe.exclude) == (0.5, 0.5, ("two",))
+    assert read_site(None, SECOND).title == "Synthetic board"

@@ -88,7 +88,12 @@ def condition_of(parts: Sequence[str], known: Collection[str]) -> str | None:
 
 
 def find_submission(
-    root: Path, benchmark: Benchmark, pattern: str | None, problems: Problems
+    root: Path,
+    benchmark: Benchmark,
+    pattern: str | None,
+    problems: Problems,
+    *,
+    stored_values: bool,
 ) -> Submission:
     """Missing and ambiguous files are added to `problems`."""
     naming = Naming.usual(dataset_of(benchmark)) if pattern is None else Naming.parse(pattern)
@@ -98,7 +103,7 @@ def find_submission(
     infos, examples, strays = [], [], []
     for folder in list_folders(root):
         if entry := folder.entries.get(SUBMISSION_FILE):
-            infos.append(_read_info(folder.path, entry, benchmark))
+            infos.append(_read_info(folder.path, entry, benchmark, stored_values))
         examples += [locate(folder.path, e) for e in _first_mask(folder)]
         if not any(entries := naming.match(folder, ids)):
             continue
@@ -163,14 +168,24 @@ def _nothing_found(root: Path, naming: Naming, image_id: str, examples: list[str
     )
 
 
-def _read_info(path: str, entry: Member, benchmark: Benchmark) -> SubmissionInfo:
+def _read_info(
+    path: str, entry: Member, benchmark: Benchmark, stored_values: bool
+) -> SubmissionInfo:
     origin = locate(path, entry)
     info = validated(SubmissionInfo, parse_toml(read_entry(path, entry), origin), origin)
-    if info.benchmark not in (None, benchmark.id):
+    # A merged set has the images of the benchmark that it merges, and other labels.
+    is_of_original = bool(dataset_of(benchmark).stored_classes) and (
+        (info.benchmark or "").split("-")[::2] == benchmark.id.split("-")[::2]
+        and not benchmark.id.startswith(ADOPTED)
+    )
+    if info.benchmark not in (None, benchmark.id) and not (is_of_original and stored_values):
+        way_out = "Score them on the benchmark that the parser read."
+        if is_of_original:
+            way_out = "If they hold the classes that it merges, pass --stored-values."
         raise InputError(
             f"{origin} says that these are predictions for benchmark {info.benchmark}, but "
             f"{benchmark.path} is {benchmark.id}: {how_ids_differ(benchmark.id, info.benchmark)}. "
-            "Score them on the benchmark that the parser read."
+            + way_out
         )
     if benchmark.id.startswith(ADOPTED) and info.digest not in (None, benchmark.digest):
         raise InputError(

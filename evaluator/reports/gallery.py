@@ -58,7 +58,10 @@ def write_gallery(
     if unknown := [image_id for image_id in images or () if image_id not in opened.ids]:
         raise InputError(f"{opened.path} has no image with the id {first_few(unknown)}.")
     problems = Problems()
-    submissions = [find_submission(path, opened, pattern, problems) for path in predictions]
+    submissions = [
+        find_submission(path, opened, pattern, problems, stored_values=stored_values)
+        for path in predictions
+    ]
     shared = [c.name for c in opened.conditions if all(c.name in s.files for s in submissions)]
     names = _conditions(shared, corruptions, severities, every=worst is not None)
 

@@ -87,11 +87,16 @@ def test_a_merged_sets_counts_are_the_merged_confusion_matrix(name, bench, sourc
     whole = evaluator.run(bench, network, save_predictions=tmp_path / "masks", **options)
     expected = joining.T @ whole.confusion().to_numpy() @ joining
     assert (evaluator.run(merged, network, **options).confusion().to_numpy() == expected).all()
-    (tmp_path / "masks/submission.toml").unlink()
-    with pytest.raises(InputError, match="--stored-values"):
-        evaluator.score(merged, tmp_path / "masks", partial=True)
-    scored = evaluator.score(merged, tmp_path / "masks", partial=True, stored_values=True)
-    assert (scored.confusion().to_numpy() == expected).all()
+    for is_stamped in (True, False):
+        if not is_stamped:
+            reseeded = build(name, source=source, out=tmp_path / "c", corruptions=[], seed=1)
+            with pytest.raises(InputError, match="labels and settings differ"):
+                evaluator.score(reseeded, tmp_path / "masks", partial=True, stored_values=True)
+            (tmp_path / "masks/submission.toml").unlink()
+        with pytest.raises(InputError, match="--stored-values"):
+            evaluator.score(merged, tmp_path / "masks", partial=True)
+        scored = evaluator.score(merged, tmp_path / "masks", partial=True, stored_values=True)
+        assert (scored.confusion().to_numpy() == expected).all()
 
 
 def test_cityscapes_goes_from_its_layout_to_a_table_with_the_rule_for_noise(tmp_path):
