@@ -147,9 +147,10 @@ def build(
         },
     )
     assembly.check_destination()
+    contents = f"{len(conditions)} conditions" if conditions else "labels only"
     note(
         f"{definition.benchmark_title} {description.id}: {len(samples):,} images "
-        f"({description.split} split), {len(conditions)} conditions."
+        f"({description.split} split), {contents}."
     )
     if engine != "fast":
         load_package()

@@ -14,8 +14,9 @@ from heteraug.training.data import TrainingBatches
 from heteraug.training.hooks import Functions, Hooks
 from heteraug.training.idle_keys import idle_key_warnings
 from heteraug.training.initial_network import card_of, initial_network
-from heteraug.training.learner import Learner, training_precision
+from heteraug.training.learner import Learner
 from heteraug.training.loop import run_steps
+from heteraug.training.optimizers import training_precision
 from heteraug.training.run_folder import RunFolder
 from heteraug.training.schedule import LRSchedule
 from heteraug.training.validation import Validation

@@ -74,6 +74,13 @@ def load(
         adapter = _from_file(str(model), weights_key, chosen)
     if given.get("postprocess"):
         adapter.settings.pop("output", None)  # it gets the whole output
+    if not given and not adapter.settings.keys() & {"resize", "channels", "mean"}:
+        raise InputError(
+            f"{adapter.title} does not say how its input is made. Give resize, size, channels, "
+            "mean and std with --preprocessing FILE or --set. For example: --set resize=stretch "
+            "--set size=473 --set channels=rgb --set mean=0.5 "
+            "--set std=0.5. docs/checkpoints.md has every key."
+        )
     origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
     settings = validated(Preprocessing, adapter.settings | given, origin)
     adapter.prepare(settings, chosen, precision, compile=compile)

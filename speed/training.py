@@ -13,8 +13,9 @@ from heteraug.recipes import load_recipe
 from heteraug.training.hooks import Hooks
 from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.inputs import Inputs
-from heteraug.training.learner import Learner, training_precision
-from human_parsers.runtime.devices import PRECISIONS, choose_device, device_name
+from heteraug.training.learner import Learner
+from heteraug.training.optimizers import training_precision
+from human_parsers.runtime.devices import PRECISIONS, choose_device, device_name, true_fp32
 from manifests.sources.datasets import load_dataset
 from speed.measuring import Targets, alternating, median_ratio, seconds
 
@@ -52,7 +53,10 @@ def measure_training(
         learner.network.zero_grad()
 
     step = partial(learner.step, itertools.repeat((images, labels)), 1e-4)
-    times = alternating(rounds, step=partial(waited_for, step), passes=partial(waited_for, passes))
+    with true_fp32(fixed_shapes=True):  # as in the trainer
+        times = alternating(
+            rounds, step=partial(waited_for, step), passes=partial(waited_for, passes)
+        )
     whole, alone = (statistics.median(times[key]) for key in ("step", "passes"))
     print(
         f"{device_name(device)}, {precision}, batch {size}: a step with HeterAug takes "

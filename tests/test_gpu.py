@@ -13,6 +13,9 @@ import human_parsers
 from human_parsers.models.checkpoints import Card, write_checkpoint
 from human_parsers.networks import ARCHITECTURES
 from human_parsers.networks.config import NetworkConfig
+from human_parsers.networks.fusing import FusedResidual
+from human_parsers.parser import pipeline_of
+from manifests import InputError
 from tests import models
 from tests.support import photo, write_split
 
@@ -53,8 +56,26 @@ def test_our_fused_networks_give_the_cpus_logits(name, precision, tolerance, tmp
     write_checkpoint(ARCHITECTURES[name].build(config), card, tmp_path / "model.safetensors")
     inputs = torch.randn(2, 3, 65, 65)
     expected = human_parsers.load(tmp_path, device="cpu").logits(inputs)
-    found = human_parsers.load(tmp_path, device=DEVICE, precision=precision).logits(inputs).cpu()
-    assert (found - expected).abs().max() <= tolerance * expected.abs().max()
+    parser = human_parsers.load(tmp_path, device=DEVICE, precision=precision)
+    assert (parser.logits(inputs).cpu() - expected).abs().max() <= tolerance * expected.abs().max()
+    blocks = sum(isinstance(m, FusedResidual) for m in pipeline_of(parser).model.network.modules())
+    if precision != "bf16":  # which some cards cannot fuse
+        assert blocks == {"fp32": 16, "fp16": 0}[precision]
+
+
+def test_a_nan_in_the_backbone_is_refused(bench, tmp_path):
+    config, schp = NetworkConfig(classes=20, depth=18, head_width=0.125), ARCHITECTURES["schp"]
+    network = schp.build(config)
+    next(network.backbone.parameters()).data[0] = torch.nan
+    card = Card(
+        architecture="schp",
+        shape=config,
+        class_names=bench.classes,
+        preprocessing=schp.preprocessing,
+    )
+    write_checkpoint(network, card, tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="NaN"):
+        evaluator.run(bench, tmp_path, device=DEVICE, corruptions=[])
 
 
 def test_an_attack_lowers_the_score(bench):

@@ -15,10 +15,10 @@ from evaluator.reports.entry import Entry, Run
 from evaluator.results.finishing import absent_class_warning
 from evaluator.results.record import ResultRecord
 from evaluator.results.storage import read_record
-from manifests.conditions import CONDITIONS, CORRUPTED, EXTRAS, Condition, extras_among
+from manifests.conditions import CONDITIONS, CORRUPTED, EXTRAS, SEVERITIES, Condition, extras_among
 from manifests.manifest import Description
 from manifests.references import compare_with_reference
-from manifests.support.errors import check_choice, first_few
+from manifests.support.errors import InputError, check_choice, first_few, warn
 
 
 @dataclass
@@ -56,8 +56,16 @@ class Comparison:
             return []
         return [c for c in CORRUPTED if all(c.name in e.first.totals for e in self.entries)]
 
-    def subset_mean(self, scores: Scores, corruption: str | None = None) -> np.ndarray:
-        columns = [CONDITIONS.index(c) for c in self.subset if corruption in (None, c.corruption)]
+    @property
+    def shared_severities(self) -> list[int]:
+        """Those that every corruption of the subset has or, failing that, any of them."""
+        counts = Counter(condition.severity for condition in self.subset)
+        corruptions = len({condition.corruption for condition in self.subset})
+        common = [severity for severity, count in counts.items() if count == corruptions]
+        return sorted(common or counts or SEVERITIES)
+
+    def subset_mean(self, scores: Scores) -> np.ndarray:
+        columns = [CONDITIONS.index(condition) for condition in self.subset]
         return scores.values[..., columns].mean(-1) if columns else np.nan * scores.clean
 
     @property
@@ -162,6 +170,12 @@ def compare(
         check_choice("name to order", name, labels)
     if baseline is not None:
         baseline = baseline if baseline in labels else rename.get(baseline, baseline)
+        twins = [label for label in labels if label.startswith(f"{baseline} [")]
+        if twins and baseline not in labels:
+            raise InputError(
+                f"Several results are named {baseline}. Join them with --seeds, or choose one: "
+                f"{', '.join(twins)}."
+            )
         check_choice("baseline", baseline, labels)
     ids = Counter(comparison.description.id for comparison in comparisons)
     for comparison in comparisons:
@@ -201,6 +215,9 @@ def _entries(runs: list[Run], rename: Mapping[str, str], seeds: bool) -> list[En
         label = rename.get(told_apart, rename.get(name, name))
         kind = (tuple(run.conditions), tuple(run.attacks)) if seeds else place
         members[label, settings, kind].append(run)
+    for (label, _, _), found in members.items():
+        if len({np.array([*run.totals.values()]).tobytes() for run in found}) < len(found):
+            warn(f"Some runs of {label} have the same counts. A copy is not another seed.")
     labels = Counter(label for label, _, _ in members)
     return [
         Entry(

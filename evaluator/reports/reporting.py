@@ -101,7 +101,9 @@ def report(
         text = as_json(comparisons, typed)
     else:
         made = _tables(comparisons, names, typed)
-        made = made if format == "csv" else [found.trimmed() for found in made]
+        if format != "csv":
+            filled = [found for found in made if table or found.has_values] or made
+            made = [found.trimmed() for found in filled]
         text = (
             markup.as_latex(made, label=label, tabular=tabular)
             if format == "latex"

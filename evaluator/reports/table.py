@@ -102,6 +102,10 @@ class Table:
     def has_spread(self, column: Column) -> bool:
         return any(isinstance(row.value(column), Spread) for row in self.rows)
 
+    @property
+    def has_values(self) -> bool:
+        return any(c.text(row.value(c)) != MISSING for c in self.columns for row in self.rows)
+
     def trimmed(self) -> "Table":
         """Without the columns and the unmarked rows that have no value."""
         columns = [c for c in self.columns if any(c.text(r.value(c)) != MISSING for r in self.rows)]

@@ -95,16 +95,18 @@ def _mild_noise(comparison: Comparison) -> tuple[list[Column], list[str]]:
     return [Column("corrupted_noise3", "Noise 1–3")], [note]
 
 
-def _subset_severities(comparison: Comparison) -> str:
-    levels = sorted({condition.severity for condition in comparison.subset})
+def _severities_text(severities: Iterable[int]) -> str:
+    levels = sorted(set(severities))
     return f"severit{'y' if len(levels) == 1 else 'ies'} {', '.join(map(str, levels))}"
 
 
 def _subset_notes(comparison: Comparison) -> list[str]:
     count, title = len(comparison.subset), comparison.metric.title
+    conditions = "one corrupted condition" if count == 1 else f"{count} corrupted conditions"
     note = (
-        f"Mean: of the {count} corrupted conditions that all rows have, at "
-        f"{_subset_severities(comparison)}. It is not {title}_c, which needs all 80."
+        f"Mean: of the {conditions} that all rows have, at "
+        f"{_severities_text(c.severity for c in comparison.subset)}. "
+        f"It is not {title}_c, which needs all 80."
     )
     return [note] if count else []
 
@@ -112,6 +114,7 @@ def _subset_notes(comparison: Comparison) -> list[str]:
 def corruptions_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
     """The paper's main form."""
     title, subset = comparison.metric.title, comparison.subset
+    levels = comparison.shared_severities
     mild_noise, notes = _mild_noise(comparison)
     columns = [
         Column("clean", "Clean"),
@@ -122,15 +125,14 @@ def corruptions_table(comparison: Comparison, published: Sequence[Published]) ->
     ]
 
     def values(run: Run) -> Iterator[tuple[str, float]]:
-        for name, mean in zip(CORRUPTIONS, run.scores.by_corruption, strict=True):
-            is_shared = any(condition.corruption == name for condition in subset)
-            yield name, float(comparison.subset_mean(run.scores, name) if is_shared else mean)
+        means = run.scores.cells[:, [level - 1 for level in levels]].mean(1)
+        yield from zip(CORRUPTIONS, means.tolist(), strict=True)
         for key in ("clean", "corrupted", "corrupted_noise3"):
             yield key, getattr(run.scores, key)
         yield "subset_mean", float(comparison.subset_mean(run.scores))
 
     typed, sources = _published_rows(published)
-    over = f"at {_subset_severities(comparison)}" if subset else "mean of five severities"
+    over = f"at {_severities_text(levels)}" if subset else "mean of five severities"
     notes += _subset_notes(comparison) + sources
     rows = _rows(comparison, values) + typed
     yield _table(comparison, f"{title} by corruption, {over}", columns, rows, notes)
@@ -181,8 +183,8 @@ def extras_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tab
         yield from ((name, run.by_severity(name)[levels].mean()) for name in comparison.extras)
         yield from (("clean", float(run.scores.clean)), ("mpc", run.mpc))
 
-    over = ", ".join(str(SEVERITIES[level]) for level in levels)
-    subject = f"{comparison.metric.title} under extra corruptions, mean of the severities {over}"
+    over = _severities_text(SEVERITIES[level] for level in levels)
+    subject = f"{comparison.metric.title} under extra corruptions, at {over}"
     yield _table(comparison, subject, columns, _rows(comparison, values), notes)
 
 

@@ -96,10 +96,14 @@ def _repeated_masks(result: ResultRecord) -> Iterator[Doubt]:
     advice = "Check that the parser read each condition's own images."
     alike: dict[str, list[str]] = {}
     for name, counts in result.counts.items():
-        alike.setdefault(sha256(counts.predicted.tobytes() + counts.correct.tobytes()), []).append(
-            name
-        )
-    if repeated := [names for names in alike.values() if len(names) > 1]:
+        content = sha256(counts.predicted.tobytes() + counts.correct.tobytes())
+        alike.setdefault(content, []).append(name)
+
+    def is_collapse(name: str) -> bool:
+        """A parser that gives up under several corruptions answers one class to them all."""
+        return name != CLEAN.name and np.count_nonzero(result.counts[name].confusion.sum(0)) == 1
+
+    if repeated := [n for n in alike.values() if len(n) > 1 and not is_collapse(n[0])]:
         listed = first_few([" = ".join(names[:3]) for names in repeated])
         copies = sum(len(names) - 1 for names in repeated if CLEAN.name in names)
         consequence = f" {copies} are the clean masks, so it is not ranked." if copies else ""

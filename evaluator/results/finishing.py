@@ -1,14 +1,16 @@
 """The last step of `score` and `run`, and what they and reports say of absent and rare classes."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from evaluator.results.doubts import find_doubts
 from evaluator.results.record import ResultRecord
-from evaluator.results.storage import write_record
-from manifests.support.errors import first_few, warn
+from evaluator.results.storage import read_record, write_record
+from manifests.support.console import note
+from manifests.support.errors import InputError, first_few, warn
 
 
 def images_by_class(result: ResultRecord) -> dict[str, int]:
@@ -24,10 +26,21 @@ def absent_class_warning(images: dict[str, int]) -> Iterator[str]:
         )
 
 
+def _say_what_is_replaced(out: Path, result: ResultRecord) -> None:
+    with suppress(InputError):
+        earlier = read_record(out)
+        name, description = earlier.provenance.name, earlier.description
+        if (name, description.id) != (result.provenance.name, result.description.id):
+            note(f"This replaces the result of {name} on {description.id}, in {out}.")
+
+
 def finish(result: ResultRecord, out: Path | None, *, is_subset_asked: bool) -> None:
     """Store a new result, and warn of whatever looks wrong in it."""
     if out is not None:
+        _say_what_is_replaced(out, result)
         write_record(result, out)
+        if out.suffix != ".h5":
+            warn(f"{out} is an HDF5 file, and is found in a folder only if it ends in .h5.")
     for doubt in find_doubts(result):
         warn(doubt.text)
     for message in absent_class_warning(images_by_class(result)):

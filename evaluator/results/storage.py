@@ -97,7 +97,7 @@ def write_record(result: ResultRecord, out: Path) -> None:
 
 
 def results_in(folder: Path, *, outside: Path | None = None) -> list[Path]:
-    """The .h5 files at any depth, but for hidden ones and those under `outside`."""
+    """The .h5 files at any depth, but for hidden ones, those under `outside`, and a site's copies."""
     paths = [
         path
         for path in sorted(folder.rglob("*.h5"))
@@ -106,7 +106,12 @@ def results_in(folder: Path, *, outside: Path | None = None) -> list[Path]:
     ]
     if not paths:
         raise InputError(f"{folder} holds no result (*.h5). `evaluator score` writes them.")
-    return paths
+    return [path for path in paths if not _is_a_sites_copy(path)] or paths
+
+
+def _is_a_sites_copy(path: Path) -> bool:
+    is_download = path.parts[-3:-1] == ("models", path.stem)
+    return is_download and path.with_name("index.html").is_file()
 
 
 def read_record(path: str | Path) -> ResultRecord:

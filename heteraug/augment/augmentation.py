@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from human_parsers.runtime.ranks import rank
+from human_parsers.transforms import stretching
 from manifests.support.errors import InputError
 
 Statistic = float | Sequence[float]
@@ -107,7 +108,7 @@ class Levels:
 def uploaded(values: ArrayLike, like: Tensor, dtype: type = np.float32) -> Tensor:
     """Drawn values on the batch's device, without waiting for it."""
     tensor = torch.from_numpy(np.ascontiguousarray(values, dtype))
-    return (tensor.pin_memory() if like.is_cuda else tensor).to(like.device, non_blocking=True)
+    return stretching.uploaded(tensor, like.device)
 
 
 def checked_share(share: float) -> float:

@@ -3,6 +3,8 @@
 import inspect
 import marshal
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from numbers import Number
 from typing import Any, NamedTuple
 
 import torch
@@ -77,7 +79,7 @@ def _hooks(references: Iterable[str], functions: Functions) -> tuple[Hook, ...]:
 
 
 def _hook_of(function: Function) -> Hook:
-    """It is known by its module's text or, in a script or a notebook, by its own."""
+    """It is known by its settings, and by its module's text or, in a notebook, by its own."""
     inner = getattr(function, "func", function)  # of a partial
     subject: Any = inner if inspect.isfunction(inner) else type(inner)
     module = None if subject.__module__ == "__main__" else inspect.getmodule(subject)
@@ -85,4 +87,23 @@ def _hook_of(function: Function) -> Hook:
         code = inspect.getsource(module or subject).encode()
     except (OSError, TypeError):  # typed at a prompt
         code = marshal.dumps(subject.__code__.co_code) if subject is inner else b""
-    return Hook(f"{subject.__module__}.{subject.__qualname__}", function, sha256(code))
+    settings = repr(_settings_of(function)).encode()
+    return Hook(f"{subject.__module__}.{subject.__qualname__}", function, sha256(code + settings))
+
+
+def _settings_of(function: Any) -> list[Any]:
+    """The plain values that a partial, a closure or a callable object was given."""
+    if isinstance(function, partial):
+        named = sorted(function.keywords.items())
+        return [*filter(_is_plain, [*function.args, *named]), *_settings_of(function.func)]
+    if inspect.isfunction(function):
+        values = inspect.getclosurevars(function).nonlocals | {"": function.__defaults__}
+    else:
+        values = getattr(getattr(function, "__self__", function), "__dict__", {})
+    return list(filter(_is_plain, sorted(values.items())))
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, Number | str | None)

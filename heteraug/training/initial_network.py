@@ -24,13 +24,15 @@ def card_of(recipe: Recipe, dataset: Dataset) -> Card:
     if not is_factory:
         check_choice("architecture", network.architecture, [*ARCHITECTURES, "file.py:factory"])
     sizes = network.model_dump(include={"backbone", "depth", "stem", "output_stride", "head_width"})
+    parent = read_checkpoint(checkpoint_in(Path(network.init))).card if network.init else None
+    inherits_the_test = parent is not None and parent.trained_on_test_corruptions
     return Card(
         architecture=Path(network.architecture).name,
         shape=NetworkConfig(classes=len(dataset.classes), input_size=recipe.frame, **sizes),
         class_names=dataset.classes,
         preprocessing=recipe.preprocessing,
         factory_sha256=code_hash(network.architecture) if is_factory else None,
-        trained_on_test_corruptions=recipe.augment.test_corruptions > 0,
+        trained_on_test_corruptions=recipe.augment.test_corruptions > 0 or inherits_the_test,
     )
 
 

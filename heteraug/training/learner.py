@@ -17,6 +17,7 @@ from heteraug.training.data import Batch
 from heteraug.training.hooks import Hooks
 from heteraug.training.inputs import AUGMENTED_VIEWS, Inputs
 from heteraug.training.losses import Teaching, Term, consistency, loss_terms
+from heteraug.training.optimizers import build_optimizer, settle_fusion, training_precision
 from human_parsers.models.outputs import pick_logits, tensors_in
 from human_parsers.networks import FINAL_HEAD
 from human_parsers.networks.blocks import resized
@@ -27,32 +28,6 @@ from manifests.support.user_code import names_function
 
 LOGGED_NAMES = ("loss", "step", "epoch", "learning_rate", "images_per_second", "validation_miou")
 SIDE_HEADS = ("decoder", "auxiliary", "edge")
-
-
-def training_precision(recipe: Recipe, device: torch.device) -> str:
-    """`auto` is mixed precision on a CUDA GPU, and fp32 elsewhere."""
-    if recipe.precision != "auto":
-        return recipe.precision
-    if device.type != "cuda":
-        return "fp32"
-    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-
-
-def _optimizer(recipe: Recipe, network: nn.Module, device: torch.device) -> torch.optim.Optimizer:
-    """The backbone, if it has a rate of its own, is the second group."""
-    plan, parameters = recipe.optimizer, list(network.parameters())
-    groups = [{"params": parameters}]
-    if plan.backbone_learning_rate is not None:
-        if not isinstance(backbone := getattr(network, "backbone", None), nn.Module):
-            raise InputError("optimizer.backbone_learning_rate needs a submodule named backbone.")
-        inside = set(backbone.parameters())
-        groups = [{"params": [p for p in parameters if (p in inside) == side]} for side in (0, 1)]
-    shared: dict[str, Any] = {"lr": plan.learning_rate, "weight_decay": plan.weight_decay}
-    if plan.kind == "sgd":  # fused, the gradient scaler need not wait for the device
-        return torch.optim.SGD(
-            groups, momentum=plan.momentum, fused=device.type == "cuda", **shared
-        )
-    return torch.optim.AdamW(groups, betas=(plan.momentum, 0.999), fused=True, **shared)
 
 
 class Learner:
@@ -81,7 +56,7 @@ class Learner:
             may_be_unused = self.is_factory or recipe.network.backbone != "resnet"
             self.wrapped = DistributedDataParallel(network, find_unused_parameters=may_be_unused)
         self.forward = torch.compile(self.wrapped) if recipe.compile else self.wrapped
-        self.optimizer = _optimizer(recipe, self.network, device)
+        self.optimizer = build_optimizer(recipe, self.network, device)
         self.dtype = PRECISIONS[training_precision(recipe, device)]
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.inputs = Inputs(recipe, self.hooks, device)
@@ -200,6 +175,7 @@ class Learner:
         for name, part in self._stateful().items():
             if state[name]:  # a scaler that was not in use saved nothing
                 part.load_state_dict(state[name])
+        settle_fusion(self.optimizer)
 
     def _stateful(self) -> dict[str, Any]:
         parts = {"network": self.network, "optimizer": self.optimizer, "scaler": self.scaler}

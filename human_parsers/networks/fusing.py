@@ -12,7 +12,13 @@ TOLERANCE = 0.05  # of the output's largest value, which allows for bf16
 
 
 def fuse(network: nn.Module) -> None:
-    """For a folded network. Each block is replaced only if that gives the same output."""
+    """For a folded network. Each block is replaced only if that gives the same output.
+
+    cuDNN's ReLU turns NaN into 0, which would hide it from the check of the logits. So a network
+    with a weight that is not finite stays as it is, and so does one in fp16, which can overflow.
+    """
+    if any(w.dtype == torch.float16 or not w.isfinite().all() for w in network.parameters()):
+        return
     for name, block in list(network.named_modules()):
         if isinstance(block, Residual) and _agrees(fused := FusedResidual(block), block):
             network.set_submodule(name, fused)

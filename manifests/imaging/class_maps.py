@@ -148,7 +148,11 @@ class Reading:
 
     def _may_show_colours(self, levels: np.ndarray) -> bool:
         """A grey file holds ids, unless its greys are a palette's, as VOC's class 7 is."""
-        return levels.dtype == np.uint8 and int(levels.max()) not in self.valid
+        if levels.dtype != np.uint8:
+            return False
+        # Under a label_map's `default` any level is valid, so only the other files can tell.
+        any_is_valid = len(self.valid) >= len(GREY)
+        return bool(self.palette) if any_is_valid else int(levels.max()) not in self.valid
 
     @staticmethod
     def _gather(

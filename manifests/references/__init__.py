@@ -27,7 +27,9 @@ def compare_with_reference(description: Description, digests: Mapping[str, str])
     if description.settings is None:
         return "differs from the reference: it was built elsewhere"
     if parts := differing_parts(description.id, reference["id"]):
-        return f"differs from the reference in its {parts}"
+        is_subset = description.split == "custom" and "settings" not in parts
+        cause = ", as any custom split does" if is_subset else ""
+        return f"differs from the reference in its {parts}{cause}"
     if other := [
         n for n, digest in digests.items() if reference["digests"].get(n, digest) != digest
     ]:

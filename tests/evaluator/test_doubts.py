@@ -150,3 +150,11 @@ def test_control_characters_in_a_declaration_reach_no_table(bench, tmp_path, for
     text = evaluator.report(evaluator.score(bench, masks, partial=True), format=format)
     assert not set(text) & set("\x1b\0\u202e")
     assert "b c d" in " ".join(text.split())
+
+
+def test_a_parser_that_gives_up_under_two_corruptions_has_copied_nothing(bench, tmp_path):
+    def predict(label, name, index):
+        return 0 * label if name in ("fog_5", "snow_5") else HONEST(label, name, index)
+
+    masks = write_predictions(bench, tmp_path / "masks", predict, CONDITIONS)
+    assert not evaluator.score(bench, masks).doubts

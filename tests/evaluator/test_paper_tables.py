@@ -9,6 +9,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import benchmark_builder
@@ -18,7 +19,7 @@ from evaluator.metrics.segmentation import Metric
 from evaluator.reports import figures
 from evaluator.reports.comparison import compare
 from evaluator.reports.gallery import write_gallery
-from manifests import InputError
+from manifests import InputError, InputWarning
 from tests import models
 from tests.support import invoke, save, write_predictions
 
@@ -161,3 +162,42 @@ def test_results_are_saved_read_from_a_folder_and_shown_in_a_notebook(bench, tmp
     assert "<b>" not in page
     with pytest.raises(InputError, match="lacks"):
         evaluator.run(bench, models.by_redness, corruptions=[]).save(tmp_path / "deep/r.h5")
+
+
+def test_every_cell_of_a_partial_table_is_at_the_severities_in_its_title(bench, tmp_path):
+    wide = evaluator.run(bench, models.by_redness, name="wide", corruptions="contrast,fog")
+    narrow = evaluator.run(bench, models.by_redness, name="narrow", corruptions="fog", severities=1)
+    first, _ = rows_of([wide, narrow], table="corruptions")
+    assert float(first["contrast"]) == pytest.approx(wide.metrics().loc["contrast_1", "miou"])
+
+    torch.jit.trace(models.redness(), torch.zeros(1, 3, 8, 8)).save(tmp_path / "m.pt")
+    for choice in ({"severities": 3}, {"corruptions": "fog"}):
+        grown = evaluator.run(
+            bench, tmp_path / "m.pt", preprocessing=models.PLAIN, out=tmp_path / "r.h5", **choice
+        )
+    assert "by corruption, at severity 3" in evaluator.report(grown, table="corruptions")
+    (row,) = rows_of(grown, table="corruptions")
+    assert float(row["fog"]) == pytest.approx(grown.metrics().loc["fog_3", "miou"])
+
+
+def test_a_copy_among_the_seeds_is_named(variant):
+    with pytest.warns(InputWarning, match="A copy is not another seed"):
+        evaluator.report([variant("ours"), variant("ours")], seeds=True, table="summary")
+
+
+def test_a_sites_copies_are_no_further_runs_and_twins_are_told_apart(variant, tmp_path):
+    folder = variant("ours").parent
+    variant("ours", "poor")
+    invoke(main, "leaderboard", folder, "--out", folder / "site")
+    assert rows_of(folder, seeds=True, table="summary")[0]["marks"] == "2 runs"
+    assert len(evaluator.read_results(folder / "site")) == 2
+    with pytest.raises(InputError, match="Several results are named ours. Join them with --seeds"):
+        evaluator.report(folder, baseline="ours")
+
+
+def test_a_clean_result_prints_no_table_of_dashes_and_says_what_it_replaces(bench, tmp_path):
+    masks, out = write_predictions(bench, tmp_path / "masks"), ["--out", tmp_path / "r.h5"]
+    invoke(main, "score", bench.path, masks, "--partial", "--name", "first", *out)
+    said = invoke(main, "score", bench.path, masks, "--partial", "--name", "second", *out).stderr
+    assert "replaces the result of first" in said
+    assert "Severity" not in evaluator.report(tmp_path / "r.h5")

@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from heteraug.recipes import load_recipe
 from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner
 from heteraug.training.losses import consistency, lovasz_softmax
+from heteraug.training.optimizers import build_optimizer, settle_fusion
 from heteraug.training.schedule import LRSchedule
 from human_parsers.models import published
 from human_parsers.networks.resnet import ResNet
@@ -354,6 +356,10 @@ def test_the_ceiling_sees_corrupted_images_and_its_result_says_so_by_itself(trai
     assert not same_weights(ceiling, train(PLAIN, "plain"))
     text = evaluator.report(evaluator.run(bench, ceiling, corruptions=[]), format="csv")
     assert "trained on test corruptions" in text
+    tuned = train(PLAIN, "tuned", **{"network.init": str(ceiling)})
+    assert evaluator.run(
+        bench, tuned, corruptions=[]
+    ).provenance.declared.trained_on_test_corruptions
 
 
 def test_consistency_is_the_mean_divergence_from_the_views_mean_on_labelled_pixels(train):
@@ -402,3 +408,45 @@ def test_compile_is_used_and_trains_the_same_weights(train, monkeypatch):
     )
     assert same_weights(train(PLAIN, **OWN, compile=True), train(PLAIN, "plain", **OWN))
     assert graphs
+
+
+def dimmed(images, labels, generator, gain):
+    return gain * images, labels
+
+
+class Dimmer:
+    def __init__(self, gain):
+        self.gain = gain
+
+    def __call__(self, *batch):
+        return dimmed(*batch, self.gain)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda g: partial(dimmed, gain=g), lambda g: lambda *b: dimmed(*b, g), Dimmer]
+)
+def test_a_hooks_settings_are_part_of_the_run(make, tmp_path):
+    options = {"source": write_training(tmp_path / "s"), "out": tmp_path / "run", "set": TINY | OWN}
+    model = heteraug.train(PLAIN, augment=make(0.1), **options)
+    assert heteraug.train(PLAIN, augment=make(0.1), **options) == model
+    with pytest.raises(InputError, match="has changed"):
+        heteraug.train(PLAIN, augment=make(0.9), **options)
+
+
+@pytest.mark.parametrize("begun_in", ["fp16", "fp32"])
+def test_sgd_under_the_scaler_survives_a_skipped_first_step_and_a_change_of_precision(begun_in):
+    network, cpu = torch.nn.Linear(64, 64, bias=False), torch.device("cpu")
+    settings = {"optimizer.weight_decay": 0, "optimizer.learning_rate": 0.5}
+    begun, optimizer = (
+        build_optimizer(load_recipe("schp-lip-baseline", settings | {"precision": p}), network, cpu)
+        for p in (begun_in, "fp16")
+    )
+    optimizer.load_state_dict(begun.state_dict())
+    settle_fusion(optimizer)
+    scaler, before = torch.amp.GradScaler("cpu"), network.weight.detach().clone()
+    for slope in (torch.inf, 1):
+        optimizer.zero_grad()
+        scaler.scale(slope * network.weight.sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    assert torch.allclose(network.weight, before - 0.5)

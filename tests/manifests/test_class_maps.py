@@ -169,3 +169,14 @@ def test_an_adopted_sets_renumbered_labels_are_rewritten_only_in_a_copy(bench, t
     ).all()
     with pytest.raises(InputError, match="with --out"):
         adopt("lip", theirs, jobs=1)
+
+
+def test_a_grey_among_colour_labels_is_its_class_also_where_any_value_is_valid(source, tmp_path):
+    (tmp_path / "coats.toml").write_text(
+        'extends = "lip"\nname = "coats"\nclasses = ["Other", "Coat"]\n'
+        '[label_map]\n7 = "Coat"\ndefault = "Other"'
+    )
+    redraw_labels(source, lambda label, index: 7 * (label % 2) if index else label % 20)
+    expected = labels_only(source, tmp_path / "ids", tmp_path / "coats.toml").id
+    redraw_labels(source, lambda label, _: COLOURS["voc"][label])
+    assert labels_only(source, tmp_path / "colours", tmp_path / "coats.toml").id == expected

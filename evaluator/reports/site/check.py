@@ -61,5 +61,6 @@ def _own_faults(result: ResultRecord) -> Iterator[str]:
         yield "Its submission.toml does not name the benchmark that the parser read."
     declared = result.provenance.declared
     if silent := [key for key in DECLARATIONS if getattr(declared, key) in (None, "")]:
-        yield f"Its submission.toml does not declare {', '.join(silent)}."
+        where = "a file for `run --submission`" if result.provenance.run else "its submission.toml"
+        yield f"It does not declare {', '.join(silent)}. Put them in {where}."
     yield from (doubt.text for doubt in find_doubts(result))
