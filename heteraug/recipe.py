@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from human_parsers.networks.config import Backbone, Depth, Stem, Stride, Width
+from human_parsers.network_config import Backbone, Depth, Stem, Stride, Width
 from human_parsers.transforms.preprocessing import Positive, Preprocessing, Side
 from manifests.support.records import (
     FormatVersion,

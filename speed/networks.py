@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from human_parsers.models.checkpoints import Card, write_checkpoint
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
-from human_parsers.networks.config import NetworkConfig
 from manifests.sources.datasets import load_dataset
 
 SCHP = ARCHITECTURES["schp"]

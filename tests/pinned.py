@@ -23,8 +23,8 @@ from heteraug.recipes import load_recipe
 from heteraug.training.losses import Teaching, edge_target, loss_terms
 from heteraug.training.schedule import LRSchedule
 from human_parsers.models import published
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
-from human_parsers.networks.config import NetworkConfig
 from tests import models
 from tests.support import ROOT, patches, photo, save, write_predictions
 

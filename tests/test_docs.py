@@ -13,8 +13,8 @@ from benchmark_builder import cli as builder_cli
 from evaluator import cli as evaluator_cli
 from heteraug import cli as heteraug_cli
 from human_parsers.models.checkpoints import Card, write_checkpoint
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
-from human_parsers.networks.config import NetworkConfig
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests import CONDITIONS
 from tests import models

@@ -97,7 +97,7 @@ def write_record(result: ResultRecord, out: Path) -> None:
 
 
 def results_in(folder: Path, *, outside: Path | None = None) -> list[Path]:
-    """The .h5 files at any depth, but for hidden ones, those under `outside`, and a site's copies."""
+    """The .h5 files at any depth, but hidden ones, those under `outside`, and a site's copies."""
     paths = [
         path
         for path in sorted(folder.rglob("*.h5"))

@@ -9,8 +9,8 @@ from torch import nn
 from heteraug.recipe import OWN_WEIGHTS, Network
 from human_parsers.models.checkpoints import HUB_NAME, read_checkpoint
 from human_parsers.models.published import load_imagenet
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks.backbones import TimmBackbone
-from human_parsers.networks.config import NetworkConfig
 from human_parsers.networks.resnet import ResNet
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from manifests.support.console import note

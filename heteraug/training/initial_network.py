@@ -10,8 +10,8 @@ from heteraug.training.imagenet import load_pretrained
 from human_parsers.models.checkpoints import Card, checkpoint_in, load_strictly, read_checkpoint
 from human_parsers.models.modules import build_from_factory
 from human_parsers.models.ours import read_network
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES, CLASSIFIERS
-from human_parsers.networks.config import NetworkConfig
 from manifests.sources.datasets import Dataset
 from manifests.support.console import note
 from manifests.support.errors import InputError, check_choice, first_few, warn

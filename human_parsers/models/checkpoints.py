@@ -13,7 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from human_parsers.models.pickles import DAMAGED, Inert, read_pickle
-from human_parsers.networks.config import NetworkConfig
+from human_parsers.network_config import NetworkConfig
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.support.atomic import write_atomically
 from manifests.support.console import note

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from human_parsers.models.checkpoints import State, load_strictly
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
 from human_parsers.networks.blocks import ConvNormAct
-from human_parsers.networks.config import NetworkConfig
 from human_parsers.networks.resnet import BLOCKS, ResNet
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.support.errors import InputError

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from torch import nn
 
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks.ce2p import ce2p, pgecnet
-from human_parsers.networks.config import NetworkConfig
 from human_parsers.networks.mmseg import deeplabv3plus, pspnet
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 

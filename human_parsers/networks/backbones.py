@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from human_parsers.networks.config import NetworkConfig, Stem, Stride
+from human_parsers.network_config import NetworkConfig, Stem, Stride
 from human_parsers.networks.resnet import ResNet
 from manifests.support.errors import InputError
 

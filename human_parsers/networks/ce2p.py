@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks.backbones import TimmBackbone, build_backbone
 from human_parsers.networks.blocks import (
     DROPOUT,
@@ -15,7 +16,6 @@ from human_parsers.networks.blocks import (
     PyramidPooling,
     resized,
 )
-from human_parsers.networks.config import NetworkConfig
 from human_parsers.networks.pgec import GatherExcite
 from human_parsers.networks.resnet import ResNet
 from manifests.support.errors import InputError

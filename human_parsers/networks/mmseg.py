@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks.backbones import build_backbone
 from human_parsers.networks.blocks import Classifier, ConvNormAct, PyramidPooling, resized
-from human_parsers.networks.config import NetworkConfig
 
 ATROUS_RATES = (12, 24, 36)
 

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
+from human_parsers.network_config import Depth, Stem
 from human_parsers.networks.blocks import LINEAR, RELU, ConvNormAct
-from human_parsers.networks.config import Depth, Stem
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 WIDTHS = (64, 128, 256, 512)

@@ -80,6 +80,9 @@ def test_three_shards_at_once_are_finished_without_redoing_their_work(
         return iter(())
 
     monkeypatch.setattr("benchmark_builder.writing.production.Production.__call__", produce)
+    monkeypatch.setattr(  # the estimate makes one image's files, and keeps none
+        "benchmark_builder.building._estimate_sizes", lambda *given: dict.fromkeys(given[-1], 0)
+    )
     build("lip", source=source, out=tmp_path, container=container, jobs=1)
     assert_same(tmp_path, expected)
 

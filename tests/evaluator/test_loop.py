@@ -12,8 +12,8 @@ from evaluator.inference.batches import BatchReader, Piece, plan_batches
 from evaluator.inference.parser_predictor import ParserPredictor
 from evaluator.inference.tasks import Task
 from human_parsers.models.checkpoints import Card, write_checkpoint
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES, fusing
-from human_parsers.networks.config import NetworkConfig
 from human_parsers.networks.folding import fold
 from human_parsers.parser import pipeline_of
 from manifests import CONDITIONS, InputError

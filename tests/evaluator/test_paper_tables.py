@@ -191,7 +191,9 @@ def test_a_sites_copies_are_no_further_runs_and_twins_are_told_apart(variant, tm
     invoke(main, "leaderboard", folder, "--out", folder / "site")
     assert rows_of(folder, seeds=True, table="summary")[0]["marks"] == "2 runs"
     assert len(evaluator.read_results(folder / "site")) == 2
-    with pytest.raises(InputError, match="Several results are named ours. Join them with --seeds"):
+    with pytest.raises(
+        InputError, match=r"Several results are named ours\. Join them with --seeds"
+    ):
         evaluator.report(folder, baseline="ours")
 
 

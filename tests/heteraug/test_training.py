@@ -54,7 +54,8 @@ def test_a_recipe_differs_from_its_baseline_in_augmentation_alone(name):
         if b.endswith("baseline") and name.startswith(b.removesuffix("baseline"))
     )
     ours, theirs = (
-        load_recipe(n).model_dump(exclude={"name", "description"}) for n in (name, baseline)
+        load_recipe(n).model_dump(exclude={"name", "description", "format_version"})
+        for n in (name, baseline)
     )
     assert [key for key in ours if ours[key] != theirs[key]] == ["augment"]
 

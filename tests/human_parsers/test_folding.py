@@ -3,8 +3,8 @@ import copy
 import pytest
 import torch
 
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
-from human_parsers.networks.config import NetworkConfig
 from human_parsers.networks.folding import fold
 
 

@@ -14,8 +14,8 @@ from PIL import Image
 import human_parsers
 from human_parsers.models import published
 from human_parsers.models.checkpoints import Card, write_checkpoint
+from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
-from human_parsers.networks.config import NetworkConfig
 from human_parsers.parser import pipeline_of
 from manifests import InputError, InputWarning
 from tests import models
