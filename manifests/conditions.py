@@ -1,5 +1,6 @@
 """The 81 conditions (the clean images, and 16 corruptions at 5 severities), and extra ones."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from numbers import Integral
@@ -57,6 +58,7 @@ def checked_condition(corruption: str, severity: int, extras: Sequence[str] = EX
     return Condition(corruption, int(severity))
 
 
+@functools.lru_cache(maxsize=1024)
 def parse_condition(name: str) -> Condition | None:
     """The condition of this name. Any plain word at a severity may be an extra one."""
     corruption, _, severity = name.rpartition("_")

@@ -1,29 +1,39 @@
-"""Release 0.1.0's side of a comparison. `speed.measuring.first_release` runs it on that code.
+"""Release 0.1.0's side of a comparison. `speed.measuring` runs it on that code. It prints seconds.
 
-Usage: first_release.py BENCH [MASKS]. It prints the seconds to load all variants, or to score.
+Usage: first_release.py load BENCH | score BENCH MASKS | build SOURCE LIMIT FOLDER.
 """
 
 import sys
+import tempfile
 import time
 
-import torch
-
+import benchmark_builder
 import evaluator
-from evaluator.inference.batches import load_batches
 from manifests import open_benchmark
 
 
-def work(path: str, masks: str | None = None) -> None:
+def load(path: str) -> None:
+    import torch
+
+    from evaluator.inference.batches import load_batches
+
     bench = open_benchmark(path)
-    if masks:
-        evaluator.score(bench, masks, jobs=1)
-    else:
-        for _ in load_batches(bench, list(map(str, bench.conditions)), 16, torch.device("cpu"), 1):
-            pass
+    for _ in load_batches(bench, list(map(str, bench.conditions)), 16, torch.device("cpu"), 1):
+        pass
+
+
+def score(path: str, masks: str) -> None:
+    evaluator.score(path, masks, jobs=1)
+
+
+def build(source: str, limit: str, folder: str) -> None:
+    out = tempfile.mkdtemp(dir=folder)
+    benchmark_builder.build("lip", source=source, out=out, limit=int(limit), jobs=1)
 
 
 if __name__ == "__main__":
-    work(*sys.argv[1:])
+    work, *arguments = sys.argv[1:]
+    globals()[work](*arguments)
     started = time.perf_counter()
-    work(*sys.argv[1:])
+    globals()[work](*arguments)
     print(time.perf_counter() - started)

@@ -51,7 +51,7 @@ def main(source: Path, limit: int) -> None:
             times |= {"stored": [], "0.1.0": []}
             for _ in range(ROUNDS):
                 times["stored"].append(seconds(lambda: load(stored)))
-                times["0.1.0"].append(first_release(stored.path))
+                times["0.1.0"].append(first_release("load", stored.path))
     each = 1000 / (len(images) * len(CONDITIONS))
     print("ms a variant:", *(f"{key} {each * np.median(t):.2f}" for key, t in times.items()))
     targets.at_least("stored, times 0.1.0", median_ratio(times["0.1.0"], times["stored"]), 1.3)

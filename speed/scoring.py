@@ -88,7 +88,7 @@ def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
             decoding=lambda: decode_only(bench, masks),
         )
         ours = partial(evaluator.score, bench, masks, jobs=1)
-        to_first = [seconds(ours) / first_release(bench.path, masks) for _ in range(3)]
+        to_first = [seconds(ours) / first_release("score", bench.path, masks) for _ in range(3)]
     files = len(bench.ids) * len(CONDITIONS)
     print(
         f"{files:,} masks; ms each:",

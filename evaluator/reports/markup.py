@@ -109,6 +109,10 @@ def _latex_prose(text: str) -> str:
     return re.sub(r"(mIoU|F1|[Aa]ccuracy|Precision|Recall)\\_c\b", r"\1$_c$", _latex(text))
 
 
+def _latex_number(text: str) -> str:
+    return re.sub(r"-(?=\d)", "$-$", _latex(text))
+
+
 def _tabular(table: Table) -> Iterator[str]:
     yield from (rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}", r"\toprule")
     if table.has_groups:
@@ -122,12 +126,10 @@ def _tabular(table: Table) -> Iterator[str]:
     yield " & ".join(re.sub(r"\\_c$", "$_c$", _latex(heading)) for heading in headings) + r" \\"
     yield r"\midrule"
     for row in table.rows:
-        numbers = ((_latex(text.replace("-", "\0")), best) for text, best in table.cells(row))
+        numbers = ((_latex_number(text), best) for text, best in table.cells(row))
         cells = (rf"\textbf{{{text}}}" if best else text for text, best in numbers)
         # Braces keep a leading [ or * from being read as an argument of the line break before.
-        yield (
-            rf"{{{_latex(row.marked_label)}}} & " + " & ".join(cells).replace("\0", "$-$") + r" \\"
-        )
+        yield rf"{{{_latex(row.marked_label)}}} & " + " & ".join(cells) + r" \\"
     yield from (r"\bottomrule", r"\end{tabular}%")
 
 

@@ -203,3 +203,16 @@ def test_a_clean_result_prints_no_table_of_dashes_and_says_what_it_replaces(benc
     said = invoke(main, "score", bench.path, masks, "--partial", "--name", "second", *out).stderr
     assert "replaces the result of first" in said
     assert "Severity" not in evaluator.report(tmp_path / "r.h5")
+
+
+@pytest.mark.parametrize(
+    ("format", "minus"), [("latex", "$-$"), ("markdown", "-"), ("html", "-"), ("text", "-")]
+)
+def test_a_loss_and_its_interval_keep_their_signs(results, format, minus):
+    files, options = [results["good"], results["poor"]], {"baseline": "good", "table": "summary"}
+    _, body = json.loads(evaluator.report(files, format="json", **options))["results"]
+    gain = body["baseline"]["gains"]["corrupted"]
+    value, low, high = (f"{minus}{-gain[key]:.2f}" for key in ("value", "low", "high"))
+    text = evaluator.report(files, format=format, **options).replace("\\[", "[").replace("\\]", "]")
+    assert value in text
+    assert f"[{low}, {high}]" in text
