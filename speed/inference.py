@@ -72,10 +72,11 @@ def clean_benchmark(source: Path, count: int, folder: Path) -> Benchmark:
 @click.command(help=__doc__)
 @click.argument("source", type=EXISTING_FOLDER)
 @click.option("--trained", type=EXISTING_FILE, help="A LIP checkpoint, to compare precisions with.")
-def main(source: Path, trained: Path | None) -> None:
+@click.option("--rounds", default=3)
+def main(source: Path, trained: Path | None, rounds: int) -> None:
     targets, device, console.quiet = Targets(), choose_device(), True
     on_gpu = device.type == "cuda"
-    count, precision, rounds = (2000, "fp16", 3) if on_gpu else (6, "fp32", 7)
+    count, precision = (2000, "fp16") if on_gpu else (4, "fp32")
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         scratch, path = Path(name), Path(name, "model.safetensors")

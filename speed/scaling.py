@@ -8,11 +8,22 @@ import click
 
 from manifests import open_benchmark
 from manifests.corruptions.known_answers import check_known_answers
+from manifests.sources.splits import Sample
 from manifests.support.commands import EXISTING_FOLDER
 from speed.measuring import Targets, command, seconds
 from speed.sources import lip_samples, repeated_source
 
 SIZES, FULL_SIZE = [200, 2000], 10_000
+
+
+def on_demand(samples: list[Sample], targets: Targets) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        links, out = repeated_source(samples, FULL_SIZE, Path(name, "source")), Path(name, "out")
+        options = "--source", links, "--out", out, "--container", "on-demand"
+        built = command("benchmark_builder", "build", "lip", *options)
+        used = sum(path.lstat().st_blocks for path in out.rglob("*")) * 512 / 1e6
+        targets.at_most(f"seconds to build {FULL_SIZE:,} images on demand", built.seconds, 60)
+        targets.at_most("MB that they take on disk", used, 500)
 
 
 @click.command(help=__doc__)
@@ -40,13 +51,7 @@ def main(source: Path, full: bool) -> None:
                 "seconds for info", command("benchmark_builder", "info", out).seconds, 2
             )
             targets.at_most("seconds for open_benchmark", seconds(partial(open_benchmark, out)), 2)
-    with tempfile.TemporaryDirectory() as name:
-        links, out = repeated_source(samples, FULL_SIZE, Path(name, "source")), Path(name, "out")
-        options = "--source", links, "--out", out, "--container", "on-demand"
-        built = command("benchmark_builder", "build", "lip", *options)
-        used = sum(path.lstat().st_blocks for path in out.rglob("*")) * 512 / 1e6
-        targets.at_most(f"seconds to build {FULL_SIZE:,} images on demand", built.seconds, 60)
-        targets.at_most("MB that they take on disk", used, 500)
+    on_demand(samples, targets)
     targets.exit()
 
 

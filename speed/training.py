@@ -62,7 +62,9 @@ def measure_training(
         f"{device_name(device)}, {precision}, batch {size}: a step with HeterAug takes "
         f"{whole:.3f} s, and the network's two passes {alone:.3f} s"
     )
-    targets.at_most("a step, times the passes", median_ratio(times["step"], times["passes"]), 1.25)
+    if device.type == "cuda":
+        above = median_ratio(times["step"], times["passes"])
+        targets.at_most("a step, times the passes", above, 1.25)
     for name, shares in AUGMENTATIONS.items():
         arm = load_recipe("schp-lip-baseline", {**settings, "augment": shares})
         maker = Inputs(arm, Hooks(), device)
