@@ -9,7 +9,7 @@ path = "$(patsubst ~/%,$(HOME)/%,$(1))"
 need = $(if $($(1)),,$(error Give $(1)=$(2)))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint speed gpu-report baselines table study FORCE
+.PHONY: help demo test lint speed gpu-report baselines table study study-png FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-27s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -121,6 +121,16 @@ study: $(VENV)/.torch ## The small study of augmentations, from Pascal-Person-Pa
 	for baseline in small-baseline small-heteraug; do $(BIN)/evaluator report --seeds \
 		$(foreach run,$(STUDY_RUNS),$(call path,$(STUDY)/$(run)/result.h5)) \
 		--baseline $$baseline --table summary --table corruptions || exit; done
+
+study-png: study ## Also test two of its models on a PNG benchmark
+	$(MAKE) build-pascal-person-part-c OUT=$(call path,$(STUDY)/png) ARGS='--encoding png'
+	$(MAKE) png-small-baseline.0 png-small-heteraug.0
+	$(BIN)/evaluator report $(call path,$(STUDY))/small-*.0/png.h5 --baseline small-baseline.0 \
+		--table summary --table corruptions
+
+png-%: FORCE
+	$(BIN)/evaluator run $(call path,$(STUDY)/png) --model $(call path,$(STUDY)/$*) --name $* \
+		--out $(call path,$(STUDY)/$*/png.h5)
 
 # The stem is RECIPE.SEED.
 seeded-%: FORCE

@@ -20,10 +20,10 @@ class TorchScriptAdapter(UnsignedAdapter):
                 network = torch.jit.load(path, map_location=device)
         except RuntimeError as error:
             raise unreadable(path, "TorchScript", error) from error
-        if hasattr(network, "forward") and any(
-            map(_is_traced_training_norm, network.inlined_graph.findAllNodes("aten::batch_norm"))
-        ):
-            raise _own_statistics(path)
+        if hasattr(network, "forward"):
+            graph = network.inlined_graph  # its nodes live only as long as it does
+            if any(map(_is_traced_training_norm, graph.findAllNodes("aten::batch_norm"))):
+                raise _own_statistics(path)
         super().__init__("TorchScript", file_sha256(path), network)
 
 

@@ -161,6 +161,7 @@ def test_the_filter_is_a_phrase_hides_empty_tables_and_survives_back_and_a_link(
     assert page.locator(".warning:visible").count() == 0
     address = page.url
     page.get_by_role("link", name="Shifted D", exact=True).first.click()
+    page.wait_for_url("**/lip-c-shifted-d/index.html", wait_until="networkidle")
     page.go_back()
     assert (page.input_value("#filter"), shown(page)) == ("shifted  D", ["Shifted D"])
     page.fill("#filter", "not declared")
