@@ -125,7 +125,7 @@ def with_many_classes(samples: list[Sample], folder: Path, targets: Targets) -> 
     bench, masks = write_job(moved, 2000, folder, definition)
     out = folder / "result.h5"
     scored = command("evaluator", "score", bench.path, masks, "--out", out)
-    reported = command("evaluator", "report", out, "--table", "all")
+    reported = command("evaluator", "report", out, "--table", "summary", "--table", "classes")
     targets.at_most(f"MB to score {MANY_CLASSES} classes on 2,000 images", scored.megabytes, 2000)
     targets.at_most("MB to report them", reported.megabytes, 2000)
 

@@ -97,7 +97,7 @@ def _settings_of(function: Any) -> list[Any]:
         named = sorted(function.keywords.items())
         return [*filter(_is_plain, [*function.args, *named]), *_settings_of(function.func)]
     if inspect.isfunction(function):
-        values = inspect.getclosurevars(function).nonlocals | {"": function.__defaults__}
+        values = {**inspect.getclosurevars(function).nonlocals, "": function.__defaults__}
     else:
         values = getattr(getattr(function, "__self__", function), "__dict__", {})
     return list(filter(_is_plain, sorted(values.items())))
