@@ -12,17 +12,6 @@ import click
 PACKAGES = ["manifests", "benchmark_builder", "human_parsers", "evaluator", "heteraug"]
 PROGRAMS = ["benchmark_builder", "evaluator", "heteraug"]
 INSTANCE_MEMBERS = {"Benchmark": ["path"]}
-# Release 0.1.0 called these its own. They still work, as `test_interface.py` checks on instances.
-HIDDEN = {
-    "manifest",
-    "dataset",
-    "description",
-    "digests",
-    "provenance",
-    "counts",
-    "attacks",
-    "scores",
-}
 
 
 def parameters(function):
@@ -38,7 +27,6 @@ def parameters(function):
 
 def members(kind):
     names = [name for name in dir(kind) if not name.startswith("_") or name == "__call__"]
-    names = [name for name in names if name not in HIDDEN]
     found = {name: {} for name in [*names, *INSTANCE_MEMBERS.get(kind.__name__, [])]}
     for name in [*names, "__init__"]:
         if inspect.isfunction(member := getattr(kind, name, None)):
@@ -67,15 +55,8 @@ def flags(command):
     return found
 
 
-def effective_values(recipe):
-    values = recipe.model_dump(mode="json", exclude={"description"})
-    if recipe.schedule.kind == "poly" and values["format_version"] == 1:
-        del values["schedule"]["warmup"]  # version 1 has none under poly, whatever this says
-    return values
-
-
 def interface(root=Path()):
-    from heteraug.recipes import builtin_recipes, load_recipe
+    from heteraug.recipes import builtin_recipes, every_value, load_recipe
 
     packages = {name: importlib.import_module(name) for name in PACKAGES}
     programs = {name: importlib.import_module(f"{name}.cli").main for name in PROGRAMS}
@@ -90,12 +71,21 @@ def interface(root=Path()):
             name: {word: flags(command) for word, command in program.commands.items()}
             for name, program in programs.items()
         },
-        "recipes": {name: effective_values(load_recipe(name)) for name in builtin_recipes()},
+        "recipes": {name: every_value(load_recipe(name)) for name in builtin_recipes()},
         "scripts": project["scripts"],
         "extras": {name: {} for name in project["optional-dependencies"]},
         "targets": {name: {} for name in targets},
     }
-    return json.loads(json.dumps(record, default=str))
+    return json.loads(json.dumps(record, default=str), object_hook=without_wording)
+
+
+def without_wording(table):
+    """A recipe may be described anew, and written in a newer format."""
+    return {k: v for k, v in table.items() if k != "format_version" and not is_prose(k, v)}
+
+
+def is_prose(key, value):
+    return key == "description" and isinstance(value, str)
 
 
 if __name__ == "__main__":

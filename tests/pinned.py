@@ -1,4 +1,4 @@
-"""Our outputs on generated inputs. `python -m tests.pinned` stores them in `tests/records`.
+"""Our outputs on generated inputs. `python -m tests.pinned RELEASE` stores them in `tests/records`.
 
 The stored ones are those of the code that agreed with the original networks, losses and scorer,
 whose own outputs are not distributed. So a clone without them still notices a change.
@@ -6,6 +6,8 @@ whose own outputs are not distributed. So a clone without them still notices a c
 
 import hashlib
 import lzma
+import shutil
+import sys
 import tempfile
 import warnings
 import zlib
@@ -14,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 
 import benchmark_builder
 import evaluator
@@ -26,9 +29,9 @@ from human_parsers.models import published
 from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
 from tests import models
+from tests.heteraug.tiny import CYCLES, TINY, write_training
 from tests.support import ROOT, patches, photo, save, write_predictions
 
-FILE = ROOT / "tests/records/outputs-0.1.0.npz"
 RELEASE = ROOT / "tests/fixtures/0.1.0"
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 INPUT = {"channels": "bgr", "mean": MEAN, "std": STD, "size": [40, 52]}
@@ -174,7 +177,34 @@ def augmentations(_):
         yield f"bytes {seed}", chain(pixels.repeat(3, 1, 1, 1))[..., ::7, ::6]
 
 
-GROUPS = [networks, masks, scores, run_keys, losses, augmentations]
+def trainings(folder):
+    """Some weights of every tensor, after steps too small for a processor's rounding to grow."""
+    source = write_training(folder / "source")
+    slow = TINY | {"dataset": "lip", "optimizer.learning_rate": 1e-4, "network.head_width": 0.125}
+    recipes = {
+        "schp-lip-heteraug": CYCLES | {"steps": 5, "schedule.final_learning_rate": 1e-6},
+        "pgecnet-lip-heteraug": {"optimizer.learning_rate": 1e-6},
+        "deeplabv3plus-voc-baseline": {"schedule.final_learning_rate": 0},
+        "pspnet-voc-baseline": {"schedule.final_learning_rate": 0, "network.stem": "7x7"},
+        "small-prime": {"optimizer.kind": "sgd", "optimizer.backbone_learning_rate": 1e-5},
+    }
+    for name, settings in recipes.items():
+        model = heteraug.train(
+            name, source=source, out=folder / name, set=slow | settings, device="cpu"
+        )
+        weights = sorted(load_file(model).items())
+        yield name, torch.cat([w.flatten()[:3] for key, w in weights if "running" not in key])
+        shutil.rmtree(model.parent)  # it is large
+
+
+GROUPS = {
+    "0.1.0": [networks, masks, scores, run_keys, losses, augmentations],
+    "0.2.0": [trainings],
+}
+
+
+def file_of(release):
+    return ROOT / f"tests/records/outputs-{release}.npz"
 
 
 def outputs(group, folder):
@@ -184,7 +214,7 @@ def outputs(group, folder):
 
 if __name__ == "__main__":
     found = {}
-    for group in GROUPS:
+    for group in GROUPS[sys.argv[1]]:
         with tempfile.TemporaryDirectory() as scratch:
             found |= outputs(group, Path(scratch))
-    np.savez_compressed(FILE, **found)
+    np.savez_compressed(file_of(sys.argv[1]), **found)

@@ -8,10 +8,9 @@ import pydoc
 import pytest
 
 import evaluator
-from tests.interface import HIDDEN, PACKAGES, interface
+from tests import models
+from tests.interface import PACKAGES, interface, without_wording
 from tests.support import ROOT
-
-RELEASED = json.loads((ROOT / "tests/records/interface-0.1.0.json").read_text())
 
 
 def losses(before, now, path=""):
@@ -31,8 +30,10 @@ def marks(flag):
     return [key for key, value in flag.items() if value is True]
 
 
-def test_every_released_name_parameter_flag_and_recipe_is_still_there():
-    assert losses(RELEASED, interface(ROOT)) == []
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_every_released_name_parameter_flag_and_recipe_is_still_there(release):
+    record = (ROOT / f"tests/records/interface-{release}.json").read_text()
+    assert losses(json.loads(record, object_hook=without_wording), interface(ROOT)) == []
 
 
 def test_the_guard_sees_a_loss_a_changed_default_and_a_new_demand():
@@ -41,14 +42,26 @@ def test_the_guard_sees_a_loss_a_changed_default_and_a_new_demand():
     assert len(losses(before, now)) == 4
 
 
-def test_the_members_that_are_private_by_name_keep_their_released_names(bench):
+def test_the_released_attributes_of_a_benchmark_and_a_result_are_there(bench):
     result = evaluator.read_result(ROOT / "tests/fixtures/0.1.0/result.h5")
     assert bench.manifest.description.dataset is bench.dataset
     assert (result.description.id, result.provenance.name) == (result.benchmark, result.name)
     assert set(result.counts) < set(result.digests)
     assert result.scores("f1", absent_classes="skip").clean == result.metrics()["f1"].iloc[0]
     assert len(result.attacks) == 1
-    assert not HIDDEN & {*dir(bench), *dir(result)}
+
+
+@pytest.mark.filterwarnings("ignore::manifests.InputWarning")
+def test_a_results_scores_keep_their_released_arrays(bench):
+    result = evaluator.run(bench, models.by_redness)
+    scores, expected = result.scores(), result.metrics()["miou"].to_numpy()
+    assert scores.values == pytest.approx(expected)
+    assert scores.cells == pytest.approx(expected[1:].reshape(16, 5))
+    assert scores.by_corruption == pytest.approx(expected[1:].reshape(16, 5).mean(1))
+    assert scores.by_group == pytest.approx(expected[1:].reshape(4, 20).mean(1))
+    assert scores.of_group("noise") == pytest.approx(expected[21:41].mean())
+    assert scores.retention == pytest.approx(100 * expected[1:].mean() / expected[0])
+    assert scores.mce(scores) == pytest.approx(100)
 
 
 @pytest.mark.parametrize("name", PACKAGES)
