@@ -13,8 +13,6 @@ import human_parsers
 from human_parsers.models.checkpoints import Card, write_checkpoint
 from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
-from human_parsers.networks.fusing import FusedResidual
-from human_parsers.parser import pipeline_of
 from manifests import InputError
 from tests import models
 from tests.support import photo, write_split
@@ -48,7 +46,7 @@ def test_the_counts_from_pinned_workers_are_the_cpus(bench, tmp_path, resize):
 @pytest.mark.parametrize(
     ("precision", "tolerance"), [("fp32", 1e-3), ("fp16", 0.03), ("bf16", 0.2)]
 )
-def test_our_fused_networks_give_the_cpus_logits(name, precision, tolerance, tmp_path):
+def test_our_folded_networks_give_the_cpus_logits(name, precision, tolerance, tmp_path):
     torch.manual_seed(0)
     config = NetworkConfig(classes=3, depth=50, head_width=0.125, input_size=(65, 65))
     settings = ARCHITECTURES[name].preprocessing
@@ -58,9 +56,6 @@ def test_our_fused_networks_give_the_cpus_logits(name, precision, tolerance, tmp
     expected = human_parsers.load(tmp_path, device="cpu").logits(inputs)
     parser = human_parsers.load(tmp_path, device=DEVICE, precision=precision)
     assert (parser.logits(inputs).cpu() - expected).abs().max() <= tolerance * expected.abs().max()
-    blocks = sum(isinstance(m, FusedResidual) for m in pipeline_of(parser).model.network.modules())
-    if precision != "bf16":  # which some cards cannot fuse
-        assert blocks == {"fp32": 16, "fp16": 0}[precision]
 
 
 def test_a_nan_in_the_backbone_is_refused(bench, tmp_path):

@@ -12,7 +12,6 @@ from human_parsers.models.modules import TorchAdapter
 from human_parsers.models.published import KEY_NAMES, Loaded, load_published
 from human_parsers.networks import ARCHITECTURES, FINAL_HEAD
 from human_parsers.networks.folding import fold
-from human_parsers.networks.fusing import fuse
 from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.support.errors import InputError
@@ -44,8 +43,6 @@ class OurAdapter(TorchAdapter):
         fold(self.network.to(device))
         self.network.requires_grad_(False).to(PRECISIONS[precision])
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if device.type == "cuda" and not compile:
-            fuse(self.network)
         super().prepare(settings, device, precision, compile=compile)
 
     def _forward(self, inputs: Tensor) -> Any:

@@ -13,8 +13,7 @@ from evaluator.inference.parser_predictor import ParserPredictor
 from evaluator.inference.tasks import Task
 from human_parsers.models.checkpoints import Card, write_checkpoint
 from human_parsers.network_config import NetworkConfig
-from human_parsers.networks import ARCHITECTURES, fusing
-from human_parsers.networks.folding import fold
+from human_parsers.networks import ARCHITECTURES
 from human_parsers.parser import pipeline_of
 from manifests import CONDITIONS, InputError
 from tests import models
@@ -102,32 +101,6 @@ def test_compiling_does_not_begin_again_for_each_shape(bench, monkeypatch):
         evaluator.run(bench, network, **options),
     )
     assert len(graphs) == 1
-
-
-def test_a_block_whose_fused_form_is_missing_or_wrong_stays_as_it_is(monkeypatch):
-    def with_relu(features, weight, bias, *geometry):
-        return torch.nn.functional.conv2d(features, weight, bias, *geometry).relu()
-
-    def with_sum(features, weight, other, alpha, bias, *geometry):
-        return (
-            torch.nn.functional.conv2d(features, weight, bias, *geometry) + alpha * other
-        ).relu()
-
-    def fused_blocks():
-        torch.manual_seed(0)
-        network = ARCHITECTURES["schp"].build(SMALL).eval()
-        fold(network)
-        fusing.fuse(network)
-        return sum(isinstance(module, fusing.FusedResidual) for module in network.modules())
-
-    assert fused_blocks() == 0  # cuDNN has no kernels for a CPU
-    monkeypatch.setattr(torch, "cudnn_convolution_relu", with_relu)
-    monkeypatch.setattr(torch, "cudnn_convolution_add_relu", with_sum)
-    assert fused_blocks() == 8
-    monkeypatch.setattr(
-        torch, "cudnn_convolution_add_relu", lambda x, w, z, a, *rest: with_sum(x, w, z, 0, *rest)
-    )
-    assert fused_blocks() == 0
 
 
 def test_a_limited_run_is_marked_stands_apart_and_never_replaces_a_whole_one(bench, tmp_path):
