@@ -1,6 +1,5 @@
 """Write under a temporary name, then rename: a file is whole or absent, whenever a kill comes."""
 
-import io
 import itertools
 import os
 import secrets
@@ -36,38 +35,16 @@ def replacing(path: str | Path, *, durable: bool = True) -> Iterator[str]:
                 os.fsync(file.fileno())
         os.replace(temporary, path)
     except BaseException as error:
-        _abandon(temporary, path, error)
+        with suppress(OSError):
+            os.unlink(temporary)
+        if isinstance(error, OSError) and error.filename in (None, temporary):
+            error.filename = os.fspath(path)  # the file that the user knows
         raise
 
 
 def write_atomically(path: str | Path, data: bytes | str, *, durable: bool = True) -> None:
-    """Write a whole file, making its folder if need be. Text is written as UTF-8.
-
-    A build calls this 810,000 times, so it makes no system call and no object that it can avoid.
-    """
-    rest = memoryview(data.encode() if isinstance(data, str) else data)
-    folder = os.path.dirname(path)
-    temporary = temporary_name(folder)
-    try:
-        try:
-            file = io.FileIO(temporary, "w")
-        except FileNotFoundError:
-            os.makedirs(folder, exist_ok=True)
-            file = io.FileIO(temporary, "w")
-        with file:
-            while rest:
-                rest = rest[file.write(rest) :]
-            if durable:
-                os.fsync(file.fileno())
-        os.replace(temporary, path)
-    except BaseException as error:
-        _abandon(temporary, path, error)
-        raise
-
-
-def _abandon(temporary: str, path: str | Path, error: BaseException) -> None:
-    """Remove the draft, and let the error name the file that the user knows."""
-    with suppress(OSError):
-        os.unlink(temporary)
-    if isinstance(error, OSError) and error.filename in (None, temporary):
-        error.filename = os.fspath(path)
+    """Write a whole file, making its folder if need be. Text is written as UTF-8."""
+    if not os.path.isdir(folder := os.path.dirname(path) or "."):
+        os.makedirs(folder, exist_ok=True)
+    with replacing(path, durable=durable) as temporary, open(temporary, "wb") as file:
+        file.write(data.encode() if isinstance(data, str) else data)
