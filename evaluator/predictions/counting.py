@@ -12,7 +12,7 @@ from evaluator.choices import RESIZE_RULES
 from evaluator.metrics.confusion import confusion_matrix
 from evaluator.metrics.counts import Counts
 from evaluator.predictions.masks import MaskReader
-from evaluator.predictions.storage import locate, read_entry
+from evaluator.predictions.storage import close_archives, locate, read_entry
 from evaluator.predictions.submission import Files
 from manifests.benchmark import Benchmark, checked_digest, dataset_of
 from manifests.imaging.class_maps import Evidence, Reading, settle
@@ -68,6 +68,7 @@ def count_files(
         found.problems.update(second.problems)
     for faults in found.problems.values():
         problems.merge(faults)
+    close_archives()
     return found.counts, readers
 
 

@@ -1,8 +1,8 @@
 """List and read the files of a folder or a zip archive. Nothing is ever unpacked to disk."""
 
+import functools
 import os
 import stat
-import struct
 import sys
 import zipfile
 import zlib
@@ -18,10 +18,18 @@ from manifests.sources.id_lists import composed
 from manifests.support.errors import FileFault, InputError, Problems
 
 MAX_DEPTH = 8  # also ends a loop of links
-LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
 ENCRYPTED, UTF8_NAME = 0x1, 0x800
+OPEN_ARCHIVES = 128  # a submission may have one for each condition
 
-Member = str | zipfile.ZipInfo  # a file's name in its folder, or its record in an archive
+
+class Zipped(NamedTuple):
+    """A file in an archive."""
+
+    key: str  # its path as `zipfile` spells it
+    name: str  # and as the user does
+
+
+Member = str | Zipped  # a file on disk goes by its name in its folder
 
 
 class Folder(NamedTuple):
@@ -54,7 +62,7 @@ def _raise(error: OSError) -> None:
 
 def _name_of(member: zipfile.ZipInfo) -> str:
     """`zip` on Linux and macOS writes UTF-8 without saying so."""
-    if not member.flag_bits & UTF8_NAME:
+    if not member.flag_bits & UTF8_NAME and not member.filename.isascii():
         with suppress(UnicodeError):
             return member.filename.encode("cp437").decode()
     return member.filename
@@ -66,19 +74,19 @@ def _is_content(name: str) -> bool:
 
 def _list_archive(path: str, parts: tuple[str, ...]) -> Iterator[Folder]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
+        members = _archive(path).infolist()
     except (zipfile.BadZipFile, NotImplementedError) as error:
         raise InputError(f"{path} is not a folder or a whole zip archive.") from error
     folders: dict[tuple[str, ...], dict[str, Member]] = defaultdict(dict)
     problems = Problems()
     for member in members:
-        *inside, name = composed(_name_of(member)).replace("\\", "/").split("/")
+        entry = Zipped(member.filename, _name_of(member))
+        *inside, name = composed(entry.name).replace("\\", "/").split("/")
         entries = folders[tuple(part for part in inside if part != ".")]
         if cause := _why_refused(member, inside, repeated=name in entries):
             problems.add(FileFault(cause, member.filename))
         elif name:
-            entries[sys.intern(name)] = member
+            entries[sys.intern(name)] = entry
     problems.refuse(f"The archive {path} is refused")
     for inner, entries in sorted(folders.items()):
         if all(map(_is_content, inner)):
@@ -100,7 +108,7 @@ def _why_refused(member: zipfile.ZipInfo, folders: list[str], *, repeated: bool)
 
 
 def locate(path: str, entry: Member) -> str:
-    return f"{path}/{entry}" if isinstance(entry, str) else f"{path}:{_name_of(entry)}"
+    return f"{path}/{entry}" if isinstance(entry, str) else f"{path}:{entry.name}"
 
 
 def read_entry(path: str, entry: Member) -> bytes:
@@ -109,11 +117,24 @@ def read_entry(path: str, entry: Member) -> bytes:
             with suppress(OSError), open(locate(path, entry), "rb") as file:
                 check_array_header(file, locate(path, entry))
         return read_file(locate(path, entry))
-    # Opening a ZipFile would parse the directory of 810,000 members again in every worker.
     try:
-        with open(path, "rb") as file:
-            file.seek(entry.header_offset)
-            file.seek(sum(LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))), os.SEEK_CUR)
-            return zipfile.ZipExtFile(file, "r", entry).read(entry.file_size + 1)
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, struct.error) as error:
+        archive = _archive(path)
+        with archive.open(entry.key) as file:
+            return file.read(archive.getinfo(entry.key).file_size + 1)
+    except (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise FileFault("damaged in the archive; make it again", locate(path, entry)) from error
+
+
+def close_archives() -> None:
+    _open_archive.cache_clear()
+
+
+def _archive(path: str) -> zipfile.ZipFile:
+    """Its directory is slow to read, so each process keeps it open while the file is unchanged."""
+    status = os.stat(path)
+    return _open_archive(path, (os.getpid(), status.st_ino, status.st_mtime_ns, status.st_size))
+
+
+@functools.lru_cache(maxsize=OPEN_ARCHIVES)
+def _open_archive(path: str, version: object) -> zipfile.ZipFile:
+    return zipfile.ZipFile(path)
