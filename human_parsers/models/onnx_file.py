@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,8 @@ from torch import Tensor
 from human_parsers.models.adapter import TRAINING_MODE, Adapter, unreadable
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.support.errors import InputError, warn
-from manifests.support.hashes import sha256
+from manifests.support.hashes import file_sha256
 
-# As protobuf writes them: the key that names a tensor's file, and a batch norm's flag set to 1.
-EXTERNAL_DATA, TRAINING_NORM = b"\n\x08location", b"\n\x0dtraining_mode\x18\x01"
 DTYPES = {
     "tensor(float)": torch.float32,
     "tensor(float16)": torch.float16,
@@ -32,12 +31,18 @@ class OnnxAdapter(Adapter):
     """Its raw output is a dictionary by the outputs' names."""
 
     def __init__(self, path: Path, device: torch.device) -> None:
+        import onnx
+
         self.session = _session(path, device)
-        graph = path.read_bytes()
-        if TRAINING_NORM in graph:  # with a fixed batch of one, no probe could see this
+        parts = list(_parts(onnx.load(path, "protobuf", load_external_data=False)))
+        flags = (part for part in parts if isinstance(part, onnx.AttributeProto))
+        # With a fixed batch of one, no probe could see this.
+        if any(flag.name == "training_mode" and flag.i for flag in flags):
             raise InputError(f"{path} normalises with each batch's own statistics. {TRAINING_MODE}")
         # Large models keep their weights in a file beside the graph, which the hash does not cover.
-        super().__init__("ONNX", None if EXTERNAL_DATA in graph else sha256(graph))
+        tensors = (part for part in parts if isinstance(part, onnx.TensorProto))
+        is_whole = not any(map(onnx.external_data_helper.uses_external_data, tensors))
+        super().__init__("ONNX", file_sha256(path) if is_whole else None)
         inputs = self.session.get_inputs()
         if len(inputs) != 1 or inputs[0].type not in DTYPES:
             found = ", ".join(f"{entrance.name} {entrance.type}" for entrance in inputs)
@@ -81,6 +86,15 @@ class OnnxAdapter(Adapter):
         outputs = self.session.run_with_ort_values(None, {self.entrance.name: value})
         pairs = zip(self.session.get_outputs(), outputs, strict=True)
         return {exit_.name: _tensor_of(output).to(self.device) for exit_, output in pairs}
+
+
+def _parts(message: Any) -> Iterator[Any]:
+    """A model and all within it, at any depth: graphs, functions, nodes, attributes and tensors."""
+    yield message
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from _parts(part)
 
 
 def _tensor_of(value: Any) -> Tensor:

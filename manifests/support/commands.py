@@ -18,6 +18,7 @@ EXTRA_BY_MODULE = {
     "safetensors": "torch",
     "huggingface_hub": "torch",
     "tensorboard": "torch",
+    "onnx": "onnx",
     "onnxruntime": "onnx",
     "transformers": "transformers",
     "timm": "timm",
