@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from human_parsers.models.adapter import TRAINING_MODE, unreadable
-from human_parsers.models.modules import TorchAdapter, UnsignedAdapter
+from human_parsers.models.modules import InferredInputAdapter, TorchAdapter
 from manifests.support.errors import InputError
 from manifests.support.hashes import file_sha256
 
 
-class TorchScriptAdapter(UnsignedAdapter):
+class TorchScriptAdapter(InferredInputAdapter):
     def __init__(self, path: Path, device: torch.device) -> None:
         try:
             with warnings.catch_warnings(action="ignore"):  # torch calls TorchScript deprecated

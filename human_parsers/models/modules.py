@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,14 @@ from human_parsers.models.checkpoints import checkpoint_in, load_strictly, read_
 from human_parsers.models.published import counts_batches
 from human_parsers.runtime.devices import PRECISIONS, is_out_of_memory
 from human_parsers.transforms.preprocessing import Preprocessing
+from manifests.support.console import note
 from manifests.support.errors import InputError, warn
 from manifests.support.hashes import file_sha256
 from manifests.support.user_code import code_hash, file_of, load_function
 
 CLASS_COUNT_PARAMETERS = ("classes", "num_classes")
+# What torch's operators, TorchScript and a model's own checks raise for a wrong shape.
+SHAPE_ERRORS = (RuntimeError, ValueError, IndexError, AssertionError, torch.jit.Error)
 
 
 class TorchAdapter(Adapter):
@@ -48,8 +51,12 @@ class TorchAdapter(Adapter):
             return self._call(self._as_signed(inputs))
 
 
-class UnsignedAdapter(TorchAdapter):
-    """A module that states no signature: its weights give the type, and a trial the layout."""
+class InferredInputAdapter(TorchAdapter):
+    """A module that does not state its input. The type is that of its weights.
+
+    The layout is channels first, unless the module refuses its very first batch so and accepts it
+    channels last. That is settled once, and announced.
+    """
 
     def __init__(self, title: str, sha256: str | None, network: nn.Module) -> None:
         super().__init__(title, sha256, network.eval())
@@ -57,18 +64,24 @@ class UnsignedAdapter(TorchAdapter):
         self.input_dtype = next(floats, torch.float32)
 
     def _forward(self, inputs: Tensor) -> Any:
+        if self.form is not None:
+            return super()._forward(inputs)
         try:
             return super()._forward(inputs)
-        except Exception as error:
-            if self.form is None and not is_out_of_memory(error):
-                self.takes_channels_last = True
-                with suppress(Exception):
-                    return super()._forward(inputs)
+        except SHAPE_ERRORS as error:
+            if is_out_of_memory(error):
+                raise
+            self.takes_channels_last = True
+            try:
+                output = super()._forward(inputs)
+            except SHAPE_ERRORS:
                 self.takes_channels_last = False
-            raise
+                raise error from None
+        note(f"{self.title} refuses (batch, 3, height, width), and is given channels last.")
+        return output
 
 
-class ModuleAdapter(UnsignedAdapter):
+class ModuleAdapter(InferredInputAdapter):
     @classmethod
     def of_module(cls, module: nn.Module) -> "ModuleAdapter":
         """It works on a copy, and so leaves the module as it found it."""

@@ -109,6 +109,20 @@ def test_any_layout_type_and_form_of_output_runs(one, tmp_path, name, form):
     assert is_right(one, tmp_path / name)
 
 
+def test_channels_last_is_announced_and_is_tried_only_after_a_shape_error(one, capsys):
+    assert is_right(one, FORMS["channels last"][0])
+    assert "is given channels last" in capsys.readouterr().err
+    shapes = []
+
+    def broken(images):
+        shapes.append(images.shape[1])
+        raise KeyError("a fault of its own")
+
+    with pytest.raises(InputError, match="a fault of its own"):
+        is_right(one, Around(broken))
+    assert shapes == [3]
+
+
 def test_bf16_goes_in_and_out_of_onnx_and_is_recorded(one, tmp_path):
     nodes = [
         helper.make_node("Cast", ["x"], ["f"], to=TensorProto.FLOAT),
