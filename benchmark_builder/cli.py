@@ -126,9 +126,8 @@ def info(bench: Path, as_json: bool, as_reference: bool) -> None:
     benchmark = manifests.open_benchmark(bench)
     if as_reference:
         from manifests import references
-        from manifests.benchmark import manifest_of
 
-        click.echo(references.as_reference(manifest_of(benchmark)))
+        click.echo(references.as_reference(benchmark.manifest))
     elif as_json:
         click.echo(json.dumps(benchmark.info(), indent=2))
     else:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from benchmark_builder.writing.assembly import Assembly
-from manifests.benchmark import Benchmark, content_hash, manifest_of, open_benchmark, read_members
+from manifests.benchmark import Benchmark, content_hash, open_benchmark, read_members
 from manifests.conditions import CLEAN
 from manifests.imaging.images import PNG_SIGNATURE
 from manifests.manifest import LABELS, ON_DEMAND, Container
@@ -39,7 +39,7 @@ def convert(
     original, folder = open_benchmark(benchmark), Path(out).absolute()
     if folder.resolve().is_relative_to(original.path.resolve()):
         raise InputError(f"--out must be a folder outside {original.path}.")
-    manifest, unstored = manifest_of(original), []
+    manifest, unstored = original.manifest, []
     if container == ON_DEMAND:
         if not manifest.description.reproducible:
             raise InputError(f"Our kernels did not make {original.path}, so it must stay stored.")
@@ -64,7 +64,7 @@ def convert(
 
 def _size(benchmark: Benchmark, name: str) -> int:
     """A collection's bytes. One that is made on demand is judged by its first few images."""
-    if collection := manifest_of(benchmark).collections.get(name):
+    if collection := benchmark.manifest.collections.get(name):
         return collection.bytes
     first = benchmark.ids[:4]
     return sum(len(benchmark.read(i, name)) for i in first) * len(benchmark.ids) // len(first)
@@ -73,6 +73,6 @@ def _size(benchmark: Benchmark, name: str) -> int:
 def _copy(original: Benchmark, image_id: str, names: Sequence[str]) -> Iterator[File]:
     for name, data in zip(names, read_members(original, image_id, names), strict=True):
         suffix = ".png" if data.startswith(PNG_SIGNATURE) else ".jpg"
-        if collection := manifest_of(original).collections.get(name):
+        if collection := original.manifest.collections.get(name):
             suffix = collection.file_name(image_id).removeprefix(image_id)
         yield File(data, suffix, content_hash(data, name, f"{name}/{image_id}"))

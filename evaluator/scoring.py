@@ -10,7 +10,7 @@ from evaluator.results.provenance import Provenance
 from evaluator.results.record import ResultRecord
 from evaluator.results.result import Result, result_of
 from evaluator.results.storage import check_destination, check_not_narrower
-from manifests.benchmark import Benchmark, manifest_of, open_benchmark
+from manifests.benchmark import Benchmark, open_benchmark
 from manifests.conditions import CONDITIONS_BY_NAME
 from manifests.support.errors import FileFault, Problems
 from manifests.support.locks import exclusive
@@ -71,7 +71,7 @@ def score(
         options = MaskOptions(palette, resize, stored_values)
         counts, _ = count_files(opened, files, options, problems, jobs)
         problems.refuse(f"{root} cannot be scored")
-        manifest = manifest_of(opened)
+        manifest = opened.manifest
         record = ResultRecord(manifest.description, manifest.digests, provenance, counts)
         finish(record, target, is_subset_asked=partial)
     return result_of(record)

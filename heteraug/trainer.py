@@ -30,7 +30,7 @@ from human_parsers.runtime.ranks import (
     rank,
     world_size,
 )
-from manifests.benchmark import Benchmark, dataset_of, open_benchmark
+from manifests.benchmark import Benchmark, open_benchmark
 from manifests.imaging.images import ExifRule
 from manifests.manifest import labels_identity
 from manifests.sources.datasets import Dataset, load_dataset
@@ -141,7 +141,7 @@ def _check_benchmark(benchmark: Benchmark, dataset: Dataset, samples: Sequence[S
     if benchmark.classes != dataset.classes:
         raise InputError(
             f"The recipe trains on {dataset.name}, and {benchmark.path} has the classes of "
-            f"{dataset_of(benchmark).name}. Choose another recipe, or --set dataset=…"
+            f"{benchmark.dataset.name}. Choose another recipe, or --set dataset=…"
         )
     if not benchmark.conditions:
         raise InputError(f"{benchmark.path} has labels only. Build it again without --labels-only.")

@@ -13,7 +13,7 @@ from manifests.imaging.images import PNG_SIGNATURE, decode_image, read_file
 from manifests.imaging.jpeg import decode_variant
 from manifests.manifest import LABELS, Manifest, read_manifest
 from manifests.references import compare_with_reference
-from manifests.sources.datasets import IGNORE, Dataset
+from manifests.sources.datasets import IGNORE
 from manifests.support.errors import FileFault, InputError, first_few
 from manifests.support.hashes import pairs_digest, pixels_hash, sha256
 
@@ -21,8 +21,12 @@ from manifests.support.hashes import pairs_digest, pixels_hash, sha256
 class Benchmark:
     """A benchmark's ids, conditions, images and labels. `open_benchmark` makes one.
 
-    It holds no open file, so it can be pickled, forked and used in DataLoader workers. `path` is
-    its folder.
+    It holds no open file, so it can be pickled, forked and used in DataLoader workers.
+
+    Attributes:
+        path: Its folder.
+        manifest: What `manifest.json` says: its description, container and digests.
+        dataset: The definition of its data set, with the classes and their left/right pairs.
 
     Example:
         >>> bench = manifests.open_benchmark("LIP-C")
@@ -31,14 +35,9 @@ class Benchmark:
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path = path
-        self._manifest = manifest
-        self._dataset = manifest.description.dataset
+        self.manifest = manifest
+        self.dataset = manifest.description.dataset
         self._positions = {image_id: index for index, image_id in enumerate(self.ids)}
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("manifest", "dataset"):  # their names in release 0.1.0
-            return getattr(self, f"_{name}")
-        raise AttributeError(f"'Benchmark' object has no attribute {name!r}")
 
     def __repr__(self) -> str:
         return f"<Benchmark {self.id}: {len(self.ids)} images, {len(self.conditions)} conditions>"
@@ -46,27 +45,27 @@ class Benchmark:
     @property
     def id(self) -> str:
         """Which benchmark this is: hashes of its source images, its labels and its settings."""
-        return self._manifest.description.id
+        return self.manifest.description.id
 
     @property
     def digest(self) -> str:
         """A hash of its content. An on-demand build's covers only what it stores."""
-        return self._manifest.digest
+        return self.manifest.digest
 
     @property
     def classes(self) -> tuple[str, ...]:
         """The class names, by id."""
-        return self._dataset.classes
+        return self.dataset.classes
 
     @property
     def ids(self) -> tuple[str, ...]:
         """The image ids, in byte order."""
-        return self._manifest.description.ids
+        return self.manifest.description.ids
 
     @property
     def conditions(self) -> list[Condition]:
         """The conditions that have images: the paper's in its order, then any extras."""
-        return self._manifest.conditions
+        return self.manifest.conditions
 
     def image(self, image_id: str, condition: Condition | str = CLEAN) -> np.ndarray:
         """Decode one image.
@@ -127,12 +126,12 @@ class Benchmark:
             >>> bench.info()["split"]
             'standard'
         """
-        manifest = self._manifest
+        manifest = self.manifest
         description, settings = manifest.description, manifest.description.settings
         return {
             "id": self.id,
             "digest": self.digest,
-            "dataset": self._dataset.name,
+            "dataset": self.dataset.name,
             "split": description.split,
             "images": len(self.ids),
             "conditions": len(self.conditions),
@@ -147,21 +146,21 @@ class Benchmark:
         }
 
     def _stored(self, image_id: str, name: str) -> bytes:
-        if name not in self._manifest.collections:
+        if name not in self.manifest.collections:
             built = first_few(self.conditions) or "labels only"
             raise InputError(f"{self.path} has no images of {name!r}. It holds: {built}.")
         if image_id not in self._positions:
             raise InputError(f"{self.path} has no image with the id {image_id!r}.")
-        if self._manifest.container != "hdf5":
+        if self.manifest.container != "hdf5":
             return read_file(self._locate(image_id, name))
         from manifests.hdf5 import read_member
 
         return read_member(self.path / layout.hdf5_file(name), self._positions[image_id])
 
     def _locate(self, image_id: str, name: str) -> str:
-        if self._manifest.container == "hdf5":
+        if self.manifest.container == "hdf5":
             return f"{self.path}/{layout.hdf5_file(name)}:{image_id}"
-        collection = self._manifest.collections.get(name)
+        collection = self.manifest.collections.get(name)
         file_name = collection.file_name(image_id) if collection else image_id
         return f"{self.path}/{layout.folder_of(name)}/{file_name}"
 
@@ -185,14 +184,6 @@ def open_benchmark(path: str | Path | Benchmark) -> Benchmark:
     return Benchmark(folder if folder.is_dir() else folder.parent, manifest)
 
 
-def manifest_of(benchmark: Benchmark) -> Manifest:
-    return benchmark._manifest
-
-
-def dataset_of(benchmark: Benchmark) -> Dataset:
-    return benchmark._dataset
-
-
 def read_members(
     benchmark: Benchmark,
     image_id: str,
@@ -200,7 +191,7 @@ def read_members(
     clean: Callable[[], np.ndarray] | None = None,
 ) -> Iterator[bytes]:
     """One id's file in each collection. Those on demand are made from what `clean` gives."""
-    manifest = manifest_of(benchmark)
+    manifest = benchmark.manifest
     clean = clean or functools.cache(lambda: checked_clean(benchmark, image_id))
     for name in names:
         if name not in manifest.on_demand:
@@ -218,7 +209,7 @@ def read_members(
 def checked_clean(benchmark: Benchmark, image_id: str) -> np.ndarray:
     """The clean image, to make variants of. They have no checksum, so this one's must hold."""
     data, place = benchmark.read(image_id), benchmark._locate(image_id, CLEAN.name)
-    collection = manifest_of(benchmark).collections[CLEAN.name]
+    collection = benchmark.manifest.collections[CLEAN.name]
     path = f"{layout.CLEAN_FOLDER}/{collection.file_name(image_id)}"
     if _clean_checksums(benchmark.path, collection.checksums).get(path) != sha256(data):
         raise FileFault("not the file that was built; running the build again mends it", place)
@@ -235,7 +226,7 @@ def _clean_checksums(folder: Path, expected: str) -> dict[str, str]:
 
 def decode_member(benchmark: Benchmark, data: bytes, image_id: str, name: str) -> np.ndarray:
     place = benchmark._locate(image_id, name)
-    is_built = manifest_of(benchmark).description.settings is not None
+    is_built = benchmark.manifest.description.settings is not None
     if name == LABELS:
         return stored_label(data, place, by_index=not is_built)
     return (decode_variant if is_built and name != CLEAN.name else decode_image)(data, place)
@@ -261,7 +252,7 @@ def content_hash(
 def checked_digest(benchmark: Benchmark, collection: str, hashes: Sequence[str]) -> str:
     """The digest of files given by content hash in id order, unless the manifest disowns them."""
     digest = pairs_digest(zip(benchmark.ids, hashes, strict=True))
-    if digest != manifest_of(benchmark).digests.get(collection, digest):
+    if digest != benchmark.manifest.digests.get(collection, digest):
         what = "labels" if collection == LABELS else f"{collection} images"
         raise InputError(
             f"The {what} in {benchmark.path} do not match its manifest. `benchmark-builder "

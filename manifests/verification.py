@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from manifests import layout
-from manifests.benchmark import Benchmark, content_hash, manifest_of, open_benchmark
+from manifests.benchmark import Benchmark, content_hash, open_benchmark
 from manifests.conditions import conditions_among
 from manifests.manifest import LABELS, MANIFEST_NAME, how_ids_differ, read_manifest
 from manifests.sources.id_lists import read_ids
@@ -59,7 +59,7 @@ def verify(
         findings += found
     findings += _check_id_list(opened, layout.ID_LIST)
     findings += _check_group_links(opened)
-    if not quick and (on_demand := manifest_of(opened).on_demand):
+    if not quick and (on_demand := opened.manifest.on_demand):
         from manifests.corruptions.known_answers import check_known_answers
 
         check_known_answers(condition.corruption for condition in conditions_among(on_demand))
@@ -69,7 +69,7 @@ def verify(
 def check_collections(
     benchmark: Benchmark, *, quick: bool, jobs: int | None
 ) -> dict[str, list[Finding]]:
-    names = list(manifest_of(benchmark).collections)
+    names = list(benchmark.manifest.collections)
     check = partial(_check_collection, benchmark, quick=quick)
     return dict(zip(names, run_tasks(check, names, "Verifying", jobs=jobs), strict=True))
 
@@ -78,14 +78,14 @@ def trusted_checksums(benchmark: Benchmark, name: str) -> dict[str, str] | None:
     """A collection's hashes by path, if its checksum file is the one that the manifest names."""
     path = benchmark.path / layout.checksum_file(name)
     data = path.read_bytes() if path.is_file() else b""
-    if sha256(data) != manifest_of(benchmark).collections[name].checksums:
+    if sha256(data) != benchmark.manifest.collections[name].checksums:
         return None
     return layout.parse_checksums(data)
 
 
 def _check_collection(benchmark: Benchmark, name: str, *, quick: bool) -> list[Finding]:
     checksums = trusted_checksums(benchmark, name)
-    check = _check_container if manifest_of(benchmark).container == "hdf5" else _check_folder
+    check = _check_container if benchmark.manifest.container == "hdf5" else _check_folder
     findings = check(benchmark, name, checksums or {}, quick)
     if checksums is None:
         listing = layout.checksum_file(name)
@@ -97,7 +97,7 @@ def _check_collection(benchmark: Benchmark, name: str, *, quick: bool) -> list[F
 def _check_folder(
     benchmark: Benchmark, name: str, checksums: dict[str, str], quick: bool
 ) -> list[Finding]:
-    collection = manifest_of(benchmark).collections[name]
+    collection = benchmark.manifest.collections[name]
     folder = layout.folder_of(name)
     findings, hashes, size = [], [], 0
     for image_id in benchmark.ids:
@@ -148,7 +148,7 @@ def _intact_content(benchmark: Benchmark, name: str, image_id: str, checksum: st
 
 def _check_digest(benchmark: Benchmark, name: str, place: str, hashes: list[str]) -> list[Finding]:
     digest = pairs_digest(zip(benchmark.ids, hashes, strict=True))
-    if digest == manifest_of(benchmark).digests[name]:
+    if digest == benchmark.manifest.digests[name]:
         return []
     return [Finding("changed", place, "its content does not give the manifest's digest")]
 
@@ -171,8 +171,8 @@ def _check_id_list(benchmark: Benchmark, path: str) -> list[Finding]:
 
 
 def _groups(benchmark: Benchmark) -> list[str]:
-    in_folders = manifest_of(benchmark).container != "hdf5"
-    return layout.group_folders(manifest_of(benchmark).collections) if in_folders else []
+    in_folders = benchmark.manifest.container != "hdf5"
+    return layout.group_folders(benchmark.manifest.collections) if in_folders else []
 
 
 def _check_group_links(benchmark: Benchmark) -> Iterator[Finding]:
@@ -192,10 +192,10 @@ def _check_group_links(benchmark: Benchmark) -> Iterator[Finding]:
 
 
 def _unexpected(benchmark: Benchmark) -> Iterator[Finding]:
-    collections = manifest_of(benchmark).collections
+    collections = benchmark.manifest.collections
     known = {MANIFEST_NAME, layout.ID_LIST, *map(layout.checksum_file, collections)}
     by_folder = {}
-    if manifest_of(benchmark).container == "hdf5":
+    if benchmark.manifest.container == "hdf5":
         known |= set(map(layout.hdf5_file, collections))
     else:
         by_folder = {layout.folder_of(name): collection for name, collection in collections.items()}
@@ -220,6 +220,6 @@ def _compare(benchmark: Benchmark, path: Path) -> Iterator[Finding]:
             "different", "id", detail + how_ids_differ(benchmark.id, other.description.id)
         )
         return
-    for name, digest in manifest_of(benchmark).digests.items():
+    for name, digest in benchmark.manifest.digests.items():
         if other.digests.get(name, digest) != digest:
             yield Finding("different", name, f"its digest is not the one in {path}")

@@ -26,7 +26,7 @@ from benchmark_builder.writing.writers import (
     writer_for,
 )
 from manifests import layout
-from manifests.benchmark import Benchmark, manifest_of, open_benchmark
+from manifests.benchmark import Benchmark, open_benchmark
 from manifests.conditions import EXTRAS, conditions_among, extras_among
 from manifests.manifest import (
     MANIFEST_NAME,
@@ -104,7 +104,7 @@ class Assembly:
         previous = open_benchmark(self.out) if (self.out / MANIFEST_NAME).exists() else None
         self._claim_functions(previous)
         intact = self._intact_collections(previous)
-        wanted = [*self.names, *(manifest_of(previous).collections if previous else ())]
+        wanted = [*self.names, *(previous.manifest.collections if previous else ())]
         names = [name for name in dict.fromkeys(wanted) if name not in intact]
         if lacking := set(extras_among(names)) - {*EXTRAS, *self.user_corruptions}:
             raise InputError(f"To mend {', '.join(lacking)}, give its function again in --extras.")
@@ -148,7 +148,7 @@ class Assembly:
 
     def _claim_functions(self, previous: Benchmark | None) -> None:
         """Two versions of a user's function must not share a corruption's files."""
-        finished = manifest_of(previous).user_corruptions if previous else {}
+        finished = previous.manifest.user_corruptions if previous else {}
         for name, function in self.user_corruptions.items():
             mark = self.out / WORK_FOLDER / f"{name}.sha256"
             begun = mark.read_text() if mark.exists() else function.file_sha256
@@ -165,7 +165,7 @@ class Assembly:
         findings = check_collections(previous, quick=False, jobs=self.jobs)
         if damaged := sum(map(len, findings.values())):
             note(f"Mending {damaged:,} missing or changed files.")
-        return {n: c for n, c in manifest_of(previous).collections.items() if not findings[n]}
+        return {n: c for n, c in previous.manifest.collections.items() if not findings[n]}
 
     def _write_blocks(self, names: list[str], previous: Benchmark | None) -> dict[str, np.ndarray]:
         blocks = list(self._blocks(names, previous)) if names else []
@@ -192,7 +192,7 @@ class Assembly:
         known = np.zeros((len(ids), len(names)), ENTRY)
         if previous and self.container != "hdf5":
             for column, name in enumerate(names):
-                if name in manifest_of(previous).collections:
+                if name in previous.manifest.collections:
                     for row, (path, checksum) in enumerate(
                         (trusted_checksums(previous, name) or {}).items()
                     ):
@@ -206,9 +206,7 @@ class Assembly:
         """A digest that was promised must hold; only the reference engine promises none."""
         settings = self.description.settings
         keeps_promise = previous and (settings is None or self.description.reproducible)
-        expected = (
-            manifest_of(previous).digests if previous and keeps_promise else {}
-        ) | self.expected
+        expected = (previous.manifest.digests if previous and keeps_promise else {}) | self.expected
         for name, collection in made.items():
             if expected.get(name, collection.digest) != collection.digest:
                 raise InputError(

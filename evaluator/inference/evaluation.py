@@ -16,7 +16,7 @@ from evaluator.results.provenance import Provenance, SubmissionInfo
 from evaluator.results.record import ResultRecord
 from evaluator.results.storage import check_not_narrower, read_record
 from human_parsers.runtime.ranks import barrier, rank
-from manifests.benchmark import checked_digest, manifest_of
+from manifests.benchmark import checked_digest
 from manifests.conditions import CLEAN, conditions_among
 from manifests.manifest import LABELS
 from manifests.support.console import note
@@ -38,7 +38,7 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         self.benchmark = self.predictor.benchmark
-        self.manifest = manifest_of(self.benchmark)
+        self.manifest = self.benchmark.manifest
         self.images = len(self.benchmark.ids[: self.limit])
         self.key = self._key()
         self.resumes = self.earlier_work == "resume" or self.predictor.is_identified

@@ -19,7 +19,7 @@ from human_parsers.pipeline import Pipeline, TestTimeAugmentation, check_classes
 from human_parsers.probe import probe
 from human_parsers.runtime.devices import explaining_memory
 from human_parsers.runtime.loaders import data_loader
-from manifests.benchmark import Benchmark, dataset_of
+from manifests.benchmark import Benchmark
 from manifests.sources.datasets import Dataset, mirrored
 from manifests.support.console import note
 from manifests.support.errors import InputError
@@ -46,7 +46,7 @@ class ParserPredictor(Predictor):
         jobs: int | None = None,
     ) -> None:
         super().__init__(benchmark)
-        model, settings, dataset = pipeline.model, pipeline.preprocessing, dataset_of(benchmark)
+        model, settings, dataset = pipeline.model, pipeline.preprocessing, benchmark.dataset
         self.pipeline = pipeline
         self.batch_size = batch_size
         self.jobs = jobs

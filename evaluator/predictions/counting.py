@@ -14,7 +14,7 @@ from evaluator.metrics.counts import Counts
 from evaluator.predictions.masks import MaskReader
 from evaluator.predictions.storage import close_archives, locate, read_entry
 from evaluator.predictions.submission import Files
-from manifests.benchmark import Benchmark, checked_digest, dataset_of
+from manifests.benchmark import Benchmark, checked_digest
 from manifests.imaging.class_maps import Evidence, Reading, settle
 from manifests.imaging.images import IGNORE
 from manifests.imaging.palettes import Palette, load_palette
@@ -76,7 +76,7 @@ def _first_reader(benchmark: Benchmark, options: MaskOptions) -> MaskReader:
     if options.resize is not None:
         check_choice("resize rule", options.resize, RESIZE_RULES)
     classes = len(benchmark.classes)
-    table = dataset_of(benchmark).class_of_stored if options.stored_values else None
+    table = benchmark.dataset.class_of_stored if options.stored_values else None
     valid = [v for v, index in table.items() if index != IGNORE] if table else range(classes)
     return MaskReader(classes, Reading(frozenset(valid)), options.resize, table)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from evaluator.predictions.storage import Folder, Member, list_folders, locate, read_entry
 from evaluator.results.provenance import SUBMISSION_FILE, Provenance, SubmissionInfo
-from manifests.benchmark import Benchmark, dataset_of
+from manifests.benchmark import Benchmark
 from manifests.conditions import CLEAN, EXTRAS, conditions_among, select_conditions
 from manifests.layout import CLEAN_FOLDER
 from manifests.manifest import ADOPTED, how_ids_differ
@@ -96,7 +96,7 @@ def find_submission(
     stored_values: bool,
 ) -> Submission:
     """Missing and ambiguous files are added to `problems`."""
-    naming = Naming.usual(dataset_of(benchmark)) if pattern is None else Naming.parse(pattern)
+    naming = Naming.usual(benchmark.dataset) if pattern is None else Naming.parse(pattern)
     ids, known = list(map(composed, benchmark.ids)), _known_conditions(benchmark)
     files: dict[str, Files] = {}
     homes: dict[str, str] = {}
@@ -174,7 +174,7 @@ def _read_info(
     origin = locate(path, entry)
     info = validated(SubmissionInfo, parse_toml(read_entry(path, entry), origin), origin)
     # A merged set has the images of the benchmark that it merges, and other labels.
-    is_of_original = bool(dataset_of(benchmark).stored_classes) and (
+    is_of_original = bool(benchmark.dataset.stored_classes) and (
         (info.benchmark or "").split("-")[::2] == benchmark.id.split("-")[::2]
         and not benchmark.id.startswith(ADOPTED)
     )

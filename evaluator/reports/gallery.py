@@ -12,7 +12,7 @@ from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.masks import MaskReader
 from evaluator.predictions.storage import locate, read_entry
 from evaluator.predictions.submission import Files, find_submission
-from manifests.benchmark import Benchmark, dataset_of, open_benchmark
+from manifests.benchmark import Benchmark, open_benchmark
 from manifests.conditions import CLEAN, extras_among, listed_corruptions, select_conditions
 from manifests.imaging.palettes import COLOURS
 from manifests.imaging.sheets import Tile, check_sheet_name, write_sheet
@@ -87,7 +87,7 @@ def write_gallery(
 def _clearest_image(benchmark: Benchmark, true: np.ndarray) -> str:
     """Of the larger half of the images, one whose subject is large and has many parts."""
     pixels = true.sum(1)
-    subject = true[:, int(dataset_of(benchmark).background) :]
+    subject = true[:, int(benchmark.dataset.background) :]
     merit = subject.sum(1) / np.maximum(pixels, 1) * np.count_nonzero(subject, axis=1)
     return benchmark.ids[int(np.argmax(merit * (pixels >= np.median(pixels))))]
 
