@@ -21,7 +21,7 @@ from manifests.support.records import parse_overrides, read_toml, validated
 from manifests.support.user_code import names_function
 
 if TYPE_CHECKING:
-    from human_parsers.pipeline import Pipeline
+    from human_parsers.parser import Parser
 
 LARGEST_SCALE = 4
 
@@ -126,10 +126,10 @@ def run(
     else:
         from evaluator.inference.parser_predictor import ParserPredictor
 
-        pipeline = _pipeline(model, loading, len(opened.classes), device, precision)
+        parser = _loaded(model, loading, len(opened.classes), device, precision)
         predictor = ParserPredictor(
             opened,
-            pipeline,
+            parser,
             flip=flip,
             scales=scales,
             geometry=geometry,
@@ -137,7 +137,7 @@ def run(
             jobs=jobs,
         )
         if attacks:
-            pipeline.model.require_gradients()
+            parser.model.require_gradients()
 
     declared = {"name": _default_name(model, predictor)} | declared | predictor.declared
     declared |= {"benchmark": opened.id} | ({} if name is None else {"name": name})
@@ -168,22 +168,21 @@ def _is_plain_function(model: Any) -> bool:
     return not isinstance(model, nn.Module | Parser)
 
 
-def _pipeline(
-    model: Any, options: dict[str, Any], classes: int, device: str, precision: str
-) -> "Pipeline":
+def _loaded(
+    parser: Any, options: dict[str, Any], classes: int, device: str, precision: str
+) -> "Parser":
     from human_parsers.loading import load
-    from human_parsers.parser import Parser, pipeline_of
+    from human_parsers.parser import Parser
 
-    if not isinstance(model, Parser):
-        model = load(model, classes=classes, device=device, precision=precision, **options)
+    if not isinstance(parser, Parser):
+        parser = load(parser, classes=classes, device=device, precision=precision, **options)
     elif any(options.values()) or (device, precision) != ("auto", "fp32"):
         raise InputError("This parser is loaded already: give such options to `load`.")
-    pipeline = pipeline_of(model)
     if rank() == 0:
-        note(f"{pipeline}; {pipeline.model.precision} on {pipeline.model.device_name}.")
-        if pipeline.device.type == "cuda" and pipeline.model.precision == "fp32":
+        note(f"{parser.model}; {parser.model.precision} on {parser.model.device_name}.")
+        if parser.device.type == "cuda" and parser.model.precision == "fp32":
             note_once("On a GPU, --precision fp16 is faster.")
-    return pipeline
+    return parser
 
 
 def _default_name(model: Any, predictor: Predictor) -> str:

@@ -16,7 +16,6 @@ from human_parsers.models.onnx_file import OnnxAdapter
 from human_parsers.models.ours import OurAdapter
 from human_parsers.models.pickles import is_torchscript
 from human_parsers.parser import Parser
-from human_parsers.pipeline import Pipeline
 from human_parsers.runtime.devices import PRECISIONS, choose_device
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
 from manifests.support.errors import InputError, check_choice, warn
@@ -87,7 +86,7 @@ def load(
     adapter.weights_key = weights_key
     if settings.postprocess:
         adapter.code[file_of(settings.postprocess).name] = code_hash(settings.postprocess)
-    return Parser(Pipeline(adapter, settings))
+    return Parser(adapter)
 
 
 def _from_code(

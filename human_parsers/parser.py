@@ -1,26 +1,72 @@
-"""The public face of a loaded model."""
+"""A model with its preprocessing: images in, class maps out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from human_parsers.pipeline import Pipeline, TestTimeAugmentation
-from manifests.imaging.images import checked_rgb
+from human_parsers.class_mapping import ClassMapping
+from human_parsers.models.adapter import Adapter
+from human_parsers.networks.blocks import resized
+from human_parsers.transforms.letterbox import under_centres
+from human_parsers.transforms.warping import (
+    Normaliser,
+    letterbox_of,
+    picked,
+    picked_from_enlarged,
+    warped,
+)
+from human_parsers.transforms.windows import slide
+from human_parsers.tta import TestTimeAugmentation, View
+from manifests.imaging.images import IGNORE, checked_rgb
 from manifests.support.errors import InputError
+
+Size = tuple[int, int]
+
+
+def best_class(scores: Tensor) -> Tensor:
+    return scores.max(1).indices.to(torch.uint8)
+
+
+class PredictionOptions(NamedTuple):
+    tta: TestTimeAugmentation = TestTimeAugmentation()
+    mapping: ClassMapping = ClassMapping()
+    geometry: str = "exact"
+    from_scores: Callable[[Tensor], Tensor] = best_class  # of (image, class, height, width)
+
+
+class Prediction(NamedTuple):
+    maps: list[Tensor]  # for each group of images
+    is_sound: Tensor  # False after a NaN or a stray class id; reading it waits for the device
 
 
 class Parser:
     """A model with its preprocessing. `load` makes one, and `evaluator.run` takes one.
 
+    Args:
+        pipeline: A model that is prepared: on its device, and with its preprocessing.
+
+    Attributes:
+        model: That model, behind the one call that every kind of model has.
+        preprocessing: How an image is resized and normalised for it.
+        device: Where it runs.
+
     Example:
         >>> mask = human_parsers.load("schp.pth")(image)
     """
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, pipeline: Adapter) -> None:
+        self.model = pipeline
+        self.preprocessing = self.model.preprocessing
+        self.device = self.model.device
+        self._normalise = Normaliser(self.preprocessing, self.device)
 
     def __repr__(self) -> str:
-        return f"<Parser {self._pipeline}>"
+        return f"<Parser {self.model}>"
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         """Parse one image.
@@ -34,14 +80,32 @@ class Parser:
         Example:
             >>> mask = parser(bench.image(bench.ids[0]))
         """
-        class_map = self._pipeline.preprocessing.class_map
+        class_map = self.preprocessing.class_map
         if isinstance(class_map, dict):
             raise InputError("A class_map by names needs a benchmark's classes: use evaluator.run.")
-        pixels = torch.from_numpy(checked_rgb(image)).to(self._pipeline.device)
-        answer = self._pipeline.predict([pixels[None]], TestTimeAugmentation(class_map=class_map))
-        if not answer.is_sound:
-            raise self._pipeline.unsound()
-        return answer.maps[0][0].cpu().numpy()
+        pixels = torch.from_numpy(checked_rgb(image)).to(self.device)
+        options = PredictionOptions(mapping=ClassMapping(class_map=class_map))
+        prediction = self.predict([pixels[None]], options)
+        if not prediction.is_sound:
+            raise self.model.unsound_error()
+        return prediction.maps[0][0].cpu().numpy()
+
+    def inputs(self, groups: Sequence[Tensor]) -> Tensor:
+        """Resize and normalise images.
+
+        Args:
+            groups: RGB (image, height, width, 3) on `device`, which all get one input size.
+
+        Returns:
+            The network's batch, as float32 (image, 3, height, width).
+
+        Example:
+            >>> logits = parser.logits(parser.inputs([torch.from_numpy(image)[None]]))
+        """
+        parts = [warped(group, self.preprocessing) for group in groups]
+        pixels = torch.cat(parts) if len(parts) > 1 else parts[0]
+        # The originals warp 8-bit images. An attack needs the gradient that rounding loses.
+        return self._normalise(pixels if pixels.requires_grad else pixels.round())
 
     @torch.no_grad()
     def logits(self, inputs: Tensor) -> Tensor:
@@ -56,11 +120,96 @@ class Parser:
         Example:
             >>> logits = parser.logits(torch.zeros(1, 3, 473, 473))
         """
-        with self._pipeline.true_fp32():
-            logits = self._pipeline.model(inputs.to(self._pipeline.device))
-        self._pipeline.model.require_logits("Parser.logits")
+        with self.model.true_fp32():
+            logits = self.model(inputs.to(self.device))
+        self.model.require_logits("Parser.logits")
         return logits
 
+    def predict(
+        self, groups: Sequence[Tensor], options: PredictionOptions | None = None
+    ) -> Prediction:
+        """Parse batches of images, and read nothing back from the device.
 
-def pipeline_of(parser: Parser) -> Pipeline:
-    return parser._pipeline
+        Every step is one operation for a whole group, and groups with the same input size share
+        the network's call. Gradients are kept only if the images ask for them.
+
+        Args:
+            groups: Each is RGB (image, height, width, 3) on `device`.
+            options: How `evaluator.run` averages views and maps classes. By default, neither.
+
+        Returns:
+            `maps`, each group's class ids as uint8 (image, height, width), and `is_sound`, which
+            is False if they came of a NaN.
+
+        Example:
+            >>> (masks,), is_sound = parser.predict([torch.from_numpy(frames)])
+        """
+        options = options or PredictionOptions()
+        network = partial(self._logits_of_view, options=options)
+        by_frame, maps, checks = defaultdict(list), {}, []
+        for index, group in enumerate(groups):
+            by_frame[self.preprocessing.input_size(*group.shape[1:3])].append(index)
+        with self.model.true_fp32(), torch.set_grad_enabled(groups[0].requires_grad):
+            for frame, members in by_frame.items():
+                inputs = self.inputs([groups[index] for index in members])
+                views = list(options.tta.views(inputs, network, self.preprocessing))
+                checks += [self._is_sound(view.logits, options.mapping) for view in views]
+                start = 0
+                for index in members:
+                    count, height, width, _ = groups[index].shape
+                    own = [View(logits[start : start + count], flag) for logits, flag in views]
+                    maps[index] = self._at_image_size(own, frame, (height, width), options)
+                    start += count
+        return Prediction([maps[index] for index in range(len(groups))], torch.stack(checks).all())
+
+    def _logits_of_view(self, inputs: Tensor, options: PredictionOptions) -> Tensor:
+        settings, classes = self.preprocessing, options.mapping.model_classes
+
+        def of_window(window: Tensor) -> Tensor:
+            return resized(self.model(window, classes), window.shape[2:], settings.align_corners)
+
+        logits = (
+            slide(of_window, inputs, settings) if settings.window else self.model(inputs, classes)
+        )
+        if options.tta.view_count > 1 or settings.window:
+            self.model.require_logits("Averaging over flips, scales or windows")
+        if not self.model.gives_ids:
+            options.mapping.check(logits.shape[1])
+        return logits
+
+    def _is_sound(self, output: Tensor, mapping: ClassMapping) -> Tensor:
+        if not self.model.gives_ids:
+            return output.sum().isfinite()
+        return (output == output.round().clamp(0, (mapping.model_classes or IGNORE) - 1)).all()
+
+    def _at_image_size(
+        self, views: list[View], frame: Size, size: Size, options: PredictionOptions
+    ) -> Tensor:
+        """Undo the resize to `frame`, the network's input size, for one group of images."""
+        settings, (tta, mapping, geometry, from_scores) = self.preprocessing, options
+        resize = partial(resized, align_corners=settings.align_corners)
+
+        def averaged(resize_view: Callable[[Tensor], Tensor]) -> Tensor:
+            return from_scores(tta.average(views, mapping, settings, resize_view))
+
+        def through(*sizes: Size) -> Tensor:
+            if not self.model.gives_ids:
+                return averaged(lambda logits: reduce(resize, sizes, logits))
+            ids = views[0].logits[:, 0].long()
+            return mapping.map_ids(picked(ids, *map(under_centres, ids.shape[1:], sizes[-1])))
+
+        if not settings.is_letterbox:
+            # mmsegmentation passes through the input's size on the way.
+            in_two_steps = settings.resize == "fit" and not self.model.resizes_once
+            return through(frame, size) if in_two_steps else through(size)
+        rows, columns = letterbox_of(settings, size, truncate=geometry == "paper").nearest(*size)
+        is_coarse = all(2 * view.logits.shape[2] <= frame[0] for view in views)
+        is_small = size[0] * size[1] < frame[0] * frame[1]
+        if is_coarse and is_small and not mapping.class_map and not self.model.gives_ids:
+            # Most of the frame would be upsampled only to be dropped.
+            return averaged(
+                lambda logits: picked_from_enlarged(
+                    logits, frame, rows, columns, settings.align_corners
+                )
+            )
+        return picked(through(frame), rows, columns)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from human_parsers.models.adapter import TRAINING_MODE
-from human_parsers.pipeline import Pipeline
+from human_parsers.models.adapter import TRAINING_MODE, Adapter
+from human_parsers.parser import Parser
 from manifests.support.errors import InputError
 
 # The mean change of the logits, as a share of their spread. Another kernel or order of summing
@@ -14,29 +14,28 @@ CHANGED_IDS_TOLERANCE = 0.02
 
 
 @torch.no_grad()
-def probe(pipeline: Pipeline, image: Tensor, classes: int | None) -> int | None:
+def probe(parser: Parser, image: Tensor, classes: int | None) -> int | None:
     """Run an RGB uint8 image beside itself, and beside a very different one.
 
     `classes` is the count that is expected. Gives the model's own, unless it gives class ids.
     """
-    model, window = pipeline.model, pipeline.preprocessing.window or (None, None)
+    model, window = parser.model, parser.preprocessing.window or (None, None)
     other = 255 - image.flip(0) // 4
-    with pipeline.true_fp32():
-        pair = pipeline.inputs([torch.stack([image, other])])[..., : window[0], : window[1]]
+    with model.true_fp32():
+        pair = parser.inputs([torch.stack([image, other])])[..., : window[0], : window[1]]
         beside_other = model(pair, classes)[0]
         first, second = model(pair[[0, 0]], classes)
-    if _differ(pipeline, first, second):
+    if _differ(model, first, second):
         raise InputError(f"{model.title} gives two answers for one image. {TRAINING_MODE}")
-    if _differ(pipeline, first, beside_other):
+    if _differ(model, first, beside_other):
         raise InputError(
             f"The answer of {model.title} depends on the other images in its batch. {TRAINING_MODE}"
         )
-    return None if model.form and model.form.kind == "class ids" else len(first)
+    return None if model.gives_ids else len(first)
 
 
-def _differ(pipeline: Pipeline, first: Tensor, second: Tensor) -> bool:
-    model = pipeline.model
-    if model.form and model.form.kind == "class ids":
+def _differ(model: Adapter, first: Tensor, second: Tensor) -> bool:
+    if model.gives_ids:
         return bool((first != second).float().mean() > CHANGED_IDS_TOLERANCE)
     # Measured against the best class, so that an offset or a masked-out class hides nothing.
     spread = (first.amax(0) - first.median(0).values).mean() + first.flatten(1).std(1).median()

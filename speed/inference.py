@@ -16,7 +16,6 @@ import evaluator
 import human_parsers
 from benchmark_builder import build
 from human_parsers.models.modules import TorchAdapter
-from human_parsers.parser import pipeline_of
 from human_parsers.runtime.devices import choose_device, device_name
 from human_parsers.transforms.letterbox import Letterbox
 from manifests import Benchmark
@@ -52,7 +51,7 @@ def usual_loop(bench: Benchmark, network: nn.Module, device: torch.device, side:
 
 
 def share_in_network(bench: Benchmark, parser: human_parsers.Parser) -> float:
-    adapter, marks = pipeline_of(parser).model, []
+    adapter, marks = parser.model, []
     assert isinstance(adapter, TorchAdapter)
     network = adapter.network
     network.register_forward_pre_hook(lambda *_: marks.append(-time.perf_counter()))

@@ -14,15 +14,13 @@ from evaluator.inference.pgd import attacked
 from evaluator.inference.predictor import Counted, Predictor
 from evaluator.inference.tasks import Task
 from evaluator.results.provenance import Run
-from human_parsers.class_matching import are_all_among, match_by_name
-from human_parsers.pipeline import Pipeline, TestTimeAugmentation, check_classes
+from human_parsers.class_mapping import class_mapping
+from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import probe
 from human_parsers.runtime.devices import explaining_memory
 from human_parsers.runtime.loaders import data_loader
+from human_parsers.tta import TestTimeAugmentation
 from manifests.benchmark import Benchmark
-from manifests.sources.datasets import Dataset, mirrored
-from manifests.support.console import note
-from manifests.support.errors import InputError
 
 # Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
 GPU_BATCH_PIXELS, CPU_BATCH_PIXELS = 32 * 512 * 512, 512 * 512
@@ -37,7 +35,7 @@ class ParserPredictor(Predictor):
     def __init__(
         self,
         benchmark: Benchmark,
-        pipeline: Pipeline,
+        parser: Parser,
         *,
         flip: bool = False,
         scales: Sequence[float] = (1.0,),
@@ -46,20 +44,18 @@ class ParserPredictor(Predictor):
         jobs: int | None = None,
     ) -> None:
         super().__init__(benchmark)
-        model, settings, dataset = pipeline.model, pipeline.preprocessing, benchmark.dataset
-        self.pipeline = pipeline
+        model, settings, dataset = parser.model, parser.preprocessing, benchmark.dataset
+        self.parser = parser
         self.batch_size = batch_size
         self.jobs = jobs
         self._checks: list[Tensor] = []
         classes = self._probed_classes()
-        views = TestTimeAugmentation(scales=scales, geometry=geometry)
-        self.tta = _with_classes(views, pipeline, classes, dataset, flip)
-        if classes:
-            check_classes(classes, self.tta)
+        mapping = class_mapping(dataset, classes, model.class_names, settings.class_map, flip=flip)
+        self.options = PredictionOptions(TestTimeAugmentation(scales, flip), mapping, geometry)
 
         recorded = settings.model_dump(mode="json", exclude={"format_version"}, exclude_none=True)
-        if self.tta.class_map:
-            recorded["class_map"] = list(self.tta.class_map)
+        if mapping.class_map:
+            recorded["class_map"] = list(mapping.class_map)
         if settings.postprocess:
             recorded["postprocess"] = Path(settings.postprocess).name
         self.facts = Run(
@@ -78,15 +74,15 @@ class ParserPredictor(Predictor):
             self.declared["trained_on_test_corruptions"] = True
         deciding = {
             "weights_key": model.weights_key,
-            "merged_classes": self.tta.merged_classes,
-            "mirrored_classes": self.tta.mirrored_classes,
+            "merged_classes": mapping.merged_classes,
+            "mirrored_classes": mapping.mirrored_classes,
             "code": model.code if model.is_identified else None,
         }
         self.deciding = {key: value for key, value in deciding.items() if value}
 
     def _probed_classes(self) -> int | None:
         """The model's class count, if it gives logits."""
-        model, class_map = self.pipeline.model, self.pipeline.preprocessing.class_map
+        model, class_map = self.parser.model, self.parser.preprocessing.class_map
         if not model.needs_probe:
             return model.classes
         image = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
@@ -96,37 +92,37 @@ class ParserPredictor(Predictor):
             else model.class_names or self.benchmark.classes
         )
         with explaining_memory("Choose a smaller size, or --precision bf16."):
-            return probe(self.pipeline, image.to(self.pipeline.device), expected)
+            return probe(self.parser, image.to(self.parser.device), expected)
 
     def capacity(self, size: Size, task: Task) -> int:
         if self.batch_size:
             return self.batch_size
-        settings = self.pipeline.preprocessing
+        settings, (tta, mapping, *_) = self.parser.preprocessing, self.options
         height, width = settings.input_size(*size)
-        areas = [height * width * scale**2 for scale in self.tta.scales]
+        areas = [height * width * scale**2 for scale in tta.scales]
         if task.attack:
-            cost = ATTACK_MEMORY_FACTOR * sum(areas) * self.tta.views / len(areas)
+            cost = ATTACK_MEMORY_FACTOR * sum(areas) * tta.view_count / len(areas)
         else:
             cost = min(max(areas), math.prod(settings.window or [math.inf]))
-        classes = max(self.tta.classes or 0, FEWEST_CLASSES_COUNTED)
+        classes = max(mapping.classes or 0, FEWEST_CLASSES_COUNTED)
         scores = max(*areas, size[0] * size[1]) * classes / CLASSES_AS_DEAR_AS_A_NETWORK
-        budget = CPU_BATCH_PIXELS if self.pipeline.device.type == "cpu" else GPU_BATCH_PIXELS
+        budget = CPU_BATCH_PIXELS if self.parser.device.type == "cpu" else GPU_BATCH_PIXELS
         return int(min(max(budget // max(cost, scores), 1), LARGEST_BATCH))
 
     def answers(self, batches: Sequence[list[Piece]]) -> Iterator[list[Counted]]:
         jobs = 0 if self.jobs is None and len(batches) < BATCHES_WORTH_WORKERS else self.jobs
         read = _TensorReader(self.benchmark)
         with explaining_memory(WAY_OUT):
-            yield from map(self.count, data_loader(read, batches, self.pipeline.device, jobs))
+            yield from map(self.count, data_loader(read, batches, self.parser.device, jobs))
 
     def count(self, batch: Sequence[Variants]) -> list[Counted]:
-        device, attack = self.pipeline.device, batch[0].piece.tasks[0].attack
+        device, attack = self.parser.device, batch[0].piece.tasks[0].attack
         groups = [variants.pixels.to(device, non_blocking=True) for variants in batch]
         labels = [variants.label.to(device, non_blocking=True) for variants in batch]
         if attack:
             ids = [self.benchmark.ids[variants.piece.row] for variants in batch]
-            groups = attacked(self.pipeline, self.tta, attack, ids, groups, labels)
-        answer = self.pipeline.predict(groups, self.tta)
+            groups = attacked(self.parser, self.options, attack, ids, groups, labels)
+        answer = self.parser.predict(groups, self.options)
         self._checks.append(answer.is_sound)
         classes = len(self.benchmark.classes)
         return [
@@ -137,7 +133,7 @@ class ParserPredictor(Predictor):
     def fetch(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         checks, self._checks = self._checks, []
         if checks and not torch.stack(checks).all():
-            raise self.pipeline.unsound()
+            raise self.parser.model.unsound_error()
         flat = torch.cat([array.flatten() for array in arrays]).cpu().numpy()
         parts = np.split(flat, np.cumsum([array.numel() for array in arrays[:-1]], dtype=int))
         return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
@@ -151,38 +147,6 @@ class _TensorReader(BatchReader):
             )
             for found in super().__call__(batch)
         ]
-
-
-def _with_classes(
-    tta: TestTimeAugmentation, pipeline: Pipeline, count: int | None, dataset: Dataset, flip: bool
-) -> TestTimeAugmentation:
-    """Say how the model's `count` classes become the data set's."""
-    names, given = pipeline.model.class_names, pipeline.preprocessing.class_map
-    classes, pairs, merged = dataset.classes, dataset.left_right, None
-    stored = dataset.stored_classes
-    is_unmerged = count == len(stored) != len(classes) and are_all_among(names or (), stored)
-    targets = [dataset.class_of_stored.get(value, len(classes)) for value in range(len(stored))]
-    if is_unmerged and not given and max(targets) < len(classes):
-        note(f"The model's {count} classes are merged as the benchmark's labels are.")
-        classes, pairs, merged = stored, dataset.stored_left_right, targets
-    class_map = given if isinstance(given, tuple) else None
-    if class_map is None and (given or (names and len(names) == len(classes))):
-        if not names and not count:
-            raise InputError("This model names no classes: give class_map as a list of class ids.")
-        numbers = [str(index) for index in range(count or 0)]
-        class_map = match_by_name(
-            names or numbers, classes, given if isinstance(given, dict) else {}
-        )
-        if class_map == tuple(range(len(classes))):
-            class_map = None
-        elif not given:
-            note("The model's classes have another order, and are matched by name.")
-    return tta._replace(
-        classes=len(classes),
-        mirrored_classes=mirrored(classes, pairs) if flip else None,
-        class_map=class_map,
-        merged_classes=merged,
-    )
 
 
 def _matrices(label: Tensor, masks: Tensor, classes: int) -> Tensor:

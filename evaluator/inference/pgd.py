@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evaluator.results.provenance import Attack
-from human_parsers.pipeline import Pipeline, TestTimeAugmentation
+from human_parsers.parser import Parser, PredictionOptions
 from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError
 from manifests.support.hashes import sha256
@@ -22,8 +22,8 @@ def random_start(image_id: str, image: Tensor, attack: Attack) -> Tensor:
 
 
 def attacked(
-    pipeline: Pipeline,
-    tta: TestTimeAugmentation,
+    parser: Parser,
+    options: PredictionOptions,
     attack: Attack,
     ids: Sequence[str],
     images: Sequence[Tensor],
@@ -37,8 +37,10 @@ def attacked(
         return [part.view(image.shape) for part, image in zip(parts, images, strict=True)]
 
     def as_logits(scores: Tensor) -> Tensor:
-        return scores.clamp(min=1e-30).log() if pipeline.averages_probabilities(tta) else scores
+        are_probabilities = options.tta.averages_probabilities(parser.preprocessing)
+        return scores.clamp(min=1e-30).log() if are_probabilities else scores
 
+    for_logits = options._replace(from_scores=as_logits)
     clean = torch.cat([image.flatten() for image in images]).float()
     noise = torch.cat(
         [random_start(*pair, attack).flatten() for pair in zip(ids, images, strict=True)]
@@ -46,8 +48,8 @@ def attacked(
     lowest, highest = (clean - budget).clamp(min=0), (clean + budget).clamp(max=255)
     pixels = (clean + budget * noise).clamp(lowest, highest)
     for _ in range(attack.iterations):
-        with torch.enable_grad(), pipeline.true_fp32():
-            scores = pipeline.maps(split(pixels.requires_grad_()), tta, as_logits).maps
+        with torch.enable_grad(), parser.model.true_fp32():
+            scores = parser.predict(split(pixels.requires_grad_()), for_logits).maps
             # A sum, not a mean: only the sign is used, and small gradients vanish in fp16.
             losses = [
                 functional.cross_entropy(

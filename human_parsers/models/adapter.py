@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from human_parsers.models.outputs import OutputForm, pick_output
-from human_parsers.runtime.devices import device_name, is_out_of_memory
+from human_parsers.runtime.devices import device_name, is_out_of_memory, true_fp32
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.support.console import note
 from manifests.support.errors import InputError
@@ -40,6 +41,15 @@ class Adapter(ABC):
         self.code: dict[str, str] = {}  # the hash of each file of the user's that it runs
         self.form: OutputForm | None = None  # known after the first call
 
+    def __str__(self) -> str:
+        classes = f", {self.classes} classes" if self.classes else ""
+        return f"{self.title}{classes}; {self.preprocessing}"
+
+    @property
+    def gives_ids(self) -> bool:
+        """Whether its output is class ids, and not scores."""
+        return self.form is not None and self.form.kind == "class ids"
+
     @property
     def is_identified(self) -> bool:
         """Whether its hash covers all that it does."""
@@ -61,13 +71,28 @@ class Adapter(ABC):
             )
         self.device = device
         self.precision = precision
-        self._preprocessing = settings
+        self.preprocessing = settings
         self._postprocess: Callable[[Any], Any] | None = None
         if settings.postprocess:
             self._postprocess = load_function(settings.postprocess)
 
+    def true_fp32(self) -> AbstractContextManager[None]:
+        return true_fp32(fixed_shapes=self.preprocessing.resize not in ("fit", "native"))
+
+    def unsound_error(self) -> InputError:
+        """What to say of a prediction that was not sound."""
+        if self.gives_ids:
+            return InputError("The model gave class ids outside the benchmark's classes.")
+        if self.form and self.form.kind == "one probability":
+            return InputError(
+                "The model's one channel is NaN, or is a probability for some images and not for "
+                "others. Turn it into two logits with a postprocess."
+            )
+        hint = "Check its weights." if self.precision == "fp32" else "Try --precision fp32."
+        return InputError(f"The model gave NaN or infinite logits. {hint}")
+
     def require_logits(self, option: str) -> None:
-        if self.form and self.form.kind == "class ids":
+        if self.gives_ids:
             raise InputError(f"{option} needs logits, and {self.title} gives class ids.")
 
     def require_gradients(self) -> None:
@@ -86,9 +111,9 @@ class Adapter(ABC):
             return torch.cat([self(part, classes) for part in padded.split(count)])[: len(inputs)]
         output = self._guarded_forward(inputs)
         if self._postprocess:
-            with blaming(str(self._preprocessing.postprocess)):
+            with blaming(str(self.preprocessing.postprocess)):
                 output = self._postprocess(output)
-        output = pick_output(output, self._preprocessing.output)
+        output = pick_output(output, self.preprocessing.output)
         if len(output) != len(inputs):
             raise InputError(
                 f"{self.title} gave {[*output.shape]} for a batch of {len(inputs)}. The first axis "
@@ -114,14 +139,14 @@ class Adapter(ABC):
                 f"size and --scales. {type(error).__name__}: {cause}"
             ) from error
 
-    def _as_signed(self, inputs: Tensor) -> Tensor:
+    def _as_model_input(self, inputs: Tensor) -> Tensor:
         """In the layout and the type that the signature asks for."""
         if not self.input_dtype.is_floating_point:
             inputs = inputs.round().clamp(0, 255)
         arranged = inputs.permute(0, 2, 3, 1) if self.takes_channels_last else inputs
         return arranged.to(self.input_dtype).contiguous()
 
-    def _sign(self, shape: list[Any], dtype: torch.dtype) -> None:
+    def _take_signature(self, shape: list[Any], dtype: torch.dtype) -> None:
         """Take the signature from a file. A side that is not an `int` is free."""
         if len(shape) != 4:
             raise InputError(

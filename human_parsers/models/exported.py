@@ -49,7 +49,7 @@ class ExportedAdapter(TorchAdapter):
         super().__init__("torch.export", file_sha256(path), program.module())
         name = program.graph_signature.user_inputs[0]
         example = next(node for node in program.graph.nodes if node.name == name).meta["val"]
-        self._sign(list(example.shape), example.dtype)
+        self._take_signature(list(example.shape), example.dtype)
 
 
 def _own_statistics(path: Path) -> InputError:

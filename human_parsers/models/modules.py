@@ -48,7 +48,7 @@ class TorchAdapter(Adapter):
         with (
             torch.autocast(self.device.type, PRECISIONS[self.precision]) if casts else nullcontext()
         ):
-            return self._call(self._as_signed(inputs))
+            return self._call(self._as_model_input(inputs))
 
 
 class InferredInputAdapter(TorchAdapter):

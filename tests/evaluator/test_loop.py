@@ -14,7 +14,6 @@ from evaluator.inference.tasks import Task
 from human_parsers.models.checkpoints import Card, write_checkpoint
 from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
-from human_parsers.parser import pipeline_of
 from manifests import CONDITIONS, InputError
 from tests import models
 from tests.operations import Operations
@@ -68,11 +67,11 @@ def test_on_the_meta_device_a_batch_goes_from_pixels_to_counts(bench, tmp_path, 
     )
     write_checkpoint(schp.build(SMALL), card, tmp_path / "model.safetensors")
     settings = {"resize": resize, "size": 65, "window": window}
-    loaded = pipeline_of(human_parsers.load(tmp_path, preprocessing=settings, device="cpu"))
+    loaded = human_parsers.load(tmp_path, preprocessing=settings, device="cpu")
     loaded.model.network.to("meta")
     loaded.model.device = torch.device("meta")
     predictor = ParserPredictor(
-        bench, type(loaded)(loaded.model, loaded.preprocessing), flip=True, scales=[0.75, 1]
+        bench, human_parsers.Parser(loaded.model), flip=True, scales=[0.75, 1]
     )
     batch = BatchReader(bench)([Piece(0, TASKS), Piece(1, TASKS[:2])])
     counted = predictor.count(

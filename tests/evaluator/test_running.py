@@ -13,8 +13,9 @@ import human_parsers
 from evaluator.cli import main
 from evaluator.inference.pgd import attacked, random_start
 from evaluator.results.provenance import Attack
-from human_parsers import pipeline
-from human_parsers.parser import pipeline_of
+from human_parsers import tta
+from human_parsers.class_mapping import ClassMapping
+from human_parsers.parser import Parser, PredictionOptions
 from manifests import InputError
 from tests import models
 from tests.support import invoke, photo, same_counts, save, torchrun, write_split
@@ -129,11 +130,13 @@ def out_of_memory(logits):
 def test_a_failed_run_keeps_its_blocks_for_itself_alone(
     bench, model, tmp_path, monkeypatch, fault, way_out
 ):
-    calls, real = [], pipeline.Pipeline._logits
+    calls, real = [], Parser._logits_of_view
 
-    def logits(self, inputs, tta):
+    def logits(self, inputs, options):
         calls.append(len(inputs))
-        return fault(real(self, inputs, tta)) if len(calls) == 3 else real(self, inputs, tta)
+        return (
+            fault(real(self, inputs, options)) if len(calls) == 3 else real(self, inputs, options)
+        )
 
     def run(**options):
         before = len(calls)
@@ -149,7 +152,7 @@ def test_a_failed_run_keeps_its_blocks_for_itself_alone(
         return result, len(calls) - before
 
     whole = evaluator.run(bench, model, preprocessing=LETTERBOX, **FOG)
-    monkeypatch.setattr(pipeline.Pipeline, "_logits", logits)
+    monkeypatch.setattr(Parser, "_logits_of_view", logits)
     with pytest.raises(InputError, match=way_out):
         run()
     assert not (tmp_path / "r.h5").exists()
@@ -249,9 +252,7 @@ def test_pgd_keeps_its_budget_and_hurts_a_trained_model_more_than_noise(tmp_path
         Attack(epsilon=8 / 255, step=2 / 255, iterations=10),
     )
     ids, clean, labels = clean_batch(bench)
-    pixels = attacked(
-        pipeline_of(parser), pipeline.TestTimeAugmentation(20), attack, ids, clean, labels
-    )
+    pixels = attacked(parser, PredictionOptions(), attack, ids, clean, labels)
     assert max((a.int() - b).abs().max() for a, b in zip(pixels, clean, strict=True)) == 8
     right = []
     for image_id, image, label in zip(ids, clean, labels, strict=True):
@@ -278,13 +279,12 @@ def test_pgd_keeps_its_budget_and_hurts_a_trained_model_more_than_noise(tmp_path
 def test_pgd_follows_the_logits_gradient_where_probabilities_are_averaged(bench):
     torch.manual_seed(0)
     network, attack = torch.nn.Conv2d(3, 20, 1), Attack(epsilon=8 / 255, step=2 / 255, iterations=1)
-    twice = pipeline.TestTimeAugmentation(
-        20, mirrored_classes=range(20)
-    )  # a 1×1 network's two views are equal
+    # A 1×1 network's two views are equal.
+    twice = PredictionOptions(tta.TestTimeAugmentation(flip=True), ClassMapping(20))
 
     def pixels(average):
         settings = models.PLAIN | {"std": 64, "average": average}
         parser = human_parsers.load(network, preprocessing=settings, device="cpu")
-        return attacked(pipeline_of(parser), twice, attack, *clean_batch(bench))[0]
+        return attacked(parser, twice, attack, *clean_batch(bench))[0]
 
     assert (pixels("probabilities") == pixels("logits")).float().mean() > 0.999

@@ -15,8 +15,7 @@ import benchmark_builder
 import evaluator
 import human_parsers
 from evaluator.cli import main
-from human_parsers import pipeline as tta
-from human_parsers.parser import pipeline_of
+from human_parsers.parser import PredictionOptions
 from manifests import InputError, InputWarning
 from tests import models
 from tests.support import DATA, ROOT, invoke, needs_shared, photo, python, same_counts, write_split
@@ -283,9 +282,9 @@ def test_windowed_logits_are_those_of_a_plain_loop(one, window, stride):
         )
         covers[region] += 1
     settings = {"mean": 128, "window": window, "window_stride": stride, "align_corners": False}
-    pipeline = pipeline_of(human_parsers.load(network, preprocessing=models.PLAIN | settings))
-    found = pipeline.maps(
-        [torch.tensor(photo())[None]], tta.TestTimeAugmentation(20), lambda scores: scores
+    parser = human_parsers.load(network, preprocessing=models.PLAIN | settings)
+    found = parser.predict(
+        [torch.tensor(photo())[None]], PredictionOptions(from_scores=lambda scores: scores)
     )
     torch.testing.assert_close(found.maps[0], total / covers)
 

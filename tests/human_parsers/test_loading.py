@@ -16,7 +16,6 @@ from human_parsers.models import published
 from human_parsers.models.checkpoints import Card, write_checkpoint
 from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
-from human_parsers.parser import pipeline_of
 from manifests import InputError, InputWarning
 from tests import models
 from tests.support import photo
@@ -206,6 +205,6 @@ def test_an_onnx_graph_with_its_weights_elsewhere_has_no_hash(tmp_path):
 
     path = tmp_path / "model.onnx"
     torch.onnx.export(models.redness(), (torch.zeros(1, 3, 8, 8),), path, dynamo=False)
-    assert pipeline_of(human_parsers.load(path, preprocessing=models.PLAIN)).model.sha256
+    assert human_parsers.load(path, preprocessing=models.PLAIN).model.sha256
     onnx.save(onnx.load(path), path, save_as_external_data=True, location="w", size_threshold=0)
-    assert not pipeline_of(human_parsers.load(path, preprocessing=models.PLAIN)).model.sha256
+    assert not human_parsers.load(path, preprocessing=models.PLAIN).model.sha256

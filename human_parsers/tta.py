@@ -1,0 +1,58 @@
+"""Test-time augmentation: which views of an image are taken, and how they are averaged."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from human_parsers.class_mapping import ClassMapping
+from human_parsers.networks.blocks import resized
+from human_parsers.transforms.preprocessing import Preprocessing
+
+
+class View(NamedTuple):
+    logits: Tensor  # already turned the right way round
+    is_mirrored: bool
+
+
+class TestTimeAugmentation(NamedTuple):
+    """By default, the image alone."""
+
+    scales: Sequence[float] = (1.0,)
+    flip: bool = False
+
+    @property
+    def view_count(self) -> int:
+        return len(self.scales) * (2 if self.flip else 1)
+
+    def averages_probabilities(self, settings: Preprocessing) -> bool:
+        """Whether `average` gives probabilities, and not logits."""
+        return self.view_count > 1 and settings.average == "probabilities"
+
+    def views(
+        self, inputs: Tensor, network: Callable[[Tensor], Tensor], settings: Preprocessing
+    ) -> Iterator[View]:
+        for scale in self.scales:
+            size = [max(1, int(side * scale)) for side in inputs.shape[2:]]
+            scaled = resized(inputs, size, settings.align_corners)
+            yield View(network(scaled), False)
+            if self.flip:
+                yield View(network(scaled.flip(3)).flip(3), True)
+
+    def average(
+        self,
+        views: Sequence[View],
+        mapping: ClassMapping,
+        settings: Preprocessing,
+        resize: Callable[[Tensor], Tensor],
+    ) -> Tensor:
+        """The mean of the resized views, as scores for the data set's classes."""
+        total = None
+        for logits, is_mirrored in views:
+            scores = resize(logits)
+            if self.averages_probabilities(settings):
+                scores = scores.softmax(1)
+            scores = mapping.map_scores(scores, is_mirrored=is_mirrored)
+            total = scores if total is None else total + scores
+        assert total is not None, "there is at least one scale"
+        return mapping.merge_scores(total / len(views) if len(views) > 1 else total)
