@@ -10,7 +10,7 @@ from evaluator.inference.predictor import FunctionPredictor, Predictor
 from evaluator.inference.tasks import attack_tasks, condition_tasks
 from evaluator.results.finishing import finish
 from evaluator.results.provenance import SubmissionInfo
-from evaluator.results.result import Result, result_of
+from evaluator.results.result import Result
 from evaluator.results.storage import check_destination
 from human_parsers.runtime.ranks import alone, held_by_first, process_group, rank
 from human_parsers.transforms.preprocessing import settings_table
@@ -148,13 +148,13 @@ def run(
     earlier: EarlierWork = "resume" if resume else "ask" if is_file else "discard"
     with process_group() if distributed else alone(), held_by_first(target), held_by_first(saving):
         evaluation = Evaluation(predictor, tasks + attacks, info, limit, target, saving, earlier)
-        record = evaluation.run()
+        result = evaluation.run()
         if rank() == 0:
             finish(
-                record, target, is_subset_asked=corruptions is not None or severities is not None
+                result, target, is_subset_asked=corruptions is not None or severities is not None
             )
-            evaluation.clear_journal(record)
-    return result_of(record)
+            evaluation.clear_journal(result)
+    return result
 
 
 def _is_plain_function(model: Any) -> bool:

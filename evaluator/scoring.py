@@ -7,8 +7,7 @@ from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.submission import find_submission
 from evaluator.results.finishing import finish
 from evaluator.results.provenance import Provenance
-from evaluator.results.record import ResultRecord
-from evaluator.results.result import Result, result_of
+from evaluator.results.result import Result
 from evaluator.results.storage import check_destination, check_not_narrower
 from manifests.benchmark import Benchmark, open_benchmark
 from manifests.conditions import CONDITIONS_BY_NAME
@@ -72,6 +71,6 @@ def score(
         counts, _ = count_files(opened, files, options, problems, jobs)
         problems.refuse(f"{root} cannot be scored")
         manifest = opened.manifest
-        record = ResultRecord(manifest.description, manifest.digests, provenance, counts)
-        finish(record, target, is_subset_asked=partial)
-    return result_of(record)
+        result = Result(manifest.description, manifest.digests, provenance, counts)
+        finish(result, target, is_subset_asked=partial)
+    return result

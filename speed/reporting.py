@@ -11,9 +11,8 @@ import numpy as np
 import evaluator
 from benchmark_builder import build
 from evaluator.metrics.counts import Counts
-from evaluator.results.record import ResultRecord
-from evaluator.results.result import record_of
-from evaluator.results.storage import write_record
+from evaluator.results import storage
+from evaluator.results.result import Result
 from examples.demo import TEST_FIGURES
 from examples.synthetic_figures import write_dataset
 from manifests.sources.datasets import load_dataset
@@ -31,26 +30,26 @@ def made_up(true: np.ndarray, random: np.random.Generator, least: float) -> Coun
     return Counts(confusion.astype(np.int64), true, correct + np.roll(wrong, 1, 1), correct)
 
 
-def write_results(record: ResultRecord, true: np.ndarray, count: int, folder: Path) -> list[Path]:
+def write_results(result: Result, true: np.ndarray, count: int, folder: Path) -> list[Path]:
     random, files = np.random.default_rng(0), [folder / f"model-{n}.h5" for n in range(count)]
     folder.mkdir()
     for file in files:
         skill = random.uniform(0.4, 0.9)
-        counts = {name: made_up(true, random, skill * random.uniform()) for name in record.counts}
+        counts = {name: made_up(true, random, skill * random.uniform()) for name in result.counts}
         counts["clean"] = made_up(true, random, skill)
-        provenance = record.provenance.model_copy(update={"name": file.stem})
-        write_record(replace(record, provenance=provenance, counts=counts), file)
+        provenance = result.provenance.model_copy(update={"name": file.stem})
+        storage.write(replace(result, provenance=provenance, counts=counts), file)
     return files
 
 
-def of_lips_size(record: ResultRecord) -> tuple[ResultRecord, np.ndarray]:
+def of_lips_size(result: Result) -> tuple[Result, np.ndarray]:
     """And its true counts: about six classes in an image."""
     dataset, random = load_dataset("lip"), np.random.default_rng(0)
     shape = LIP_IMAGES, len(dataset.classes)
     true = random.integers(1, 9000, shape, np.uint32) * (random.random(shape) < 0.3)
     ids = tuple(f"{index:05}" for index in range(LIP_IMAGES))
-    description = record.description.model_copy(update={"dataset": dataset, "ids": ids})
-    return replace(record, description=description), true
+    description = result.description.model_copy(update={"dataset": dataset, "ids": ids})
+    return replace(result, description=description), true
 
 
 @click.command(help=__doc__)
@@ -62,14 +61,14 @@ def main() -> None:
         definition = write_dataset(scratch / "source", TEST_FIGURES)
         bench = build(definition, source=definition.parent, out=scratch / "bench")
         assert bench is not None
-        record = record_of(evaluator.run(bench, lambda image: image[..., 0] // 128))
-        write_results(record, record.counts["clean"].true, MANY, scratch / "small")
+        result = evaluator.run(bench, lambda image: image[..., 0] // 128)
+        write_results(result, result.counts["clean"].true, MANY, scratch / "small")
         site = command("evaluator", "leaderboard", scratch / "small", "--out", scratch / "site")
         targets.at_most(
             f"seconds for a site of {MANY} results of the demo's size", site.seconds, 30
         )
 
-        files = write_results(*of_lips_size(record), MANY, scratch / "large")
+        files = write_results(*of_lips_size(result), MANY, scratch / "large")
         targets.at_most("MB stored for LIP-C's size", files[0].stat().st_size / 1e6, 50)
         few = command("evaluator", "report", *files[:FEW], "--baseline", files[0].stem)
         targets.at_most(f"seconds for a report on {FEW} with intervals", few.seconds, 30)

@@ -12,7 +12,6 @@ from PIL import Image
 
 import evaluator
 from benchmark_builder import build
-from evaluator.results.result import record_of
 from manifests import CONDITIONS, Benchmark
 from manifests.sources.splits import Sample
 from manifests.support.commands import EXISTING_FOLDER
@@ -78,7 +77,7 @@ def decode_only(bench: Benchmark, masks: Path) -> None:
 
 
 def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
-    counts = record_of(evaluator.score(bench, masks)).counts.values()
+    counts = evaluator.score(bench, masks).counts.values()
     assert np.array_equal([c.confusion.ravel() for c in counts], usual_scorer(bench, masks))
     with one_core():
         times = alternating(

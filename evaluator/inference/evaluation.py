@@ -13,8 +13,8 @@ from evaluator.inference.tally import Tally
 from evaluator.inference.tasks import Task
 from evaluator.metrics.counts import Counts
 from evaluator.results.provenance import Provenance, SubmissionInfo
-from evaluator.results.record import ResultRecord
-from evaluator.results.storage import check_not_narrower, read_record
+from evaluator.results.result import Result, read_result
+from evaluator.results.storage import check_not_narrower
 from human_parsers.runtime.ranks import barrier, rank
 from manifests.benchmark import checked_digest
 from manifests.conditions import CLEAN, conditions_among
@@ -46,7 +46,7 @@ class Evaluation:
         folder = self.save_predictions
         self.saved = SavedPredictions(folder, self.key) if folder else None
 
-    def run(self) -> ResultRecord:
+    def run(self) -> Result:
         earlier = self._earlier_result()
         self._check_unfinished_work()
         barrier()  # every rank has looked before the first one changes anything
@@ -69,7 +69,7 @@ class Evaluation:
             update={"key": self.key, "images_per_second": speed}
         )
         conditions = conditions_among(task.condition for task in counts if not task.attack)
-        return ResultRecord(
+        return Result(
             self.manifest.description,
             digests,
             Provenance(name=str(self.info.name), declared=self.info, run=facts),
@@ -78,7 +78,7 @@ class Evaluation:
             self.predictor.code,
         )
 
-    def clear_journal(self, result: ResultRecord) -> None:
+    def clear_journal(self, result: Result) -> None:
         """Once the result is stored. Parts of conditions that it lacks stay for a later run."""
         if self.journal:
             self.journal.clear([*result.counts, *(attack.name for attack in result.attacks)])
@@ -102,12 +102,12 @@ class Evaluation:
         is_fixed = manifest.description.reproducible and not manifest.user_corruptions
         return self.key if is_fixed else sha256(f"{self.key} {manifest.digest}".encode())
 
-    def _earlier_result(self) -> ResultRecord | None:
+    def _earlier_result(self) -> Result | None:
         """The result in `out`, if it is of this same run. Another's must not be wider."""
         if self.out is None:
             return None
         try:
-            result = read_record(self.out)
+            result = read_result(self.out)
         except InputError:
             return None
         facts = result.provenance.run
@@ -158,7 +158,7 @@ class Evaluation:
         }
         return self.info.model_copy(update={key: value for key, value in known.items() if value})
 
-    def _still_valid(self, earlier: ResultRecord) -> dict[Task, Counts]:
+    def _still_valid(self, earlier: Result) -> dict[Task, Counts]:
         counts = {Task(name): found for name, found in earlier.counts.items()}
         counts |= {Task(CLEAN.name, attack): found for attack, found in earlier.attacks.items()}
         ours, theirs = self.manifest.digests, earlier.digests

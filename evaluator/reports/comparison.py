@@ -13,8 +13,7 @@ from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports.entry import Entry, Run
 from evaluator.results.finishing import absent_class_warning
-from evaluator.results.record import ResultRecord
-from evaluator.results.storage import read_record
+from evaluator.results.result import Result, read_result
 from manifests.conditions import CONDITIONS, CORRUPTED, EXTRAS, SEVERITIES, Condition, extras_among
 from manifests.manifest import Description
 from manifests.references import compare_with_reference
@@ -136,7 +135,7 @@ def doubt_notes(entries: Sequence[Entry]) -> list[str]:
 
 
 def compare(
-    results: Iterable[Path | ResultRecord],
+    results: Iterable[Path | Result],
     metric: Metric,
     *,
     baseline: str | None = None,
@@ -149,7 +148,7 @@ def compare(
     groups: list[list[Run]] = []
     unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
     for item in unique.values():
-        path, result = (item, read_record(item)) if isinstance(item, Path) else (None, item)
+        path, result = (item, read_result(item)) if isinstance(item, Path) else (None, item)
         run = Run(result, path, metric, intervals=intervals)
         home = next((g for g in groups if all(_are_comparable(run, other) for other in g)), None)
         if home is None:

@@ -1,6 +1,7 @@
 """One row of a report: a result, or several runs of one name."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, sides_of_pairs
 from evaluator.results.doubts import find_doubts
 from evaluator.results.finishing import images_by_class
-from evaluator.results.record import ResultRecord
+from evaluator.results.result import Result
 from manifests.conditions import (
     CLEAN,
     CONDITIONS_BY_NAME,
@@ -30,7 +31,7 @@ class Run:
     """What reports need of one result. It drops the counts of each image, which are large."""
 
     def __init__(
-        self, result: ResultRecord, path: Path | None, metric: Metric, *, intervals: bool
+        self, result: Result, path: Path | None, metric: Metric, *, intervals: bool
     ) -> None:
         self.path = path
         self.description = result.description
@@ -39,7 +40,7 @@ class Run:
         self.images = result.images
         self.complete = result.complete
         self.has_every_condition = not result.missing
-        self.metric = result.metric(metric.name, metric.absent_classes)
+        self.metric = replace(metric, has_background=result.description.dataset.background)
         self.doubts = find_doubts(result)
         self.images_by_class = images_by_class(result)
         self.attacks = list(result.attacks)
@@ -90,7 +91,7 @@ class Run:
         return np.where(is_left_out, np.nan, [ious.get(CLEAN.name, missing), corrupted])
 
 
-def _resamples(result: ResultRecord, metric: Metric) -> Scores:
+def _resamples(result: Result, metric: Metric) -> Scores:
     values = np.full((bootstrap.RESAMPLES, len(CONDITIONS_BY_NAME)), np.nan)
     names = {n: column for column, n in enumerate(CONDITIONS_BY_NAME) if n in result.counts}
     if names:

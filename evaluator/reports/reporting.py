@@ -12,8 +12,7 @@ from evaluator.reports.json_report import as_json
 from evaluator.reports.published import Published, read_published
 from evaluator.reports.table import Table
 from evaluator.reports.terminal import as_text
-from evaluator.results.record import ResultRecord
-from evaluator.results.result import Result, record_of
+from evaluator.results.result import Result
 from evaluator.results.storage import results_in
 from manifests.support.atomic import write_atomically
 from manifests.support.console import note
@@ -119,17 +118,15 @@ def report(
     return text
 
 
-def _sources(results: Iterable[Source]) -> Iterator[Path | ResultRecord]:
+def _sources(results: Iterable[Source]) -> Iterator[Path | Result]:
     for result in results:
         if isinstance(result, Result):
-            yield record_of(result)
+            yield result
         else:
             yield from results_in(Path(result)) if Path(result).is_dir() else [Path(result)]
 
 
-def _checked_format(
-    format: str | None, out: Path | None, sources: list[Path | ResultRecord]
-) -> str:
+def _checked_format(format: str | None, out: Path | None, sources: list[Path | Result]) -> str:
     if not sources:
         raise InputError("A report needs at least one result.")
     files = [source.resolve() for source in sources if isinstance(source, Path)]

@@ -2,16 +2,18 @@
 
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from evaluator.metrics.segmentation import left_right_confusion
-from evaluator.results.record import ResultRecord
+from evaluator.metrics.segmentation import Metric, left_right_confusion
 from manifests.conditions import CLEAN, CORRUPTIONS, SEVERITIES, Condition
 from manifests.sources.datasets import Dataset, load_dataset
 from manifests.support.errors import first_few
 from manifests.support.hashes import sha256
+
+if TYPE_CHECKING:
+    from evaluator.results.result import Result
 
 SWAPPED_PERCENT = 70  # a parser that cannot tell left from right at all gives 50
 FOUND_SHARE = 0.2  # of the paired parts' pixels; with fewer found, their sides say nothing
@@ -30,7 +32,7 @@ class Doubt(NamedTuple):
     bars_ranking: bool = False
 
 
-def find_doubts(result: ResultRecord) -> list[Doubt]:
+def find_doubts(result: "Result") -> list[Doubt]:
     doubts = list(_wrong_classes(result))
     if result.provenance.run is None:  # `run` feeds the images itself
         doubts += _repeated_masks(result)
@@ -39,7 +41,7 @@ def find_doubts(result: ResultRecord) -> list[Doubt]:
     return doubts
 
 
-def _wrong_classes(result: ResultRecord) -> Iterator[Doubt]:
+def _wrong_classes(result: "Result") -> Iterator[Doubt]:
     dataset = result.description.dataset
     swapped = [n for n, counts in result.counts.items() if _is_swapped(counts.confusion, dataset)]
     if swapped:
@@ -92,7 +94,7 @@ def _other_numbering(confusion: np.ndarray, dataset: Dataset) -> str | None:
     return "class ids in another order" if is_reordered else None
 
 
-def _repeated_masks(result: ResultRecord) -> Iterator[Doubt]:
+def _repeated_masks(result: "Result") -> Iterator[Doubt]:
     advice = "Check that the parser read each condition's own images."
     alike: dict[str, list[str]] = {}
     for name, counts in result.counts.items():
@@ -116,8 +118,8 @@ def _repeated_masks(result: ResultRecord) -> Iterator[Doubt]:
             yield Doubt(f"Even at severity 5 the masks are all but the clean ones. {advice}")
 
 
-def _misplaced_folders(result: ResultRecord) -> Iterator[Doubt]:
-    counts, metric = result.counts, result.metric("miou", "skip")
+def _misplaced_folders(result: "Result") -> Iterator[Doubt]:
+    counts, metric = result.counts, Metric("miou", "skip")
     miou = {name: float(metric(*found.totals)) for name, found in counts.items()}
     correct = {name: found.correct.sum(1, dtype=np.int64) for name, found in counts.items()}
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from evaluator.results import storage
 from evaluator.results.doubts import find_doubts
-from evaluator.results.record import ResultRecord
-from evaluator.results.storage import read_record, write_record
+from evaluator.results.result import Result, read_result
 from manifests.support.console import note
 from manifests.support.errors import InputError, first_few, warn
 
 
-def images_by_class(result: ResultRecord) -> dict[str, int]:
+def images_by_class(result: Result) -> dict[str, int]:
     images = np.count_nonzero(next(iter(result.counts.values())).true, axis=0)
     return dict(zip(result.description.dataset.classes, images.tolist(), strict=True))
 
@@ -26,19 +26,19 @@ def absent_class_warning(images: dict[str, int]) -> Iterator[str]:
         )
 
 
-def _say_what_is_replaced(out: Path, result: ResultRecord) -> None:
+def _say_what_is_replaced(out: Path, result: Result) -> None:
     with suppress(InputError):
-        earlier = read_record(out)
+        earlier = read_result(out)
         name, description = earlier.provenance.name, earlier.description
         if (name, description.id) != (result.provenance.name, result.description.id):
             note(f"This replaces the result of {name} on {description.id}, in {out}.")
 
 
-def finish(result: ResultRecord, out: Path | None, *, is_subset_asked: bool) -> None:
+def finish(result: Result, out: Path | None, *, is_subset_asked: bool) -> None:
     """Store a new result, and warn of whatever looks wrong in it."""
     if out is not None:
         _say_what_is_replaced(out, result)
-        write_record(result, out)
+        storage.write(result, out)
         if out.suffix != ".h5":
             warn(f"{out} is an HDF5 file, and is found in a folder only if it ends in .h5.")
     for doubt in find_doubts(result):

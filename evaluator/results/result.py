@@ -1,6 +1,7 @@
-"""The public face of a result."""
+"""A result: one model's counts on one benchmark, and the scores that follow from them."""
 
 import html
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,18 +10,18 @@ import numpy as np
 from evaluator.choices import METRICS
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.robustness import Scores
-from evaluator.metrics.segmentation import number
+from evaluator.metrics.segmentation import Metric, number
+from evaluator.results import storage
 from evaluator.results.doubts import find_doubts
 from evaluator.results.provenance import Attack, Provenance
-from evaluator.results.record import ResultRecord
-from evaluator.results.storage import (
-    check_destination,
-    check_not_narrower,
-    read_record,
-    results_in,
-    write_record,
+from manifests.conditions import (
+    CONDITIONS,
+    CONDITIONS_BY_NAME,
+    CORRUPTIONS,
+    GROUP_OF,
+    SEVERITIES,
+    conditions_among,
 )
-from manifests.conditions import CONDITIONS, CORRUPTIONS, GROUP_OF, SEVERITIES, conditions_among
 from manifests.manifest import Description
 from manifests.support.errors import check_choice
 from manifests.support.locks import exclusive
@@ -28,41 +29,41 @@ from manifests.support.locks import exclusive
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMER_FIELDS = ("description", "digests", "provenance", "counts", "attacks")  # of release 0.1.0
 
-
+@dataclass(repr=False, eq=False)
 class Result:
     """One model's pixel counts on one benchmark. `score`, `run` and `read_result` make it.
 
     Scores are in per cent. In a notebook it shows as a table.
+
+    Attributes:
+        description: The benchmark: its id, data set, settings and image ids.
+        digests: Of the labels, and of each condition's images.
+        provenance: The model's name, what its maker declares, and how it was run.
+        counts: By condition, extras last.
+        attacks: The counts under each attack on the clean images.
+        code: The hash of each file of the user's that was run.
 
     Example:
         >>> result = evaluator.read_result("results/schp.h5")
         >>> result.miou_c, result.metrics().loc["fog_3", "miou"]
     """
 
-    def __init__(
-        self,
-        description: Description,
-        digests: dict[str, str],
-        provenance: Provenance,
-        counts: dict[str, Counts],
-        attacks: dict[Attack, Counts] | None = None,
-    ) -> None:
-        self._record = ResultRecord(description, digests, provenance, counts, attacks or {})
+    description: Description
+    digests: dict[str, str]
+    provenance: Provenance
+    counts: dict[str, Counts]
+    attacks: dict[Attack, Counts] = field(default_factory=dict)
+    code: dict[str, str] = field(default_factory=dict)
 
-    def __getattr__(self, name: str) -> Any:
-        if name in FORMER_FIELDS:
-            return getattr(self._record, name)
-        if name == "scores":
-            return self._scores
-        raise AttributeError(f"'Result' object has no attribute {name!r}")
+    def __post_init__(self) -> None:
+        self.attacks = self.attacks or {}
 
     def __repr__(self) -> str:
-        return f"<Result {self.name!r} on {self.benchmark}: {len(self._record.counts)} conditions>"
+        return f"<Result {self.name!r} on {self.benchmark}: {len(self.counts)} conditions>"
 
     def _repr_html_(self) -> str:
-        table = _frame(self._scores().cells, CORRUPTIONS, "mIoU", SEVERITIES)
+        table = _frame(self.scores().cells, CORRUPTIONS, "mIoU", SEVERITIES)
         table["mean"] = table.mean(axis=1, skipna=False)
         lines = "".join(f"<p>{html.escape(text)}</p>" for text in [self.headline, *self.doubts])
         return lines + table.dropna(how="all").to_html(float_format="{:.2f}".format, na_rep="–")
@@ -70,49 +71,82 @@ class Result:
     @property
     def name(self) -> str:
         """The model's name in tables."""
-        return self._record.provenance.name
+        return self.provenance.name
 
     @property
     def benchmark(self) -> str:
         """The benchmark's id."""
-        return self._record.description.id
+        return self.description.id
 
     @property
     def classes(self) -> tuple[str, ...]:
         """The class names, by id."""
-        return self._record.description.dataset.classes
+        return self.description.dataset.classes
+
+    @property
+    def images(self) -> int:
+        """How many of the benchmark's images it covers, from the first."""
+        return len(next(iter(self.counts.values())).true)
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether that is fewer than all."""
+        return self.images < len(self.description.ids)
+
+    @property
+    def missing(self) -> list[str]:
+        """Those of the paper's 81 conditions that it lacks."""
+        return [name for name in CONDITIONS_BY_NAME if name not in self.counts]
 
     @property
     def complete(self) -> bool:
         """Whether it has every image, clean and in all 80 conditions."""
-        return self._record.complete
+        return not self.missing and not self.is_limited
 
     @property
     def doubts(self) -> list[str]:
         """What looks wrong in its counts. It is empty for an ordinary result."""
-        return [doubt.text for doubt in find_doubts(self._record)]
+        return [doubt.text for doubt in find_doubts(self)]
 
     @property
     def miou_c(self) -> float | None:
         """The mean mIoU of the 80 conditions, or None if one is missing."""
-        return number(self._scores("miou").corrupted)
+        return number(self.scores("miou").corrupted)
 
     @property
     def f1_c(self) -> float | None:
         """The mean F1 of the 80 conditions, or None if one is missing."""
-        return number(self._scores("f1").corrupted)
+        return number(self.scores("f1").corrupted)
 
     @property
     def headline(self) -> str:
         """Such as `SCHP: clean mIoU 59.36, mIoU_c 45.20, F1_c 58.01`."""
-        record, clean = self._record, number(self._scores().clean)
+        clean = number(self.scores().clean)
         values = {"clean mIoU": clean, "mIoU_c": self.miou_c, "F1_c": self.f1_c}
         parts = [f"{title} {value:.2f}" for title, value in values.items() if value is not None]
-        if record.missing:
-            parts.append(f"{len(CONDITIONS) - len(record.missing)} of {len(CONDITIONS)} conditions")
-        if record.is_limited:
-            parts.append(f"partial: {record.images:,} of {len(record.description.ids):,} images")
+        if self.missing:
+            parts.append(f"{len(CONDITIONS) - len(self.missing)} of {len(CONDITIONS)} conditions")
+        if self.is_limited:
+            parts.append(f"partial: {self.images:,} of {len(self.description.ids):,} images")
         return f"{self.name}: {', '.join(parts)}"
+
+    def scores(self, metric: str = "miou", *, absent_classes: str = "zero") -> Scores:
+        """One metric in every condition, with its means.
+
+        Args:
+            metric: Such as `miou` or `f1`.
+            absent_classes: As for `metrics`.
+
+        Returns:
+            Scores with `clean`, `corrupted`, `by_corruption`, `by_group` and `retention`. A mean
+            that lacks one of its conditions is NaN.
+
+        Example:
+            >>> result.scores("f1").retention
+        """
+        chosen = self._metric(metric, absent_classes)
+        found = {name: chosen(*counts.totals) for name, counts in self.counts.items()}
+        return Scores(np.array([found.get(name, np.nan) for name in CONDITIONS_BY_NAME]))
 
     def metrics(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
         """Every metric in every condition.
@@ -128,7 +162,7 @@ class Result:
         Example:
             >>> result.metrics().groupby("severity")["miou"].mean()
         """
-        counts, conditions = self._record.counts, conditions_among(self._record.counts)
+        conditions = conditions_among(self.counts)
         columns: dict[str, Any] = {
             "group": [
                 GROUP_OF.get(c.corruption, "extra") if c.severity else c.name for c in conditions
@@ -137,8 +171,8 @@ class Result:
             "severity": [c.severity for c in conditions],
         }
         for name in METRICS:
-            metric = self._record.metric(name, absent_classes)
-            columns[name] = [float(metric(*counts[c.name].totals)) for c in conditions]
+            metric = self._metric(name, absent_classes)
+            columns[name] = [float(metric(*self.counts[c.name].totals)) for c in conditions]
         return _frame(columns, [c.name for c in conditions], "condition")
 
     def class_iou(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
@@ -154,9 +188,9 @@ class Result:
         Example:
             >>> result.class_iou().loc["fog_3", "Hair"]
         """
-        counts, metric = self._record.counts, self._record.metric("miou", absent_classes)
-        rows = np.array([metric.class_iou(*found.totals) for found in counts.values()])
-        return _frame(rows, list(counts), "condition", self.classes)
+        metric = self._metric("miou", absent_classes)
+        rows = np.array([metric.class_iou(*found.totals) for found in self.counts.values()])
+        return _frame(rows, list(self.counts), "condition", self.classes)
 
     def confusion(self, condition: str = "clean") -> "pd.DataFrame":
         """One condition's confusion matrix, pooled over the images.
@@ -186,9 +220,9 @@ class Result:
         Example:
             >>> result.per_image("snow_5").nsmallest(10, "image_miou")
         """
-        record, counts = self._record, self._counts_of(condition)
-        columns = {f"image_{name}": counts.by_image(record.metric(name)) for name in METRICS}
-        return _frame(columns, record.description.ids[: record.images], "id")
+        counts = self._counts_of(condition)
+        columns = {f"image_{name}": counts.by_image(self._metric(name)) for name in METRICS}
+        return _frame(columns, self.description.ids[: self.images], "id")
 
     def save(self, path: str | Path) -> Path:
         """Write the result file. It never replaces another kind of file, or a wider result.
@@ -202,29 +236,19 @@ class Result:
         Example:
             >>> evaluator.run("LIP-C", network, preprocessing="in.toml").save("results/mine.h5")
         """
-        out, record = Path(path), self._record
-        check_destination(out)
+        out = Path(path)
+        storage.check_destination(out)
         with exclusive(out):
-            check_not_narrower(out, record.counts, record.images if record.is_limited else None)
-            write_record(record, out)
+            storage.check_not_narrower(out, self.counts, self.images if self.is_limited else None)
+            storage.write(self, out)
         return out
 
-    def _scores(self, metric: str = "miou", *, absent_classes: str = "zero") -> Scores:
-        return self._record.scores(self._record.metric(metric, absent_classes))
+    def _metric(self, name: str, absent_classes: str = "zero") -> Metric:
+        return Metric(name, absent_classes, self.description.dataset.background)
 
     def _counts_of(self, condition: str) -> Counts:
-        check_choice("condition", str(condition), self._record.counts)
-        return self._record.counts[str(condition)]
-
-
-def result_of(record: ResultRecord) -> Result:
-    result = Result.__new__(Result)
-    result._record = record
-    return result
-
-
-def record_of(result: Result) -> ResultRecord:
-    return result._record
+        check_choice("condition", str(condition), self.counts)
+        return self.counts[str(condition)]
 
 
 def read_result(path: str | Path) -> Result:
@@ -239,7 +263,7 @@ def read_result(path: str | Path) -> Result:
     Example:
         >>> evaluator.read_result("results/schp.h5").miou_c
     """
-    return result_of(read_record(path))
+    return Result(**storage.read(path))
 
 
 def read_results(folder: str | Path) -> list[Result]:
@@ -254,7 +278,7 @@ def read_results(folder: str | Path) -> list[Result]:
     Example:
         >>> {result.name: result.miou_c for result in evaluator.read_results("results")}
     """
-    return [read_result(path) for path in results_in(Path(folder))]
+    return [read_result(path) for path in storage.results_in(Path(folder))]
 
 
 def _frame(values: Any, rows: Any, row_name: str, columns: Any = None) -> "pd.DataFrame":

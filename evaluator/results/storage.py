@@ -5,18 +5,21 @@ import json
 import os
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
 
 from evaluator.metrics.counts import Counts
 from evaluator.results.provenance import Attack, Provenance
-from evaluator.results.record import ResultRecord
 from manifests.conditions import extras_among, parse_condition
 from manifests.manifest import Description
 from manifests.support.atomic import write_atomically
 from manifests.support.errors import InputError, first_few
 from manifests.support.records import NEWEST_FORMAT, Record, check_format_version
+
+if TYPE_CHECKING:
+    from evaluator.results.result import Result
 
 FORMAT = "human-parsing-c result"
 MAX_STORED_VALUES = 1 << 28  # of any one array
@@ -57,19 +60,20 @@ def check_destination(out: Path) -> None:
 def check_not_narrower(out: Path, conditions: Collection[str], limit: int | None = None) -> None:
     """A result is replaced only by one that has all its conditions and images."""
     try:
-        earlier = read_record(out)
+        earlier = read(out)
     except InputError:
         return
-    if limit is not None and limit < earlier.images:
+    counts, name = earlier["counts"], earlier["provenance"].name
+    if limit is not None and limit < len(next(iter(counts.values())).true):
         raise InputError(f"{out} holds a result on more images. Choose another --out.")
-    if lost := [name for name in earlier.counts if name not in conditions]:
+    if lost := [condition for condition in counts if condition not in conditions]:
         raise InputError(
-            f"{out} holds the result of {earlier.provenance.name}, with conditions that this one "
+            f"{out} holds the result of {name}, with conditions that this one "
             f"lacks ({first_few(lost)}). Choose another --out, or remove it."
         )
 
 
-def write_record(result: ResultRecord, out: Path) -> None:
+def write(result: "Result", out: Path) -> None:
     header = _Header(
         description=result.description,
         digests=result.digests,
@@ -114,7 +118,8 @@ def _is_a_sites_copy(path: Path) -> bool:
     return is_download and path.with_name("index.html").is_file()
 
 
-def read_record(path: str | Path) -> ResultRecord:
+def read(path: str | Path) -> dict[str, Any]:
+    """The fields of a `Result`."""
     if not Path(path).is_file():
         raise InputError(f"{path} is not a file. `evaluator score` and `run` write result files.")
     try:
@@ -131,7 +136,7 @@ def read_record(path: str | Path) -> ResultRecord:
         ) from error
 
 
-def _read(file: h5py.File) -> ResultRecord:
+def _read(file: h5py.File) -> dict[str, Any]:
     def array(name: str) -> np.ndarray:
         if file[name].size > MAX_STORED_VALUES:
             raise ValueError(f"{name} is too large")
@@ -150,11 +155,11 @@ def _read(file: h5py.File) -> ResultRecord:
     shape = header.limit or len(header.description.ids), len(header.description.dataset.classes)
     if not header.conditions or not all(map(parse_condition, header.conditions)):
         raise ValueError("unknown conditions")
-    return ResultRecord(
-        header.description,
-        header.digests,
-        header.provenance,
-        {name: counts(f"conditions/{name}") for name in header.conditions},
-        {attack: counts(f"attacks/{attack.name}") for attack in header.attacks},
-        json.loads(file.attrs.get("code", "{}")),
-    )
+    return {
+        "description": header.description,
+        "digests": header.digests,
+        "provenance": header.provenance,
+        "counts": {name: counts(f"conditions/{name}") for name in header.conditions},
+        "attacks": {attack: counts(f"attacks/{attack.name}") for attack in header.attacks},
+        "code": json.loads(file.attrs.get("code", "{}")),
+    }

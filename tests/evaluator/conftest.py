@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import evaluator
-from evaluator.results.storage import read_record, write_record
+from evaluator.results import storage
+from evaluator.results.result import read_result
 from manifests import CONDITIONS
 from tests.support import write_predictions
 
@@ -45,7 +46,7 @@ def variant(results, tmp_path):
     """Store a copy of a result with another name, other declarations or fewer conditions."""
 
     def make(name, of="good", conditions=None, digests=(), **declared):
-        result = read_record(results[of])
+        result = read_result(results[of])
         stamp = result.provenance.declared.model_copy(update=declared)
         changed = replace(
             result,
@@ -54,7 +55,7 @@ def variant(results, tmp_path):
             digests=result.digests | dict(digests),
         )
         out = tmp_path / "results" / f"{len([*tmp_path.glob('results/*')])}.h5"
-        write_record(changed, out)
+        storage.write(changed, out)
         return out
 
     return make

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from evaluator.reports.site.settings import SITE_FILE, Site
 from evaluator.results.doubts import find_doubts
-from evaluator.results.record import ResultRecord
-from evaluator.results.storage import read_record
+from evaluator.results.result import Result, read_result
 from manifests.manifest import Settings
 from manifests.references import IS_REFERENCE, compare_with_reference
 from manifests.support.errors import InputError, first_few
@@ -21,7 +20,7 @@ def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
     digests: dict[tuple[str, str], tuple[str, Path]] = {}
     for path in paths:
         try:
-            result = read_record(path)
+            result = read_result(path)
         except InputError as error:
             faults[path] = [str(error)]
             continue
@@ -39,7 +38,7 @@ def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
     return faults
 
 
-def _benchmark_faults(result: ResultRecord, site: Site) -> Iterator[str]:
+def _benchmark_faults(result: Result, site: Site) -> Iterator[str]:
     description = result.description
     reference = compare_with_reference(description, result.digests)
     if site.benchmarks:
@@ -52,7 +51,7 @@ def _benchmark_faults(result: ResultRecord, site: Site) -> Iterator[str]:
         yield f"Its benchmark {reference}."
 
 
-def _own_faults(result: ResultRecord) -> Iterator[str]:
+def _own_faults(result: Result) -> Iterator[str]:
     if result.missing:
         yield f"It lacks the conditions {first_few(result.missing)}."
     if result.is_limited:
