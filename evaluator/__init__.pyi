@@ -1,3 +1,4 @@
+from .attacks import PGD as PGD
 from .inference.dataset import BenchmarkDataset as BenchmarkDataset
 from .reports.reporting import report as report
 from .results.result import Result as Result

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evaluator.attacks import EPSILON, ITERATIONS, STEP, Attack, chosen_attacks
 from evaluator.inference.evaluation import EarlierWork, Evaluation
 from evaluator.inference.predictor import FunctionPredictor, Predictor
-from evaluator.inference.tasks import attack_tasks, condition_tasks
+from evaluator.inference.tasks import Task, condition_tasks
 from evaluator.results.finishing import finish
 from evaluator.results.provenance import SubmissionInfo
 from evaluator.results.result import Result
@@ -50,10 +51,10 @@ def run(
     save_predictions: str | Path | None = None,
     submission: str | Path | None = None,
     resume: bool = False,
-    attack: str | None = None,
-    epsilon: float = 8 / 255,
-    step: float = 2 / 255,
-    iterations: Sequence[int] = (1, 5, 10),
+    attack: str | Attack | Iterable[Attack] | None = None,
+    epsilon: float = EPSILON,
+    step: float = STEP,
+    iterations: Sequence[int] = ITERATIONS,
     seed: int = 0,
     distributed: bool = False,
 ) -> Result:
@@ -83,7 +84,8 @@ def run(
         save_predictions: A folder to write the masks to.
         submission: A `submission.toml` with your declarations.
         resume: Continue the work of a model that no hash identifies, such as a factory.
-        attack: `pgd` also attacks the clean images.
+        attack: Also attack the clean images: with one or more such as `evaluator.PGD(…)`, or with
+            `pgd` and the next four options.
         epsilon: The attack's budget, as a share of the pixel range.
         step: The attack's step, likewise.
         iterations: An attack is run for each of these counts.
@@ -98,7 +100,7 @@ def run(
     """
     opened = open_benchmark(benchmark)
     tasks = condition_tasks(opened, corruptions, severities)
-    attacks = attack_tasks(attack, epsilon, step, iterations, seed)
+    attacks = [Task("clean", a) for a in chosen_attacks(attack, epsilon, step, iterations, seed)]
     scales = _checked_scales(scales)
     check_choice("geometry", geometry, ["exact", "paper"])
     for option, count in {"batch_size": batch_size, "limit": limit}.items():

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evaluator.inference.attacking import attacked
 from evaluator.inference.batches import BatchReader, Piece, Size, Variants
-from evaluator.inference.pgd import attacked
 from evaluator.inference.predictor import Counted, Predictor
 from evaluator.inference.tasks import Task
 from evaluator.results.provenance import Run

@@ -1,9 +1,9 @@
 """The passes over the images that a run is asked for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from evaluator.results.provenance import Attack
+from evaluator.attacks import Attack
 from manifests.benchmark import Benchmark
 from manifests.conditions import (
     CLEAN,
@@ -13,8 +13,7 @@ from manifests.conditions import (
     listed_severities,
     select_conditions,
 )
-from manifests.support.errors import InputError, check_choice, first_few
-from manifests.support.records import validated
+from manifests.support.errors import InputError, first_few
 
 
 class Task(NamedTuple):
@@ -47,19 +46,3 @@ def condition_tasks(
             "Run its build again, without --labels-only, to add them."
         )
     return [Task(condition.name) for condition in chosen]
-
-
-def attack_tasks(
-    kind: str | None, epsilon: float, step: float, iterations: Sequence[int], seed: int
-) -> list[Task]:
-    if kind is None:
-        return []
-    check_choice("attack", kind, ["pgd"])
-    if not 1 / 255 - 1e-9 <= epsilon < 1 or not 0 < step < 1:
-        raise InputError(
-            "--epsilon and --step are shares of the pixel range, and the budget is at least one "
-            "level: write 8 levels as 8/255."
-        )
-    settings = {"epsilon": epsilon, "step": step, "seed": seed}
-    made = (validated(Attack, settings | {"iterations": n}, "The attack") for n in iterations)
-    return [Task(CLEAN.name, attack) for attack in dict.fromkeys(made)]

@@ -291,7 +291,7 @@ def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
     if not entries:
         return
     found = {attack for entry in entries for attack in entry.first.attacks}
-    attacks = sorted(found, key=attrgetter("epsilon", "step", "seed", "iterations"))
+    attacks = sorted(found, key=attrgetter("kind", "epsilon", "step", "seed", "iterations"))
     columns = [
         Column("clean", "Clean"),
         *(Column(a.name, str(a.iterations), a.budget) for a in attacks),

@@ -46,25 +46,6 @@ class SubmissionInfo(Record):
         return format_toml(self.model_dump())
 
 
-class Attack(Record):
-    """PGD under the L∞ norm. `epsilon` and `step` are shares of the range 0 to 255."""
-
-    kind: Literal["pgd"] = "pgd"
-    epsilon: Annotated[float, Field(gt=0, le=1)]
-    step: Annotated[float, Field(gt=0, le=1)]
-    iterations: Annotated[int, Field(ge=1)]
-    seed: Annotated[int, Field(ge=0)] = 0
-
-    @property
-    def name(self) -> str:
-        return f"pgd_{self.epsilon * 255:g}_{self.step * 255:g}_{self.iterations}_{self.seed}"
-
-    @property
-    def budget(self) -> str:
-        seed = f", seed {self.seed}" if self.seed else ""
-        return f"PGD {self.epsilon * 255:g}/255, step {self.step * 255:g}/255{seed}"
-
-
 class Run(Record):
     """What `evaluator run` knows of a model and of how it ran."""
 

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from evaluator.attacks import Attack
 from evaluator.choices import METRICS
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, number
 from evaluator.results import storage
 from evaluator.results.doubts import find_doubts
-from evaluator.results.provenance import Attack, Provenance
+from evaluator.results.provenance import Provenance
 from manifests.conditions import (
     CONDITIONS,
     CONDITIONS_BY_NAME,

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import h5py
 import numpy as np
 
+from evaluator.attacks import StoredAttack
 from evaluator.metrics.counts import Counts
-from evaluator.results.provenance import Attack, Provenance
+from evaluator.results.provenance import Provenance
 from manifests.conditions import extras_among, parse_condition
 from manifests.manifest import Description
 from manifests.support.atomic import write_atomically
@@ -32,7 +33,7 @@ class _Header(Record):
     digests: dict[str, str]
     provenance: Provenance
     conditions: tuple[str, ...]
-    attacks: tuple[Attack, ...]
+    attacks: tuple[StoredAttack, ...]
     limit: int | None = None  # only the first so many images are counted
 
     def _has_new_values(self) -> bool:

@@ -11,8 +11,7 @@ import benchmark_builder
 import evaluator
 import human_parsers
 from evaluator.cli import main
-from evaluator.inference.pgd import attacked, random_start
-from evaluator.results.provenance import Attack
+from evaluator.inference.attacking import attacked, random_start
 from human_parsers import tta
 from human_parsers.class_mapping import ClassMapping
 from human_parsers.parser import Parser, PredictionOptions
@@ -249,7 +248,7 @@ def test_pgd_keeps_its_budget_and_hurts_a_trained_model_more_than_noise(tmp_path
 
     parser, attack = (
         human_parsers.load(network, preprocessing=LETTERBOX, device="cpu"),
-        Attack(epsilon=8 / 255, step=2 / 255, iterations=10),
+        evaluator.PGD(epsilon=8 / 255, step=2 / 255, iterations=10),
     )
     ids, clean, labels = clean_batch(bench)
     pixels = attacked(parser, PredictionOptions(), attack, ids, clean, labels)
@@ -278,7 +277,10 @@ def test_pgd_keeps_its_budget_and_hurts_a_trained_model_more_than_noise(tmp_path
 
 def test_pgd_follows_the_logits_gradient_where_probabilities_are_averaged(bench):
     torch.manual_seed(0)
-    network, attack = torch.nn.Conv2d(3, 20, 1), Attack(epsilon=8 / 255, step=2 / 255, iterations=1)
+    network, attack = (
+        torch.nn.Conv2d(3, 20, 1),
+        evaluator.PGD(epsilon=8 / 255, step=2 / 255, iterations=1),
+    )
     # A 1×1 network's two views are equal.
     twice = PredictionOptions(tta.TestTimeAugmentation(flip=True), ClassMapping(20))
 
@@ -288,3 +290,30 @@ def test_pgd_follows_the_logits_gradient_where_probabilities_are_averaged(bench)
         return attacked(parser, twice, attack, *clean_batch(bench))[0]
 
     assert (pixels("probabilities") == pixels("logits")).float().mean() > 0.999
+
+
+def test_attack_objects_give_what_the_options_give_and_are_stored(bench, tmp_path):
+    options = {"preprocessing": models.PLAIN, "corruptions": "clean"}
+    network = models.small(20)
+    attacks = [evaluator.PGD(epsilon=4 / 255, iterations=n) for n in (1, 2)]
+    by_options = evaluator.run(
+        bench, network, attack="pgd", epsilon=4 / 255, iterations=[1, 2], **options
+    )
+    evaluator.run(bench, network, attack=attacks, out=tmp_path / "r.h5", **options)
+    stored = evaluator.read_result(tmp_path / "r.h5")
+    assert list(stored.attacks) == list(by_options.attacks) == attacks
+    for attack in attacks:
+        assert (stored.attacks[attack].confusion == by_options.attacks[attack].confusion).all()
+
+
+def test_an_attack_object_takes_no_loose_options_and_no_other_loss_passes_for_it(bench):
+    class Mine(evaluator.PGD):
+        def loss(self, logits, label, iteration):
+            return logits.sum()
+
+    with pytest.raises(InputError, match="has its own epsilon"):
+        evaluator.run(bench, models.small(20), attack=evaluator.PGD(), epsilon=4 / 255)
+    with pytest.raises(InputError, match="not one of the attacks"):
+        evaluator.run(bench, models.small(20), attack=Mine())
+    with pytest.raises(InputError, match="at least one level"):
+        evaluator.run(bench, models.small(20), attack=evaluator.PGD(epsilon=0.001))

@@ -1,15 +1,13 @@
-"""Projected gradient descent under the L∞ norm, on the pixels of the original image."""
+"""Climb an attack's loss by signed gradient steps, on the pixels of the original image."""
 
 import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from evaluator.results.provenance import Attack
+from evaluator.attacks import Attack
 from human_parsers.parser import Parser, PredictionOptions
-from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError
 from manifests.support.hashes import sha256
 
@@ -29,7 +27,7 @@ def attacked(
     images: Sequence[Tensor],
     labels: Sequence[Tensor],
 ) -> list[Tensor]:
-    """The images (1, height, width, 3), still 8-bit, changed to raise the cross-entropy."""
+    """The images (1, height, width, 3), still 8-bit, changed to raise the attack's loss."""
     budget = math.floor(attack.epsilon * 255 + 1e-6)  # whole levels, so that rounding keeps to it
 
     def split(flat: Tensor) -> list[Tensor]:
@@ -47,15 +45,12 @@ def attacked(
     )
     lowest, highest = (clean - budget).clamp(min=0), (clean + budget).clamp(max=255)
     pixels = (clean + budget * noise).clamp(lowest, highest)
-    for _ in range(attack.iterations):
+    for iteration in range(attack.iterations):
         with torch.enable_grad(), parser.model.true_fp32():
             scores = parser.predict(split(pixels.requires_grad_()), for_logits).maps
-            # A sum, not a mean: only the sign is used, and small gradients vanish in fp16.
             losses = [
-                functional.cross_entropy(
-                    s, label[None].long(), ignore_index=IGNORE, reduction="sum"
-                )
-                for s, label in zip(scores, labels, strict=True)
+                attack.loss(logits, label[None].long(), iteration)
+                for logits, label in zip(scores, labels, strict=True)
             ]
             if not losses[0].requires_grad:
                 raise InputError("An attack needs gradients, and none reach this model's input.")
