@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from evaluator.attacks import EPSILON, ITERATIONS, STEP, Attack, chosen_attacks
 from evaluator.inference.evaluation import EarlierWork, Evaluation
 from evaluator.inference.predictor import FunctionPredictor, Predictor
-from evaluator.inference.tasks import Task, condition_tasks
+from evaluator.plan import chosen_conditions
 from evaluator.results.finishing import finish
 from evaluator.results.provenance import SubmissionInfo
 from evaluator.results.result import Result
@@ -99,8 +99,8 @@ def run(
         >>> result = evaluator.run("LIP-C", "schp.pth", flip=True, severities=[3], limit=50)
     """
     opened = open_benchmark(benchmark)
-    tasks = condition_tasks(opened, corruptions, severities)
-    attacks = [Task("clean", a) for a in chosen_attacks(attack, epsilon, step, iterations, seed)]
+    conditions = chosen_conditions(opened, corruptions, severities)
+    attacks = chosen_attacks(attack, epsilon, step, iterations, seed)
     scales = _checked_scales(scales)
     check_choice("geometry", geometry, ["exact", "paper"])
     for option, count in {"batch_size": batch_size, "limit": limit}.items():
@@ -135,11 +135,10 @@ def run(
             flip=flip,
             scales=scales,
             geometry=geometry,
+            attacks=attacks,
             batch_size=batch_size,
             jobs=jobs,
         )
-        if attacks:
-            parser.model.require_gradients()
 
     declared = {"name": _default_name(model, predictor)} | declared | predictor.declared
     declared |= {"benchmark": opened.id} | ({} if name is None else {"name": name})
@@ -149,7 +148,8 @@ def run(
     is_file = isinstance(model, str | Path)
     earlier: EarlierWork = "resume" if resume else "ask" if is_file else "discard"
     with process_group() if distributed else alone(), held_by_first(target), held_by_first(saving):
-        evaluation = Evaluation(predictor, tasks + attacks, info, limit, target, saving, earlier)
+        conditions += predictor.attacks
+        evaluation = Evaluation(predictor, conditions, info, limit, target, saving, earlier)
         result = evaluation.run()
         if rank() == 0:
             finish(
@@ -189,7 +189,7 @@ def _loaded(
 
 def _default_name(model: Any, predictor: Predictor) -> str:
     if not isinstance(model, str | Path):
-        return predictor.facts.architecture
+        return predictor.metadata.architecture
     if names_function(str(model)):
         return str(model).rpartition(":")[2]
     path = Path(model).absolute()

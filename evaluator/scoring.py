@@ -7,7 +7,7 @@ from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.submission import find_submission
 from evaluator.results.finishing import finish
 from evaluator.results.provenance import Provenance
-from evaluator.results.result import Result
+from evaluator.results.result import Result, result_from
 from evaluator.results.storage import check_destination, check_not_narrower
 from manifests.benchmark import Benchmark, open_benchmark
 from manifests.conditions import CONDITIONS_BY_NAME
@@ -59,8 +59,8 @@ def score(
         files, info = find_submission(root, opened, pattern, problems, stored_values=stored_values)
         if name is None:
             name = info.name or root.absolute().name.removesuffix(".zip")
-        facts = {"name": name, "declared": info, "resize": resize}
-        provenance = validated(Provenance, facts, "--name")
+        stated = {"name": name, "declared": info, "resize": resize}
+        provenance = validated(Provenance, stated, "--name")
         for missing in (c for c in CONDITIONS_BY_NAME if c not in files and not partial):
             cause = "missing condition; a ranked result needs all 81, and --partial scores fewer"
             problems.add(FileFault(cause, missing))
@@ -68,9 +68,9 @@ def score(
             check_not_narrower(target, files)
 
         options = MaskOptions(palette, resize, stored_values)
-        counts, _ = count_files(opened, files, options, problems, jobs)
+        arrays, _ = count_files(opened, files, options, problems, jobs)
         problems.refuse(f"{root} cannot be scored")
         manifest = opened.manifest
-        result = Result(manifest.description, manifest.digests, provenance, counts)
+        result = result_from(manifest.description, manifest.digests, provenance, arrays)
         finish(result, target, is_subset_asked=partial)
     return result

@@ -8,8 +8,8 @@ import click
 import numpy as np
 
 from benchmark_builder import build, corrupt
-from evaluator.inference.batches import BatchReader, Piece, plan_batches
-from evaluator.inference.tasks import condition_tasks
+from evaluator.inference.batches import BatchReader, plan_batches
+from evaluator.plan import Plan
 from manifests import CONDITIONS, Benchmark
 from manifests.imaging.jpeg import decode_variant, encode_jpeg
 from manifests.support.commands import EXISTING_FOLDER
@@ -20,9 +20,8 @@ ROUNDS, BATCH = 3, 16
 
 
 def load(bench: Benchmark) -> None:
-    tasks, read = condition_tasks(bench, None, None), BatchReader(bench)
-    work = (Piece(row, tasks) for row in range(len(bench.ids)))
-    for batch in plan_batches(bench, work, lambda *_: BATCH):
+    plan, read = Plan.whole(map(str, bench.conditions), range(len(bench.ids))), BatchReader(bench)
+    for batch in plan_batches(bench, plan, {}, lambda *_: BATCH):
         read(batch)
 
 

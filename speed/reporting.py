@@ -11,8 +11,7 @@ import numpy as np
 import evaluator
 from benchmark_builder import build
 from evaluator.metrics.counts import Counts
-from evaluator.results import storage
-from evaluator.results.result import Result
+from evaluator.results.result import Result, write_result
 from examples.demo import TEST_FIGURES
 from examples.synthetic_figures import write_dataset
 from manifests.sources.datasets import load_dataset
@@ -38,7 +37,7 @@ def write_results(result: Result, true: np.ndarray, count: int, folder: Path) ->
         counts = {name: made_up(true, random, skill * random.uniform()) for name in result.counts}
         counts["clean"] = made_up(true, random, skill)
         provenance = result.provenance.model_copy(update={"name": file.stem})
-        storage.write(replace(result, provenance=provenance, counts=counts), file)
+        write_result(replace(result, provenance=provenance, counts=counts), file)
     return files
 
 

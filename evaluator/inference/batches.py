@@ -2,13 +2,15 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluator.inference.tasks import Task
+from evaluator.attacks import Attack
+from evaluator.plan import Plan
 from manifests.benchmark import Benchmark, checked_clean, content_hash, decode_member, read_members
+from manifests.conditions import CLEAN
 from manifests.imaging.images import check_same_size, opened
 from manifests.manifest import LABELS
 from manifests.support.hashes import pixels_hash
@@ -16,43 +18,48 @@ from manifests.support.hashes import pixels_hash
 Size = tuple[int, int]
 
 
-class Piece(NamedTuple):
-    """Some of one image's tasks: conditions, or one attack."""
+class WorkItem(NamedTuple):
+    """One image in some of its conditions, or under one attack."""
 
     row: int  # the image's place among the benchmark's ids
-    tasks: Sequence[Task]
+    conditions: list[str]
+    attack: Attack | None = None
 
 
 class Variants(NamedTuple):
-    """A decoded piece. Its arrays are NumPy's, or tensors once a loader has them."""
+    """A decoded work item. Its arrays are NumPy's, or tensors once a loader has them."""
 
-    piece: Piece
-    pixels: Any  # uint8 (task, height, width, 3)
+    item: WorkItem
+    pixels: Any  # uint8 (condition, height, width, 3)
     label: Any  # uint8 (height, width)
     hashes: list[str]  # of the label and then each image, as they enter the manifest's digests
 
 
 def plan_batches(
-    benchmark: Benchmark, work: Iterable[Piece], capacity: Callable[[Size, Task], int]
-) -> Iterator[list[Piece]]:
-    """Split and join the images' tasks, in order. `capacity` is the variants that fill a batch."""
-    batch: list[Piece] = []
+    benchmark: Benchmark,
+    plan: Plan,
+    attacks: Mapping[str, Attack],
+    capacity: Callable[[Size, Attack | None], int],
+) -> Iterator[list[WorkItem]]:
+    """Split and join the images' pairs, in order. `capacity` is the variants that fill a batch."""
+    batch: list[WorkItem] = []
     filled = 0.0
-    for row, tasks in work:
+    for row, names in plan.by_image():
         size = _size_of(benchmark, benchmark.ids[row])
-        conditions = [task for task in tasks if not task.attack]
+        conditions = [name for name in names if name not in attacks]
         # Equal parts keep the network's batch size steady.
-        parts = math.ceil(len(conditions) / capacity(size, conditions[0])) if conditions else 0
-        shares = [
-            conditions[len(conditions) * k // parts : len(conditions) * (k + 1) // parts]
+        count, parts = len(conditions), math.ceil(len(conditions) / capacity(size, None))
+        items = [
+            WorkItem(row, conditions[count * k // parts : count * (k + 1) // parts])
             for k in range(parts)
         ]
-        for share in [*shares, *([task] for task in tasks if task.attack)]:
-            load = len(share) / capacity(size, share[0])
-            if batch and (filled + load > 1 + 1e-9 or batch[0].tasks[0].attack != share[0].attack):
+        items += [WorkItem(row, [name], attacks[name]) for name in names if name in attacks]
+        for item in items:
+            load = len(item.conditions) / capacity(size, item.attack)
+            if batch and (filled + load > 1 + 1e-9 or batch[0].attack != item.attack):
                 yield batch
                 batch, filled = [], 0.0
-            batch.append(Piece(row, share))
+            batch.append(item)
             filled += load
     if batch:
         yield batch
@@ -68,27 +75,28 @@ class BatchReader:
 
     def __init__(self, benchmark: Benchmark) -> None:
         self.benchmark = benchmark
-        self._last: _Image | None = None  # an image's pieces follow one another
+        self._last: _Image | None = None  # an image's work items follow one another
 
     def __reduce__(self) -> tuple[type, tuple[Benchmark]]:
         return type(self), (self.benchmark,)
 
-    def __call__(self, batch: Sequence[Piece]) -> list[Variants]:
-        return [self._read(piece) for piece in batch]
+    def __call__(self, batch: Sequence[WorkItem]) -> list[Variants]:
+        return [self._read(item) for item in batch]
 
-    def _read(self, piece: Piece) -> Variants:
-        benchmark, image_id = self.benchmark, self.benchmark.ids[piece.row]
+    def _read(self, item: WorkItem) -> Variants:
+        benchmark, image_id = self.benchmark, self.benchmark.ids[item.row]
         if self._last is None or self._last.id != image_id:
             self._last = _Image(benchmark, image_id)
-        label, names = self._last.label, [task.condition for task in piece.tasks]
-        pixels, hashes = np.empty((len(names), *label.shape, 3), np.uint8), [self._last.label_hash]
+        label, names = self._last.label, [CLEAN.name] if item.attack else item.conditions
+        pixels = np.empty((len(names), *label.shape, 3), np.uint8)
+        hashes = [self._last.label_hash]
         files = read_members(benchmark, image_id, names, self._last.clean)
         for place, (name, data) in enumerate(zip(names, files, strict=True)):
             image = decode_member(benchmark, data, image_id, name)
             check_same_size(image.shape, label.shape, f"{name}/{image_id}")
             pixels[place] = image
             hashes.append(content_hash(data, name, image_id, image))
-        return Variants(piece, pixels, label, hashes)
+        return Variants(item, pixels, label, hashes)
 
 
 class _Image:

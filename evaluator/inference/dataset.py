@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from evaluator.inference.batches import BatchReader, Piece
-from evaluator.inference.tasks import Task, condition_tasks
+from evaluator.inference.batches import BatchReader, WorkItem
+from evaluator.plan import chosen_conditions
 from manifests.benchmark import Benchmark, open_benchmark
 from manifests.conditions import Condition
 from manifests.support.errors import InputError, check_choice
@@ -43,9 +43,7 @@ class BenchmarkDataset(torch.utils.data.Dataset):
         transform: Callable[[dict[str, Any]], Any] | None = None,
     ) -> None:
         self.benchmark = open_benchmark(benchmark)
-        self.conditions = [
-            task.name for task in condition_tasks(self.benchmark, corruptions, severities)
-        ]
+        self.conditions = chosen_conditions(self.benchmark, corruptions, severities)
         if conditions is not None:
             if corruptions is not None or severities is not None:
                 raise InputError("Give either conditions, or corruptions and severities.")
@@ -62,7 +60,7 @@ class BenchmarkDataset(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int) -> Any:
         row, place = divmod(range(len(self))[index], len(self.conditions))
-        (found,) = self._read([Piece(row, [Task(self.conditions[place])])])
+        (found,) = self._read([WorkItem(row, [self.conditions[place]])])
         item = {
             "image": torch.from_numpy(found.pixels[0]).permute(2, 0, 1),
             "label": torch.tensor(found.label),

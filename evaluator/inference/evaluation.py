@@ -1,35 +1,37 @@
 """Around the loop: give a run its key, keep what that key has finished, and make the result."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from evaluator.accumulator import Accumulator
 from evaluator.inference.journal import Journal
-from evaluator.inference.loop import count_all
+from evaluator.inference.keys import journal_key, run_key
+from evaluator.inference.loop import run_plan
 from evaluator.inference.predictor import Predictor
 from evaluator.inference.saved_predictions import SavedPredictions
-from evaluator.inference.tally import Tally
-from evaluator.inference.tasks import Task
-from evaluator.metrics.counts import Counts
+from evaluator.measures import MEASURES
+from evaluator.measures.measure import Arrays
+from evaluator.plan import Plan
 from evaluator.results.provenance import Provenance, SubmissionInfo
-from evaluator.results.result import Result, read_result
+from evaluator.results.result import Result, arrays_of, read_result, result_from
 from evaluator.results.storage import check_not_narrower
 from human_parsers.runtime.ranks import barrier, rank
 from manifests.benchmark import checked_digest
-from manifests.conditions import CLEAN, conditions_among
+from manifests.conditions import CLEAN
 from manifests.manifest import LABELS
 from manifests.support.console import note
 from manifests.support.errors import InputError
-from manifests.support.hashes import sha256
 
 EarlierWork = Literal["resume", "ask", "discard"]  # what to do with it, if the model has no hash
 
 
 @dataclass
 class Evaluation:
+    """One call of `run`. It counts only what neither `out` nor the journal already has."""
+
     predictor: Predictor
-    tasks: list[Task]
+    conditions: list[str]  # and attacks, by name
     info: SubmissionInfo
     limit: int | None
     out: Path | None
@@ -40,9 +42,9 @@ class Evaluation:
         self.benchmark = self.predictor.benchmark
         self.manifest = self.benchmark.manifest
         self.images = len(self.benchmark.ids[: self.limit])
-        self.key = self._key()
+        self.key = run_key(self.predictor, self.info)
         self.resumes = self.earlier_work == "resume" or self.predictor.is_identified
-        self.journal = Journal(self.out, self._journal_key()) if self.out else None
+        self.journal = Journal(self.out, journal_key(self.key, self.manifest)) if self.out else None
         folder = self.save_predictions
         self.saved = SavedPredictions(folder, self.key) if folder else None
 
@@ -55,26 +57,27 @@ class Evaluation:
         barrier()
 
         known = self._still_valid(earlier) if earlier else {}
-        tasks = [task for task in self.tasks if task not in known or self._lacks_masks(task)]
-        if len(tasks) < len(self.tasks):
-            note(f"Continuing: {self.out} has {len(self.tasks) - len(tasks)} of the conditions.")
-        tally, speed = count_all(self.predictor, tasks, self.images, self.journal, self.saved)
-        counts = known | {task: tally.counts(task.name) for task in tasks}
-        digests = self.manifest.digests | self._checked_digests(tally, tasks)
+        needed = [name for name in self.conditions if self._is_needed(name, known)]
+        if kept := len(self.conditions) - len(needed):
+            note(f"Continuing: {self.out} has {kept} of the conditions.")
+        plan = Plan.whole(needed, range(self.images))
+        counted, speed = run_plan(self.predictor, plan, self.journal, self.saved)
+
+        digests = self.manifest.digests | self._checked_digests(counted)
+        attacks = list(self.predictor.attacks.values())
         if earlier and earlier.provenance.run:
-            kept = {task.condition for task in known}
-            digests = {n: d for n, d in earlier.digests.items() if n in kept} | digests
+            digests = {n: d for n, d in earlier.digests.items() if n in known} | digests
+            attacks = [attack for attack in earlier.attacks if attack.name in known] + attacks
             speed = speed or earlier.provenance.run.images_per_second
-        facts = self.predictor.facts.model_copy(
+        metadata = self.predictor.metadata.model_copy(
             update={"key": self.key, "images_per_second": speed}
         )
-        conditions = conditions_among(task.condition for task in counts if not task.attack)
-        return Result(
+        return result_from(
             self.manifest.description,
             digests,
-            Provenance(name=str(self.info.name), declared=self.info, run=facts),
-            {condition.name: counts[Task(condition.name)] for condition in conditions},
-            {task.attack: found for task, found in counts.items() if task.attack},
+            Provenance(name=str(self.info.name), declared=self.info, run=metadata),
+            known | {name: counted.of(name) for name in needed},
+            attacks,
             self.predictor.code,
         )
 
@@ -82,25 +85,6 @@ class Evaluation:
         """Once the result is stored. Parts of conditions that it lacks stay for a later run."""
         if self.journal:
             self.journal.clear([*result.counts, *(attack.name for attack in result.attacks)])
-
-    def _key(self) -> str:
-        """A hash of all that decides the counts."""
-        stated = {"benchmark", "flip", "scales"}
-        if not self.predictor.is_identified:
-            stated.add("name")
-        deciding = self.predictor.facts.model_dump(exclude={"device"})
-        deciding |= self.info.model_dump(include=stated) | self.predictor.deciding
-        if self.info.flip:
-            deciding.setdefault(
-                "mirrored_classes", self.manifest.description.dataset.mirrored_classes
-            )
-        return sha256(json.dumps(deciding, sort_keys=True).encode())
-
-    def _journal_key(self) -> str:
-        """Where an id does not fix the pixels, their digests are part of it."""
-        manifest = self.manifest
-        is_fixed = manifest.description.reproducible and not manifest.user_corruptions
-        return self.key if is_fixed else sha256(f"{self.key} {manifest.digest}".encode())
 
     def _earlier_result(self) -> Result | None:
         """The result in `out`, if it is of this same run. Another's must not be wider."""
@@ -110,12 +94,11 @@ class Evaluation:
             result = read_result(self.out)
         except InputError:
             return None
-        facts = result.provenance.run
-        if self.resumes and facts and facts.key == self.key and result.images == self.images:
+        metadata = result.provenance.run
+        if self.resumes and metadata and metadata.key == self.key and result.images == self.images:
             self._check_code(result.code, self.out)
             return result
-        conditions = [task.condition for task in self.tasks]
-        check_not_narrower(self.out, conditions, self.images if self.limit else None)
+        check_not_narrower(self.out, self.conditions, self.images if self.limit else None)
         return None
 
     def _check_unfinished_work(self) -> None:
@@ -149,40 +132,42 @@ class Evaluation:
 
     def _info_of_masks(self) -> SubmissionInfo:
         """With what `score` could not know of them otherwise."""
-        facts = self.predictor.facts
+        metadata = self.predictor.metadata
         known = {
-            "input": Provenance(name="masks", run=facts).input,
-            "geometry": facts.geometry if facts.geometry == "paper" else None,
-            "precision": facts.precision if facts.precision != "fp32" else None,
+            "input": Provenance(name="masks", run=metadata).input,
+            "geometry": metadata.geometry if metadata.geometry == "paper" else None,
+            "precision": metadata.precision if metadata.precision != "fp32" else None,
             "digest": None if self.manifest.description.settings else self.manifest.digest,
         }
         return self.info.model_copy(update={key: value for key, value in known.items() if value})
 
-    def _still_valid(self, earlier: Result) -> dict[Task, Counts]:
-        counts = {Task(name): found for name, found in earlier.counts.items()}
-        counts |= {Task(CLEAN.name, attack): found for attack, found in earlier.attacks.items()}
+    def _still_valid(self, earlier: Result) -> dict[str, Arrays]:
+        """Its arrays, for the conditions whose images are still the same."""
         ours, theirs = self.manifest.digests, earlier.digests
 
-        def is_same(name: str) -> bool:
-            is_unknown = (
-                name not in ours or name not in theirs
-            )  # as on demand, where the id decides
-            return (
-                self.manifest.description.reproducible if is_unknown else ours[name] == theirs[name]
-            )
+        def has_same_images(name: str) -> bool:
+            images = name if name in earlier.counts else CLEAN.name
+            if images in ours and images in theirs:
+                return ours[images] == theirs[images]
+            return self.manifest.description.reproducible  # as on demand, where the id decides
 
-        return {task: found for task, found in counts.items() if is_same(task.condition)}
+        return {name: found for name, found in arrays_of(earlier).items() if has_same_images(name)}
 
-    def _lacks_masks(self, task: Task) -> bool:
-        ids = self.benchmark.ids[: self.images]
-        return bool(self.saved and not task.attack and not self.saved.has(task.condition, ids))
+    def _is_needed(self, name: str, known: dict[str, Arrays]) -> bool:
+        if name not in known or any(measure.name not in known[name] for measure in MEASURES):
+            return True
+        if self.saved is None or name in self.predictor.attacks:
+            return False
+        return not self.saved.has(name, self.benchmark.ids[: self.images])
 
-    def _checked_digests(self, tally: Tally, tasks: list[Task]) -> dict[str, str]:
+    def _checked_digests(self, counted: Accumulator) -> dict[str, str]:
         """Of the files that the model saw. A limited run has seen too few for a digest."""
-        if not tasks or self.images < len(self.benchmark.ids):
+        if not counted.plan or self.images < len(self.benchmark.ids):
             return {}
-        hashes = [(LABELS, tally.label_hashes)]
-        hashes += zip((task.condition for task in tasks), tally.image_hashes, strict=True)
+        hashes = [(LABELS, counted.arrays["label_hashes"])]
+        for name in counted.plan.conditions:
+            images = CLEAN.name if name in self.predictor.attacks else name
+            hashes.append((images, counted.of(name)["image_hashes"]))
         try:
             return {n: checked_digest(self.benchmark, n, h.astype(str).tolist()) for n, h in hashes}
         except InputError:

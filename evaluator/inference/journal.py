@@ -7,16 +7,21 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from evaluator.inference.tally import Tally
+from evaluator.accumulator import Accumulator
+from evaluator.measures.measure import Arrays
+from evaluator.plan import Plan
 from manifests.support.atomic import write_atomically
 from manifests.support.hashes import sha256
 
 CODE_FILE = "code.json"
+CONDITIONS = "tasks"  # the array of their names, in a part
 DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
@@ -40,22 +45,30 @@ class Journal:
         if code:
             write_atomically(self.folder / CODE_FILE, json.dumps(code))
 
-    def read(self, rows: range) -> Iterator[Tally]:
-        for path in self._files[self._block(rows)]:
-            if tally := self._load(path):
-                yield tally
+    def read(self, block: Plan) -> Iterator[tuple[Plan, Arrays]]:
+        """The stored parts of this block's images, but any that a power cut has damaged."""
+        for path in self._files[_span(block)]:
+            try:
+                with np.load(path) as stored:
+                    arrays = dict(stored)
+                whole = Plan.whole(arrays.pop(CONDITIONS).tolist(), block.rows)
+            except DAMAGE:
+                continue
+            yield replace(whole, pairs=arrays.pop("pairs", whole.pairs)), arrays
 
-    def write(self, rows: range, tally: Tally) -> None:
-        buffer = io.BytesIO()
-        np.savez_compressed(buffer, **tally._asdict())
-        name = f"{self._block(rows)}_{sha256(' '.join(tally.tasks).encode())[:16]}.npz"
-        write_atomically(self.folder / name, buffer.getvalue(), durable=False)
+    def write(self, block: Accumulator) -> None:
+        done, buffer = block.done, io.BytesIO()
+        arrays: dict[str, Any] = {CONDITIONS: done.conditions, "pairs": done.pairs}
+        arrays |= block.arrays
+        np.savez_compressed(buffer, **arrays)
+        content = sha256(" ".join(done.conditions).encode() + done.pairs.tobytes())
+        path = self.folder / f"{_span(done)}_{content[:16]}.npz"
+        write_atomically(path, buffer.getvalue(), durable=False)
 
-    def clear(self, tasks: Collection[str] | None = None) -> None:
-        """Remove the parts that hold no other tasks than these, or all parts."""
+    def clear(self, conditions: Collection[str] | None = None) -> None:
+        """Remove the parts that hold no other conditions than these, or all parts."""
         for path in list(self.folder.glob("*.npz")):
-            held = None if tasks is None else self._tasks_in(path)
-            if held is None or held <= set(tasks or ()):
+            if conditions is None or _conditions_in(path) <= set(conditions):
                 path.unlink()
         if not self.has_work:
             with suppress(OSError):
@@ -71,19 +84,12 @@ class Journal:
             files[path.name.partition("_")[0]].append(path)
         return files
 
-    @staticmethod
-    def _block(rows: range) -> str:
-        return f"{rows.start}-{rows.stop}"
 
-    @staticmethod
-    def _load(path: Path) -> Tally | None:
-        """None for a part that a power cut has damaged."""
-        with suppress(*DAMAGE), np.load(path) as part:
-            return Tally(part["tasks"].tolist(), *(part[key] for key in Tally._fields[1:]))
-        return None
+def _span(block: Plan) -> str:
+    return f"{block.rows[0]}-{block.rows[-1] + 1}"
 
-    @staticmethod
-    def _tasks_in(path: Path) -> set[str] | None:
-        with suppress(*DAMAGE), np.load(path) as part:
-            return set(part["tasks"].tolist())
-        return None
+
+def _conditions_in(path: Path) -> set[str]:
+    with suppress(*DAMAGE), np.load(path) as part:
+        return set(part[CONDITIONS].tolist())
+    return set()

@@ -2,103 +2,99 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from evaluator.inference.batches import Piece, plan_batches
+import numpy as np
+
+from evaluator.accumulator import Accumulator
+from evaluator.inference.batches import plan_batches
 from evaluator.inference.journal import Journal
-from evaluator.inference.predictor import Counted, Predictor
+from evaluator.inference.predictor import Outcome, Predictor
 from evaluator.inference.saved_predictions import SavedPredictions
-from evaluator.inference.tally import Tally
-from evaluator.inference.tasks import Task
+from evaluator.plan import Plan
 from human_parsers.runtime.ranks import gathered, rank, world_size
 from manifests.support.console import note, progress
 
 LARGEST_BLOCK, FEWEST_BLOCKS = 8, 16
 
 
-class Block(NamedTuple):
-    rows: range
-    tasks: list[Task]  # those that are still to do
-
-
-def count_all(
-    predictor: Predictor,
-    tasks: Sequence[Task],
-    images: int,
-    journal: Journal | None,
-    saved: SavedPredictions | None,
-) -> tuple[Tally, float | None]:
-    """All ranks' counts of the first `images`, and the images a second of those made now."""
-    benchmark = predictor.benchmark
-    size = min(LARGEST_BLOCK, math.ceil(len(benchmark.ids) / FEWEST_BLOCKS))
-    spans = [range(start, min(start + size, images)) for start in range(0, images, size)]
-    mine = spans[rank() :: world_size()]
-    total = Tally.zeros((task.name for task in tasks), images, len(benchmark.classes))
-    blocks = [_resume(rows, tasks, total, journal, saved, benchmark.ids) for rows in mine]
-    whole = sum(len(rows) * len(tasks) for rows in mine)
-    left = sum(len(block.rows) * len(block.tasks) for block in blocks)
-    if left < whole:
-        note(f"Continuing: {whole - left:,} of {whole:,} predictions are done.")
+def run_plan(
+    predictor: Predictor, plan: Plan, journal: Journal | None, saved: SavedPredictions | None
+) -> tuple[Accumulator, float | None]:
+    """All ranks' counts of the plan's pairs, and the images a second of those made now."""
+    block_size = min(LARGEST_BLOCK, math.ceil(len(predictor.benchmark.ids) / FEWEST_BLOCKS))
+    own = Accumulator(plan.share(rank(), world_size(), block_size))
+    if journal:
+        for block in own.plan.blocks(block_size):
+            _resume(predictor, block, own, journal, saved)
+    left = own.left
+    if own.done:
+        note(f"Continuing: {len(own.done):,} of {len(own.plan):,} predictions are done.")
 
     started = time.perf_counter()
-    for rows, tally in _count_blocks(predictor, [b for b in blocks if b.tasks], saved):
-        total.add(tally, rows)
+    for finished in _count_blocks(predictor, left, block_size, saved):
+        own.merge(finished)
         if journal:
-            journal.write(rows, tally)
-    is_timed = left and not any(task.attack for task in tasks)
-    speed = left / (time.perf_counter() - started) if is_timed else 0.0
+            journal.write(finished)
+    is_timed = predictor.attacks.keys().isdisjoint(plan.conditions)
+    speed = len(left) / (time.perf_counter() - started) if left and is_timed else 0.0
 
+    total = own
     if world_size() > 1:
-        own = [row for rows in mine for row in rows]
-        for other, (rows_of_rank, part) in enumerate(gathered((own, total.of_rows(own)))):
-            if other != rank():
-                total.add(part, rows_of_rank)
+        total = Accumulator(plan)
+        for share in gathered(own):
+            total.merge(share)
     return total, sum(gathered(speed)) or None
 
 
 def _resume(
-    rows: range,
-    tasks: Sequence[Task],
-    total: Tally,
-    journal: Journal | None,
+    predictor: Predictor,
+    block: Plan,
+    total: Accumulator,
+    journal: Journal,
     saved: SavedPredictions | None,
-    ids: Sequence[str],
-) -> Block:
-    """Add what an earlier run has finished of these rows to `total`."""
-    left = {task.name: task for task in tasks}
-    for part in journal.read(rows) if journal else ():
-        found = [left[name] for name in part.tasks if name in left]
-        own_ids = ids[rows.start : rows.stop]
-        kept = [t.name for t in found if not saved or t.attack or saved.has(t.condition, own_ids)]
-        total.add(part, rows, kept)
-        left = {name: task for name, task in left.items() if name not in kept}
-    return Block(rows, list(left.values()))
+) -> None:
+    """Add what an earlier run has finished of this block to `total`."""
+    ids = [predictor.benchmark.ids[row] for row in block.rows]
+    for part, arrays in journal.read(block):
+        usable = total.awaited(part)
+        if saved:
+            usable = [name for name in usable if name in predictor.attacks or saved.has(name, ids)]
+        total.add_arrays(part.only(usable), arrays)
 
 
 def _count_blocks(
-    predictor: Predictor, blocks: list[Block], saved: SavedPredictions | None
-) -> Iterator[tuple[range, Tally]]:
+    predictor: Predictor, plan: Plan, block_size: int, saved: SavedPredictions | None
+) -> Iterator[Accumulator]:
     """Batches run on across blocks. Counts stay on the device until their block is whole."""
     benchmark = predictor.benchmark
-    work = (Piece(row, block.tasks) for block in blocks for row in block.rows)
-    batches = list(plan_batches(benchmark, work, predictor.capacity))
-    answers = (counted for batch in predictor.answers(batches) for counted in batch)
-    description = "Running" if world_size() == 1 else f"Rank {rank()}"
-    with progress(description, sum(len(b.rows) * len(b.tasks) for b in blocks)) as advance:
-        for rows, tasks in blocks:
-            pending: list[Counted] = []
-            awaited = len(rows) * len(tasks)
+    batches = list(plan_batches(benchmark, plan, predictor.attacks, predictor.capacity))
+    outcomes = predictor.outcomes(batches)
+    with progress("Running" if world_size() == 1 else f"Rank {rank()}", len(plan)) as advance:
+        for block in plan.blocks(block_size):
+            pending: list[Outcome] = []
+            awaited = len(block)
             while awaited:
-                piece, _, _, masks = counted = next(answers)
-                if saved and not piece.tasks[0].attack:
-                    conditions = [task.condition for task in piece.tasks]
-                    saved.write(benchmark.ids[piece.row], conditions, predictor.fetch([masks])[0])
-                pending.append(counted._replace(masks=None))
-                awaited -= len(piece.tasks)
-                advance(len(piece.tasks))
-            tally = Tally.zeros((task.name for task in tasks), len(rows), len(benchmark.classes))
-            fetched = predictor.fetch([counted.matrices for counted in pending])
-            for (piece, hashes, _, _), matrices in zip(pending, fetched, strict=True):
-                tally.enter(piece.row - rows.start, [t.name for t in piece.tasks], matrices, hashes)
-            yield rows, tally
+                outcome = next(outcomes)
+                row, conditions, attack = outcome.item
+                if saved and not attack:
+                    saved.write(benchmark.ids[row], conditions, *predictor.fetch([outcome.masks]))
+                pending.append(outcome._replace(masks=None))
+                awaited -= len(conditions)
+                advance(len(conditions))
+            yield _accumulated(predictor, block, pending)
+
+
+def _accumulated(predictor: Predictor, block: Plan, outcomes: list[Outcome]) -> Accumulator:
+    """The block's outcomes, brought to the host in one transfer for each measure."""
+    accumulator = Accumulator(block)
+    on_device = zip(*(outcome.counts for outcome in outcomes), strict=True)
+    on_host = [predictor.fetch(counts) for counts in on_device]
+    for (item, hashes, _, _), *counts in zip(outcomes, *on_host, strict=True):
+        accumulator.add_counts(
+            Plan.whole(item.conditions, [item.row]),
+            counts,
+            label_hashes=np.array(hashes[:1], "S64"),
+            image_hashes=np.array(hashes[1:], "S64")[:, None],
+        )
+    return accumulator

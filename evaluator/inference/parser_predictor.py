@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evaluator.attacks import Attack
 from evaluator.inference.attacking import attacked
-from evaluator.inference.batches import BatchReader, Piece, Size, Variants
-from evaluator.inference.predictor import Counted, Predictor
-from evaluator.inference.tasks import Task
-from evaluator.results.provenance import Run
+from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem
+from evaluator.inference.predictor import Outcome, Predictor
+from evaluator.measures import MEASURES
+from evaluator.measures.measure import Measure, Pair
+from evaluator.results.provenance import RunMetadata
 from human_parsers.class_mapping import class_mapping
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import probe
@@ -25,10 +27,11 @@ from manifests.benchmark import Benchmark
 # Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
 GPU_BATCH_PIXELS, CPU_BATCH_PIXELS = 32 * 512 * 512, 512 * 512
 LARGEST_BATCH = 128
-FEWEST_CLASSES_COUNTED, CLASSES_AS_DEAR_AS_A_NETWORK = 32, 64  # in memory, for each pixel
+FEWEST_CLASSES_COUNTED = 32
+NETWORK_CHANNELS = 64  # a network takes about the memory of so many maps of its input's size
 ATTACK_MEMORY_FACTOR = 8  # an attack keeps every view's activations for its gradient
 BATCHES_WORTH_WORKERS = 8
-WAY_OUT = "Pass a smaller --batch-size, or --precision bf16; finished blocks are kept."
+MEMORY_HINT = "Pass a smaller --batch-size, or --precision bf16; finished blocks are kept."
 
 
 class ParserPredictor(Predictor):
@@ -40,25 +43,29 @@ class ParserPredictor(Predictor):
         flip: bool = False,
         scales: Sequence[float] = (1.0,),
         geometry: str = "exact",
+        attacks: Sequence[Attack] = (),
         batch_size: int | None = None,
         jobs: int | None = None,
     ) -> None:
         super().__init__(benchmark)
         model, settings, dataset = parser.model, parser.preprocessing, benchmark.dataset
         self.parser = parser
+        self.attacks = {attack.name: attack for attack in attacks}
         self.batch_size = batch_size
         self.jobs = jobs
         self._checks: list[Tensor] = []
         classes = self._probed_classes()
         mapping = class_mapping(dataset, classes, model.class_names, settings.class_map, flip=flip)
         self.options = PredictionOptions(TestTimeAugmentation(scales, flip), mapping, geometry)
+        if attacks:
+            model.require_gradients()
 
         recorded = settings.model_dump(mode="json", exclude={"format_version"}, exclude_none=True)
         if mapping.class_map:
             recorded["class_map"] = list(mapping.class_map)
         if settings.postprocess:
             recorded["postprocess"] = Path(settings.postprocess).name
-        self.facts = Run(
+        self.metadata = RunMetadata(
             key="",
             architecture=model.title,
             checkpoint_sha256=model.sha256,
@@ -72,13 +79,13 @@ class ParserPredictor(Predictor):
         self.declared = {"flip": flip, "scales": scales}
         if model.trained_on_test_corruptions:
             self.declared["trained_on_test_corruptions"] = True
-        deciding = {
+        inputs = {
             "weights_key": model.weights_key,
             "merged_classes": mapping.merged_classes,
             "mirrored_classes": mapping.mirrored_classes,
             "code": model.code if model.is_identified else None,
         }
-        self.deciding = {key: value for key, value in deciding.items() if value}
+        self.key_inputs = {key: value for key, value in inputs.items() if value}
 
     def _probed_classes(self) -> int | None:
         """The model's class count, if it gives logits."""
@@ -94,41 +101,50 @@ class ParserPredictor(Predictor):
         with explaining_memory("Choose a smaller size, or --precision bf16."):
             return probe(self.parser, image.to(self.parser.device), expected)
 
-    def capacity(self, size: Size, task: Task) -> int:
+    def capacity(self, size: Size, attack: Attack | None) -> int:
         if self.batch_size:
             return self.batch_size
         settings, (tta, mapping, *_) = self.parser.preprocessing, self.options
         height, width = settings.input_size(*size)
         areas = [height * width * scale**2 for scale in tta.scales]
-        if task.attack:
+        if attack:
             cost = ATTACK_MEMORY_FACTOR * sum(areas) * tta.view_count / len(areas)
         else:
             cost = min(max(areas), math.prod(settings.window or [math.inf]))
         classes = max(mapping.classes or 0, FEWEST_CLASSES_COUNTED)
-        scores = max(*areas, size[0] * size[1]) * classes / CLASSES_AS_DEAR_AS_A_NETWORK
+        scores = max(*areas, size[0] * size[1]) * classes / NETWORK_CHANNELS
         budget = CPU_BATCH_PIXELS if self.parser.device.type == "cpu" else GPU_BATCH_PIXELS
         return int(min(max(budget // max(cost, scores), 1), LARGEST_BATCH))
 
-    def answers(self, batches: Sequence[list[Piece]]) -> Iterator[list[Counted]]:
+    def outcomes(self, batches: Sequence[list[WorkItem]]) -> Iterator[Outcome]:
         jobs = 0 if self.jobs is None and len(batches) < BATCHES_WORTH_WORKERS else self.jobs
         read = _TensorReader(self.benchmark)
-        with explaining_memory(WAY_OUT):
-            yield from map(self.count, data_loader(read, batches, self.parser.device, jobs))
+        with explaining_memory(MEMORY_HINT):
+            for batch in data_loader(read, batches, self.parser.device, jobs):
+                yield from self.outcomes_of(batch)
 
-    def count(self, batch: Sequence[Variants]) -> list[Counted]:
-        device, attack = self.parser.device, batch[0].piece.tasks[0].attack
+    def outcomes_of(self, batch: Sequence[Variants]) -> list[Outcome]:
+        device = self.parser.device
         groups = [variants.pixels.to(device, non_blocking=True) for variants in batch]
         labels = [variants.label.to(device, non_blocking=True) for variants in batch]
-        if attack:
-            ids = [self.benchmark.ids[variants.piece.row] for variants in batch]
+        if attack := batch[0].item.attack:
+            ids = [self.benchmark.ids[variants.item.row] for variants in batch]
             groups = attacked(self.parser, self.options, attack, ids, groups, labels)
-        answer = self.parser.predict(groups, self.options)
-        self._checks.append(answer.is_sound)
+        prediction = self.parser.predict(groups, self.options)
+        self._checks.append(prediction.is_sound)
+        outcomes = []
+        for variants, label, masks in zip(batch, labels, prediction.maps, strict=True):
+            counts = [self._count(measure, label, masks) for measure in MEASURES]
+            outcomes.append(Outcome(variants.item, variants.hashes, counts, masks))
+        return outcomes
+
+    def _count(self, measure: Measure, label: Tensor, masks: Tensor) -> Tensor:
         classes = len(self.benchmark.classes)
-        return [
-            Counted(variants.piece, variants.hashes, _matrices(label, masks, classes), masks)
-            for variants, label, masks in zip(batch, labels, answer.maps, strict=True)
-        ]
+        if (counts := measure.count_on_device(label, masks, classes)) is not None:
+            return counts
+        label_on_host, masks_on_host = self.fetch([label, masks])
+        pairs = (Pair(label_on_host, mask, classes, "The model") for mask in masks_on_host)
+        return torch.from_numpy(np.array([measure.count(pair) for pair in pairs]))
 
     def fetch(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         checks, self._checks = self._checks, []
@@ -140,20 +156,10 @@ class ParserPredictor(Predictor):
 
 
 class _TensorReader(BatchReader):
-    def __call__(self, batch: Sequence[Piece]) -> list[Variants]:
+    def __call__(self, batch: Sequence[WorkItem]) -> list[Variants]:
         return [
             found._replace(
                 pixels=torch.from_numpy(found.pixels), label=torch.from_numpy(found.label)
             )
             for found in super().__call__(batch)
         ]
-
-
-def _matrices(label: Tensor, masks: Tensor, classes: int) -> Tensor:
-    """Each mask's confusion matrix. Truth 255 goes to an extra row, which is dropped."""
-    places = (label.clamp(max=classes).long() * classes + masks).flatten(1)
-    counts = torch.zeros(
-        len(masks), (classes + 1) * classes, dtype=torch.int32, device=masks.device
-    )
-    counts.scatter_add_(1, places, counts.new_ones(1).expand_as(places))
-    return counts.view(-1, classes + 1, classes)[:, :classes]

@@ -1,4 +1,4 @@
-"""What the loop asks of a model, and the answer of a plain function, which needs no torch."""
+"""What the loop asks of a model, and how a plain function, which needs no torch, answers it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -6,40 +6,42 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluator.inference.batches import BatchReader, Piece, Size, Variants
-from evaluator.inference.tasks import Task
-from evaluator.metrics.confusion import confusion_matrix
-from evaluator.results.provenance import Run
+from evaluator.attacks import Attack
+from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem
+from evaluator.measures import MEASURES
+from evaluator.measures.measure import Pair
+from evaluator.results.provenance import RunMetadata
 from manifests.benchmark import Benchmark
 from manifests.support.errors import InputError
 
 
-class Counted(NamedTuple):
-    """A piece's answer, whose arrays may still be on a device."""
+class Outcome(NamedTuple):
+    """A work item, predicted and counted. Its arrays may still be on a device."""
 
-    piece: Piece
+    item: WorkItem
     hashes: list[str]
-    matrices: Any  # (task, true class, predicted class)
-    masks: Any = None  # uint8 (task, height, width)
+    counts: list[Any]  # for each measure, (condition, …)
+    masks: Any  # uint8 (condition, height, width)
 
 
 class Predictor(ABC):
-    facts: Run  # with no key yet
-    is_identified = False  # whether `facts` and `deciding` cover all that decides its predictions
+    metadata: RunMetadata  # with no key yet
+    is_identified = False  # whether `metadata` and `key_inputs` cover all that decides its masks
 
     def __init__(self, benchmark: Benchmark) -> None:
         self.benchmark = benchmark
+        self.attacks: dict[str, Attack] = {}  # by name
         self.declared: dict[str, Any] = {}  # what it knows of a submission's keys
-        self.deciding: dict[str, Any] = {}
+        self.key_inputs: dict[str, Any] = {}  # what enters the run's key, besides `metadata`
         self.code: dict[str, str] = {}  # the hash of each file of the user's that it runs
 
     @abstractmethod
-    def capacity(self, size: Size, task: Task) -> int:
+    def capacity(self, size: Size, attack: Attack | None) -> int:
         """How many variants of this size fill a batch."""
 
     @abstractmethod
-    def answers(self, batches: Sequence[list[Piece]]) -> Iterator[list[Counted]]:
-        """For each batch, in order."""
+    def outcomes(self, batches: Sequence[list[WorkItem]]) -> Iterator[Outcome]:
+        """One for each work item, in order."""
 
     @abstractmethod
     def fetch(self, arrays: Sequence[Any]) -> list[np.ndarray]:
@@ -52,29 +54,28 @@ class FunctionPredictor(Predictor):
     def __init__(self, benchmark: Benchmark, function: Callable[[np.ndarray], np.ndarray]) -> None:
         super().__init__(benchmark)
         self.function = function
-        self.facts = Run(
-            key="", architecture=getattr(function, "__name__", type(function).__name__)
-        )
+        name = getattr(function, "__name__", type(function).__name__)
+        self.metadata = RunMetadata(key="", architecture=name)
 
-    def capacity(self, size: Size, task: Task) -> int:
+    def capacity(self, size: Size, attack: Attack | None) -> int:
         return 1
 
-    def answers(self, batches: Sequence[list[Piece]]) -> Iterator[list[Counted]]:
-        return (
-            list(map(self._count, batch)) for batch in map(BatchReader(self.benchmark), batches)
-        )
+    def outcomes(self, batches: Sequence[list[WorkItem]]) -> Iterator[Outcome]:
+        for batch in map(BatchReader(self.benchmark), batches):
+            yield from map(self._outcome, batch)
 
     def fetch(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         return list(arrays)
 
-    def _count(self, variants: Variants) -> Counted:
-        piece, (image,), label, hashes = variants
-        name = f"The model's answer for {piece.tasks[0].name}/{self.benchmark.ids[piece.row]}"
+    def _outcome(self, variants: Variants) -> Outcome:
+        item, (image,), label, hashes = variants
+        name = f"The model's answer for {item.conditions[0]}/{self.benchmark.ids[item.row]}"
         mask = np.asarray(self.function(image))
         if mask.dtype.kind not in "iu" or mask.shape != label.shape:
             found = f"{mask.dtype} {mask.shape}"
             raise InputError(
                 f"{name} must be integer class ids of shape {label.shape}, not {found}."
             )
-        matrix = confusion_matrix(label, mask, len(self.benchmark.classes), name)
-        return Counted(piece, hashes, matrix[None], mask.astype(np.uint8)[None])
+        pair = Pair(label, mask, len(self.benchmark.classes), name)
+        counts = [[measure.count(pair)] for measure in MEASURES]
+        return Outcome(item, hashes, counts, mask.astype(np.uint8)[None])

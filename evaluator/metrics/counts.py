@@ -1,5 +1,6 @@
 """Integer pixel counts, from which every metric is computed."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,10 +18,9 @@ class Counts(NamedTuple):
     correct: np.ndarray
 
     @classmethod
-    def of_matrices(cls, matrices: np.ndarray) -> "Counts":
-        """From each image's own confusion matrix: (image, true class, predicted class)."""
-        per_image = matrices.sum(2), matrices.sum(1), matrices.diagonal(axis1=1, axis2=2)
-        return cls(matrices.sum(0, dtype=np.int64), *(part.astype(np.uint32) for part in per_image))
+    def among(cls, arrays: Mapping[str, np.ndarray]) -> "Counts":
+        """From one condition's named arrays."""
+        return cls(*(arrays[name] for name in cls._fields))
 
     @property
     def totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evaluator.accumulator import Accumulator
 from evaluator.choices import RESIZE_RULES
-from evaluator.metrics.confusion import confusion_matrix
-from evaluator.metrics.counts import Counts
+from evaluator.measures import MEASURES
+from evaluator.measures.measure import Arrays, Measure, Pair
+from evaluator.plan import Plan
 from evaluator.predictions.masks import MaskReader
 from evaluator.predictions.storage import close_archives, locate, read_entry
 from evaluator.predictions.submission import Files
@@ -21,7 +23,7 @@ from manifests.imaging.palettes import Palette, load_palette
 from manifests.manifest import LABELS
 from manifests.support.errors import FileFault, InputError, Problems, check_choice
 from manifests.support.hashes import pixels_hash
-from manifests.support.parallel import in_blocks, run_tasks
+from manifests.support.parallel import run_tasks
 
 BLOCK_SIZE = 64
 FILES_WORTH_WORKERS = 5000  # fewer are scored before a worker would have started
@@ -35,13 +37,21 @@ class MaskOptions(NamedTuple):
     stored_values: bool = False
 
 
-class _Pass(NamedTuple):
-    """One reading of some images in each condition."""
+class _Pass:
+    """One reading of a plan's files: their counts, and by condition what else they showed."""
 
-    counts: dict[str, Counts]
-    evidence: dict[str, Evidence]
-    problems: dict[str, Problems]
-    label_hashes: list[str]
+    def __init__(self, plan: Plan, measures: Sequence[Measure]) -> None:
+        self.counts = Accumulator(plan, measures)
+        self.evidence = {name: Evidence() for name in plan.conditions}
+        self.problems = {name: Problems() for name in plan.conditions}
+        self.label_hashes: list[str] = []
+
+    def merge(self, later: "_Pass") -> None:
+        self.counts.merge(later.counts)
+        self.label_hashes += later.label_hashes
+        for name in later.counts.plan.conditions:
+            self.evidence[name].merge(later.evidence[name])
+            self.problems[name].merge(later.problems[name])
 
 
 def count_files(
@@ -50,8 +60,8 @@ def count_files(
     options: MaskOptions,
     problems: Problems,
     jobs: int | None,
-) -> tuple[dict[str, Counts], dict[str, MaskReader]]:
-    """By condition: the counts, valid if no problem was added, and the reader that gave them.
+) -> tuple[dict[str, Arrays], dict[str, MaskReader]]:
+    """By condition: the arrays, valid if no problem was added, and the reader that gave them.
 
     Files are first read as holding their class ids. They are read again only where all of them
     together show that they mean their colours.
@@ -59,17 +69,16 @@ def count_files(
     reader = _first_reader(benchmark, options)
     palette = load_palette(options.palette, None if options.stored_values else reader.classes)
     readers = dict.fromkeys(files, reader)
-    found = _count(benchmark, files, readers, jobs)
-    readings = _settle(found.evidence, reader.reading.valid, palette)
+    first = _count(benchmark, files, readers, jobs)
+    passes = dict.fromkeys(files, first)
+    readings = _settle(first.evidence, reader.reading.valid, palette)
     if again := {name: files[name] for name in files if readings[name] != reader.reading}:
         readers |= {name: replace(reader, reading=readings[name]) for name in again}
-        second = _count(benchmark, again, readers, jobs)
-        found.counts.update(second.counts)
-        found.problems.update(second.problems)
-    for faults in found.problems.values():
-        problems.merge(faults)
+        passes |= dict.fromkeys(again, _count(benchmark, again, readers, jobs))
     close_archives()
-    return found.counts, readers
+    for name, found in passes.items():
+        problems.merge(found.problems[name])
+    return {name: found.counts.of(name) for name, found in passes.items()}, readers
 
 
 def _first_reader(benchmark: Benchmark, options: MaskOptions) -> MaskReader:
@@ -95,61 +104,48 @@ def _settle(
 
 
 class _Block(NamedTuple):
-    rows: slice
-    ids: Sequence[str]
-    files: dict[str, Files]
+    plan: Plan
+    files: dict[str, Files]  # of its images alone
 
 
 def _count(
     benchmark: Benchmark, files: dict[str, Files], readers: dict[str, MaskReader], jobs: int | None
 ) -> _Pass:
-    images, classes = len(benchmark.ids), len(benchmark.classes)
-    blocks = []
-    for indices in in_blocks(range(images), BLOCK_SIZE):
-        rows = slice(indices[0], indices[-1] + 1)
+    plan, blocks = Plan.whole(files, range(len(benchmark.ids))), []
+    for block in plan.blocks(BLOCK_SIZE):
+        rows = slice(block.rows[0], block.rows[-1] + 1)
         parts = {name: Files(path, entries[rows]) for name, (path, entries) in files.items()}
-        blocks.append(_Block(rows, benchmark.ids[rows], parts))
-    if jobs is None and images * len(files) < FILES_WORTH_WORKERS:
+        blocks.append(_Block(block, parts))
+    if jobs is None and len(plan) < FILES_WORTH_WORKERS:
         jobs = 1
-    count = functools.partial(_count_block, benchmark, readers)
-    outcomes = run_tasks(count, blocks, "Scoring", jobs=jobs, steps=lambda block: len(block.ids))
-
-    true = np.zeros((images, classes), np.uint32)
-    whole = _Pass(
-        {}, {name: Evidence() for name in files}, {name: Problems() for name in files}, []
-    )
-    for name in files:
-        confusion = np.zeros((classes, classes), np.int64)
-        whole.counts[name] = Counts(confusion, true, np.zeros_like(true), np.zeros_like(true))
-    for block, part in zip(blocks, outcomes, strict=True):
-        for name, counts in whole.counts.items():
-            counts.confusion[:] += part.counts[name].confusion
-            for ours, theirs in zip(counts[1:], part.counts[name][1:], strict=True):
-                ours[block.rows] = theirs
-            whole.evidence[name].merge(part.evidence[name])
-            whole.problems[name].merge(part.problems[name])
-        whole.label_hashes.extend(part.label_hashes)
+    count = functools.partial(_count_block, benchmark, readers, MEASURES)
+    whole = _Pass(plan, MEASURES)
+    for part in run_tasks(count, blocks, "Scoring", jobs=jobs, steps=lambda b: len(b.plan.rows)):
+        whole.merge(part)
     checked_digest(benchmark, LABELS, whole.label_hashes)
     return whole
 
 
-def _count_block(benchmark: Benchmark, readers: dict[str, MaskReader], block: _Block) -> _Pass:
+def _count_block(
+    benchmark: Benchmark, readers: dict[str, MaskReader], measures: list[Measure], block: _Block
+) -> _Pass:
     """Each label is decoded once, for all conditions."""
-    labels, classes = [_label(benchmark, i) for i in block.ids], len(benchmark.classes)
-    found = _Pass({}, {}, {}, list(map(pixels_hash, labels)))
+    found, classes = _Pass(block.plan, measures), len(benchmark.classes)
+    labels = {row: _label(benchmark, benchmark.ids[row]) for row in block.plan.rows.tolist()}
+    found.label_hashes += map(pixels_hash, labels.values())
     for condition, (path, entries) in block.files.items():
-        evidence = found.evidence[condition] = Evidence()
-        problems = found.problems[condition] = Problems()
-        matrices = np.zeros((len(labels), classes, classes), np.int64)
-        for row, (label, entry) in enumerate(zip(labels, entries, strict=True)):
+        reader, evidence, by_row = readers[condition], found.evidence[condition], {}
+        for (row, label), entry in zip(labels.items(), entries, strict=True):
             if entry is not None:
                 name = locate(path, entry)
                 try:
-                    ids = readers[condition].ids(read_entry(path, entry), name, label, evidence)
-                    matrices[row] = confusion_matrix(label, ids, classes, name)
+                    mask = reader.ids(read_entry(path, entry), name, label, evidence)
+                    by_row[row] = found.counts.count(Pair(label, mask, classes, name))
                 except FileFault as fault:
-                    problems.add(fault)
-        found.counts[condition] = Counts.of_matrices(matrices)
+                    found.problems[condition].add(fault)
+        if by_row:
+            by_measure = zip(*by_row.values(), strict=True)
+            found.counts.add_counts(Plan.whole([condition], by_row), by_measure)
     return found
 
 

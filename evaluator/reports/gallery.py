@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.segmentation import Metric
 from evaluator.predictions.counting import MaskOptions, count_files
@@ -29,10 +30,10 @@ class _Model(NamedTuple):
     name: str
     files: dict[str, Files]
     readers: dict[str, MaskReader]
-    counts: dict[str, Counts]
+    arrays: dict[str, Arrays]
 
     def image_miou(self, condition: str) -> np.ndarray:
-        return self.counts[condition].by_image(Metric())
+        return Counts.among(self.arrays[condition]).by_image(Metric())
 
 
 def write_gallery(
@@ -69,12 +70,12 @@ def write_gallery(
     models = []
     for path, (files, info) in zip(predictions, submissions, strict=True):
         chosen = {name: files[name] for name in names}
-        counts, readers = count_files(opened, chosen, options, problems, None)
-        models.append(_Model(info.name or path.absolute().name, chosen, readers, counts))
+        arrays, readers = count_files(opened, chosen, options, problems, None)
+        models.append(_Model(info.name or path.absolute().name, chosen, readers, arrays))
     problems.refuse("The predictions cannot be drawn")
 
     if worst is None:
-        ids = images or [_clearest_image(opened, models[0].counts[names[0]].true)]
+        ids = images or [_clearest_image(opened, models[0].arrays[names[0]]["true"])]
         cases = [(image_id, name) for image_id in ids for name in names]
     else:
         cases = _worst_cases(opened, models[0], images or opened.ids)[:worst]
@@ -130,7 +131,7 @@ def _conditions(
 
 
 def _worst_cases(benchmark: Benchmark, model: _Model, ids: Sequence[str]) -> list[tuple[str, str]]:
-    names = list(model.counts)
+    names = list(model.arrays)
     wanted = set(ids)
     scores = np.nan_to_num([model.image_miou(name) for name in names], nan=np.inf)
     order = np.argsort(scores.min(0), kind="stable")

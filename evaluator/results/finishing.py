@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluator.results import storage
 from evaluator.results.doubts import find_doubts
-from evaluator.results.result import Result, read_result
+from evaluator.results.result import Result, read_result, write_result
 from manifests.support.console import note
 from manifests.support.errors import InputError, first_few, warn
 
@@ -38,7 +37,7 @@ def finish(result: Result, out: Path | None, *, is_subset_asked: bool) -> None:
     """Store a new result, and warn of whatever looks wrong in it."""
     if out is not None:
         _say_what_is_replaced(out, result)
-        storage.write(result, out)
+        write_result(result, out)
         if out.suffix != ".h5":
             warn(f"{out} is an HDF5 file, and is found in a folder only if it ends in .h5.")
     for doubt in find_doubts(result):

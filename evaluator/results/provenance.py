@@ -46,7 +46,7 @@ class SubmissionInfo(Record):
         return format_toml(self.model_dump())
 
 
-class Run(Record):
+class RunMetadata(Record):
     """What `evaluator run` knows of a model and of how it ran."""
 
     key: str  # a hash of all that decides the counts
@@ -63,7 +63,7 @@ class Provenance(Record):
     name: Name
     declared: SubmissionInfo = SubmissionInfo()
     resize: Text | None = None
-    run: Run | None = None
+    run: RunMetadata | None = None
     version: str = Field(default_factory=lambda: importlib.metadata.version("human-parsing-c"))
 
     @property

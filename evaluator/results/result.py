@@ -1,6 +1,7 @@
 """A result: one model's counts on one benchmark, and the scores that follow from them."""
 
 import html
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,8 @@ import numpy as np
 
 from evaluator.attacks import Attack
 from evaluator.choices import METRICS
+from evaluator.measures import MEASURES
+from evaluator.measures.measure import Arrays, scores_of
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, number
@@ -43,6 +46,7 @@ class Result:
         provenance: The model's name, what its maker declares, and how it was run.
         counts: By condition, extras last.
         attacks: The counts under each attack on the clean images.
+        measures: By the name of a condition or attack, any further measures' counts of each image.
         code: The hash of each file of the user's that was run.
 
     Example:
@@ -55,6 +59,7 @@ class Result:
     provenance: Provenance
     counts: dict[str, Counts]
     attacks: dict[Attack, Counts] = field(default_factory=dict)
+    measures: dict[str, Arrays] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -174,6 +179,8 @@ class Result:
         for name in METRICS:
             metric = self._metric(name, absent_classes)
             columns[name] = [float(metric(*self.counts[c.name].totals)) for c in conditions]
+        further = [scores_of(MEASURES, self.measures.get(c.name, {})) for c in conditions]
+        columns |= {key: [scores[key] for scores in further] for key in further[0]}
         return _frame(columns, [c.name for c in conditions], "condition")
 
     def class_iou(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
@@ -241,7 +248,7 @@ class Result:
         storage.check_destination(out)
         with exclusive(out):
             storage.check_not_narrower(out, self.counts, self.images if self.is_limited else None)
-            storage.write(self, out)
+            write_result(self, out)
         return out
 
     def _metric(self, name: str, absent_classes: str = "zero") -> Metric:
@@ -250,6 +257,51 @@ class Result:
     def _counts_of(self, condition: str) -> Counts:
         check_choice("condition", str(condition), self.counts)
         return self.counts[str(condition)]
+
+
+def result_from(
+    description: Description,
+    digests: dict[str, str],
+    provenance: Provenance,
+    arrays: Mapping[str, Arrays],
+    attacks: Iterable[Attack] = (),
+    code: Mapping[str, str] | None = None,
+) -> Result:
+    """A result of the accumulator's arrays, by the name of each condition and attack."""
+    by_name = {attack.name: attack for attack in attacks}
+    conditions = [c.name for c in conditions_among(arrays.keys() - by_name.keys())]
+    not_measures = (*Counts._fields, "label_hashes", "image_hashes")
+    measures = {
+        name: {key: array for key, array in found.items() if key not in not_measures}
+        for name, found in arrays.items()
+    }
+    return Result(
+        description,
+        digests,
+        provenance,
+        {name: Counts.among(arrays[name]) for name in conditions},
+        {attack: Counts.among(arrays[name]) for name, attack in by_name.items()},
+        measures,
+        dict(code or {}),
+    )
+
+
+def arrays_of(result: Result) -> dict[str, Arrays]:
+    """The reverse of `result_from`."""
+    every = result.counts | {attack.name: counts for attack, counts in result.attacks.items()}
+    return {name: c._asdict() | result.measures.get(name, {}) for name, c in every.items()}
+
+
+def write_result(result: Result, out: Path) -> None:
+    header = storage.Header(
+        description=result.description,
+        digests=result.digests,
+        provenance=result.provenance,
+        conditions=tuple(result.counts),
+        attacks=tuple(result.attacks),
+        limit=result.images if result.is_limited else None,
+    )
+    storage.write(storage.Contents(header, arrays_of(result), result.code), out)
 
 
 def read_result(path: str | Path) -> Result:
@@ -264,7 +316,10 @@ def read_result(path: str | Path) -> Result:
     Example:
         >>> evaluator.read_result("results/schp.h5").miou_c
     """
-    return Result(**storage.read(path))
+    header, arrays, code = storage.read(path)
+    return result_from(
+        header.description, header.digests, header.provenance, arrays, header.attacks, code
+    )
 
 
 def read_results(folder: str | Path) -> list[Result]:

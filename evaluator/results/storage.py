@@ -5,12 +5,13 @@ import json
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import h5py
 import numpy as np
 
 from evaluator.attacks import StoredAttack
+from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
 from evaluator.results.provenance import Provenance
 from manifests.conditions import extras_among, parse_condition
@@ -19,14 +20,12 @@ from manifests.support.atomic import write_atomically
 from manifests.support.errors import InputError, first_few
 from manifests.support.records import NEWEST_FORMAT, Record, check_format_version
 
-if TYPE_CHECKING:
-    from evaluator.results.result import Result
-
 FORMAT = "human-parsing-c result"
 MAX_STORED_VALUES = 1 << 28  # of any one array
+SHARED = "true"  # this array is the same in every condition, and is stored once
 
 
-class _Header(Record):
+class Header(Record):
     NEW_KEYS = ("limit",)
 
     description: Description
@@ -38,6 +37,22 @@ class _Header(Record):
 
     def _has_new_values(self) -> bool:
         return bool(extras_among(self.conditions))
+
+    @property
+    def images(self) -> int:
+        return self.limit or len(self.description.ids)
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """Where in the file each condition's and each attack's arrays are."""
+        conditions = {name: f"conditions/{name}" for name in self.conditions}
+        return conditions | {attack.name: f"attacks/{attack.name}" for attack in self.attacks}
+
+
+class Contents(NamedTuple):
+    header: Header
+    arrays: dict[str, Arrays]  # by the name of a condition or an attack
+    code: dict[str, str]
 
 
 def check_destination(out: Path) -> None:
@@ -61,39 +76,29 @@ def check_destination(out: Path) -> None:
 def check_not_narrower(out: Path, conditions: Collection[str], limit: int | None = None) -> None:
     """A result is replaced only by one that has all its conditions and images."""
     try:
-        earlier = read(out)
+        earlier = read(out).header
     except InputError:
         return
-    counts, name = earlier["counts"], earlier["provenance"].name
-    if limit is not None and limit < len(next(iter(counts.values())).true):
+    if limit is not None and limit < earlier.images:
         raise InputError(f"{out} holds a result on more images. Choose another --out.")
-    if lost := [condition for condition in counts if condition not in conditions]:
+    if lost := [name for name in earlier.conditions if name not in conditions]:
         raise InputError(
-            f"{out} holds the result of {name}, with conditions that this one "
+            f"{out} holds the result of {earlier.provenance.name}, with conditions that this one "
             f"lacks ({first_few(lost)}). Choose another --out, or remove it."
         )
 
 
-def write(result: "Result", out: Path) -> None:
-    header = _Header(
-        description=result.description,
-        digests=result.digests,
-        provenance=result.provenance,
-        conditions=tuple(result.counts),
-        attacks=tuple(result.attacks),
-        limit=result.images if result.is_limited else None,
-    )
-    groups = {f"conditions/{name}": counts for name, counts in result.counts.items()}
-    groups |= {f"attacks/{attack.name}": counts for attack, counts in result.attacks.items()}
+def write(contents: Contents, out: Path) -> None:
+    header, by_condition, code = contents
     arrays = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}
-    for group, counts in groups.items():
-        arrays["true"] = counts.true  # the same in every condition
-        arrays |= {f"{group}/{k}": v for k, v in counts._asdict().items() if k != "true"}
+    for name, group in header.groups.items():
+        for key, array in by_condition[name].items():
+            arrays[key if key == SHARED else f"{group}/{key}"] = array
     buffer = io.BytesIO()  # the HDF5 library does not recover from a full disk
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format=FORMAT, format_version=header.needed_format)
-        if result.code:
-            file.attrs["code"] = json.dumps(result.code)
+        if code:
+            file.attrs["code"] = json.dumps(code)
         for name, array in arrays.items():
             file.create_dataset(
                 name, data=array, chunks=array.shape, shuffle=True, compression="gzip"
@@ -119,8 +124,7 @@ def _is_a_sites_copy(path: Path) -> bool:
     return is_download and path.with_name("index.html").is_file()
 
 
-def read(path: str | Path) -> dict[str, Any]:
-    """The fields of a `Result`."""
+def read(path: str | Path) -> Contents:
     if not Path(path).is_file():
         raise InputError(f"{path} is not a file. `evaluator score` and `run` write result files.")
     try:
@@ -131,36 +135,26 @@ def read(path: str | Path) -> dict[str, Any]:
             return _read(file)
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(
             f"{path} is damaged, or is not a result. Copy it again, or score the model again."
         ) from error
 
 
-def _read(file: h5py.File) -> dict[str, Any]:
-    def array(name: str) -> np.ndarray:
-        if file[name].size > MAX_STORED_VALUES:
-            raise ValueError(f"{name} is too large")
-        return file[name][...]
+def _read(file: h5py.File) -> Contents:
+    def array(stored: h5py.Dataset) -> np.ndarray:
+        if stored.size > MAX_STORED_VALUES:
+            raise ValueError(f"{stored.name} is too large")
+        return stored[...]
 
-    def counts(group: str) -> Counts:
-        confusion, predicted, correct = (
-            array(f"{group}/{name}") for name in ("confusion", "predicted", "correct")
-        )
-        found = Counts(confusion, true, predicted, correct)
-        if any(part.shape != shape for part in found[1:]) or not found.add_up():
-            raise ValueError(f"the counts of {group} do not add up")
-        return found
-
-    header, true = _Header.model_validate_json(array("header").tobytes()), array("true")
-    shape = header.limit or len(header.description.ids), len(header.description.dataset.classes)
+    header = Header.model_validate_json(array(file["header"]).tobytes())
     if not header.conditions or not all(map(parse_condition, header.conditions)):
         raise ValueError("unknown conditions")
-    return {
-        "description": header.description,
-        "digests": header.digests,
-        "provenance": header.provenance,
-        "counts": {name: counts(f"conditions/{name}") for name in header.conditions},
-        "attacks": {attack: counts(f"attacks/{attack.name}") for attack in header.attacks},
-        "code": json.loads(file.attrs.get("code", "{}")),
-    }
+    shared, shape = array(file[SHARED]), (header.images, len(header.description.dataset.classes))
+    arrays = {}
+    for name, group in header.groups.items():
+        arrays[name] = {SHARED: shared} | {key: array(found) for key, found in file[group].items()}
+        counts = Counts.among(arrays[name])
+        if any(part.shape != shape for part in counts[1:]) or not counts.add_up():
+            raise ValueError(f"the counts of {group} do not add up")
+    return Contents(header, arrays, json.loads(file.attrs.get("code", "{}")))

@@ -1,17 +1,20 @@
 """The clean mIoU while a network trains. It is for watching, and chooses nothing."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from torch import nn
 
 import human_parsers
-from evaluator.metrics.confusion import confusion_matrix
+from evaluator.accumulator import Accumulator
+from evaluator.measures.confusion import Confusion
+from evaluator.measures.measure import Pair
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.segmentation import Metric
+from evaluator.plan import Plan
 from heteraug.recipe import Recipe
 from manifests.benchmark import Benchmark
+from manifests.conditions import CLEAN
 from manifests.imaging.images import read_file
 from manifests.sources.datasets import Dataset
 from manifests.sources.splits import find_samples
@@ -30,29 +33,30 @@ class Validation:
         leniency: Leniency,
         jobs: int | None,
     ) -> None:
-        self.recipe, self.classes = recipe, len(dataset.classes)
+        self.recipe = recipe
+        self.classes = len(dataset.classes)
         if isinstance(images, Benchmark):
             self.benchmark, self.source = images, None
+            count = len(images.ids[: recipe.validation.images])
         else:
             samples = find_samples(dataset, images, limit=recipe.validation.images)
             self.source = survey(samples, dataset, leniency, jobs, Problems())
+            count = len(self.source.files)
+        self.plan = Plan.whole([CLEAN.name], range(count))
 
     def miou(self, network: nn.Module, device: str) -> float:
         settings = self.recipe.preprocessing.model_dump()
         parser = human_parsers.load(network, preprocessing=settings, device=device)
-        matrices = [
-            confusion_matrix(label, parser(image), self.classes, "validation")
-            for image, label in self._pairs()
-        ]
-        return float(Metric("miou")(*Counts.of_matrices(np.array(matrices)).totals))
+        total = Accumulator(self.plan, [Confusion()])
+        for row, conditions in self.plan.by_image():
+            image, label = self._read(row)
+            counts = total.count(Pair(label, parser(image), self.classes, "validation"))
+            total.add_counts(Plan.whole(conditions, [row]), [[found] for found in counts])
+        return float(Metric("miou")(*Counts.among(total.of(CLEAN.name)).totals))
 
-    def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _read(self, row: int) -> tuple[np.ndarray, np.ndarray]:
         if self.source is None:
-            for image_id in self.benchmark.ids[: self.recipe.validation.images]:
-                yield self.benchmark.image(image_id), self.benchmark.label(image_id)
-            return
-        for file in self.source.files:
-            yield (
-                file.image(read_file(file.sample.image)),
-                self.source.labels.read(file.sample.label),
-            )
+            image_id = self.benchmark.ids[row]
+            return self.benchmark.image(image_id), self.benchmark.label(image_id)
+        file = self.source.files[row]
+        return file.image(read_file(file.sample.image)), self.source.labels.read(file.sample.label)

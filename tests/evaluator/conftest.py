@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import evaluator
-from evaluator.results import storage
-from evaluator.results.result import read_result
+from evaluator.results.result import read_result, write_result
 from manifests import CONDITIONS
 from tests.support import write_predictions
 
@@ -55,7 +54,7 @@ def variant(results, tmp_path):
             digests=result.digests | dict(digests),
         )
         out = tmp_path / "results" / f"{len([*tmp_path.glob('results/*')])}.h5"
-        storage.write(changed, out)
+        write_result(changed, out)
         return out
 
     return make

@@ -8,9 +8,9 @@ import torch
 import benchmark_builder
 import evaluator
 import human_parsers
-from evaluator.inference.batches import BatchReader, Piece, plan_batches
+from evaluator.inference.batches import BatchReader, WorkItem, plan_batches
 from evaluator.inference.parser_predictor import ParserPredictor
-from evaluator.inference.tasks import Task
+from evaluator.plan import Plan
 from human_parsers.models.checkpoints import Card, write_checkpoint
 from human_parsers.network_config import NetworkConfig
 from human_parsers.networks import ARCHITECTURES
@@ -22,7 +22,7 @@ from tests.support import same_counts
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
 RESIZES = ["letterbox", "stretch", "fit", "native"]
-TASKS = [Task(condition.name) for condition in CONDITIONS]
+NAMES = [condition.name for condition in CONDITIONS]
 SMALL = NetworkConfig(classes=20, depth=18, head_width=1 / 16)
 
 
@@ -47,12 +47,12 @@ def test_a_variant_costs_at_most_3_operations_and_an_image_one_call(bench, resiz
 
 
 def test_large_images_are_split_evenly_and_small_runs_are_joined(bench):
-    def sizes(tasks, capacity):
-        batches = plan_batches(bench, [Piece(row, tasks) for row in range(3)], lambda *_: capacity)
-        return [[len(piece.tasks) for piece in batch] for batch in batches]
+    def sizes(names, capacity):
+        batches = plan_batches(bench, Plan.whole(names, range(3)), {}, lambda *_: capacity)
+        return [[len(item.conditions) for item in batch] for batch in batches]
 
-    assert sizes(TASKS, 37) == [[27]] * 9
-    assert sizes(TASKS[:6], 13) == [[6, 6], [6]]
+    assert sizes(NAMES, 37) == [[27]] * 9
+    assert sizes(NAMES[:6], 13) == [[6, 6], [6]]
 
 
 @pytest.mark.parametrize("resize", RESIZES)
@@ -73,11 +73,11 @@ def test_on_the_meta_device_a_batch_goes_from_pixels_to_counts(bench, tmp_path, 
     predictor = ParserPredictor(
         bench, human_parsers.Parser(loaded.model), flip=True, scales=[0.75, 1]
     )
-    batch = BatchReader(bench)([Piece(0, TASKS), Piece(1, TASKS[:2])])
-    counted = predictor.count(
+    batch = BatchReader(bench)([WorkItem(0, NAMES), WorkItem(1, NAMES[:2])])
+    outcomes = predictor.outcomes_of(
         [v._replace(pixels=torch.tensor(v.pixels), label=torch.tensor(v.label)) for v in batch]
     )
-    assert [(c.matrices.is_meta, *c.matrices.shape) for c in counted] == [
+    assert [(o.counts[0].is_meta, *o.counts[0].shape) for o in outcomes] == [
         (True, 81, 20, 20),
         (True, 2, 20, 20),
     ]

@@ -9,18 +9,23 @@ from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
 import benchmark_builder
+from evaluator.accumulator import Accumulator
 from evaluator.cli import main
+from evaluator.measures.measure import Pair
 from evaluator.metrics import bootstrap
-from evaluator.metrics.confusion import confusion_matrix
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, left_right_confusion
+from evaluator.plan import Plan
 from tests.support import DATA, SHARED, invoke, needs_shared, report_json
 
 
 def counts_of(pairs, classes):
-    matrices = [confusion_matrix(label, mask, classes, "mask") for label, mask in pairs]
-    return Counts.of_matrices(np.array(matrices))
+    plan = Plan.whole(["clean"], range(len(pairs)))
+    total = Accumulator(plan)
+    counts = [total.count(Pair(label, mask, classes, "mask")) for label, mask in pairs]
+    total.add_counts(plan, zip(*counts, strict=True))
+    return Counts.among(total.of("clean"))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -30,9 +30,9 @@ def run(bench, tmp_path):
 
 
 def interrupt(run, monkeypatch, after):
-    def write(self, rows, tally, real=Journal.write):
-        real(self, rows, tally)
-        if rows.stop == after:
+    def write(self, block, real=Journal.write):
+        real(self, block)
+        if block.plan.rows[-1] + 1 == after:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -1,0 +1,90 @@
+"""The accumulator: named arrays over a plan's pairs, for `run`, `score` and validation alike."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evaluator.measures import MEASURES
+from evaluator.measures.measure import Arrays, Measure, Pair
+from evaluator.plan import Plan
+
+# An array's first axes are (condition, image), but for these.
+POOLED = {"confusion"}  # (condition, …): summed over the images
+BY_IMAGE = {"true", "label_hashes"}  # (image, …): the same in every condition
+
+
+class Accumulator:
+    """Each pair is added once, in any order and in any parts, and the arrays come out the same."""
+
+    def __init__(self, plan: Plan, measures: Sequence[Measure] = MEASURES) -> None:
+        self.plan = plan
+        self.measures = list(measures)
+        self.arrays: Arrays = {}
+        self._is_done = np.zeros_like(plan.pairs)
+        self._places = {name: place for place, name in enumerate(plan.conditions)}
+
+    @property
+    def done(self) -> Plan:
+        return replace(self.plan, pairs=self._is_done)
+
+    @property
+    def left(self) -> Plan:
+        return replace(self.plan, pairs=self.plan.pairs & ~self._is_done)
+
+    def count(self, pair: Pair) -> list[np.ndarray]:
+        """Each measure's counts, for `add_counts`. Adding many pairs at once is faster."""
+        return [measure.count(pair) for measure in self.measures]
+
+    def add_counts(self, part: Plan, counts: Iterable[ArrayLike], **others: np.ndarray) -> None:
+        """Add a whole grid: for each measure, its counts of each pair, condition by condition."""
+        arrays = dict(others)
+        for measure, found in zip(self.measures, map(np.asarray, counts), strict=True):
+            arrays |= measure.arrays(found.reshape(*part.pairs.shape, *found.shape[1:]))
+        self.add_arrays(part, arrays)
+
+    def add_arrays(self, part: Plan, arrays: Arrays) -> None:
+        """Add the pairs of `part`, from arrays that are laid out over its grid."""
+        # The same conditions, images and pairs, as places in their arrays and in ours.
+        their_conditions = np.flatnonzero(part.pairs.any(1))
+        their_images = np.flatnonzero(part.pairs.any(0))
+        their_pairs = np.nonzero(part.pairs)
+        conditions = np.array([self._places.get(name, -1) for name in part.conditions], int)
+        images = np.searchsorted(self.plan.rows, part.rows)
+        pairs = conditions[their_pairs[0]], images[their_pairs[1]]
+        assert not self._is_done[pairs].any(), "a pair would be counted twice"
+        self._is_done[pairs] = True
+        for name, values in arrays.items():
+            ours = self._array(name, values)
+            if name in POOLED:
+                ours[conditions[their_conditions]] += values[their_conditions]
+            elif name in BY_IMAGE:
+                ours[images[their_images]] = values[their_images]
+            else:
+                ours[pairs] = values[their_pairs]
+
+    def merge(self, other: "Accumulator") -> None:
+        self.add_arrays(other.done, other.arrays)
+
+    def awaited(self, part: Plan) -> list[str]:
+        """The conditions in which all of that part's pairs are still to be added."""
+        images = np.searchsorted(self.plan.rows, part.rows)
+        is_left = self.plan.pairs[:, images] & ~self._is_done[:, images]
+        return [
+            name
+            for name, pairs in zip(part.conditions, part.pairs, strict=True)
+            if name in self._places and is_left[self._places[name], pairs].all()
+        ]
+
+    def of(self, condition: str) -> Arrays:
+        """One condition's arrays."""
+        place = self._places[condition]
+        return {name: a if name in BY_IMAGE else a[place] for name, a in self.arrays.items()}
+
+    def _array(self, name: str, like: np.ndarray) -> np.ndarray:
+        if name not in self.arrays:
+            conditions, images = grid = self.plan.pairs.shape
+            axes = (conditions,) if name in POOLED else (images,) if name in BY_IMAGE else grid
+            self.arrays[name] = np.zeros((*axes, *like.shape[len(axes) :]), like.dtype)
+        return self.arrays[name]
