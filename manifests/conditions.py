@@ -44,8 +44,14 @@ class Condition(NamedTuple):
         return self.name
 
 
+def at_severities(
+    corruptions: Iterable[str], severities: Sequence[int] = SEVERITIES
+) -> tuple[Condition, ...]:
+    return tuple(Condition(name, severity) for name in corruptions for severity in severities)
+
+
 CLEAN = Condition("clean", 0)
-CORRUPTED = tuple(Condition(name, severity) for name in CORRUPTIONS for severity in SEVERITIES)
+CORRUPTED = at_severities(CORRUPTIONS)
 CONDITIONS = (CLEAN, *CORRUPTED)
 CONDITIONS_BY_NAME = {condition.name: condition for condition in CONDITIONS}
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
+from evaluator.metrics.robustness import Scores
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -42,11 +44,12 @@ class Measure(ABC):
         return {self.name: counts.astype(np.int64, casting="safe")}
 
 
-def scores_of(measures: Iterable[Measure], arrays: Mapping[str, np.ndarray]) -> dict[str, float]:
-    """Their scores in one condition; NaN for a measure that was not counted there."""
-    scores: dict[str, float] = {}
+def scores_of(measures: Iterable[Measure], arrays: Mapping[str, Arrays]) -> dict[str, Scores]:
+    """By their keys, the scores of those measures that a result has in any condition."""
+    scores: dict[str, dict[str, np.ndarray]] = {}
     for measure in measures:
-        scores |= dict.fromkeys(measure.titles, np.nan)
-        if measure.name in arrays:
-            scores |= measure.scores(arrays[measure.name].sum(0))
-    return scores
+        for condition, found in arrays.items():
+            if measure.name in found:
+                for key, score in measure.scores(found[measure.name].sum(0)).items():
+                    scores.setdefault(key, {})[condition] = np.asarray(score, float)
+    return {key: Scores(by_name) for key, by_name in scores.items()}

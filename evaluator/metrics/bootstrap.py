@@ -4,11 +4,12 @@ A resample of whole images could miss a rare class, and would then count it 0. A
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from evaluator.metrics.counts import Counts
+from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
 from manifests.support.parallel import in_blocks
 
@@ -28,20 +29,22 @@ def _weights(images: int) -> np.ndarray:
     return np.ceil(MEAN_WEIGHT * random.standard_exponential((RESAMPLES, images)))
 
 
-def resampled(conditions: Sequence[Counts], metric: Metric) -> np.ndarray:
-    """The metric as (resample, condition), for conditions with the same labels.
+def resampled(counts: Mapping[str, Counts], metric: Metric) -> Scores:
+    """The metric's resamples in each of these conditions, which have the same labels.
 
     The sums are whole numbers under 2**53, so they are exact.
     """
-    weights, scores = _weights(len(conditions[0].true)), []
+    conditions = list(counts.values())
+    weights = _weights(len(conditions[0].true))
     true = (weights @ conditions[0].true)[:, None]
+    scores: list[np.ndarray] = []
     # One wide product is far faster than many narrow ones.
     at_once = max(1, VALUES_AT_ONCE // (max(len(weights.T), RESAMPLES) * true.shape[-1]))
     for block in in_blocks(conditions, at_once):
         columns = np.hstack([part for c in block for part in (c.predicted, c.correct)], dtype=float)
         totals = (weights @ columns).reshape(RESAMPLES, len(block), 2, -1)
-        scores.append(metric(true, totals[:, :, 0], totals[:, :, 1]))
-    return np.hstack(scores)
+        scores.extend(metric(true, totals[:, :, 0], totals[:, :, 1]).T)
+    return Scores(dict(zip(counts, scores, strict=True)))
 
 
 def intervals(values: np.ndarray) -> np.ndarray:

@@ -1,57 +1,115 @@
-"""Summaries of one metric over the conditions."""
+"""One metric's scores by condition, and their means."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evaluator.metrics.segmentation import percent
-from manifests.conditions import CORRUPTIONS, GROUPS, SEVERITIES
+from manifests.conditions import (
+    CLEAN,
+    CONDITIONS,
+    CORRUPTED,
+    CORRUPTIONS,
+    GROUPS,
+    IMAGENET_C,
+    Condition,
+    at_severities,
+)
 
-MILD_NOISE_SEVERITIES = 3
+MILD_NOISE_SEVERITIES = (1, 2, 3)
 LEAST_LOSS = 1.0  # points; relative mCE divides by the baseline's loss to each corruption
 
 
 @dataclass(frozen=True)
 class Scores:
-    """A metric in each of the 81 conditions, on the last axis.
+    """A score for each condition or attack that was run: `scores["fog_3"]`.
 
-    A missing condition is NaN, and so is every mean that needs it. Leading axes, such as the
-    bootstrap's resamples, pass through.
+    Any other is NaN, and so is every mean that needs it. Each score may be an array, such as the
+    bootstrap's resamples or the classes, whose axes pass through every mean.
+
+    Attributes:
+        by_name: The scores, by the name of their condition or attack.
+        conditions: The corrupted conditions that the means are over: the paper's 80, or those given
+            to `over`.
     """
 
-    values: np.ndarray
+    by_name: Mapping[str, np.ndarray]
+    conditions: Sequence[Condition] = CORRUPTED
+
+    def __getitem__(self, condition: str | Condition) -> np.ndarray:
+        if str(condition) in self.by_name:
+            return self.by_name[str(condition)]
+        return np.nan * next(iter(self.by_name.values()))
+
+    def over(self, conditions: Sequence[Condition]) -> "Scores":
+        """The same scores, with their means taken over other conditions than the paper's 80."""
+        return replace(self, conditions=conditions)
+
+    def of(self, conditions: Iterable[Condition]) -> np.ndarray:
+        """These conditions' scores, on the last axis."""
+        return np.stack([self[condition] for condition in conditions], -1)
+
+    def mean(self, conditions: Sequence[Condition]) -> np.ndarray:
+        return self.of(conditions).mean(-1) if conditions else np.nan * self.clean
+
+    def by_severity(self, corruption: str) -> np.ndarray:
+        return self.of(at_severities([corruption]))
+
+    def of_corruption(self, corruption: str) -> np.ndarray:
+        return self.mean([c for c in self.conditions if c.corruption == corruption])
+
+    def of_group(self, group: str) -> np.ndarray:
+        """The mean of its corruptions' means."""
+        members = [name for name in self.corruptions if name in GROUPS[group]] or GROUPS[group]
+        return self._of_corruptions(members).mean(-1)
+
+    @property
+    def corruptions(self) -> list[str]:
+        return list(dict.fromkeys(condition.corruption for condition in self.conditions))
 
     @property
     def clean(self) -> np.ndarray:
-        return self.values[..., 0]
+        return self[CLEAN]
+
+    @property
+    def values(self) -> np.ndarray:
+        """In the paper's 81 conditions."""
+        return self.of(CONDITIONS)
 
     @property
     def cells(self) -> np.ndarray:
-        """(corruption, severity)."""
-        return self.values[..., 1:].reshape(*self.clean.shape, len(CORRUPTIONS), len(SEVERITIES))
+        """(corruption, severity), for the paper's 16."""
+        return np.stack([self.by_severity(name) for name in CORRUPTIONS], -2)
 
     @property
     def by_corruption(self) -> np.ndarray:
-        return self.cells.mean(-1)
+        return self._of_corruptions(self.corruptions)
 
     @property
     def by_group(self) -> np.ndarray:
-        return self.by_corruption.reshape(*self.clean.shape, len(GROUPS), -1).mean(-1)
-
-    def of_group(self, group: str) -> np.ndarray:
-        return self.by_group[..., list(GROUPS).index(group)]
+        return np.stack([self.of_group(group) for group in GROUPS], -1)
 
     @property
     def corrupted(self) -> np.ndarray:
-        """The paper's mIoU_c or F1_c: the plain mean of the 80 conditions."""
-        return self.values[..., 1:].mean(-1)
+        """The plain mean of the conditions. Of the 80, it is the paper's mIoU_c or F1_c."""
+        return self.mean(self.conditions)
 
     @property
     def corrupted_noise3(self) -> np.ndarray:
         """The rule for VOC and Cityscapes: each noise is averaged over severities 1 to 3 only."""
-        is_noise = np.isin(CORRUPTIONS, GROUPS["noise"])
-        mild = self.cells[..., :MILD_NOISE_SEVERITIES].mean(-1)
-        return np.where(is_noise, mild, self.by_corruption).mean(-1)
+        mild = [
+            condition
+            for condition in CORRUPTED
+            if condition.corruption not in GROUPS["noise"]
+            or condition.severity in MILD_NOISE_SEVERITIES
+        ]
+        return self.over(mild).by_corruption.mean(-1)
+
+    @property
+    def mpc(self) -> np.ndarray:
+        """ImageNet-C's mean over its 15 corruptions."""
+        return self.mean(at_severities(IMAGENET_C))
 
     @property
     def retention(self) -> np.ndarray:
@@ -59,7 +117,8 @@ class Scores:
 
     def mce(self, baseline: "Scores") -> np.ndarray:
         """The mean over corruptions of the error, 100 − score, as a share of the baseline's."""
-        return percent(100 - self.by_corruption, 100 - baseline.by_corruption).mean(-1)
+        theirs = baseline.over(self.conditions)
+        return percent(100 - self.by_corruption, 100 - theirs.by_corruption).mean(-1)
 
     def relative_mce(self, baseline: "Scores") -> np.ndarray:
         """As `mce`, for the error that each corruption adds to the clean one.
@@ -67,6 +126,17 @@ class Scores:
         It is NaN where the baseline loses almost nothing to one of them.
         """
         ours, theirs = (
-            scores.clean[..., None] - scores.by_corruption for scores in (self, baseline)
+            scores.clean[..., None] - scores.by_corruption
+            for scores in (self, baseline.over(self.conditions))
         )
         return percent(ours, np.where(theirs >= LEAST_LOSS, theirs, 0)).mean(-1)
+
+    def _of_corruptions(self, corruptions: Iterable[str]) -> np.ndarray:
+        return np.stack([self.of_corruption(name) for name in corruptions], -1)
+
+
+def mean_scores(runs: Sequence[Scores]) -> Scores:
+    """Each condition's mean over several runs."""
+    if len(runs) == 1:
+        return runs[0]
+    return Scores({name: np.mean([run[name] for run in runs], 0) for name in runs[0].by_name})

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from evaluator.measures import MEASURES
 from evaluator.metrics.bootstrap import FEWEST_IMAGES_OF_A_CLASS
-from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
-from evaluator.reports.entry import Entry, Run
+from evaluator.reports.entry import Entry, Summary
+from evaluator.reports.scope import FULL, Scope
 from evaluator.results.finishing import absent_class_warning
 from evaluator.results.result import Result, read_result
-from manifests.conditions import CONDITIONS, CORRUPTED, EXTRAS, SEVERITIES, Condition, extras_among
+from manifests.conditions import EXTRAS, conditions_among
 from manifests.manifest import Description
 from manifests.references import compare_with_reference
 from manifests.support.errors import InputError, check_choice, first_few, warn
@@ -22,14 +23,18 @@ from manifests.support.errors import InputError, check_choice, first_few, warn
 
 @dataclass
 class Comparison:
-    """Results of one benchmark: the same id, classes and images, and no digest that differs."""
+    """Results of one benchmark: the same id, classes and images, and no digest that differs.
+
+    Tables, JSON, figures and the site are all made from it: its entries are their rows, and its
+    scopes say what their means are over.
+    """
 
     entries: list[Entry]
     baseline: Entry | None = None
     has_twin: bool = False  # another comparison has this id
 
     @property
-    def first(self) -> Run:
+    def first(self) -> Summary:
         return self.entries[0].first
 
     @property
@@ -46,26 +51,36 @@ class Comparison:
 
     @property
     def extras(self) -> list[str]:
-        return extras_among(name for entry in self.entries for name in entry.first.conditions)
-
-    @cached_property
-    def subset(self) -> list[Condition]:
-        """Where no result has all 80 conditions: those that they share, to be averaged instead."""
-        if any(entry.first.has_every_condition for entry in self.entries):
-            return []
-        return [c for c in CORRUPTED if all(c.name in e.first.totals for e in self.entries)]
+        return [name for name in self.corruptions if name not in FULL.corruptions]
 
     @property
-    def shared_severities(self) -> list[int]:
-        """Those that every corruption of the subset has or, failing that, any of them."""
-        counts = Counter(condition.severity for condition in self.subset)
-        corruptions = len({condition.corruption for condition in self.subset})
-        common = [severity for severity, count in counts.items() if count == corruptions]
-        return sorted(common or counts or SEVERITIES)
+    def corruptions(self) -> list[str]:
+        """Those that any entry has, extras last."""
+        conditions = conditions_among(c.name for entry in self.entries for c in entry.conditions)
+        return list(dict.fromkeys(c.corruption for c in conditions if c.severity))
 
-    def subset_mean(self, scores: Scores) -> np.ndarray:
-        columns = [CONDITIONS.index(condition) for condition in self.subset]
-        return scores.values[..., columns].mean(-1) if columns else np.nan * scores.clean
+    @cached_property
+    def scopes(self) -> list[Scope]:
+        """The paper's 80 conditions and, if an entry has only some, those that all share."""
+        corrupted = [entry.first.totals for entry in self.entries if entry.has(entry.scope)]
+        return list(dict.fromkeys([FULL, Scope.shared_by(corrupted)]))
+
+    @property
+    def shown_scopes(self) -> list[Scope]:
+        """Those in which some entry has scores."""
+        shown = [scope for scope in self.scopes if any(e.has(scope) for e in self.entries)]
+        return shown or [FULL]
+
+    def scope_notes(self) -> list[str]:
+        return [note for scope in self.scopes for note in scope.notes(self.metric.title)]
+
+    @property
+    def measured(self) -> dict[str, str]:
+        """The titles of the further measures' scores that any entry has, by their keys."""
+        found = {key for entry in self.entries for run in entry.runs for key in run.measured}
+        return {
+            k: title for measure in MEASURES for k, title in measure.titles.items() if k in found
+        }
 
     @property
     def reference(self) -> str | None:
@@ -73,7 +88,8 @@ class Comparison:
         return compare_with_reference(self.description, digests)
 
     def benchmark_notes(self) -> Iterator[str]:
-        description, count = self.description, self.first.images
+        description = self.description
+        count = self.first.images
         images = f"{len(description.ids):,} images"
         images = f"the first {count:,} of {images}" if count < len(description.ids) else images
         reference = f"; {self.reference}" if self.reference else ""
@@ -145,11 +161,12 @@ def compare(
     intervals: bool = True,
 ) -> list[Comparison]:
     """One result at a time is in memory. `baseline` and `order` take old and new names alike."""
-    groups: list[list[Run]] = []
+    groups: list[list[Summary]] = []
     unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
     for item in unique.values():
-        path, result = (item, read_result(item)) if isinstance(item, Path) else (None, item)
-        run = Run(result, path, metric, intervals=intervals)
+        path = item if isinstance(item, Path) else None
+        result = read_result(item) if isinstance(item, Path) else item
+        run = Summary(result, path, metric, intervals=intervals)
         home = next((g for g in groups if all(_are_comparable(run, other) for other in g)), None)
         if home is None:
             groups.append([run])
@@ -189,7 +206,7 @@ def _split(order: Sequence[str], labels: Mapping[str, None]) -> list[str]:
     return [n.strip() for text in order for n in ([text] if text in labels else text.split(","))]
 
 
-def _are_comparable(first: Run, second: Run) -> bool:
+def _are_comparable(first: Summary, second: Summary) -> bool:
     ours, theirs = first.description, second.description
     return (
         (ours.id, ours.dataset.classes, first.images)
@@ -201,13 +218,14 @@ def _are_comparable(first: Run, second: Run) -> bool:
     )
 
 
-def _entries(runs: list[Run], rename: Mapping[str, str], seeds: bool) -> list[Entry]:
+def _entries(runs: list[Summary], rename: Mapping[str, str], seeds: bool) -> list[Entry]:
     """The input's size is among the test settings wherever it is not the same for all."""
     inputs = {run.provenance.input for run in runs}
     names = Counter(run.provenance.name for run in runs)
     members = defaultdict(list)
     for place, run in enumerate(runs):
-        name, settings = run.provenance.name, run.provenance.test_settings
+        name = run.provenance.name
+        settings = run.provenance.test_settings
         if len(inputs) > 1 and run.provenance.input:
             settings += f", {run.provenance.input}"
         told_apart = f"{name} [{_mark_of(run, runs)}]" if names[name] > 1 else name
@@ -226,7 +244,7 @@ def _entries(runs: list[Run], rename: Mapping[str, str], seeds: bool) -> list[En
     ]
 
 
-def _mark_of(run: Run, runs: list[Run]) -> str:
+def _mark_of(run: Summary, runs: list[Summary]) -> str:
     """What tells it from others of its name: its file, its folder, or its place."""
     if run.path is None:
         return str(runs.index(run) + 1)

@@ -7,28 +7,30 @@ from pathlib import Path
 
 import numpy as np
 
+from evaluator.measures import MEASURES
+from evaluator.measures.measure import scores_of
 from evaluator.metrics import bootstrap
-from evaluator.metrics.robustness import Scores
+from evaluator.metrics.robustness import Scores, mean_scores
 from evaluator.metrics.segmentation import Metric, sides_of_pairs
+from evaluator.reports.scope import Scope, Statistic
 from evaluator.results.doubts import find_doubts
 from evaluator.results.finishing import images_by_class
 from evaluator.results.result import Result
-from manifests.conditions import (
-    CLEAN,
-    CONDITIONS_BY_NAME,
-    CORRUPTED,
-    EXTRAS,
-    IMAGENET_C,
-    SEVERITIES,
-    extras_among,
-)
+from manifests.conditions import conditions_among, extras_among
 
-Statistic = Callable[[Scores], np.ndarray]
 Estimate = tuple[float, bootstrap.Interval]
+NO_ESTIMATE: Estimate = np.nan, (np.nan, np.nan)
 
 
-class Run:
-    """What reports need of one result. It drops the counts of each image, which are large."""
+class Summary:
+    """What reports need of one result. It drops the counts of each image, which are large.
+
+    Attributes:
+        totals: By condition or attack, each class's true, predicted and correct pixels.
+        scores: In the report's metric.
+        sides: The two sums whose ratio is the left/right confusion.
+        measured: The scores of further measures, by their keys.
+    """
 
     def __init__(
         self, result: Result, path: Path | None, metric: Metric, *, intervals: bool
@@ -39,7 +41,6 @@ class Run:
         self.provenance = result.provenance
         self.images = result.images
         self.complete = result.complete
-        self.has_every_condition = not result.missing
         self.metric = replace(metric, has_background=result.description.dataset.background)
         self.doubts = find_doubts(result)
         self.images_by_class = images_by_class(result)
@@ -48,84 +49,70 @@ class Run:
         pairs = result.description.dataset.pairs
         every = result.counts | {attack.name: found for attack, found in result.attacks.items()}
         self.totals = {name: np.array(counts.totals) for name, counts in every.items()}
-        self.sides = {name: sides_of_pairs(c.confusion, pairs) for name, c in every.items()}
         self.scores = self.scores_by(metric.name)
-        self.resamples = _resamples(result, self.metric) if intervals else None
-
-    def score(self, name: str, metric: str | None = None) -> float:
-        """In one condition or under one attack; NaN if it has none such."""
-        chosen = self.metric.named(metric) if metric else self.metric
-        return float(chosen(*self.totals[name])) if name in self.totals else np.nan
+        self.sides = Scores({name: sides_of_pairs(c.confusion, pairs) for name, c in every.items()})
+        self.measured = scores_of(MEASURES, result.measures)
+        self.resamples = bootstrap.resampled(result.counts, self.metric) if intervals else None
 
     def scores_by(self, metric: str) -> Scores:
-        missing = np.full((3, len(self.images_by_class)), np.nan)
-        totals = np.stack([self.totals.get(name, missing) for name in CONDITIONS_BY_NAME], 1)
-        return Scores(
-            np.where(np.isnan(totals[0, :, 0]), np.nan, self.metric.named(metric)(*totals))
-        )
+        return self._scores(self.metric.named(metric))
 
-    def by_severity(self, corruption: str) -> np.ndarray:
-        """Of one of the 16, or of an extra."""
-        return np.array([self.score(f"{corruption}_{severity}") for severity in SEVERITIES])
-
-    @property
-    def extras(self) -> list[str]:
-        return extras_among(self.conditions)
-
-    @property
-    def mpc(self) -> float:
-        """ImageNet-C's mean over its 15 corruptions."""
-        has_all = set(EXTRAS) <= set(self.extras)
-        return (
-            float(np.mean([self.by_severity(name) for name in IMAGENET_C])) if has_all else np.nan
-        )
-
-    @property
-    def class_scores(self) -> np.ndarray:
-        """(2, class): each IoU when clean, and its mean over the 80 conditions."""
-        missing = np.full(len(self.images_by_class), np.nan)
-        zeroed = Metric()
-        ious = {name: zeroed.class_iou(*totals) for name, totals in self.totals.items()}
-        corrupted = np.mean([ious.get(condition.name, missing) for condition in CORRUPTED], axis=0)
+    @cached_property
+    def class_scores(self) -> Scores:
+        """Each class's IoU. A class that the labels lack is NaN, if the metric skips it."""
         is_left_out = [self.metric.skips_absent and not n for n in self.images_by_class.values()]
-        return np.where(is_left_out, np.nan, [ious.get(CLEAN.name, missing), corrupted])
-
-
-def _resamples(result: Result, metric: Metric) -> Scores:
-    values = np.full((bootstrap.RESAMPLES, len(CONDITIONS_BY_NAME)), np.nan)
-    names = {n: column for column, n in enumerate(CONDITIONS_BY_NAME) if n in result.counts}
-    if names:
-        values[:, list(names.values())] = bootstrap.resampled(
-            [result.counts[n] for n in names], metric
+        return self._scores(
+            lambda *totals: np.where(is_left_out, np.nan, Metric().class_iou(*totals))
         )
-    return Scores(values)
+
+    def _scores(self, of_totals: Callable[..., np.ndarray]) -> Scores:
+        values = of_totals(*np.stack(list(self.totals.values()), 1))
+        return Scores(dict(zip(self.totals, values, strict=True)))
 
 
 class Entry:
-    """Its scores, and their resamples, are the means of its runs'."""
+    """Its runs have the same conditions. Its scores and resamples are the means of theirs."""
 
-    def __init__(self, label: str, runs: Sequence[Run], test_settings: str) -> None:
+    def __init__(self, label: str, runs: Sequence[Summary], test_settings: str) -> None:
         self.label = label
         self.runs = runs
         self.first = runs[0]
         self.test_settings = test_settings
-        self.scores = Scores(np.mean([run.scores.values for run in runs], axis=0))
+        self.conditions = conditions_among(self.first.conditions)
+        self.extras = extras_among(self.first.conditions)
+        self.scope = Scope.shared_by([self.first.totals])
+        self.scores = mean_scores([run.scores for run in runs])
 
     @cached_property
     def resamples(self) -> Scores:
-        drawn = [run.resamples.values for run in self.runs if run.resamples]
+        drawn = [run.resamples for run in self.runs if run.resamples]
         assert len(drawn) == len(self.runs), "the runs were read with intervals"
-        return Scores(drawn[0] if len(drawn) == 1 else np.mean(drawn, axis=0))
+        return mean_scores(drawn)
+
+    @property
+    def class_scores(self) -> Scores:
+        return mean_scores([run.class_scores for run in self.runs])
+
+    @property
+    def corruptions(self) -> list[str]:
+        """Those that it has at any severity, extras last."""
+        return list(dict.fromkeys(c.corruption for c in self.conditions if c.severity))
+
+    @property
+    def severities(self) -> list[int]:
+        return sorted({c.severity for c in self.conditions if c.severity})
+
+    def has(self, scope: Scope) -> bool:
+        return set(scope.conditions) <= set(self.conditions)
 
     def estimate(self, of: Statistic, over: "Entry | None" = None) -> Estimate:
         """A statistic with its interval; with `over`, its paired difference from that entry's."""
-        value, spread = of(self.scores), of(self.resamples)
+        value = of(self.scores)
+        spread = of(self.resamples)
         if over is not None:
-            value, spread = value - of(over.scores), spread - of(over.resamples)
+            value = value - of(over.scores)
+            spread = spread - of(over.resamples)
         return float(value), bootstrap.interval(spread)
-
-    def mean(self, of: Callable[[Run], np.ndarray]) -> np.ndarray:
-        return np.mean([of(run) for run in self.runs], axis=0)
 
     @property
     def doubts(self) -> list[str]:

@@ -3,8 +3,7 @@
 import io
 import math
 import textwrap
-from collections.abc import Sequence
-from operator import attrgetter, methodcaller
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,15 @@ from matplotlib.text import Text
 
 from evaluator.reports.comparison import Comparison, doubt_notes, settings_note
 from evaluator.reports.entry import Entry
+from evaluator.reports.scope import Scope
 from evaluator.reports.slugs import slugs
 from evaluator.reports.tables import long_title
-from manifests.conditions import CORRUPTIONS, SEVERITIES
+from manifests.conditions import CORRUPTIONS, SEVERITIES, at_severities
 from manifests.support.atomic import write_atomically
 
 MARKERS = "osD^vPX"
 DOTS_PER_INCH = 130
+PANELS_IN_A_ROW = 4
 TRUETYPE = 42  # publishers reject matplotlib's default, Type 3
 
 
@@ -53,29 +54,32 @@ def _legend(figure: Figure, handles: list[Any], entries: Sequence[Entry]) -> Non
         text.set_text(textwrap.fill(_name(entry), 24))
 
 
-def _titles(comparison: Comparison) -> dict[str, str]:
-    extras = {name: f"{long_title(name)} (extra)" for name in comparison.extras}
-    return {name: long_title(name) for name in CORRUPTIONS} | extras
+def _titles(corruptions: Sequence[str]) -> dict[str, str]:
+    return {n: long_title(n) + ("" if n in CORRUPTIONS else " (extra)") for n in corruptions}
 
 
 def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
-    """The paper's Figure 4: a row for each group. Severity 0 is the clean set."""
-    entries, titles, metric = comparison.entries, _titles(comparison), comparison.metric.title
-    rows = math.ceil(len(titles) / 4)
-    figure = _figure(comparison, entries, f"{metric} by severity", (11, 0.5 + 2 * rows), plain)
-    grid = figure.subplots(rows, 4, sharex=True, sharey=True)
+    """The paper's Figure 4: a panel for each corruption that was run. Severity 0 is clean."""
+    entries = comparison.entries
+    titles = _titles(comparison.corruptions)
+    metric = comparison.metric.title
+    columns = min(len(titles), PANELS_IN_A_ROW)
+    rows = math.ceil(len(titles) / columns)
+    inches = 3 + 2 * max(columns, 2), 0.5 + 2 * max(rows, 1.5)
+    figure = _figure(comparison, entries, f"{metric} by severity", inches, plain)
+    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
     for axes in grid.flat[len(titles) :]:
         axes.remove()
     for place, (axes, name) in enumerate(zip(grid.flat, titles, strict=False)):
         handles = []
         for index, entry in enumerate(entries):
-            scores = np.array([entry.scores.clean, *entry.mean(methodcaller("by_severity", name))])
+            scores = np.array([entry.scores.clean, *entry.scores.by_severity(name)])
             (known,) = np.nonzero(~np.isnan(scores))
             handles += axes.plot(known, scores[known], marker=MARKERS[index % len(MARKERS)], ms=4)
         axes.set_title(titles[name], fontsize=10)
         axes.set_xticks([0, *SEVERITIES], ["clean", *map(str, SEVERITIES)])
-        axes.tick_params(labelbottom=place >= len(titles) - 4)
-        axes.set_ylabel("" if place % 4 else metric)
+        axes.tick_params(labelbottom=place >= len(titles) - columns)
+        axes.set_ylabel("" if place % columns else metric)
         axes.grid(alpha=0.3)
     _legend(figure, handles, entries)
     return figure
@@ -83,11 +87,12 @@ def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
 
 def heat_map(comparison: Comparison, entry: Entry, *, plain: bool = False) -> Figure:
     """Every model of a comparison has the same colour scale."""
-    titles, metric = _titles(comparison), comparison.metric.title
-    figure = _figure(
-        comparison, [entry], f"{metric} of {_name(entry)}", (6, 1.7 + 0.3 * len(titles)), plain
-    )
-    cells = np.array([entry.mean(methodcaller("by_severity", name)) for name in titles])
+    titles = _titles(entry.corruptions)
+    severities = entry.severities
+    metric = comparison.metric.title
+    inches = 6, 1.7 + 0.3 * max(len(titles), 4)
+    figure = _figure(comparison, [entry], f"{metric} of {_name(entry)}", inches, plain)
+    cells = np.array([entry.scores.of(at_severities([name], severities)) for name in titles])
     known = np.concatenate([cells.ravel(), *(other.scores.values for other in comparison.entries)])
     low, high = np.nanmin(known), np.nanmax(known)
     axes = figure.subplots()
@@ -96,25 +101,28 @@ def heat_map(comparison: Comparison, entry: Entry, *, plain: bool = False) -> Fi
         text = "–" if np.isnan(value) else f"{value:.1f}"
         colour = "white" if value < low + 0.6 * (high - low) else "black"
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=9)
-    axes.set_xticks(range(len(SEVERITIES)), map(str, SEVERITIES))
+    axes.set_xticks(range(len(severities)), map(str, severities))
     axes.set_yticks(range(len(titles)), titles.values())
     axes.set_xlabel("Severity")
     figure.colorbar(image, label=metric + (", doubtful" if plain and entry.doubts else ""))
     return figure
 
 
-def class_loss(comparison: Comparison, entries: Sequence[Entry], *, plain: bool = False) -> Figure:
+def class_loss(comparison: Comparison, scope: Scope, *, plain: bool = False) -> Figure:
+    entries = [entry for entry in comparison.entries if entry.has(scope)]
     names = comparison.description.dataset.classes
     height = min(1.8 + len(names) * (0.16 + 0.1 * len(entries)), 40)
     figure = _figure(comparison, entries, "IoU lost to corruption, by class", (8, height), plain)
-    axes, thickness, handles = figure.subplots(), 0.8 / len(entries), []
+    axes = figure.subplots()
+    thickness = 0.8 / len(entries)
+    handles = []
     for index, entry in enumerate(entries):
-        clean, corrupted = entry.mean(attrgetter("class_scores"))
+        ious = entry.class_scores
         places = np.arange(len(names)) - 0.4 + (index + 0.5) * thickness
-        handles.append(axes.barh(places, clean - corrupted, thickness))
+        handles.append(axes.barh(places, ious.clean - scope.mean(ious), thickness))
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.set_xlabel("Clean IoU − mean IoU of the 80 conditions")
+    axes.set_xlabel(f"Clean IoU − mean IoU of the {scope.count_text}")
     axes.grid(axis="x", alpha=0.3)
     _legend(figure, handles, entries)
     return figure
@@ -123,23 +131,31 @@ def class_loss(comparison: Comparison, entries: Sequence[Entry], *, plain: bool 
 def save_figure(figure: Figure, path: Path) -> None:
     for text in figure.findobj(Text):
         text.set_parse_math(False)  # a $ in a name is not mathematics
-    kind, buffer = path.suffix.removeprefix("."), io.BytesIO()
+    kind = path.suffix.removeprefix(".")
+    buffer = io.BytesIO()
     metadata = {"CreationDate": None} if kind == "pdf" else None
     with matplotlib.rc_context({"pdf.fonttype": TRUETYPE}):
         figure.savefig(buffer, format=kind, dpi=DOTS_PER_INCH, metadata=metadata)
     write_atomically(path, buffer.getvalue(), durable=False)
 
 
+def _figures(comparison: Comparison, plain: bool) -> Iterator[tuple[str, Figure]]:
+    """Each that has something to show, with its file's name."""
+    entries = comparison.entries
+    if comparison.corruptions:
+        yield "severity-curves", severity_curves(comparison, plain=plain)
+    scopes = [scope for scope in comparison.scopes if any(entry.has(scope) for entry in entries)]
+    for name, scope in zip(["class-loss", "class-loss-subset"], scopes, strict=False):
+        yield name, class_loss(comparison, scope, plain=plain)
+    for entry, slug in zip(entries, slugs([entry.label for entry in entries]), strict=True):
+        if entry.corruptions:
+            yield f"heat-map-{slug}", heat_map(comparison, entry, plain=plain)
+
+
 def write_figures(comparisons: Sequence[Comparison], folder: Path, *, plain: bool = False) -> None:
     """With several benchmarks, each gets a subfolder."""
     homes = slugs([f"{c.title} {c.description.id}" for c in comparisons])
     for comparison, home in zip(comparisons, homes, strict=True):
-        entries = comparison.entries
-        figures = {"severity-curves": severity_curves(comparison, plain=plain)}
-        if whole := [entry for entry in entries if entry.first.has_every_condition]:
-            figures["class-loss"] = class_loss(comparison, whole, plain=plain)
-        for entry, slug in zip(entries, slugs([entry.label for entry in entries]), strict=True):
-            figures[f"heat-map-{slug}"] = heat_map(comparison, entry, plain=plain)
-        for name, figure in figures.items():
+        for name, figure in _figures(comparison, plain):
             for suffix in (".png", ".pdf"):
                 save_figure(figure, folder / (home if len(homes) > 1 else "") / (name + suffix))

@@ -2,23 +2,20 @@
 
 import json
 from collections.abc import Sequence
-from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
 
 from evaluator.choices import METRICS
+from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import number, percent
 from evaluator.reports.comparison import Comparison
-from evaluator.reports.entry import Entry, Run, Statistic
+from evaluator.reports.entry import Entry, Summary
 from evaluator.reports.published import Published
-from manifests.conditions import CLEAN, CORRUPTIONS, GROUPS, conditions_among
+from evaluator.reports.scope import FULL, Scope, Statistic
+from manifests.conditions import CLEAN, CORRUPTIONS
 
 FORMAT_VERSION = 1
-STATISTICS: dict[str, Statistic] = {
-    **{key: attrgetter(key) for key in ("clean", "corrupted", "retention")},
-    **{group: methodcaller("of_group", group) for group in GROUPS},
-}
 
 
 def as_json(comparisons: Sequence[Comparison], published: Sequence[Published] = ()) -> str:
@@ -32,21 +29,26 @@ def as_json(comparisons: Sequence[Comparison], published: Sequence[Published] = 
     return json.dumps(body, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def _run(run: Run, entry: Entry, comparison: Comparison) -> dict[str, Any]:
-    alone, description = Entry(entry.label, [run], entry.test_settings), run.description
+def _run(run: Summary, entry: Entry, comparison: Comparison) -> dict[str, Any]:
+    alone = Entry(entry.label, [run], entry.test_settings)
+    description = run.description
+    by_metric = {metric: run.scores_by(metric) for metric in METRICS} | run.measured
+
+    def cell(name: str) -> dict[str, Any]:
+        return {
+            **{metric: number(scores[name]) for metric, scores in by_metric.items()},
+            "class_iou": list(map(number, run.metric.class_iou(*run.totals[name]))),
+            "left_right_confusion": number(percent(*run.sides[name])),
+        }
+
     cells: dict[str, dict[str, Any]] = {}
-    for condition in conditions_among(run.conditions):
+    for condition in entry.conditions:
         if condition != CLEAN:
-            cells.setdefault(condition.corruption, {})[str(condition.severity)] = _cell(
-                run, condition.name
+            cells.setdefault(condition.corruption, {})[str(condition.severity)] = cell(
+                condition.name
             )
-    by_metric = {metric: run.scores_by(metric) for metric in METRICS}
+    subset = comparison.scopes[-1]
     doubts = [doubt.text for doubt in run.doubts]
-
-    def means(names: Sequence[str], of: Statistic) -> dict[str, Any]:
-        columns = {metric: of(scores) for metric, scores in by_metric.items()}
-        return {n: {m: number(v[i]) for m, v in columns.items()} for i, n in enumerate(names)}
-
     return {
         "name": run.provenance.name,
         "label": entry.label,
@@ -61,20 +63,20 @@ def _run(run: Run, entry: Entry, comparison: Comparison) -> dict[str, Any]:
         "input": run.provenance.input,
         **{f"{metric}_c": number(scores.corrupted) for metric, scores in by_metric.items()},
         "miou_c_noise3": number(by_metric["miou"].corrupted_noise3),
-        "mpc": number(run.mpc),
+        "mpc": number(run.scores.mpc),
         "classes": description.dataset.classes,
         "absent_classes": comparison.absent_classes,
         "absent_class_rule": run.metric.absent_classes,
         "metric": run.metric.name,
         "retention": number(run.scores.retention),
-        "estimates": _estimates(alone, None),
-        "baseline": _against(alone, comparison.baseline),
-        "clean": _cell(run, CLEAN.name) if CLEAN.name in run.conditions else None,
-        "groups": means(list(GROUPS), attrgetter("by_group")),
-        "corruptions": means(CORRUPTIONS, attrgetter("by_corruption")),
+        "estimates": _estimates(alone, comparison),
+        "baseline": _against(alone, comparison),
+        "clean": cell(CLEAN.name) if CLEAN in entry.conditions else None,
+        **_breakdown(by_metric, FULL),
+        "subset": None if subset.is_full else _subset(by_metric, subset),
         "cells": {name: found for name, found in cells.items() if name in CORRUPTIONS},
         "extras": {name: found for name, found in cells.items() if name not in CORRUPTIONS},
-        "attacks": [attack.model_dump() | _cell(run, attack.name) for attack in run.attacks],
+        "attacks": [attack.model_dump() | cell(attack.name) for attack in run.attacks],
         "notes": [*comparison.benchmark_notes(), *comparison.extras_notes()],
         "doubts": doubts,
         "warnings": [*doubts, *comparison.rare_class_warning()],
@@ -82,41 +84,60 @@ def _run(run: Run, entry: Entry, comparison: Comparison) -> dict[str, Any]:
     }
 
 
+def _breakdown(by_metric: dict[str, Scores], scope: Scope) -> dict[str, Any]:
+    over = {metric: scores.over(scope.conditions) for metric, scores in by_metric.items()}
+    return {
+        "groups": {
+            name: {metric: number(scores.of_group(name)) for metric, scores in over.items()}
+            for name in scope.groups
+        },
+        "corruptions": {
+            name: {metric: number(scores.of_corruption(name)) for metric, scores in over.items()}
+            for name in scope.corruptions
+        },
+    }
+
+
+def _subset(by_metric: dict[str, Scores], scope: Scope) -> dict[str, Any]:
+    return {
+        "conditions": [condition.name for condition in scope.conditions],
+        "mean": {metric: number(scope.mean(scores)) for metric, scores in by_metric.items()},
+        **_breakdown(by_metric, scope),
+    }
+
+
 def _seeds(entry: Entry, comparison: Comparison) -> dict[str, Any]:
-    estimates = _estimates(entry, None)
-    for key, of in STATISTICS.items():
+    estimates = _estimates(entry, comparison)
+    for key, of in _statistics(comparison).items():
         estimates[key]["std"] = number(np.std([of(run.scores) for run in entry.runs], ddof=1))
     return {
         "label": entry.label,
         "benchmark": comparison.description.id,
         "runs": len(entry.runs),
         "estimates": estimates,
-        "baseline": _against(entry, comparison.baseline),
+        "baseline": _against(entry, comparison),
         "doubts": entry.doubts,
     }
 
 
-def _against(entry: Entry, baseline: Entry | None) -> dict[str, Any] | None:
+def _against(entry: Entry, comparison: Comparison) -> dict[str, Any] | None:
+    baseline = comparison.baseline
     if baseline is None:
         return None
-    return {
-        "name": baseline.label,
-        "mce": number(entry.scores.mce(baseline.scores)),
-        "relative_mce": number(entry.scores.relative_mce(baseline.scores)),
-        "gains": _estimates(entry, baseline),
+    errors = {
+        scope.key(key): number(of(entry.scores))
+        for scope in comparison.scopes
+        for key, of in scope.errors(baseline.scores).items()
     }
+    return {"name": baseline.label, **errors, "gains": _estimates(entry, comparison, baseline)}
 
 
-def _cell(run: Run, name: str) -> dict[str, Any]:
-    return {
-        **{metric: number(run.score(name, metric)) for metric in METRICS},
-        "class_iou": list(map(number, run.metric.class_iou(*run.totals[name]))),
-        "left_right_confusion": number(percent(*run.sides[name])),
-    }
+def _statistics(comparison: Comparison) -> dict[str, Statistic]:
+    return {key: of for scope in comparison.scopes for key, of in scope.statistics.items()}
 
 
-def _estimates(entry: Entry, over: Entry | None) -> dict[str, Any]:
-    estimates = {key: entry.estimate(statistic, over) for key, statistic in STATISTICS.items()}
+def _estimates(entry: Entry, comparison: Comparison, over: Entry | None = None) -> dict[str, Any]:
+    estimates = {key: entry.estimate(of, over) for key, of in _statistics(comparison).items()}
     return {
         key: {"value": number(value), "low": number(low), "high": number(high)}
         for key, (value, (low, high)) in estimates.items()

@@ -40,24 +40,25 @@ def _inert(text: str) -> str:
 
 def as_csv(tables: Sequence[Table]) -> str:
     """Unrounded values. Tables with the same columns share one header."""
-    buffer, previous = io.StringIO(), None
+    buffer = io.StringIO()
+    previous = None
     writer = csv.writer(buffer, lineterminator="\n")
-    for table in tables:
+    for table in (table for table in tables if table.is_in_csv):
         header = [table.first_heading.lower()]
         for column in table.columns:
             stem = column.key.removesuffix("_interval")
             header += [f"{stem}_low", f"{stem}_high"] if column.is_interval else [column.key]
             header += [f"{column.key}_std"] * table.has_spread(column)
-        header += [*table.facts, "test_settings", "marks", "doubts"]
+        header += [*table.metadata, "test_settings", "marks", "doubts"]
         if header != previous:
             writer.writerows([[]] * (previous is not None) + [list(map(_inert, header))])
         previous = header
         for row in table.rows:
             numbers = [n for column in table.columns for n in _numbers(table, row, column)]
-            facts = table.facts
+            metadata = table.metadata
             if "published" in row.marks:  # not measured on this benchmark
-                facts = facts | {"benchmark": "", "split": "", "absent_classes": ""}
-            texts = [*facts.values(), row.settings, ", ".join(row.marks), " ".join(row.doubts)]
+                metadata = metadata | {"benchmark": "", "split": "", "absent_classes": ""}
+            texts = [*metadata.values(), row.settings, ", ".join(row.marks), " ".join(row.doubts)]
             cells = ["" if math.isnan(number) else float(number) for number in numbers]
             writer.writerow([_inert(row.label), *cells, *map(_inert, texts)])
     return buffer.getvalue()

@@ -110,7 +110,9 @@ def report(
         )
     if target:
         write_atomically(target, text)
-    if figures:
+    if figures and not any(comparison.corruptions for comparison in comparisons):
+        warn("No figure is drawn: they are of corrupted conditions, and no result holds one.")
+    elif figures:
         from evaluator.reports.figures import write_figures
 
         write_figures(comparisons, Path(figures), plain=plain_figures)

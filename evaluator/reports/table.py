@@ -78,7 +78,8 @@ class Table:
     columns: list[Column]
     rows: list[Row]
     notes: list[str]
-    facts: dict[str, str] = field(default_factory=dict)  # what each line of a CSV file repeats
+    metadata: dict[str, str] = field(default_factory=dict)  # what each line of a CSV file repeats
+    is_in_csv: bool = True  # not if it would give the models of another table second rows
 
     @property
     def groups(self) -> list[tuple[str, list[Column]]]:

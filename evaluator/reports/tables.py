@@ -1,8 +1,9 @@
 """The report's tables, for one comparison."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from operator import attrgetter
+from dataclasses import replace
+from operator import attrgetter, itemgetter, methodcaller
+from typing import Any
 
 import numpy as np
 
@@ -11,24 +12,21 @@ from evaluator.metrics import bootstrap
 from evaluator.metrics.robustness import LEAST_LOSS
 from evaluator.metrics.segmentation import percent
 from evaluator.reports.comparison import Comparison, doubt_notes, settings_note
-from evaluator.reports.entry import Entry, Run, Statistic
+from evaluator.reports.entry import NO_ESTIMATE, Entry, Estimate, Summary
 from evaluator.reports.published import Published
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, severities_text
 from evaluator.reports.table import Column, Row, Spread, Table, Value
-from manifests.conditions import (
-    CLEAN,
-    CORRUPTED,
-    CORRUPTIONS,
-    GROUP_OF,
-    GROUPS,
-    SEVERITIES,
-    Condition,
-)
+from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, Condition, at_severities
 
 MILD_NOISE_DATASETS = ("voc2012", "cityscapes")
-STATES = ("clean", "corrupted")
 SPREAD_NOTE = "± is the sample standard deviation over a row's runs."
+ERROR_HEADINGS = {"mce": "mCE", "relative_mce": "Rel. mCE"}
+CLEAN_COLUMN = Column("clean", "Clean")
+CLEAN_SCOPE = Scope((CLEAN,))
 
-ValuesOf = Callable[[Run], Iterable[tuple[str, float]]]
+# A table is described by its columns, each with the function that gives a row's value there.
+Source = Callable[[Entry], Value]
+Columns = dict[Column, Source]
 
 
 def short_title(corruption: str) -> str:
@@ -41,249 +39,269 @@ def long_title(corruption: str) -> str:
     return " ".join([short_title(corruption), *corruption.split("_")[1:]])
 
 
-def _row(entry: Entry, values_of: ValuesOf) -> Row:
-    by_run = [dict(values_of(run)) for run in entry.runs]
-    values: dict[str, Value] = {key: Spread.of([run[key] for run in by_run]) for key in by_run[0]}
+def _of_runs(value_of: Callable[[Summary], Any]) -> Source:
+    return lambda entry: Spread.of([value_of(run) for run in entry.runs])
+
+
+def _scored(statistic: Statistic, metric: str | None = None) -> Source:
+    """By default, in the report's metric."""
+    return _of_runs(lambda run: statistic(run.scores_by(metric) if metric else run.scores))
+
+
+def _mean(conditions: Sequence[Condition]) -> Source:
+    return _scored(methodcaller("mean", conditions))
+
+
+def _row(entry: Entry, columns: Columns) -> Row:
+    values = {column.key: of(entry) for column, of in columns.items()}
     return Row(entry.label, values, entry.marks, entry.test_settings, entry.ranked, entry.doubts)
-
-
-def _rows(comparison: Comparison, values_of: ValuesOf) -> list[Row]:
-    return [_row(entry, values_of) for entry in comparison.entries]
 
 
 def _table(
     comparison: Comparison,
     subject: str,
-    columns: list[Column],
-    rows: list[Row],
+    columns: Columns,
     notes: Iterable[str] = (),
-    *,
-    first_heading: str = "Model",
-    entries: Sequence[Entry] = (),
-    metric: str = "",
+    published: Sequence[Published] = (),
+    **metadata: str,
 ) -> Table:
-    description, entries = comparison.description, entries or comparison.entries
-    facts = {
-        "benchmark": description.id,
-        "dataset": description.dataset.name,
-        "split": description.split,
-        "metric": metric or comparison.metric.name,
+    """A row for each entry, then any from papers."""
+    entries = comparison.entries
+    rows = [_row(entry, columns) for entry in entries]
+    rows += [Row(p.name, dict(p.scores), ["published", p.basis], p.source) for p in published]
+    notes = [
+        *comparison.benchmark_notes(),
+        settings_note(entries),
+        *notes,
+        *_published_notes(published),
+        *_spread_notes(entries),
+        *doubt_notes(entries),
+    ]
+    metadata = {
+        "benchmark": comparison.description.id,
+        "dataset": comparison.description.dataset.name,
+        "split": comparison.description.split,
+        "metric": comparison.metric.name,
         "absent_classes": comparison.metric.absent_classes,
-    }
-    notes = [*comparison.benchmark_notes(), settings_note(entries), *notes, *_row_notes(entries)]
-    return Table(f"{comparison.title}: {subject}", first_heading, columns, rows, notes, facts)
+    } | metadata
+    return Table(f"{comparison.title}: {subject}", "Model", list(columns), rows, notes, metadata)
 
 
-def _row_notes(entries: Sequence[Entry]) -> list[str]:
-    return [SPREAD_NOTE] * any(len(entry.runs) > 1 for entry in entries) + doubt_notes(entries)
+def _spread_notes(entries: Iterable[Entry]) -> list[str]:
+    return [SPREAD_NOTE] if any(len(entry.runs) > 1 for entry in entries) else []
 
 
-def _published_rows(published: Sequence[Published]) -> tuple[list[Row], list[str]]:
-    rows = [Row(p.name, dict(p.scores), ["published", p.basis], p.source) for p in published]
+def _published_notes(published: Sequence[Published]) -> list[str]:
     sources = "; ".join(dict.fromkeys(p.source for p in published if p.source))
     note = "Published rows were measured on other images, and are not ranked."
-    return rows, [note + (f" From: {sources}." if sources else "")] if rows else []
+    return [note + (f" From: {sources}." if sources else "")] if published else []
 
 
-def _mild_noise(comparison: Comparison) -> tuple[list[Column], list[str]]:
+def _mild_noise(comparison: Comparison) -> tuple[Columns, list[str]]:
     dataset = comparison.description.dataset
     if dataset.name not in MILD_NOISE_DATASETS:
-        return [], []
+        return {}, []
     note = (
         f"Noise 1–3: the mean with each noise at severities 1 to 3, the rule for {dataset.title}."
     )
-    return [Column("corrupted_noise3", "Noise 1–3")], [note]
+    return {Column("corrupted_noise3", "Noise 1–3"): _scored(attrgetter("corrupted_noise3"))}, [
+        note
+    ]
 
 
-def _severities_text(severities: Iterable[int]) -> str:
-    levels = sorted(set(severities))
-    return f"severit{'y' if len(levels) == 1 else 'ies'} {', '.join(map(str, levels))}"
-
-
-def _subset_notes(comparison: Comparison) -> list[str]:
-    count, title = len(comparison.subset), comparison.metric.title
-    conditions = "one corrupted condition" if count == 1 else f"{count} corrupted conditions"
-    note = (
-        f"Mean: of the {conditions} that all rows have, at "
-        f"{_severities_text(c.severity for c in comparison.subset)}. "
-        f"It is not {title}_c, which needs all 80."
-    )
-    return [note] if count else []
+def _means(comparison: Comparison) -> Columns:
+    return {
+        Column(scope.mean_key, scope.mean_heading(comparison.metric.title)): _scored(scope.mean)
+        for scope in comparison.scopes
+    }
 
 
 def corruptions_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
-    """The paper's main form."""
-    title, subset = comparison.metric.title, comparison.subset
-    levels = comparison.shared_severities
+    """The paper's main form. Beside full results, a subset of the severities gets a second one."""
+    first, *others = comparison.shown_scopes
     mild_noise, notes = _mild_noise(comparison)
-    columns = [
-        Column("clean", "Clean"),
-        *(Column(c, short_title(c), GROUP_OF[c].capitalize()) for c in CORRUPTIONS),
-        Column("corrupted", f"{title}_c"),
-        *[Column("subset_mean", "Mean")] * bool(subset),
-        *mild_noise,
-    ]
-
-    def values(run: Run) -> Iterator[tuple[str, float]]:
-        means = run.scores.cells[:, [level - 1 for level in levels]].mean(1)
-        yield from zip(CORRUPTIONS, means.tolist(), strict=True)
-        for key in ("clean", "corrupted", "corrupted_noise3"):
-            yield key, getattr(run.scores, key)
-        yield "subset_mean", float(comparison.subset_mean(run.scores))
-
-    typed, sources = _published_rows(published)
-    over = f"at {_severities_text(levels)}" if subset else "mean of five severities"
-    notes += _subset_notes(comparison) + sources
-    rows = _rows(comparison, values) + typed
-    yield _table(comparison, f"{title} by corruption, {over}", columns, rows, notes)
+    for scope in [first, *(other for other in others if not other.has_every_severity)]:
+        levels = scope.common_severities
+        columns = {CLEAN_COLUMN: _scored(CLEAN_SCORE)}
+        for name in FULL.corruptions:
+            column = Column(name, short_title(name), GROUP_OF[name].capitalize())
+            columns[column] = _mean(at_severities([name], levels) or scope.of_corruption(name))
+        columns |= _means(comparison) | mild_noise
+        over = f"at {severities_text(levels)}" if levels else "each at its own severities"
+        over = "mean of five severities" if scope.is_full else over
+        subject = f"{comparison.metric.title} by corruption, {over}"
+        typed = published if scope is first else ()
+        table = _table(comparison, subject, columns, notes + comparison.scope_notes(), typed)
+        yield replace(table, is_in_csv=scope is first)
 
 
 def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
-    keys = [*(f"severity_{severity}" for severity in SEVERITIES), "mean"]
-    columns = [Column(key, key[-1], "Severity") for key in keys[:-1]] + [Column("mean", "Mean")]
     for entry in comparison.entries:
-        cells = np.array([run.scores.cells for run in entry.runs])  # (run, corruption, severity)
-        lines = [*zip(map(long_title, CORRUPTIONS), cells.swapaxes(0, 1), strict=True)]
-        lines.append(("Mean", cells.mean(1)))
-        for extra in entry.first.extras:
-            by_run = np.array([run.by_severity(extra) for run in entry.runs])
-            lines.append((f"{long_title(extra)} (extra)", by_run))
-        rows = []
-        for title, by_run in lines:
-            spreads = map(Spread.of, [*by_run.T, by_run.mean(1)])
-            values: dict[str, Value] = dict(zip(keys, spreads, strict=True))
-            rows.append(Row(title, values, (), entry.test_settings, doubts=entry.doubts))
-        own = _row(entry, lambda run: [("clean", float(run.scores.clean))])
+        scope = entry.scope
+        lines = {long_title(name): [name] for name in FULL.corruptions}
+        lines["Mean"] = FULL.corruptions
+        if scope.corruptions != FULL.corruptions:
+            lines["Mean (subset)"] = scope.corruptions
+        lines |= {f"{long_title(name)} (extra)": [name] for name in entry.extras}
+        own = _row(entry, {CLEAN_COLUMN: _scored(CLEAN_SCORE)})
         table = _table(
-            comparison,
+            replace(comparison, entries=[entry]),
             f"{comparison.metric.title} of {own.marked_label} by severity",
-            columns,
-            rows,
-            [f"Clean: {columns[0].text(own.values['clean'])}.", *comparison.extras_notes()],
-            first_heading="Corruption",
-            entries=[entry],
+            _by_severity([], scope),
+            [f"Clean: {CLEAN_COLUMN.text(own.values['clean'])}.", *comparison.extras_notes()],
+            model=own.marked_label,
         )
-        table.facts["model"] = own.marked_label
-        yield table
+        rows = [
+            _row(entry, _by_severity(names, scope))._replace(label=title, marks=(), ranked=False)
+            for title, names in lines.items()
+        ]
+        yield replace(table, first_heading="Corruption", rows=rows)
+
+
+def _by_severity(corruptions: Sequence[str], scope: Scope) -> Columns:
+    """The mean of these corruptions at each severity, and over the severities."""
+    columns = {
+        Column(f"severity_{level}", str(level), "Severity"): _mean(
+            at_severities(corruptions, [level])
+        )
+        for level in SEVERITIES
+    }
+    columns[Column("mean", "Mean")] = _mean(at_severities(corruptions))
+    if not scope.has_every_severity:
+        held = [condition for name in corruptions for condition in scope.of_corruption(name)]
+        columns[Column(scope.mean_key, "Mean (subset)")] = _mean(held)
+    return columns
 
 
 def extras_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
-    if not comparison.extras:
+    extras = comparison.extras
+    if not extras:
         return
-    runs = [run for entry in comparison.entries for run in entry.runs]
-    held = np.array([[run.by_severity(name) for name in comparison.extras] for run in runs])
-    levels = np.flatnonzero(~np.isnan(held).all((0, 1)))
-    columns = [Column("clean", "Clean"), *(Column(n, long_title(n)) for n in comparison.extras)]
+    held = {c for entry in comparison.entries for c in entry.conditions if c.corruption in extras}
+    levels = sorted({condition.severity for condition in held})
+    columns = {CLEAN_COLUMN: _scored(CLEAN_SCORE)}
+    columns |= {Column(n, long_title(n)): _mean(at_severities([n], levels)) for n in extras}
     notes = list(comparison.extras_notes())
-    if not all(np.isnan(run.mpc) for run in runs):
-        columns.append(Column("mpc", "mPC"))
+    if not all(np.isnan(entry.scores.mpc) for entry in comparison.entries):
+        columns[Column("mpc", "mPC")] = _scored(attrgetter("mpc"))
         notes.append("mPC: the mean over ImageNet-C's 15 corruptions, as mmdetection gives it.")
+    subject = f"{comparison.metric.title} under extra corruptions, at {severities_text(levels)}"
+    yield _table(comparison, subject, columns, notes)
 
-    def values(run: Run) -> Iterator[tuple[str, float]]:
-        yield from ((name, run.by_severity(name)[levels].mean()) for name in comparison.extras)
-        yield from (("clean", float(run.scores.clean)), ("mpc", run.mpc))
 
-    over = _severities_text(SEVERITIES[level] for level in levels)
-    subject = f"{comparison.metric.title} under extra corruptions, at {over}"
-    yield _table(comparison, subject, columns, _rows(comparison, values), notes)
+def _by_images(
+    comparison: Comparison, subject: str, metric: str, columns_of: Callable[[Scope], Columns]
+) -> Iterator[Table]:
+    """One table for the clean images, and one for the corrupted ones of each scope."""
+    columns = columns_of(CLEAN_SCOPE)
+    yield _table(comparison, f"{subject}, clean", columns, metric=metric, images="clean")
+    for scope in comparison.shown_scopes:
+        title = f"{subject}, {'corrupted' if scope.is_full else f'mean of {scope.count_text}'}"
+        notes = scope.notes(comparison.metric.title)
+        yield _table(comparison, title, columns_of(scope), notes, metric=metric, images=scope.name)
 
 
 def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
-    names = comparison.description.dataset.classes
-    for index, state in enumerate(STATES):
-        rows = _rows(comparison, lambda run, i=index: zip(names, run.class_scores[i], strict=True))  # type: ignore[misc]
-        columns = [Column(name, name) for name in names]
-        table = _table(comparison, f"IoU by class, {state}", columns, rows, metric="iou")
-        table.facts["images"] = state
-        yield table
+    def of_class(scope: Scope, place: int) -> Source:
+        return _of_runs(lambda run: scope.mean(run.class_scores)[place])
+
+    def columns(scope: Scope) -> Columns:
+        names = comparison.description.dataset.classes
+        return {Column(name, name): of_class(scope, place) for place, name in enumerate(names)}
+
+    return _by_images(comparison, "IoU by class", "iou", columns)
+
+
+def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    """Every metric and further measure, and the report's metric by group of corruptions."""
+    dataset = comparison.description.dataset
+    metrics = [name for name in METRICS if dataset.background or name != "foreground_accuracy"]
+
+    def measured(scope: Scope, key: str) -> Source:
+        return _of_runs(
+            lambda run: scope.mean(run.measured[key]) if key in run.measured else np.nan
+        )
+
+    def columns(scope: Scope) -> Columns:
+        found = {Column(name, METRICS[name]): _scored(scope.mean, name) for name in metrics}
+        if dataset.pairs:
+            column = Column("left_right_confusion", "Left/right confusion", best="lowest")
+            found[column] = _of_runs(lambda run: percent(*scope.mean(run.sides)))
+        for key, title in comparison.measured.items():
+            found[Column(key, title, best=None)] = measured(scope, key)
+        for group in scope.groups:
+            column = Column(group, group.capitalize(), f"{comparison.metric.title} by group")
+            found[column] = _scored(scope.of_group(group))
+        return found
+
+    return _by_images(comparison, "all metrics", comparison.metric.name, columns)
 
 
 def summary_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
     """The form of the ablation and test-time tables."""
-    title, baseline = comparison.metric.title, comparison.baseline
+    title = comparison.metric.title
     other = "f1" if comparison.metric.name == "miou" else "miou"
-    statistics: dict[str, Statistic] = {state: attrgetter(state) for state in STATES}
-    headings = {"clean": title, "corrupted": f"{title}_c"}
-    if comparison.subset:
-        statistics["subset_mean"], headings["subset_mean"] = comparison.subset_mean, "Mean"
-    columns = []
-    for key, heading in headings.items():
-        columns += _with_interval(Column(key, heading, "Clean" if key == "clean" else "Corrupted"))
+    baseline = comparison.baseline
     mild_noise, notes = _mild_noise(comparison)
-    columns.append(Column(f"{other}_c", f"{METRICS[other]}_c", "Corrupted"))
-    columns += [*mild_noise, Column("retention", "Retention")]
+
+    columns = _with_interval(Column("clean", title, "Clean"), CLEAN_SCORE)
+    for scope in comparison.scopes:
+        column = Column(scope.mean_key, scope.mean_heading(title), "Corrupted")
+        columns |= _with_interval(column, scope.mean)
+    columns[Column(f"{other}_c", f"{METRICS[other]}_c", "Corrupted")] = _scored(FULL.mean, other)
+    columns |= mild_noise | {Column("retention", "Retention"): _scored(FULL.retention)}
     if baseline:
-        for key, heading in (headings | {"clean": "Clean"}).items():
-            columns += _with_interval(
-                Column(f"{key}_gain", heading, "Gain over the baseline", signed=True)
-            )
-        columns.append(Column("mce", "mCE", best="lowest"))
-        notes.append(f"Baseline: {baseline.label}. Gains are paired, on the same resamples.")
-        columns.append(Column("relative_mce", "Rel. mCE", best="lowest"))
-        if baseline.first.has_every_condition and np.isnan(
-            baseline.scores.relative_mce(baseline.scores)
-        ):
-            notes.append(
-                f"Relative mCE is left out: the baseline loses under {LEAST_LOSS:g} point to some "
-                "corruption, and that would divide it."
-            )
+        columns |= _gain("clean", "Clean", CLEAN_SCORE, baseline)
+        for scope in comparison.scopes:
+            columns |= _gain(scope.mean_key, scope.mean_heading(title), scope.mean, baseline)
+        columns |= _errors(FULL, "", baseline)
+        notes += _baseline_notes(baseline, comparison.scopes)
+    for subset in comparison.scopes[1:]:
+        columns[Column(subset.key(other), METRICS[other], "Subset")] = _scored(subset.mean, other)
+        columns[Column(subset.key("retention"), "Retention", "Subset")] = _scored(subset.retention)
+        columns |= _errors(subset, "Subset", baseline) if baseline else {}
 
-    def values(run: Run) -> Iterator[tuple[str, float]]:
-        yield from ((key, float(of(run.scores))) for key, of in statistics.items())
-        yield f"{other}_c", float(run.scores_by(other).corrupted)
-        yield from ((key, getattr(run.scores, key)) for key in ("corrupted_noise3", "retention"))
-        if baseline:
-            yield "mce", float(run.scores.mce(baseline.scores))
-            yield "relative_mce", float(run.scores.relative_mce(baseline.scores))
-
-    rows = _rows(comparison, values)
-    for entry, row in zip(comparison.entries, rows, strict=True):
-        for key, of in statistics.items():
-            row.values[f"{key}_interval"] = entry.estimate(of)[1]
-            if baseline and entry is not baseline:
-                gained = entry.estimate(of, over=baseline)
-                row.values[f"{key}_gain"], row.values[f"{key}_gain_interval"] = gained
     notes.append(
         f"Intervals come from {bootstrap.RESAMPLES:,} random weightings of the images, and do not "
-        "cover the chance of training."
+        "cover the variance between training seeds."
     )
-    typed, sources = _published_rows(published)
-    notes += [*_subset_notes(comparison), *comparison.rare_class_warning(), *sources]
-    yield _table(comparison, "summary", columns, rows + typed, notes)
+    notes += [*comparison.scope_notes(), *comparison.rare_class_warning()]
+    yield _table(comparison, "summary", columns, notes, published)
 
 
-def _with_interval(column: Column) -> list[Column]:
+def _interval_column(column: Column) -> Column:
     key = f"{column.key}_interval"
-    return [
-        column,
-        Column(key, "95% interval", column.group, None, column.signed, is_interval=True),
-    ]
+    return Column(key, "95% interval", column.group, None, column.signed, is_interval=True)
 
 
-def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
-    """Every metric, and the report's metric by group of corruptions."""
-    dataset = comparison.description.dataset
-    metrics = [name for name in METRICS if dataset.background or name != "foreground_accuracy"]
-    for state, conditions in zip(STATES, ([CLEAN], CORRUPTED), strict=True):
-        columns = [Column(name, METRICS[name]) for name in metrics]
-        if dataset.pairs:
-            columns.append(Column("left_right_confusion", "Left/right confusion", best="lowest"))
-        if state == "corrupted":
-            heading = f"{comparison.metric.title} by group"
-            columns += [Column(group, group.capitalize(), heading) for group in GROUPS]
-        rows = _rows(comparison, partial(_metrics_of, state, conditions))
-        table = _table(comparison, f"all metrics, {state}", columns, rows)
-        table.facts["images"] = state
-        yield table
+def _with_interval(column: Column, of: Statistic) -> Columns:
+    return {column: _scored(of), _interval_column(column): lambda entry: entry.estimate(of)[1]}
 
 
-def _metrics_of(
-    state: str, conditions: Sequence[Condition], run: Run
-) -> Iterator[tuple[str, float]]:
-    yield from ((name, getattr(run.scores_by(name), state)) for name in METRICS)
-    yield from zip(GROUPS, run.scores.by_group, strict=True)
-    sides = [run.sides.get(condition.name, np.full(2, np.nan)) for condition in conditions]
-    yield "left_right_confusion", float(percent(*np.sum(sides, axis=0)))
+def _gain(key: str, heading: str, of: Statistic, baseline: Entry) -> Columns:
+    def estimate(entry: Entry) -> Estimate:
+        return NO_ESTIMATE if entry is baseline else entry.estimate(of, over=baseline)
+
+    column = Column(f"{key}_gain", heading, "Gain over the baseline", signed=True)
+    return {column: lambda e: estimate(e)[0], _interval_column(column): lambda e: estimate(e)[1]}
+
+
+def _errors(scope: Scope, group: str, baseline: Entry) -> Columns:
+    return {
+        Column(scope.key(key), ERROR_HEADINGS[key], group, "lowest"): _scored(of)
+        for key, of in scope.errors(baseline.scores).items()
+    }
+
+
+def _baseline_notes(baseline: Entry, scopes: Sequence[Scope]) -> list[str]:
+    notes = [f"Baseline: {baseline.label}. Gains are paired, on the same resamples."]
+    own = [baseline.scores.over(scope.conditions) for scope in scopes if baseline.has(scope)]
+    if any(np.isnan(scores.relative_mce(scores)) for scores in own):
+        notes.append(
+            f"Relative mCE is left out: the baseline loses under {LEAST_LOSS:g} point to some "
+            "corruption, and that would divide it."
+        )
+    return notes
 
 
 def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
@@ -292,30 +310,36 @@ def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
         return
     found = {attack for entry in entries for attack in entry.first.attacks}
     attacks = sorted(found, key=attrgetter("kind", "epsilon", "step", "seed", "iterations"))
-    columns = [
-        Column("clean", "Clean"),
-        *(Column(a.name, str(a.iterations), a.budget) for a in attacks),
-    ]
-    rows = [_row(e, lambda run: ((c.key, run.score(c.key)) for c in columns)) for e in entries]
+    columns = {CLEAN_COLUMN: _scored(CLEAN_SCORE)}
+    for attack in attacks:
+        column = Column(attack.name, str(attack.iterations), attack.budget)
+        columns[column] = _scored(itemgetter(attack.name))
     subject = f"{comparison.metric.title} under attack, by iterations"
-    yield _table(comparison, subject, columns, rows, entries=entries)
+    yield _table(replace(comparison, entries=entries), subject, columns)
 
 
 def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
     """Several benchmarks side by side, with a row for each name."""
-    title, columns, notes = comparisons[0].metric.title, [], []
+    columns: list[Column] = []
+    notes = []
     by_label: dict[str, list[Row]] = {}
     titles = [comparison.title for comparison in comparisons]
     for number, comparison in enumerate(comparisons, 1):
         group = comparison.title + (f" ({number})" if titles.count(comparison.title) > 1 else "")
-        headings = {"clean": "Clean", "corrupted": f"{title}_c"}
         mild_noise, noise_notes = _mild_noise(comparison)
-        headings |= {column.key: column.heading for column in mild_noise}
-        columns += [Column(f"{group} {key}", heading, group) for key, heading in headings.items()]
-        for row in _rows(comparison, partial(_named_scores, group, list(headings))):
-            by_label.setdefault(row.label, []).append(row)
-        own = [*comparison.benchmark_notes(), settings_note(comparison.entries), *noise_notes]
-        notes.append(f"{group}: {' '.join([*own, *doubt_notes(comparison.entries)])}")
+        own = {CLEAN_COLUMN: _scored(CLEAN_SCORE)} | _means(comparison) | mild_noise
+        own = {Column(f"{group} {c.key}", c.heading, group): of for c, of in own.items()}
+        columns += own
+        for entry in comparison.entries:
+            by_label.setdefault(entry.label, []).append(_row(entry, own))
+        texts = [
+            *comparison.benchmark_notes(),
+            settings_note(comparison.entries),
+            *noise_notes,
+            *comparison.scope_notes(),
+            *doubt_notes(comparison.entries),
+        ]
+        notes.append(f"{group}: {' '.join(texts)}")
     rows = [
         Row(
             label,
@@ -328,16 +352,10 @@ def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
         )
         for label, parts in by_label.items()
     ]
-    notes += [SPREAD_NOTE] * any(len(e.runs) > 1 for c in comparisons for e in c.entries)
-    facts = {
-        "benchmark": " ".join(c.description.id for c in comparisons),
-        "metric": comparisons[0].metric.name,
-    }
-    return Table(f"{title}, clean and corrupted", "Model", columns, rows, notes, facts)
-
-
-def _named_scores(group: str, keys: list[str], run: Run) -> Iterator[tuple[str, float]]:
-    return ((f"{group} {key}", getattr(run.scores, key)) for key in keys)
+    notes += _spread_notes(entry for comparison in comparisons for entry in comparison.entries)
+    metric = comparisons[0].metric
+    metadata = {"benchmark": " ".join(c.description.id for c in comparisons), "metric": metric.name}
+    return Table(f"{metric.title}, clean and corrupted", "Model", columns, rows, notes, metadata)
 
 
 TABLES_BY_NAME: dict[str, Callable[[Comparison, Sequence[Published]], Iterator[Table]]] = {

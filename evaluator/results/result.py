@@ -144,15 +144,15 @@ class Result:
             absent_classes: As for `metrics`.
 
         Returns:
-            Scores with `clean`, `corrupted`, `by_corruption`, `by_group` and `retention`. A mean
-            that lacks one of its conditions is NaN.
+            Scores by condition name, with `clean`, `corrupted`, `by_corruption`, `by_group` and
+            `retention`. A mean that lacks one of its conditions is NaN; `over(conditions)` gives
+            the same means for a subset.
 
         Example:
-            >>> result.scores("f1").retention
+            >>> result.scores("f1").retention, result.scores()["fog_3"]
         """
         chosen = self._metric(metric, absent_classes)
-        found = {name: chosen(*counts.totals) for name, counts in self.counts.items()}
-        return Scores(np.array([found.get(name, np.nan) for name in CONDITIONS_BY_NAME]))
+        return Scores({name: chosen(*counts.totals) for name, counts in self.counts.items()})
 
     def metrics(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
         """Every metric in every condition.
@@ -177,10 +177,9 @@ class Result:
             "severity": [c.severity for c in conditions],
         }
         for name in METRICS:
-            metric = self._metric(name, absent_classes)
-            columns[name] = [float(metric(*self.counts[c.name].totals)) for c in conditions]
-        further = [scores_of(MEASURES, self.measures.get(c.name, {})) for c in conditions]
-        columns |= {key: [scores[key] for scores in further] for key in further[0]}
+            columns[name] = self.scores(name, absent_classes=absent_classes).of(conditions)
+        for key, scores in scores_of(MEASURES, self.measures).items():
+            columns[key] = scores.of(conditions)
         return _frame(columns, [c.name for c in conditions], "condition")
 
     def class_iou(self, *, absent_classes: str = "zero") -> "pd.DataFrame":

@@ -17,6 +17,7 @@ from evaluator.metrics.counts import Counts
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, left_right_confusion
 from evaluator.plan import Plan
+from manifests import CONDITIONS
 from tests.support import DATA, SHARED, invoke, needs_shared, report_json
 
 
@@ -79,8 +80,12 @@ def test_a_class_that_is_never_predicted_counts_zero():
     assert Metric("f1")(*totals) == pytest.approx(100 * (1 / 2 + 1 + 0) / 3)
 
 
+def scores_of(values):
+    return Scores(dict(zip(map(str, CONDITIONS), values, strict=True)))
+
+
 def test_the_protocols_worked_example():
-    model, baseline = (Scores(np.array([62.55, *[score] * 80])) for score in (42.70, 55.87))
+    model, baseline = (scores_of(np.array([62.55, *[score] * 80])) for score in (42.70, 55.87))
     assert model.mce(baseline) == pytest.approx(129.84, abs=0.005)
     assert model.retention == pytest.approx(68.27, abs=0.005)
     assert model.relative_mce(baseline) == pytest.approx(100 * 19.85 / 6.68)
@@ -89,10 +94,10 @@ def test_the_protocols_worked_example():
 def test_mce_averages_the_corruptions_ratios_and_voc_drops_the_strong_noise():
     model, baseline = np.full(81, 50.0), np.full(81, 50.0)
     baseline[1:6] = 75
-    assert Scores(model).mce(Scores(baseline)) == pytest.approx((200 + 15 * 100) / 16)
+    assert scores_of(model).mce(scores_of(baseline)) == pytest.approx((200 + 15 * 100) / 16)
     model[1:].reshape(16, 5)[:, 3:] = 0
-    assert Scores(model).corrupted == 30
-    assert Scores(model).corrupted_noise3 == (4 * 50 + 12 * 30) / 16
+    assert scores_of(model).corrupted == 30
+    assert scores_of(model).corrupted_noise3 == (4 * 50 + 12 * 30) / 16
 
 
 def test_left_right_confusion_counts_only_the_right_kind_of_part():
@@ -113,7 +118,10 @@ def test_intervals_cover_about_95_per_cent_with_150_images():
     covered = []
     for _ in range(400):
         rows = random.randint(people, size=150)
-        a, b = (bootstrap.resampled([Counts(None, *p[:, rows])], Metric()) for p in parsers)
+        a, b = (
+            bootstrap.resampled({"clean": Counts(None, *p[:, rows])}, Metric()).clean
+            for p in parsers
+        )
         (low, high), (least, most) = bootstrap.interval(a), bootstrap.interval(a - b)
         covered.append([low <= first <= high, least <= first - second <= most])
     assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
@@ -123,13 +131,13 @@ def test_an_interval_never_drops_a_class_that_one_image_has():
     true = np.array([[900, 0]] * 23 + [[800, 100]])
     counts = Counts(None, true, true, true * 9 // 10)
     exact = Metric()(*(part.sum(0) for part in counts[1:]))
-    assert bootstrap.interval(bootstrap.resampled([counts], Metric())) == pytest.approx(
-        (exact, exact)
-    )
+    assert bootstrap.interval(
+        bootstrap.resampled({"clean": counts}, Metric()).clean
+    ) == pytest.approx((exact, exact))
 
 
 def test_relative_mce_is_left_out_against_a_baseline_that_loses_almost_nothing():
-    model, baseline = (Scores(np.array([60, *[score] * 80])) for score in (50, 59.5))
+    model, baseline = (scores_of(np.array([60, *[score] * 80])) for score in (50, 59.5))
     assert np.isnan(model.relative_mce(baseline))
     assert baseline.relative_mce(model) == pytest.approx(5)
 

@@ -12,6 +12,7 @@ from playwright.sync_api import sync_playwright
 import evaluator
 from evaluator.cli import main
 from manifests import CONDITIONS
+from tests import models
 from tests.evaluator.conftest import ODD_NAMES, erring
 from tests.support import invoke, report_json, write_predictions
 
@@ -105,6 +106,10 @@ def shown(page, selector="a"):
     return page.locator(f"tr.standing:visible {selector}").all_inner_texts()
 
 
+def compared(page):
+    return page.locator(".compare tbody tr:visible").all_inner_texts()
+
+
 def reported(folder, name, *flags):
     return next(body for body in report_json(folder / "results", *flags) if body["name"] == name)
 
@@ -138,11 +143,44 @@ def test_leads_and_comparisons_are_the_reports_paired_gains(page, folder):
         page.reload()
         gains = reported(folder, first, "--baseline", second)["baseline"]["gains"]
         keys = ["corrupted", "clean", "retention", "blur", "noise", "digital", "weather"]
-        rows = [row.split("\t")[3:] for row in page.locator(".compare tbody tr").all_inner_texts()]
+        rows = [row.split("\t")[3:] for row in compared(page)]
         assert rows == [gain_texts(gains[key]) for key in keys]
     assert "Shifted D is ahead" in page.inner_text(".verdict")
     assert "test settings differ" in page.inner_text(".verdict")
     assert page.locator(".curves polyline").count() == 32
+
+
+def test_a_partial_result_is_compared_with_a_full_one_on_the_conditions_that_they_share(
+    page, folder
+):
+    page.get_by_label("Model A").select_option(label="Part")
+    page.get_by_label("Model B").select_option(label="Shifted D")
+    gains = reported(folder, "Part", "--baseline", "Shifted D")["baseline"]["gains"]
+    keys = ["subset_mean", "clean", "subset_retention", "subset_blur"]
+    assert [row.split("\t")[3:] for row in compared(page)] == [gain_texts(gains[k]) for k in keys]
+    assert "Shifted D is ahead" in page.inner_text(".verdict")
+    assert "defocus_blur at severity 1. It is not mIoU_c" in page.inner_text(".verdict")
+
+
+@pytest.mark.parametrize(
+    "choice", [{"corruptions": "fog,snow,shot_noise"}, {"severities": 3}, {"limit": 4}]
+)
+def test_a_site_of_partial_results_has_no_empty_cell_or_panel(browser, bench, tmp_path, choice):
+    for name, model in {"red": models.by_redness, "blank": lambda x: x[..., 0] * 0}.items():
+        evaluator.run(bench, model, name=name, out=tmp_path / f"results/{name}.h5", **choice)
+    invoke(main, "leaderboard", tmp_path / "results", "--out", tmp_path / "site")
+    corruptions = 3 if "corruptions" in choice else 16
+    page = browser.new_page()
+    page.goto((tmp_path / "site/index.html").as_uri())
+    assert "–" not in shown(page, "td:not(.rank)")[: len(shown(page, "td:not(.rank)")) // 2]
+    assert "–" not in "".join(compared(page))
+    assert page.locator(".scatter .point").count() == 2
+    assert page.locator(".curves svg").count() == corruptions
+    page.get_by_label("By corruption", exact=True).check()
+    assert len(shown(page, ".heat")) == 2 * corruptions
+    page.goto((tmp_path / "site/models/lip-c-red/index.html").as_uri())
+    assert "–" not in "".join(page.locator("td, .tiles dd").all_inner_texts())
+    page.close()
 
 
 def test_each_corruption_and_the_worst_are_shown(page, folder):

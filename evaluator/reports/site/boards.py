@@ -4,23 +4,26 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from evaluator.metrics import bootstrap
+from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import number
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
-from evaluator.reports.json_report import STATISTICS
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic
 from evaluator.reports.table import Column
 from evaluator.reports.tables import long_title
-from manifests.conditions import CORRUPTIONS, GROUPS
+from manifests.conditions import CLEAN
 
-RANKED, APART = "", "Trained on the test corruptions, ranked apart"
-BARRED, PARTIAL = "Not ranked: corrupted masks are the clean ones", "Partial results, unranked"
-COMPARED = ("corrupted", "clean", "retention", *GROUPS)
+RANKED = ""
+APART = "Trained on the test corruptions, ranked apart"
+BARRED = "Not ranked: corrupted masks are the clean ones"
+PARTIAL = "Partial results, unranked"
+HEADINGS = (RANKED, APART, BARRED, PARTIAL)
 
 
 class Number(NamedTuple):
@@ -30,7 +33,8 @@ class Number(NamedTuple):
 
     @classmethod
     def of(cls, value: Any, interval: Any = None, *, signed: bool = False) -> "Number":
-        column, known = Column("", "", signed=signed), number(value)
+        column = Column("", "", signed=signed)
+        known = number(value)
         detail = (
             column._replace(is_interval=True).text(interval)
             if interval and known is not None
@@ -56,59 +60,71 @@ class Axis(NamedTuple):
         return round((score - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 4)
 
 
+class Section(NamedTuple):
+    """One table of a board. Partial results of the same conditions share one."""
+
+    heading: str
+    scope: Scope
+
+
 @dataclass(eq=False)
 class Standing:
     """One line of a board."""
 
     entry: Entry
     slug: str
-    section: str
+    section: Section
     rank: int | None = None
     below: Entry | None = None  # the next in its section
 
-    def estimate(self, key: str) -> Number:
-        return Number.of(*self.entry.estimate(attrgetter(key)))
+    def estimate(self, of: Statistic) -> Number:
+        return Number.of(*self.entry.estimate(of))
+
+    @property
+    def scores(self) -> Scores:
+        return self.entry.scores.over(self.section.scope.conditions)
 
     @property
     def lead(self) -> Number:
         if self.below is None:
             return Number.of(np.nan)
-        return Number.of(*self.entry.estimate(attrgetter("corrupted"), self.below), signed=True)
+        return Number.of(*self.entry.estimate(self.section.scope.mean, self.below), signed=True)
 
     @property
     def worst(self) -> Number:
-        scores = self.entry.scores.by_corruption
-        if np.isnan(scores).any():
+        means = self.scores.by_corruption
+        if np.isnan(means).any():
             return Number.of(np.nan)
-        return Number.of(scores.min())._replace(detail=long_title(CORRUPTIONS[scores.argmin()]))
-
-    def by_severity(self, corruption: str) -> np.ndarray:
-        return self.entry.mean(methodcaller("by_severity", corruption))
+        name = self.scores.corruptions[means.argmin()]
+        return Number.of(means.min())._replace(detail=long_title(name))
 
 
 class Board:
     def __init__(self, comparison: Comparison, slug: str, slugs: dict[Entry, str]) -> None:
         self.comparison = comparison
         self.slug = slug
-        self.corruptions = [*CORRUPTIONS, *comparison.extras]
-        standings = [Standing(entry, slugs[entry], _section(entry)) for entry in comparison.entries]
-        standings.sort(key=lambda standing: (-_score(standing), standing.entry.label))
-        sections = {
-            name: [s for s in standings if s.section == name]
-            for name in (RANKED, APART, BARRED, PARTIAL)
+        self.corruptions = comparison.corruptions
+        self.standings = [
+            Standing(entry, slugs[entry], Section(_heading(entry), entry.scope))
+            for entry in comparison.entries
+        ]
+        self.standings.sort(key=_place)
+        self.sections = {
+            section: list(members)
+            for section, members in itertools.groupby(self.standings, attrgetter("section"))
         }
-        self.sections = {name: members for name, members in sections.items() if members}
-        self.standings = [standing for members in self.sections.values() for standing in members]
-        for members in (sections[RANKED], sections[APART]):
+        for section, members in self.sections.items():
             for standing, below in itertools.zip_longest(members, members[1:]):
-                standing.rank = 1 + sum(_score(other) > _score(standing) for other in members)
-                standing.below = below.entry if below else None
+                if section.heading in (RANKED, APART):
+                    standing.rank = 1 + sum(_score(other) > _score(standing) for other in members)
+                if below and section.heading != BARRED:
+                    standing.below = below.entry
 
     @cached_property
     def curves(self) -> dict[Standing, np.ndarray]:
         """(corruption, clean and five severities)."""
         return {
-            s: np.array([[s.entry.scores.clean, *s.by_severity(name)] for name in self.corruptions])
+            s: np.array([[s.scores.clean, *s.scores.by_severity(n)] for n in self.corruptions])
             for s in self.standings
         }
 
@@ -117,18 +133,35 @@ class Board:
         """Every model's curves share it."""
         return Axis.around(list(self.curves.values()))
 
-    @property
-    def plotted(self) -> list[Standing]:
-        return [standing for standing in self.standings if standing.rank]
+    @cached_property
+    def plotted(self) -> tuple[Scope, list[Standing]]:
+        """The scatter plot has the ranked results or, with none, the partial ones."""
+        if ranked := [standing for standing in self.standings if standing.rank]:
+            return FULL, ranked
+        scope = self.comparison.shown_scopes[-1]
+        partial = [s for s in self.standings if s.section.heading == PARTIAL and s.entry.has(scope)]
+        return scope, [s for s in partial if CLEAN in s.entry.conditions]
 
-    def axis_of(self, key: str) -> Axis:
-        return Axis.around([getattr(standing.entry.scores, key) for standing in self.plotted])
+    def axis_of(self, statistic: Statistic) -> Axis:
+        return Axis.around([statistic(standing.entry.scores) for standing in self.plotted[1]])
+
+    def compared(self, scope: Scope) -> dict[str, Statistic]:
+        """The rows in which two models are compared, by their headings."""
+        return {
+            scope.mean_heading(self.comparison.metric.title): scope.mean,
+            "Clean": CLEAN_SCORE,
+            "Retention": scope.retention,
+            **{group.capitalize(): scope.of_group(group) for group in scope.groups},
+        }
 
     def data(self) -> dict[str, Any]:
         """For comparing any two in the browser. A model has its gains over each later one."""
         entries = [standing.entry for standing in self.standings]
-        values = np.array([[STATISTICS[key](e.scores) for key in COMPARED] for e in entries])
-        draws = np.array([[STATISTICS[key](e.resamples) for key in COMPARED] for e in entries])
+        rows = [
+            of for scope in self.comparison.shown_scopes for of in self.compared(scope).values()
+        ]
+        values = np.array([[of(entry.scores) for of in rows] for entry in entries])
+        draws = np.array([[of(entry.resamples) for of in rows] for entry in entries])
         models = []
         for place, standing in enumerate(self.standings):
             gains = values[place] - values[place + 1 :]
@@ -153,14 +186,21 @@ class Board:
         return {"corruptions": list(map(long_title, self.corruptions)), "ticks": self.axis.ticks}
 
 
-def _section(entry: Entry) -> str:
+def _heading(entry: Entry) -> str:
     if not entry.first.complete:
         return PARTIAL
     return BARRED if entry.is_barred else APART if entry.ranks_apart else RANKED
 
 
 def _score(standing: Standing) -> float:
-    return number(standing.entry.scores.corrupted) or 0.0
+    return number(standing.scores.corrupted) or 0.0
+
+
+def _place(standing: Standing) -> tuple[Any, ...]:
+    """By section, the widest first, and then by score."""
+    heading, scope = standing.section
+    section = HEADINGS.index(heading), -len(scope.conditions), scope.conditions
+    return *section, -_score(standing), standing.entry.label
 
 
 def _listed(values: np.ndarray, digits: int) -> Any:

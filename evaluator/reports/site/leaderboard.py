@@ -10,6 +10,7 @@ from evaluator.reports import markup, tables
 from evaluator.reports.comparison import compare
 from evaluator.reports.entry import Entry
 from evaluator.reports.json_report import as_json
+from evaluator.reports.scope import CLEAN_SCORE
 from evaluator.reports.site.boards import Board, Number, Standing
 from evaluator.reports.site.settings import DEFAULT_TITLE, Site, read_site
 from evaluator.reports.slugs import slugs
@@ -21,10 +22,12 @@ from manifests.support.errors import InputError, warn
 from manifests.support.locks import exclusive
 from manifests.support.records import without_controls
 
-INDEX, MODELS = "index.html", "models"
+INDEX = "index.html"
+MODELS = "models"
 SIGNATURE = '<meta name="generator" content="human-parsing-c leaderboard">'
 HELPERS = {
     "Number": Number,
+    "clean": CLEAN_SCORE,
     "groups": GROUPS,
     "corruptions": CORRUPTIONS,
     "long_title": tables.long_title,
@@ -110,7 +113,8 @@ def _check_destination(results: Path, out: Path) -> None:
 
 
 def _write_model(board: Board, standing: Standing, site: Site, folder: Path) -> None:
-    entry, slug = standing.entry, standing.slug
+    entry = standing.entry
+    slug = standing.slug
     alone = replace(board.comparison, entries=[entry])
     assert entry.first.path is not None
     folder.mkdir(parents=True)
@@ -125,17 +129,17 @@ def _write_model(board: Board, standing: Standing, site: Site, folder: Path) -> 
         board=board,
         standing=standing,
         tables=[*tables.extras_table(alone, []), *tables.attacks_table(alone, [])],
-        classes=zip(alone.description.dataset.classes, *entry.first.class_scores, strict=True),
-        facts=_facts(entry),
+        provenance=_provenance(entry),
         **HELPERS,
     )
     (folder / INDEX).write_text(page, "utf-8")
 
 
-def _facts(entry: Entry) -> dict[str, str]:
+def _provenance(entry: Entry) -> dict[str, str]:
     provenance = entry.first.provenance
-    declared, run = provenance.declared, provenance.run
-    facts = {
+    declared = provenance.declared
+    run = provenance.run
+    lines = {
         "Paper": declared.paper,
         "Code": declared.code,
         "Benchmark": entry.first.description.id + ("" if provenance.verified else " (unverified)"),
@@ -149,11 +153,11 @@ def _facts(entry: Entry) -> dict[str, str]:
     }
     if run:
         speed = f", {run.images_per_second:.1f} images a second" if run.images_per_second else ""
-        facts |= {
+        lines |= {
             "Architecture": run.architecture,
             "Checkpoint SHA-256": run.checkpoint_sha256 or "",
             "Preprocessing": ", ".join(f"{k} {v}" for k, v in (run.preprocessing or {}).items()),
             "Device": (run.device or "unknown") + speed,
         }
-    facts["Scored by"] = f"human-parsing-c {provenance.version}"
-    return {heading: text for heading, text in facts.items() if text}
+    lines["Scored by"] = f"human-parsing-c {provenance.version}"
+    return {heading: text for heading, text in lines.items() if text}

@@ -38,20 +38,27 @@ function showComparison(board, data) {
   const pair = [models[a], models[b]];
   const gains = gainsOf(models, a, b);
   board.querySelectorAll(".compare select").forEach((select, side) => (select.value = pair[side].slug));
-  board.querySelectorAll(".compare tbody tr").forEach((row, index) => {
+  const rows = [...board.querySelectorAll(".compare tbody tr")];
+  rows.forEach((row, index) => {
     const [gain, low, high] = gains[index];
     const interval = gain === null ? "–" : `[${signed(low)}, ${signed(high)}]`;
     const texts = [...pair.map((model) => fixed(model.scores[index])), signed(gain), interval];
     texts.forEach((text, column) => (row.cells[column + 1].textContent = text));
   });
-  const [gain, low, high] = gains[0];
+  // There is a body for the 80 conditions, and one for a subset. The first that both have is shown.
+  const bodies = [...board.querySelectorAll(".compare tbody")];
+  const meanGain = (body) => gains[rows.indexOf(body.rows[0])];
+  const shown = bodies.find((body) => meanGain(body)[0] !== null) ?? bodies[0];
+  for (const body of bodies) body.hidden = body !== shown;
+  const [gain, low, high] = meanGain(shown);
   const ahead = low > 0 ? pair[0] : high < 0 ? pair[1] : null;
   const verdict = ahead ? `${ahead.name} is ahead under corruption, beyond the chance of the test images.` : "Under corruption, these test images cannot tell the two apart.";
   board.querySelector(".verdict").textContent = [
-    gain === null ? "A partial result has no mean over the 80 conditions." : verdict,
+    gain === null ? "There is no mean to compare: the partial results here share no corrupted condition." : verdict,
+    shown.dataset.note,
     pair[0].settings === pair[1].settings ? "" : `Their test settings differ: ${pair[0].settings}; against ${pair[1].settings}.`,
     ...[...new Set(pair)].flatMap((model) => model.doubts.map((doubt) => `${model.name}: ${doubt}`)),
-  ].join(" ");
+  ].filter(Boolean).join(" ");
   drawCurves(board.querySelector(".curves"), data, pair.map((model) => model.curves));
 }
 
