@@ -61,11 +61,10 @@ def train(**options: Any) -> None:
 @click.argument("recipe", required=False)
 def recipes(recipe: str | None) -> None:
     """List the built-in recipes, or print one with every value filled in."""
-    from heteraug.recipes import builtin_recipes, every_value, load_recipe
-    from manifests.support.records import format_toml
+    from heteraug.recipes import builtin_recipes, load_recipe
 
     if recipe:
-        click.echo(format_toml(every_value(load_recipe(recipe))), nl=False)
+        click.echo(load_recipe(recipe).to_toml(), nl=False)
         return
     width = max(map(len, builtin_recipes()))
     for name in builtin_recipes():

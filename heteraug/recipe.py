@@ -6,11 +6,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from human_parsers.network_config import Backbone, Depth, Stem, Stride, Width
 from human_parsers.transforms.preprocessing import Positive, Preprocessing, Side
-from manifests.support.records import (
-    FormatVersion,
-    Name,
-    Record,
-)
+from manifests.support.formats import Format, Table, VersionedRecord
+from manifests.support.records import Name, Record
 from manifests.support.user_code import names_function
 
 Count = Annotated[int, Field(ge=1, strict=True)]
@@ -27,8 +24,6 @@ SELF_CORRECTING_WARMUP = 10
 
 
 class Network(Record):
-    NEW_KEYS = ("backbone", "init", "pretrained_channels")
-
     architecture: str  # a built-in one, or file.py:factory
     depth: Depth = 101
     stem: Stem | None = None
@@ -55,8 +50,6 @@ class Geometry(Record):
 
 
 class Optimizer(Record):
-    NEW_KEYS = ("backbone_learning_rate",)
-
     kind: Literal["sgd", "adamw"] = "sgd"
     learning_rate: Positive
     backbone_learning_rate: Weight | None = None  # follows the schedule in proportion
@@ -66,8 +59,6 @@ class Optimizer(Record):
 
 class Schedule(Record):
     """Lengths are in epochs."""
-
-    NEW_KEYS = ("shrink_from",)
 
     kind: Literal["poly", "cosine", "self-correcting"] = "poly"
     final_learning_rate: Weight = 0.0
@@ -89,16 +80,9 @@ class Schedule(Record):
             raise ValueError("warmup must end before cycles_start")
         return self
 
-    def _has_new_values(self) -> bool:
-        if self.kind == "self-correcting":
-            return self.warmup % 1 != 0
-        return self.kind == "cosine" or self.warmup > 0
-
 
 class Loss(Record):
     """Each head's weight beside the final one's 1, and what a parsing head's loss is made of."""
-
-    NEW_KEYS = ("consistency", "custom")
 
     decoder: Weight = 0.0
     auxiliary: Weight = 0.0
@@ -111,8 +95,6 @@ class Loss(Record):
 
 class Augment(Record):
     """In the order in which they apply. A `Share` is of the images."""
-
-    NEW_KEYS = ("test_corruptions", "custom", "prime", "waves", "wave_strength")
 
     test_corruptions: Share = 0.0  # a ceiling, and no fair method
     custom: Functions = ()
@@ -137,10 +119,21 @@ class Validation(Record):
     images: Count | None = None  # the first so many of the benchmark's split; by default, all
 
 
-class Recipe(Record):
-    NEW_KEYS = ("exclude", "compile", "validation")
+def _without_ignored_warmup(table: Table) -> Table:
+    """Release 0.1.0 wrote out every key, and so a `warmup` that its `poly` ignored.
 
-    format_version: FormatVersion = 1
+    Release 0.2.0 printed its recipes as version 1 too, but with `exclude`, and obeyed the `warmup`.
+    """
+    schedule = table.get("schedule")
+    if "exclude" in table or not isinstance(schedule, dict) or schedule.get("kind") != "poly":
+        return table
+    is_written_out = schedule.keys() >= {"power", "warmup", "cycles_start", "cycle_length"}
+    return table | {"schedule": schedule | {"warmup": 0}} if is_written_out else table
+
+
+class Recipe(VersionedRecord):
+    FORMAT = Format(2, {1: _without_ignored_warmup})
+
     name: Name
     description: str = ""
     dataset: str

@@ -224,8 +224,8 @@ def _fit(
 ) -> None:
     saved = folder.load()
     validate = partial(validation.miou, device=str(device)) if validation else None
-    way_out = "Raise accumulate with --set, or use more GPUs."
-    with explaining_memory(way_out), true_fp32(fixed_shapes=True):
+    hint = "Raise accumulate with --set, or use more GPUs."
+    with explaining_memory(hint), true_fp32(fixed_shapes=True):
         network = initial_network(plan, card, pretrained=saved is None)
         learner = Learner(plan, network, card.shape.classes, device, hooks)
         run_steps(learner, data, folder, card, saved, validate, jobs)

@@ -16,8 +16,6 @@ Backbone = Annotated[str, Field(pattern=r"^(resnet|timm:[\w.]+)$")]
 
 
 class NetworkConfig(Record):
-    NEW_KEYS = ("backbone",)
-
     classes: Annotated[int, Field(ge=2, le=255)]
     backbone: Backbone = "resnet"
     depth: Depth = 101

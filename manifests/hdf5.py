@@ -10,9 +10,9 @@ import numpy as np
 
 from manifests.support.atomic import replacing
 from manifests.support.errors import FileFault
-from manifests.support.records import check_format_version
+from manifests.support.formats import Format
 
-FORMAT_VERSION = 1
+FORMAT = Format(1)
 DAMAGED = "damaged or missing container; run the build again to mend it"
 
 
@@ -25,7 +25,7 @@ def write_members(
         # The HDF5 library lays out the file, and plain writes fill it: the library does not
         # recover from a full disk.
         with h5py.File(file, "w") as container:
-            container.attrs["format_version"] = FORMAT_VERSION
+            container.attrs["format_version"] = FORMAT.version
             container["ids"] = np.array([image_id.encode() for image_id in ids])
             container["offsets"] = offsets
             content = container.create_dataset("bytes", (offsets[-1],), np.uint8)
@@ -51,7 +51,7 @@ def read_member(path: Path, index: int) -> bytes:
 def _positions(path: Path, modified: int, size: int) -> np.ndarray:
     """Where each member starts in the file. `modified` and `size` key the cache."""
     with h5py.File(path, "r", locking=False) as container:
-        check_format_version(int(container.attrs["format_version"]), FORMAT_VERSION, path)
+        FORMAT.check(int(container.attrs["format_version"]), path)
         positions = container["offsets"][:] + container["bytes"].id.get_offset()
     if positions[-1] > size or (np.diff(positions) < 0).any():
         raise FileFault(DAMAGED, path)

@@ -12,15 +12,11 @@ from manifests.sources.datasets import Dataset
 from manifests.sources.id_lists import is_plain_id
 from manifests.sources.splits import SplitKind
 from manifests.support.errors import InputError
+from manifests.support.formats import Format
 from manifests.support.hashes import pairs_digest
-from manifests.support.records import (
-    NEWEST_FORMAT,
-    Record,
-    check_format_version,
-    read_text,
-    validated,
-)
+from manifests.support.records import Record, read_text, validated
 
+FORMAT = Format(2)
 MANIFEST_NAME = "manifest.json"
 MAX_MANIFEST_BYTES = 256 << 20
 WORK_FOLDER = ".work"
@@ -133,17 +129,12 @@ class UserCorruption(Record):
 
 
 class Manifest(Record):
-    NEW_KEYS = ("on_demand", "user_corruptions")
-
     description: Description
     container: Container
     collections: dict[str, Collection]  # those that are stored
     # The conditions that are made when they are read, with their digests where those are known.
     on_demand: dict[str, Hash | None] = {}
     user_corruptions: dict[str, UserCorruption] = {}
-
-    def _has_new_values(self) -> bool:
-        return self.container == ON_DEMAND or bool(extras_among(self.collections))
 
     @model_validator(mode="after")
     def _check_collections(self) -> Self:
@@ -181,11 +172,7 @@ class Manifest(Record):
         body = self.model_dump(mode="json")
         order = [LABELS, *(condition.name for condition in self.conditions)]
         body["collections"] = {n: body["collections"][n] for n in order if n in self.collections}
-        head = {
-            "format_version": self.needed_format,
-            "id": self.description.id,
-            "digest": self.digest,
-        }
+        head = {"format_version": FORMAT.version, "id": self.description.id, "digest": self.digest}
         return json.dumps(head | body, indent=1, ensure_ascii=False) + "\n"
 
 
@@ -200,7 +187,7 @@ def read_manifest(path: Path) -> Manifest:
             "`benchmark-builder build`, or `adopt` for a set built elsewhere."
         )
     damaged = f"{file} is damaged"
-    way_out = "Restore it, or build the benchmark again in a new folder."
+    hint = "Restore it, or build the benchmark again in a new folder."
     if zipfile.is_zipfile(file) or file.name.endswith((".tar", ".tar.gz", ".tgz")):
         raise InputError(f"{file} is an archive, and a benchmark is a folder. Unpack it first.")
     text = read_text(file, limit=MAX_MANIFEST_BYTES)
@@ -209,9 +196,9 @@ def read_manifest(path: Path) -> Manifest:
         version = body.pop("format_version")
         stated = body.pop("id", ""), body.pop("digest", "")
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{damaged}, or is not a manifest. {way_out}") from error
-    check_format_version(version, NEWEST_FORMAT, file)
+        raise InputError(f"{damaged}, or is not a manifest. {hint}") from error
+    FORMAT.check(version, file)
     manifest = validated(Manifest, body, f"{damaged}. Its content")
     if stated != (manifest.description.id, manifest.digest):
-        raise InputError(f"{damaged}: its id or digest does not match its content. {way_out}")
+        raise InputError(f"{damaged}: its id or digest does not match its content. {hint}")
     return manifest

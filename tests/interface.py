@@ -56,7 +56,7 @@ def flags(command):
 
 
 def interface(root=Path()):
-    from heteraug.recipes import builtin_recipes, every_value, load_recipe
+    from heteraug.recipes import builtin_recipes, load_recipe
 
     packages = {name: importlib.import_module(name) for name in PACKAGES}
     programs = {name: importlib.import_module(f"{name}.cli").main for name in PROGRAMS}
@@ -71,7 +71,7 @@ def interface(root=Path()):
             name: {word: flags(command) for word, command in program.commands.items()}
             for name, program in programs.items()
         },
-        "recipes": {name: every_value(load_recipe(name)) for name in builtin_recipes()},
+        "recipes": {name: load_recipe(name).model_dump(mode="json") for name in builtin_recipes()},
         "scripts": project["scripts"],
         "extras": {name: {} for name in project["optional-dependencies"]},
         "targets": {name: {} for name in targets},

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import re
 
 import pytest
 import torch
@@ -10,8 +11,10 @@ import benchmark_builder
 import evaluator
 import human_parsers
 import manifests
+from evaluator.inference.keys import PREPROCESSING_KEYS
 from evaluator.reports.site.settings import read_site
-from heteraug.recipes import load_recipe
+from heteraug.recipes import builtin_recipes, load_recipe
+from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.corruptions.known_answers import formula_card
 from manifests.support.hashes import sha256
 from tests import models
@@ -127,3 +130,32 @@ def test_a_version_2_checkpoint_recipe_and_site_file_are_read(tmp_path):
     recipe = load_recipe(SECOND / "recipe.toml")
     assert (recipe.augment.prime, recipe.schedule.warmup, recipe.exclude) == (0.5, 0.5, ("two",))
     assert read_site(None, SECOND).title == "Synthetic board"
+
+
+@pytest.mark.parametrize(
+    ("head", "warmup"),
+    [
+        ("format_version = 1\n", 0),  # as 0.1.0 wrote it: its poly schedule had no warm-up
+        ("format_version = 1\nexclude = []\n", 2),  # as 0.2.0 printed it
+        ("format_version = 2\n", 2),
+        ("", 2),
+    ],
+)
+def test_a_warmup_is_dropped_only_where_its_release_ignored_it(head, warmup, tmp_path):
+    schedule = 'kind = "poly"\npower = 0.9\nwarmup = 2\ncycles_start = 100\ncycle_length = 10\n'
+    path = tmp_path / "recipe.toml"
+    path.write_text(f'{head}extends = "small-baseline"\n[schedule]\n{schedule}')
+    assert load_recipe(path).schedule.warmup == warmup
+
+
+def test_every_recipe_reads_back_as_it_is_printed_and_takes_a_typed_warmup(tmp_path):
+    for name in builtin_recipes():
+        recipe, path = load_recipe(name), tmp_path / "printed.toml"
+        path.write_text(recipe.to_toml(), encoding="utf-8")
+        assert load_recipe(path) == recipe
+        path.write_text(re.sub("(?m)^warmup = .*", "warmup = 2", recipe.to_toml()), "utf-8")
+        assert load_recipe(path).schedule.warmup == 2
+
+
+def test_every_key_of_the_preprocessing_enters_a_runs_key():
+    assert {*PREPROCESSING_KEYS, "format_version"} == {*Preprocessing.model_fields}

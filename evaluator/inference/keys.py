@@ -1,12 +1,33 @@
 """The cache keys under which a run's work is kept. What enters them is listed here by name."""
 
 import json
+from typing import Any
 
 from evaluator.inference.predictor import Predictor
 from evaluator.measures import MEASURES
 from evaluator.results.provenance import SubmissionInfo
 from manifests.manifest import Manifest
 from manifests.support.hashes import sha256
+
+# Each key of the preprocessing, and the value with which it is left out. A key that is added later
+# must be left out at its default, or no stored run would resume.
+PREPROCESSING_KEYS = {
+    "resize": None,
+    "size": None,
+    "size_divisor": 1,
+    "interpolation": None,
+    "channels": None,
+    "pixel_range": None,
+    "mean": None,
+    "std": None,
+    "output": None,
+    "align_corners": None,
+    "average": None,
+    "class_map": None,
+    "postprocess": None,
+    "window": None,
+    "window_stride": None,
+}
 
 
 def run_key(predictor: Predictor, info: SubmissionInfo) -> str:
@@ -18,7 +39,7 @@ def run_key(predictor: Predictor, info: SubmissionInfo) -> str:
         "scales": info.scales,
         "architecture": metadata.architecture,
         "checkpoint_sha256": metadata.checkpoint_sha256,
-        "preprocessing": metadata.preprocessing,
+        "preprocessing": metadata.preprocessing and _preprocessing_inputs(metadata.preprocessing),
         "geometry": metadata.geometry,
         "precision": metadata.precision,
         # These two say nothing, but every stored key has them.
@@ -30,6 +51,11 @@ def run_key(predictor: Predictor, info: SubmissionInfo) -> str:
     if not predictor.is_identified:
         inputs["name"] = info.name
     return sha256(json.dumps(inputs | predictor.key_inputs, sort_keys=True).encode())
+
+
+def _preprocessing_inputs(recorded: dict[str, Any]) -> dict[str, Any]:
+    left_out = PREPROCESSING_KEYS.items()
+    return {key: recorded[key] for key, value in left_out if recorded.get(key, value) != value}
 
 
 def journal_key(key: str, manifest: Manifest) -> str:

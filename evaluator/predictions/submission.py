@@ -179,13 +179,13 @@ def _read_info(
         and not benchmark.id.startswith(ADOPTED)
     )
     if info.benchmark not in (None, benchmark.id) and not (is_of_original and stored_values):
-        way_out = "Score them on the benchmark that the parser read."
+        hint = "Score them on the benchmark that the parser read."
         if is_of_original:
-            way_out = "If they hold the classes that it merges, pass --stored-values."
+            hint = "If they hold the classes that it merges, pass --stored-values."
         raise InputError(
             f"{origin} says that these are predictions for benchmark {info.benchmark}, but "
             f"{benchmark.path} is {benchmark.id}: {how_ids_differ(benchmark.id, info.benchmark)}. "
-            + way_out
+            + hint
         )
     if benchmark.id.startswith(ADOPTED) and info.digest not in (None, benchmark.digest):
         raise InputError(

@@ -8,17 +8,17 @@ from pydantic import Field, StrictBool
 
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.manifest import ADOPTED
-from manifests.support.records import FormatVersion, Name, Record, Text, format_toml
+from manifests.support.formats import Format, VersionedRecord
+from manifests.support.records import Name, Record, Text
 
 SUBMISSION_FILE = "submission.toml"
 
 
-class SubmissionInfo(Record):
+class SubmissionInfo(VersionedRecord):
     """`submission.toml`. What is left out is shown as not declared."""
 
-    NEW_KEYS = ("digest", "input", "geometry", "precision")
+    FORMAT = Format(2)
 
-    format_version: FormatVersion = 1
     benchmark: Name | None = None
     digest: Name | None = None  # tells apart adopted sets, whose id covers only their labels
     name: Name | None = None
@@ -41,9 +41,6 @@ class SubmissionInfo(Record):
             "none",
             "none beyond imagenet",
         )
-
-    def to_toml(self) -> str:
-        return format_toml(self.model_dump())
 
 
 class RunMetadata(Record):

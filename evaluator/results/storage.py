@@ -14,29 +14,26 @@ from evaluator.attacks import StoredAttack
 from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
 from evaluator.results.provenance import Provenance
-from manifests.conditions import extras_among, parse_condition
+from manifests.conditions import parse_condition
 from manifests.manifest import Description
 from manifests.support.atomic import write_atomically
 from manifests.support.errors import InputError, first_few
-from manifests.support.records import NEWEST_FORMAT, Record, check_format_version
+from manifests.support.formats import Format
+from manifests.support.records import Record
 
-FORMAT = "human-parsing-c result"
+KIND = "human-parsing-c result"
+FORMAT = Format(2)
 MAX_STORED_VALUES = 1 << 28  # of any one array
 SHARED = "true"  # this array is the same in every condition, and is stored once
 
 
 class Header(Record):
-    NEW_KEYS = ("limit",)
-
     description: Description
     digests: dict[str, str]
     provenance: Provenance
     conditions: tuple[str, ...]
     attacks: tuple[StoredAttack, ...]
     limit: int | None = None  # only the first so many images are counted
-
-    def _has_new_values(self) -> bool:
-        return bool(extras_among(self.conditions))
 
     @property
     def images(self) -> int:
@@ -60,8 +57,8 @@ def check_destination(out: Path) -> None:
     if out.exists():
         try:
             with h5py.File(out, "r", locking=False) as file:
-                if is_result := file.attrs.get("format") == FORMAT:
-                    check_format_version(int(file.attrs["format_version"]), NEWEST_FORMAT, out)
+                if is_result := file.attrs.get("format") == KIND:
+                    FORMAT.check(int(file.attrs["format_version"]), out)
         except OSError:
             is_result = out.is_file() and out.stat().st_size == 0
         if not is_result:
@@ -96,7 +93,7 @@ def write(contents: Contents, out: Path) -> None:
             arrays[key if key == SHARED else f"{group}/{key}"] = array
     buffer = io.BytesIO()  # the HDF5 library does not recover from a full disk
     with h5py.File(buffer, "w") as file:
-        file.attrs.update(format=FORMAT, format_version=header.needed_format)
+        file.attrs.update(format=KIND, format_version=FORMAT.version)
         if code:
             file.attrs["code"] = json.dumps(code)
         for name, array in arrays.items():
@@ -129,9 +126,9 @@ def read(path: str | Path) -> Contents:
         raise InputError(f"{path} is not a file. `evaluator score` and `run` write result files.")
     try:
         with h5py.File(path, "r", locking=False) as file:
-            if file.attrs["format"] != FORMAT:
+            if file.attrs["format"] != KIND:
                 raise ValueError("another format")
-            check_format_version(int(file.attrs["format_version"]), NEWEST_FORMAT, path)
+            FORMAT.check(int(file.attrs["format_version"]), path)
             return _read(file)
     except InputError:
         raise

@@ -7,7 +7,8 @@ from typing import Any
 from heteraug.recipe import OWN_WEIGHTS, Recipe
 from manifests.sources.datasets import builtin_datasets
 from manifests.support.errors import InputError, unknown_choice
-from manifests.support.records import EVERY_KEY, merged, parse_overrides, read_toml, validated
+from manifests.support.formats import Table
+from manifests.support.records import merged, parse_overrides, read_toml, validated
 from manifests.support.user_code import names_function
 
 RECIPES = Path(__file__).parent
@@ -15,7 +16,6 @@ LENGTHS = {"epochs", "steps"}
 RESNET_KEYS = ("depth", "stem", "output_stride")
 PATH_KEYS = {"network": ["architecture", "pretrained"], "augment": ["custom"], "loss": ["custom"]}
 
-Table = dict[str, Any]
 Overrides = Iterable[str] | Mapping[str, Any]
 
 
@@ -48,22 +48,11 @@ def _layers(name: str, folder: Path, children: tuple[Path, ...]) -> Iterator[tup
         raise unknown_choice("recipe", name, [*builtin_recipes(), "the path of a TOML file"])
     if path in children:
         raise InputError(f"The recipe {path} extends itself.")
-    table = {"name": path.stem, "description": ""} | _anchored(
-        _migrated(read_toml(path)), path.parent
-    )
+    stored = Recipe.FORMAT.upgraded(read_toml(path), path)
+    table = {"name": path.stem, "description": ""} | _anchored(stored, path.parent)
     if parent := table.pop("extends", None):
         yield from _layers(str(parent), path.parent, (*children, path))
     yield path, table
-
-
-def _migrated(table: Table) -> Table:
-    """Release 0.1.0 wrote out every key, and so a `warmup` that its `poly` ignored."""
-    schedule = table.get("schedule")
-    if table.get("format_version") == 1 and isinstance(schedule, dict):
-        is_written_out = schedule.keys() >= {"power", "warmup", "cycles_start", "cycle_length"}
-        if is_written_out and schedule.get("kind") == "poly":
-            del schedule["warmup"]
-    return table
 
 
 def _on_top(base: Table, changes: Table) -> Table:
@@ -100,19 +89,15 @@ def _anchored(table: Table, folder: Path) -> Table:
 
 def differences(first: Recipe, second: Recipe) -> list[str]:
     """Such as `epochs: 150 → 1`. A new description, or a definition that has moved, is none."""
-    before, after = (dict(flattened(every_value(recipe))) for recipe in (first, second))
+    before, after = (dict(flattened(recipe.model_dump(mode="json"))) for recipe in (first, second))
     changed = [key for key in before if _essence(key, before[key]) != _essence(key, after[key])]
     return [f"{key}: {before[key]} → {after[key]}" for key in changed]
-
-
-def every_value(recipe: Recipe) -> Table:
-    return recipe.model_dump(mode="json", context=EVERY_KEY)
 
 
 def _essence(key: str, value: Any) -> Any:
     if key == "dataset":  # its content is compared by digest
         return Path(value).name
-    return None if key == "description" or key.endswith("format_version") else value
+    return None if key == "description" else value
 
 
 def flattened(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:

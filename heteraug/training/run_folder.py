@@ -16,7 +16,7 @@ from heteraug.recipes import differences, load_recipe
 from human_parsers.models.checkpoints import LATEST_NAME, MODEL_NAME
 from manifests.support.atomic import is_temporary, write_atomically
 from manifests.support.errors import InputError, first_few
-from manifests.support.records import format_toml, read_text
+from manifests.support.records import read_text
 
 # The ways out of a full GPU, an overflow and a slow run must not cost the epochs so far.
 MAY_CHANGE = ("accumulate:", "precision:", "compile:", "validation.")
@@ -75,7 +75,7 @@ class RunFolder:
         comments = "".join(
             f"{line}\n" for line in lines + self._allowed_changes(recipe, data_digest, code)
         )
-        write_atomically(self.recipe, comments + format_toml(recipe.model_dump(mode="json")))
+        write_atomically(self.recipe, comments + recipe.to_toml())
         write_atomically(self.data, f"{data_digest}\n")
         if code:
             write_atomically(self.code, json.dumps(code, indent=1))

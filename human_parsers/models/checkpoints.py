@@ -18,13 +18,8 @@ from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.support.atomic import write_atomically
 from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
-from manifests.support.records import (
-    NEWEST_FORMAT,
-    FormatVersion,
-    Record,
-    check_format_version,
-    validated,
-)
+from manifests.support.formats import Format, VersionedRecord
+from manifests.support.records import validated
 
 State = dict[str, Tensor]
 
@@ -39,12 +34,11 @@ DEEPEST_ENTRY = 4
 HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
-class Card(Record):
+class Card(VersionedRecord):
     """What our own checkpoints carry beside their weights."""
 
-    NEW_KEYS = ("trained_on_test_corruptions",)
+    FORMAT = Format(2)
 
-    format_version: FormatVersion = 1
     architecture: str  # a built-in one, or file.py:factory
     shape: NetworkConfig
     class_names: tuple[str, ...]
@@ -199,9 +193,8 @@ def _read_safetensors(path: Path) -> Checkpoint:
         raise InputError(f"{path} {DAMAGED}") from error
     if values is None:
         return Checkpoint(path, state)
-    check_format_version(values.get("format_version"), NEWEST_FORMAT, path)
     values["factory_sha256"] = metadata.get(FACTORY_KEY)
-    return Checkpoint(path, state, validated(Card, values, path))
+    return Checkpoint(path, state, validated(Card, Card.FORMAT.upgraded(values, path), path))
 
 
 def unwrapped(state: State, expected: Collection[str] | None = None) -> State:

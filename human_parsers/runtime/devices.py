@@ -90,12 +90,12 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 @contextmanager
-def explaining_memory(way_out: str) -> Iterator[None]:
+def explaining_memory(hint: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
         if is_out_of_memory(error):
-            raise InputError(f"The GPU ran out of memory. {way_out}") from error
+            raise InputError(f"The GPU ran out of memory. {hint}") from error
         if "DataLoader worker" in str(error) and "shared memory" in str(error):
             raise InputError(
                 "The loading processes filled /dev/shm. Enlarge it, or pass --jobs 0."

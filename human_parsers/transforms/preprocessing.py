@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from manifests.imaging.images import MAX_SIDE
-from manifests.support.records import FormatVersion, Record, read_toml
+from manifests.support.formats import Format, VersionedRecord
+from manifests.support.records import read_toml
 
 
 def _repeated(times: int) -> BeforeValidator:
@@ -22,20 +23,19 @@ def _repeated(times: int) -> BeforeValidator:
 Side = Annotated[int, Field(ge=2, le=MAX_SIDE)]
 Positive = Annotated[float, Field(gt=0)]
 
-NEW_INTERPOLATIONS = ("pillow-lanczos", "opencv-area")
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
-class Preprocessing(Record):
+class Preprocessing(VersionedRecord):
     """The input is (pixel − mean) / std, with pixels from 0 to `pixel_range`.
 
     `mean` and `std` are in the order of `channels`. Nothing that could cost accuracy unnoticed
     has a default.
     """
 
-    NEW_KEYS = ("size_divisor", "postprocess", "window", "window_stride")
+    FORMAT = Format(2)
 
-    format_version: FormatVersion = 1
     resize: Literal["letterbox", "letterbox-ce2p", "stretch", "fit", "native"]
     # (height, width). For `fit`, the largest short and long sides.
     size: Annotated[tuple[Side, Side], _repeated(2)] | None = None
@@ -58,9 +58,6 @@ class Preprocessing(Record):
     # The (height, width) of a sliding window over the input, and its steps.
     window: Annotated[tuple[Side, Side], _repeated(2)] | None = None
     window_stride: Annotated[tuple[PositiveInt, PositiveInt], _repeated(2)] | None = None
-
-    def _has_new_values(self) -> bool:
-        return isinstance(self.class_map, dict) or self.interpolation in NEW_INTERPOLATIONS
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -117,7 +114,7 @@ def settings_table(given: str | Path | Mapping[str, Any] | None) -> dict[str, An
     """Some of the settings, from a TOML file or as they are."""
     if not isinstance(given, str | Path):
         return dict(given or {})
-    table = read_toml(Path(given))
+    table = Preprocessing.FORMAT.upgraded(read_toml(Path(given)), given)
     if isinstance(function := table.get("postprocess"), str):  # relative to the file
         table["postprocess"] = str(Path(given).parent / function)
     return table

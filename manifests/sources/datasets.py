@@ -8,17 +8,13 @@ from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError, unknown_choice
-from manifests.support.records import (
-    FormatVersion,
-    Name,
-    Record,
-    Text,
-    merged,
-    read_toml,
-    validated,
-)
+from manifests.support.formats import Format, VersionedRecord
+from manifests.support.records import Name, Record, Text, merged, read_toml, validated
 
-IGNORED, DEFAULT = "ignore", "default"  # the words of a label_map
+# The words of a label_map.
+IGNORED = "ignore"
+DEFAULT = "default"
+
 ID_MARK = "{id}"
 DEFINITIONS = Path(__file__).parent / "definitions"
 
@@ -64,16 +60,12 @@ class Layout(Record):
                 raise ValueError(f"the pattern {path} needs {ID_MARK} once, in its file name")
         return self
 
-    def _has_new_values(self) -> bool:
-        return any(ID_MARK in path or "*" in path for path in (*self.images, *self.labels))
 
-
-class Dataset(Record):
+class Dataset(VersionedRecord):
     """One data set. Class ids are positions in `classes`; 255 is ignored."""
 
-    NEW_KEYS = ("background", "label_map", "note", "stored_classes", "stored_left_right")
+    FORMAT = Format(2)
 
-    format_version: FormatVersion = 1
     name: Name
     title: Name | None = None
     classes: Annotated[tuple[Name, ...], Field(min_length=2, max_length=IGNORE)]
@@ -160,7 +152,7 @@ def _load(name: str, folder: Path, children: tuple[Path, ...]) -> Dataset:
         raise unknown_choice("data set", name, [*builtin_datasets(), "the path of a TOML file"])
     if path.resolve() in children:
         raise InputError(f"The data set definition {path} extends itself.")
-    table = read_toml(path)
+    table = Dataset.FORMAT.upgraded(read_toml(path), path)
     if "extends" in table:
         parent = _load(str(table.pop("extends")), path.parent, (*children, path.resolve()))
         table = merged(_inherited(parent, table), {"name": path.stem} | table)

@@ -37,11 +37,11 @@ class Source:
     def _places(self, candidates: Sequence[str]) -> list[Path]:
         return [self.folder / root / path for root in self.dataset.roots for path in candidates]
 
-    def _not_found(self, what: str, candidates: Sequence[str], way_out: str = "") -> InputError:
+    def _not_found(self, what: str, candidates: Sequence[str], hint: str = "") -> InputError:
         places = "".join(f"\n  {place}" for place in self._places(candidates))
         return InputError(
             f"Found no {what} of {self.dataset.name} in {self.folder}. Looked for:{places}\n"
-            f"Point --source at the folder that holds one of these{way_out}."
+            f"Point --source at the folder that holds one of these{hint}."
         )
 
     def folders(self, what: Literal["images", "labels"]) -> list[ImageFolder]:
@@ -76,12 +76,12 @@ class Source:
             return listed
         if self.layout.ids and self.layout.unlisted_start is None:
             is_training = self.layout is self.dataset.train
-            way_out = (
+            hint = (
                 "name another data set with --set dataset=…"
                 if is_training
                 else "give a list with --ids"
             )
-            raise self._not_found("id list", self.layout.ids, f", or {way_out}")
+            raise self._not_found("id list", self.layout.ids, f", or {hint}")
         images = self.find_folder("images")
         ids = self._every_image(images)[self.layout.unlisted_start :][: self.layout.unlisted_count]
         if not ids:

@@ -6,64 +6,20 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import tomli_w
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    SerializationInfo,
-    SerializerFunctionWrapHandler,
-    ValidationError,
-    model_serializer,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from manifests.support.errors import InputError
 
 MAX_TYPED_FILE_BYTES = 1 << 20
-NEWEST_FORMAT = 2
-EVERY_KEY = "every key"  # as the context of `model_dump`, keeps the unused keys too
-
-# It is checked and forgotten: the version that is written follows from the content.
-FormatVersion = Annotated[Literal[1, 2], AfterValidator(lambda _: 1)]
 
 
 class Record(BaseModel):
-    """An immutable record that refuses keys it does not know.
-
-    One that uses none of its `NEW_KEYS` is written without them, as format version 1, so that
-    earlier releases read it and its hashes stay the same.
-    """
+    """An immutable record that refuses keys it does not know."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    NEW_KEYS: ClassVar[tuple[str, ...]] = ()
-
-    @property
-    def needed_format(self) -> int:
-        inner = [value.needed_format for _, value in self if isinstance(value, Record)]
-        is_new = self._has_new_values() or len(self._unused_keys()) < len(self.NEW_KEYS)
-        return max([NEWEST_FORMAT if is_new else 1, *inner])
-
-    def _has_new_values(self) -> bool:
-        """Whether an old key has a value that version 1 does not know."""
-        return False
-
-    def _unused_keys(self) -> list[str]:
-        fields = type(self).model_fields
-        return [key for key in self.NEW_KEYS if getattr(self, key) == fields[key].default]
-
-    @model_serializer(mode="wrap")
-    def _in_oldest_format(
-        self, dump: SerializerFunctionWrapHandler, info: SerializationInfo
-    ) -> Any:
-        values = dump(self)
-        for key in [] if info.context == EVERY_KEY else self._unused_keys():
-            values.pop(key, None)
-        if "format_version" in values:
-            values["format_version"] = self.needed_format
-        return values
 
 
 AnyRecord = TypeVar("AnyRecord", bound=BaseModel)
@@ -115,11 +71,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def parse_toml(data: bytes, origin: object) -> dict[str, Any]:
     try:
-        table = tomllib.loads(_text(data, origin, MAX_TYPED_FILE_BYTES))
+        return tomllib.loads(_text(data, origin, MAX_TYPED_FILE_BYTES))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{origin} is not valid TOML: {error}.") from error
-    check_format_version(table.get("format_version", 1), NEWEST_FORMAT, origin)
-    return table
 
 
 def parse_overrides(overrides: Iterable[str] | Mapping[str, Any]) -> dict[str, Any]:
@@ -160,14 +114,6 @@ def format_toml(table: Mapping[str, Any]) -> str:
 def _without_none(table: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in table.items() if value is not None}
     return {k: _without_none(v) if isinstance(v, dict) else v for k, v in kept.items()}
-
-
-def check_format_version(found: object, newest: int, origin: object) -> None:
-    if isinstance(found, int) and found > newest:
-        raise InputError(
-            f"{origin} has format version {found}, and this release reads up to {newest}. "
-            "Upgrade human-parsing-c."
-        )
 
 
 def validated(kind: type[AnyRecord], values: object, origin: object) -> AnyRecord:

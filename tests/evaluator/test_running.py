@@ -113,7 +113,7 @@ def test_another_class_count_is_refused_with_both_counts(bench):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-def test_cuda_without_a_gpu_names_the_way_out(bench, model):
+def test_cuda_without_a_gpu_says_what_to_do(bench, model):
     with pytest.raises(InputError, match="--device cpu"):
         evaluator.run(bench, model, device="cuda")
 
@@ -123,11 +123,11 @@ def out_of_memory(logits):
 
 
 @pytest.mark.parametrize(
-    ("fault", "way_out"),
+    ("fault", "hint"),
     [(lambda logits: logits * torch.nan, "NaN"), (out_of_memory, "--batch-size")],
 )
 def test_a_failed_run_keeps_its_blocks_for_itself_alone(
-    bench, model, tmp_path, monkeypatch, fault, way_out
+    bench, model, tmp_path, monkeypatch, fault, hint
 ):
     calls, real = [], Parser._logits_of_view
 
@@ -152,7 +152,7 @@ def test_a_failed_run_keeps_its_blocks_for_itself_alone(
 
     whole = evaluator.run(bench, model, preprocessing=LETTERBOX, **FOG)
     monkeypatch.setattr(Parser, "_logits_of_view", logits)
-    with pytest.raises(InputError, match=way_out):
+    with pytest.raises(InputError, match=hint):
         run()
     assert not (tmp_path / "r.h5").exists()
     assert run(geometry="paper")[1] == 3

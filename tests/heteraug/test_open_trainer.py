@@ -282,7 +282,6 @@ def test_warmup_and_cosine_follow_their_formulas():
         )
         rates = [LRSchedule(recipe, 5).learning_rate(step) / 1e-3 for step in (0, 4, 9, 10, 20)]
         assert rates == pytest.approx([0.1, 0.5, 1, 1, middle])
-        assert recipe.model_dump()["format_version"] == 2
 
 
 def test_schps_schedule_shrinks_in_proportion():

@@ -82,7 +82,7 @@ def test_a_resume_is_exact_also_across_a_self_correction_cycle(train, monkeypatc
     assert [line["loss"] for line in log_of(whole)] == [line["loss"] for line in log_of(resumed)]
 
 
-def test_a_resume_may_take_the_way_out_of_a_full_gpu_and_records_it(train, monkeypatch):
+def test_a_resume_may_follow_the_hint_for_a_full_gpu_and_records_it(train, monkeypatch):
     settings, real = OWN | {"batch_size": 4, "steps": 3}, Learner.step
 
     def step(self, *arguments):

@@ -103,7 +103,7 @@ def test_verify_against_another_manifest_says_what_differs(bench, source, tmp_pa
     ("damage", "message"),
     [
         (lambda text: text[:500], "damaged"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 3', 1), "Upgrade"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3', 1), "Upgrade"),
         (lambda text: text.replace('"seed": 0', '"seed": 1'), "damaged"),
         (
             lambda text: text.replace(json.loads(text)["collections"]["fog_1"]["digest"], "0" * 64),

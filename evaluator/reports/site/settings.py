@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
-from manifests.support.records import FormatVersion, Name, Record, Text, read_toml, validated
+from manifests.support.formats import Format, VersionedRecord
+from manifests.support.records import Name, Text, read_toml, validated
 
 SITE_FILE = "site.toml"
 DEFAULT_TITLE = "Human parsing under corruption"
 
 
-class Site(Record):
-    format_version: FormatVersion = 1
+class Site(VersionedRecord):
+    FORMAT = Format(2)
+
     title: Name = DEFAULT_TITLE
     description: Text = ""
     contact: Text = ""  # an e-mail or a web address

@@ -1,0 +1,64 @@
+"""The versions of stored files. Each kind has its own, and is written whole at the current one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field, model_validator
+
+from manifests.support.errors import InputError
+from manifests.support.records import Record, format_toml
+
+Table = dict[str, Any]
+VERSION_KEY = "format_version"
+
+
+@dataclass(frozen=True)
+class Format:
+    """The current version of one kind of file, and how to get there from the earlier ones.
+
+    `migrations[n]` turns a table of version n into one of version n + 1. None is needed where
+    version n + 1 only added keys.
+    """
+
+    version: int
+    migrations: Mapping[int, Callable[[Table], Table]] = field(default_factory=dict)
+
+    def check(self, found: object, origin: object) -> int:
+        """The version that a file states, if this release can read it."""
+        if not isinstance(found, int) or found < 1:
+            raise InputError(f"{origin} has {VERSION_KEY} {found!r}, which is not a version.")
+        if found > self.version:
+            raise InputError(
+                f"{origin} has format version {found}, and this release reads up to "
+                f"{self.version}. Upgrade human-parsing-c."
+            )
+        return found
+
+    def upgraded(self, table: Table, origin: object) -> Table:
+        """The table in the current version. One that states no version is taken to be current."""
+        if VERSION_KEY not in table:
+            return table
+        for version in range(self.check(table[VERSION_KEY], origin), self.version):
+            if migrate := self.migrations.get(version):
+                table = migrate(table)
+        return table | {VERSION_KEY: self.version}
+
+
+class VersionedRecord(Record):
+    """A record that can be a file of its own. Inside another file, it keeps its own version."""
+
+    FORMAT: ClassVar[Format]
+
+    format_version: Annotated[int, Field(repr=False)] = 0  # always that of `FORMAT`
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return cls.FORMAT.upgraded(values, "it") | {VERSION_KEY: cls.FORMAT.version}
+
+    def to_toml(self) -> str:
+        """With every value, so that a changed default cannot change the file's meaning."""
+        return format_toml(self.model_dump(mode="json"))
