@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import click
 
 import evaluator
-from human_parsers.models.checkpoints import read_checkpoint
 from human_parsers.models.ours import read_network
+from human_parsers.weights.checkpoints import read_checkpoint
 from manifests import Benchmark, InputError, open_benchmark
 from manifests.support.commands import (
     EXISTING_FOLDER,
@@ -42,14 +42,15 @@ def checkpoints(folder: Path) -> Iterator[tuple[Path, str, Baseline]]:
     for path in sorted(folder.rglob("*")):
         if path.name.endswith((".pth", ".pth.tar", ".pt")):
             try:
-                name, shape, *_ = read_network(read_checkpoint(path))
+                config = read_network(read_checkpoint(path)).config
             except InputError as error:
                 note(f"Skipped: {error}")
                 continue
-            if baseline := BASELINES.get((name, shape.classes)):
+            name = config.head.name
+            if baseline := BASELINES.get((name, config.classes)):
                 yield path, name, baseline
             else:
-                note(f"Skipped: {path} is a {name} with {shape.classes} classes, of no known set.")
+                note(f"Skipped: {path} is a {name} with {config.classes} classes, of no known set.")
 
 
 def benchmarks_in(folder: Path) -> list[Benchmark]:

@@ -4,11 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from human_parsers.network_config import Backbone, Depth, Stem, Stride, Width
+from heteraug.network_settings import NetworkSettings
 from human_parsers.transforms.preprocessing import Positive, Preprocessing, Side
 from manifests.support.formats import Format, Table, VersionedRecord
 from manifests.support.records import Name, Record
-from manifests.support.user_code import names_function
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -19,20 +18,7 @@ Functions = Annotated[
     tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 ]
 
-OWN_WEIGHTS = "timm"  # as `pretrained`: the timm backbone's default weights
 SELF_CORRECTING_WARMUP = 10
-
-
-class Network(Record):
-    architecture: str  # a built-in one, or file.py:factory
-    depth: Depth = 101
-    stem: Stem | None = None
-    output_stride: Stride | None = None
-    head_width: Width = 1.0
-    pretrained: str = ""  # ImageNet weights: a file, or a name on the Hugging Face hub
-    pretrained_channels: Literal["auto", "rgb", "bgr"] = "auto"
-    backbone: Backbone = "resnet"
-    init: str = ""  # a parser's checkpoint to fine-tune, in place of `pretrained`
 
 
 class Geometry(Record):
@@ -109,12 +95,12 @@ class Augment(Record):
     grid_mask: Share = 0.0
 
 
-class Evaluation(Record):
+class EvaluationSettings(Record):
     flip: bool = True
     geometry: Literal["exact", "paper"] = "exact"
 
 
-class Validation(Record):
+class ValidationSettings(Record):
     every: Count | None = None  # epochs
     images: Count | None = None  # the first so many of the benchmark's split; by default, all
 
@@ -146,15 +132,15 @@ class Recipe(VersionedRecord):
     accumulate: Count = 1
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     compile: bool = False
-    network: Network
+    network: NetworkSettings
     preprocessing: Preprocessing
     geometry: Geometry = Geometry()
     optimizer: Optimizer
     schedule: Schedule = Schedule()
     loss: Loss = Loss()
     augment: Augment = Augment()
-    evaluation: Evaluation = Evaluation()
-    validation: Validation = Validation()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    validation: ValidationSettings = ValidationSettings()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -164,8 +150,6 @@ class Recipe(VersionedRecord):
             raise ValueError("training needs geometry.crop or preprocessing.size")
         if self.preprocessing.postprocess:
             raise ValueError("a network is trained on its own logits, with no postprocess")
-        if self.network.backbone != "resnet" and names_function(self.network.architecture):
-            raise ValueError("a factory builds its own backbone: leave out network.backbone")
         if self.preprocessing.class_map:
             raise ValueError(
                 "a network is trained on the data set's own classes, with no class_map"

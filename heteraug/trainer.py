@@ -20,7 +20,7 @@ from heteraug.training.optimizers import training_precision
 from heteraug.training.run_folder import RunFolder
 from heteraug.training.schedule import LRSchedule
 from heteraug.training.validation import Validation
-from human_parsers.models.checkpoints import Card, checkpoint_in, write_checkpoint
+from human_parsers.models.cards import Card, write_checkpoint
 from human_parsers.runtime.devices import choose_device, device_name, explaining_memory, true_fp32
 from human_parsers.runtime.ranks import (
     barrier,
@@ -30,6 +30,7 @@ from human_parsers.runtime.ranks import (
     rank,
     world_size,
 )
+from human_parsers.weights.checkpoints import checkpoint_in
 from manifests.benchmark import Benchmark, open_benchmark
 from manifests.imaging.images import ExifRule
 from manifests.manifest import labels_identity
@@ -87,19 +88,19 @@ def train(
         >>> heteraug.train("schp-lip-heteraug", source="LIP", benchmark="LIP-C", out="runs/schp")
     """
     overrides = parse_overrides(set) | ({"compile": True} if compile else {})
-    plan = load_recipe(recipe, overrides)
-    name = validated(_Named, {"name": plan.name if name is None else name}, "--name").name
-    hooks = Hooks.of(plan, augment, loss)
-    dataset = load_dataset(plan.dataset)
-    card = card_of(plan, dataset)
+    resolved = load_recipe(recipe, overrides)
+    name = validated(_Named, {"name": resolved.name if name is None else name}, "--name").name
+    hooks = Hooks.of(resolved, augment, loss)
+    dataset = load_dataset(resolved.dataset)
+    card = card_of(resolved, dataset)
     chosen = choose_device(device)
     samples = find_samples(
-        dataset, Path(source), training=True, limit=plan.limit, exclude=plan.exclude
+        dataset, Path(source), training=True, limit=resolved.limit, exclude=resolved.exclude
     )
     opened = None if benchmark is None else open_benchmark(benchmark)
     if opened:
         _check_benchmark(opened, dataset, samples)
-    _check_batches(plan, len(samples), chosen)
+    _check_batches(resolved, len(samples), chosen)
 
     folder = RunFolder(Path(out))
     leniency = Leniency(exif, palette, allow_truncated)
@@ -107,22 +108,26 @@ def train(
     with process_group(cuda=chosen.type == "cuda"), held_by_first(folder.path):
         # Every file is read now, so that a bad one is not refused hours later.
         files = from_first(partial(survey, samples, dataset, leniency, workers, Problems()))
-        data = TrainingBatches(files, dataset, plan)
+        data = TrainingBatches(files, dataset, resolved)
         validation = None
         if rank() == 0:
-            departures = _departures(recipe, plan)
-            folder.claim(plan, _data_digest(files, dataset), _code_hashes(plan, hooks), departures)
-            _announce(plan, departures, dataset, samples, chosen)
-            _warn(plan, typed_keys(recipe, overrides), data.steps_per_epoch)
-            if plan.validation.every:
-                validation = Validation(plan, dataset, opened or Path(source), leniency, workers)
+            departures = _departures(recipe, resolved)
+            folder.claim(
+                resolved, _data_digest(files, dataset), _code_hashes(resolved, hooks), departures
+            )
+            _announce(resolved, departures, dataset, samples, chosen)
+            _warn(resolved, typed_keys(recipe, overrides), data.steps_per_epoch)
+            if resolved.validation.every:
+                validation = Validation(
+                    resolved, dataset, opened or Path(source), leniency, workers
+                )
         if not from_first(folder.model.exists):
-            _fit(plan, card, hooks, data, validation, folder, chosen, jobs)
+            _fit(resolved, card, hooks, data, validation, folder, chosen, jobs)
         elif rank() == 0:
             note(f"{folder.model} is trained already.")
         barrier()  # the model is written
         if opened:
-            _evaluate(plan, name, opened, folder, device, jobs)
+            _evaluate(resolved, name, opened, folder, device, jobs)
     return folder.model
 
 
@@ -130,9 +135,9 @@ class _Named(Record):
     name: Name
 
 
-def _departures(recipe: str | Path, plan: Recipe) -> list[str]:
+def _departures(recipe: str | Path, resolved: Recipe) -> list[str]:
     try:
-        return differences(load_recipe(recipe), plan)
+        return differences(load_recipe(recipe), resolved)
     except InputError:
         return []  # the file is not a whole recipe without its --set values
 
@@ -153,21 +158,23 @@ def _check_benchmark(benchmark: Benchmark, dataset: Dataset, samples: Sequence[S
         )
 
 
-def _check_batches(plan: Recipe, images: int, device: torch.device) -> None:
-    parts = plan.accumulate * world_size()
-    if plan.batch_size % parts:
+def _check_batches(recipe: Recipe, images: int, device: torch.device) -> None:
+    parts = recipe.accumulate * world_size()
+    if recipe.batch_size % parts:
         raise InputError(
-            f"batch_size {plan.batch_size} must be a multiple of {parts}: {world_size()} "
-            f"processes × accumulate {plan.accumulate}."
+            f"batch_size {recipe.batch_size} must be a multiple of {parts}: {world_size()} "
+            f"processes × accumulate {recipe.accumulate}."
         )
     sharing_norms = world_size() if device.type == "cuda" else 1
-    if plan.batch_size // parts * sharing_norms < 2:
+    if recipe.batch_size // parts * sharing_norms < 2:
         raise InputError(
             "A batch of 1 on a device cannot be trained: batch norm on a pooled value needs 2. "
             "Raise batch_size, or lower accumulate."
         )
-    if images < plan.batch_size:
-        raise InputError(f"{images} training images do not fill a batch_size of {plan.batch_size}.")
+    if images < recipe.batch_size:
+        raise InputError(
+            f"{images} training images do not fill a batch_size of {recipe.batch_size}."
+        )
 
 
 def _data_digest(files: Survey, dataset: Dataset) -> str:
@@ -179,24 +186,24 @@ def _data_digest(files: Survey, dataset: Dataset) -> str:
     return pairs_digest(parts.items())
 
 
-def _code_hashes(plan: Recipe, hooks: Hooks) -> dict[str, str]:
+def _code_hashes(recipe: Recipe, hooks: Hooks) -> dict[str, str]:
     """Of the user's own files that decide a training, beside its recipe and its data."""
     hashes = {hook.name: hook.code_hash for hook in (*hooks.augmentations, *hooks.losses)}
-    if names_function(factory := plan.network.architecture):
-        hashes[factory] = code_hash(factory)
-    if init := plan.network.init:
+    if recipe.network.is_factory:
+        hashes[recipe.network.architecture] = code_hash(recipe.network.architecture)
+    if init := recipe.network.init:
         hashes[init] = file_sha256(checkpoint_in(Path(init)))
     return hashes
 
 
-def _warn(plan: Recipe, typed: set[str], steps_per_epoch: int) -> None:
-    too_short = LRSchedule(plan, steps_per_epoch).warning()
-    for message in filter(None, [*idle_key_warnings(plan, typed), too_short]):
+def _warn(recipe: Recipe, typed: set[str], steps_per_epoch: int) -> None:
+    too_short = LRSchedule(recipe, steps_per_epoch).warning()
+    for message in filter(None, [*idle_key_warnings(recipe, typed), too_short]):
         warn(message)
 
 
 def _announce(
-    plan: Recipe,
+    recipe: Recipe,
     departures: list[str],
     dataset: Dataset,
     samples: Sequence[Sample],
@@ -205,15 +212,15 @@ def _announce(
     assert dataset.train is not None
     split = split_kind(dataset.train, [sample.id for sample in samples])
     note(
-        f"{plan.name}: {len(samples):,} images of {dataset.name} ({split} split), "
-        f"{training_precision(plan, device)} on {world_size()} × {device_name(device)}."
+        f"{recipe.name}: {len(samples):,} images of {dataset.name} ({split} split), "
+        f"{training_precision(recipe, device)} on {world_size()} × {device_name(device)}."
     )
     if departures:
         note(f"It departs from its recipe in: {'; '.join(departures)}.")
 
 
 def _fit(
-    plan: Recipe,
+    recipe: Recipe,
     card: Card,
     hooks: Hooks,
     data: TrainingBatches,
@@ -226,8 +233,8 @@ def _fit(
     validate = partial(validation.miou, device=str(device)) if validation else None
     hint = "Raise accumulate with --set, or use more GPUs."
     with explaining_memory(hint), true_fp32(fixed_shapes=True):
-        network = initial_network(plan, card, pretrained=saved is None)
-        learner = Learner(plan, network, card.shape.classes, device, hooks)
+        network = initial_network(recipe, card, pretrained=saved is None)
+        learner = Learner(recipe, network, len(card.class_names), device, hooks)
         run_steps(learner, data, folder, card, saved, validate, jobs)
     if rank() == 0:
         write_checkpoint(learner.final_network, card, folder.model)
@@ -235,12 +242,17 @@ def _fit(
 
 
 def _evaluate(
-    plan: Recipe, name: str, benchmark: Benchmark, folder: RunFolder, device: str, jobs: int | None
+    recipe: Recipe,
+    name: str,
+    benchmark: Benchmark,
+    folder: RunFolder,
+    device: str,
+    jobs: int | None,
 ) -> None:
-    is_factory = names_function(plan.network.architecture)
+    is_factory = names_function(recipe.network.architecture)
     result = evaluator.run(
         benchmark,
-        plan.network.architecture if is_factory else folder.model,
+        recipe.network.architecture if is_factory else folder.model,
         weights=folder.model if is_factory else None,
         name=name,
         out=folder.result,
@@ -248,8 +260,8 @@ def _evaluate(
         jobs=jobs,
         resume=True,
         distributed=True,
-        flip=plan.evaluation.flip,
-        geometry=plan.evaluation.geometry,
+        flip=recipe.evaluation.flip,
+        geometry=recipe.evaluation.geometry,
     )
     if rank() == 0:
         note(f"{result.headline}. For the tables: evaluator report {folder.result}")

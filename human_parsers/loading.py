@@ -8,16 +8,16 @@ import torch
 from torch import nn
 
 from human_parsers.models.adapter import Adapter
-from human_parsers.models.checkpoints import HUB_NAME, LATEST_NAME, checkpoint_in
 from human_parsers.models.exported import ExportedAdapter, TorchScriptAdapter
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import ModuleAdapter
 from human_parsers.models.onnx_file import OnnxAdapter
 from human_parsers.models.ours import OurAdapter
-from human_parsers.models.pickles import is_torchscript
 from human_parsers.parser import Parser
 from human_parsers.runtime.devices import PRECISIONS, choose_device
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
+from human_parsers.weights.checkpoints import HUB_NAME, LATEST_NAME, checkpoint_in
+from human_parsers.weights.pickles import is_torchscript
 from manifests.support.errors import InputError, check_choice, warn
 from manifests.support.records import validated
 from manifests.support.user_code import code_hash, file_of, names_function

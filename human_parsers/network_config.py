@@ -1,28 +1,52 @@
-"""The numbers that size a network."""
+"""One of our networks, as a backbone and a head from their registries."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, SerializeAsAny
 
+from human_parsers.backbones import BACKBONES, Backbone, Size
+from human_parsers.heads import HEADS, Head
+from manifests.support.errors import check_choice
 from manifests.support.records import Record
 
-Depth = Literal[18, 50, 101]
-Stem = Literal["7x7", "deep-32", "deep-64"]
-Stride = Literal[8, 16, 32]
-Width = Annotated[float, Field(ge=1 / 16, le=4)]
+if TYPE_CHECKING:
+    from torch import nn
+
+Part = TypeVar("Part", Backbone, Head)
 
 
-Backbone = Annotated[str, Field(pattern=r"^(resnet|timm:[\w.]+)$")]
+def registered(registry: Mapping[str, type[Part]], what: str, name: object) -> type[Part]:
+    """The class of a backbone or a head, by its name up to any colon."""
+    kind = str(name).partition(":")[0]
+    check_choice(what, kind, registry)
+    return registry[kind]
+
+
+def _from(registry: Mapping[str, type[Part]], what: str) -> BeforeValidator:
+    """A table becomes the settings of the kind that its `name` says."""
+
+    def settings(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return registered(registry, what, value.get("name")).model_validate(value)
+
+    return BeforeValidator(settings)
 
 
 class NetworkConfig(Record):
+    backbone: Annotated[SerializeAsAny[Backbone], _from(BACKBONES, "backbone")]
+    head: Annotated[SerializeAsAny[Head], _from(HEADS, "head")]
     classes: Annotated[int, Field(ge=2, le=255)]
-    backbone: Backbone = "resnet"
-    depth: Depth = 101
-    stem: Stem | None = None  # None is the architecture's own
-    output_stride: Stride | None = None  # likewise
-    head_width: Width = 1.0  # scales the channels of everything after the backbone
-    input_size: tuple[int, int] = (473, 473)  # only PGECNet depends on it
+    input_size: Size = (473, 473)  # only PGECNet and some transformers depend on it
 
-    def channels(self, published: int) -> int:
-        return round(published * self.head_width)
+    def build(self) -> "nn.Module":
+        return self.head.build(self.backbone, self.classes, self.input_size)
+
+    def build_for_loading(self) -> "nn.Module":
+        """Where it can, it spends no time on drawing weights that are then replaced."""
+        import torch
+
+        with nullcontext() if self.backbone.COMPUTES_BUFFERS else torch.device("meta"):
+            return self.build()

@@ -15,6 +15,7 @@ from torch import nn
 import evaluator
 import human_parsers
 from benchmark_builder import build
+from human_parsers.heads import SCHP
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.runtime.devices import choose_device, device_name
 from human_parsers.transforms.letterbox import Letterbox
@@ -23,7 +24,7 @@ from manifests.sources.datasets import load_dataset
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
 from manifests.support.console import console
 from speed.measuring import Targets, alternating, command, median_ratio
-from speed.networks import SCHP, random_network
+from speed.networks import random_network
 from speed.sources import lip_samples, repeated_source
 
 CLASSES = len(load_dataset("lip").classes)
@@ -32,7 +33,8 @@ CLASSES = len(load_dataset("lip").classes)
 @torch.no_grad()
 def usual_loop(bench: Benchmark, network: nn.Module, device: torch.device, side: int = 473) -> None:
     """Batch 1, fp32, unfolded norms; the logits go to the host for the argmax."""
-    mean, std = np.float32(SCHP.preprocessing.mean), np.float32(SCHP.preprocessing.std)
+    mean = np.float32(SCHP.PREPROCESSING.mean)
+    std = np.float32(SCHP.PREPROCESSING.std)
     for image_id in bench.ids:
         image, label = bench.image(image_id), bench.label(image_id)
         box = Letterbox.fit(label.shape, (side, side))

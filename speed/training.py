@@ -34,10 +34,10 @@ def measure_training(
     recipe = load_recipe("schp-lip-heteraug", settings)
     card = card_of(recipe, load_dataset(recipe.dataset))
     network = initial_network(recipe, card, pretrained=False)
-    learner = Learner(recipe, network, card.shape.classes, device)
+    learner = Learner(recipe, network, len(card.class_names), device)
     size, precision = recipe.batch_size, training_precision(recipe, device)
     images = torch.randint(256, (size, *recipe.frame, 3), dtype=torch.uint8, device=device)
-    patches = torch.randint(card.shape.classes, (size, 1, 11, 11), device=device).float()
+    patches = torch.randint(len(card.class_names), (size, 1, 11, 11), device=device).float()
     labels = torch.nn.functional.interpolate(patches, recipe.frame)[:, 0].byte()
     inputs = learner.inputs.plain(images, labels, 0)[0].contiguous(memory_format=learner.layout)
 

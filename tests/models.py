@@ -3,6 +3,9 @@
 import torch
 from torch import nn
 
+from human_parsers.models.cards import Card, write_checkpoint
+from human_parsers.network_config import NetworkConfig
+
 PLAIN = {"resize": "native", "channels": "rgb", "pixel_range": 255, "mean": 0, "std": 1}
 LEVELS_PER_CLASS = 13
 
@@ -33,3 +36,20 @@ class TwoHeads(nn.Module):
 
     def forward(self, images):
         return [[-self.head(images), self.head(images)]]
+
+
+def config(head, classes, *, depth=18, width=1.0, size=473):
+    """One of our networks, on a ResNet."""
+    return NetworkConfig(
+        backbone={"name": "resnet", "depth": depth},
+        head={"name": head, "head_width": width},
+        classes=classes,
+        input_size=size if isinstance(size, tuple) else (size, size),
+    )
+
+
+def save(network, config, names, path, settings=None):
+    """As a checkpoint of ours, by default with its head's published preprocessing."""
+    settings = settings or config.head.PREPROCESSING
+    card = Card(network=config, class_names=tuple(names), preprocessing=settings)
+    write_checkpoint(network, card, path)

@@ -25,9 +25,8 @@ import human_parsers
 from heteraug.recipes import load_recipe
 from heteraug.training.losses import Teaching, edge_target, loss_terms
 from heteraug.training.schedule import LRSchedule
-from human_parsers.models import published
-from human_parsers.network_config import NetworkConfig
-from human_parsers.networks import ARCHITECTURES
+from human_parsers.heads import PUBLISHED_HEADS
+from human_parsers.networks.published_names import KEY_NAMES, resnet_names
 from tests import models
 from tests.heteraug.tiny import CYCLES, TINY, write_training
 from tests.support import ROOT, patches, photo, save, write_predictions
@@ -64,11 +63,9 @@ def weight_by_formula(key, shape):
 def original_shapes(name, depth):
     """Each tensor's shape, under its name in a published checkpoint."""
     with torch.device("meta"):
-        network = ARCHITECTURES[name].build(NetworkConfig(classes=20, depth=depth))
-    naming = published.KEY_NAMES[name]
-    layers = dict(
-        published._resnet_names(network.backbone, {}, "backbone.", naming.backbone_prefix)
-    )
+        network = models.config(name, 20, depth=depth).build()
+    naming = KEY_NAMES[name]
+    layers = dict(resnet_names(network.backbone, {}, "backbone.", naming.backbone_prefix))
     layers |= naming.head_names
     return {
         f"{layers[key.rpartition('.')[0]]}.{key.rpartition('.')[2]}": tuple(tensor.shape)
@@ -78,7 +75,7 @@ def original_shapes(name, depth):
 
 
 def networks(folder):
-    for name in ARCHITECTURES:
+    for name in PUBLISHED_HEADS:
         listing = str(sorted(original_shapes(name, 101).items())).encode()
         yield f"{name} keys", np.frombuffer(hashlib.sha256(listing).digest(), np.uint8)
         shapes = original_shapes(name, 18)

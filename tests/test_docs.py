@@ -12,9 +12,6 @@ import evaluator
 from benchmark_builder import cli as builder_cli
 from evaluator import cli as evaluator_cli
 from heteraug import cli as heteraug_cli
-from human_parsers.models.checkpoints import Card, write_checkpoint
-from human_parsers.network_config import NetworkConfig
-from human_parsers.networks import ARCHITECTURES
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests import CONDITIONS
 from tests import models
@@ -63,10 +60,9 @@ def desk(bench, tmp_path_factory):
     (folder / "my_parser.py").write_text("def predict(image):\n    return image[..., 0] // 13\n")
     (folder / "network.py").write_text("from tests.models import small as build\n")
     torch.save(models.small(20).state_dict(), folder / "network.pth")
-    shape = NetworkConfig(classes=20, depth=18, head_width=1 / 16)
+    config = models.config("schp", 20, width=1 / 16)
     settings = Preprocessing(**models.PLAIN | {"resize": "letterbox", "size": 9})
-    card = Card(architecture="schp", shape=shape, class_names=bench.classes, preprocessing=settings)
-    write_checkpoint(ARCHITECTURES["schp"].build(shape), card, folder / "schp.pth")
+    models.save(config.build(), config, bench.classes, folder / "schp.pth", settings)
     for page in PAGES:
         for _, text in blocks(page, "toml", "py"):
             (folder / text.split()[1]).write_text(text)  # the first line names the file

@@ -14,11 +14,13 @@ import manifests
 from evaluator.inference.keys import PREPROCESSING_KEYS
 from evaluator.reports.site.settings import read_site
 from heteraug.recipes import builtin_recipes, load_recipe
+from human_parsers.models.cards import read_card
 from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.weights.checkpoints import read_checkpoint
 from manifests.corruptions.known_answers import formula_card
 from manifests.support.hashes import sha256
 from tests import models
-from tests.support import ROOT, report_json
+from tests.support import ROOT, TIMM_SETUP, python, report_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -117,6 +119,39 @@ def test_a_version_2_result_opens_and_its_files_give_it_again(tmp_path):
         confusion = {name: found.confusion(name).to_numpy().tolist() for name in found.counts}
         assert confusion == SECOND_EXPECTED["confusion"]
     assert result.provenance.declared == again.provenance.declared
+
+
+READ_CHECKPOINTS = """
+import json, pathlib, torch, human_parsers
+from manifests.corruptions.known_answers import formula_card
+
+inputs = torch.tensor(formula_card(33, 33)).permute(2, 0, 1)[None] / 128 - 1
+found = {}
+for path in pathlib.Path(sys.argv[1]).iterdir():
+    if path.stem == "factory":
+        parser = human_parsers.load(sys.argv[2], weights=path, classes=3)
+    else:
+        parser = human_parsers.load(path)
+    found[path.stem] = repr(parser), parser.logits(inputs)[0, :, 1, 2].tolist()
+print(json.dumps(found))
+"""
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_a_checkpoint_of_each_backbone_and_of_a_factory_opens_whole(release, tmp_path):
+    folder = ROOT / "tests/fixtures" / release / "cards"
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    for name in expected:
+        path = tmp_path / f"{name}.safetensors"
+        path.write_bytes(lzma.decompress((folder / f"{name}.safetensors.xz").read_bytes()))
+        card = read_card(read_checkpoint(path))
+        assert card.class_names == ("a", "b", "c") and card.trained_on_test_corruptions
+        assert card.factory_sha256 == ("5" * 64 if name == "factory" else None)
+    done = python("-c", TIMM_SETUP + READ_CHECKPOINTS, tmp_path, f"{folder}/network.py:build")
+    assert json.loads(done.stdout) == {
+        name: [described, pytest.approx(logits, rel=1e-4)]
+        for name, (described, logits) in expected.items()
+    }
 
 
 def test_a_version_2_checkpoint_recipe_and_site_file_are_read(tmp_path):

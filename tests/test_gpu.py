@@ -10,9 +10,7 @@ import benchmark_builder
 import evaluator
 import heteraug
 import human_parsers
-from human_parsers.models.checkpoints import Card, write_checkpoint
-from human_parsers.network_config import NetworkConfig
-from human_parsers.networks import ARCHITECTURES
+from human_parsers.heads import PUBLISHED_HEADS
 from manifests import InputError
 from tests import models
 from tests.support import photo, write_split
@@ -42,16 +40,14 @@ def test_the_counts_from_pinned_workers_are_the_cpus(bench, tmp_path, resize):
     assert disagreement(on_gpu, evaluator.run(bench, network, device="cpu", **options)) < 0.002
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", PUBLISHED_HEADS)
 @pytest.mark.parametrize(
     ("precision", "tolerance"), [("fp32", 1e-3), ("fp16", 0.03), ("bf16", 0.2)]
 )
 def test_our_folded_networks_give_the_cpus_logits(name, precision, tolerance, tmp_path):
     torch.manual_seed(0)
-    config = NetworkConfig(classes=3, depth=50, head_width=0.125, input_size=(65, 65))
-    settings = ARCHITECTURES[name].preprocessing
-    card = Card(architecture=name, shape=config, class_names=tuple("abc"), preprocessing=settings)
-    write_checkpoint(ARCHITECTURES[name].build(config), card, tmp_path / "model.safetensors")
+    config = models.config(name, 3, depth=50, width=0.125, size=65)
+    models.save(config.build(), config, "abc", tmp_path / "model.safetensors")
     inputs = torch.randn(2, 3, 65, 65)
     expected = human_parsers.load(tmp_path, device="cpu").logits(inputs)
     parser = human_parsers.load(tmp_path, device=DEVICE, precision=precision)
@@ -59,16 +55,10 @@ def test_our_folded_networks_give_the_cpus_logits(name, precision, tolerance, tm
 
 
 def test_a_nan_in_the_backbone_is_refused(bench, tmp_path):
-    config, schp = NetworkConfig(classes=20, depth=18, head_width=0.125), ARCHITECTURES["schp"]
-    network = schp.build(config)
+    config = models.config("schp", 20, width=0.125)
+    network = config.build()
     next(network.backbone.parameters()).data[0] = torch.nan
-    card = Card(
-        architecture="schp",
-        shape=config,
-        class_names=bench.classes,
-        preprocessing=schp.preprocessing,
-    )
-    write_checkpoint(network, card, tmp_path / "model.safetensors")
+    models.save(network, config, bench.classes, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match="NaN"):
         evaluator.run(bench, tmp_path, device=DEVICE, corruptions=[])
 

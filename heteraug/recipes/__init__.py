@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from heteraug.recipe import OWN_WEIGHTS, Recipe
+from heteraug.network_settings import BACKBONE_FIELDS
+from heteraug.recipe import Recipe
+from human_parsers.backbones import BACKBONES
+from human_parsers.network_config import registered
 from manifests.sources.datasets import builtin_datasets
 from manifests.support.errors import InputError, unknown_choice
 from manifests.support.formats import Table
@@ -13,7 +16,7 @@ from manifests.support.user_code import names_function
 
 RECIPES = Path(__file__).parent
 LENGTHS = {"epochs", "steps"}
-RESNET_KEYS = ("depth", "stem", "output_stride")
+DEFAULT_WEIGHTS = [kind.DEFAULT_WEIGHTS for kind in BACKBONES.values()]
 PATH_KEYS = {"network": ["architecture", "pretrained"], "augment": ["custom"], "loss": ["custom"]}
 
 Overrides = Iterable[str] | Mapping[str, Any]
@@ -56,13 +59,17 @@ def _layers(name: str, folder: Path, children: tuple[Path, ...]) -> Iterator[tup
 
 
 def _on_top(base: Table, changes: Table) -> Table:
-    """A length in epochs replaces one in steps, and a timm backbone all that describes a ResNet."""
+    """A length in epochs replaces one in steps.
+
+    A backbone that has default weights replaces the earlier one's settings and weights.
+    """
     replaced = LENGTHS if changes.keys() & LENGTHS else set()
     base = {key: value for key, value in base.items() if key not in replaced}
     network = changes.get("network")
-    if isinstance(network, dict) and str(network.get("backbone")).startswith("timm:"):
-        kept = {k: v for k, v in base.get("network", {}).items() if k not in RESNET_KEYS}
-        base["network"] = kept | {"pretrained": "" if kept.get("pretrained") == "" else OWN_WEIGHTS}
+    name = network.get("backbone") if isinstance(network, dict) else None
+    if name and (weights := registered(BACKBONES, "backbone", name).DEFAULT_WEIGHTS):
+        kept = {k: v for k, v in base.get("network", {}).items() if k not in BACKBONE_FIELDS}
+        base["network"] = kept | {"pretrained": "" if kept.get("pretrained") == "" else weights}
     return merged(base, changes)
 
 
@@ -72,7 +79,7 @@ def _anchored(table: Table, folder: Path) -> Table:
     def anchored(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(anchored, value))
-        is_text = isinstance(value, str) and value not in ("", OWN_WEIGHTS)
+        is_text = isinstance(value, str) and value not in ("", *DEFAULT_WEIGHTS)
         is_path = is_text and (names_function(value) or (folder / value).is_file())
         return str(folder.resolve() / value) if is_path else value
 

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import reduce
 
 from heteraug.recipe import Recipe
-from heteraug.recipes import RESNET_KEYS
-from manifests.support.user_code import names_function
 
 
 def idle_key_warnings(recipe: Recipe, typed: set[str]) -> Iterator[str]:
@@ -18,7 +16,10 @@ def idle_key_warnings(recipe: Recipe, typed: set[str]) -> Iterator[str]:
 
 
 def _idle_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
-    network, geometry, augment = recipe.network, recipe.geometry, recipe.augment
+    network = recipe.network
+    geometry = recipe.geometry
+    augment = recipe.augment
+    built = "a factory" if network.is_factory else f"{network.architecture} with {network.backbone}"
     kind = recipe.schedule.kind
     is_augmented = augment.prime or augment.waves or augment.image_aware or augment.model_aware
     rules = [
@@ -54,13 +55,7 @@ def _idle_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
         ),
         (not geometry.rotation, "without rotation", "geometry", ["rotation_probability"]),
         (recipe.preprocessing.is_letterbox, "in a letterbox", "geometry", ["largest_class_share"]),
-        (
-            names_function(network.architecture),
-            "on a factory",
-            "network",
-            [*RESNET_KEYS, "head_width"],
-        ),
-        (network.backbone != "resnet", "on a timm backbone", "network", ["depth", "stem"]),
+        (True, f"on {built}", "network", network.unread_keys),
         (network.init, "beside init", "network", ["pretrained", "pretrained_channels"]),
         (not recipe.validation.every, "without validation.every", "validation", ["images"]),
     ]

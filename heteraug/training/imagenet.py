@@ -6,35 +6,25 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from heteraug.recipe import OWN_WEIGHTS, Network
-from human_parsers.models.checkpoints import HUB_NAME, read_checkpoint
-from human_parsers.models.published import load_imagenet
+from heteraug.network_settings import NetworkSettings
+from human_parsers.backbones import not_fetched
 from human_parsers.network_config import NetworkConfig
-from human_parsers.networks.backbones import TimmBackbone
-from human_parsers.networks.resnet import ResNet
-from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.weights.checkpoints import HUB_NAME
 from manifests.support.console import note
 from manifests.support.errors import InputError
 
-AUTHORS_STEM_KEY = "conv3.weight"  # only the parsers' own file names its stem so
-
 
 def load_pretrained(
-    backbone: nn.Module, plan: Network, config: NetworkConfig, settings: Preprocessing
+    module: nn.Module, network: NetworkSettings, config: NetworkConfig, settings: Preprocessing
 ) -> None:
     """BGR weights were made for the parsers' own input, and stay as they are."""
-    mean, std, is_bgr = IMAGENET_MEAN, IMAGENET_STD, plan.pretrained_channels == "bgr"
-    if isinstance(backbone, ResNet):
-        state = read_checkpoint(_weights_file(plan.pretrained)).state()
-        origin = f"{plan.pretrained} (network.depth and network.stem must describe it)"
-        load_imagenet(backbone, state, origin)
-        is_bgr |= plan.pretrained_channels == "auto" and AUTHORS_STEM_KEY in state
-    else:
-        trained = _timm_backbone(plan.pretrained, config)
-        backbone.load_state_dict(trained.state_dict())
-        mean, std = trained.model.pretrained_cfg["mean"], trained.model.pretrained_cfg["std"]
-    if not is_bgr:
-        match_stem(backbone, mean, std, settings)
+    is_default = network.pretrained == config.backbone.DEFAULT_WEIGHTS
+    file = None if is_default else _weights_file(network.pretrained)
+    colours = config.backbone.load_pretrained(module, file, config.input_size)
+    channels = network.pretrained_channels
+    if channels == "rgb" or (channels == "auto" and not colours.is_bgr):
+        match_stem(module, colours.mean, colours.std, settings)
 
 
 @torch.no_grad()
@@ -77,16 +67,6 @@ def _is_norm(module: nn.Module) -> bool:
     return isinstance(module, nn.BatchNorm2d)  # timm's has its activation inside
 
 
-def _timm_backbone(source: str, config: NetworkConfig) -> TimmBackbone:
-    overlay = {} if source == OWN_WEIGHTS else {"file": str(_weights_file(source))}
-    try:
-        return TimmBackbone(config, pretrained=True, pretrained_cfg_overlay=overlay)
-    except InputError:
-        raise
-    except Exception as error:
-        raise _not_fetched(config.backbone, error) from error
-
-
 def _weights_file(source: str) -> Path:
     if Path(source).is_file():
         return Path(source)
@@ -98,11 +78,4 @@ def _weights_file(source: str) -> Path:
     try:
         return Path(hf_hub_download(source, "model.safetensors"))
     except Exception as error:  # its errors come from whichever HTTP library it uses
-        raise _not_fetched(source, error) from error
-
-
-def _not_fetched(source: str, error: Exception) -> InputError:
-    return InputError(
-        f"{source} could not be fetched from the Hugging Face hub ({type(error).__name__}). "
-        "Download the weights elsewhere, and pass --set network.pretrained=FILE."
-    )
+        raise not_fetched(source, error) from error

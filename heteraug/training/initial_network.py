@@ -7,28 +7,26 @@ from torch import nn
 
 from heteraug.recipe import Recipe
 from heteraug.training.imagenet import load_pretrained
-from human_parsers.models.checkpoints import Card, checkpoint_in, load_strictly, read_checkpoint
+from human_parsers.models.cards import Card, read_card
 from human_parsers.models.modules import build_from_factory
 from human_parsers.models.ours import read_network
-from human_parsers.network_config import NetworkConfig
-from human_parsers.networks import ARCHITECTURES, CLASSIFIERS
+from human_parsers.networks import CLASSIFIERS
+from human_parsers.weights.checkpoints import checkpoint_in, read_checkpoint
+from human_parsers.weights.strict import load_strictly
 from manifests.sources.datasets import Dataset
 from manifests.support.console import note
-from manifests.support.errors import InputError, check_choice, first_few, warn
-from manifests.support.user_code import code_hash, names_function
+from manifests.support.errors import InputError, first_few, warn
+from manifests.support.user_code import code_hash
 
 
 def card_of(recipe: Recipe, dataset: Dataset) -> Card:
     network = recipe.network
-    is_factory = names_function(network.architecture)
-    if not is_factory:
-        check_choice("architecture", network.architecture, [*ARCHITECTURES, "file.py:factory"])
-    sizes = network.model_dump(include={"backbone", "depth", "stem", "output_stride", "head_width"})
-    parent = read_checkpoint(checkpoint_in(Path(network.init))).card if network.init else None
+    is_factory = network.is_factory
+    parent = read_card(read_checkpoint(checkpoint_in(Path(network.init)))) if network.init else None
     inherits_the_test = parent is not None and parent.trained_on_test_corruptions
     return Card(
-        architecture=Path(network.architecture).name,
-        shape=NetworkConfig(classes=len(dataset.classes), input_size=recipe.frame, **sizes),
+        network=None if is_factory else network.config(len(dataset.classes), recipe.frame),
+        factory=Path(network.architecture).name if is_factory else None,
         class_names=dataset.classes,
         preprocessing=recipe.preprocessing,
         factory_sha256=code_hash(network.architecture) if is_factory else None,
@@ -39,36 +37,40 @@ def card_of(recipe: Recipe, dataset: Dataset) -> Card:
 def initial_network(recipe: Recipe, card: Card, *, pretrained: bool) -> nn.Module:
     """A resumed run needs no `pretrained` weights, and so no network connection."""
     torch.manual_seed(recipe.seed)
-    plan = recipe.network
-    if not names_function(plan.architecture):
-        network = ARCHITECTURES[plan.architecture].build(card.shape)
-    elif plan.pretrained and not plan.init:
+    settings = recipe.network
+    if card.network:
+        network = card.network.build()
+    elif settings.pretrained and not settings.init:
         raise InputError('A factory loads its own initial weights: set network.pretrained = "".')
     else:
-        network = build_from_factory(plan.architecture, card.shape.classes)
-    if pretrained and plan.init:
+        network = build_from_factory(settings.architecture, len(card.class_names))
+    if pretrained and settings.init:
         _load_parser(network, recipe, card)
-    elif pretrained and plan.pretrained:
-        load_pretrained(network.get_submodule("backbone"), plan, card.shape, recipe.preprocessing)
+    elif pretrained and settings.pretrained and card.network:
+        backbone = network.get_submodule("backbone")
+        load_pretrained(backbone, settings, card.network, recipe.preprocessing)
     return network
 
 
 def _load_parser(network: nn.Module, recipe: Recipe, card: Card) -> None:
     """Every tensor must fit, but for the classifiers, which stay new if the classes differ."""
-    path, fresh = checkpoint_in(Path(recipe.network.init)), network.state_dict()
+    fresh = network.state_dict()
+    path = checkpoint_in(Path(recipe.network.init))
     checkpoint = read_checkpoint(path)
-    if names_function(recipe.network.architecture):
+    parent = read_card(checkpoint)
+    if recipe.network.is_factory:
         state = checkpoint.state(fresh)
-        settings = checkpoint.card and checkpoint.card.preprocessing
+        settings = parent and parent.preprocessing
         classifiers = [
-            key for key, value in fresh.items() if value.shape[:1] == (card.shape.classes,)
+            key for key, value in fresh.items() if value.shape[:1] == (len(card.class_names),)
         ]
     else:
         loaded = read_network(checkpoint)
-        state, settings = loaded.network.state_dict(), loaded.preprocessing
+        state = loaded.network.state_dict()
+        settings = loaded.preprocessing
         classifiers = [key for key in fresh if key.startswith(CLASSIFIERS)]
-    has_other_names = checkpoint.card and checkpoint.card.class_names != card.class_names
-    same_count = checkpoint.card and len(checkpoint.card.class_names) == len(card.class_names)
+    has_other_names = parent and parent.class_names != card.class_names
+    same_count = parent and len(parent.class_names) == len(card.class_names)
     renewed = [
         key
         for key in classifiers

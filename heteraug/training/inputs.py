@@ -52,22 +52,24 @@ class Inputs:
 
 
 def _augmentations(recipe: Recipe, model_aware: bool) -> list[Augmentation]:
-    plan, settings, seed = recipe.augment, recipe.preprocessing, recipe.seed
+    augment = recipe.augment
+    settings = recipe.preprocessing
+    seed = recipe.seed
     mean = [value / settings.pixel_range for value in settings.mean]
     std = [value / settings.pixel_range for value in settings.std]
-    options = plan.model_dump(include={"image_aware", "mix", "swap_red_blue", "composition"})
-    network_share = plan.model_aware if model_aware else 0
-    strength = plan.wave_strength
+    options = augment.model_dump(include={"image_aware", "mix", "swap_red_blue", "composition"})
+    network_share = augment.model_aware if model_aware else 0
+    strength = augment.wave_strength
     by_share = [
-        (plan.prime, Prime(mean=mean, std=std, share=plan.prime, seed=seed)),
+        (augment.prime, Prime(mean=mean, std=std, share=augment.prime, seed=seed)),
         (
-            plan.waves,
-            FourierWaves(mean=mean, std=std, share=plan.waves, strength=strength, seed=seed),
+            augment.waves,
+            FourierWaves(mean=mean, std=std, share=augment.waves, strength=strength, seed=seed),
         ),
         (
-            plan.image_aware + network_share,
+            augment.image_aware + network_share,
             HeterAug(mean=mean, std=std, model_aware=network_share, seed=seed, **options),
         ),
-        (plan.grid_mask, GridMask(share=plan.grid_mask, seed=seed)),
+        (augment.grid_mask, GridMask(share=augment.grid_mask, seed=seed)),
     ]
     return [augmentation for share, augmentation in by_share if share]

@@ -77,8 +77,8 @@ class Learner:
                 self.scaler.scale(loss / count).backward()
             for name, value in {"loss": loss, **terms}.items():
                 means[name] += value.detach() / count
-        plan = self.recipe.optimizer
-        shares = 1, (plan.backbone_learning_rate or 0) / plan.learning_rate
+        settings = self.recipe.optimizer
+        shares = 1, (settings.backbone_learning_rate or 0) / settings.learning_rate
         for group, share in zip(self.optimizer.param_groups, shares, strict=False):
             group["lr"] = share * learning_rate
         self.scaler.step(self.optimizer)
@@ -112,31 +112,35 @@ class Learner:
         return torch.autocast(self.device.type, self.dtype if is_mixed else None, enabled=is_mixed)
 
     def _loss(self, batch: Batch, number: int) -> tuple[Tensor, dict[str, Tensor]]:
-        plan, align_corners = self.recipe.loss, self.recipe.preprocessing.align_corners
+        loss_settings, align_corners = self.recipe.loss, self.recipe.preprocessing.align_corners
         inputs, labels = self.inputs.plain(*batch, number)
-        inputs = (self.inputs.views if plan.consistency else self.inputs.augment)(inputs, number)
+        inputs = (self.inputs.views if loss_settings.consistency else self.inputs.augment)(
+            inputs, number
+        )
         inputs = inputs.contiguous(memory_format=self.layout)
         teaching, terms = None, {}
         with self._mixed_precision():
             heads = self._heads(self.forward(inputs))
-            if plan.consistency:
+            if loss_settings.consistency:
                 logits = resized(heads[FINAL_HEAD].float(), labels.shape[1:], align_corners)
                 views = logits.chunk(1 + AUGMENTED_VIEWS)
-                terms["consistency"] = Term(plan.consistency, consistency(views, labels))
+                terms["consistency"] = Term(loss_settings.consistency, consistency(views, labels))
                 heads = {name: head[: len(labels)] for name, head in heads.items()}
                 inputs = inputs[: len(labels)]
             if self.teacher is not None and self.cycles:
                 with torch.no_grad():
                     teaching = Teaching(self._heads(self.teacher(inputs)), self.cycles)
             own = list(self.hooks.loss_terms(self.network, inputs, heads, labels))
-        terms |= loss_terms(heads, labels, plan, align_corners=align_corners, teaching=teaching)
+        terms |= loss_terms(
+            heads, labels, loss_settings, align_corners=align_corners, teaching=teaching
+        )
         for name, value in own:
             if name in terms or name in LOGGED_NAMES:
                 raise InputError(f"loss.custom gives a term the name {name!r}, which is taken.")
             terms[name] = Term(1.0, value)
         parts = [weight * value for weight, value in terms.values()]
         # DDP waits for every parameter's gradient, even in a head that the recipe gives no weight.
-        idle = [head for head in SIDE_HEADS if head in heads and not getattr(plan, head)]
+        idle = [head for head in SIDE_HEADS if head in heads and not getattr(loss_settings, head)]
         parts += [0 * heads[head].float().mean() for head in idle]
         return torch.stack(parts).sum(), {name: term.value for name, term in terms.items()}
 

@@ -12,7 +12,7 @@ from heteraug.training.data import TrainingBatches
 from heteraug.training.learner import Learner
 from heteraug.training.run_folder import RunFolder
 from heteraug.training.schedule import LRSchedule
-from human_parsers.models.checkpoints import Card, write_checkpoint
+from human_parsers.models.cards import Card, write_checkpoint
 from human_parsers.runtime.ranks import rank
 from manifests.support.console import note, progress
 from manifests.support.errors import InputError

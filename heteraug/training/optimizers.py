@@ -22,19 +22,21 @@ def build_optimizer(
     recipe: Recipe, network: nn.Module, device: torch.device
 ) -> torch.optim.Optimizer:
     """The backbone, if it has a rate of its own, is the second group."""
-    plan, parameters = recipe.optimizer, list(network.parameters())
+    settings, parameters = recipe.optimizer, list(network.parameters())
     groups = [{"params": parameters}]
-    if plan.backbone_learning_rate is not None:
+    if settings.backbone_learning_rate is not None:
         if not isinstance(backbone := getattr(network, "backbone", None), nn.Module):
             raise InputError("optimizer.backbone_learning_rate needs a submodule named backbone.")
         inside = set(backbone.parameters())
         groups = [{"params": [p for p in parameters if (p in inside) == side]} for side in (0, 1)]
-    shared: dict[str, Any] = {"lr": plan.learning_rate, "weight_decay": plan.weight_decay}
-    if plan.kind == "adamw":
-        return torch.optim.AdamW(groups, betas=(plan.momentum, 0.999), fused=True, **shared)
+    shared: dict[str, Any] = {"lr": settings.learning_rate, "weight_decay": settings.weight_decay}
+    if settings.kind == "adamw":
+        return torch.optim.AdamW(groups, betas=(settings.momentum, 0.999), fused=True, **shared)
     # Fused, the gradient scaler need not wait for the device.
     is_scaled = training_precision(recipe, device) == "fp16"
-    optimizer = torch.optim.SGD(groups, momentum=plan.momentum, fused=is_scaled or None, **shared)
+    optimizer = torch.optim.SGD(
+        groups, momentum=settings.momentum, fused=is_scaled or None, **shared
+    )
     settle_fusion(optimizer)
     return optimizer
 

@@ -13,7 +13,7 @@ import torch
 
 from heteraug.recipe import Recipe
 from heteraug.recipes import differences, load_recipe
-from human_parsers.models.checkpoints import LATEST_NAME, MODEL_NAME
+from human_parsers.weights.checkpoints import LATEST_NAME, MODEL_NAME
 from manifests.support.atomic import is_temporary, write_atomically
 from manifests.support.errors import InputError, first_few
 from manifests.support.records import read_text

@@ -21,26 +21,28 @@ class LRSchedule(NamedTuple):
 
     def learning_rate(self, step: int) -> float:
         """Steps count from 0. The self-correcting rate changes once an epoch."""
-        plan, peak = self.recipe.schedule, self.recipe.optimizer.learning_rate
-        final, epoch = plan.final_learning_rate, self.planned_epochs(step)
-        if plan.kind == "self-correcting":
+        schedule = self.recipe.schedule
+        peak = self.recipe.optimizer.learning_rate
+        final, epoch = schedule.final_learning_rate, self.planned_epochs(step)
+        if schedule.kind == "self-correcting":
             return self._cyclic_rate(math.floor(epoch))
-        if epoch < plan.warmup:
-            return peak * min(self.planned_epochs(step + 1) / plan.warmup, 1)
-        warm_steps = plan.warmup / self.planned_epochs(1)
+        if epoch < schedule.warmup:
+            return peak * min(self.planned_epochs(step + 1) / schedule.warmup, 1)
+        warm_steps = schedule.warmup / self.planned_epochs(1)
         done = (step - warm_steps) / (self.steps - warm_steps)
-        left = (1 - done) ** plan.power if plan.kind == "poly" else _cosine(done)
+        left = (1 - done) ** schedule.power if schedule.kind == "poly" else _cosine(done)
         return final + (peak - final) * left
 
     def _cyclic_rate(self, epoch: int) -> float:
-        plan, peak = self.recipe.schedule, self.recipe.optimizer.learning_rate
-        final = plan.final_learning_rate
-        if epoch < plan.warmup:
-            return final + (peak - final) * epoch / plan.warmup
-        if epoch < plan.cycles_start:
-            done = (epoch - plan.warmup) / (plan.cycles_start - plan.warmup)
+        schedule = self.recipe.schedule
+        peak = self.recipe.optimizer.learning_rate
+        final = schedule.final_learning_rate
+        if epoch < schedule.warmup:
+            return final + (peak - final) * epoch / schedule.warmup
+        if epoch < schedule.cycles_start:
+            done = (epoch - schedule.warmup) / (schedule.cycles_start - schedule.warmup)
             return final + (peak - final) * _cosine(done)
-        done = (epoch - plan.cycles_start) % plan.cycle_length / plan.cycle_length
+        done = (epoch - schedule.cycles_start) % schedule.cycle_length / schedule.cycle_length
         return final + (peak / 2 - final) * _cosine(done)
 
     def ends_cycle(self, steps_done: int) -> bool:
@@ -50,21 +52,21 @@ class LRSchedule(NamedTuple):
         return self.recipe.schedule.kind == "self-correcting" and cycles > 0 and is_due
 
     def _cycles(self, steps_done: int) -> int:
-        plan = self.recipe.schedule
-        since = math.floor(self.planned_epochs(steps_done)) - plan.cycles_start
-        return max(since // plan.cycle_length + 1, 0)
+        schedule = self.recipe.schedule
+        since = math.floor(self.planned_epochs(steps_done)) - schedule.cycles_start
+        return max(since // schedule.cycle_length + 1, 0)
 
     def warning(self) -> str | None:
         """What the run is too short for."""
-        plan = self.recipe.schedule
-        if plan.kind == "self-correcting" and not self._cycles(self.steps):
+        schedule = self.recipe.schedule
+        if schedule.kind == "self-correcting" and not self._cycles(self.steps):
             return (
-                f"The run ends before epoch {plan.cycles_start}, so no self-correction cycle "
+                f"The run ends before epoch {schedule.cycles_start}, so no self-correction cycle "
                 "happens. To shorten the schedule in proportion, set "
                 "schedule.shrink_from to the epochs that it is written for, such as 150."
             )
-        if plan.warmup >= self.planned_epochs(self.steps):
-            return f"The run ends within its warmup of {plan.warmup} epochs."
+        if schedule.warmup >= self.planned_epochs(self.steps):
+            return f"The run ends within its warmup of {schedule.warmup} epochs."
         return None
 
 

@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from human_parsers.models.adapter import Adapter
-from human_parsers.models.checkpoints import checkpoint_in, load_strictly, read_checkpoint
-from human_parsers.models.published import counts_batches
+from human_parsers.models.cards import read_card
 from human_parsers.runtime.devices import PRECISIONS, is_out_of_memory
 from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.weights.checkpoints import checkpoint_in, read_checkpoint
+from human_parsers.weights.strict import counts_batches, load_strictly
 from manifests.support.console import note
 from manifests.support.errors import InputError, warn
 from manifests.support.hashes import file_sha256
@@ -117,7 +118,7 @@ class ModuleAdapter(InferredInputAdapter):
                 "them. If it was trained with that, its scores will be too low: replace each "
                 "norm's weight by abs(weight) + 1e-5."
             )
-        if card := checkpoint.card:
+        if card := read_card(checkpoint):
             self.settings = card.preprocessing.model_dump()
             self.class_names = card.class_names
             self.trained_on_test_corruptions = card.trained_on_test_corruptions

@@ -1,19 +1,21 @@
 """Our own networks, from a checkpoint of ours or a published one."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from human_parsers.models.checkpoints import Checkpoint, load_strictly, read_checkpoint
+from human_parsers.models.cards import read_card
 from human_parsers.models.modules import TorchAdapter
-from human_parsers.models.published import KEY_NAMES, Loaded, load_published
-from human_parsers.networks import ARCHITECTURES, FINAL_HEAD
+from human_parsers.models.published import Loaded, load_published
+from human_parsers.networks import FINAL_HEAD
 from human_parsers.networks.folding import fold
+from human_parsers.networks.published_names import KEY_NAMES
 from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.weights.checkpoints import Checkpoint, read_checkpoint
+from human_parsers.weights.strict import load_strictly
 from manifests.support.errors import InputError
 from manifests.support.hashes import file_sha256
 
@@ -26,14 +28,13 @@ class OurAdapter(TorchAdapter):
     def __init__(self, path: Path, key: str | None) -> None:
         checkpoint = read_checkpoint(path)
         loaded = read_network(checkpoint, key)
-        config = loaded.shape
-        backbone = f"ResNet-{config.depth}" if config.backbone == "resnet" else config.backbone
-        backbone += ", InPlaceABN" if loaded.is_abn else ""
-        title = f"{ARCHITECTURES[loaded.architecture].title} ({backbone})"
+        config = loaded.config
+        norms = ", InPlaceABN" if loaded.is_abn else ""
+        title = f"{config.head.TITLE} ({config.backbone.title}{norms})"
         super().__init__(title, file_sha256(path), loaded.network.eval())
         self.settings = loaded.preprocessing.model_dump() | {"output": FINAL_HEAD}
         self.classes = config.classes
-        if card := checkpoint.card:
+        if card := read_card(checkpoint):
             self.class_names = card.class_names
             self.trained_on_test_corruptions = card.trained_on_test_corruptions
 
@@ -50,17 +51,16 @@ class OurAdapter(TorchAdapter):
 
 
 def read_network(checkpoint: Checkpoint, key: str | None = None) -> Loaded:
-    card, path = checkpoint.card, checkpoint.path
+    path = checkpoint.path
+    card = read_card(checkpoint)
     if card is None:
         telltales = [naming.telltale for naming in KEY_NAMES.values()]
         return load_published(checkpoint.state(key=key, beginnings=telltales), path)
-    if card.architecture not in ARCHITECTURES:  # a file of weights must not make us run code
+    if card.network is None:  # a file of weights must not make us run code
         raise InputError(
             f"{path} holds weights for your own network. "
-            f"Pass --model {card.architecture} --weights {path}."
+            f"Pass --model {card.factory} --weights {path}."
         )
-    # No time goes to drawing weights that are then replaced; but timm computes some buffers.
-    with torch.device("meta") if card.shape.backbone == "resnet" else nullcontext():
-        network = ARCHITECTURES[card.architecture].build(card.shape)
+    network = card.network.build_for_loading()
     load_strictly(network, checkpoint.content, path)
-    return Loaded(card.architecture, card.shape, network, card.preprocessing)
+    return Loaded(card.network, network, card.preprocessing)

@@ -1,137 +1,23 @@
 """Recognise the published checkpoints, and convert their names and norms to ours."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from human_parsers.models.checkpoints import State, load_strictly
+from human_parsers.heads import PUBLISHED_HEADS
 from human_parsers.network_config import NetworkConfig
-from human_parsers.networks import ARCHITECTURES
-from human_parsers.networks.blocks import ConvNormAct
+from human_parsers.networks.published_names import KEY_NAMES, resnet_names
 from human_parsers.networks.resnet import BLOCKS, ResNet
 from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.weights.checkpoints import State
+from human_parsers.weights.strict import counts_batches, load_renamed
 from manifests.support.errors import InputError
 from manifests.support.records import validated
 
 ABN_EPSILON = 1e-5
 LIP_CLASSES = 20
 SCHP_SIZE_OFF_LIP = (512, 512)
-
-# Pairs of one of our layers and the original's, whose names it has in the checkpoint.
-Names = Iterator[tuple[str, str]]
-
-
-def _unit(ours: str, conv: str, norm: str) -> Names:
-    yield from ((f"{ours}.conv", conv), (f"{ours}.norm", norm))
-
-
-def _numbered(ours: str, theirs: str, first: int = 0) -> Names:
-    return _unit(ours, f"{theirs}.{first}", f"{theirs}.{first + 1}")
-
-
-def _named(ours: str, theirs: str) -> Names:
-    return _unit(ours, f"{theirs}.conv", f"{theirs}.bn")
-
-
-def _resnet_names(backbone: ResNet, state: State, ours: str = "", theirs: str = "") -> Names:
-    """For torchvision's, timm's, SCHP's and mmsegmentation's ways of naming the stem."""
-    for index in range(len(backbone.stem)):
-        if f"{theirs}stem.1.weight" in state:
-            yield from _numbered(f"{ours}stem.{index}", f"{theirs}stem", 3 * index)
-        elif f"{theirs}conv1.0.weight" in state:
-            norm = f"conv1.{3 * index + 1}" if index < 2 else "bn1"
-            yield from _unit(f"{ours}stem.{index}", f"{theirs}conv1.{3 * index}", theirs + norm)
-        else:
-            yield from _unit(
-                f"{ours}stem.{index}", f"{theirs}conv{index + 1}", f"{theirs}bn{index + 1}"
-            )
-    for name, module in backbone.stages.named_modules():
-        if isinstance(module, ConvNormAct):
-            stage, block, _, *place = name.split(".")
-            unit, layer = f"{ours}stages.{name}", f"{theirs}layer{int(stage) + 1}.{block}"
-            if place:
-                yield from _unit(
-                    unit, f"{layer}.conv{int(place[0]) + 1}", f"{layer}.bn{int(place[0]) + 1}"
-                )
-            else:
-                yield from _numbered(unit, f"{layer}.downsample")
-
-
-def _edge_parser_names(edge: str, decoder: str, fusion: str, *, second_unit: int) -> Names:
-    for index in range(3):
-        yield from _numbered(f"edges.{index}", f"{edge}.conv{index + 1}")
-    yield from (("edge_side", f"{edge}.conv4"), ("edge_out", f"{edge}.conv5"))
-    yield from _numbered("coarse", f"{decoder}.conv1")
-    yield from _numbered("fine", f"{decoder}.conv2")
-    yield from _numbered("decoder.0", f"{decoder}.conv3")
-    yield from _numbered("decoder.1", f"{decoder}.conv3", second_unit)
-    yield from _numbered("fusion.body", fusion)
-    yield from (("decoder_out", f"{decoder}.conv4"), ("fusion.out", f"{fusion}.3"))
-
-
-def _ce2p_names(context: str, edge: str, decoder: str, fusion: str) -> Names:
-    for index in range(4):
-        yield from _numbered(f"context.pools.{index}", f"{context}.stages.{index}", 1)
-    yield from _numbered("context.merge", f"{context}.bottleneck")
-    yield from _edge_parser_names(edge, decoder, fusion, second_unit=2)
-
-
-def _pgecnet_names() -> Names:
-    yield from _numbered("context.plain", "layer5.conv1")
-    for branch in range(4):
-        ours, theirs = f"context.gated.{branch}", f"layer5.conv{branch + 2}"
-        for index in range(branch + 1):
-            yield from _numbered(f"{ours}.gather.{index}", f"{theirs}.0.gather", 2 * index)
-        yield from _numbered(f"{ours}.project", theirs, 1)
-    yield from _numbered("context.merge", "layer5.conv_bn_dropout")
-    yield from _edge_parser_names("edgelayer", "layer6", "layer7", second_unit=3)
-    yield from _numbered("auxiliary.body", "dsn")
-    yield "auxiliary.out", "dsn.3"
-
-
-def _segmenter_names() -> Names:
-    yield from _named("head.body.merge", "decode_head.bottleneck")
-    yield from _named("auxiliary.body", "auxiliary_head.convs.0")
-    yield from (("head.out", "decode_head.conv_seg"), ("auxiliary.out", "auxiliary_head.conv_seg"))
-
-
-def _pspnet_names() -> Names:
-    for index in range(4):
-        yield from _named(f"head.body.pools.{index}", f"decode_head.psp_modules.{index}.1")
-    yield from _segmenter_names()
-
-
-def _deeplab_names() -> Names:
-    units = {"pool": "image_pool.1", "branches.0": "aspp_modules.0", "fine": "c1_bottleneck"}
-    separable = {f"branches.{index}": f"aspp_modules.{index}" for index in (1, 2, 3)}
-    separable |= {f"refine.{index}": f"sep_bottleneck.{index}" for index in (0, 1)}
-    for ours, theirs in separable.items():
-        units |= {f"{ours}.0": f"{theirs}.depthwise_conv", f"{ours}.1": f"{theirs}.pointwise_conv"}
-    for ours, theirs in units.items():
-        yield from _named(f"head.body.{ours}", f"decode_head.{theirs}")
-    yield from _segmenter_names()
-
-
-class KeyNames(NamedTuple):
-    telltale: str  # how some of its keys begin, and no earlier naming's do
-    backbone_prefix: str
-    head_names: dict[str, str]
-
-
-KEY_NAMES = {
-    "schp": KeyNames(
-        "context_encoding.", "", dict(_ce2p_names("context_encoding", "edge", "decoder", "fushion"))
-    ),
-    "ce2p": KeyNames(
-        "edge_layer.", "", dict(_ce2p_names("layer5", "edge_layer", "layer6", "layer7"))
-    ),
-    "pgecnet": KeyNames("layer5.conv_bn_dropout.", "", dict(_pgecnet_names())),
-    "deeplabv3plus": KeyNames("decode_head.sep_bottleneck.", "backbone.", dict(_deeplab_names())),
-    "pspnet": KeyNames("decode_head.psp_modules.", "backbone.", dict(_pspnet_names())),
-}
 LOOK_ALIKES = {"CorrPM": ("pose_layer.", "nl_SEP."), "the 2018 CE2P": ("edgelayer.",)}
 
 
@@ -142,7 +28,7 @@ def recognise(state: State, origin: object) -> str:
     found = next((name for name, naming in KEY_NAMES.items() if has(naming.telltale)), None)
     other = next((name for name, beginnings in LOOK_ALIKES.items() if has(beginnings)), None)
     if found is None or other == "CorrPM":
-        titles = ", ".join(architecture.title for architecture in ARCHITECTURES.values())
+        titles = ", ".join(head.TITLE for head in PUBLISHED_HEADS.values())
         raise InputError(
             f"{origin} is {f'a checkpoint of {other}, ' if other else ''}not one of {titles}. "
             "Give its network as --model file.py:factory, and this file as --weights."
@@ -151,61 +37,42 @@ def recognise(state: State, origin: object) -> str:
 
 
 class Loaded(NamedTuple):
-    architecture: str
-    shape: NetworkConfig
+    config: NetworkConfig
     network: nn.Module
     preprocessing: Preprocessing
     is_abn: bool = False
 
 
-def counts_batches(state: State) -> bool:
-    """BatchNorm has counted its batches since PyTorch 0.4.1. InPlaceABN does not."""
-    return any(key.endswith("num_batches_tracked") for key in state)
-
-
 def load_published(state: State, origin: object) -> Loaded:
     name = recognise(state, origin)
-    naming, architecture = KEY_NAMES[name], ARCHITECTURES[name]
+    naming = KEY_NAMES[name]
     final = naming.head_names.get("fusion.out") or naming.head_names["head.out"]
     if f"{final}.weight" not in state:
         raise InputError(f"{origin} lacks the tensor {final}.weight. Get the whole checkpoint.")
     blocks = 1 + max((int(m[1]) for k in state if (m := re.search(r"layer3\.(\d+)", k))), default=0)
     depth = next((depth for depth, counts in BLOCKS.items() if counts[2] >= blocks), 101)
-    shape = validated(
-        NetworkConfig, {"classes": len(state[f"{final}.weight"]), "depth": depth}, origin
-    )
+    table = {
+        "backbone": {"name": "resnet", "depth": depth},
+        "head": {"name": name},
+        "classes": len(state[f"{final}.weight"]),
+    }
+    config = validated(NetworkConfig, table, origin)
 
-    with torch.device("meta"):  # no time goes to drawing weights that are then replaced
-        network = architecture.build(shape)
+    network = config.build_for_loading()
     backbone = network.get_submodule("backbone")
     assert isinstance(backbone, ResNet)
-    names = dict(_resnet_names(backbone, state, "backbone.", naming.backbone_prefix))
+    names = dict(resnet_names(backbone, state, "backbone.", naming.backbone_prefix))
+    names |= naming.head_names
     is_abn = not naming.backbone_prefix and not counts_batches(state)  # mmsegmentation has no ABN
-    _load_renamed(network, state, names | naming.head_names, origin, is_abn=is_abn)
+    load_renamed(network, _as_batch_norm(state, names) if is_abn else state, origin, names)
 
-    preprocessing = architecture.preprocessing
-    if name == "schp" and shape.classes != LIP_CLASSES:
+    preprocessing = PUBLISHED_HEADS[name].PREPROCESSING
+    if name == "schp" and config.classes != LIP_CLASSES:
         preprocessing = preprocessing.model_copy(update={"size": SCHP_SIZE_OFF_LIP})
-    return Loaded(name, shape, network, preprocessing, is_abn)
+    return Loaded(config, network, preprocessing, is_abn)
 
 
-def load_imagenet(backbone: ResNet, state: State, origin: object) -> None:
-    """A classifier's weights, without its last layer."""
-    body = {key: tensor for key, tensor in state.items() if not key.startswith("fc.")}
-    _load_renamed(backbone, body, dict(_resnet_names(backbone, body)), origin, is_abn=False)
-
-
-def _load_renamed(
-    network: nn.Module, state: State, names: dict[str, str], origin: object, *, is_abn: bool
-) -> None:
-    def original(key: str) -> str:
-        layer, _, tensor = key.rpartition(".")
-        return f"{names[layer]}.{tensor}"
-
-    def converted(key: str, tensor: Tensor) -> Tensor:
-        return tensor.float().abs() + ABN_EPSILON if key in scales else tensor
-
-    scales = {
-        f"{theirs}.weight" for ours, theirs in names.items() if is_abn and ours.endswith(".norm")
-    }
-    load_strictly(network, {k: converted(k, v) for k, v in state.items()}, origin, original)
+def _as_batch_norm(state: State, names: dict[str, str]) -> State:
+    """InPlaceABN scales by abs(weight) + ε, where BatchNorm scales by the weight."""
+    scales = {f"{theirs}.weight" for ours, theirs in names.items() if ours.endswith(".norm")}
+    return state | {key: state[key].float().abs() + ABN_EPSILON for key in scales & state.keys()}

@@ -18,6 +18,12 @@ DROPOUT = 0.1
 PYRAMID_BINS = (1, 2, 3, 6)
 
 
+class Stages(nn.Module):
+    """A backbone. It gives the features of four stages, whose channel counts are `channels`."""
+
+    channels: list[int]
+
+
 class ConvNormAct(nn.Sequential):
     """Convolution, batch norm and activation. Unless told otherwise, padding keeps the size."""
 

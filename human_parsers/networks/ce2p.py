@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from human_parsers.network_config import NetworkConfig
-from human_parsers.networks.backbones import TimmBackbone, build_backbone
 from human_parsers.networks.blocks import (
     DROPOUT,
     LEAKY,
@@ -14,46 +12,53 @@ from human_parsers.networks.blocks import (
     ConcatConv,
     ConvNormAct,
     PyramidPooling,
+    Stages,
     resized,
 )
 from human_parsers.networks.pgec import GatherExcite
-from human_parsers.networks.resnet import ResNet
-from manifests.support.errors import InputError
 
 EDGE_STAGES = 3
 
 
 class EdgeParser(nn.Module):
-    """Training also gives the heads `decoder`, `edge` and, if there is one, `auxiliary`."""
+    """Training also gives the heads `decoder`, `edge` and, if there is one, `auxiliary`.
+
+    `width` scales the published channel counts.
+    """
 
     def __init__(
         self,
-        config: NetworkConfig,
-        backbone: ResNet | TimmBackbone,
+        backbone: Stages,
+        classes: int,
+        width: float,
         context: nn.Module,
         activation: Activation,
         dropout: float,
         auxiliary: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        wide, narrow = config.channels(256), config.channels(48)
-        self.backbone, self.context, self.auxiliary = backbone, context, auxiliary
-        self.coarse = ConvNormAct(config.channels(512), wide, 1, activation)
+        wide = round(256 * width)
+        narrow = round(48 * width)
+        self.backbone = backbone
+        self.context = context
+        self.auxiliary = auxiliary
+        self.coarse = ConvNormAct(round(512 * width), wide, 1, activation)
         self.fine = ConvNormAct(backbone.channels[0], narrow, 1, activation)
         joining = ConcatConv([wide, narrow], wide, 1, activation, align_corners=True)
         self.decoder = nn.ModuleList([joining, ConvNormAct(wide, wide, 1, activation)])
-        self.decoder_out = nn.Conv2d(wide, config.classes, 1)
+        self.decoder_out = nn.Conv2d(wide, classes, 1)
         self.edges = nn.ModuleList(
             ConvNormAct(c, wide, 1, activation) for c in backbone.channels[:EDGE_STAGES]
         )
         self.edge_side = nn.Conv2d(wide, 2, 3, padding=1)
         self.edge_out = nn.Conv2d(2 * EDGE_STAGES, 2, 1)
         fusion = ConcatConv([wide] * (1 + EDGE_STAGES), wide, 1, activation, align_corners=True)
-        self.fusion = Classifier(fusion, wide, config.classes, dropout)
+        self.fusion = Classifier(fusion, wide, classes, dropout)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         stages = self.backbone(images)
-        size, (join, refine) = stages[0].shape[2:], self.decoder
+        size = stages[0].shape[2:]
+        join, refine = self.decoder
         decoded = refine(join([self.coarse(self.context(stages[3])), self.fine(stages[0])], size))
         edges = [unit(stage) for unit, stage in zip(self.edges, stages, strict=False)]
         heads = {"logits": self.fusion([decoded, *edges], size)}
@@ -66,21 +71,15 @@ class EdgeParser(nn.Module):
         return heads
 
 
-def ce2p(config: NetworkConfig) -> nn.Module:
-    backbone = build_backbone(config, "deep-64", 16)
-    context = PyramidPooling(backbone.channels[3], config.channels(512), as_in_ce2p=True)
-    return EdgeParser(config, backbone, context, LEAKY, DROPOUT)
+def ce2p(backbone: Stages, classes: int, width: float) -> nn.Module:
+    context = PyramidPooling(backbone.channels[3], round(512 * width), as_in_ce2p=True)
+    return EdgeParser(backbone, classes, width, context, LEAKY, DROPOUT)
 
 
-def pgecnet(config: NetworkConfig) -> nn.Module:
-    if config.output_stride not in (None, 16) or config.backbone != "resnet":
-        raise InputError("PGECNet's global kernel is sized for a ResNet of output_stride 16.")
-    backbone, wide = (
-        ResNet(config.depth, config.stem or "7x7", ceil_mode=True),
-        config.channels(256),
-    )
-    context = GatherExcite(backbone.channels[3], config.channels(512), config.input_size)
+def pgecnet(backbone: Stages, classes: int, width: float, input_size: tuple[int, int]) -> nn.Module:
+    wide = round(256 * width)
+    context = GatherExcite(backbone.channels[3], round(512 * width), input_size)
     auxiliary = Classifier(
-        ConvNormAct(backbone.channels[2], wide, 3, bias=True), wide, config.classes, 0.0
+        ConvNormAct(backbone.channels[2], wide, 3, bias=True), wide, classes, 0.0
     )
-    return EdgeParser(config, backbone, context, RELU, 0.0, auxiliary)
+    return EdgeParser(backbone, classes, width, context, RELU, 0.0, auxiliary)

@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from human_parsers.network_config import NetworkConfig
-from human_parsers.networks.backbones import build_backbone
-from human_parsers.networks.blocks import Classifier, ConvNormAct, PyramidPooling, resized
+from human_parsers.networks.blocks import Classifier, ConvNormAct, PyramidPooling, Stages, resized
 
 ATROUS_RATES = (12, 24, 36)
 
@@ -37,20 +35,22 @@ class AtrousDecoder(nn.Module):
 
 
 class Segmenter(nn.Module):
-    """Training also gives the head `auxiliary`."""
+    """Training also gives the head `auxiliary`. `width` scales the published channel counts."""
 
-    def __init__(self, config: NetworkConfig, *, atrous: bool) -> None:
+    def __init__(self, backbone: Stages, classes: int, width: float, *, atrous: bool) -> None:
         super().__init__()
-        self.backbone = build_backbone(config, "deep-32", 8)
+        self.backbone = backbone
         self.atrous = atrous
-        channels, wide, half = self.backbone.channels, config.channels(512), config.channels(256)
+        channels = backbone.channels
+        wide = round(512 * width)
+        half = round(256 * width)
         body: nn.Module
         if atrous:
-            body = AtrousDecoder(channels, wide, config.channels(48))
+            body = AtrousDecoder(channels, wide, round(48 * width))
         else:
             body = PyramidPooling(channels[3], wide, as_in_ce2p=False)
-        self.head = Classifier(body, wide, config.classes)
-        self.auxiliary = Classifier(ConvNormAct(channels[2], half, 3), half, config.classes)
+        self.head = Classifier(body, wide, classes)
+        self.auxiliary = Classifier(ConvNormAct(channels[2], half, 3), half, classes)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         stages = self.backbone(images)
@@ -58,11 +58,3 @@ class Segmenter(nn.Module):
         if self.training:
             heads["auxiliary"] = self.auxiliary(stages[2])
         return heads
-
-
-def pspnet(config: NetworkConfig) -> nn.Module:
-    return Segmenter(config, atrous=False)
-
-
-def deeplabv3plus(config: NetworkConfig) -> nn.Module:
-    return Segmenter(config, atrous=True)

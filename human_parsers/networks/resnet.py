@@ -2,8 +2,7 @@
 
 from torch import Tensor, nn
 
-from human_parsers.network_config import Depth, Stem
-from human_parsers.networks.blocks import LINEAR, RELU, ConvNormAct
+from human_parsers.networks.blocks import LINEAR, RELU, ConvNormAct, Stages
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 WIDTHS = (64, 128, 256, 512)
@@ -37,11 +36,9 @@ class Residual(nn.Module):
         return self.act(self.units(features).add_(self.shortcut(features)))
 
 
-class ResNet(nn.Module):
-    """Gives the four stages' features, whose channel counts are `channels`."""
-
+class ResNet(Stages):
     def __init__(
-        self, depth: Depth, stem: Stem, *, output_stride: int = 16, ceil_mode: bool = False
+        self, depth: int, stem: str, *, output_stride: int = 16, ceil_mode: bool = False
     ) -> None:
         super().__init__()
         if stem == "7x7":
@@ -58,8 +55,8 @@ class ResNet(nn.Module):
         self.channels = [width * (1 if depth == 18 else 4) for width in WIDTHS]
         self.stages = nn.ModuleList()
         inputs = units[-1].conv.out_channels
-        plan = zip(BLOCKS[depth], WIDTHS, self.channels, STAGES[output_stride], strict=True)
-        for count, width, outputs, (stride, first_dilation, dilation) in plan:
+        layout = zip(BLOCKS[depth], WIDTHS, self.channels, STAGES[output_stride], strict=True)
+        for count, width, outputs, (stride, first_dilation, dilation) in layout:
             blocks = [Residual(inputs, width, outputs, stride, first_dilation)]
             blocks += [Residual(outputs, width, outputs, 1, dilation) for _ in range(count - 1)]
             self.stages.append(nn.Sequential(*blocks))

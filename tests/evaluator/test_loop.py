@@ -11,9 +11,6 @@ import human_parsers
 from evaluator.inference.batches import BatchReader, WorkItem, plan_batches
 from evaluator.inference.parser_predictor import ParserPredictor
 from evaluator.plan import Plan
-from human_parsers.models.checkpoints import Card, write_checkpoint
-from human_parsers.network_config import NetworkConfig
-from human_parsers.networks import ARCHITECTURES
 from manifests import CONDITIONS, InputError
 from tests import models
 from tests.operations import Operations
@@ -23,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
 RESIZES = ["letterbox", "stretch", "fit", "native"]
 NAMES = [condition.name for condition in CONDITIONS]
-SMALL = NetworkConfig(classes=20, depth=18, head_width=1 / 16)
+SMALL = models.config("schp", 20, width=1 / 16)
 
 
 @pytest.mark.parametrize("resize", RESIZES)
@@ -58,14 +55,7 @@ def test_large_images_are_split_evenly_and_small_runs_are_joined(bench):
 @pytest.mark.parametrize("resize", RESIZES)
 @pytest.mark.parametrize("window", [None, 33])
 def test_on_the_meta_device_a_batch_goes_from_pixels_to_counts(bench, tmp_path, resize, window):
-    schp = ARCHITECTURES["schp"]
-    card = Card(
-        architecture="schp",
-        shape=SMALL,
-        class_names=bench.classes,
-        preprocessing=schp.preprocessing,
-    )
-    write_checkpoint(schp.build(SMALL), card, tmp_path / "model.safetensors")
+    models.save(SMALL.build(), SMALL, bench.classes, tmp_path / "model.safetensors")
     settings = {"resize": resize, "size": 65, "window": window}
     loaded = human_parsers.load(tmp_path, preprocessing=settings, device="cpu")
     loaded.model.network.to("meta")

@@ -16,7 +16,7 @@ from heteraug.training.learner import Learner
 from heteraug.training.losses import consistency, lovasz_softmax
 from heteraug.training.optimizers import build_optimizer, settle_fusion
 from heteraug.training.schedule import LRSchedule
-from human_parsers.models import published
+from human_parsers.networks.published_names import resnet_names
 from human_parsers.networks.resnet import ResNet
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from human_parsers.transforms.warping import Normaliser
@@ -244,7 +244,7 @@ def test_imagenet_weights_give_the_same_features_for_a_recipes_colours(name, tmp
     torch.manual_seed(0)
     trained = ResNet(18, "7x7", output_stride=16, ceil_mode="pgec" in name)
     trained(torch.randn(4, 3, 32, 32))  # moves the norms' statistics
-    names = dict(published._resnet_names(trained, {}))
+    names = dict(resnet_names(trained, {}))
     state = {
         f"{names[k.rpartition('.')[0]]}.{k.rpartition('.')[2]}": v
         for k, v in trained.state_dict().items()
@@ -449,3 +449,15 @@ def test_sgd_under_the_scaler_survives_a_skipped_first_step_and_a_change_of_prec
         scaler.step(optimizer)
         scaler.update()
     assert torch.allclose(network.weight, before - 0.5)
+
+
+@pytest.mark.parametrize(
+    ("network", "unread"),
+    [
+        ({}, []),
+        ({"backbone": "timm:resnet18"}, ["depth", "stem"]),
+        ({"architecture": "net.py:build"}, ["depth", "stem", "output_stride", "head_width"]),
+    ],
+)
+def test_the_keys_of_other_backbones_and_heads_are_unread(network, unread):
+    assert load_recipe(PLAIN, {"network": network}).network.unread_keys == unread

@@ -12,10 +12,9 @@ import torch
 from PIL import Image
 
 import human_parsers
+from human_parsers.heads import PUBLISHED_HEADS
 from human_parsers.models import published
-from human_parsers.models.checkpoints import Card, write_checkpoint
-from human_parsers.network_config import NetworkConfig
-from human_parsers.networks import ARCHITECTURES
+from human_parsers.networks.published_names import KEY_NAMES, resnet_names
 from manifests import InputError, InputWarning
 from tests import models
 from tests.support import photo
@@ -112,12 +111,9 @@ def test_a_hugging_face_segformer_gives_what_transformers_gives(tmp_path):
 def schp():
     """A ResNet-18 SCHP with some negative scales, and its tensors under the original's names."""
     torch.manual_seed(0)
-    network = ARCHITECTURES["schp"].build(NetworkConfig(classes=20, depth=18)).eval()
+    network = models.config("schp", 20).build().eval()
     network.get_submodule("fusion.body.norm").weight.data[::2] = -1
-    names = (
-        dict(published._resnet_names(network.backbone, {}, "backbone."))
-        | published.KEY_NAMES["schp"].head_names
-    )
+    names = dict(resnet_names(network.backbone, {}, "backbone.")) | KEY_NAMES["schp"].head_names
     keys = (key.rpartition(".") for key in network.state_dict())
     return network, {f"{names[a]}.{b}": network.state_dict()[f"{a}.{b}"] for a, _, b in keys}
 
@@ -186,14 +182,13 @@ def test_any_other_object_is_refused_and_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", PUBLISHED_HEADS)
 def test_our_checkpoints_carry_their_preprocessing_and_fold_to_the_same_logits(name, tmp_path):
-    shape = NetworkConfig(classes=3, depth=18, head_width=0.125, input_size=(33, 33))
-    network = ARCHITECTURES[name].build(shape)
+    config = models.config(name, 3, width=0.125, size=33)
+    network = config.build()
     network(torch.randn(2, 3, 33, 33))  # moves the norms' statistics
-    settings = ARCHITECTURES[name].preprocessing.model_copy(update={"size": (33, 33)})
-    card = Card(architecture=name, shape=shape, class_names=("a", "b", "c"), preprocessing=settings)
-    write_checkpoint(network, card, tmp_path / "model.safetensors")
+    settings = config.head.PREPROCESSING.model_copy(update={"size": (33, 33)})
+    models.save(network, config, "abc", tmp_path / "model.safetensors", settings)
     parser = human_parsers.load(tmp_path)
     assert "33×33" in repr(parser)
     assert torch.allclose(parser.logits(INPUTS), network.eval()(INPUTS)["logits"], atol=1e-4)

@@ -10,8 +10,8 @@ from PIL import Image
 import benchmark_builder
 import evaluator
 import human_parsers
-from human_parsers.models.checkpoints import read_checkpoint
 from human_parsers.models.ours import read_network
+from human_parsers.weights.checkpoints import read_checkpoint
 from tests.support import DATA, NETWORKS, needs_shared, python
 
 pytestmark = [needs_shared, pytest.mark.filterwarnings("ignore::manifests.InputWarning")]

@@ -1,32 +1,22 @@
-"""Read checkpoint files without running anything in them, and write our own."""
+"""Read checkpoint files without running anything in them."""
 
-import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import safetensors
-import safetensors.torch
 import torch
-from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
-from human_parsers.models.pickles import DAMAGED, Inert, read_pickle
-from human_parsers.network_config import NetworkConfig
-from human_parsers.transforms.preprocessing import Preprocessing
-from manifests.support.atomic import write_atomically
+from human_parsers.weights.pickles import DAMAGED, Inert, read_pickle
 from manifests.support.console import note
-from manifests.support.errors import InputError, first_few
-from manifests.support.formats import Format, VersionedRecord
-from manifests.support.records import validated
+from manifests.support.errors import InputError
 
 State = dict[str, Tensor]
 
 MODEL_NAME = "model.safetensors"
 LATEST_NAME = "latest.safetensors"  # in the folder of a training that has not ended
-METADATA_KEY = "human-parsing-c"
-FACTORY_KEY = "factory-sha256"
 WRAPPING_KEYS = ("state_dict", "model_state_dict", "model")
 WRAPPING_PREFIXES = ("module.", "_orig_mod.", "model.")
 LOSS_PREFIXES = ("loss.", "loss_fn.", "criterion.")  # a trainer saves its class weights there
@@ -34,23 +24,10 @@ DEEPEST_ENTRY = 4
 HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
-class Card(VersionedRecord):
-    """What our own checkpoints carry beside their weights."""
-
-    FORMAT = Format(2)
-
-    architecture: str  # a built-in one, or file.py:factory
-    shape: NetworkConfig
-    class_names: tuple[str, ...]
-    preprocessing: Preprocessing
-    factory_sha256: str | None = Field(None, exclude=True)  # stored beside the card
-    trained_on_test_corruptions: bool = False
-
-
 class Checkpoint(NamedTuple):
     path: Path
     content: Any
-    card: Card | None = None
+    metadata: Mapping[str, str] = {}  # of a safetensors file
 
     def state(
         self,
@@ -164,14 +141,6 @@ def checkpoint_in(path: Path) -> Path:
     raise InputError(f"The model {files[0]} does not exist.")
 
 
-def write_checkpoint(network: nn.Module, card: Card, path: Path) -> None:
-    state = {key: v.detach().cpu().contiguous().clone() for key, v in network.state_dict().items()}
-    metadata = {METADATA_KEY: card.model_dump_json()}
-    if card.factory_sha256:
-        metadata[FACTORY_KEY] = card.factory_sha256
-    write_atomically(path, safetensors.torch.save(state, metadata))
-
-
 def read_checkpoint(path: Path) -> Checkpoint:
     with open(path, "rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"  # a JSON header, after its length
@@ -188,13 +157,9 @@ def _read_safetensors(path: Path) -> Checkpoint:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
             state = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
-        values = json.loads(metadata.get(METADATA_KEY, "null"))
     except (safetensors.SafetensorError, ValueError) as error:
         raise InputError(f"{path} {DAMAGED}") from error
-    if values is None:
-        return Checkpoint(path, state)
-    values["factory_sha256"] = metadata.get(FACTORY_KEY)
-    return Checkpoint(path, state, validated(Card, Card.FORMAT.upgraded(values, path), path))
+    return Checkpoint(path, state, metadata)
 
 
 def unwrapped(state: State, expected: Collection[str] | None = None) -> State:
@@ -203,26 +168,3 @@ def unwrapped(state: State, expected: Collection[str] | None = None) -> State:
         if all(key.startswith(prefix) for key in state) and state.keys().isdisjoint(expected or ()):
             state = {key.removeprefix(prefix): tensor for key, tensor in state.items()}
     return state
-
-
-def load_strictly(
-    network: nn.Module, state: State, origin: object, key_in_state: Callable[[str], str] = str
-) -> None:
-    """Every tensor must be there, in its shape, and no other. Batch counters are optional."""
-    wanted = network.state_dict()
-    keys = {key: key_in_state(key) for key in wanted}
-    counters = {key: torch.tensor(0) for key in wanted if key.endswith("num_batches_tracked")}
-    found = counters | {ours: state[theirs] for ours, theirs in keys.items() if theirs in state}
-    faults = {
-        "missing": [keys[key] for key in wanted if key not in found],
-        "unexpected": sorted(state.keys() - keys.values()),
-        "of another shape": [
-            f"{keys[key]} is {list(tensor.shape)}, not {list(wanted[key].shape)}"
-            for key, tensor in found.items()
-            if tensor.shape != wanted[key].shape
-        ],
-    }
-    if lines := [f"\n  {len(v)} {kind}: {first_few(v)}" for kind, v in faults.items() if v]:
-        raise InputError(f"The tensors of {origin} do not fit the network:{''.join(lines)}")
-    on_meta = any(tensor.is_meta for tensor in wanted.values())
-    network.load_state_dict({k: v.to(wanted[k].dtype) for k, v in found.items()}, assign=on_meta)

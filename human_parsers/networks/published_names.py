@@ -1,0 +1,122 @@
+"""The names that our networks' layers have in the published checkpoints."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from human_parsers.networks.blocks import ConvNormAct
+from human_parsers.networks.resnet import ResNet
+
+# Pairs of one of our layers and the original's, whose names it has in the checkpoint.
+Names = Iterator[tuple[str, str]]
+
+
+def _unit(ours: str, conv: str, norm: str) -> Names:
+    yield from ((f"{ours}.conv", conv), (f"{ours}.norm", norm))
+
+
+def _numbered(ours: str, theirs: str, first: int = 0) -> Names:
+    return _unit(ours, f"{theirs}.{first}", f"{theirs}.{first + 1}")
+
+
+def _named(ours: str, theirs: str) -> Names:
+    return _unit(ours, f"{theirs}.conv", f"{theirs}.bn")
+
+
+def resnet_names(
+    backbone: ResNet, state: Collection[str], ours: str = "", theirs: str = ""
+) -> Names:
+    """For torchvision's, timm's, SCHP's and mmsegmentation's ways of naming the stem."""
+    for index in range(len(backbone.stem)):
+        if f"{theirs}stem.1.weight" in state:
+            yield from _numbered(f"{ours}stem.{index}", f"{theirs}stem", 3 * index)
+        elif f"{theirs}conv1.0.weight" in state:
+            norm = f"conv1.{3 * index + 1}" if index < 2 else "bn1"
+            yield from _unit(f"{ours}stem.{index}", f"{theirs}conv1.{3 * index}", theirs + norm)
+        else:
+            yield from _unit(
+                f"{ours}stem.{index}", f"{theirs}conv{index + 1}", f"{theirs}bn{index + 1}"
+            )
+    for name, module in backbone.stages.named_modules():
+        if isinstance(module, ConvNormAct):
+            stage, block, _, *place = name.split(".")
+            unit, layer = f"{ours}stages.{name}", f"{theirs}layer{int(stage) + 1}.{block}"
+            if place:
+                yield from _unit(
+                    unit, f"{layer}.conv{int(place[0]) + 1}", f"{layer}.bn{int(place[0]) + 1}"
+                )
+            else:
+                yield from _numbered(unit, f"{layer}.downsample")
+
+
+def _edge_parser_names(edge: str, decoder: str, fusion: str, *, second_unit: int) -> Names:
+    for index in range(3):
+        yield from _numbered(f"edges.{index}", f"{edge}.conv{index + 1}")
+    yield from (("edge_side", f"{edge}.conv4"), ("edge_out", f"{edge}.conv5"))
+    yield from _numbered("coarse", f"{decoder}.conv1")
+    yield from _numbered("fine", f"{decoder}.conv2")
+    yield from _numbered("decoder.0", f"{decoder}.conv3")
+    yield from _numbered("decoder.1", f"{decoder}.conv3", second_unit)
+    yield from _numbered("fusion.body", fusion)
+    yield from (("decoder_out", f"{decoder}.conv4"), ("fusion.out", f"{fusion}.3"))
+
+
+def _ce2p_names(context: str, edge: str, decoder: str, fusion: str) -> Names:
+    for index in range(4):
+        yield from _numbered(f"context.pools.{index}", f"{context}.stages.{index}", 1)
+    yield from _numbered("context.merge", f"{context}.bottleneck")
+    yield from _edge_parser_names(edge, decoder, fusion, second_unit=2)
+
+
+def _pgecnet_names() -> Names:
+    yield from _numbered("context.plain", "layer5.conv1")
+    for branch in range(4):
+        ours, theirs = f"context.gated.{branch}", f"layer5.conv{branch + 2}"
+        for index in range(branch + 1):
+            yield from _numbered(f"{ours}.gather.{index}", f"{theirs}.0.gather", 2 * index)
+        yield from _numbered(f"{ours}.project", theirs, 1)
+    yield from _numbered("context.merge", "layer5.conv_bn_dropout")
+    yield from _edge_parser_names("edgelayer", "layer6", "layer7", second_unit=3)
+    yield from _numbered("auxiliary.body", "dsn")
+    yield "auxiliary.out", "dsn.3"
+
+
+def _segmenter_names() -> Names:
+    yield from _named("head.body.merge", "decode_head.bottleneck")
+    yield from _named("auxiliary.body", "auxiliary_head.convs.0")
+    yield from (("head.out", "decode_head.conv_seg"), ("auxiliary.out", "auxiliary_head.conv_seg"))
+
+
+def _pspnet_names() -> Names:
+    for index in range(4):
+        yield from _named(f"head.body.pools.{index}", f"decode_head.psp_modules.{index}.1")
+    yield from _segmenter_names()
+
+
+def _deeplab_names() -> Names:
+    units = {"pool": "image_pool.1", "branches.0": "aspp_modules.0", "fine": "c1_bottleneck"}
+    separable = {f"branches.{index}": f"aspp_modules.{index}" for index in (1, 2, 3)}
+    separable |= {f"refine.{index}": f"sep_bottleneck.{index}" for index in (0, 1)}
+    for ours, theirs in separable.items():
+        units |= {f"{ours}.0": f"{theirs}.depthwise_conv", f"{ours}.1": f"{theirs}.pointwise_conv"}
+    for ours, theirs in units.items():
+        yield from _named(f"head.body.{ours}", f"decode_head.{theirs}")
+    yield from _segmenter_names()
+
+
+class KeyNames(NamedTuple):
+    telltale: str  # how some of its keys begin, and no earlier naming's do
+    backbone_prefix: str
+    head_names: dict[str, str]
+
+
+KEY_NAMES = {
+    "schp": KeyNames(
+        "context_encoding.", "", dict(_ce2p_names("context_encoding", "edge", "decoder", "fushion"))
+    ),
+    "ce2p": KeyNames(
+        "edge_layer.", "", dict(_ce2p_names("layer5", "edge_layer", "layer6", "layer7"))
+    ),
+    "pgecnet": KeyNames("layer5.conv_bn_dropout.", "", dict(_pgecnet_names())),
+    "deeplabv3plus": KeyNames("decode_head.sep_bottleneck.", "backbone.", dict(_deeplab_names())),
+    "pspnet": KeyNames("decode_head.psp_modules.", "backbone.", dict(_pspnet_names())),
+}

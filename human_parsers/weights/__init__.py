@@ -1,0 +1,1 @@
+"""Files of weights: read them safely, and load them strictly."""

@@ -1,0 +1,49 @@
+"""Load weights so that none is missing, left over or of another shape."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import nn
+
+from human_parsers.weights.checkpoints import State
+from manifests.support.errors import InputError, first_few
+
+
+def load_strictly(
+    network: nn.Module, state: State, origin: object, key_in_state: Callable[[str], str] = str
+) -> None:
+    """Every tensor must be there, in its shape, and no other. Batch counters are optional."""
+    wanted = network.state_dict()
+    keys = {key: key_in_state(key) for key in wanted}
+    counters = {key: torch.tensor(0) for key in wanted if key.endswith("num_batches_tracked")}
+    found = counters | {ours: state[theirs] for ours, theirs in keys.items() if theirs in state}
+    faults = {
+        "missing": [keys[key] for key in wanted if key not in found],
+        "unexpected": sorted(state.keys() - keys.values()),
+        "of another shape": [
+            f"{keys[key]} is {list(tensor.shape)}, not {list(wanted[key].shape)}"
+            for key, tensor in found.items()
+            if tensor.shape != wanted[key].shape
+        ],
+    }
+    if lines := [f"\n  {len(v)} {kind}: {first_few(v)}" for kind, v in faults.items() if v]:
+        raise InputError(f"The tensors of {origin} do not fit the network:{''.join(lines)}")
+    on_meta = any(tensor.is_meta for tensor in wanted.values())
+    network.load_state_dict({k: v.to(wanted[k].dtype) for k, v in found.items()}, assign=on_meta)
+
+
+def load_renamed(
+    network: nn.Module, state: State, origin: object, names: Mapping[str, str]
+) -> None:
+    """`names` gives, for each of the network's layers, the name that it has in `state`."""
+
+    def key_in_state(key: str) -> str:
+        layer, _, tensor = key.rpartition(".")
+        return f"{names[layer]}.{tensor}"
+
+    load_strictly(network, state, origin, key_in_state)
+
+
+def counts_batches(state: State) -> bool:
+    """BatchNorm has counted its batches since PyTorch 0.4.1. InPlaceABN does not."""
+    return any(key.endswith("num_batches_tracked") for key in state)
