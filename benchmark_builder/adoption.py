@@ -28,7 +28,7 @@ from manifests.sources.folders import ImageFolder
 from manifests.sources.id_lists import read_ids
 from manifests.sources.labels import LabelReader
 from manifests.sources.splits import Sample, Source, split_kind
-from manifests.sources.survey import Leniency, Surveyed, survey
+from manifests.sources.survey import LoadOptions, Surveyed, survey
 from manifests.support.console import note
 from manifests.support.errors import FileFault, InputError, Problems
 from manifests.support.hashes import pixels_hash
@@ -71,7 +71,8 @@ def adopt(
     Example:
         >>> bench = benchmark_builder.adopt("lip", "downloads/LIP-C", source="LIP")
     """
-    definition, root = load_dataset(dataset), Path(folder).absolute()
+    definition = load_dataset(dataset)
+    root = Path(folder).absolute()
     target = Path(out).absolute() if out else root
     in_place = target.resolve() == root.resolve()
     names = [c.name for c in CORRUPTED if (root / layout.folder_of(c.name)).is_dir()]
@@ -84,7 +85,9 @@ def adopt(
         if found.path == root / layout.folder_of(name):
             own[name] = found
 
-    problems, samples, files = Problems(), [], []
+    problems = Problems()
+    samples = []
+    files = []
     for image_id in ids:
         try:
             sample = Sample(image_id, images.file_of(image_id), labels.file_of(image_id))
@@ -92,7 +95,9 @@ def adopt(
             samples.append(sample)
         except FileFault as fault:
             problems.add(fault)
-    surveyed = survey(samples, definition, Leniency(exif, palette, allow_truncated), jobs, problems)
+    surveyed = survey(
+        samples, definition, LoadOptions(exif, palette, allow_truncated), jobs, problems
+    )
     labels_part = labels_identity(len(definition.classes), surveyed.labels_digest)
     description = Description(
         identity=Identity(images=ADOPTED, labels=labels_part, settings=ADOPTED),
@@ -133,11 +138,9 @@ def _find_clean_split(
             raise InputError(f"{root} has no {lacking}. Pass the data set's download as --source.")
         return Source(dataset, source, dataset.benchmark)
 
-    id_list, labels, images = (
-        own(layout.ID_LIST),
-        own(layout.LABEL_FOLDER),
-        root / layout.CLEAN_FOLDER,
-    )
+    id_list = own(layout.ID_LIST)
+    labels = own(layout.LABEL_FOLDER)
+    images = root / layout.CLEAN_FOLDER
     ids = read_ids([id_list]) if id_list else download(layout.ID_LIST).ids()
     return (
         ids,

@@ -28,7 +28,7 @@ from manifests.manifest import (
 )
 from manifests.sources.datasets import load_dataset
 from manifests.sources.splits import find_samples, split_kind
-from manifests.sources.survey import Leniency, Surveyed, survey
+from manifests.sources.survey import LoadOptions, Surveyed, survey
 from manifests.support.console import note
 from manifests.support.errors import InputError, Problems, check_choice, warn
 from manifests.support.records import validated
@@ -111,7 +111,7 @@ def build(
     problems = Problems()
     id_list = Path(ids) if ids else None
     samples = find_samples(definition, Path(source), ids=id_list, limit=limit, problems=problems)
-    found = survey(samples, definition, Leniency(exif, palette, allow_truncated), jobs, problems)
+    found = survey(samples, definition, LoadOptions(exif, palette, allow_truncated), jobs, problems)
     image_ids = tuple(sample.id for sample in samples)
     description = Description(
         identity=Identity(
@@ -127,7 +127,8 @@ def build(
         ids=image_ids,
     )
     if labels_only:
-        conditions, functions = [], {}
+        conditions = []
+        functions = {}
     unstored = [c.name for c in conditions if container == ON_DEMAND and _is_ours(c, functions)]
     names = [LABELS, *(c.name for c in conditions if c.name not in unstored)]
     production = Production(settings, found.labels, functions)

@@ -112,9 +112,9 @@ def verify(bench: Path, **options: Any) -> None:
             f"{len(findings):,} found. Running the build again mends missing and changed files."
         )
     checked = "has all its files, of the right total size" if options["quick"] else "is intact"
-    facts = manifests.open_benchmark(bench).info()
-    reference = f" ({facts['reference']})" if facts["reference"] else ""
-    click.echo(f"{bench} {checked}: {facts['id']}{reference}")
+    summary = manifests.open_benchmark(bench).info()
+    reference = f" ({summary['reference']})" if summary["reference"] else ""
+    click.echo(f"{bench} {checked}: {summary['id']}{reference}")
 
 
 @main.command()
@@ -176,11 +176,11 @@ def preview(image: Path, **options: Any) -> None:
 def _print_info(benchmark: "Benchmark") -> None:
     from manifests.support.console import format_bytes
 
-    facts = benchmark.info()
-    facts["bytes"] = format_bytes(facts["bytes"])
-    facts["reproducible"] = "yes" if facts["reproducible"] else "no: other builds may differ"
-    if functions := facts.pop("user_corruptions"):
-        facts["your own"] = f"{', '.join(functions)}: we cannot vouch for these pixels"
-    for key, value in facts.items():
+    summary = benchmark.info()
+    summary["bytes"] = format_bytes(summary["bytes"])
+    summary["reproducible"] = "yes" if summary["reproducible"] else "no: other builds may differ"
+    if functions := summary.pop("user_corruptions"):
+        summary["your own"] = f"{', '.join(functions)}: we cannot vouch for these pixels"
+    for key, value in summary.items():
         if value is not None:
             click.echo(f"{key:13}{value}")

@@ -36,10 +36,12 @@ def convert(
         >>> packed = benchmark_builder.convert("LIP-C", container="hdf5", out="LIP-C-hdf5")
     """
     check_choice("container", container, get_args(Container))
-    original, folder = open_benchmark(benchmark), Path(out).absolute()
+    original = open_benchmark(benchmark)
+    folder = Path(out).absolute()
     if folder.resolve().is_relative_to(original.path.resolve()):
         raise InputError(f"--out must be a folder outside {original.path}.")
-    manifest, unstored = original.manifest, []
+    manifest = original.manifest
+    unstored = []
     if container == ON_DEMAND:
         if not manifest.description.reproducible:
             raise InputError(f"Our kernels did not make {original.path}, so it must stay stored.")

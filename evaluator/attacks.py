@@ -13,7 +13,9 @@ from manifests.support.records import Record, validated
 if TYPE_CHECKING:
     from torch import Tensor
 
-EPSILON, STEP, ITERATIONS = 8 / 255, 2 / 255, (1, 5, 10)
+EPSILON = 8 / 255
+STEP = 2 / 255
+ITERATIONS = (1, 5, 10)
 
 
 class Attack(Record, ABC):

@@ -28,7 +28,8 @@ class Plan:
     @classmethod
     def whole(cls, conditions: Iterable[str], rows: Iterable[int]) -> "Plan":
         """Each of these images in each of these conditions."""
-        names, places = list(conditions), np.array(list(rows), int)
+        names = list(conditions)
+        places = np.array(list(rows), int)
         return cls(names, places, np.ones((len(names), len(places)), bool))
 
     def __len__(self) -> int:

@@ -51,7 +51,9 @@ def score(
     Example:
         >>> result = evaluator.score("LIP-C", "masks", name="Mine", out="results/mine.h5")
     """
-    opened, root, problems = open_benchmark(benchmark), Path(predictions), Problems()
+    opened = open_benchmark(benchmark)
+    root = Path(predictions)
+    problems = Problems()
     target = None if out is None else Path(out)
     if target:
         check_destination(target)

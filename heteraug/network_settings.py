@@ -11,6 +11,8 @@ from manifests.support.errors import check_choice
 from manifests.support.records import Record
 from manifests.support.user_code import names_function
 
+DEFAULT_BACKBONE = "resnet"
+
 
 def _fields_of(*kinds: type[Record]) -> dict[str, Any]:
     fields = {key: field for kind in kinds for key, field in kind.model_fields.items()}
@@ -23,7 +25,7 @@ PART_FIELDS = BACKBONE_FIELDS | _fields_of(*HEADS.values())
 
 class _Names(Record):
     architecture: str  # a head, or file.py:factory
-    backbone: str = "resnet"
+    backbone: str = DEFAULT_BACKBONE
 
 
 if TYPE_CHECKING:
@@ -39,10 +41,10 @@ class NetworkSettings(_NamesAndSettings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._backbone()
+        backbone = self.backbone_settings
         if not self.is_factory:
             check_choice("architecture", self.architecture, [*HEADS, "file.py:factory"])
-        elif self.backbone != "resnet":
+        elif backbone.name != DEFAULT_BACKBONE:
             raise ValueError("a factory builds its own backbone: leave out network.backbone")
         return self
 
@@ -55,17 +57,18 @@ class NetworkSettings(_NamesAndSettings):
         """Those of other backbones and heads than this network's."""
         if self.is_factory:
             return list(PART_FIELDS)
-        read = _fields_of(type(self._backbone()), HEADS[self.architecture])
+        read = _fields_of(type(self.backbone_settings), HEADS[self.architecture])
         return [key for key in PART_FIELDS if key not in read]
 
     def config(self, classes: int, input_size: Size) -> NetworkConfig:
         kind = HEADS[self.architecture]
         head = kind(name=self.architecture, **self._values_for(kind))
         return NetworkConfig(
-            backbone=self._backbone(), head=head, classes=classes, input_size=input_size
+            backbone=self.backbone_settings, head=head, classes=classes, input_size=input_size
         )
 
-    def _backbone(self) -> Backbone:
+    @property
+    def backbone_settings(self) -> Backbone:
         kind = registered(BACKBONES, "backbone", self.backbone)
         return kind(name=self.backbone, **self._values_for(kind))
 

@@ -82,7 +82,7 @@ class Loss(Record):
 class Augment(Record):
     """In the order in which they apply. A `Share` is of the images."""
 
-    test_corruptions: Share = 0.0  # a ceiling, and no fair method
+    test_corruptions: Share = 0.0  # an oracle, and no fair method
     custom: Functions = ()
     prime: Share = 0.0
     waves: Share = 0.0

@@ -36,11 +36,11 @@ from manifests.imaging.images import ExifRule
 from manifests.manifest import labels_identity
 from manifests.sources.datasets import Dataset, load_dataset
 from manifests.sources.splits import Sample, find_samples, split_kind
-from manifests.sources.survey import Leniency, Survey, survey
+from manifests.sources.survey import LoadOptions, Survey, survey
 from manifests.support.console import note
 from manifests.support.errors import InputError, Problems, first_few, warn
 from manifests.support.hashes import file_sha256, pairs_digest
-from manifests.support.records import Name, Record, parse_overrides, validated
+from manifests.support.records import checked_name, parse_overrides
 from manifests.support.user_code import code_hash, names_function
 
 
@@ -89,7 +89,7 @@ def train(
     """
     overrides = parse_overrides(set) | ({"compile": True} if compile else {})
     resolved = load_recipe(recipe, overrides)
-    name = validated(_Named, {"name": resolved.name if name is None else name}, "--name").name
+    name = resolved.name if name is None else checked_name(name, "--name")
     hooks = Hooks.of(resolved, augment, loss)
     dataset = load_dataset(resolved.dataset)
     card = card_of(resolved, dataset)
@@ -103,11 +103,11 @@ def train(
     _check_batches(resolved, len(samples), chosen)
 
     folder = RunFolder(Path(out))
-    leniency = Leniency(exif, palette, allow_truncated)
+    load_options = LoadOptions(exif, palette, allow_truncated)
     workers = 1 if jobs == 0 else jobs
     with process_group(cuda=chosen.type == "cuda"), held_by_first(folder.path):
         # Every file is read now, so that a bad one is not refused hours later.
-        files = from_first(partial(survey, samples, dataset, leniency, workers, Problems()))
+        files = from_first(partial(survey, samples, dataset, load_options, workers, Problems()))
         data = TrainingBatches(files, dataset, resolved)
         validation = None
         if rank() == 0:
@@ -119,7 +119,7 @@ def train(
             _warn(resolved, typed_keys(recipe, overrides), data.steps_per_epoch)
             if resolved.validation.every:
                 validation = Validation(
-                    resolved, dataset, opened or Path(source), leniency, workers
+                    resolved, dataset, opened or Path(source), load_options, workers
                 )
         if not from_first(folder.model.exists):
             _fit(resolved, card, hooks, data, validation, folder, chosen, jobs)
@@ -129,10 +129,6 @@ def train(
         if opened:
             _evaluate(resolved, name, opened, folder, device, jobs)
     return folder.model
-
-
-class _Named(Record):
-    name: Name
 
 
 def _departures(recipe: str | Path, resolved: Recipe) -> list[str]:

@@ -43,7 +43,8 @@ class Backbone(Record):
 
     # What a recipe's `pretrained` says to ask for this kind's default weights, if it has any.
     DEFAULT_WEIGHTS: ClassVar[str | None] = None
-    COMPUTES_BUFFERS: ClassVar[bool] = True  # whether it holds tensors that no checkpoint has
+    # Another library's module may compute buffers as it is built, and leave parameters unused.
+    IS_OURS: ClassVar[bool] = False
 
     name: str
 
@@ -63,7 +64,7 @@ class Backbone(Record):
 class ResNetBackbone(Backbone):
     """Our dilated ResNet."""
 
-    COMPUTES_BUFFERS = False
+    IS_OURS = True
 
     name: Literal["resnet"] = "resnet"
     depth: Literal[18, 50, 101] = 101

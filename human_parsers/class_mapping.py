@@ -35,7 +35,8 @@ class ClassMapping(NamedTuple):
 
     def check(self, predicted: int) -> None:
         """Refuse a model with this many classes, if they do not fit."""
-        mapping, classes = self.class_map, self.classes
+        mapping = self.class_map
+        classes = self.classes
         if mapping and len(mapping) != predicted:
             raise InputError(
                 f"class_map has {len(mapping)} entries, and the model {predicted} classes."
@@ -81,13 +82,17 @@ def class_mapping(
     flip: bool,
 ) -> ClassMapping:
     """For a model of `count` classes with these `names`. `given` is the user's `class_map`."""
-    classes, pairs, merged = dataset.classes, dataset.left_right, None
+    classes = dataset.classes
+    pairs = dataset.left_right
+    merged = None
     stored = dataset.stored_classes
     is_unmerged = count == len(stored) != len(classes) and _are_all_among(names or (), stored)
     targets = [dataset.class_of_stored.get(value, len(classes)) for value in range(len(stored))]
     if is_unmerged and not given and max(targets) < len(classes):
         note(f"The model's {count} classes are merged as the benchmark's labels are.")
-        classes, pairs, merged = stored, dataset.stored_left_right, targets
+        classes = stored
+        pairs = dataset.stored_left_right
+        merged = targets
     class_map = given if isinstance(given, tuple) else None
     if class_map is None and (given or (names and len(names) == len(classes))):
         if not names and not count:

@@ -59,7 +59,8 @@ def load(
     check_choice("precision", precision, PRECISIONS)
     if isinstance(model, nn.Module) and device == "auto":
         device = next((p.device for p in model.parameters() if p.is_cuda), device)
-    chosen, given = choose_device(device), settings_table(preprocessing)
+    chosen = choose_device(device)
+    given = settings_table(preprocessing)
     if isinstance(given.get("class_map"), list | tuple):
         classes = len(given["class_map"])
     adapter: Adapter

@@ -48,5 +48,5 @@ class NetworkConfig(Record):
         """Where it can, it spends no time on drawing weights that are then replaced."""
         import torch
 
-        with nullcontext() if self.backbone.COMPUTES_BUFFERS else torch.device("meta"):
+        with torch.device("meta") if self.backbone.IS_OURS else nullcontext():
             return self.build()

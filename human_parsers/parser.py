@@ -146,7 +146,9 @@ class Parser:
         """
         options = options or PredictionOptions()
         network = partial(self._logits_of_view, options=options)
-        by_frame, maps, checks = defaultdict(list), {}, []
+        by_frame = defaultdict(list)
+        maps = {}
+        checks = []
         for index, group in enumerate(groups):
             by_frame[self.preprocessing.input_size(*group.shape[1:3])].append(index)
         with self.model.true_fp32(), torch.set_grad_enabled(groups[0].requires_grad):
@@ -163,7 +165,8 @@ class Parser:
         return Prediction([maps[index] for index in range(len(groups))], torch.stack(checks).all())
 
     def _logits_of_view(self, inputs: Tensor, options: PredictionOptions) -> Tensor:
-        settings, classes = self.preprocessing, options.mapping.model_classes
+        settings = self.preprocessing
+        classes = options.mapping.model_classes
 
         def of_window(window: Tensor) -> Tensor:
             return resized(self.model(window, classes), window.shape[2:], settings.align_corners)
@@ -186,7 +189,8 @@ class Parser:
         self, views: list[View], frame: Size, size: Size, options: PredictionOptions
     ) -> Tensor:
         """Undo the resize to `frame`, the network's input size, for one group of images."""
-        settings, (tta, mapping, geometry, from_scores) = self.preprocessing, options
+        settings = self.preprocessing
+        tta, mapping, geometry, from_scores = options
         resize = partial(resized, align_corners=settings.align_corners)
 
         def averaged(resize_view: Callable[[Tensor], Tensor]) -> Tensor:

@@ -9,7 +9,8 @@ from manifests.support.errors import InputError
 
 # The mean change of the logits, as a share of their spread. Another kernel or order of summing
 # stays far below these, and dropout or a batch's own statistics go far above.
-FP32_TOLERANCE, HALF_TOLERANCE = 0.02, 0.08
+FP32_TOLERANCE = 0.02
+HALF_TOLERANCE = 0.08
 CHANGED_IDS_TOLERANCE = 0.02
 
 
@@ -19,7 +20,8 @@ def probe(parser: Parser, image: Tensor, classes: int | None) -> int | None:
 
     `classes` is the count that is expected. Gives the model's own, unless it gives class ids.
     """
-    model, window = parser.model, parser.preprocessing.window or (None, None)
+    model = parser.model
+    window = parser.preprocessing.window or (None, None)
     other = 255 - image.flip(0) // 4
     with model.true_fp32():
         pair = parser.inputs([torch.stack([image, other])])[..., : window[0], : window[1]]

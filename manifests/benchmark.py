@@ -127,7 +127,8 @@ class Benchmark:
             'standard'
         """
         manifest = self.manifest
-        description, settings = manifest.description, manifest.description.settings
+        description = manifest.description
+        settings = manifest.description.settings
         return {
             "id": self.id,
             "digest": self.digest,
@@ -200,7 +201,8 @@ def read_members(
         from manifests.corruptions.known_answers import check_known_answers
         from manifests.variants import corrupted_file
 
-        condition, settings = parse_condition(name), manifest.description.settings
+        condition = parse_condition(name)
+        settings = manifest.description.settings
         assert condition and settings, "the manifest was validated"
         check_known_answers([condition.corruption])
         yield corrupted_file(clean(), image_id, condition, settings).data
@@ -208,7 +210,8 @@ def read_members(
 
 def checked_clean(benchmark: Benchmark, image_id: str) -> np.ndarray:
     """The clean image, to make variants of. They have no checksum, so this one's must hold."""
-    data, place = benchmark.read(image_id), benchmark._locate(image_id, CLEAN.name)
+    data = benchmark.read(image_id)
+    place = benchmark._locate(image_id, CLEAN.name)
     collection = benchmark.manifest.collections[CLEAN.name]
     path = f"{layout.CLEAN_FOLDER}/{collection.file_name(image_id)}"
     if _clean_checksums(benchmark.path, collection.checksums).get(path) != sha256(data):

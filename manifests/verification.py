@@ -99,7 +99,9 @@ def _check_folder(
 ) -> list[Finding]:
     collection = benchmark.manifest.collections[name]
     folder = layout.folder_of(name)
-    findings, hashes, size = [], [], 0
+    findings = []
+    hashes = []
+    size = 0
     for image_id in benchmark.ids:
         path = f"{folder}/{collection.file_name(image_id)}"
         if not os.path.isfile(f"{benchmark.path}/{path}"):

@@ -100,7 +100,9 @@ def main(source: Path, peer: Path, limit: int) -> None:
     above = ours["build"] / ours["floor"]
     print(f"{'floor':18}{ours['floor'] * per_image:8.2f}; the build takes {above:.2f}× that")
     targets.at_least("kernels, times the peer", theirs["kernels"] / ours["kernels"], 20)
-    targets.at_least("the least ahead of them", min(theirs[n] / ours[n] for n in kernels), 3)
+    targets.at_least(
+        "the smallest speed-up among them", min(theirs[n] / ours[n] for n in kernels), 3
+    )
     for name in EXTRAS:
         targets.at_least(f"{name}, times the peer", their_extras[name] / our_extras[name], 3)
     targets.at_least("whole build, times the peer", theirs["build"] / ours["build"], 10)

@@ -36,11 +36,11 @@ def main(source: Path, full: bool) -> None:
         with tempfile.TemporaryDirectory() as name:
             links, out = repeated_source(samples, size, Path(name, "source")), Path(name, "out")
             built = command("benchmark_builder", "build", "lip", "--source", links, "--out", out)
-            verified, facts = (
+            verified, info = (
                 command("benchmark_builder", "verify", out),
                 open_benchmark(out).info(),
             )
-            print(f"{size:,} images, {facts['bytes'] / 1e9:.1f} GB:", end=" ")
+            print(f"{size:,} images, {info['bytes'] / 1e9:.1f} GB:", end=" ")
             print(f"built in {built.seconds:.1f} s, verified in {verified.seconds:.1f} s")
             per_image.append(built.seconds / size)
             targets.at_most("MB in the largest process", built.megabytes, 500)

@@ -23,7 +23,7 @@ import evaluator
 import heteraug
 import human_parsers
 from heteraug.recipes import load_recipe
-from heteraug.training.losses import Teaching, edge_target, loss_terms
+from heteraug.training.losses import SelfCorrection, edge_target, loss_terms
 from heteraug.training.schedule import LRSchedule
 from human_parsers.heads import PUBLISHED_HEADS
 from human_parsers.networks.published_names import KEY_NAMES, resnet_names
@@ -144,8 +144,8 @@ def losses(_):
     for recipe, cycles in [("schp", 0), ("schp", 2), ("ce2p", 0), ("pgecnet", 0)]:
         heads = {name: noise(name, 2, n, 6, 5).requires_grad_() for name, n in channels.items()}
         loss = load_recipe(f"{recipe}-lip-baseline").loss
-        teaching = Teaching(teacher, cycles) if cycles else None
-        terms = loss_terms(heads, labels, loss, align_corners=True, teaching=teaching)
+        correction = SelfCorrection(teacher, cycles) if cycles else None
+        terms = loss_terms(heads, labels, loss, align_corners=True, correction=correction)
         sum(weight * value for weight, value in terms.values()).backward()
         yield f"{recipe} {cycles} terms", [terms[name].value.item() for name in sorted(terms)]
         yield f"{recipe} {cycles} gradient", 100 * heads["logits"].grad

@@ -180,7 +180,8 @@ class Assembly:
             scheduler=self.scheduler,
             steps=lambda block: len(block.ids),
         )
-        entries, problems = np.zeros((len(self.inputs), len(names)), ENTRY), Problems()
+        entries = np.zeros((len(self.inputs), len(names)), ENTRY)
+        problems = Problems()
         for block, (table, faults) in zip(blocks, outcomes, strict=True):
             entries[block.number * BLOCK_SIZE :][: len(table)] = table
             problems.merge(faults)

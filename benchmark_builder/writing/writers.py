@@ -78,11 +78,13 @@ def _entry(file: File) -> tuple[str, str, str, int]:
 
 class FolderWriter(Writer):
     def write_block(self, producer: Producer, block: Block) -> tuple[np.ndarray, Problems]:
-        receipt, problems = self._read_receipt(block.number), Problems()
+        receipt = self._read_receipt(block.number)
+        problems = Problems()
         entries = np.zeros((len(block.ids), len(block.names)), ENTRY)
         folders = [f"{self.out}/{layout.folder_of(name)}" for name in block.names]
         for row, (image_id, source) in enumerate(zip(block.ids, block.inputs, strict=True)):
-            known, missing = receipt.setdefault(image_id, {}), []
+            known = receipt.setdefault(image_id, {})
+            missing = []
             for column, name in enumerate(block.names):
                 if block.hints is not None and (hint := block.hints[row, column])["checksum"]:
                     known[name] = hint["checksum"].decode(), "", hint["suffix"].decode(), 0
@@ -146,7 +148,8 @@ class Hdf5Writer(Writer):
         return self.out / WORK_FOLDER / f"{number}-{sha256(' '.join(names).encode())[:8]}.part"
 
     def write_block(self, producer: Producer, block: Block) -> tuple[np.ndarray, Problems]:
-        receipt, problems = self._read_receipt(block.number), Problems()
+        receipt = self._read_receipt(block.number)
+        problems = Problems()
         if not self._covers(receipt, block):
             part = self._part(block.number, block.names)
             receipt = {"part": part.name, "entries": {name: [] for name in block.names}}

@@ -48,7 +48,8 @@ def plan_batches(
         size = _size_of(benchmark, benchmark.ids[row])
         conditions = [name for name in names if name not in attacks]
         # Equal parts keep the network's batch size steady.
-        count, parts = len(conditions), math.ceil(len(conditions) / capacity(size, None))
+        count = len(conditions)
+        parts = math.ceil(len(conditions) / capacity(size, None))
         items = [
             WorkItem(row, conditions[count * k // parts : count * (k + 1) // parts])
             for k in range(parts)
@@ -58,7 +59,8 @@ def plan_batches(
             load = len(item.conditions) / capacity(size, item.attack)
             if batch and (filled + load > 1 + 1e-9 or batch[0].attack != item.attack):
                 yield batch
-                batch, filled = [], 0.0
+                batch = []
+                filled = 0.0
             batch.append(item)
             filled += load
     if batch:
@@ -84,10 +86,12 @@ class BatchReader:
         return [self._read(item) for item in batch]
 
     def _read(self, item: WorkItem) -> Variants:
-        benchmark, image_id = self.benchmark, self.benchmark.ids[item.row]
+        benchmark = self.benchmark
+        image_id = self.benchmark.ids[item.row]
         if self._last is None or self._last.id != image_id:
             self._last = _Image(benchmark, image_id)
-        label, names = self._last.label, [CLEAN.name] if item.attack else item.conditions
+        label = self._last.label
+        names = [CLEAN.name] if item.attack else item.conditions
         pixels = np.empty((len(names), *label.shape, 3), np.uint8)
         hashes = [self._last.label_hash]
         files = read_members(benchmark, image_id, names, self._last.clean)

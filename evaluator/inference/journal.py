@@ -57,7 +57,8 @@ class Journal:
             yield replace(whole, pairs=arrays.pop("pairs", whole.pairs)), arrays
 
     def write(self, block: Accumulator) -> None:
-        done, buffer = block.done, io.BytesIO()
+        done = block.done
+        buffer = io.BytesIO()
         arrays: dict[str, Any] = {CONDITIONS: done.conditions, "pairs": done.pairs}
         arrays |= block.arrays
         np.savez_compressed(buffer, **arrays)

@@ -15,7 +15,8 @@ from evaluator.plan import Plan
 from human_parsers.runtime.ranks import gathered, rank, world_size
 from manifests.support.console import note, progress
 
-LARGEST_BLOCK, FEWEST_BLOCKS = 8, 16
+LARGEST_BLOCK = 8
+FEWEST_BLOCKS = 16
 
 
 def run_plan(

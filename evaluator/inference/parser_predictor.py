@@ -25,7 +25,8 @@ from human_parsers.tta import TestTimeAugmentation
 from manifests.benchmark import Benchmark
 
 # Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
-GPU_BATCH_PIXELS, CPU_BATCH_PIXELS = 32 * 512 * 512, 512 * 512
+GPU_BATCH_PIXELS = 32 * 512 * 512
+CPU_BATCH_PIXELS = 512 * 512
 LARGEST_BATCH = 128
 FEWEST_CLASSES_COUNTED = 32
 NETWORK_CHANNELS = 64  # a network takes about the memory of so many maps of its input's size
@@ -48,7 +49,9 @@ class ParserPredictor(Predictor):
         jobs: int | None = None,
     ) -> None:
         super().__init__(benchmark)
-        model, settings, dataset = parser.model, parser.preprocessing, benchmark.dataset
+        model = parser.model
+        settings = parser.preprocessing
+        dataset = benchmark.dataset
         self.parser = parser
         self.attacks = {attack.name: attack for attack in attacks}
         self.batch_size = batch_size
@@ -89,7 +92,8 @@ class ParserPredictor(Predictor):
 
     def _probed_classes(self) -> int | None:
         """The model's class count, if it gives logits."""
-        model, class_map = self.parser.model, self.parser.preprocessing.class_map
+        model = self.parser.model
+        class_map = self.parser.preprocessing.class_map
         if not model.needs_probe:
             return model.classes
         image = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
@@ -104,7 +108,8 @@ class ParserPredictor(Predictor):
     def capacity(self, size: Size, attack: Attack | None) -> int:
         if self.batch_size:
             return self.batch_size
-        settings, (tta, mapping, *_) = self.parser.preprocessing, self.options
+        settings = self.parser.preprocessing
+        tta, mapping, *_ = self.options
         height, width = settings.input_size(*size)
         areas = [height * width * scale**2 for scale in tta.scales]
         if attack:

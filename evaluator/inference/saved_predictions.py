@@ -20,7 +20,8 @@ class SavedPredictions:
     """A stamped folder that `score` accepts, and that holds the masks of one run only."""
 
     def __init__(self, folder: Path, key: str) -> None:
-        self.folder, self.key = folder, key
+        self.folder = folder
+        self.key = key
 
     def check(self) -> None:
         present = os.listdir(self.folder) if self.folder.exists() else []

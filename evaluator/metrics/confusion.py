@@ -6,7 +6,8 @@ from manifests.support.errors import FileFault
 from manifests.support.jit import kernel
 
 WORD = 8
-LOW_BYTE, EVERY_BYTE = np.uint64(0xFF), np.uint64(0x0101010101010101)
+LOW_BYTE = np.uint64(0xFF)
+EVERY_BYTE = np.uint64(0x0101010101010101)
 
 
 def confusion_matrix(
@@ -34,7 +35,8 @@ def _count(truth: np.ndarray, prediction: np.ndarray, matrix: np.ndarray) -> int
     Maps are mostly long runs of one pair of classes, so eight pixels are compared with the current
     pair at once. Returns the labelled pixels with no valid prediction.
     """
-    other, words = np.uint64(len(matrix) - 1), len(truth) // WORD
+    other = np.uint64(len(matrix) - 1)
+    words = len(truth) // WORD
     true_words = truth[: words * WORD].view(np.uint64)
     predicted_words = prediction[: words * WORD].view(np.uint64)
     true = predicted = np.uint64(0)

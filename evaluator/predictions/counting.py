@@ -111,7 +111,8 @@ class _Block(NamedTuple):
 def _count(
     benchmark: Benchmark, files: dict[str, Files], readers: dict[str, MaskReader], jobs: int | None
 ) -> _Pass:
-    plan, blocks = Plan.whole(files, range(len(benchmark.ids))), []
+    plan = Plan.whole(files, range(len(benchmark.ids)))
+    blocks = []
     for block in plan.blocks(BLOCK_SIZE):
         rows = slice(block.rows[0], block.rows[-1] + 1)
         parts = {name: Files(path, entries[rows]) for name, (path, entries) in files.items()}
@@ -130,11 +131,14 @@ def _count_block(
     benchmark: Benchmark, readers: dict[str, MaskReader], measures: list[Measure], block: _Block
 ) -> _Pass:
     """Each label is decoded once, for all conditions."""
-    found, classes = _Pass(block.plan, measures), len(benchmark.classes)
+    found = _Pass(block.plan, measures)
+    classes = len(benchmark.classes)
     labels = {row: _label(benchmark, benchmark.ids[row]) for row in block.plan.rows.tolist()}
     found.label_hashes += map(pixels_hash, labels.values())
     for condition, (path, entries) in block.files.items():
-        reader, evidence, by_row = readers[condition], found.evidence[condition], {}
+        reader = readers[condition]
+        evidence = found.evidence[condition]
+        by_row = {}
         for (row, label), entry in zip(labels.items(), entries, strict=True):
             if entry is not None:
                 name = locate(path, entry)

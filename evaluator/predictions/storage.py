@@ -18,7 +18,8 @@ from manifests.sources.id_lists import composed
 from manifests.support.errors import FileFault, InputError, Problems
 
 MAX_DEPTH = 8  # also ends a loop of links
-ENCRYPTED, UTF8_NAME = 0x1, 0x800
+ENCRYPTED = 0x1
+UTF8_NAME = 0x800
 OPEN_ARCHIVES = 128  # a submission may have one for each condition
 
 

@@ -97,21 +97,26 @@ def find_submission(
 ) -> Submission:
     """Missing and ambiguous files are added to `problems`."""
     naming = Naming.usual(benchmark.dataset) if pattern is None else Naming.parse(pattern)
-    ids, known = list(map(composed, benchmark.ids)), _known_conditions(benchmark)
+    ids = list(map(composed, benchmark.ids))
+    known = _known_conditions(benchmark)
     files: dict[str, Files] = {}
     homes: dict[str, str] = {}
-    infos, examples, strays = [], [], []
+    infos = []
+    examples = []
+    strays = []
     for folder in list_folders(root):
         if entry := folder.entries.get(SUBMISSION_FILE):
             infos.append(_read_info(folder.path, entry, benchmark, stored_values))
         examples += [locate(folder.path, e) for e in _first_mask(folder)]
         if not any(entries := naming.match(folder, ids)):
             continue
-        name, home = condition_of(folder.parts, known), "/".join(folder.parts)
+        name = condition_of(folder.parts, known)
+        home = "/".join(folder.parts)
         if name is None:
             strays.append(home)
         elif name not in files:
-            files[name], homes[name] = Files(folder.path, entries), home
+            files[name] = Files(folder.path, entries)
+            homes[name] = home
         elif joined := _joined(files[name], Files(folder.path, entries)):
             files[name] = joined
         else:

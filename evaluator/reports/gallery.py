@@ -22,7 +22,8 @@ from manifests.support.errors import InputError, Problems, first_few
 TILE_SIDE = 260
 MAX_ROWS = 100
 FEW_CLASSES = 8  # VOC's first colours are far apart, and LIP's are mostly red
-DEFAULT_CORRUPTION, DEFAULT_SEVERITY = "gaussian_noise", 3
+DEFAULT_CORRUPTION = "gaussian_noise"
+DEFAULT_SEVERITY = 3
 IGNORED_COLOUR = (224, 224, 192)
 
 

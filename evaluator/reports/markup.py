@@ -117,7 +117,9 @@ def _latex_number(text: str) -> str:
 def _tabular(table: Table) -> Iterator[str]:
     yield from (rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}", r"\toprule")
     if table.has_groups:
-        spans, rules, first = [], [], 2
+        spans = []
+        rules = []
+        first = 2
         for group, columns in table.groups:
             spans.append(rf"\multicolumn{{{len(columns)}}}{{c}}{{{_latex(group)}}}")
             rules += [rf"\cmidrule(lr){{{first}-{first + len(columns) - 1}}}"] if group else []

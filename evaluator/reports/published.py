@@ -13,7 +13,7 @@ from manifests.support.errors import InputError, check_choice
 from manifests.support.records import Name, Record, read_text, validated
 
 PAPER = Path(__file__).with_name("paper.csv")
-FACTS = ("name", "dataset", "metric", "basis", "source")
+METADATA = ("name", "dataset", "metric", "basis", "source")
 SCORES = ("clean", "corrupted", *CORRUPTIONS)
 
 # No score reaches a thousand, so a comma within a cell is a decimal one.
@@ -55,7 +55,7 @@ def read_published(path: str | Path) -> list[Published]:
             f"{file} must begin with column names, separated by commas: name,dataset,…"
         )
     for column in filter(None, header):
-        check_choice(f"column in {file}", column, [*FACTS, *SCORES])
+        check_choice(f"column in {file}", column, [*METADATA, *SCORES])
         if header.count(column) > 1:
             raise InputError(f"{file} has the column {column} twice.")
 
@@ -65,11 +65,11 @@ def read_published(path: str | Path) -> list[Published]:
         values = {key: cell for key, cell in zip(header, cells, strict=False) if cell.strip("-–")}
         if any(cells[len(header) :]) or "" in values:
             raise InputError(f"{origin} has more cells than columns. Write decimals with a point.")
-        facts: dict[str, object] = {
+        metadata: dict[str, object] = {
             key: text.lower() if key in ("dataset", "metric", "basis") else text
             for key, text in values.items()
-            if key in FACTS
+            if key in METADATA
         }
-        facts["scores"] = {key: text for key, text in values.items() if key in SCORES}
-        rows.append(validated(Published, facts, origin))
+        metadata["scores"] = {key: text for key, text in values.items() if key in SCORES}
+        rows.append(validated(Published, metadata, origin))
     return rows

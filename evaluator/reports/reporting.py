@@ -17,7 +17,7 @@ from evaluator.results.storage import results_in
 from manifests.support.atomic import write_atomically
 from manifests.support.console import note
 from manifests.support.errors import InputError, check_choice, first_few, warn
-from manifests.support.records import Name, Record, validated
+from manifests.support.records import checked_name
 
 PRINTERS = {
     "text": as_text,
@@ -149,17 +149,13 @@ def _check_latex_options(format: str, label: str | None, tabular: bool) -> None:
         raise InputError("--label is a plain key such as tab:lip-c, and a tabular alone has none.")
 
 
-class _Names(Record):
-    names: dict[str, Name]
-
-
 def _new_names(rename: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
     if not isinstance(rename, Mapping):
         pairs = [text.partition("=") for text in ([rename] if isinstance(rename, str) else rename)]
         if not all(equals for _, equals, _ in pairs):
             raise InputError("--rename takes OLD=NEW.")
         rename = {old.strip(): new for old, _, new in pairs}
-    return validated(_Names, {"names": rename}, "--rename").names
+    return {old: checked_name(new, "--rename") for old, new in rename.items()}
 
 
 def _warn(comparisons: list[Comparison], typed: list[Published], has_intervals: bool) -> None:

@@ -119,11 +119,11 @@ class Scope:
             levels = severities_text(c.severity for c in self.of_corruption(name))
             by_levels.setdefault(levels, []).append(name)
         if list(by_levels.values()) == [FULL.corruptions]:
-            listed = f"at {severities_text(self.severities)}"
+            listed = f"every corruption at {severities_text(self.severities)}"
         else:
             listed = "; ".join(f"{', '.join(n)} at {levels}" for levels, n in by_levels.items())
         return [
-            f"Mean: of the {self.count_text} that all rows have, {listed}. "
+            f"The subset's mean is over {self.count_text}: {listed}. "
             f"It is not {metric}_c, which needs all 80."
         ]
 

@@ -125,7 +125,8 @@ class Table:
 
     def _is_best(self, row: Row, column: Column) -> bool:
         """Values that print alike are tied."""
-        best, value = self._bests.get(column.key), row.value(column)
+        best = self._bests.get(column.key)
+        value = row.value(column)
         if best is None or isinstance(value, tuple) or not _competes(row, column):
             return False
         return column.text(best) == column.text(float(value))

@@ -20,7 +20,9 @@ FOUND_SHARE = 0.2  # of the paired parts' pixels; with fewer found, their sides 
 RENUMBERING_GAIN = 1.5
 OTHER_NUMBERINGS = ("atr", "lip", "pascal-person-part", "voc2012")
 # One condition is easier than another if its mIoU is this much higher, and most images agree.
-CLEAR_GAIN, SLIGHT_GAIN, AGREEING_SHARE = 1.05, 1.02, 2 / 3
+CLEAR_GAIN = 1.05
+SLIGHT_GAIN = 1.02
+AGREEING_SHARE = 2 / 3
 MANY_CONDITIONS = 10
 LEAST_MIOU = 15  # a model below it may well do better by chance
 UNORDERED = ("saturate",)  # its first severities take colour away, and the later ones add it
@@ -80,7 +82,8 @@ def _other_datasets() -> list[Dataset]:
 def _other_numbering(confusion: np.ndarray, dataset: Dataset) -> str | None:
     """Whose class ids would get far more of the foreground right."""
     first = int(dataset.background)
-    foreground, ours = confusion[first:, first:], dataset.classes[first:]
+    foreground = confusion[first:, first:]
+    ours = dataset.classes[first:]
     bar = max(RENUMBERING_GAIN * foreground.trace(), confusion[first:].sum() / 3)
     for other in _other_datasets() if dataset.background else ():
         theirs = enumerate(other.classes[1 : len(ours) + 1])
@@ -119,7 +122,8 @@ def _repeated_masks(result: "Result") -> Iterator[Doubt]:
 
 
 def _misplaced_folders(result: "Result") -> Iterator[Doubt]:
-    counts, metric = result.counts, Metric("miou", "skip")
+    counts = result.counts
+    metric = Metric("miou", "skip")
     miou = {name: float(metric(*found.totals)) for name, found in counts.items()}
     correct = {name: found.correct.sum(1, dtype=np.int64) for name, found in counts.items()}
 

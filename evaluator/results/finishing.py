@@ -28,7 +28,8 @@ def absent_class_warning(images: dict[str, int]) -> Iterator[str]:
 def _say_what_is_replaced(out: Path, result: Result) -> None:
     with suppress(InputError):
         earlier = read_result(out)
-        name, description = earlier.provenance.name, earlier.description
+        name = earlier.provenance.name
+        description = earlier.description
         if (name, description.id) != (result.provenance.name, result.description.id):
             note(f"This replaces the result of {name} on {description.id}, in {out}.")
 

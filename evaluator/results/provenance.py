@@ -82,7 +82,8 @@ class Provenance(Record):
     @property
     def test_settings(self) -> str:
         """Such as `single scale, flip`."""
-        declared, parts = self.declared, []
+        declared = self.declared
+        parts = []
         if declared.scales is not None:
             listed = ", ".join(f"{scale:g}" for scale in declared.scales)
             parts.append("single scale" if declared.scales == (1,) else f"scales {listed}")

@@ -147,7 +147,8 @@ def _read(file: h5py.File) -> Contents:
     header = Header.model_validate_json(array(file["header"]).tobytes())
     if not header.conditions or not all(map(parse_condition, header.conditions)):
         raise ValueError("unknown conditions")
-    shared, shape = array(file[SHARED]), (header.images, len(header.description.dataset.classes))
+    shared = array(file[SHARED])
+    shape = (header.images, len(header.description.dataset.classes))
     arrays = {}
     for name, group in header.groups.items():
         arrays[name] = {SHARED: shared} | {key: array(found) for key, found in file[group].items()}

@@ -86,7 +86,8 @@ class Levels:
         if not images.is_floating_point():
             return images.float()
         if self.mean.device != images.device:
-            self.mean, self.std = self.mean.to(images.device), self.std.to(images.device)
+            self.mean = self.mean.to(images.device)
+            self.std = self.std.to(images.device)
         return images * self.std + self.mean
 
     def back(self, levels: Tensor, like: Tensor) -> Tensor:

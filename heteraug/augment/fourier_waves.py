@@ -56,7 +56,8 @@ class FourierWaves(Augmentation):
         if not rows:
             return
         height, width = images.shape[2:]
-        side, shape = round(math.sqrt(height * width)), (len(rows), 3, 1, 1)
+        side = round(math.sqrt(height * width))
+        shape = (len(rows), 3, 1, 1)
         pace = 2 * math.pi * random.integers(1, side + 1, shape) / side
         direction = random.uniform(0, math.pi, shape)
         sizes = random.exponential(self._strength, shape) * side / SIDE_OF_UNIT_STRENGTH

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from heteraug.augment.augmentation import Augmentation, checked_share, choose_rows, uploaded
 
-PERIODS, PERIODS_AT_SIDE = (96, 224), 473
+PERIODS = (96, 224)
+PERIODS_AT_SIDE = 473
 DROPPED_SIDE = 0.4  # of the period
 
 

@@ -13,8 +13,10 @@ from heteraug.augment.augmentation import Augmentation, checked_share, choose_ro
 from manifests.support.errors import InputError
 
 BLOCKS = 4
-GROUPS, GROUP_CHANNELS = 4, 16
-KERNELS, DILATIONS = (1, 3), (1, 2, 3)
+GROUPS = 4
+GROUP_CHANNELS = 16
+KERNELS = (1, 3)
+DILATIONS = (1, 2, 3)
 STRENGTH = (0.375, 0.75)
 HIDDEN = GROUPS * GROUP_CHANNELS
 
@@ -90,7 +92,8 @@ def _block(images: Tensor, reaches: list[Reach], weights: list[Tensor]) -> Tenso
     count, _, height, width = images.shape
     pixels = images.flatten(2)
     entrances, exits = weights[0].chunk(GROUPS, 1), weights[1].chunk(GROUPS, 2)
-    total, previous = torch.zeros_like(pixels), None
+    total = torch.zeros_like(pixels)
+    previous = None
     for index, (entrance, exit_) in enumerate(zip(entrances, exits, strict=True)):
         # The images lie side by side as channels, so that each meets only its own weights.
         group = _norm(entrance.bmm(pixels).view(1, -1, height, width)).relu_()

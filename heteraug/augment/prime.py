@@ -20,8 +20,12 @@ from heteraug.augment.augmentation import (
 
 Primitive = Callable[[Tensor, np.random.Generator], Tensor]
 
-CHAINS, LONGEST_CHAIN = 3, 3
-COLOUR_VARIANCE, COLOUR_FREQUENCIES, COLOUR_BAND, COLOUR_ENTRIES = 0.05, 500, 20, 4096
+CHAINS = 3
+LONGEST_CHAIN = 3
+COLOUR_VARIANCE = 0.05
+COLOUR_FREQUENCIES = 500
+COLOUR_BAND = 20
+COLOUR_ENTRIES = 4096
 FILTER_SPREAD = 4.0
 LARGEST_CUTOFF = 500
 FINEST_MODE = 128  # finer ones move a pixel by a small share of itself, and are slow to draw

@@ -46,7 +46,8 @@ class TrainingBatches:
         entropy = [self.recipe.seed, epoch, 1 + index]
         if self.recipe.augment.test_corruptions:
             image = self._corrupted(image, np.random.default_rng([*entropy, 1]))
-        label, random = self.labels.read(file.sample.label), np.random.default_rng(entropy)
+        label = self.labels.read(file.sample.label)
+        random = np.random.default_rng(entropy)
         return training_pair(image, label, self.recipe, self.mirrored, random)
 
     def _corrupted(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:

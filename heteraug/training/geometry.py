@@ -21,13 +21,16 @@ def training_pair(
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The image and its label in the training frame. `mirrored` is each class's mirror image."""
-    geometry, settings = recipe.geometry, recipe.preprocessing
+    geometry = recipe.geometry
+    settings = recipe.preprocessing
     if random.random() < geometry.flip_probability:
         table = np.array([*mirrored, *range(len(mirrored), 256)], np.uint8)
-        image, label = image[:, ::-1], table[label[:, ::-1]]
+        image = image[:, ::-1]
+        label = table[label[:, ::-1]]
     if geometry.photometric:
         image = distorted(image, random)
-    scale, angle = _draw_scale(geometry, random), _draw_angle(geometry, random)
+    scale = _draw_scale(geometry, random)
+    angle = _draw_angle(geometry, random)
     for _ in range(CROP_TRIES):
         matrix = _matrix(recipe, label.shape, scale, angle, random)
         target = _warped(label, matrix, recipe.frame, Image.Resampling.NEAREST, IGNORE)
@@ -62,7 +65,8 @@ def _matrix(
 ) -> np.ndarray:
     """(2, 3), from the frame's (x, y) to the image's, with pixel centres at halves as in Pillow."""
     settings = recipe.preprocessing
-    frame, sides = np.array(recipe.frame[::-1]), np.array(size[::-1])
+    frame = np.array(recipe.frame[::-1])
+    sides = np.array(size[::-1])
     if settings.is_letterbox:
         zoom = np.full(2, letterbox_of(settings, size).scale / scale)
         centre = sides / 2
@@ -82,7 +86,8 @@ def _warped(
     resample: Image.Resampling,
     fill: int | tuple[int, ...],
 ) -> np.ndarray:
-    picture, values = Image.fromarray(pixels), matrix.ravel().tolist()
+    picture = Image.fromarray(pixels)
+    values = matrix.ravel().tolist()
     return np.array(
         picture.transform(frame[::-1], Image.Transform.AFFINE, values, resample, fillcolor=fill)
     )

@@ -47,7 +47,8 @@ class Hooks(NamedTuple):
                     f"{hook.name} must return (images, labels): floats (batch, 3, height, width), "
                     "and integers (batch, height, width)."
                 )
-            images, labels = pair[0].float(), pair[1].long()
+            images = pair[0].float()
+            labels = pair[1].long()
         return images, labels
 
     def loss_terms(

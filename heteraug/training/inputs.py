@@ -23,13 +23,15 @@ class Inputs:
     def __init__(
         self, recipe: Recipe, hooks: Hooks, device: torch.device, *, model_aware: bool = True
     ) -> None:
-        self.seed, self.hooks = recipe.seed, hooks
+        self.seed = recipe.seed
+        self.hooks = hooks
         self.normalise = Normaliser(recipe.preprocessing, device)
         self.augmentations = _augmentations(recipe, model_aware)
 
     def plain(self, images: Tensor, labels: Tensor, number: int) -> tuple[Tensor, Tensor]:
         """Normalised, after the user's own augmentations and before the built-in ones."""
-        pixels, labels = images.permute(0, 3, 1, 2), labels.long()
+        pixels = images.permute(0, 3, 1, 2)
+        labels = labels.long()
         if self.hooks.augmentations:
             entropy = np.random.SeedSequence([self.seed, rank(), number], spawn_key=[1])
             generator = torch.Generator(images.device).manual_seed(

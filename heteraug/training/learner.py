@@ -16,7 +16,7 @@ from heteraug.recipe import Recipe
 from heteraug.training.data import Batch
 from heteraug.training.hooks import Hooks
 from heteraug.training.inputs import AUGMENTED_VIEWS, Inputs
-from heteraug.training.losses import Teaching, Term, consistency, loss_terms
+from heteraug.training.losses import SelfCorrection, Term, consistency, loss_terms
 from heteraug.training.optimizers import build_optimizer, settle_fusion, training_precision
 from human_parsers.models.outputs import pick_logits, tensors_in
 from human_parsers.networks import FINAL_HEAD
@@ -24,7 +24,6 @@ from human_parsers.networks.blocks import resized
 from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.runtime.ranks import rank, world_size
 from manifests.support.errors import InputError, first_few, warn
-from manifests.support.user_code import names_function
 
 LOGGED_NAMES = ("loss", "step", "epoch", "learning_rate", "images_per_second", "validation_miou")
 SIDE_HEADS = ("decoder", "auxiliary", "edge")
@@ -44,7 +43,7 @@ class Learner:
         self.device = device
         self.hooks = hooks or Hooks()
         self.steps_done = self.cycles = 0
-        self.is_factory = names_function(recipe.network.architecture)
+        self.is_factory = recipe.network.is_factory
         self.layout = torch.contiguous_format if self.is_factory else torch.channels_last
         if world_size() > 1 and device.type == "cuda":
             network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
@@ -53,7 +52,7 @@ class Learner:
         self.teacher = copy.deepcopy(self.network) if is_cyclic else None
         self.wrapped = self.network
         if world_size() > 1:
-            may_be_unused = self.is_factory or recipe.network.backbone != "resnet"
+            may_be_unused = self.is_factory or not recipe.network.backbone_settings.IS_OURS
             self.wrapped = DistributedDataParallel(network, find_unused_parameters=may_be_unused)
         self.forward = torch.compile(self.wrapped) if recipe.compile else self.wrapped
         self.optimizer = build_optimizer(recipe, self.network, device)
@@ -112,13 +111,13 @@ class Learner:
         return torch.autocast(self.device.type, self.dtype if is_mixed else None, enabled=is_mixed)
 
     def _loss(self, batch: Batch, number: int) -> tuple[Tensor, dict[str, Tensor]]:
-        loss_settings, align_corners = self.recipe.loss, self.recipe.preprocessing.align_corners
+        loss_settings = self.recipe.loss
+        align_corners = self.recipe.preprocessing.align_corners
         inputs, labels = self.inputs.plain(*batch, number)
-        inputs = (self.inputs.views if loss_settings.consistency else self.inputs.augment)(
-            inputs, number
-        )
-        inputs = inputs.contiguous(memory_format=self.layout)
-        teaching, terms = None, {}
+        augment = self.inputs.views if loss_settings.consistency else self.inputs.augment
+        inputs = augment(inputs, number).contiguous(memory_format=self.layout)
+        correction = None
+        terms = {}
         with self._mixed_precision():
             heads = self._heads(self.forward(inputs))
             if loss_settings.consistency:
@@ -129,10 +128,10 @@ class Learner:
                 inputs = inputs[: len(labels)]
             if self.teacher is not None and self.cycles:
                 with torch.no_grad():
-                    teaching = Teaching(self._heads(self.teacher(inputs)), self.cycles)
+                    correction = SelfCorrection(self._heads(self.teacher(inputs)), self.cycles)
             own = list(self.hooks.loss_terms(self.network, inputs, heads, labels))
         terms |= loss_terms(
-            heads, labels, loss_settings, align_corners=align_corners, teaching=teaching
+            heads, labels, loss_settings, align_corners=align_corners, correction=correction
         )
         for name, value in own:
             if name in terms or name in LOGGED_NAMES:
@@ -175,7 +174,8 @@ class Learner:
         return counters | {name: part.state_dict() for name, part in self._stateful().items()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.steps_done, self.cycles = state["steps_done"], state["cycles"]
+        self.steps_done = state["steps_done"]
+        self.cycles = state["cycles"]
         for name, part in self._stateful().items():
             if state[name]:  # a scaler that was not in use saved nothing
                 part.load_state_dict(state[name])

@@ -31,7 +31,8 @@ def run_steps(
     jobs: int | None,
 ) -> None:
     """Train to the end, from `saved` if there is such a state. The log has rank 0's losses."""
-    recipe, per_epoch = learner.recipe, data.steps_per_epoch
+    recipe = learner.recipe
+    per_epoch = data.steps_per_epoch
     schedule = LRSchedule(recipe, per_epoch)
     history = saved["history"] if saved else []
     if saved:
@@ -39,7 +40,8 @@ def run_steps(
         note(f"Continuing after step {learner.steps_done:,} of {schedule.steps:,}.")
     steps = range(learner.steps_done, schedule.steps)
     batches = data.load(steps, learner.device, jobs)
-    is_first, recent = rank() == 0, []
+    is_first = rank() == 0
+    recent = []
     logged_at = saved_at = time.monotonic()
     with (
         folder.logging(history, steps.start) if is_first else nullcontext(lambda _: None) as log,
@@ -50,7 +52,8 @@ def run_steps(
             recent.append(learner.step(batches, rate))
             advance(1)
             done = step + 1
-            is_last, ends_cycle = done == schedule.steps, schedule.ends_cycle(done)
+            is_last = done == schedule.steps
+            ends_cycle = schedule.ends_cycle(done)
             if done % STEPS_BETWEEN_LOGS and done % per_epoch and not is_last and not ends_cycle:
                 continue
             record = {"step": done, "epoch": done / per_epoch, "learning_rate": rate}
@@ -71,7 +74,8 @@ def run_steps(
                 folder.save({"learner": learner.state(), "history": history})
                 write_checkpoint(learner.final_network, card, folder.latest)
                 saved_at = time.monotonic()
-            recent, logged_at = [], time.monotonic()
+            recent = []
+            logged_at = time.monotonic()
 
 
 def _means(recent: list[dict[str, Tensor]], step: int) -> dict[str, float]:

@@ -27,7 +27,7 @@ NEIGHBOURS = (
 )
 
 
-class Teaching(NamedTuple):
+class SelfCorrection(NamedTuple):
     """The averaged model's heads, after `cycles` cycles of self-correction."""
 
     heads: Mapping[str, Tensor]
@@ -124,15 +124,16 @@ def loss_terms(
     loss: Loss,
     *,
     align_corners: bool,
-    teaching: Teaching | None = None,
+    correction: SelfCorrection | None = None,
 ) -> dict[str, Term]:
     """The weighted terms, by name. Heads are first brought to the labels' size."""
 
     def full(maps: Tensor) -> Tensor:
         return resized(maps.float(), labels.shape[1:], align_corners)
 
-    terms, kept = {}, labels != IGNORE
-    taught = full(teaching.heads[FINAL_HEAD]) if teaching else None
+    terms = {}
+    kept = labels != IGNORE
+    teacher = full(correction.heads[FINAL_HEAD]) if correction else None
     for head, weight in {
         FINAL_HEAD: 1.0,
         "decoder": loss.decoder,
@@ -143,16 +144,17 @@ def loss_terms(
         logits = full(heads[head])
         if loss.lovasz:
             terms[f"lovasz_{head}"] = Term(weight * loss.lovasz, lovasz_softmax(logits, labels))
-        if teaching and taught is not None:
-            name, value = "kl", refined_divergence(logits, taught, labels, kept, teaching.cycles)
+        if correction and teacher is not None:
+            name, value = "kl", refined_divergence(logits, teacher, labels, kept, correction.cycles)
         else:
             name, value = "ce", cross_entropy(logits, labels, count_ignored=loss.count_ignored)
         terms[f"{name}_{head}"] = Term(weight * (1 - loss.lovasz), value)
     if loss.edge:
-        logits, edges = full(heads["edge"]), edge_target(labels)
-        if teaching:
+        logits = full(heads["edge"])
+        edges = edge_target(labels)
+        if correction:
             value = refined_divergence(
-                logits, full(teaching.heads["edge"]), edges, kept, teaching.cycles
+                logits, full(correction.heads["edge"]), edges, kept, correction.cycles
             )
             terms["kl_edge"] = Term(loss.edge, value)
         else:

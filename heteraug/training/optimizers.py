@@ -22,7 +22,8 @@ def build_optimizer(
     recipe: Recipe, network: nn.Module, device: torch.device
 ) -> torch.optim.Optimizer:
     """The backbone, if it has a rate of its own, is the second group."""
-    settings, parameters = recipe.optimizer, list(network.parameters())
+    settings = recipe.optimizer
+    parameters = list(network.parameters())
     groups = [{"params": parameters}]
     if settings.backbone_learning_rate is not None:
         if not isinstance(backbone := getattr(network, "backbone", None), nn.Module):

@@ -18,7 +18,7 @@ from manifests.support.atomic import is_temporary, write_atomically
 from manifests.support.errors import InputError, first_few
 from manifests.support.records import read_text
 
-# The ways out of a full GPU, an overflow and a slow run must not cost the epochs so far.
+# Mending a full GPU, an overflow or a slow run must not cost the epochs so far.
 MAY_CHANGE = ("accumulate:", "precision:", "compile:", "validation.")
 RESUMED = "# Changed on resuming: "
 

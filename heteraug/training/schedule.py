@@ -23,7 +23,8 @@ class LRSchedule(NamedTuple):
         """Steps count from 0. The self-correcting rate changes once an epoch."""
         schedule = self.recipe.schedule
         peak = self.recipe.optimizer.learning_rate
-        final, epoch = schedule.final_learning_rate, self.planned_epochs(step)
+        final = schedule.final_learning_rate
+        epoch = self.planned_epochs(step)
         if schedule.kind == "self-correcting":
             return self._cyclic_rate(math.floor(epoch))
         if epoch < schedule.warmup:

@@ -18,7 +18,7 @@ from manifests.conditions import CLEAN
 from manifests.imaging.images import read_file
 from manifests.sources.datasets import Dataset
 from manifests.sources.splits import find_samples
-from manifests.sources.survey import Leniency, survey
+from manifests.sources.survey import LoadOptions, survey
 from manifests.support.errors import Problems
 
 
@@ -30,17 +30,18 @@ class Validation:
         recipe: Recipe,
         dataset: Dataset,
         images: Benchmark | Path,
-        leniency: Leniency,
+        load_options: LoadOptions,
         jobs: int | None,
     ) -> None:
         self.recipe = recipe
         self.classes = len(dataset.classes)
         if isinstance(images, Benchmark):
-            self.benchmark, self.source = images, None
+            self.benchmark = images
+            self.source = None
             count = len(images.ids[: recipe.validation.images])
         else:
             samples = find_samples(dataset, images, limit=recipe.validation.images)
-            self.source = survey(samples, dataset, leniency, jobs, Problems())
+            self.source = survey(samples, dataset, load_options, jobs, Problems())
             count = len(self.source.files)
         self.plan = Plan.whole([CLEAN.name], range(count))
 

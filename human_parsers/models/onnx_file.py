@@ -47,7 +47,8 @@ class OnnxAdapter(Adapter):
         if len(inputs) != 1 or inputs[0].type not in DTYPES:
             found = ", ".join(f"{entrance.name} {entrance.type}" for entrance in inputs)
             raise InputError(f"{path} has the inputs {found}; a parser takes one image.")
-        self.path, self.entrance = path, inputs[0]
+        self.path = path
+        self.entrance = inputs[0]
         self._take_signature(self.entrance.shape, DTYPES[self.entrance.type])
         if device.type == "cuda" and not self._is_on_gpu():
             warn(f"onnxruntime could not start CUDA, so {path} runs on the CPU. Check its cuDNN.")
@@ -75,7 +76,8 @@ class OnnxAdapter(Adapter):
     def _forward(self, inputs: Tensor) -> dict[str, Tensor]:
         from onnxruntime import OrtValue
 
-        batch, wanted = self._as_model_input(inputs).cpu(), self.entrance.shape
+        batch = self._as_model_input(inputs).cpu()
+        wanted = self.entrance.shape
         if any(isinstance(a, int) and a != b for a, b in zip(wanted, batch.shape, strict=True)):
             raise InputError(f"{self.path} takes inputs of shape {wanted}, not {[*batch.shape]}.")
         if batch.dtype == torch.bfloat16:  # NumPy has no such type

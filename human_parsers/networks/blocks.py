@@ -69,7 +69,8 @@ class ConcatConv(ConvNormAct):
         align_corners: bool,
     ) -> None:
         super().__init__(sum(widths), outputs, kernel, activation)
-        self.widths, self.align_corners = widths, align_corners
+        self.widths = widths
+        self.align_corners = align_corners
 
     def forward(self, maps: Sequence[Tensor], size: Sequence[int]) -> Tensor:  # type: ignore[override]
         return super().forward(torch.cat([resized(m, size, self.align_corners) for m in maps], 1))

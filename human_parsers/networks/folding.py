@@ -13,7 +13,8 @@ def fold(network: nn.Module) -> None:
     """Merge each batch norm into the convolution before it, and convolve before enlarging."""
     for name, unit in list(network.eval().named_modules()):
         if isinstance(unit, ConvNormAct) and isinstance(unit.norm, nn.BatchNorm2d):
-            unit.conv, unit.norm = nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm), nn.Identity()
+            unit.conv = nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm)
+            unit.norm = nn.Identity()
         if isinstance(unit, ConcatConv):
             network.set_submodule(name, _SplitConcatConv(unit))
 
@@ -28,15 +29,19 @@ class _SplitConcatConv(nn.Module):
         super().__init__()
         parts = unit.conv.weight.detach().split(list(unit.widths), 1)
         self.weights = nn.ParameterList(part.clone() for part in parts)
-        self.bias, self.act = unit.conv.bias, unit[-1]
-        self.align_corners, self.kernel = unit.align_corners, unit.conv.kernel_size[0]
+        self.bias = unit.conv.bias
+        self.act = unit[-1]
+        self.align_corners = unit.align_corners
+        self.kernel = unit.conv.kernel_size[0]
 
     def forward(self, maps: Sequence[Tensor], size: Sequence[int]) -> Tensor:
-        bias, total = self.bias, None  # the first convolution adds the bias
+        bias = self.bias  # the first convolution adds the bias
+        total = None
         for part, weight in zip(maps, self.weights, strict=True):
             if self.kernel == 1 or tuple(part.shape[2:]) == tuple(size):
                 convolved = functional.conv2d(part, weight, bias, padding=self.kernel // 2)
-                term, bias = resized(convolved, size, self.align_corners), None
+                term = resized(convolved, size, self.align_corners)
+                bias = None
             else:
                 term = self._enlarged_taps(part, weight, size)
             total = term if total is None else term.add_(total)

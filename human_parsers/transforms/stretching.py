@@ -67,7 +67,8 @@ def _lanczos_weights(side: int, count: int, device: torch.device) -> Tensor:
 def _area_weights(side: int, count: int, shrinks: bool, device: torch.device) -> Tensor:
     """(count, side): each new pixel's share of each old one. Unless both sides shrink, OpenCV
     reads only the first old pixel under a new one, and the next."""
-    edges, places = np.arange(count + 1)[:, None] * (side / count), np.arange(side)
+    edges = np.arange(count + 1)[:, None] * (side / count)
+    places = np.arange(side)
     shares = (np.minimum(edges[1:], places + 1) - np.maximum(edges[:-1], places)).clip(0)
     if not shrinks:
         first = np.floor(edges[:-1])

@@ -20,7 +20,8 @@ def slide(logits_of: Callable[[Tensor], Tensor], inputs: Tensor, settings: Prepr
     assert settings.window is not None
     height, width = settings.window
     corners = map(starts, inputs.shape[2:], settings.window, settings.strides)
-    total, covers = None, inputs.new_zeros(inputs.shape[2:])
+    total = None
+    covers = inputs.new_zeros(inputs.shape[2:])
     for top, left in itertools.product(*corners):
         region = ..., slice(top, top + height), slice(left, left + width)
         logits = logits_of(inputs[region])

@@ -81,7 +81,8 @@ def present_values(values: np.ndarray, label: np.ndarray | None = None) -> list[
 @kernel
 def _mark_present(values: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Maps are mostly long runs, so eight pixels that repeat the eight before are skipped."""
-    present, words = np.zeros(256, np.bool_), len(values) // 8
+    present = np.zeros(256, np.bool_)
+    words = len(values) // 8
     ours, theirs = values[: 8 * words].view(np.uint64), truth[: 8 * words].view(np.uint64)
     for word in range(words + 1):
         if 0 < word < words and ours[word] == ours[word - 1] and theirs[word] == theirs[word - 1]:

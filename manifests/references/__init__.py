@@ -39,7 +39,8 @@ def compare_with_reference(description: Description, digests: Mapping[str, str])
 
 def as_reference(manifest: Manifest) -> str:
     """The text of a file for this folder."""
-    description, names = manifest.description, [LABELS, *CONDITIONS_BY_NAME]
+    description = manifest.description
+    names = [LABELS, *CONDITIONS_BY_NAME]
     is_standard = description.split == "standard" and description.settings == Settings()
     if not is_standard or set(names) - set(manifest.digests):
         raise InputError(

@@ -36,7 +36,8 @@ class ImageFolder:
         stem, suffix = os.path.splitext(name)
         around = (stem if suffix.lower() in suffixes else name).split(ID_MARK)
         before, after = (re.escape(text).replace(r"\*", ".*") for text in around)
-        self.path, self.folders = root.joinpath(*parts), _folders(root, parts)
+        self.path = root.joinpath(*parts)
+        self.folders = _folders(root, parts)
         self.others: list[Path] = []  # subfolders, and files of other names or kinds
         self._cause_of_missing = ""
         self._files: dict[str, list[tuple[str, Path]]] = {}

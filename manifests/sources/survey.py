@@ -32,7 +32,7 @@ SURVEY_BLOCK = 256
 SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that exchange width and height
 
 
-class Leniency(NamedTuple):
+class LoadOptions(NamedTuple):
     """The user's answers to what is ambiguous in a source."""
 
     exif: ExifRule | None = None
@@ -75,17 +75,19 @@ class Survey:
 def survey(
     samples: Sequence[Sample],
     dataset: Dataset,
-    leniency: Leniency,
+    load_options: LoadOptions,
     jobs: int | None,
     problems: Problems,
 ) -> Survey:
     """Refuses with one message for all that is wrong, the `problems` found so far included."""
-    palette = load_palette(leniency.palette, None if dataset.label_map else len(dataset.classes))
+    palette = load_palette(
+        load_options.palette, None if dataset.label_map else len(dataset.classes)
+    )
     labels = LabelReader.of(dataset)
-    found = _inspect_all(samples, labels, leniency, jobs)
+    found = _inspect_all(samples, labels, load_options, jobs)
     reading = settle(found.evidence, labels.reading.valid, palette)
     if reading != labels.reading:
-        found = _inspect_all(samples, replace(labels, reading=reading), leniency, jobs)
+        found = _inspect_all(samples, replace(labels, reading=reading), load_options, jobs)
     problems.merge(found.problems)
     problems.refuse("The source cannot be used, and nothing was written")
     if found.label_values == {0, IGNORE} and dataset.label_map is None:
@@ -100,10 +102,11 @@ def survey(
 
 
 def _inspect_all(
-    samples: Sequence[Sample], labels: LabelReader, leniency: Leniency, jobs: int | None
+    samples: Sequence[Sample], labels: LabelReader, load_options: LoadOptions, jobs: int | None
 ) -> Survey:
-    whole, blocks = Survey(labels), in_blocks(samples, SURVEY_BLOCK)
-    inspect = partial(_inspect_block, labels, leniency)
+    whole = Survey(labels)
+    blocks = in_blocks(samples, SURVEY_BLOCK)
+    inspect = partial(_inspect_block, labels, load_options)
     for part in run_tasks(inspect, blocks, "Checking the source", jobs=jobs, steps=len):
         whole.files += part.files
         whole.problems.merge(part.problems)
@@ -112,26 +115,29 @@ def _inspect_all(
     return whole
 
 
-def _inspect_block(labels: LabelReader, leniency: Leniency, samples: Sequence[Sample]) -> Survey:
+def _inspect_block(
+    labels: LabelReader, load_options: LoadOptions, samples: Sequence[Sample]
+) -> Survey:
     found = Survey(labels)
     for sample in samples:
         try:
-            found.files.append(_inspect(sample, leniency, found))
+            found.files.append(_inspect(sample, load_options, found))
         except FileFault as fault:
             found.problems.add(fault)
     return found
 
 
-def _inspect(sample: Sample, leniency: Leniency, found: Survey) -> Surveyed:
+def _inspect(sample: Sample, load_options: LoadOptions, found: Survey) -> Surveyed:
     label = found.labels.read(sample.label, found.evidence)
     found.label_values.update(present_values(label))
-    data, is_truncated = read_file(sample.image), False
+    data = read_file(sample.image)
+    is_truncated = False
     try:
-        shape, orientation = _look_at(data, sample.image, leniency.exif)
+        shape, orientation = _look_at(data, sample.image, load_options.exif)
     except FileFault as fault:
-        if fault.cause != CUT_JPEG or not leniency.allow_truncated:
+        if fault.cause != CUT_JPEG or not load_options.allow_truncated:
             raise
-        shape, orientation = _look_at(completed_jpeg(data), sample.image, leniency.exif)
+        shape, orientation = _look_at(completed_jpeg(data), sample.image, load_options.exif)
         is_truncated = True
     check_same_size(shape, label.shape, sample.image)
     return Surveyed(sample, sha256(data), orientation, is_truncated, pixels_hash(label), label.size)

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 TEMPORARY_SUFFIX = ".partial"
-_TOKEN, _COUNTER = secrets.token_hex(8), itertools.count()
+_TOKEN = secrets.token_hex(8)
+_COUNTER = itertools.count()
 
 
 def temporary_name(folder: str | Path) -> str:

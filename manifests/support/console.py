@@ -9,7 +9,8 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-SECONDS_TO_FIRST_LOG_LINE, SECONDS_BETWEEN_LOG_LINES = 5, 30
+SECONDS_TO_FIRST_LOG_LINE = 5
+SECONDS_BETWEEN_LOG_LINES = 30
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 

@@ -129,3 +129,11 @@ def validated(kind: type[AnyRecord], values: object, origin: object) -> AnyRecor
                 message = "unknown key; check its spelling and the table that it is in"
             lines.append(f"  {key}: {message}" if key else f"  {message}")
         raise InputError("\n".join(lines)) from error
+
+
+def checked_name(text: str, option: str) -> str:
+    """A name that the user gave for a table's row, as one printable line."""
+    try:
+        return _one_line(str(text))
+    except ValueError as error:
+        raise InputError(f"{option} {error}, not {text!r}.") from error

@@ -32,7 +32,8 @@ def code_hash(reference: str) -> str:
 
 def load_function(reference: str) -> Callable[..., Any]:
     """Run the file as it is now, and give its function."""
-    path, name = file_of(reference), reference.rpartition(":")[2]
+    path = file_of(reference)
+    name = reference.rpartition(":")[2]
     spec = importlib.util.spec_from_file_location(f"_user_{path.stem}", path)
     assert spec is not None
     if str(path.parent) not in sys.path:

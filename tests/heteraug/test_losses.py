@@ -6,7 +6,7 @@ import torch
 
 from heteraug.recipe import Loss
 from heteraug.recipes import load_recipe
-from heteraug.training.losses import Teaching, edge_target, loss_terms
+from heteraug.training.losses import SelfCorrection, edge_target, loss_terms
 from heteraug.training.schedule import LRSchedule
 from tests.support import NETWORKS, needs_shared
 
@@ -39,13 +39,13 @@ def test_terms_totals_and_gradients_are_the_originals(original, recipe, case):
     names = {"logits": "fused", "decoder": "decoder", "edge": "edge"}
     heads = {ours: tensors[theirs].requires_grad_() for ours, theirs in names.items()}
     teacher = {"logits": tensors["teacher_fused"], "edge": tensors["teacher_edge"]}
-    teaching = Teaching(teacher, 2) if case == "cycle_2_keeping_255" else None
+    correction = SelfCorrection(teacher, 2) if case == "cycle_2_keeping_255" else None
     terms = loss_terms(
         heads,
         tensors["label"].long(),
         load_recipe(recipe).loss,
         align_corners=True,
-        teaching=teaching,
+        correction=correction,
     )
     total = sum(weight * value for weight, value in terms.values())
     total.backward()
@@ -88,11 +88,11 @@ def test_a_batch_that_is_all_ignored_has_no_loss_and_no_gradient(taught):
         name: torch.ones(2, 2 if name == "edge" else 5, 4, 4, requires_grad=True)
         for name in ("logits", "decoder", "edge")
     }
-    teaching = (
-        Teaching({name: head.detach() for name, head in heads.items()}, 1) if taught else None
+    correction = (
+        SelfCorrection({name: head.detach() for name, head in heads.items()}, 1) if taught else None
     )
     labels, loss = torch.full((2, 8, 8), 255), Loss(decoder=1, edge=1, lovasz=0.5)
-    terms = loss_terms(heads, labels, loss, align_corners=True, teaching=teaching)
+    terms = loss_terms(heads, labels, loss, align_corners=True, correction=correction)
     total = sum(term.value for term in terms.values())
     total.backward()
     assert total == 0

@@ -16,7 +16,8 @@ DECLARATIONS = ("flip", "scales", "extra_data", "trained_on_test_corruptions")
 
 def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
     """What keeps each file off the board. An empty list admits it."""
-    faults, keys = {}, {}
+    faults = {}
+    keys = {}
     digests: dict[tuple[str, str], tuple[str, Path]] = {}
     for path in paths:
         try:

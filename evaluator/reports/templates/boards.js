@@ -52,7 +52,7 @@ function showComparison(board, data) {
   for (const body of bodies) body.hidden = body !== shown;
   const [gain, low, high] = meanGain(shown);
   const ahead = low > 0 ? pair[0] : high < 0 ? pair[1] : null;
-  const verdict = ahead ? `${ahead.name} is ahead under corruption, beyond the chance of the test images.` : "Under corruption, these test images cannot tell the two apart.";
+  const verdict = ahead ? `${ahead.name} is ahead under corruption: the 95% interval of its lead is above 0.` : "Under corruption, these test images cannot tell the two apart.";
   board.querySelector(".verdict").textContent = [
     gain === null ? "There is no mean to compare: the partial results here share no corrupted condition." : verdict,
     shown.dataset.note,

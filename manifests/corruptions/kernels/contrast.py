@@ -21,7 +21,8 @@ class Contrast(Corruption):
 @kernel
 def _flatten(rows: np.ndarray, percent: int) -> np.ndarray:
     height, length = rows.shape
-    columns, totals = np.zeros(length, np.int32), np.zeros(3, np.int64)
+    columns = np.zeros(length, np.int32)
+    totals = np.zeros(3, np.int64)
     for y in range(height):
         row = rows[y]
         for i in range(length):

@@ -43,14 +43,16 @@ def _resample(
     columns: np.ndarray,
     column_weights: np.ndarray,
 ) -> np.ndarray:
-    top, width = np.int64(rows[0, 0]), columns.shape[0]
+    top = np.int64(rows[0, 0])
+    width = columns.shape[0]
     widened = np.empty((rows[-1, 3] - top + 1, 3 * width), np.int32)
     for y in range(widened.shape[0]):
         source, line = image[top + y], widened[y]
         for x in range(width):
             red = green = blue = 0
             for tap in range(4):
-                column, weight = columns[x, tap], column_weights[x, tap]
+                column = columns[x, tap]
+                weight = column_weights[x, tap]
                 red += weight * source[column, 0]
                 green += weight * source[column, 1]
                 blue += weight * source[column, 2]

@@ -72,7 +72,8 @@ def _mirrored_taps(
 def _convolve(canvas: np.ndarray, reach: int, steps: np.ndarray, scale: float) -> np.ndarray:
     height, length = canvas.shape[0] - 2 * reach, canvas.shape[1] - 6 * reach
     result = np.empty((height, length), np.uint8)
-    sums, nothing = np.zeros(length, np.int32), np.zeros(canvas.shape[1], np.uint8)
+    sums = np.zeros(length, np.int32)
+    nothing = np.zeros(canvas.shape[1], np.uint8)
     changes = np.empty((reach + 1, canvas.shape[1]), np.int16)
     for y in range(-reach, height + reach):  # the disc slides in from above the canvas
         for down in range(reach + 1):

@@ -23,7 +23,8 @@ def _ridges(canvas: np.ndarray, low: np.int16, high: np.int16) -> np.ndarray:
     """WEAK or STRONG where the gradient peaks along its own direction; with a margin of 1."""
     height, width = canvas.shape[0] - 2, canvas.shape[1] - 2
     across, down = np.empty((height, width), np.int16), np.empty((height, width), np.int16)
-    strength, marks = np.zeros(canvas.shape, np.int16), np.zeros(canvas.shape, np.uint8)
+    strength = np.zeros(canvas.shape, np.int16)
+    marks = np.zeros(canvas.shape, np.uint8)
     for y in range(height):
         a, b, c = canvas[y], canvas[y + 1], canvas[y + 2]
         dx, dy, norm = across[y], down[y], strength[y + 1]
@@ -51,13 +52,15 @@ def _ridges(canvas: np.ndarray, low: np.int16, high: np.int16) -> np.ndarray:
 @kernel
 def _follow(marks: np.ndarray, stride: int) -> None:
     """Turn into EDGE each strong mark, and each weak one that is connected to a strong one."""
-    pending, count = np.empty(marks.size + 1, np.int32), 0
+    pending = np.empty(marks.size + 1, np.int32)
+    count = 0
     for place in range(marks.size):
         pending[count] = place
         count += marks[place] == WEAK
         marks[place] += marks[place] == STRONG
     # Weak marks are rare. Start from those that touch an edge, and spread to the others.
-    stack, depth = np.empty(count + 1, np.int32), 0
+    stack = np.empty(count + 1, np.int32)
+    depth = 0
     for place in pending[:count]:
         touches = False
         for row in (place - stride, place + 0, place + stride):

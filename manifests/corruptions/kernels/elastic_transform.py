@@ -58,8 +58,10 @@ def _mirrored(index: int, side: int) -> int:
 def _smoothed(
     field: np.ndarray, down: np.ndarray, across: np.ndarray, gain: np.float32
 ) -> np.ndarray:
-    (height, width), margin = field.shape, across.size - 1
-    result, line = np.empty((height, width), np.float32), np.empty(width + 2 * margin, np.float32)
+    height, width = field.shape
+    margin = across.size - 1
+    result = np.empty((height, width), np.float32)
+    line = np.empty(width + 2 * margin, np.float32)
     middle = line[margin:]
     for y in range(height):
         row, target = field[y], result[y]

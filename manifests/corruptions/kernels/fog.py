@@ -32,7 +32,8 @@ class Fog(Corruption):
         return stream.uniforms(side * side - 1).view(np.int16)
 
     def apply(self, image: np.ndarray, choices: np.ndarray) -> np.ndarray:
-        heights, amplitude = np.zeros((1, 1), np.int32), float(1 << AMPLITUDE_BITS)
+        heights = np.zeros((1, 1), np.int32)
+        amplitude = float(1 << AMPLITUDE_BITS)
         while heights.size <= choices.size:
             bumps = choices[heights.size - 1 : 4 * heights.size - 1].reshape(3, *heights.shape)
             heights = _refine(heights, bumps, np.int32(round(amplitude)))
@@ -84,7 +85,8 @@ def _refine(corners: np.ndarray, bumps: np.ndarray, amplitude: np.int32) -> np.n
 def _blend(
     rows: np.ndarray, heights: np.ndarray, lowest: int, gain: np.int32, veil: float
 ) -> np.ndarray:
-    result, haze = np.empty_like(rows), np.empty(rows.shape[1], np.int32)
+    result = np.empty_like(rows)
+    haze = np.empty(rows.shape[1], np.int32)
     for y in range(rows.shape[0]):
         row, target, fractal = rows[y], result[y], heights[y]
         for x in range(row.size // 3):

@@ -48,7 +48,8 @@ class Frost(Corruption):
         return Window(index, stream.below(full_height - height), stream.below(full_width - width))
 
     def apply(self, image: np.ndarray, choices: Window) -> np.ndarray:
-        (index, top, left), (height, width) = choices, image.shape[:2]
+        index, top, left = choices
+        height, width = image.shape[:2]
         size = _enlarged_size(index, height, width)
         if size == _enlarged_size(index, 1, 1):
             ice = _least_enlarged(index)

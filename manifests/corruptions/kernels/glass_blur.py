@@ -36,7 +36,8 @@ class GlassBlur(Corruption):
 @kernel
 def _shuffle(image: np.ndarray, reach: int, choices: np.ndarray) -> None:
     height, width, _ = image.shape
-    values, side = image.reshape(-1), 2 * reach
+    values = image.reshape(-1)
+    side = 2 * reach
     moves = np.empty(side * side, np.int64)
     for move in range(moves.size):
         moves[move] = 3 * ((move // side - reach) * width + move % side - reach)

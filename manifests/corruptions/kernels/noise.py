@@ -84,9 +84,11 @@ class ImpulseNoise(_Noise):
 
 @kernel
 def _salt_and_pepper(values: np.ndarray, uniforms: np.ndarray, each: np.uint16) -> np.ndarray:
-    result, both = np.empty_like(values), np.uint16(2 * each)
+    result = np.empty_like(values)
+    both = np.uint16(2 * each)
     for i in range(values.size):
-        value, uniform = values[i], uniforms[i]
+        value = values[i]
+        uniform = uniforms[i]
         impulse = np.uint8(0) if uniform < each else np.uint8(255)
         result[i] = impulse if uniform < both else value
     return result
@@ -114,7 +116,9 @@ class ShotNoise(_Noise):
     def _masses(self, level: int) -> list[int]:
         """The chance of each photon count, in 65,536ths. The last takes the clipped tail."""
         mean = level / 255 * self.photons
-        chance, total, edges = math.exp(-mean), 0.0, [0]
+        chance = math.exp(-mean)
+        total = 0.0
+        edges = [0]
         for count in range(1, self.photons + 1):
             total += chance
             chance *= mean / count
@@ -132,7 +136,8 @@ def _alias_columns(masses: list[int]) -> list[tuple[int, int]]:
     short = [outcome for outcome, mass in enumerate(masses) if mass < COLUMN_HEIGHT]
     tall = [outcome for outcome, mass in enumerate(masses) if mass >= COLUMN_HEIGHT]
     while short:
-        outcome, donor = short.pop(), tall[-1]
+        outcome = short.pop()
+        donor = tall[-1]
         columns[outcome] = (masses[outcome], donor)
         masses[donor] -= COLUMN_HEIGHT - masses[outcome]
         if masses[donor] < COLUMN_HEIGHT:

@@ -28,7 +28,8 @@ def _grid(side: int, boxes: int) -> tuple[np.ndarray, np.ndarray]:
 
     Pixels on a box's edge fall as the floats of Pillow's filters make them fall.
     """
-    size, spans = side / boxes, np.zeros((boxes, 2), np.int64)
+    size = side / boxes
+    spans = np.zeros((boxes, 2), np.int64)
     for box in range(boxes):
         centre = (box + 0.5) * size
         for pixel in range(
@@ -37,7 +38,8 @@ def _grid(side: int, boxes: int) -> tuple[np.ndarray, np.ndarray]:
             if -0.5 < (pixel - centre + 0.5) * (1 / size) <= 0.5:
                 spans[box, 0] = spans[box, 0] if spans[box, 1] else pixel
                 spans[box, 1] += 1
-    shown, step = np.empty(side, np.uint32), boxes / side
+    shown = np.empty(side, np.uint32)
+    step = boxes / side
     position = step * 0.5
     for pixel in range(side):
         shown[pixel] = min(int(position), boxes - 1)
@@ -53,8 +55,10 @@ def _pixelate(
     column_spans: np.ndarray,
     shown_columns: np.ndarray,
 ) -> np.ndarray:
-    result, sums = np.empty_like(image), np.empty(image.shape[1], np.uint16)
-    means, line = np.empty(len(column_spans), np.uint32), np.empty(len(shown_columns), np.uint32)
+    result = np.empty_like(image)
+    sums = np.empty(image.shape[1], np.uint16)
+    means = np.empty(len(column_spans), np.uint32)
+    line = np.empty(len(shown_columns), np.uint32)
     shares = np.array([(1 << MEAN_BITS) // max(count, 1) + 1 for count in range(128)])
     half = 1 << (MEAN_BITS - 1)
     for y in range(image.shape[0]):
@@ -71,7 +75,8 @@ def _pixelate(
             for i in range(sums.size):
                 sums[i] += source[i]
         for box in range(len(means)):
-            left, columns = np.uint64(3 * column_spans[box, 0]), column_spans[box, 1]
+            left = np.uint64(3 * column_spans[box, 0])
+            columns = column_spans[box, 1]
             red = green = blue = 0
             for _ in range(columns):
                 red += sums[left]

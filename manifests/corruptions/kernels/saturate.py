@@ -57,7 +57,8 @@ def _extremes(values: np.ndarray) -> np.ndarray:
 def _stretch(values: np.ndarray, stretches: np.ndarray) -> np.ndarray:
     result = np.empty_like(values)
     for pixel in range(stretches.size):
-        i, stretch = 3 * pixel, stretches[pixel]
+        i = 3 * pixel
+        stretch = stretches[pixel]
         red, green, blue = values[i], values[i + 1], values[i + 2]
         top = max(red, green, blue)
         grey = np.int32(top == min(red, green, blue))

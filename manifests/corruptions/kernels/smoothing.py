@@ -43,7 +43,8 @@ def smooth_mask(mask: np.ndarray, sigma: float) -> np.ndarray:
 def _smooth_bytes(
     rows: np.ndarray, channels: int, sigma: float, result: np.ndarray, result_bits: int
 ) -> None:
-    weights, sums = gaussian_weights(sigma, IMAGE_WEIGHT_BITS), np.empty(rows.shape[1], np.int32)
+    weights = gaussian_weights(sigma, IMAGE_WEIGHT_BITS)
+    sums = np.empty(rows.shape[1], np.int32)
     first_shift = IMAGE_WEIGHT_BITS - IMAGE_FRACTION_BITS
     last_shift = IMAGE_WEIGHT_BITS + IMAGE_FRACTION_BITS - result_bits
     _smooth(rows, channels, weights, sums, first_shift, last_shift, result)
@@ -54,7 +55,8 @@ def smooth_field(field: np.ndarray, sigma: float) -> np.ndarray:
 
     Sums take 64 bits: a threshold follows, and one flipped pixel would move a droplet's edge.
     """
-    weights, sums = gaussian_weights(sigma, FIELD_WEIGHT_BITS), np.empty(field.shape[1], np.int64)
+    weights = gaussian_weights(sigma, FIELD_WEIGHT_BITS)
+    sums = np.empty(field.shape[1], np.int64)
     result = np.empty(field.shape, np.int32)
     first_shift = FIELD_WEIGHT_BITS - FIELD_FRACTION_BITS
     _smooth(field, 1, weights, sums, first_shift, FIELD_WEIGHT_BITS, result)
@@ -79,7 +81,8 @@ def _smooth(
     narrow = sums.dtype.type
     half, first, last = narrow(1 << (first_shift - 1)), first_shift & 31, last_shift & 31
     for y in range(height):
-        row, centre = rows[y], weights[0]
+        row = rows[y]
+        centre = weights[0]
         for i in range(length):
             sums[i] = half + narrow(centre * row[i])
         for k in range(1, weights.size, 4):

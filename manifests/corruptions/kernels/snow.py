@@ -59,7 +59,8 @@ def _bilinear_taps(length: int, enlarged: int) -> tuple[np.ndarray, np.ndarray]:
     Where rounding puts the last position past the end, SciPy reads 0 for it. So do we: it gets
     index `length`, and the field has zeros there.
     """
-    lower, share = np.empty(enlarged, np.uint32), np.zeros(enlarged, np.float32)
+    lower = np.empty(enlarged, np.uint32)
+    share = np.zeros(enlarged, np.float32)
     step = (length - 1) / (enlarged - 1)
     for index in range(enlarged):
         position = index * step
@@ -100,7 +101,8 @@ def _flakes(
 @kernel
 def _blend(rows: np.ndarray, flakes: np.ndarray, whitening: np.int32) -> np.ndarray:
     height, width = rows.shape[0], rows.shape[1] // 3
-    result, snow = np.empty_like(rows), np.empty(width, np.int32)
+    result = np.empty_like(rows)
+    snow = np.empty(width, np.int32)
     for y in range(height):
         row, target, upright, turned = rows[y], result[y], flakes[y], flakes[height - 1 - y]
         for x in range(width):

@@ -77,7 +77,8 @@ def _mirrored(plane: np.ndarray) -> np.ndarray:
 
 @kernel
 def _levels(field: np.ndarray, cutoff: np.int32, mean: float, scale: float) -> np.ndarray:
-    values, result = field.reshape(-1), np.empty(field.size, np.uint8)
+    values = field.reshape(-1)
+    result = np.empty(field.size, np.uint8)
     for i in range(values.size):
         level = np.int32(mean + values[i] * scale)
         result[i] = level if values[i] >= cutoff else np.int32(0)
@@ -105,10 +106,13 @@ def _whole_steps(canvas: np.ndarray) -> np.ndarray:
 @kernel
 def _equalise(plane: np.ndarray) -> np.ndarray:
     """Map each value to its rank from 0 to 255. A constant plane stays as it is."""
-    values, tallies = plane.reshape(-1), np.zeros((4, FURTHEST + 1), np.int64)
+    values = plane.reshape(-1)
+    tallies = np.zeros((4, FURTHEST + 1), np.int64)
     for i in range(values.size):
         tallies[i & 3, values[i]] += 1  # four tallies, so that runs do not wait on one counter
-    table, lowest, seen = np.zeros(FURTHEST + 1, np.uint8), 0, 0
+    table = np.zeros(FURTHEST + 1, np.uint8)
+    lowest = 0
+    seen = 0
     for value in range(table.size):
         count = tallies[0, value] + tallies[1, value] + tallies[2, value] + tallies[3, value]
         if count == values.size:

@@ -63,7 +63,8 @@ def _sine_and_cosine(angle: float) -> tuple[float, float]:
 def _taps(weights: np.ndarray, angle: float, height: int, width: int) -> np.ndarray:
     """Rows of (down, across, weight), one for each pixel, filled with zeros to a multiple of 4."""
     sine, cosine = _sine_and_cosine(angle)
-    taps, last = np.zeros((weights.size + 4, 3), np.int32), 0
+    taps = np.zeros((weights.size + 4, 3), np.int32)
+    last = 0
     for i in range(weights.size):
         down, across = math.ceil(i * sine - 0.5), math.ceil(i * cosine - 0.5)
         if abs(down) >= height or abs(across) >= width:
@@ -82,8 +83,10 @@ def _sum_taps(
 ) -> np.ndarray:
     stride = canvas.shape[1]
     height, length = canvas.shape[0] - 2 * margin, stride - 2 * margin * channels
-    values, result = canvas.reshape(-1), np.empty((height, length), np.uint8)
-    sums, starts = np.empty(length, np.int32), np.empty(taps.shape[0], np.int64)
+    values = canvas.reshape(-1)
+    result = np.empty((height, length), np.uint8)
+    sums = np.empty(length, np.int32)
+    starts = np.empty(taps.shape[0], np.int64)
     for k in range(starts.size):
         starts[k] = (margin + taps[k, 0]) * stride + (margin + taps[k, 1]) * channels
     for y in range(height):

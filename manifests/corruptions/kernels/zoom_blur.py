@@ -75,7 +75,8 @@ def _add_layer(
 
 @kernel
 def _mean(total: np.ndarray, share: np.float32) -> np.ndarray:
-    sums, result = total.ravel(), np.empty(total.size, np.uint8)
+    sums = total.ravel()
+    result = np.empty(total.size, np.uint8)
     for i in range(sums.size):
         # The half keeps an exact multiple clear of rounding.
         result[i] = np.int32((np.float32(sums[i] >> LAYER_BITS) + np.float32(0.5)) * share)
