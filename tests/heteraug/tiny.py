@@ -2,9 +2,11 @@
 
 import json
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
+from heteraug.training.learner import Learner
 from tests import models
 from tests.support import write_split
 
@@ -18,6 +20,7 @@ TINY = {
     "steps": 2,
 }
 CYCLES = {"schedule.warmup": 1, "schedule.cycles_start": 2, "schedule.cycle_length": 1}
+PLAIN = "ce2p-lip-baseline"
 OWN = {"network.architecture": f"{models.__file__}:small", "loss.decoder": 0, "loss.edge": 0}
 
 
@@ -46,3 +49,15 @@ def log_of(model):
 def same_weights(first, second):
     first, second = load_file(first), load_file(second)
     return all(torch.equal(first[key], second[key]) for key in first)
+
+
+def stopping_at(step, monkeypatch):
+    stops, real = [step], Learner.step
+
+    def stopping(self, *arguments):
+        if self.steps_done in stops:
+            raise KeyboardInterrupt(stops.pop())
+        return real(self, *arguments)
+
+    monkeypatch.setattr(Learner, "step", stopping)
+    return pytest.raises(KeyboardInterrupt)

@@ -6,7 +6,7 @@ import torch
 
 from heteraug.recipe import Loss
 from heteraug.recipes import load_recipe
-from heteraug.training.losses import SelfCorrection, edge_target, loss_terms
+from heteraug.training.losses import SelfCorrection, edge_target, loss_terms, lovasz_softmax
 from heteraug.training.schedule import LRSchedule
 from tests.support import NETWORKS, needs_shared
 
@@ -97,3 +97,18 @@ def test_a_batch_that_is_all_ignored_has_no_loss_and_no_gradient(taught):
     total.backward()
     assert total == 0
     assert all((head.grad == 0).all() for head in heads.values())
+
+
+@pytest.mark.parametrize("classes", [2, 7, 150])
+def test_lovasz_of_certain_predictions_is_one_minus_the_mean_iou(classes):
+    torch.manual_seed(0)
+    labels = torch.randint(classes, (2, 20, 20))
+    guess = torch.where(torch.rand(2, 20, 20) < 0.7, labels, torch.randint(classes, labels.shape))
+    ious = [
+        ((guess == c) & (labels == c)).sum() / ((guess == c) | (labels == c)).sum()
+        for c in labels.unique()
+    ]
+    logits = 100.0 * torch.nn.functional.one_hot(guess, classes).permute(0, 3, 1, 2)
+    assert lovasz_softmax(logits, labels).item() == pytest.approx(
+        1 - torch.stack(ious).mean().item(), abs=1e-5
+    )

@@ -16,7 +16,7 @@ from manifests.corruptions import known_answers
 from manifests.corruptions.reference import run_package
 from manifests.imaging.jpeg import encode_jpeg
 from manifests.support.hashes import pixels_hash
-from tests.benchmark_builder.oracle import both_engines
+from tests.manifests.corruptions.oracle import both_engines
 from tests.support import DATA, SHARED, invoke, needs_shared, photo, python, save
 
 MAGNIFYING = ("glass_blur", "snow", "spatter")  # a threshold or feedback can magnify one level

@@ -1,0 +1,69 @@
+"""What a training reads, and what its result then declares."""
+
+import pytest
+
+import evaluator
+import heteraug
+from manifests import InputError, InputWarning
+from manifests.support import parallel
+from tests.heteraug.tiny import (
+    OWN,
+    PLAIN,
+    TINY,
+    log_of,
+    same_weights,
+    write_training,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
+
+
+def test_an_edited_factory_is_named_by_the_trainer_and_by_a_run(train, bench, tmp_path):
+    (tmp_path / "net.py").write_text("from tests.models import small\n")
+    factory = f"{tmp_path}/net.py:small"
+    model = train(PLAIN, **OWN | {"network.architecture": factory})
+    (tmp_path / "net.py").write_text("from tests.models import small  # edited\n")
+    with pytest.raises(InputError, match=r"net\.py:small, which has changed"):
+        train(PLAIN, **OWN | {"network.architecture": factory})
+    with pytest.warns(InputWarning, match=r"net\.py has changed since"):
+        evaluator.run(bench, factory, weights=model, corruptions=[])
+
+
+def test_jobs_reach_the_source_check_and_the_evaluation(bench, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        parallel, "_local", lambda work, tasks, jobs: seen.append(jobs) or map(work, tasks)
+    )
+    monkeypatch.setattr(
+        evaluator,
+        "run",
+        lambda *a, real=evaluator.run, **k: seen.append(k["jobs"]) or real(*a, **k),
+    )
+    model = heteraug.train(
+        PLAIN,
+        source=write_training(tmp_path / "s"),
+        out=tmp_path / "run",
+        set=TINY | OWN,
+        benchmark=bench,
+        jobs=0,
+        name="Mine",
+    )
+    assert (seen, evaluator.read_result(model.with_name("result.h5")).name) == ([1, 0], "Mine")
+
+
+def test_a_broken_image_can_be_left_out(train, tmp_path):
+    (tmp_path / "training/train_images/t3.jpg").write_text("broken")
+    assert log_of(train(PLAIN, **OWN, exclude=["t3"]))[-1]["epoch"] == 1
+    with pytest.raises(InputError, match="not in the split: t9"):
+        train(PLAIN, **OWN, exclude=["t9"])
+
+
+def test_the_oracle_sees_corrupted_images_and_its_result_says_so_by_itself(train, bench):
+    oracle = train(PLAIN, **{"augment.test_corruptions": 1})
+    assert not same_weights(oracle, train(PLAIN, "plain"))
+    text = evaluator.report(evaluator.run(bench, oracle, corruptions=[]), format="csv")
+    assert "trained on test corruptions" in text
+    tuned = train(PLAIN, "tuned", **{"network.init": str(oracle)})
+    assert evaluator.run(
+        bench, tuned, corruptions=[]
+    ).provenance.declared.trained_on_test_corruptions
