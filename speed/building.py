@@ -22,7 +22,7 @@ from manifests.sources.splits import Sample
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
 from manifests.support.console import console
 from manifests.support.hashes import sha256
-from speed.measuring import Targets, first_release, median_ratio, one_core, seconds
+from speed.measuring import Targets, median_ratio, one_core, seconds, timed_job
 from speed.sources import lip_samples
 
 JPEG = "jpeg_compression"
@@ -77,7 +77,7 @@ def main(source: Path, peer: Path, limit: int) -> None:
             two.append(built(2))
             with one_core():
                 one.append(built(1))
-                earlier.append(first_release("build", source.absolute(), limit, scratch))
+                earlier.append(timed_job("0.1.0", "build", source, limit, scratch).seconds)
                 theirs.update(peer_seconds(peer, part, CORRUPTIONS, scratch))
                 ours.update(
                     kernels_and_floor(part, CORRUPTIONS, Path(tempfile.mkdtemp(dir=scratch)))

@@ -14,7 +14,7 @@ from manifests import CONDITIONS, Benchmark
 from manifests.imaging.jpeg import decode_variant, encode_jpeg
 from manifests.support.commands import EXISTING_FOLDER
 from manifests.support.console import console
-from speed.measuring import Targets, alternating, first_release, median_ratio, one_core, seconds
+from speed.measuring import Targets, alternating, median_ratio, one_core, seconds, timed_job
 
 ROUNDS, BATCH = 3, 16
 
@@ -50,7 +50,7 @@ def main(source: Path, limit: int) -> None:
             times |= {"stored": [], "0.1.0": []}
             for _ in range(ROUNDS):
                 times["stored"].append(seconds(lambda: load(stored)))
-                times["0.1.0"].append(first_release("load", stored.path))
+                times["0.1.0"].append(timed_job("0.1.0", "load", stored.path).seconds)
     each = 1000 / (len(images) * len(CONDITIONS))
     print("ms a variant:", *(f"{key} {each * np.median(t):.2f}" for key, t in times.items()))
     targets.at_least("stored, times 0.1.0", median_ratio(times["0.1.0"], times["stored"]), 1.3)

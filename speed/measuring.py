@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-FIRST_RELEASE = "036d7df"
+ROOT = Path(__file__).parents[1]
+RELEASES = {"0.1.0": "036d7df", "0.2.0": "4e76ce2"}
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -62,15 +63,24 @@ def command(*arguments: object) -> Usage:
     return Usage(time.perf_counter() - started, int(done.stdout) * 1024 / 1e6)
 
 
-def first_release(*arguments: object) -> float:
-    """The seconds that `first_release.py` prints, on 0.1.0's code from git's history."""
-    here = Path(__file__).parent
-    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=here.parent)
+class Timing(NamedTuple):
+    seconds: float
+    made: str  # a hash of the job's output
+
+
+def timed_job(release: str | None, *arguments: object) -> Timing:
+    """Run `timed_job.py` on a release's code from git's history or, with None, on this code."""
     with tempfile.TemporaryDirectory() as code:
-        subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
-        words = [sys.executable, str(here / "first_release.py"), *map(str, arguments)]
-        environment = os.environ | {"PYTHONPATH": code, "PYTHONWARNINGS": "ignore"}
-        return float(subprocess.check_output(words, env=environment, stderr=subprocess.DEVNULL))
+        if release:
+            archive = subprocess.check_output(["git", "archive", RELEASES[release]], cwd=ROOT)
+            subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
+        words = [sys.executable, str(ROOT / "speed/timed_job.py"), *map(str, arguments)]
+        environment = os.environ | {"PYTHONPATH": code if release else str(ROOT)}
+        done = subprocess.run(words, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    spent, made = done.stdout.split()
+    return Timing(float(spent), made)
 
 
 class Targets:

@@ -20,10 +20,10 @@ from speed.measuring import (
     Targets,
     alternating,
     command,
-    first_release,
     median_ratio,
     one_core,
     seconds,
+    timed_job,
 )
 from speed.sources import repeated_source
 
@@ -87,7 +87,8 @@ def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
             decoding=lambda: decode_only(bench, masks),
         )
         ours = partial(evaluator.score, bench, masks, jobs=1)
-        to_first = [seconds(ours) / first_release("score", bench.path, masks) for _ in range(3)]
+        first = partial(timed_job, "0.1.0", "score", bench.path, masks)
+        to_first = [seconds(ours) / first().seconds for _ in range(3)]
     files = len(bench.ids) * len(CONDITIONS)
     print(
         f"{files:,} masks; ms each:",
