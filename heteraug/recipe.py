@@ -108,13 +108,14 @@ class ValidationSettings(Record):
 def _without_ignored_warmup(table: Table) -> Table:
     """Release 0.1.0 wrote out every key, and so a `warmup` that its `poly` ignored.
 
-    Release 0.2.0 printed its recipes as version 1 too, but with `exclude`, and obeyed the `warmup`.
+    Release 0.2.0 printed its recipes as version 1 too. Those have `exclude`, and mean it.
     """
     schedule = table.get("schedule")
     if "exclude" in table or not isinstance(schedule, dict) or schedule.get("kind") != "poly":
         return table
     is_written_out = schedule.keys() >= {"power", "warmup", "cycles_start", "cycle_length"}
-    return table | {"schedule": schedule | {"warmup": 0}} if is_written_out else table
+    kept = {key: value for key, value in schedule.items() if key != "warmup"}
+    return table | {"schedule": kept} if is_written_out else table
 
 
 class Recipe(VersionedRecord):

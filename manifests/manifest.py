@@ -197,8 +197,7 @@ def read_manifest(path: Path) -> Manifest:
         stated = body.pop("id", ""), body.pop("digest", "")
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{damaged}, or is not a manifest. {hint}") from error
-    FORMAT.check(version, file)
-    manifest = validated(Manifest, body, f"{damaged}. Its content")
+    manifest = validated(Manifest, FORMAT.migrated(body, version, file), f"{damaged}. Its content")
     if stated != (manifest.description.id, manifest.digest):
         raise InputError(f"{damaged}: its id or digest does not match its content. {hint}")
     return manifest

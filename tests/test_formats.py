@@ -183,6 +183,13 @@ def test_a_warmup_is_dropped_only_where_its_release_ignored_it(head, warmup, tmp
     assert load_recipe(path).schedule.warmup == warmup
 
 
+def test_a_dropped_warmup_leaves_another_schedule_its_default(tmp_path):
+    schedule = 'kind = "poly"\npower = 0.9\nwarmup = 10\ncycles_start = 100\ncycle_length = 10\n'
+    path = tmp_path / "recipe.toml"
+    path.write_text(f'format_version = 1\nextends = "small-baseline"\n[schedule]\n{schedule}')
+    assert load_recipe(path, {"schedule.kind": "self-correcting"}).schedule.warmup == 10
+
+
 def test_every_recipe_reads_back_as_it_is_printed_and_takes_a_typed_warmup(tmp_path):
     for name in builtin_recipes():
         recipe, path = load_recipe(name), tmp_path / "printed.toml"

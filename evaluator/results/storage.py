@@ -128,8 +128,7 @@ def read(path: str | Path) -> Contents:
         with h5py.File(path, "r", locking=False) as file:
             if file.attrs["format"] != KIND:
                 raise ValueError("another format")
-            FORMAT.check(int(file.attrs["format_version"]), path)
-            return _read(file)
+            return _read(file, FORMAT.check(int(file.attrs["format_version"]), path))
     except InputError:
         raise
     except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
@@ -138,13 +137,14 @@ def read(path: str | Path) -> Contents:
         ) from error
 
 
-def _read(file: h5py.File) -> Contents:
+def _read(file: h5py.File, version: int) -> Contents:
     def array(stored: h5py.Dataset) -> np.ndarray:
         if stored.size > MAX_STORED_VALUES:
             raise ValueError(f"{stored.name} is too large")
         return stored[...]
 
-    header = Header.model_validate_json(array(file["header"]).tobytes())
+    stored = json.loads(array(file["header"]).tobytes())
+    header = Header.model_validate(FORMAT.migrated(stored, version, file.filename))
     if not header.conditions or not all(map(parse_condition, header.conditions)):
         raise ValueError("unknown conditions")
     shared = array(file[SHARED])

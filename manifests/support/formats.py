@@ -35,14 +35,18 @@ class Format:
             )
         return found
 
-    def upgraded(self, table: Table, origin: object) -> Table:
-        """The table in the current version. One that states no version is taken to be current."""
-        if VERSION_KEY not in table:
-            return table
-        for version in range(self.check(table[VERSION_KEY], origin), self.version):
+    def migrated(self, table: Table, found: object, origin: object) -> Table:
+        """The content of a file that states the version `found`, in the current version."""
+        for version in range(self.check(found, origin), self.version):
             if migrate := self.migrations.get(version):
                 table = migrate(table)
-        return table | {VERSION_KEY: self.version}
+        return table
+
+    def upgraded(self, table: Table, origin: object) -> Table:
+        """`migrated`, for a table with its own version. One that states none is current."""
+        if VERSION_KEY not in table:
+            return table
+        return self.migrated(table, table[VERSION_KEY], origin) | {VERSION_KEY: self.version}
 
 
 class VersionedRecord(Record):
