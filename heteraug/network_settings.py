@@ -1,5 +1,6 @@
 """A recipe's `[network]`: one flat table, with the keys of every registered backbone and head."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import create_model, model_validator
@@ -14,13 +15,25 @@ from manifests.support.user_code import names_function
 DEFAULT_BACKBONE = "resnet"
 
 
-def _fields_of(*kinds: type[Record]) -> dict[str, Any]:
-    fields = {key: field for kind in kinds for key, field in kind.model_fields.items()}
-    return {key: (field.annotation, field) for key, field in fields.items() if key != "name"}
+def _keys_of(*kinds: type[Record]) -> list[str]:
+    keys = dict.fromkeys(key for kind in kinds for key in kind.model_fields)
+    return [key for key in keys if key != "name"]
 
 
-BACKBONE_FIELDS = _fields_of(*BACKBONES.values())
-PART_FIELDS = BACKBONE_FIELDS | _fields_of(*HEADS.values())
+def shared_fields(kinds: Iterable[type[Record]]) -> dict[str, Any]:
+    """Their fields, for one flat table. A key has one type and one default for all of them."""
+    fields: dict[str, Any] = {}
+    for kind in kinds:
+        for key in _keys_of(kind):
+            field = kind.model_fields[key]
+            first = fields.setdefault(key, field)
+            if (first.annotation, first.default) != (field.annotation, field.default):
+                raise TypeError(f"{kind.__name__}.{key} differs from another backbone's or head's")
+    return {key: (field.annotation, field) for key, field in fields.items()}
+
+
+BACKBONE_KEYS = _keys_of(*BACKBONES.values())
+PART_FIELDS = shared_fields([*BACKBONES.values(), *HEADS.values()])
 
 
 class _Names(Record):
@@ -57,7 +70,7 @@ class NetworkSettings(_NamesAndSettings):
         """Those of other backbones and heads than this network's."""
         if self.is_factory:
             return list(PART_FIELDS)
-        read = _fields_of(type(self.backbone_settings), HEADS[self.architecture])
+        read = _keys_of(type(self.backbone_settings), HEADS[self.architecture])
         return [key for key in PART_FIELDS if key not in read]
 
     def config(self, classes: int, input_size: Size) -> NetworkConfig:
@@ -73,4 +86,4 @@ class NetworkSettings(_NamesAndSettings):
         return kind(name=self.backbone, **self._values_for(kind))
 
     def _values_for(self, kind: type[Record]) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _fields_of(kind)}
+        return {key: getattr(self, key) for key in _keys_of(kind)}

@@ -3,12 +3,13 @@
 Recipes are read without torch, so the methods import it when they are called.
 """
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import model_validator
 
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from manifests.support.errors import InputError
@@ -45,8 +46,17 @@ class Backbone(Record):
     DEFAULT_WEIGHTS: ClassVar[str | None] = None
     # Another library's module may compute buffers as it is built, and leave parameters unused.
     IS_OURS: ClassVar[bool] = False
+    # A name such as `timm:convnext_tiny`, if this kind's names go on after a colon.
+    EXAMPLE: ClassVar[str | None] = None
 
     name: str
+
+    @model_validator(mode="after")
+    def _check_name(self) -> Self:
+        if not re.fullmatch(r"[^:]+:[\w.]+" if self.EXAMPLE else "[^:]+", self.name):
+            like = self.EXAMPLE or self.name.partition(":")[0]
+            raise ValueError(f"the backbone must be named like {like}, not {self.name!r}")
+        return self
 
     @property
     def title(self) -> str:
@@ -66,7 +76,7 @@ class ResNetBackbone(Backbone):
 
     IS_OURS = True
 
-    name: Literal["resnet"] = "resnet"
+    name: str = "resnet"
     depth: Literal[18, 50, 101] = 101
     stem: Stem | None = None  # None is the head's published one
     output_stride: Stride | None = None  # likewise
@@ -102,8 +112,8 @@ class TimmBackbone(Backbone):
     """Any of timm's models that gives four stages of features."""
 
     DEFAULT_WEIGHTS = "timm"
+    EXAMPLE = "timm:convnext_tiny"
 
-    name: Annotated[str, Field(pattern=r"^timm:[\w.]+$")]
     output_stride: Stride | None = None  # None is the model's own
 
     def build(self, input_size: Size, published: PublishedResNet) -> "Stages":

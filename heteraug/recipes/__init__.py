@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from heteraug.network_settings import BACKBONE_FIELDS
+from heteraug.network_settings import BACKBONE_KEYS
 from heteraug.recipe import Recipe
 from human_parsers.backbones import BACKBONES
 from human_parsers.network_config import registered
@@ -68,7 +68,7 @@ def _on_top(base: Table, changes: Table) -> Table:
     network = changes.get("network")
     name = network.get("backbone") if isinstance(network, dict) else None
     if name and (weights := registered(BACKBONES, "backbone", name).DEFAULT_WEIGHTS):
-        kept = {k: v for k, v in base.get("network", {}).items() if k not in BACKBONE_FIELDS}
+        kept = {k: v for k, v in base.get("network", {}).items() if k not in BACKBONE_KEYS}
         base["network"] = kept | {"pretrained": "" if kept.get("pretrained") == "" else weights}
     return merged(base, changes)
 

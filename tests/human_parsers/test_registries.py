@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 import human_parsers
+from heteraug.network_settings import shared_fields
 from human_parsers.backbones import BACKBONES, Backbone, Colours
 from human_parsers.heads import HEADS, Head
 from human_parsers.network_config import NetworkConfig
@@ -78,9 +79,20 @@ def test_a_checkpoint_keeps_the_settings_of_a_new_backbone_and_head(head, tmp_pa
         ({"name": "one-layer", "depth": 18}, "backbone.depth: unknown key"),
         ({"name": "resnet", "depth": 34}, "backbone.depth: Input should be 18, 50 or 101"),
         ({"name": "vgg"}, "resnet, timm"),
+        ({"name": "resnet:50"}, "backbone must be named like resnet, not 'resnet:50'"),
+        ({"name": "timm"}, "backbone must be named like timm:convnext_tiny, not 'timm'"),
     ],
 )
 def test_each_backbone_takes_only_its_own_settings(backbone, message):
     table = {"backbone": backbone, "head": {"name": "linear"}, "classes": 2}
     with pytest.raises(InputError, match=message):
         validated(NetworkConfig, table, "card")
+
+
+def test_a_new_kind_cannot_change_the_default_of_anothers_key():
+    class Shallow(OneLayer):
+        depth: int = 2
+
+    assert {"kernel", "depth"} < shared_fields([*BACKBONES.values(), *HEADS.values()]).keys()
+    with pytest.raises(TypeError, match=r"Shallow\.depth"):
+        shared_fields([*BACKBONES.values(), Shallow])
