@@ -12,7 +12,7 @@ from human_parsers.models.exported import ExportedAdapter, TorchScriptAdapter
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import ModuleAdapter
 from human_parsers.models.onnx_file import OnnxAdapter
-from human_parsers.models.ours import OurAdapter
+from human_parsers.models.ours import BuiltinNetworkAdapter
 from human_parsers.parser import Parser
 from human_parsers.runtime.devices import PRECISIONS, choose_device
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
@@ -73,8 +73,8 @@ def load(
     else:
         adapter = _from_file(str(model), weights_key, chosen)
     if given.get("postprocess"):
-        adapter.settings.pop("output", None)  # it gets the whole output
-    if not given and not adapter.settings.keys() & {"resize", "channels", "mean"}:
+        adapter.stated_preprocessing.pop("output", None)  # it gets the whole output
+    if not given and not adapter.stated_preprocessing.keys() & {"resize", "channels", "mean"}:
         raise InputError(
             f"{adapter.title} does not say how its input is made. Give resize, size, channels, "
             "mean and std with --preprocessing FILE or --set. For example: --set resize=stretch "
@@ -82,7 +82,7 @@ def load(
             "--set std=0.5. docs/checkpoints.md has every key."
         )
     origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
-    settings = validated(Preprocessing, adapter.settings | given, origin)
+    settings = validated(Preprocessing, adapter.stated_preprocessing | given, origin)
     adapter.prepare(settings, chosen, precision, compile=compile)
     adapter.weights_key = weights_key
     if settings.postprocess:
@@ -107,28 +107,28 @@ def _from_code(
 
 
 def _from_file(model: str, key: str | None, device: torch.device) -> Adapter:
-    if adapter := _whole_model(model, device):
-        if key is not None:
-            raise InputError(f"{model} is a whole model, with nothing for --weights-key to choose.")
-        return adapter
-    path = checkpoint_in(Path(model))
+    path = Path(model)
+    suffix = path.suffix.lower() if path.is_file() else None
+    is_hub_name = HUB_NAME.fullmatch(model) and path.suffix not in FILE_SUFFIXES
+    adapter: Adapter
+    if (path / "config.json").is_file() or (is_hub_name and not path.parent.exists()):
+        adapter = HuggingFaceAdapter(model)
+    elif suffix == ".py":
+        raise InputError(f"Name the function that builds the network: --model {path}:FUNCTION.")
+    elif suffix == ".onnx":
+        adapter = OnnxAdapter(path, device)
+    elif path.is_file() and is_torchscript(path):
+        adapter = TorchScriptAdapter(path, device)
+    elif suffix == ".pt2":
+        adapter = ExportedAdapter(path, device)
+    else:
+        return _from_checkpoint(checkpoint_in(path), key)
+    if key is not None:
+        raise InputError(f"{model} is a whole model, with nothing for --weights-key to choose.")
+    return adapter
+
+
+def _from_checkpoint(path: Path, key: str | None) -> Adapter:
     if path.name == LATEST_NAME:
         warn(f"The training in {path.parent} has not ended. These are its latest weights.")
-    return OurAdapter(path, key)
-
-
-def _whole_model(model: str, device: torch.device) -> Adapter | None:
-    """None for what is, or should be, a checkpoint of one of our networks."""
-    path = Path(model)
-    is_name = HUB_NAME.fullmatch(model) and path.suffix not in FILE_SUFFIXES
-    if (path / "config.json").is_file() or (is_name and not path.parent.exists()):
-        return HuggingFaceAdapter(model)
-    if not path.is_file():
-        return None
-    if path.suffix == ".py":
-        raise InputError(f"Name the function that builds the network: --model {path}:FUNCTION.")
-    if path.suffix.lower() == ".onnx":
-        return OnnxAdapter(path, device)
-    if is_torchscript(path):
-        return TorchScriptAdapter(path, device)
-    return ExportedAdapter(path, device) if path.suffix.lower() == ".pt2" else None
+    return BuiltinNetworkAdapter(path, key)

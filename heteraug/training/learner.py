@@ -19,7 +19,7 @@ from heteraug.training.inputs import AUGMENTED_VIEWS, Inputs
 from heteraug.training.losses import SelfCorrection, Term, consistency, loss_terms
 from heteraug.training.optimizers import build_optimizer, settle_fusion, training_precision
 from human_parsers.models.outputs import pick_logits, tensors_in
-from human_parsers.networks import FINAL_HEAD
+from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import resized
 from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.runtime.ranks import rank, world_size
@@ -121,7 +121,7 @@ class Learner:
         with self._mixed_precision():
             heads = self._heads(self.forward(inputs))
             if loss_settings.consistency:
-                logits = resized(heads[FINAL_HEAD].float(), labels.shape[1:], align_corners)
+                logits = resized(heads[FINAL_OUTPUT].float(), labels.shape[1:], align_corners)
                 views = logits.chunk(1 + AUGMENTED_VIEWS)
                 terms["consistency"] = Term(loss_settings.consistency, consistency(views, labels))
                 heads = {name: head[: len(labels)] for name, head in heads.items()}
@@ -145,7 +145,7 @@ class Learner:
 
     def _warn_of_ignored(self, output: Any, heads: dict[str, Tensor]) -> None:
         weighted = [h for h in SIDE_HEADS if h in heads and getattr(self.recipe.loss, h)]
-        used = {id(heads[name]) for name in (FINAL_HEAD, *weighted)}
+        used = {id(heads[name]) for name in (FINAL_OUTPUT, *weighted)}
         if ignored := [
             list(route) for route, tensor in tensors_in(output) if id(tensor) not in used
         ]:
@@ -157,10 +157,10 @@ class Learner:
     def _heads(self, output: Any) -> dict[str, Tensor]:
         named = output if isinstance(output, Mapping) else {}
         heads = {name: head for name, head in named.items() if isinstance(head, Tensor)}
-        heads[FINAL_HEAD] = pick_logits(output, self.recipe.preprocessing.output)
+        heads[FINAL_OUTPUT] = pick_logits(output, self.recipe.preprocessing.output)
         if self.is_factory and not self.steps_done and not self.hooks.losses:
             self._warn_of_ignored(output, heads)
-        if (found := heads[FINAL_HEAD].shape[1]) != self.classes:
+        if (found := heads[FINAL_OUTPUT].shape[1]) != self.classes:
             raise InputError(f"The network has {found} classes, and the data set {self.classes}.")
         if lacking := [h for h in SIDE_HEADS if getattr(self.recipe.loss, h) and h not in heads]:
             zeros = " and ".join(f"loss.{head} = 0" for head in lacking)

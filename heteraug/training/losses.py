@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from heteraug.recipe import Loss
-from human_parsers.networks import FINAL_HEAD
+from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import resized
 from manifests.sources.datasets import IGNORE
 
@@ -133,9 +133,9 @@ def loss_terms(
 
     terms = {}
     kept = labels != IGNORE
-    teacher = full(correction.heads[FINAL_HEAD]) if correction else None
+    teacher = full(correction.heads[FINAL_OUTPUT]) if correction else None
     for head, weight in {
-        FINAL_HEAD: 1.0,
+        FINAL_OUTPUT: 1.0,
         "decoder": loss.decoder,
         "auxiliary": loss.auxiliary,
     }.items():

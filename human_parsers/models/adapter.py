@@ -37,7 +37,7 @@ class Adapter(ABC):
     def __init__(self, title: str, sha256: str | None) -> None:
         self.title = title
         self.sha256 = sha256
-        self.settings: dict[str, Any] = {}  # of the preprocessing
+        self.stated_preprocessing: dict[str, Any] = {}  # the keys that its file gives
         self.code: dict[str, str] = {}  # the hash of each file of the user's that it runs
         self.form: OutputForm | None = None  # known after the first call
 
@@ -157,7 +157,7 @@ class Adapter(ABC):
         self.takes_channels_last = sides[3] == 3 != sides[1]
         self.input_dtype = dtype
         if dtype == torch.uint8:
-            self.settings |= RAW_PIXELS
+            self.stated_preprocessing |= RAW_PIXELS
 
     def _own_precision(self) -> str | None:
         return {torch.float16: "fp16", torch.bfloat16: "bf16"}.get(self.input_dtype)

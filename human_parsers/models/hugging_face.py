@@ -51,9 +51,11 @@ class HuggingFaceAdapter(TorchAdapter):
         if self.classes and not all(re.fullmatch(r"(LABEL_)?\d+|None", name) for name in names):
             self.class_names = names
         if processor is not None:
-            self.settings = _processor_settings(processor, self.model_type in MASK_SIZES)
-        self.settings["align_corners"] = False
-        self.settings["output"] = "logits"
+            self.stated_preprocessing = _processor_settings(
+                processor, self.model_type in MASK_SIZES
+            )
+        self.stated_preprocessing["align_corners"] = False
+        self.stated_preprocessing["output"] = "logits"
 
     def _forward(self, inputs: Tensor) -> Any:
         output = super()._forward(inputs)

@@ -119,7 +119,7 @@ class ModuleAdapter(InferredInputAdapter):
                 "norm's weight by abs(weight) + 1e-5."
             )
         if card := read_card(checkpoint):
-            self.settings = card.preprocessing.model_dump()
+            self.stated_preprocessing = card.preprocessing.model_dump()
             self.class_names = card.class_names
             self.trained_on_test_corruptions = card.trained_on_test_corruptions
             for file, digest in self.code.items():

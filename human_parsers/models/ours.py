@@ -9,7 +9,7 @@ from torch import Tensor
 from human_parsers.models.cards import read_card
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.models.published import Loaded, load_published
-from human_parsers.networks import FINAL_HEAD
+from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.folding import fold
 from human_parsers.networks.published_names import KEY_NAMES
 from human_parsers.runtime.devices import PRECISIONS
@@ -20,7 +20,7 @@ from manifests.support.errors import InputError
 from manifests.support.hashes import file_sha256
 
 
-class OurAdapter(TorchAdapter):
+class BuiltinNetworkAdapter(TorchAdapter):
     """It is folded, and kept channels-last in the precision that is asked for."""
 
     needs_probe = False
@@ -32,7 +32,7 @@ class OurAdapter(TorchAdapter):
         norms = ", InPlaceABN" if loaded.is_abn else ""
         title = f"{config.head.TITLE} ({config.backbone.title}{norms})"
         super().__init__(title, file_sha256(path), loaded.network.eval())
-        self.settings = loaded.preprocessing.model_dump() | {"output": FINAL_HEAD}
+        self.stated_preprocessing = loaded.preprocessing.model_dump() | {"output": FINAL_OUTPUT}
         self.classes = config.classes
         if card := read_card(checkpoint):
             self.class_names = card.class_names

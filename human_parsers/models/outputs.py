@@ -7,12 +7,12 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from human_parsers.networks import FINAL_HEAD
+from human_parsers.networks import FINAL_OUTPUT
 from manifests.support.errors import InputError
 
 Route = tuple[int | str, ...]
 
-FINAL_KEYS = (FINAL_HEAD, "out")  # ours and Hugging Face's; torchvision's
+FINAL_KEYS = (FINAL_OUTPUT, "out")  # ours and Hugging Face's; torchvision's
 
 
 def tensors_in(output: Any, path: Route = ()) -> Iterator[tuple[Route, Tensor]]:
