@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evaluator.measures import MEASURES
-from evaluator.measures.measure import Arrays, Measure, Pair
+from evaluator.measures.measure import Arrays, Measure
 from evaluator.plan import Plan
 
 # An array's first axes are (condition, image), but for these.
@@ -33,12 +33,11 @@ class Accumulator:
     def left(self) -> Plan:
         return replace(self.plan, pairs=self.plan.pairs & ~self._is_done)
 
-    def count(self, pair: Pair) -> list[np.ndarray]:
-        """Each measure's counts, for `add_counts`. Adding many pairs at once is faster."""
-        return [measure.count(pair) for measure in self.measures]
-
     def add_counts(self, part: Plan, counts: Iterable[ArrayLike], **others: np.ndarray) -> None:
-        """Add a whole grid: for each measure, its counts of each pair, condition by condition."""
+        """Add a whole grid: for each measure, its counts of each pair, condition by condition.
+
+        Adding many pairs at once is faster.
+        """
         arrays = dict(others)
         for measure, found in zip(self.measures, map(np.asarray, counts), strict=True):
             arrays |= measure.arrays(found.reshape(*part.pairs.shape, *found.shape[1:]))
@@ -53,7 +52,13 @@ class Accumulator:
         conditions = np.array([self._places.get(name, -1) for name in part.conditions], int)
         images = np.searchsorted(self.plan.rows, part.rows)
         pairs = conditions[their_pairs[0]], images[their_pairs[1]]
-        assert not self._is_done[pairs].any(), "a pair would be counted twice"
+        is_planned = (
+            (pairs[0] >= 0).all()
+            and np.isin(part.rows[their_images], self.plan.rows).all()
+            and self.plan.pairs[pairs].all()
+        )
+        if not is_planned or self._is_done[pairs].any():
+            raise ValueError("a pair is outside the plan, or would be counted twice")
         self._is_done[pairs] = True
         for name, values in arrays.items():
             ours = self._array(name, values)

@@ -9,7 +9,7 @@ from evaluator.attacks import EPSILON, ITERATIONS, STEP, Attack, chosen_attacks
 from evaluator.inference.evaluation import EarlierWork, Evaluation
 from evaluator.inference.predictor import FunctionPredictor, Predictor
 from evaluator.plan import chosen_conditions
-from evaluator.results.finishing import finish
+from evaluator.results.finishing import store_and_warn
 from evaluator.results.provenance import SubmissionInfo
 from evaluator.results.result import Result
 from evaluator.results.storage import check_destination
@@ -147,14 +147,13 @@ def run(
     # An object in memory is expected to have changed; a file is expected to be the same.
     is_file = isinstance(model, str | Path)
     earlier: EarlierWork = "resume" if resume else "ask" if is_file else "discard"
+    names = conditions + [attack.name for attack in attacks]
     with process_group() if distributed else alone(), held_by_first(target), held_by_first(saving):
-        conditions += predictor.attacks
-        evaluation = Evaluation(predictor, conditions, info, limit, target, saving, earlier)
+        evaluation = Evaluation(predictor, names, info, limit, target, saving, earlier)
         result = evaluation.run()
         if rank() == 0:
-            finish(
-                result, target, is_subset_asked=corruptions is not None or severities is not None
-            )
+            is_subset_asked = corruptions is not None or severities is not None
+            store_and_warn(result, target, is_subset_asked=is_subset_asked)
             evaluation.clear_journal(result)
     return result
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.submission import find_submission
-from evaluator.results.finishing import finish
+from evaluator.results.finishing import store_and_warn
 from evaluator.results.provenance import Provenance
 from evaluator.results.result import Result, result_from
 from evaluator.results.storage import check_destination, check_not_narrower
@@ -43,7 +43,7 @@ def score(
             `letterbox-ce2p`.
         stored_values: The masks hold values as the download's label files do, and pass through the
             data set's `label_map`.
-        jobs: Worker processes. By default, all cores.
+        jobs: Worker processes. By default, all cores, or fewer for a very large zip.
 
     Returns:
         The result.
@@ -74,5 +74,5 @@ def score(
         problems.refuse(f"{root} cannot be scored")
         manifest = opened.manifest
         result = result_from(manifest.description, manifest.digests, provenance, arrays)
-        finish(result, target, is_subset_asked=partial)
+        store_and_warn(result, target, is_subset_asked=partial)
     return result

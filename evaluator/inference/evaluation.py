@@ -14,7 +14,7 @@ from evaluator.measures import MEASURES
 from evaluator.measures.measure import Arrays
 from evaluator.plan import Plan
 from evaluator.results.provenance import Provenance, SubmissionInfo
-from evaluator.results.result import Result, arrays_of, read_result, result_from
+from evaluator.results.result import Result, all_counts, arrays_of, read_result, result_from
 from evaluator.results.storage import check_not_narrower
 from human_parsers.runtime.ranks import barrier, rank
 from manifests.benchmark import checked_digest
@@ -84,7 +84,7 @@ class Evaluation:
     def clear_journal(self, result: Result) -> None:
         """Once the result is stored. Parts of conditions that it lacks stay for a later run."""
         if self.journal:
-            self.journal.clear([*result.counts, *(attack.name for attack in result.attacks)])
+            self.journal.clear(list(all_counts(result)))
 
     def _earlier_result(self) -> Result | None:
         """The result in `out`, if it is of this same run. Another's must not be wider."""

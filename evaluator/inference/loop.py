@@ -79,7 +79,9 @@ def _count_blocks(
                 outcome = next(outcomes)
                 row, conditions, attack = outcome.item
                 if saved and not attack:
-                    saved.write(benchmark.ids[row], conditions, *predictor.fetch([outcome.masks]))
+                    saved.write(
+                        benchmark.ids[row], conditions, *predictor.fetch_checked([outcome.masks])
+                    )
                 pending.append(outcome._replace(masks=None))
                 awaited -= len(conditions)
                 advance(len(conditions))
@@ -90,7 +92,7 @@ def _accumulated(predictor: Predictor, block: Plan, outcomes: list[Outcome]) -> 
     """The block's outcomes, brought to the host in one transfer for each measure."""
     accumulator = Accumulator(block)
     on_device = zip(*(outcome.counts for outcome in outcomes), strict=True)
-    on_host = [predictor.fetch(counts) for counts in on_device]
+    on_host = [predictor.fetch_checked(counts) for counts in on_device]
     for (item, hashes, _, _), *counts in zip(outcomes, *on_host, strict=True):
         accumulator.add_counts(
             Plan.whole(item.conditions, [item.row]),

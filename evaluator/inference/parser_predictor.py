@@ -147,11 +147,11 @@ class ParserPredictor(Predictor):
         classes = len(self.benchmark.classes)
         if (counts := measure.count_on_device(label, masks, classes)) is not None:
             return counts
-        label_on_host, masks_on_host = self.fetch([label, masks])
+        label_on_host, masks_on_host = self.fetch_checked([label, masks])
         pairs = (Pair(label_on_host, mask, classes, "The model") for mask in masks_on_host)
         return torch.from_numpy(np.array([measure.count(pair) for pair in pairs]))
 
-    def fetch(self, arrays: Sequence[Any]) -> list[np.ndarray]:
+    def fetch_checked(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         checks, self._checks = self._checks, []
         if checks and not torch.stack(checks).all():
             raise self.parser.model.unsound_error()

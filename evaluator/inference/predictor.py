@@ -9,7 +9,7 @@ import numpy as np
 from evaluator.attacks import Attack
 from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem
 from evaluator.measures import MEASURES
-from evaluator.measures.measure import Pair
+from evaluator.measures.measure import Pair, count_pair
 from evaluator.results.provenance import RunMetadata
 from manifests.benchmark import Benchmark
 from manifests.support.errors import InputError
@@ -44,7 +44,7 @@ class Predictor(ABC):
         """One for each work item, in order."""
 
     @abstractmethod
-    def fetch(self, arrays: Sequence[Any]) -> list[np.ndarray]:
+    def fetch_checked(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         """Bring arrays of one type to the host at once. This is where a NaN is refused."""
 
 
@@ -64,7 +64,7 @@ class FunctionPredictor(Predictor):
         for batch in map(BatchReader(self.benchmark), batches):
             yield from map(self._outcome, batch)
 
-    def fetch(self, arrays: Sequence[Any]) -> list[np.ndarray]:
+    def fetch_checked(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         return list(arrays)
 
     def _outcome(self, variants: Variants) -> Outcome:
@@ -77,5 +77,5 @@ class FunctionPredictor(Predictor):
                 f"{name} must be integer class ids of shape {label.shape}, not {found}."
             )
         pair = Pair(label, mask, len(self.benchmark.classes), name)
-        counts = [[measure.count(pair)] for measure in MEASURES]
+        counts = [[found] for found in count_pair(MEASURES, pair)]
         return Outcome(item, hashes, counts, mask.astype(np.uint8)[None])

@@ -44,6 +44,10 @@ class Measure(ABC):
         return {self.name: counts.astype(np.int64, casting="safe")}
 
 
+def count_pair(measures: Iterable[Measure], pair: Pair) -> list[np.ndarray]:
+    return [measure.count(pair) for measure in measures]
+
+
 def scores_of(measures: Iterable[Measure], arrays: Mapping[str, Arrays]) -> dict[str, Scores]:
     """By their keys, the scores of those measures that a result has in any condition."""
     scores: dict[str, dict[str, np.ndarray]] = {}

@@ -1,6 +1,6 @@
 """One metric's scores by condition, and their means."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,8 +25,8 @@ LEAST_LOSS = 1.0  # points; relative mCE divides by the baseline's loss to each 
 class Scores:
     """A score for each condition or attack that was run: `scores["fog_3"]`.
 
-    Any other is NaN, and so is every mean that needs it. Each score may be an array, such as the
-    bootstrap's resamples or the classes, whose axes pass through every mean.
+    A mean that needs another condition is NaN. Each score may be an array, such as the bootstrap's
+    resamples or the classes, whose axes pass through every mean.
 
     Attributes:
         by_name: The scores, by the name of their condition or attack.
@@ -38,9 +38,17 @@ class Scores:
     conditions: Sequence[Condition] = CORRUPTED
 
     def __getitem__(self, condition: str | Condition) -> np.ndarray:
-        if str(condition) in self.by_name:
-            return self.by_name[str(condition)]
-        return np.nan * next(iter(self.by_name.values()))
+        return self.by_name[str(condition)]
+
+    def __contains__(self, condition: object) -> bool:
+        return str(condition) in self.by_name
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.by_name)
+
+    def get(self, condition: str | Condition) -> np.ndarray:
+        """Its score, or NaN if it was not run."""
+        return self[condition] if condition in self else np.nan * self[next(iter(self))]
 
     def over(self, conditions: Sequence[Condition]) -> "Scores":
         """The same scores, with their means taken over other conditions than the paper's 80."""
@@ -48,7 +56,7 @@ class Scores:
 
     def of(self, conditions: Iterable[Condition]) -> np.ndarray:
         """These conditions' scores, on the last axis."""
-        return np.stack([self[condition] for condition in conditions], -1)
+        return np.stack([self.get(condition) for condition in conditions], -1)
 
     def mean(self, conditions: Sequence[Condition]) -> np.ndarray:
         return self.of(conditions).mean(-1) if conditions else np.nan * self.clean
@@ -70,7 +78,7 @@ class Scores:
 
     @property
     def clean(self) -> np.ndarray:
-        return self[CLEAN]
+        return self.get(CLEAN)
 
     @property
     def values(self) -> np.ndarray:
@@ -139,4 +147,4 @@ def mean_scores(runs: Sequence[Scores]) -> Scores:
     """Each condition's mean over several runs."""
     if len(runs) == 1:
         return runs[0]
-    return Scores({name: np.mean([run[name] for run in runs], 0) for name in runs[0].by_name})
+    return Scores({name: np.mean([run[name] for run in runs], 0) for name in runs[0]})

@@ -72,8 +72,10 @@ class Metric:
                 return _class_mean(percent(correct, true), skip=self.skips_absent)
             case "pixel_accuracy":
                 return percent(correct.sum(-1), true.sum(-1))
-        foreground = percent(correct[..., 1:].sum(-1), true[..., 1:].sum(-1))
-        return foreground if self.has_background else foreground * np.nan
+            case "foreground_accuracy":
+                foreground = percent(correct[..., 1:].sum(-1), true[..., 1:].sum(-1))
+                return foreground if self.has_background else foreground * np.nan
+        raise NotImplementedError(f"{self.name} is among the METRICS, and has no formula here")
 
 
 def number(value: Any) -> float | None:

@@ -1,20 +1,22 @@
 """Count a submission's files against a benchmark's labels, on all cores."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 
 from evaluator.accumulator import Accumulator
 from evaluator.choices import RESIZE_RULES
 from evaluator.measures import MEASURES
-from evaluator.measures.measure import Arrays, Measure, Pair
+from evaluator.measures.measure import Arrays, Measure, Pair, count_pair
 from evaluator.plan import Plan
 from evaluator.predictions.masks import MaskReader
-from evaluator.predictions.storage import close_archives, locate, read_entry
+from evaluator.predictions.storage import Zipped, close_archives, locate, read_entry
 from evaluator.predictions.submission import Files
 from manifests.benchmark import Benchmark, checked_digest
 from manifests.imaging.class_maps import Evidence, Reading, settle
@@ -27,6 +29,7 @@ from manifests.support.parallel import run_tasks
 
 BLOCK_SIZE = 64
 FILES_WORTH_WORKERS = 5000  # fewer are scored before a worker would have started
+ZIPPED_FILES_IN_MEMORY = 8_000_000  # of all workers; each lists them, at about 500 bytes a file
 
 
 class MaskOptions(NamedTuple):
@@ -41,15 +44,15 @@ class _Pass:
     """One reading of a plan's files: their counts, and by condition what else they showed."""
 
     def __init__(self, plan: Plan, measures: Sequence[Measure]) -> None:
-        self.counts = Accumulator(plan, measures)
+        self.accumulator = Accumulator(plan, measures)
         self.evidence = {name: Evidence() for name in plan.conditions}
         self.problems = {name: Problems() for name in plan.conditions}
         self.label_hashes: list[str] = []
 
     def merge(self, later: "_Pass") -> None:
-        self.counts.merge(later.counts)
+        self.accumulator.merge(later.accumulator)
         self.label_hashes += later.label_hashes
-        for name in later.counts.plan.conditions:
+        for name in later.accumulator.plan.conditions:
             self.evidence[name].merge(later.evidence[name])
             self.problems[name].merge(later.problems[name])
 
@@ -78,7 +81,7 @@ def count_files(
     close_archives()
     for name, found in passes.items():
         problems.merge(found.problems[name])
-    return {name: found.counts.of(name) for name, found in passes.items()}, readers
+    return {name: found.accumulator.of(name) for name, found in passes.items()}, readers
 
 
 def _first_reader(benchmark: Benchmark, options: MaskOptions) -> MaskReader:
@@ -117,14 +120,23 @@ def _count(
         rows = slice(block.rows[0], block.rows[-1] + 1)
         parts = {name: Files(path, entries[rows]) for name, (path, entries) in files.items()}
         blocks.append(_Block(block, parts))
-    if jobs is None and len(plan) < FILES_WORTH_WORKERS:
-        jobs = 1
+    if jobs is None:
+        jobs = default_jobs(files.values())
     count = functools.partial(_count_block, benchmark, readers, MEASURES)
     whole = _Pass(plan, MEASURES)
     for part in run_tasks(count, blocks, "Scoring", jobs=jobs, steps=lambda b: len(b.plan.rows)):
         whole.merge(part)
     checked_digest(benchmark, LABELS, whole.label_hashes)
     return whole
+
+
+def default_jobs(files: Iterable[Files]) -> int:
+    """All cores, unless the files are few or their archives' directories would fill the memory."""
+    entries = [entry for _, found in files for entry in found]
+    if len(entries) < FILES_WORTH_WORKERS:
+        return 1
+    zipped = sum(isinstance(entry, Zipped) for entry in entries)
+    return min(joblib.cpu_count(), math.ceil(ZIPPED_FILES_IN_MEMORY / max(zipped, 1)))
 
 
 def _count_block(
@@ -144,12 +156,12 @@ def _count_block(
                 name = locate(path, entry)
                 try:
                     mask = reader.ids(read_entry(path, entry), name, label, evidence)
-                    by_row[row] = found.counts.count(Pair(label, mask, classes, name))
+                    by_row[row] = count_pair(measures, Pair(label, mask, classes, name))
                 except FileFault as fault:
                     found.problems[condition].add(fault)
         if by_row:
             by_measure = zip(*by_row.values(), strict=True)
-            found.counts.add_counts(Plan.whole([condition], by_row), by_measure)
+            found.accumulator.add_counts(Plan.whole([condition], by_row), by_measure)
     return found
 
 

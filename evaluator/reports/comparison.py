@@ -11,7 +11,7 @@ import numpy as np
 from evaluator.measures import MEASURES
 from evaluator.metrics.bootstrap import FEWEST_IMAGES_OF_A_CLASS
 from evaluator.metrics.segmentation import Metric
-from evaluator.reports.entry import Entry, Summary
+from evaluator.reports.entry import Entry, RunScores
 from evaluator.reports.scope import FULL, Scope
 from evaluator.results.finishing import absent_class_warning
 from evaluator.results.result import Result, read_result
@@ -34,7 +34,7 @@ class Comparison:
     has_twin: bool = False  # another comparison has this id
 
     @property
-    def first(self) -> Summary:
+    def first(self) -> RunScores:
         return self.entries[0].first
 
     @property
@@ -161,12 +161,12 @@ def compare(
     intervals: bool = True,
 ) -> list[Comparison]:
     """One result at a time is in memory. `baseline` and `order` take old and new names alike."""
-    groups: list[list[Summary]] = []
+    groups: list[list[RunScores]] = []
     unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
     for item in unique.values():
         path = item if isinstance(item, Path) else None
         result = read_result(item) if isinstance(item, Path) else item
-        run = Summary(result, path, metric, intervals=intervals)
+        run = RunScores(result, path, metric, intervals=intervals)
         home = next((g for g in groups if all(_are_comparable(run, other) for other in g)), None)
         if home is None:
             groups.append([run])
@@ -206,7 +206,7 @@ def _split(order: Sequence[str], labels: Mapping[str, None]) -> list[str]:
     return [n.strip() for text in order for n in ([text] if text in labels else text.split(","))]
 
 
-def _are_comparable(first: Summary, second: Summary) -> bool:
+def _are_comparable(first: RunScores, second: RunScores) -> bool:
     ours, theirs = first.description, second.description
     return (
         (ours.id, ours.dataset.classes, first.images)
@@ -218,7 +218,7 @@ def _are_comparable(first: Summary, second: Summary) -> bool:
     )
 
 
-def _entries(runs: list[Summary], rename: Mapping[str, str], seeds: bool) -> list[Entry]:
+def _entries(runs: list[RunScores], rename: Mapping[str, str], seeds: bool) -> list[Entry]:
     """The input's size is among the test settings wherever it is not the same for all."""
     inputs = {run.provenance.input for run in runs}
     names = Counter(run.provenance.name for run in runs)
@@ -244,7 +244,7 @@ def _entries(runs: list[Summary], rename: Mapping[str, str], seeds: bool) -> lis
     ]
 
 
-def _mark_of(run: Summary, runs: list[Summary]) -> str:
+def _mark_of(run: RunScores, runs: list[RunScores]) -> str:
     """What tells it from others of its name: its file, its folder, or its place."""
     if run.path is None:
         return str(runs.index(run) + 1)

@@ -15,14 +15,14 @@ from evaluator.metrics.segmentation import Metric, sides_of_pairs
 from evaluator.reports.scope import Scope, Statistic
 from evaluator.results.doubts import find_doubts
 from evaluator.results.finishing import images_by_class
-from evaluator.results.result import Result
+from evaluator.results.result import Result, all_counts
 from manifests.conditions import conditions_among, extras_among
 
 Estimate = tuple[float, bootstrap.Interval]
 NO_ESTIMATE: Estimate = np.nan, (np.nan, np.nan)
 
 
-class Summary:
+class RunScores:
     """What reports need of one result. It drops the counts of each image, which are large.
 
     Attributes:
@@ -47,7 +47,7 @@ class Summary:
         self.attacks = list(result.attacks)
         self.conditions = list(result.counts)
         pairs = result.description.dataset.pairs
-        every = result.counts | {attack.name: found for attack, found in result.attacks.items()}
+        every = all_counts(result)
         self.totals = {name: np.array(counts.totals) for name, counts in every.items()}
         self.scores = self.scores_by(metric.name)
         self.sides = Scores({name: sides_of_pairs(c.confusion, pairs) for name, c in every.items()})
@@ -73,7 +73,7 @@ class Summary:
 class Entry:
     """Its runs have the same conditions. Its scores and resamples are the means of theirs."""
 
-    def __init__(self, label: str, runs: Sequence[Summary], test_settings: str) -> None:
+    def __init__(self, label: str, runs: Sequence[RunScores], test_settings: str) -> None:
         self.label = label
         self.runs = runs
         self.first = runs[0]

@@ -10,7 +10,7 @@ from evaluator.choices import METRICS
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import number, percent
 from evaluator.reports.comparison import Comparison
-from evaluator.reports.entry import Entry, Summary
+from evaluator.reports.entry import Entry, RunScores
 from evaluator.reports.published import Published
 from evaluator.reports.scope import FULL, Scope, Statistic
 from manifests.conditions import CLEAN, CORRUPTIONS
@@ -29,7 +29,7 @@ def as_json(comparisons: Sequence[Comparison], published: Sequence[Published] = 
     return json.dumps(body, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def _run(run: Summary, entry: Entry, comparison: Comparison) -> dict[str, Any]:
+def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]:
     alone = Entry(entry.label, [run], entry.test_settings)
     description = run.description
     by_metric = {metric: run.scores_by(metric) for metric in METRICS} | run.measured

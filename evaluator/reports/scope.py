@@ -81,6 +81,7 @@ class Scope:
         return f"{metric}_c" if self.is_full else "Mean"
 
     def mean(self, scores: Scores) -> np.ndarray:
+        """Over all 80 conditions, this is mIoU_c."""
         return scores.mean(self.conditions)
 
     def retention(self, scores: Scores) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from operator import attrgetter, itemgetter, methodcaller
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from evaluator.metrics import bootstrap
 from evaluator.metrics.robustness import LEAST_LOSS
 from evaluator.metrics.segmentation import percent
 from evaluator.reports.comparison import Comparison, doubt_notes, settings_note
-from evaluator.reports.entry import NO_ESTIMATE, Entry, Estimate, Summary
+from evaluator.reports.entry import NO_ESTIMATE, Entry, Estimate, RunScores
 from evaluator.reports.published import Published
 from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, severities_text
 from evaluator.reports.table import Column, Row, Spread, Table, Value
@@ -39,7 +39,7 @@ def long_title(corruption: str) -> str:
     return " ".join([short_title(corruption), *corruption.split("_")[1:]])
 
 
-def _of_runs(value_of: Callable[[Summary], Any]) -> Source:
+def _of_runs(value_of: Callable[[RunScores], Any]) -> Source:
     return lambda entry: Spread.of([value_of(run) for run in entry.runs])
 
 
@@ -238,7 +238,7 @@ def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
 
 
 def summary_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
-    """The form of the ablation and test-time tables."""
+    """Clean and mIoU_c with their intervals, as in the paper's ablation and test-time tables."""
     title = comparison.metric.title
     other = "f1" if comparison.metric.name == "miou" else "miou"
     baseline = comparison.baseline
@@ -313,7 +313,7 @@ def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
     columns = {CLEAN_COLUMN: _scored(CLEAN_SCORE)}
     for attack in attacks:
         column = Column(attack.name, str(attack.iterations), attack.budget)
-        columns[column] = _scored(itemgetter(attack.name))
+        columns[column] = _scored(methodcaller("get", attack.name))
     subject = f"{comparison.metric.title} under attack, by iterations"
     yield _table(replace(comparison, entries=entries), subject, columns)
 

@@ -34,7 +34,7 @@ def _say_what_is_replaced(out: Path, result: Result) -> None:
             note(f"This replaces the result of {name} on {description.id}, in {out}.")
 
 
-def finish(result: Result, out: Path | None, *, is_subset_asked: bool) -> None:
+def store_and_warn(result: Result, out: Path | None, *, is_subset_asked: bool) -> None:
     """Store a new result, and warn of whatever looks wrong in it."""
     if out is not None:
         _say_what_is_replaced(out, result)

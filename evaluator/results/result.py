@@ -144,15 +144,15 @@ class Result:
             absent_classes: As for `metrics`.
 
         Returns:
-            Scores by condition name, with `clean`, `corrupted`, `by_corruption`, `by_group` and
-            `retention`. A mean that lacks one of its conditions is NaN; `over(conditions)` gives
-            the same means for a subset.
+            Scores by the name of each condition and attack, with `clean`, `corrupted`,
+            `by_corruption`, `by_group` and `retention`. A mean that lacks one of its conditions is
+            NaN; `over(conditions)` gives the same means for a subset.
 
         Example:
             >>> result.scores("f1").retention, result.scores()["fog_3"]
         """
         chosen = self._metric(metric, absent_classes)
-        return Scores({name: chosen(*counts.totals) for name, counts in self.counts.items()})
+        return Scores({name: chosen(*counts.totals) for name, counts in all_counts(self).items()})
 
     def metrics(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
         """Every metric in every condition.
@@ -285,10 +285,17 @@ def result_from(
     )
 
 
+def all_counts(result: Result) -> dict[str, Counts]:
+    """By the name of each condition and attack."""
+    return result.counts | {attack.name: counts for attack, counts in result.attacks.items()}
+
+
 def arrays_of(result: Result) -> dict[str, Arrays]:
     """The reverse of `result_from`."""
-    every = result.counts | {attack.name: counts for attack, counts in result.attacks.items()}
-    return {name: c._asdict() | result.measures.get(name, {}) for name, c in every.items()}
+    return {
+        name: counts._asdict() | result.measures.get(name, {})
+        for name, counts in all_counts(result).items()
+    }
 
 
 def write_result(result: Result, out: Path) -> None:

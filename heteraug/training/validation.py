@@ -8,7 +8,7 @@ from torch import nn
 import human_parsers
 from evaluator.accumulator import Accumulator
 from evaluator.measures.confusion import Confusion
-from evaluator.measures.measure import Pair
+from evaluator.measures.measure import Pair, count_pair
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.segmentation import Metric
 from evaluator.plan import Plan
@@ -51,7 +51,9 @@ class Validation:
         total = Accumulator(self.plan, [Confusion()])
         for row, conditions in self.plan.by_image():
             image, label = self._read(row)
-            counts = total.count(Pair(label, parser(image), self.classes, "validation"))
+            counts = count_pair(
+                total.measures, Pair(label, parser(image), self.classes, "validation")
+            )
             total.add_counts(Plan.whole(conditions, [row]), [[found] for found in counts])
         return float(Metric("miou")(*Counts.among(total.of(CLEAN.name)).totals))
 

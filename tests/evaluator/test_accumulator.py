@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn.metrics import confusion_matrix
 
 from evaluator.accumulator import Accumulator
-from evaluator.measures.measure import Pair
+from evaluator.measures.measure import Pair, count_pair
 from evaluator.plan import Plan
 
 CONDITIONS = ["clean", "fog_1", "snow_2"]
@@ -30,7 +30,7 @@ def pairs_of(plan):
 def counted(plan):
     total = Accumulator(plan)
     for row, name in pairs_of(plan):
-        counts = total.count(pair_of(row, name))
+        counts = count_pair(total.measures, pair_of(row, name))
         total.add_counts(Plan.whole([name], [row]), [[found] for found in counts])
     return total
 
@@ -62,5 +62,12 @@ def test_blocks_merged_in_any_order_give_scikit_learns_counts(plan, size, random
 
 def test_a_pair_cannot_be_counted_twice():
     total = counted(Plan.whole(CONDITIONS, ROWS))
-    with pytest.raises(AssertionError, match="twice"):
+    with pytest.raises(ValueError, match="twice"):
         total.merge(counted(Plan.whole(["fog_1"], [4])))
+
+
+@pytest.mark.parametrize(("condition", "row"), [("snow_2", 4), ("fog_1", 3), ("fog_1", 10)])
+def test_a_pair_outside_the_plan_is_not_counted_in_anothers_place(condition, row):
+    total = Accumulator(Plan.whole(CONDITIONS[:2], ROWS))
+    with pytest.raises(ValueError, match="outside the plan"):
+        total.merge(counted(Plan.whole([condition], [row])))

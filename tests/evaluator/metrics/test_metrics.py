@@ -11,7 +11,7 @@ from sklearn import metrics as sklearn
 import benchmark_builder
 from evaluator.accumulator import Accumulator
 from evaluator.cli import main
-from evaluator.measures.measure import Pair
+from evaluator.measures.measure import Pair, count_pair
 from evaluator.metrics import bootstrap
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.robustness import Scores
@@ -24,7 +24,9 @@ from tests.support import DATA, SHARED, invoke, needs_shared, report_json
 def counts_of(pairs, classes):
     plan = Plan.whole(["clean"], range(len(pairs)))
     total = Accumulator(plan)
-    counts = [total.count(Pair(label, mask, classes, "mask")) for label, mask in pairs]
+    counts = [
+        count_pair(total.measures, Pair(label, mask, classes, "mask")) for label, mask in pairs
+    ]
     total.add_counts(plan, zip(*counts, strict=True))
     return Counts.among(total.of("clean"))
 

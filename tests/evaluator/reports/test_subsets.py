@@ -39,7 +39,10 @@ def test_scores_go_by_name_and_take_their_means_over_any_conditions(results):
     assert scores["fog_3"] == scores[Condition("fog", 3)] == miou["fog_3"]
     assert some.corrupted == pytest.approx(miou[["fog_1", "fog_4", "snow_2"]].mean())
     assert some.by_corruption == pytest.approx([miou[["fog_1", "fog_4"]].mean(), miou["snow_2"]])
-    assert np.isnan([scores["pixelate_1"], some.of_group("blur")]).all()
+    assert np.isnan([scores.get("pixelate_1"), some.of_group("blur")]).all()
+    assert "fog_3" in scores and "pixelate_1" not in scores and list(scores) == list(miou.index)
+    with pytest.raises(KeyError, match="fog3"):
+        scores["fog3"]
 
 
 def test_json_and_csv_give_a_subsets_means_under_other_names_than_the_papers(results, pair):
