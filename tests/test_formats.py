@@ -149,7 +149,8 @@ def test_a_checkpoint_of_each_backbone_and_of_a_factory_opens_whole(release, tmp
         assert card.factory_sha256 == ("5" * 64 if name == "factory" else None)
     done = python("-c", TIMM_SETUP + READ_CHECKPOINTS, tmp_path, f"{folder}/network.py:build")
     assert json.loads(done.stdout) == {
-        name: [described, pytest.approx(logits, rel=1e-4)]
+        # A processor's rounding error is in proportion to the largest logit, not to each.
+        name: [described, pytest.approx(logits, abs=5e-5 * max(map(abs, logits)))]
         for name, (described, logits) in expected.items()
     }
 

@@ -28,7 +28,11 @@ def _with_backbone_and_head(card: Table) -> Table:
     shape = card.pop("shape")
     if ":" in architecture:
         return card | {"factory": architecture}
-    backbone = {"name": shape.get("backbone", "resnet"), "output_stride": shape["output_stride"]}
+    # Some files of version 1 have neither key.
+    backbone = {
+        "name": shape.get("backbone", "resnet"),
+        "output_stride": shape.get("output_stride"),
+    }
     if backbone["name"] == "resnet":
         backbone |= {"depth": shape["depth"], "stem": shape["stem"]}
     network = {
