@@ -14,6 +14,8 @@ from evaluator.results.provenance import RunMetadata
 from manifests.benchmark import Benchmark
 from manifests.support.errors import InputError
 
+FUNCTION_BATCH_PIXELS = 1 << 20  # a function gets one image, but several are read and kept at once
+
 
 class Outcome(NamedTuple):
     """A work item, predicted and counted. Its arrays may still be on a device."""
@@ -58,7 +60,7 @@ class FunctionPredictor(Predictor):
         self.metadata = RunMetadata(key="", architecture=name)
 
     def capacity(self, size: Size, attack: Attack | None) -> int:
-        return 1
+        return max(1, FUNCTION_BATCH_PIXELS // (size[0] * size[1]))
 
     def outcomes(self, batches: Sequence[list[WorkItem]]) -> Iterator[Outcome]:
         for batch in map(BatchReader(self.benchmark), batches):
@@ -68,14 +70,18 @@ class FunctionPredictor(Predictor):
         return list(arrays)
 
     def _outcome(self, variants: Variants) -> Outcome:
-        item, (image,), label, hashes = variants
-        name = f"The model's answer for {item.conditions[0]}/{self.benchmark.ids[item.row]}"
-        mask = np.asarray(self.function(image))
-        if mask.dtype.kind not in "iu" or mask.shape != label.shape:
-            found = f"{mask.dtype} {mask.shape}"
-            raise InputError(
-                f"{name} must be integer class ids of shape {label.shape}, not {found}."
-            )
-        pair = Pair(label, mask, len(self.benchmark.classes), name)
-        counts = [[found] for found in count_pair(MEASURES, pair)]
-        return Outcome(item, hashes, counts, mask.astype(np.uint8)[None])
+        item, images, label, hashes = variants
+        counts = []
+        masks = np.empty(images.shape[:3], np.uint8)
+        for place, condition in enumerate(item.conditions):
+            name = f"The model's answer for {condition}/{self.benchmark.ids[item.row]}"
+            mask = np.asarray(self.function(images[place]))
+            if mask.dtype.kind not in "iu" or mask.shape != label.shape:
+                found = f"{mask.dtype} {mask.shape}"
+                raise InputError(
+                    f"{name} must be integer class ids of shape {label.shape}, not {found}."
+                )
+            pair = Pair(label, mask, len(self.benchmark.classes), name)
+            counts.append(count_pair(MEASURES, pair))
+            masks[place] = mask
+        return Outcome(item, hashes, list(zip(*counts, strict=True)), masks)
