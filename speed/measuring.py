@@ -1,5 +1,6 @@
 """Clocks, peak memory and the verdict on each target."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
@@ -68,19 +70,33 @@ class Timing(NamedTuple):
     made: str  # a hash of the job's output
 
 
-def timed_job(release: str | None, *arguments: object) -> Timing:
-    """Run `timed_job.py` on a release's code from git's history or, with None, on this code."""
+@contextmanager
+def job_timer(release: str | None) -> Iterator[Callable[..., Timing]]:
+    """Times the jobs of `timed_job.py`, in one process with a release's code from git's history.
+
+    With None, it is this code. A job's first call is slow, since it imports and compiles.
+    """
     with tempfile.TemporaryDirectory() as code:
         if release:
             archive = subprocess.check_output(["git", "archive", RELEASES[release]], cwd=ROOT)
             subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
-        words = [sys.executable, str(ROOT / "speed/timed_job.py"), *map(str, arguments)]
+        words = [sys.executable, str(ROOT / "speed/timed_job.py")]
         environment = os.environ | {"PYTHONPATH": code if release else str(ROOT)}
-        done = subprocess.run(words, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    spent, made = done.stdout.split()
-    return Timing(float(spent), made)
+        with subprocess.Popen(words, env=environment, stdin=PIPE, stdout=PIPE, text=True) as worker:
+
+            def timed(*arguments: object) -> Timing:
+                assert worker.stdin and worker.stdout
+                print(json.dumps(list(map(str, arguments))), file=worker.stdin, flush=True)
+                return Timing(*json.loads(worker.stdout.readline()))
+
+            yield timed
+
+
+def timed_job(release: str, *arguments: object) -> Timing:
+    """One warm run of a job."""
+    with job_timer(release) as timed:
+        timed(*arguments)
+        return timed(*arguments)
 
 
 class Targets:

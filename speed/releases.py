@@ -4,6 +4,8 @@ import shutil
 import statistics
 import tempfile
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,32 +14,31 @@ import evaluator
 from benchmark_builder import build
 from manifests.support.commands import EXISTING_FOLDER
 from manifests.support.console import console
-from speed.measuring import Targets, median_ratio, one_core, timed_job
+from speed.measuring import Targets, Timing, job_timer, median_ratio, one_core
 
 LAST_RELEASE = "0.2.0"
-NOISE = 0.05  # as far as the median ratio of one code to itself strays from 1
+NOISE = 0.05  # allowed for; `--control` shows how far this code's ratio to itself strays from 1
 
 
-def compare(what: str, job: list[object], rounds: int, targets: Targets) -> None:
-    """The side that goes first changes in each round. Both must make the same thing."""
-    times: dict[str | None, list[float]] = {None: [], LAST_RELEASE: []}
-    made = set()
+def compare(what: str, runs: list[Callable[[], Timing]], rounds: int, targets: Targets) -> None:
+    """Short turns, so that a busy host slows both alike. Both must make the same thing."""
+    made = {run().made for run in runs}
+    ours: list[float] = []
+    theirs: list[float] = []
     for turn in range(rounds):
-        for release in list(times)[:: -1 if turn % 2 else 1]:
-            timing = timed_job(release, *job)
-            times[release].append(timing.seconds)
-            made.add(timing.made)
-    ours, theirs = times.values()
+        for run, times in list(zip(runs, (ours, theirs), strict=True))[:: -1 if turn % 2 else 1]:
+            times.append(run().seconds)
     print(f"{what}: {statistics.median(ours):.2f} s against {statistics.median(theirs):.2f} s")
     targets.at_most("  different outputs", len(made), 1)
-    targets.at_most(f"  time, times {LAST_RELEASE}'s", median_ratio(ours, theirs), 1 + NOISE)
+    targets.at_most("  median ratio", median_ratio(ours, theirs), 1 + NOISE)
 
 
 @click.command(help=__doc__)
 @click.argument("source", type=EXISTING_FOLDER)
-@click.option("--limit", default=100, help="Images to score. A fifth as many are built and run.")
-@click.option("--rounds", default=5)
-def main(source: Path, limit: int, rounds: int) -> None:
+@click.option("--limit", default=30, help="Images to score. A fifth as many are built and run.")
+@click.option("--rounds", default=16)
+@click.option("--control", is_flag=True, help="Compare this code with itself.")
+def main(source: Path, limit: int, rounds: int, control: bool) -> None:
     targets = Targets()
     console.quiet = True
     warnings.simplefilter("ignore")
@@ -55,9 +56,10 @@ def main(source: Path, limit: int, rounds: int) -> None:
             "Run a function": ["run", few, "function", scratch],
             "Run a network": ["run", few, "network", scratch],
         }
-        with one_core():
+        other = None if control else LAST_RELEASE
+        with one_core(), job_timer(None) as ours, job_timer(other) as theirs:
             for what, job in jobs.items():
-                compare(what, job, rounds, targets)
+                compare(what, [partial(ours, *job), partial(theirs, *job)], rounds, targets)
     targets.exit()
 
 

@@ -1,14 +1,17 @@
-"""One job, timed on whichever release's code is on the path. `speed.measuring.timed_job` runs it.
+"""Jobs, timed on whichever release's code is on the path. `speed.measuring.job_timer` runs this.
 
-Usage: timed_job.py JOB ARGUMENT... It prints the seconds of a second, warm run, and a hash of what
-the job made.
+Each line of its input is a job's name and arguments, as JSON. It answers with the seconds, and a
+hash of what the job made.
 """
 
 import hashlib
+import io
+import json
 import sys
 import tempfile
 import time
 from collections.abc import Iterable
+from contextlib import redirect_stderr
 from typing import Any
 
 import benchmark_builder
@@ -58,9 +61,8 @@ def _hash(counts: Iterable[Any]) -> str:
 
 
 if __name__ == "__main__":
-    name, *arguments = sys.argv[1:]
-    job = globals()[name]
-    job(*arguments)
-    started = time.perf_counter()
-    made = job(*arguments)
-    print(time.perf_counter() - started, made)
+    for name, *arguments in map(json.loads, sys.stdin):
+        started = time.perf_counter()
+        with redirect_stderr(io.StringIO()):
+            made = globals()[name](*arguments)
+        print(json.dumps([time.perf_counter() - started, made]), flush=True)
