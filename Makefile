@@ -27,10 +27,11 @@ $(VENV)/.torch: $(VENV)/.core
 	@touch $@
 
 # timm needs torchvision, whose compiled part fits only one build of torch. So that a misfit cannot
-# break other imports, the two lie apart, where only the tests of timm backbones look.
+# break other imports, they lie apart, where only the tests that need them look.
 $(VENV)/.dev: $(VENV)/.torch
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
-	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(VENV)/timm timm torchvision==0.28.0
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(VENV)/timm timm torchvision==0.28.0 \
+		segmentation-models-pytorch
 	@touch $@
 
 demo: $(VENV)/.core ## The whole job on synthetic figures; needs no data set and no torch

@@ -1,6 +1,5 @@
 """How a model's classes become a data set's: by a table, by name, or merged as its labels are."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,11 +9,12 @@ from torch import Tensor
 
 from human_parsers.transforms.stretching import uploaded
 from manifests.imaging.images import IGNORE
-from manifests.sources.datasets import Dataset, mirrored
+from manifests.sources.datasets import Dataset, mirrored, plain_name
 from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
 
 NEVER = -1e9  # the score of a class that none of the model's maps to
+SYNONYMS = {"televisionreceiver": "television"}  # ADE20K's own lists have both
 
 
 class ClassMapping(NamedTuple):
@@ -105,6 +105,8 @@ def class_mapping(
             class_map = None
         elif not given:
             note("The model's classes have another order, and are matched by name.")
+    if class_map:  # a model that fills one side of a pair knows no sides
+        pairs = tuple(p for p in pairs if {classes.index(name) for name in p} <= {*class_map})
     mapping = ClassMapping(
         len(classes), class_map, mirrored(classes, pairs) if flip else None, merged
     )
@@ -127,7 +129,8 @@ def _best_of_each(scores: Tensor, class_map: Sequence[int], classes: int | None)
 
 def _plain(name: str) -> str:
     """Without case and separators, or the synonyms that ADE20K's names end in."""
-    return re.sub(r"[\W_]", "", name.partition(",")[0].casefold())
+    plain = plain_name(name.partition(",")[0])
+    return SYNONYMS.get(plain, plain)
 
 
 def _index_of(name: str, names: Sequence[str]) -> int | None:
@@ -160,7 +163,7 @@ def _match_by_name(
     if unknown := [name for name, index in zip(names, found, strict=True) if index is None]:
         raise InputError(
             f"The model's classes are not the benchmark's, which lacks {first_few(unknown)}. In "
-            f'--preprocessing, give a class_map such as {{ "{unknown[0]}" = "{classes[-1]}" }}, '
+            f'--preprocessing, say what each is, as class_map = {{ "{unknown[0]}" = "…" }}, '
             f"with the benchmark's names: {', '.join(classes)}."
         )
     return tuple(index for index in found if index is not None)

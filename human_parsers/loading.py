@@ -8,15 +8,23 @@ import torch
 from torch import nn
 
 from human_parsers.models.adapter import Adapter
+from human_parsers.models.cards import read_card
 from human_parsers.models.exported import ExportedAdapter, TorchScriptAdapter
+from human_parsers.models.hub_files import is_hugging_face_folder
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import ModuleAdapter
 from human_parsers.models.onnx_file import OnnxAdapter
 from human_parsers.models.ours import BuiltinNetworkAdapter
 from human_parsers.parser import Parser
-from human_parsers.runtime.devices import PRECISIONS, choose_device
+from human_parsers.runtime.devices import PRECISIONS, choose_device, true_fp32
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
-from human_parsers.weights.checkpoints import HUB_NAME, LATEST_NAME, checkpoint_in
+from human_parsers.weights.checkpoints import (
+    HUB_NAME,
+    LATEST_NAME,
+    checkpoint_in,
+    read_checkpoint,
+    refuse_lfs_pointer,
+)
 from human_parsers.weights.pickles import is_torchscript
 from manifests.support.errors import InputError, check_choice, warn
 from manifests.support.records import validated
@@ -72,18 +80,10 @@ def load(
         )
     else:
         adapter = _from_file(str(model), weights_key, chosen)
-    if given.get("postprocess"):
-        adapter.stated_preprocessing.pop("output", None)  # it gets the whole output
-    if not given and not adapter.stated_preprocessing.keys() & {"resize", "channels", "mean"}:
-        raise InputError(
-            f"{adapter.title} does not say how its input is made. Give resize, size, channels, "
-            "mean and std with --preprocessing FILE or --set. For example: --set resize=stretch "
-            "--set size=473 --set channels=rgb --set mean=0.5 "
-            "--set std=0.5. docs/checkpoints.md has every key."
-        )
     origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
-    settings = validated(Preprocessing, adapter.stated_preprocessing | given, origin)
-    adapter.prepare(settings, chosen, precision, compile=compile)
+    settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
+    with true_fp32(chosen, fixed_shapes=False):
+        adapter.prepare(settings, chosen, precision, compile=compile)
     adapter.weights_key = weights_key
     if settings.postprocess:
         adapter.code[file_of(settings.postprocess).name] = code_hash(settings.postprocess)
@@ -95,14 +95,17 @@ def _from_code(
 ) -> Adapter:
     if key is not None and weights is None:
         raise InputError("--weights-key says where the weights are in --weights. Give that too.")
+    checkpoint = None if weights is None else read_checkpoint(checkpoint_in(Path(weights)))
     if isinstance(model, nn.Module):
         adapter = ModuleAdapter.of_module(model)
     else:
-        if weights is None:
+        if checkpoint is None:
             warn(f"With no --weights, {model} is untrained unless it loads its own.")
+        elif card := read_card(checkpoint):
+            classes = len(card.class_names)
         adapter = ModuleAdapter.of_factory(str(model), classes)
-    if weights is not None:
-        adapter.load_weights(Path(weights), key)
+    if checkpoint is not None:
+        adapter.load_weights(checkpoint, key)
     return adapter
 
 
@@ -111,7 +114,9 @@ def _from_file(model: str, key: str | None, device: torch.device) -> Adapter:
     suffix = path.suffix.lower() if path.is_file() else None
     is_hub_name = HUB_NAME.fullmatch(model) and path.suffix not in FILE_SUFFIXES
     adapter: Adapter
-    if (path / "config.json").is_file() or (is_hub_name and not path.parent.exists()):
+    if path.is_file():
+        refuse_lfs_pointer(path)
+    if is_hugging_face_folder(path) or (is_hub_name and not path.parent.exists()):
         adapter = HuggingFaceAdapter(model)
     elif suffix == ".py":
         raise InputError(f"Name the function that builds the network: --model {path}:FUNCTION.")

@@ -12,6 +12,7 @@ from torch import Tensor
 from human_parsers.class_mapping import ClassMapping
 from human_parsers.models.adapter import Adapter
 from human_parsers.networks.blocks import resized
+from human_parsers.runtime.devices import without_autocast
 from human_parsers.transforms.letterbox import under_centres
 from human_parsers.transforms.warping import (
     Normaliser,
@@ -102,8 +103,14 @@ class Parser:
         Example:
             >>> logits = parser.logits(parser.inputs([torch.from_numpy(image)[None]]))
         """
-        parts = [warped(group, self.preprocessing) for group in groups]
-        pixels = torch.cat(parts) if len(parts) > 1 else parts[0]
+        with without_autocast(self.device):
+            parts = [self._inputs_of(group) for group in groups]
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+    def _inputs_of(self, images: Tensor) -> Tensor:
+        if (own := self.model.own_inputs(images)) is not None:
+            return own
+        pixels = warped(images, self.preprocessing, self.model.input_size(*images.shape[1:3]))
         # The originals warp 8-bit images. An attack needs the gradient that rounding loses.
         return self._normalise(pixels if pixels.requires_grad else pixels.round())
 
@@ -123,7 +130,8 @@ class Parser:
         with self.model.true_fp32():
             logits = self.model(inputs.to(self.device))
         self.model.require_logits("Parser.logits")
-        return logits
+        assert self.model.form is not None
+        return self.model.form.logits(logits)
 
     def predict(
         self, groups: Sequence[Tensor], options: PredictionOptions | None = None
@@ -150,7 +158,7 @@ class Parser:
         maps = {}
         checks = []
         for index, group in enumerate(groups):
-            by_frame[self.preprocessing.input_size(*group.shape[1:3])].append(index)
+            by_frame[self.model.input_size(*group.shape[1:3])].append(index)
         with self.model.true_fp32(), torch.set_grad_enabled(groups[0].requires_grad):
             for frame, members in by_frame.items():
                 inputs = self.inputs([groups[index] for index in members])
@@ -166,7 +174,7 @@ class Parser:
 
     def _logits_of_view(self, inputs: Tensor, options: PredictionOptions) -> Tensor:
         settings = self.preprocessing
-        classes = options.mapping.model_classes
+        classes = [count] if (count := options.mapping.model_classes) else []
 
         def of_window(window: Tensor) -> Tensor:
             return resized(self.model(window, classes), window.shape[2:], settings.align_corners)

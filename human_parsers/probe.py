@@ -1,5 +1,7 @@
 """A short trial that catches a model whose answer is random, or depends on its batch."""
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor
 
@@ -15,10 +17,10 @@ CHANGED_IDS_TOLERANCE = 0.02
 
 
 @torch.no_grad()
-def probe(parser: Parser, image: Tensor, classes: int | None) -> int | None:
+def probe(parser: Parser, image: Tensor, classes: Collection[int]) -> int | None:
     """Run an RGB uint8 image beside itself, and beside a very different one.
 
-    `classes` is the count that is expected. Gives the model's own, unless it gives class ids.
+    `classes` has the counts that are expected. Gives the model's own, unless it gives class ids.
     """
     model = parser.model
     window = parser.preprocessing.window or (None, None)

@@ -53,7 +53,7 @@ def measure_training(
         learner.network.zero_grad()
 
     step = partial(learner.step, itertools.repeat((images, labels)), 1e-4)
-    with true_fp32(fixed_shapes=True):  # as in the trainer
+    with true_fp32(device, fixed_shapes=True):  # as in the trainer
         times = alternating(
             rounds, step=partial(waited_for, step), passes=partial(waited_for, passes)
         )

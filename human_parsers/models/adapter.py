@@ -1,7 +1,7 @@
 """What every kind of model is to the rest: one call, from a normalised batch to logits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from human_parsers.models.outputs import OutputForm, pick_output
-from human_parsers.runtime.devices import device_name, is_out_of_memory, true_fp32
+from human_parsers.runtime.devices import device_name, is_device_fault, true_fp32
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.support.console import note
 from manifests.support.errors import InputError
@@ -27,6 +27,7 @@ class Adapter(ABC):
     class_names: tuple[str, ...] | None = None
     weights_key: str | None = None
     trained_on_test_corruptions = False
+    recipe_sha256: str | None = None
     needs_probe = True  # whether it might be random, or depend on its batch
     resizes_once = False  # whether its scores go straight to the image's size, whatever the resize
     # Its signature.
@@ -59,6 +60,21 @@ class Adapter(ABC):
     def device_name(self) -> str:
         return device_name(self.device)
 
+    def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """What its file states, under what the user gives."""
+        stated = dict(self.stated_preprocessing)
+        if given.get("resize") == "processor" != stated.get("resize"):
+            raise InputError(f"{self.title} has no image processor. Choose another resize.")
+        if given.get("postprocess"):
+            stated.pop("output", None)  # it gets the whole output
+        if not given and not stated.keys() & {"resize", "channels", "mean"}:
+            raise InputError(
+                f"{self.title} does not say how its input is made. Give resize, size, channels, "
+                "mean and std, as in its training, with --preprocessing FILE or --set KEY=VALUE. "
+                "docs/checkpoints.md has every key."
+            )
+        return stated | dict(given)
+
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
     ) -> None:
@@ -77,7 +93,16 @@ class Adapter(ABC):
             self._postprocess = load_function(settings.postprocess)
 
     def true_fp32(self) -> AbstractContextManager[None]:
-        return true_fp32(fixed_shapes=self.preprocessing.resize not in ("fit", "native"))
+        shapes_vary = self.preprocessing.resize in ("fit", "native", "processor")
+        return true_fp32(self.device, fixed_shapes=not shapes_vary)
+
+    def input_size(self, height: int, width: int) -> tuple[int, int]:
+        """Of the network's input, for an image of this size."""
+        return self.preprocessing.input_size(height, width)
+
+    def own_inputs(self, images: Tensor) -> Tensor | None:
+        """The network's batch for RGB (image, height, width, 3), if the model makes that itself."""
+        return None
 
     def unsound_error(self) -> InputError:
         """What to say of a prediction that was not sound."""
@@ -95,15 +120,18 @@ class Adapter(ABC):
         if self.gives_ids:
             raise InputError(f"{option} needs logits, and {self.title} gives class ids.")
 
+    def require_any_size(self) -> None:  # noqa: B027
+        """Refuse scales, if the model would undo them."""
+
     def require_gradients(self) -> None:
         self.require_logits("An attack")
         if not self.input_dtype.is_floating_point:
             raise InputError(f"An attack needs gradients, and {self.title} takes whole numbers.")
 
-    def __call__(self, inputs: Tensor, classes: int | None = None) -> Tensor:
+    def __call__(self, inputs: Tensor, classes: Collection[int] = ()) -> Tensor:
         """Float (batch, class, height, width); where `form` says so, one channel of class ids.
 
-        `classes` helps to tell the output's axes apart.
+        `classes` has the likely class counts, which help to tell the output's axes apart.
         """
         count = self.fixed_batch or len(inputs)
         if len(inputs) != count:
@@ -121,7 +149,8 @@ class Adapter(ABC):
             )
         if self.form is None:
             is_last = self.takes_channels_last and not self._postprocess
-            self.form = OutputForm.of(output, inputs.shape[2:], classes or self.classes, is_last)
+            likely = classes or [self.classes or 0]
+            self.form = OutputForm.of(output, inputs.shape[2:], likely, is_last)
             if self.form.kind != "logits":
                 note(f"The output of {self.title} is read as {self.form.kind} for each pixel.")
         return self.form.standard(output)
@@ -130,7 +159,7 @@ class Adapter(ABC):
         try:
             return self._forward(inputs)
         except Exception as error:  # each kind of model has errors of its own
-            if isinstance(error, InputError) or is_out_of_memory(error):
+            if isinstance(error, InputError) or is_device_fault(error):
                 raise
             cause = "".join(str(error).strip().splitlines()[-1:])
             dtype = str(self.input_dtype).removeprefix("torch.")

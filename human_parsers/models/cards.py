@@ -50,6 +50,7 @@ class Card(VersionedRecord):
     network: NetworkConfig | None = None  # one of ours, or else a user's:
     factory: str | None = None  # file.py:function
     factory_sha256: str | None = None
+    recipe_sha256: str | None = None  # of all that decided its training, but the seed
     class_names: tuple[str, ...]
     preprocessing: Preprocessing
     trained_on_test_corruptions: bool = False

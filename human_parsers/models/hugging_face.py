@@ -1,70 +1,153 @@
 """A segmentation model that Transformers itself implements. Remote code is never run."""
 
-import hashlib
-import json
+import inspect
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from human_parsers.models.adapter import unreadable
+from human_parsers.models.adapter import RAW_PIXELS, unreadable
+from human_parsers.models.hub_files import checked_folder, folder_hash
+from human_parsers.models.image_processor import ImageProcessor
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.networks.blocks import resized
-from manifests.support.errors import InputError, first_few
-from manifests.support.records import read_text
+from manifests.support.errors import InputError, first_few, warn
 
-INTERPOLATION_BY_RESAMPLE = {1: "pillow-lanczos", 2: "pillow-bilinear", 3: "pillow-bicubic"}
 # Those that predict a class and a mask for each query, with the size at which their own
 # post-processing joins the masks.
 MASK_SIZES = {"mask2former": (384, 384), "maskformer": None}
-MASK_SIZE_DIVISOR = 32
+SIZE_KEYS = {"resize", "size", "size_divisor"}
+INPUT_KEYS = {*SIZE_KEYS, "interpolation", "channels", "pixel_range", "mean", "std", "postprocess"}
 KERNELS_SWITCH = "USE_HUB_KERNELS"
 
 
 class HuggingFaceAdapter(TorchAdapter):
+    """Its image processor is the authority on its input, and on the way back to a mask.
+
+    If trials show that the processor only resizes and normalises, we can stand in for it: on a GPU,
+    and in an attack. If it does more, it takes every image there and back.
+    """
+
+    through_processor = False  # whether it does more
+    _is_overridden = True  # whether the user has changed how the input is made
+
     def __init__(self, model: str) -> None:
+        import transformers
+
         try:
+            folder = checked_folder(model)
             with _no_hub_kernels():
-                network, missing, processor = _download(model)
-        except (OSError, ValueError, RuntimeError, ImportError) as error:
-            if isinstance(error, ModuleNotFoundError | InputError):
-                raise
+                network = _trained_network(transformers, model)
+        except (InputError, ModuleNotFoundError):
+            raise
+        except Exception as error:  # each file's reader has errors of its own
             raise unreadable(model, "a file or a Hugging Face segmentation model", error) from error
-        if missing:
-            raise InputError(
-                f"{model} is not a trained segmentation model: it lacks {first_few(missing)}."
-            )
+        self.processor = _processor_of(transformers, model)
+        super().__init__(type(network).__name__, folder_hash(folder), network.float().eval())
         config = network.config
-        digest = hashlib.sha256(config.to_json_string().encode())
-        for tensor in network.float().state_dict().values():
-            digest.update(tensor.numpy().tobytes())
-        super().__init__(type(network).__name__, digest.hexdigest(), network.eval())
         self.model_type = config.model_type
         self.resizes_once = self.model_type in MASK_SIZES
         self.classes = config.num_labels if config.num_labels > 1 else None  # one is a sigmoid's
         names = tuple(str(config.id2label.get(index)) for index in range(config.num_labels))
         if self.classes and not all(re.fullmatch(r"(LABEL_)?\d+|None", name) for name in names):
             self.class_names = names
-        if processor is not None:
-            self.stated_preprocessing = _processor_settings(
-                processor, self.model_type in MASK_SIZES
+        self.stated_preprocessing = {"align_corners": False, "output": "logits"}
+
+    def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        if isinstance(self.processor, ImageProcessor):
+            try:
+                self.stated_preprocessing |= self._asked_of(self.processor, given)
+            except InputError:
+                raise
+            except Exception as error:
+                raise unreadable(self.title, "a model with its image processor", error) from error
+        elif "resize" not in given:
+            raise InputError(
+                f"{self.processor} Mend that, or give resize, size, channels, mean and std, as in "
+                "its training, with --preprocessing."
             )
-        self.stated_preprocessing["align_corners"] = False
-        self.stated_preprocessing["output"] = "logits"
+        return super().preprocessing_with(given)
+
+    def _asked_of(self, processor: ImageProcessor, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that its processor stands for, beside those that the user gives."""
+        given = {key: value for key, value in given.items() if value != "processor"}
+        has_our_output = given.get("postprocess") or processor.post_processes_like(self._scores)
+        if not (has_our_output and (processor.only_resizes or "resize" in given)):
+            return self._go_through(processor, sorted(given.keys() & INPUT_KEYS), has_our_output)
+        stated = processor.colours | {"interpolation": processor.interpolation or "linear"}
+        if str(given.get("resize")).startswith("letterbox"):
+            del stated["interpolation"]
+        if given.keys() & SIZE_KEYS:
+            return stated | processor.nearest_resize
+        self._is_overridden = bool(given.keys() & INPUT_KEYS)
+        if processor.fixed_size:
+            return stated | {"resize": "stretch", "size": processor.fixed_size}
+        return stated | {"resize": "processor"}
+
+    def _go_through(
+        self, processor: ImageProcessor, overridden: list[str], may_be_replaced: bool
+    ) -> dict[str, Any]:
+        if overridden:
+            instead = " Or replace it, by giving a resize and a size." if may_be_replaced else ""
+            raise InputError(
+                f"The image processor of {self.title} does more than resize, and so runs as it is: "
+                f"leave out {', '.join(overridden)}.{instead}"
+            )
+        if not processor.gives_scores:
+            raise InputError(f"{self.title} needs a later transformers. Upgrade that.")
+        if processor.crops:
+            warn(
+                f"The image processor of {self.title} crops each image, and Transformers stretches "
+                "the crop's mask over all of it. So do we. To show the model the whole image, pass "
+                "--set resize=stretch and --set size with the size of its training."
+            )
+        self.through_processor = True
+        return {"resize": "processor", "channels": "rgb", **RAW_PIXELS}
+
+    def input_size(self, height: int, width: int) -> tuple[int, int]:
+        if self.preprocessing.resize != "processor" or self.through_processor:
+            return super().input_size(height, width)
+        assert isinstance(self.processor, ImageProcessor)
+        return self.processor.input_size(height, width)
+
+    def own_inputs(self, images: Tensor) -> Tensor | None:
+        if self._is_overridden or not images.is_cpu or images.dtype != torch.uint8:
+            return None
+        assert isinstance(self.processor, ImageProcessor)
+        return torch.cat([self.processor(image)["pixel_values"] for image in images.numpy()])
+
+    def require_any_size(self) -> None:
+        if self.through_processor:
+            raise InputError(f"The image processor of {self.title} would undo any scales.")
+
+    def require_gradients(self) -> None:
+        if self.through_processor:
+            raise InputError(f"An attack's gradients cannot pass the processor of {self.title}.")
 
     def _forward(self, inputs: Tensor) -> Any:
+        if self.through_processor:
+            images = inputs.permute(0, 2, 3, 1).round().byte().cpu().numpy()
+            return {"logits": torch.stack([self._through_processor(image) for image in images])}
         output = super()._forward(inputs)
-        if self.model_type not in MASK_SIZES or self._postprocess:
-            return output
-        masks = output["masks_queries_logits"].float()
+        return output if self._postprocess else {"logits": self._scores(output)}
+
+    def _through_processor(self, image: Any) -> Tensor:
+        assert isinstance(self.processor, ImageProcessor)
+        with self._autocast():
+            output = self._call(**self.processor(image).to(self.device))
+            return self.processor.scores(output, image.shape[:2])
+
+    def _scores(self, output: Any) -> Tensor:
+        if self.model_type not in MASK_SIZES:
+            return output.logits
+        masks = output.masks_queries_logits.float()
         masks = resized(masks, MASK_SIZES[self.model_type] or masks.shape[2:], False).sigmoid()
-        shares = output["class_queries_logits"].float().softmax(-1)[..., :-1]  # the last is none
-        return {"logits": torch.einsum("bqc,bqhw->bchw", shares, masks)}
+        shares = output.class_queries_logits.float().softmax(-1)[..., :-1]  # the last is none
+        return torch.einsum("bqc,bqhw->bchw", shares, masks)
 
 
 @contextmanager
@@ -79,53 +162,33 @@ def _no_hub_kernels() -> Iterator[None]:
         os.environ.update({} if before is None else {KERNELS_SWITCH: before})
 
 
-def _download(model: str) -> tuple[Any, list[str], dict[str, Any] | None]:
-    """The network, the tensors that it lacks, and its image processor's settings."""
-    import transformers
-
+def _trained_network(transformers: Any, model: str) -> Any:
     config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False)
-    stated = read_text(Path(transformers.utils.cached_file(model, "config.json")))
-    if kernel := re.search(r'attn_implementation\w*": *[^,]*"([^"]*/[^"]*)"', stated):
-        raise InputError(
-            f"{model} asks for remote code, {kernel[1]}. Remove that from config.json."
-        )
-    is_universal = config.model_type in MASK_SIZES
-    auto = (
-        "AutoModelForUniversalSegmentation" if is_universal else "AutoModelForSemanticSegmentation"
-    )
-    network, loading = getattr(transformers, auto).from_pretrained(
+    is_universal = type(config) in transformers.MODEL_FOR_UNIVERSAL_SEGMENTATION_MAPPING
+    task = "Universal" if is_universal else "Semantic"
+    network, loading = getattr(transformers, f"AutoModelFor{task}Segmentation").from_pretrained(
         model, trust_remote_code=False, output_loading_info=True
     )
-    processor = None
-    with suppress(OSError):
-        if file := transformers.utils.cached_file(model, "preprocessor_config.json"):
-            processor = json.loads(read_text(Path(file)))
-    return network, sorted(loading["missing_keys"]), processor
+    if missing := sorted(loading["missing_keys"]):
+        raise InputError(
+            f"{model} is not a trained segmentation model: it lacks {first_few(missing)}."
+        )
+    inputs = inspect.signature(network.forward).parameters
+    if "pixel_values" not in inputs or "task_inputs" in inputs:
+        raise InputError(
+            f"{type(network).__name__} takes a video or a prompt, and not only an image. Call it "
+            "in a plain function from an image to a mask, and give that to evaluator.run."
+        )
+    return network
 
 
-def _processor_settings(processor: dict[str, Any], is_universal: bool) -> dict[str, Any]:
-    """What an image processor's file says. What we cannot follow is left for the user to give."""
-    settings: dict[str, Any] = {"pixel_range": 1 if processor.get("do_rescale", True) else 255}
-    settings["channels"] = "bgr" if processor.get("do_flip_channel_order") else "rgb"
-    if not processor.get("do_normalize", True):
-        settings |= {"mean": 0, "std": 1}
-    elif "image_mean" in processor:
-        settings |= {"mean": processor["image_mean"], "std": processor["image_std"]}
-    if not processor.get("do_resize", True):
-        return settings | {"resize": "native"}
-    size = processor.get("size")
-    if not isinstance(size, dict):  # one side is a square's, but a mask transformer's shorter one
-        sides = ["shortest_edge"] if is_universal else ["height", "width"]
-        size = dict.fromkeys(sides, size) | {"longest_edge": processor.get("max_size", 1333)}
-    exact = [size.get("height"), size.get("width")]
-    bounds = [size.get("shortest_edge"), size.get("longest_edge")]
-    interpolation = INTERPOLATION_BY_RESAMPLE.get(processor.get("resample", 2))
-    if not interpolation or processor.get("do_center_crop"):
-        return settings
-    if all(exact):
-        settings |= {"resize": "stretch", "size": exact, "interpolation": interpolation}
-    elif all(bounds) and is_universal:
-        settings |= {"resize": "fit", "size": bounds, "interpolation": interpolation}
-    if is_universal:
-        settings["size_divisor"] = processor.get("size_divisor", MASK_SIZE_DIVISOR) or 1
-    return settings
+def _processor_of(transformers: Any, model: str) -> ImageProcessor | InputError:
+    """Or why there is none. Pillow's variant gives the same pixels whatever else is installed."""
+    try:
+        return ImageProcessor(
+            transformers.AutoImageProcessor.from_pretrained(
+                model, trust_remote_code=False, backend="pil"
+            )
+        )
+    except (OSError, ValueError, ImportError) as error:
+        return unreadable(model, "an image processor", error)

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from human_parsers.models.adapter import Adapter
-from human_parsers.models.cards import read_card
-from human_parsers.runtime.devices import PRECISIONS, is_out_of_memory
+from human_parsers.models.cards import Card, read_card
+from human_parsers.runtime.devices import PRECISIONS, is_device_fault
 from human_parsers.transforms.preprocessing import Preprocessing
-from human_parsers.weights.checkpoints import checkpoint_in, read_checkpoint
+from human_parsers.weights.checkpoints import Checkpoint
 from human_parsers.weights.strict import counts_batches, load_strictly
 from manifests.support.console import note
 from manifests.support.errors import InputError, warn
@@ -40,16 +40,23 @@ class TorchAdapter(Adapter):
         super().prepare(settings, device, self._own_precision() or precision, compile=compile)
         self.network.to(device)
         # With dynamic shapes, one graph serves every batch and image size.
-        self._call: Callable[[Tensor], Any] = (
+        self._call: Callable[..., Any] = (
             torch.compile(self.network, dynamic=True) if compile else self.network
         )
 
     def _forward(self, inputs: Tensor) -> Any:
-        casts = self.precision != "fp32" and not self._own_precision()
-        with (
-            torch.autocast(self.device.type, PRECISIONS[self.precision]) if casts else nullcontext()
-        ):
+        with self._autocast():
             return self._call(self._as_model_input(inputs))
+
+    def _take_card(self, card: Card) -> None:
+        self.class_names = card.class_names
+        self.trained_on_test_corruptions = card.trained_on_test_corruptions
+        self.recipe_sha256 = card.recipe_sha256
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        if self.precision == "fp32" or self._own_precision():
+            return nullcontext()
+        return torch.autocast(self.device.type, PRECISIONS[self.precision])
 
 
 class InferredInputAdapter(TorchAdapter):
@@ -70,7 +77,7 @@ class InferredInputAdapter(TorchAdapter):
         try:
             return super()._forward(inputs)
         except SHAPE_ERRORS as error:
-            if is_out_of_memory(error):
+            if isinstance(error, InputError) or is_device_fault(error):
                 raise
             self.takes_channels_last = True
             try:
@@ -107,11 +114,11 @@ class ModuleAdapter(InferredInputAdapter):
     def is_identified(self) -> bool:
         return False  # no hash covers all that code does
 
-    def load_weights(self, weights: Path, key: str | None) -> None:
-        checkpoint = read_checkpoint(checkpoint_in(weights))
+    def load_weights(self, checkpoint: Checkpoint, key: str | None) -> None:
+        weights = checkpoint.path
         state = checkpoint.state(self.network.state_dict(), key=key)
         load_strictly(self.network, state, weights)
-        self.sha256 = file_sha256(checkpoint.path)
+        self.sha256 = file_sha256(weights)
         if not counts_batches(state) and _has_negative_scales(self.network):
             warn(
                 f"{weights} has negative norm scales and no batch counts, as InPlaceABN leaves "
@@ -120,8 +127,7 @@ class ModuleAdapter(InferredInputAdapter):
             )
         if card := read_card(checkpoint):
             self.stated_preprocessing = card.preprocessing.model_dump()
-            self.class_names = card.class_names
-            self.trained_on_test_corruptions = card.trained_on_test_corruptions
+            self._take_card(card)
             for file, digest in self.code.items():
                 if card.factory_sha256 not in (None, digest):
                     warn(f"{file} has changed since {weights} was trained. Is it the same network?")

@@ -3,6 +3,9 @@
 import contextlib
 import ctypes
 import io
+import math
+import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,7 +25,11 @@ DTYPES = {
     "tensor(double)": torch.float64,
     "tensor(uint8)": torch.uint8,
 }
-BFLOAT16 = 16  # its number among ONNX's types
+# By their numbers among ONNX's types.
+FLOAT, FLOAT16, BFLOAT16 = 1, 10, 16
+INT4 = (21, 22)
+PRECISION_OF_TYPE = {FLOAT: None, FLOAT16: "fp16", BFLOAT16: "bf16"}
+QUANTISED = re.compile("[Qq]uantize|^QLinear|Integer|NBits")
 ONLY_FATAL = 4  # a log level
 CUDA = "CUDAExecutionProvider"
 
@@ -40,7 +47,7 @@ class OnnxAdapter(Adapter):
         if any(flag.name == "training_mode" and flag.i for flag in flags):
             raise InputError(f"{path} normalises with each batch's own statistics. {TRAINING_MODE}")
         # Large models keep their weights in a file beside the graph, which the hash does not cover.
-        tensors = (part for part in parts if isinstance(part, onnx.TensorProto))
+        tensors = [part for part in parts if isinstance(part, onnx.TensorProto)]
         is_whole = not any(map(onnx.external_data_helper.uses_external_data, tensors))
         super().__init__("ONNX", file_sha256(path) if is_whole else None)
         inputs = self.session.get_inputs()
@@ -50,6 +57,10 @@ class OnnxAdapter(Adapter):
         self.path = path
         self.entrance = inputs[0]
         self._take_signature(self.entrance.shape, DTYPES[self.entrance.type])
+        operators = {part.op_type for part in parts if isinstance(part, onnx.NodeProto)}
+        self.weights_precision = _precision_of(tensors, operators)
+        if any(name.startswith("DynamicQuantize") for name in operators):
+            self.fixed_batch = self.fixed_batch or 1  # its scales are those of the whole batch
         if device.type == "cuda" and not self._is_on_gpu():
             warn(f"onnxruntime could not start CUDA, so {path} runs on the CPU. Check its cuDNN.")
 
@@ -63,7 +74,7 @@ class OnnxAdapter(Adapter):
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
     ) -> None:
-        own = self._own_precision() or "fp32"
+        own = self.weights_precision or self._own_precision() or "fp32"
         if precision not in ("fp32", own) or compile:
             raise InputError(
                 "An ONNX model runs as it was exported: leave out --precision and --compile."
@@ -99,6 +110,17 @@ def _parts(message: Any) -> Iterator[Any]:
                 yield from _parts(part)
 
 
+def _precision_of(tensors: list[Any], operators: set[str]) -> str | None:
+    """Below fp32, if it is: a converted model usually keeps float32 inputs and outputs."""
+    if any(QUANTISED.search(name) for name in operators):
+        is_4_bit = "MatMulNBits" in operators or any(t.data_type in INT4 for t in tensors)
+        return "int4" if is_4_bit else "int8"
+    values: Counter[int] = Counter()
+    for tensor in tensors:
+        values[tensor.data_type] += math.prod(tensor.dims)
+    return PRECISION_OF_TYPE[max(PRECISION_OF_TYPE, key=values.__getitem__)]
+
+
 def _tensor_of(value: Any) -> Tensor:
     if value.element_type() != BFLOAT16:
         return torch.from_numpy(value.numpy().copy())
@@ -114,9 +136,13 @@ def _session(path: Path, device: torch.device) -> Any:
     if device.type == "cuda":
         if CUDA not in onnxruntime.get_available_providers():
             raise InputError(
-                "ONNX on a GPU needs onnxruntime-gpu. Install it, or pass --device cpu."
+                "ONNX on a GPU needs onnxruntime-gpu, which clashes with onnxruntime. Run "
+                "`pip uninstall onnxruntime onnxruntime-gpu`, then `pip install onnxruntime-gpu`; "
+                "or pass --device cpu."
             )
-        providers = [(CUDA, {"device_id": device.index, "use_tf32": 0})]
+        # By default it would time every algorithm again for each new shape.
+        settings = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+        providers = [(CUDA, settings | {"device_id": device.index})]
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ONLY_FATAL
     options.intra_op_num_threads = torch.get_num_threads()

@@ -35,8 +35,7 @@ class BuiltinNetworkAdapter(TorchAdapter):
         self.stated_preprocessing = loaded.preprocessing.model_dump() | {"output": FINAL_OUTPUT}
         self.classes = config.classes
         if card := read_card(checkpoint):
-            self.class_names = card.class_names
-            self.trained_on_test_corruptions = card.trained_on_test_corruptions
+            self._take_card(card)
 
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool

@@ -1,7 +1,7 @@
 """Find the answer in whatever a network returns, and tell what form it has."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -13,6 +13,7 @@ from manifests.support.errors import InputError
 Route = tuple[int | str, ...]
 
 FINAL_KEYS = (FINAL_OUTPUT, "out")  # ours and Hugging Face's; torchvision's
+LEAST_PROBABILITY = 1e-7
 
 
 def tensors_in(output: Any, path: Route = ()) -> Iterator[tuple[Route, Tensor]]:
@@ -66,19 +67,29 @@ class OutputForm(NamedTuple):
 
     @classmethod
     def of(
-        cls, output: Tensor, size: Sequence[int], classes: int | None, takes_channels_last: bool
+        cls,
+        output: Tensor,
+        size: Sequence[int],
+        classes: Collection[int],
+        takes_channels_last: bool,
     ) -> "OutputForm":
-        """From a first output, for an input of `size`. Only a single channel's values are read."""
+        """From a first output, for an input of `size`, and the likely counts of `classes`.
+
+        Only a single channel's values are read.
+        """
         is_last = output.ndim == 4 and _is_channels_last(output, size, classes, takes_channels_last)
         if output.ndim == 4 and output.shape[3 if is_last else 1] > 1:
             return cls("logits", is_last)
-        if not output.is_floating_point() or (classes != 2 and output.eq(output.round()).all()):
+        if not output.is_floating_point() or (2 not in classes and output.eq(output.round()).all()):
             return cls("class ids", is_last)
         is_share = output.min() >= 0 and output.max() <= 1
         return cls("one probability" if is_share else "one logit", is_last)
 
     def standard(self, output: Tensor) -> Tensor:
-        """Float logits (batch, class, height, width), or class ids with one channel."""
+        """Float scores (batch, class, height, width), or class ids with one channel.
+
+        One probability stays linear, so that it is resized and averaged as its own code would.
+        """
         if output.ndim == 3:
             output = output[:, None]
         maps = (output.permute(0, 3, 1, 2) if self.is_channels_last else output).float()
@@ -86,9 +97,13 @@ class OutputForm(NamedTuple):
             maps = torch.where((maps >= 0) & (maps <= 1), maps - 0.5, torch.nan)
         return torch.cat([torch.zeros_like(maps), maps], 1) if self.kind.startswith("one") else maps
 
+    def logits(self, scores: Tensor) -> Tensor:
+        """From what `standard` gave."""
+        return (scores + 0.5).logit(LEAST_PROBABILITY) if self.kind == "one probability" else scores
+
 
 def _is_channels_last(
-    output: Tensor, size: Sequence[int], classes: int | None, as_input: bool
+    output: Tensor, size: Sequence[int], classes: Collection[int], as_input: bool
 ) -> bool:
     """By which axis can be the classes', and which two have the input's proportions."""
 
@@ -96,7 +111,7 @@ def _is_channels_last(
         return abs(math.log(height / width * size[1] / size[0]))
 
     first, last = distortion(*output.shape[2:]), distortion(*output.shape[1:3])
-    first_fits, last_fits = (output.shape[axis] in (1, classes) for axis in (1, 3))
+    first_fits, last_fits = (output.shape[axis] in (1, *classes) for axis in (1, 3))
     if first_fits != last_fits:
         return last_fits and last <= first + 0.05
     return last <= first if as_input else last < 0.05 and first > 0.2

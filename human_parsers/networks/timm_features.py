@@ -1,14 +1,18 @@
 """Any of timm's models that gives four stages of features, as a backbone."""
 
+from contextlib import suppress
 from typing import Any
 
 import timm
+import torch
 from torch import Tensor
 
 from human_parsers.networks.blocks import Stages
 from manifests.support.errors import InputError
 
 STAGES = 4
+LIKELY_DIVISORS = (32, 64)
+SHAPE_ERRORS = (RuntimeError, AssertionError, IndexError, ValueError)
 
 
 class TimmFeatures(Stages):
@@ -18,18 +22,54 @@ class TimmFeatures(Stages):
         super().__init__()
         if not timm.is_model(name):
             raise InputError(f"timm has no model {name!r}. `timm.list_models()` names them.")
-        last_stages = tuple(range(-STAGES, 0))
+        self.name = name
+        self.input_size = input_size
+        self.options = options
         try:
-            if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
-                options["img_size"] = input_size
-            self.model = timm.create_model(
-                name, features_only=True, out_indices=last_stages, **options
-            )
-        except (TypeError, RuntimeError, AssertionError, IndexError) as error:
+            self.model = _created(name, input_size, options)
+        except (TypeError, *SHAPE_ERRORS) as error:
             raise InputError(f"{name} cannot be built as such a backbone: {error}") from error
         self.channels = self.model.feature_info.channels()
         self.is_channels_last = getattr(self.model, "output_fmt", None) == "NHWC"
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        stages = self.model(images)
+        try:
+            stages = self.model(images)
+        except SHAPE_ERRORS as error:
+            height, width = images.shape[2:]
+            if (size := self._size_that_works(height, width)) is None:
+                raise
+            is_own = size == self.input_size
+            way = (
+                "leave out --scales, and keep"
+                if is_own
+                else "set preprocessing.size and any crop to"
+            )
+            raise InputError(
+                f"{self.name} cannot take an input of {height}×{width}: {way} {size[0]}×{size[1]}."
+            ) from error
         return [stage.permute(0, 3, 1, 2) for stage in stages] if self.is_channels_last else stages
+
+    def _size_that_works(self, height: int, width: int) -> tuple[int, int] | None:
+        """By trying new copies on the CPU. None if the size is not the trouble."""
+
+        def works(built_for: tuple[int, int], size: tuple[int, int]) -> bool:
+            with suppress(*SHAPE_ERRORS), torch.no_grad():
+                options = self.options | {"pretrained": False}
+                _created(self.name, built_for, options).eval()(torch.zeros(1, 3, *size))
+                return True
+            return False
+
+        if works(self.input_size, (height, width)):
+            return None
+        rounded = [(height + -height % n, width + -width % n) for n in LIKELY_DIVISORS]
+        pretrained = tuple(self.model.pretrained_cfg["input_size"][1:])
+        return next((s for s in (self.input_size, *rounded, pretrained) if works(s, s)), None)
+
+
+def _created(name: str, input_size: tuple[int, int], options: dict[str, Any]) -> Any:
+    if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
+        options = options | {"img_size": input_size}
+    return timm.create_model(
+        name, features_only=True, out_indices=tuple(range(-STAGES, 0)), **options
+    )

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
@@ -12,13 +12,16 @@ from manifests.support.errors import InputError
 from manifests.support.parallel import WORKER_KILLED
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-
-
 OPERATIONS = ("conv", "rnn", "matmul")
+# In the words of torch and CUDA, of cuBLAS and cuDNN, and of onnxruntime.
+OUT_OF_MEMORY = re.compile("out of memory|_ALLOC(ATION)?_FAILED|Failed to allocate memory")
+LACKING_ON_MPS = re.compile(
+    r"(?=.*\bMPS\b).*(not (currently )?(implemented|supported)|Unsupported)"
+)
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """`auto` is a CUDA GPU if there is one. Under torchrun each process takes its own."""
+    """`auto` is a CUDA GPU if there is one: the current one or, under torchrun, the rank's own."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -28,14 +31,14 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
             f"Unknown device {name!r}. Choose auto, cpu, cuda, cuda:1 or mps."
         ) from error
     if device.type == "cuda":
-        index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
+        current = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+        index = int(os.environ.get("LOCAL_RANK", current)) if device.index is None else device.index
         if index >= torch.cuda.device_count():
             raise InputError(
                 f"There is no cuda:{index}: torch {torch.__version__} sees "
                 f"{torch.cuda.device_count()} GPUs. Pass --device cpu, or check the driver and "
                 "that torch is a CUDA build."
             )
-        torch.cuda.set_device(index)
         return torch.device("cuda", index)
     if device.type != "cpu" and not (device.type == "mps" and torch.backends.mps.is_available()):
         raise InputError(f"torch cannot use {device} on this machine. Pass --device cpu.")
@@ -46,9 +49,24 @@ def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
 
 
+def as_current(device: torch.device) -> AbstractContextManager[Any]:
+    """Pinned memory, NCCL and a model's own `.cuda()` all go by CUDA's current device."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    is_known = torch.amp.is_autocast_available(device.type)
+    return torch.autocast(device.type, enabled=False) if is_known else nullcontext()
+
+
+def to_device(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Without waiting, on CUDA alone: on MPS such a copy can outlive the memory that it reads."""
+    return values.to(device, non_blocking=device.type == "cuda")
+
+
 @contextmanager
-def true_fp32(*, fixed_shapes: bool) -> Iterator[None]:
-    """Turn off TF32, which cuDNN uses unasked, and restore the user's settings afterwards.
+def true_fp32(device: torch.device, *, fixed_shapes: bool) -> Iterator[None]:
+    """Compute on `device` with no TF32 and none of the caller's autocast, and then restore all.
 
     With fixed shapes cuDNN may time its algorithms, unless the user asked it to be deterministic.
     """
@@ -59,7 +77,11 @@ def true_fp32(*, fixed_shapes: bool) -> Iterator[None]:
     newer: list[Any] = [
         op for op in (torch.backends.cuda.matmul, *operations) if _has_precision(op)
     ]
-    with ExitStack() as restoring:
+    with (
+        as_current(device),
+        without_autocast(device),
+        ExitStack() as restoring,
+    ):
         for operation in newer:
             restoring.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
         with suppress(RuntimeError):
@@ -85,17 +107,30 @@ def _has_precision(operation: object) -> bool:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """TorchScript raises it again as a plain RuntimeError."""
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+    """TorchScript raises it again as a plain RuntimeError, and onnxruntime as its own kind."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(OUT_OF_MEMORY.search(str(error)))
+
+
+def is_device_fault(error: Exception) -> bool:
+    """Whether `explaining_device_faults` will word it, and the model is not to blame."""
+    return is_out_of_memory(error) or bool(LACKING_ON_MPS.match(str(error)))
 
 
 @contextmanager
-def explaining_memory(hint: str) -> Iterator[None]:
+def explaining_device_faults(memory_hint: str) -> Iterator[None]:
     try:
         yield
-    except RuntimeError as error:
+    except InputError:
+        raise
+    except Exception as error:
         if is_out_of_memory(error):
-            raise InputError(f"The GPU ran out of memory. {hint}") from error
+            raise InputError(f"The GPU ran out of memory. {memory_hint}") from error
+        if LACKING_ON_MPS.match(str(error)):
+            cause = re.split(r"\.\s", str(error))[0]
+            raise InputError(
+                f"torch {torch.__version__} lacks an operation on mps: {cause}. Upgrade torch, or "
+                "pass --device cpu."
+            ) from error
         if "DataLoader worker" in str(error) and "shared memory" in str(error):
             raise InputError(
                 "The loading processes filled /dev/shm. Enlarge it, or pass --jobs 0."

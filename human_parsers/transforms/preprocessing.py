@@ -34,9 +34,10 @@ class Preprocessing(VersionedRecord):
     has a default.
     """
 
-    FORMAT = Format(2)
+    FORMAT = Format(3)
 
-    resize: Literal["letterbox", "letterbox-ce2p", "stretch", "fit", "native"]
+    # `processor` leaves the size to a Hugging Face model's own image processor.
+    resize: Literal["letterbox", "letterbox-ce2p", "stretch", "fit", "native", "processor"]
     # (height, width). For `fit`, the largest short and long sides.
     size: Annotated[tuple[Side, Side], _repeated(2)] | None = None
     size_divisor: PositiveInt = 1  # each side of the input is raised to a multiple of it
@@ -61,7 +62,7 @@ class Preprocessing(VersionedRecord):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.size is None and self.resize != "native":
+        if self.size is None and self.resize not in ("native", "processor"):
             raise ValueError(f"resize = {self.resize} needs a size")
         if self.pixel_range == 1 and max(*self.mean, *self.std) > 1:
             raise ValueError("mean and std look like levels of 0 to 255: set pixel_range = 255")
@@ -102,7 +103,7 @@ class Preprocessing(VersionedRecord):
         size = f" {self.size[0]}×{self.size[1]}" if self.size and self.resize != "native" else ""
         if self.window:
             size += " in windows of {}×{}, {}×{} apart".format(*self.window, *self.strides)
-        return f"{self.resize}{size}"
+        return ("its processor's size" if self.resize == "processor" else self.resize) + size
 
     def __str__(self) -> str:
         mean, std = (", ".join(f"{v:.6g}" for v in values) for values in (self.mean, self.std))

@@ -49,7 +49,8 @@ def planes(images: Tensor) -> Tensor:
 
 def uploaded(values: Tensor, device: torch.device) -> Tensor:
     """A small table on the device, without waiting for that."""
-    return (values.pin_memory() if device.type == "cuda" else values).to(device, non_blocking=True)
+    is_cuda = device.type == "cuda"  # on MPS, such a copy can outlive the memory that it reads
+    return (values.pin_memory() if is_cuda else values).to(device, non_blocking=is_cuda)
 
 
 @functools.lru_cache(maxsize=16)

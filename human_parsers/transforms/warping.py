@@ -20,10 +20,9 @@ def letterbox_of(
     return Letterbox.fit(size, settings.input_size(*size), ce2p=ce2p, truncate_centre=truncate)
 
 
-def warped(images: Tensor, settings: Preprocessing) -> Tensor:
-    """RGB (batch, height, width, 3) from 0 to 255, as float (batch, 3, *input size)."""
+def warped(images: Tensor, settings: Preprocessing, size: tuple[int, int]) -> Tensor:
+    """RGB (batch, height, width, 3) from 0 to 255, as float (batch, 3, *size)."""
     count, height, width, _ = images.shape
-    size = settings.input_size(height, width)
     if not settings.is_letterbox:
         return stretched(images, size, settings.interpolation)
     grid = _grid(letterbox_of(settings, (height, width)), (height, width), size, images.device)

@@ -21,6 +21,7 @@ WRAPPING_KEYS = ("state_dict", "model_state_dict", "model")
 WRAPPING_PREFIXES = ("module.", "_orig_mod.", "model.")
 LOSS_PREFIXES = ("loss.", "loss_fn.", "criterion.")  # a trainer saves its class weights there
 DEEPEST_ENTRY = 4
+LFS_POINTER = b"version https://git-lfs"
 HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
@@ -31,7 +32,7 @@ class Checkpoint(NamedTuple):
 
     def state(
         self,
-        expected: Collection[str] | None = None,
+        expected: State | None = None,
         *,
         key: str | None = None,
         beginnings: Collection[str] = (),
@@ -39,7 +40,7 @@ class Checkpoint(NamedTuple):
         """The weights: those that `key` names, or else the one entry that fits the network.
 
         An entry fits if it has all the `expected` names or, if those are not known, a name with one
-        of the `beginnings`.
+        of the `beginnings`. Of those, any with the expected shapes come first.
         """
         entries = dict(_entries(self.content))
         if not entries:
@@ -51,6 +52,9 @@ class Checkpoint(NamedTuple):
             for place, entry in entries.items()
             for prefix, part in _fitting_parts(entry, expected, beginnings)
         }
+        fitting = {
+            name: part for name, part in fitting.items() if _has_shapes(part, expected or {})
+        } or fitting
         usual_place = next((place for place in (*WRAPPING_KEYS, "") if place in entries), None)
         usual = unwrapped(entries[usual_place], expected) if usual_place is not None else {}
         same = [name for name, part in fitting.items() if _are_same(part, usual)]
@@ -125,6 +129,10 @@ def _without(prefix: str, state: State) -> State:
     return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
 
 
+def _has_shapes(state: State, expected: State) -> bool:
+    return all(state[key].shape == expected[key].shape for key in expected.keys() & state.keys())
+
+
 def _are_same(first: State, second: State) -> bool:
     return first.keys() == second.keys() and all(
         value is second[name] or torch.equal(value, second[name]) for name, value in first.items()
@@ -141,7 +149,17 @@ def checkpoint_in(path: Path) -> Path:
     raise InputError(f"The model {files[0]} does not exist.")
 
 
+def refuse_lfs_pointer(path: Path) -> None:
+    with open(path, "rb") as file:
+        if file.read(len(LFS_POINTER)) == LFS_POINTER:
+            raise InputError(
+                f"{path} is a Git LFS pointer, and not the weights. Install git-lfs, and run "
+                "`git lfs pull` in its repository."
+            )
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
+    refuse_lfs_pointer(path)
     with open(path, "rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"  # a JSON header, after its length
     if is_safetensors:
@@ -150,6 +168,16 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if isinstance(content, Mapping) and {"learner", "history"} == content.keys():
         raise InputError(f"{path} is a training's state. Give its folder, {path.parent}, instead.")
     return Checkpoint(path, content)
+
+
+def check_whole(path: Path) -> None:
+    """Refuse a file of weights that was not fully fetched, without reading the weights."""
+    refuse_lfs_pointer(path)
+    try:
+        if path.suffix == ".safetensors":
+            safetensors.safe_open(path, "pt")
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} {DAMAGED}") from error
 
 
 def _read_safetensors(path: Path) -> Checkpoint:

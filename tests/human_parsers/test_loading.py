@@ -87,8 +87,8 @@ def test_a_hugging_face_segformer_gives_what_transformers_gives(tmp_path):
     mean, std = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
     processor = {"size": 64, "resample": 2, "image_mean": mean, "image_std": std}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
-    image = photo(128, 32)  # factors of two, so that no rounding tie can differ
-    resized = Image.fromarray(image).resize((64, 128), 2).resize((64, 64), 2)
+    image = photo(128, 32)
+    resized = Image.fromarray(image).resize((64, 64), 2)
     pixels = (np.asarray(resized) / 255 - mean) / std
     logits = network(torch.tensor(pixels).permute(2, 0, 1)[None].float()).logits
     expected = (

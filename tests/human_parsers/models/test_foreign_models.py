@@ -6,6 +6,7 @@ import zipfile
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from onnx import TensorProto, helper
@@ -15,6 +16,8 @@ import benchmark_builder
 import evaluator
 import human_parsers
 from evaluator.cli import main
+from human_parsers.models import onnx_file
+from human_parsers.models.cards import Card, write_checkpoint
 from human_parsers.parser import PredictionOptions
 from manifests import InputError, InputWarning
 from tests import models
@@ -310,3 +313,62 @@ def test_the_manuals_bodypix_example_gives_the_independent_scripts_score(tmp_pat
     assert float(re.search(r"clean mIoU ([\d.]+),", done.stdout)[1]) == pytest.approx(
         52.76, abs=0.1
     )
+
+
+def test_one_sigmoid_channel_comes_back_as_true_logits():
+    shares = torch.tensor([0.99, 0.5, 0.2]).view(1, 1, 1, 3)
+    parser = human_parsers.load(Around(after=lambda _: shares), preprocessing=models.PLAIN)
+    found = parser.logits(torch.zeros(1, 3, 1, 3)).softmax(1)
+    torch.testing.assert_close(found, torch.cat([1 - shares, shares], 1))
+
+
+def test_channels_last_logits_of_the_unmerged_classes_run_on_a_merged_set(source, tmp_path):
+    bench = benchmark_builder.build("lip-person", source=source, out=tmp_path / "b", corruptions=[])
+    settings = models.PLAIN | {"resize": "stretch", "size": 22}
+    last = Around(after=lambda y: y.permute(0, 2, 3, 1))
+    found, expected = (evaluator.run(bench, m, preprocessing=settings) for m in (last, Around()))
+    assert same_counts(found, expected)
+
+
+def test_our_checkpoint_of_a_factory_runs_on_a_merged_set(bench, source, tmp_path):
+    merged = benchmark_builder.build(
+        "lip-person", source=source, out=tmp_path / "b", corruptions=[]
+    )
+    card = Card(factory="models.py:redness", class_names=bench.classes, preprocessing=models.PLAIN)
+    write_checkpoint(models.redness(), card, tmp_path / "m.safetensors")
+    found = evaluator.run(merged, f"{models.__file__}:redness", weights=tmp_path / "m.safetensors")
+    assert same_counts(found, evaluator.run(merged, lambda image: (image[..., 0] > 12).astype(int)))
+
+
+def converted(kind, path):
+    """By onnxruntime's own tools, which keep the input in float32."""
+    from onnxruntime import quantization
+    from onnxruntime.transformers import float16
+
+    if kind == "int8":
+        quantization.quantize_dynamic(path, path, weight_type=quantization.QuantType.QUInt8)
+    elif kind == "fp16":
+        onnx.save(float16.convert_float_to_float16(onnx.load(path), keep_io_types=True), path)
+    return path
+
+
+@pytest.mark.parametrize("kind", ["fp32", "fp16", "int8"])
+def test_an_onnx_model_has_the_precision_of_its_weights_whatever_the_batch(bench, tmp_path, kind):
+    path = tmp_path / "m.onnx"
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": [0]}}
+    torch.onnx.export(models.redness(), (torch.zeros(1, 3, 36, 44),), path, dynamo=False, **axes)
+    options = {"preprocessing": SIZED, "corruptions": "contrast"}
+    result = evaluator.run(bench, converted(kind, path), **options)
+    assert result.provenance.run.precision == kind
+    assert same_counts(result, evaluator.run(bench, path, batch_size=1, **options))
+
+
+def test_onnx_on_cuda_is_not_tuned_for_each_shape_and_needs_one_package(tmp_path, monkeypatch):
+    cuda = torch.device("cuda", 1)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
+    with pytest.raises(InputError, match="pip uninstall onnxruntime onnxruntime-gpu"):
+        onnx_file._session(tmp_path, cuda)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [onnx_file.CUDA])
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda path, options, providers: providers)
+    ((_, settings),) = onnx_file._session(tmp_path, cuda)
+    assert settings == {"device_id": 1, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}

@@ -149,3 +149,12 @@ def test_the_tar_files_of_the_first_torch_releases_load(tmp_path):
             (tmp_path / name).write_bytes(data)
             archive.add(tmp_path / name, name)
     assert is_right(tmp_path / "old.pth")
+
+
+@pytest.mark.parametrize("other", ["teacher", "model"])
+def test_of_two_sets_with_the_right_names_the_one_with_the_right_shapes_is_taken(tmp_path, other):
+    content = {other: models.redness(7).state_dict(), "student": models.redness().state_dict()}
+    torch.save(content, tmp_path / "w.pth")
+    network = torch.nn.Conv2d(3, 20, 1)
+    parser = human_parsers.load(network, weights=tmp_path / "w.pth", preprocessing=models.PLAIN)
+    assert (parser(photo()) == models.by_redness(photo())).all()
