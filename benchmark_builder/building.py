@@ -26,9 +26,9 @@ from manifests.manifest import (
     UserCorruption,
     labels_identity,
 )
-from manifests.sources.datasets import load_dataset
+from manifests.sources.datasets import builtin_datasets, load_dataset
 from manifests.sources.splits import find_samples, split_kind
-from manifests.sources.survey import LoadOptions, Surveyed, survey
+from manifests.sources.survey import LoadOptions, Surveyed, describe_labels, survey
 from manifests.support.console import note
 from manifests.support.errors import InputError, Problems, check_choice, warn
 from manifests.support.records import validated
@@ -153,6 +153,13 @@ def build(
         f"{definition.benchmark_title} {description.id}: {len(samples):,} images "
         f"({description.split} split), {contents}."
     )
+    if str(dataset) not in builtin_datasets():
+        describe_labels(found, definition)
+    if functions:
+        note(
+            f"The labels stay as they are, so {', '.join(functions)} must not move, turn or crop "
+            "the picture."
+        )
     if engine != "fast":
         load_package()
         warn("The reference engine's pixels vary with its libraries: other builds may differ.")

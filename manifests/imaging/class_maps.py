@@ -102,6 +102,11 @@ class Evidence:
     plain_colours: set[int] = field(default_factory=set)  # likewise, of files with no indices
     example: str = ""  # a file whose indices are not its greys
 
+    @property
+    def is_two_tone(self) -> bool:
+        """Whether the palette files show black at index 0, white at 1, and nothing else."""
+        return self.pairs == {(0, 0), (1, WHITE)}
+
     def merge(self, other: "Evidence") -> None:
         self.pairs |= other.pairs
         self.palette_colours |= other.palette_colours
@@ -216,16 +221,20 @@ def _indices_fit(pairs: set[tuple[int, int]], valid: frozenset[int]) -> bool:
 def _only_indices_fit(evidence: Evidence, valid: frozenset[int], colours_fit: bool) -> bool:
     pairs = evidence.pairs
     colours = {colour for _, colour in pairs}
-    if pairs == {(0, WHITE), (1, 0)} and not colours_fit:
+    has_moved_black = any(index and not colour for index, colour in pairs) and any(
+        colour and not index for index, colour in pairs
+    )
+    if has_moved_black and not colours_fit:
         raise InputError(
-            f"The palette PNGs are black and white, with white first ({evidence.example}). "
-            "Save class ids, or pass --palette FILE or --palette indices."
+            "The palette PNGs have black at another index than 0, as an adaptive palette does, so "
+            f"their indices may not be class ids ({evidence.example}). Save class ids, or pass "
+            "--palette FILE with each class's R,G,B; only if black is not class 0, --palette "
+            "indices."
         )
     if not colours_fit:  # files whose indices are their greys say nothing against the others
         own = {(index, colour) for index, colour in pairs if GREY[index] != colour}
         return len(dict(own)) == len(own)
-    is_two_tone = pairs == {(0, 0), (1, WHITE)}
-    return _indices_fit(pairs, valid) and (len(colours) < len(pairs) or is_two_tone)
+    return _indices_fit(pairs, valid) and (len(colours) < len(pairs) or evidence.is_two_tone)
 
 
 def _only(palettes: dict[str, Palette], colours: set[int]) -> Palette | None:

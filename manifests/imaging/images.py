@@ -19,6 +19,7 @@ PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 PNG_BIT_DEPTH_AT = 24
 PNG_COLOUR_TYPE_AT = 25
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
+HEIC_SIGNATURES = (b"ftypheic", b"ftypheix", b"ftypmif1")
 ORIENTATION_TAG = 0x0112
 UPRIGHT = 1
 TRANSPOSE_BY_ORIENTATION = {
@@ -70,6 +71,8 @@ def _cause_of(error: Exception, data: bytes) -> str:
         return "a text chunk or profile over Pillow's limit; strip it, as `oxipng --strip all` does"
     if data.startswith(JPEG_START) and "image file is truncated" in str(error):
         return CUT_JPEG
+    if data[4:12] in HEIC_SIGNATURES:
+        return "a HEIC photograph, whatever its name; convert it to JPEG or PNG"
     return "truncated, damaged or not an image; get it again"
 
 

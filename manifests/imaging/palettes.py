@@ -70,7 +70,13 @@ def load_palette(palette: str | Path | None, classes: int | None) -> Palette | s
         choices = [*PALETTES, *READING_NAMES, "a file of R,G,B lines"]
         raise unknown_choice("palette", str(palette), choices)
     colours = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    text = read_text(path)
+    if re.search(r"(?m)^[^:#]+:\d+,\d+,\d+:", text):
+        raise InputError(
+            f"{path} is a label map of CVAT's, whose lines are in no fixed order. Copy each "
+            "class's R,G,B from it to a line of a new file, in the order of the data set's classes."
+        )
+    for number, line in enumerate(text.split("\n"), 1):
         if values := re.findall(r'[^\s,;"]+', line):
             if len(values) != 3 or not all(v.isdecimal() and int(v) < 256 for v in values):
                 raise InputError(f"{path}, line {number} is not R,G,B with values from 0 to 255.")

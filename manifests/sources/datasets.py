@@ -1,5 +1,6 @@
 """Data set definitions: the classes, and where a download keeps each split."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -7,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from manifests.imaging.images import IGNORE
-from manifests.support.errors import InputError, unknown_choice
+from manifests.support.errors import InputError, unknown_choice, warn
 from manifests.support.formats import Format, VersionedRecord
 from manifests.support.records import Name, Record, Text, merged, read_toml, validated
 
@@ -155,19 +156,51 @@ def _load(name: str, folder: Path, children: tuple[Path, ...]) -> Dataset:
     table = Dataset.FORMAT.upgraded(read_toml(path), path)
     if "extends" in table:
         parent = _load(str(table.pop("extends")), path.parent, (*children, path.resolve()))
-        table = merged(_inherited(parent, table), {"name": path.stem} | table)
+        table = merged(_inherited(parent, table, path), {"name": path.stem} | table)
     return validated(Dataset, table, path)
 
 
-def _inherited(parent: Dataset, child: dict[str, Any]) -> dict[str, Any]:
+def _inherited(parent: Dataset, child: dict[str, Any], path: Path) -> dict[str, Any]:
     """What still holds of the parent, given the keys that its child sets."""
     table = parent.model_dump(exclude={"name", "title"})
-    if isinstance(classes := child.get("classes"), list):
-        table["left_right"] = [
-            pair for pair in parent.left_right if all(n in classes for n in pair)
-        ]
+    if isinstance(child.get("classes"), list) and "left_right" not in child:
+        table["left_right"] = _inherited_pairs(parent, child, path)
+    for split in ("benchmark", "train"):
+        has_own_images = isinstance(child.get(split), dict) and "images" in child[split]
+        if has_own_images and table[split] and table[split]["unlisted_start"] is not None:
+            table[split] |= {"unlisted_start": 0, "unlisted_count": None}  # it was for a download
     if "label_map" in child:
         table.pop("label_map", None)
         if parent.label_map is None:
             table |= {"stored_classes": parent.classes, "stored_left_right": parent.left_right}
     return table
+
+
+def _inherited_pairs(parent: Dataset, child: dict[str, Any], path: Path) -> list[list[str]]:
+    """The pairs whose names the child has. None that it may have renamed is dropped in silence."""
+    names = {plain_name(str(name)): name for name in child["classes"]}
+    kept = [pair for pair in parent.left_right if all(plain_name(name) in names for name in pair)]
+    lost = [pair for pair in parent.left_right if pair not in kept]
+    label_map = child.get("label_map")
+    if isinstance(label_map, dict):  # a merge that joins the two sides needs no pair
+        value_of = {index: str(value) for value, index in parent.class_of_stored.items()}
+        targets = {
+            name: label_map.get(value_of.get(index), label_map.get(DEFAULT, name))
+            for index, name in enumerate(parent.classes)
+        }
+        lost = [(left, right) for left, right in lost if targets[left] != targets[right]]
+    if lost:
+        message = (
+            f"{path} has other classes than {parent.name}, whose pairs such as "
+            f"{' and '.join(lost[0])} no longer apply. Give left_right with its own names, or "
+            "left_right = []."
+        )
+        if label_map or len(child["classes"]) == len(parent.classes):
+            raise InputError(message)
+        warn(message)
+    return [[names[plain_name(name)] for name in pair] for pair in kept]
+
+
+def plain_name(name: str) -> str:
+    """A class's name without case and separators."""
+    return re.sub(r"[\W_]", "", name.casefold())

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from manifests.sources.datasets import ID_MARK
 from manifests.sources.id_lists import IMAGE_SUFFIXES, USUAL_SUFFIXES, composed
@@ -26,27 +27,60 @@ def _folders(root: Path, parts: Sequence[str]) -> list[Path]:
     return found
 
 
+class Pattern(NamedTuple):
+    """A definition's path of images or labels. A plain folder is `folder/{id}`."""
+
+    folders: list[str]
+    before: str  # the text around the id, in which `*` is anything
+    after: str
+    suffix: str  # the extension that it states, if any
+    suffixes: Sequence[str]  # those that can be read
+
+    @classmethod
+    def parse(cls, text: str, suffixes: Sequence[str] = IMAGE_SUFFIXES) -> "Pattern":
+        *folders, name = (text if ID_MARK in text else f"{text}/{ID_MARK}").split("/")
+        stem, suffix = os.path.splitext(name)
+        if suffix.lower() not in suffixes:
+            stem, suffix = name, ""
+        before, after = stem.split(ID_MARK)
+        return cls(folders, before, after, suffix.lower(), suffixes)
+
+    def id_of(self, path: Path) -> str | None:
+        before, after = (re.escape(t).replace(r"\*", ".*") for t in (self.before, self.after))
+        match = re.fullmatch(f"{before}(.+){after}", path.stem)
+        return match[1] if match and path.suffix.lower() in self.suffixes else None
+
+    def closeness(self, path: Path) -> tuple[int, bool]:
+        """How much of a fitting file's name it spells out: the stem's text, and the extension."""
+        return len((self.before + self.after).replace("*", "")), path.suffix.lower() == self.suffix
+
+
 class ImageFolder:
-    """Files by id, whatever their extension, its letter case, and the Unicode form of the name."""
+    """Files by id, whatever the extension's letter case and the Unicode form of the name.
+
+    An extension that the pattern states is preferred, and another serves where there is no such
+    file. A file that fits one of the `rivals` more closely is that one's: so images and labels may
+    share a folder.
+    """
 
     def __init__(
-        self, root: Path, pattern: str = "", suffixes: Sequence[str] = IMAGE_SUFFIXES
+        self, root: Path, pattern: Pattern | None = None, rivals: Sequence[Pattern] = ()
     ) -> None:
-        *parts, name = (pattern if ID_MARK in pattern else f"{pattern}/{ID_MARK}").split("/")
-        stem, suffix = os.path.splitext(name)
-        around = (stem if suffix.lower() in suffixes else name).split(ID_MARK)
-        before, after = (re.escape(text).replace(r"\*", ".*") for text in around)
-        self.path = root.joinpath(*parts)
-        self.folders = _folders(root, parts)
+        self.pattern = pattern = pattern or Pattern.parse("")
+        self.path = root.joinpath(*pattern.folders)
+        self.folders = _folders(root, pattern.folders)
         self.others: list[Path] = []  # subfolders, and files of other names or kinds
         self._cause_of_missing = ""
         self._files: dict[str, list[tuple[str, Path]]] = {}
+        shared = [(rival, set(_folders(root, rival.folders))) for rival in rivals]
         for path in self._entries():
-            match = re.fullmatch(f"{before}(.+){after}", path.stem)
-            if match and path.suffix.lower() in suffixes:
-                self._files.setdefault(composed(match[1]), []).append((match[1], path))
-            else:
+            near = (rival for rival, folders in shared if path.parent in folders)
+            if (image_id := pattern.id_of(path)) is None:
                 self.others.append(path)
+            elif not any(
+                r.id_of(path) and r.closeness(path) > pattern.closeness(path) for r in near
+            ):
+                self._files.setdefault(composed(image_id), []).append((image_id, path))
 
     def _entries(self) -> Iterator[Path]:
         for folder in self.folders:
@@ -62,7 +96,8 @@ class ImageFolder:
 
     def file_of(self, image_id: str) -> Path:
         files = [path for _, path in self._files.get(composed(image_id), [])]
-        files = [path for path in files if path.suffix.lower() in USUAL_SUFFIXES] or files
+        for preferred in ([self.pattern.suffix], USUAL_SUFFIXES):
+            files = [path for path in files if path.suffix.lower() in preferred] or files
         if not files:
             raise self._missing(image_id)
         if len(files) > 1:

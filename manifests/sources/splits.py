@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from manifests.sources.datasets import Dataset, Layout
-from manifests.sources.folders import LABEL_SUFFIXES, ImageFolder
+from manifests.sources.folders import LABEL_SUFFIXES, ImageFolder, Pattern
 from manifests.sources.id_lists import (
     IMAGE_SUFFIXES,
     USUAL_SUFFIXES,
@@ -18,6 +19,9 @@ from manifests.support.errors import FileFault, InputError, Problems, first_few,
 from manifests.support.hashes import ids_digest
 
 SplitKind = Literal["standard", "custom"]
+BOTH = (
+    'taken as both image and label; tell them apart by patterns, as "{id}.jpg" and "{id}_mask.png"'
+)
 
 
 class Sample(NamedTuple):
@@ -38,6 +42,13 @@ class Source:
         return [self.folder / root / path for root in self.dataset.roots for path in candidates]
 
     def _not_found(self, what: str, candidates: Sequence[str], hint: str = "") -> InputError:
+        if table := next(chain(*map(self.folder.glob, ["*.parquet", "*/*.parquet"])), None):
+            return InputError(
+                f"{table} is a Hugging Face table, and a source is a folder of files. Save each "
+                "row's image and mask under one name in two folders, the masks as PNG, and name "
+                "those in a definition (docs/datasets.md). Its rows have no ids, so the result is "
+                "a custom split; the standard one needs the original download."
+            )
         places = "".join(f"\n  {place}" for place in self._places(candidates))
         return InputError(
             f"Found no {what} of {self.dataset.name} in {self.folder}. Looked for:{places}\n"
@@ -47,9 +58,11 @@ class Source:
     def folders(self, what: Literal["images", "labels"]) -> list[ImageFolder]:
         """The candidates that exist, in order of preference."""
         candidates = getattr(self.layout, what)
-        suffixes = IMAGE_SUFFIXES if what == "images" else LABEL_SUFFIXES
+        images = [Pattern.parse(path, IMAGE_SUFFIXES) for path in self.layout.images]
+        labels = [Pattern.parse(path, LABEL_SUFFIXES) for path in self.layout.labels]
+        own, rivals = (images, labels) if what == "images" else (labels, images)
         roots = [self.folder / root for root in self.dataset.roots]
-        places = (ImageFolder(root, path, suffixes) for root in roots for path in candidates)
+        places = (ImageFolder(root, pattern, rivals) for root in roots for pattern in own)
         if found := [place for place in places if place.folders]:
             return found
         raise self._not_found(what, candidates)
@@ -83,12 +96,26 @@ class Source:
             )
             raise self._not_found("id list", self.layout.ids, f", or {hint}")
         images = self.find_folder("images")
-        ids = self._every_image(images)[self.layout.unlisted_start :][: self.layout.unlisted_count]
+        ids = self._unlisted(self._every_image(images))
         if not ids:
             raise InputError(f"{images.path} holds no image of this split.")
         if odd := [image_id for image_id in ids if not is_plain_id(image_id)]:
             raise InputError(f"{odd[0]!r} in {images.path} cannot serve as an id. Rename it.")
         return ids
+
+    def _unlisted(self, ids: list[str]) -> list[str]:
+        """The published split, if the folder begins or ends with it, or else the layout's rule."""
+        if standard := self.layout.standard:
+            for part in (ids[: standard.count], ids[-standard.count :]):
+                if ids_digest(part) == standard.digest:
+                    return part
+        chosen = ids[self.layout.unlisted_start :][: self.layout.unlisted_count]
+        if 0 < len(chosen) < len(ids):
+            warn(
+                f"With no list of ids, the rule of {self.dataset.name} takes {len(chosen):,} of "
+                f"the {len(ids):,} images in {self.folder}. They are not its published split."
+            )
+        return chosen
 
     def _every_image(self, images: ImageFolder) -> list[str]:
         """With no list to check against, an image that would be left out is refused."""
@@ -110,10 +137,11 @@ class Source:
                         f'out. To take them, write "{images.path.name}/*/{{id}}" for the images '
                         "and likewise for the labels; otherwise give a list of ids."
                     )
+        meant = [images.pattern.suffix] if images.pattern.suffix else USUAL_SUFFIXES
         return [
             image_id
             for image_id in images.ids
-            if is_labelled(image_id) or images.file_of(image_id).suffix.lower() in USUAL_SUFFIXES
+            if is_labelled(image_id) or images.file_of(image_id).suffix.lower() in meant
         ]
 
 
@@ -146,7 +174,9 @@ def find_samples(
     source = Source(dataset, folder, layout)
     chosen = read_ids([ids]) if ids else source.ids()
     if training and not ids and source.listed_ids() is None:  # the rest, but never a listed test id
-        tested = set(Source(dataset, folder, dataset.benchmark).listed_ids() or ())
+        testing = Source(dataset, folder, dataset.benchmark)
+        shares_images = layout.unlisted_start == 0 and layout.images == dataset.benchmark.images
+        tested = set(testing.ids() if shares_images else testing.listed_ids() or ())
         if not (chosen := [image_id for image_id in chosen if image_id not in tested]):
             raise InputError(f"{folder} has no image outside the benchmark's split to train on.")
     if unknown := sorted(set(exclude) - set(chosen)):
@@ -163,7 +193,10 @@ def find_samples(
     for image_id in chosen:
         try:
             image = images.file_of(image_id)
-            samples.append(Sample(image_id, image, holder_of(image_id, labels).file_of(image_id)))
+            label = holder_of(image_id, labels).file_of(image_id)
+            if image == label:
+                raise FileFault(BOTH, image)
+            samples.append(Sample(image_id, image, label))
         except FileFault as fault:
             faults.add(fault)
     if problems is None:

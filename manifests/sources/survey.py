@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifests.imaging.class_maps import IGNORE, Evidence, present_values, settle
+from manifests.imaging.class_maps import IGNORE, Evidence, settle
 from manifests.imaging.images import (
     CUT_JPEG,
     ExifRule,
@@ -24,7 +24,8 @@ from manifests.imaging.palettes import load_palette
 from manifests.sources.datasets import Dataset
 from manifests.sources.labels import LabelReader
 from manifests.sources.splits import Sample
-from manifests.support.errors import FileFault, InputError, Problems, warn
+from manifests.support.console import note
+from manifests.support.errors import FileFault, InputError, Problems, first_few, warn
 from manifests.support.hashes import pairs_digest, pixels_hash, sha256
 from manifests.support.parallel import in_blocks, run_tasks
 
@@ -61,7 +62,7 @@ class Survey:
     files: list[Surveyed] = field(default_factory=list)
     problems: Problems = field(default_factory=Problems)
     evidence: Evidence = field(default_factory=Evidence)
-    label_values: set[int] = field(default_factory=set)
+    label_pixels: np.ndarray = field(default_factory=lambda: np.zeros(256, np.int64))  # by class id
 
     @property
     def images_digest(self) -> str:
@@ -85,20 +86,48 @@ def survey(
     )
     labels = LabelReader.of(dataset)
     found = _inspect_all(samples, labels, load_options, jobs)
+    mapped = (dataset.label_map or {}).keys()
+    if palette is None and "255" in mapped and "1" not in mapped and found.evidence.is_two_tone:
+        palette = "grey"  # the map speaks of the level that they show
     reading = settle(found.evidence, labels.reading.valid, palette)
     if reading != labels.reading:
         found = _inspect_all(samples, replace(labels, reading=reading), load_options, jobs)
     problems.merge(found.problems)
     problems.refuse("The source cannot be used, and nothing was written")
-    if found.label_values == {0, IGNORE} and dataset.label_map is None:
-        raise InputError(
-            "The labels hold only 0 and 255, and 255 means ignore, so no object would be scored. "
-            "In the data set's definition, say what 255 is: "
-            f'label_map = {{ 255 = "{dataset.classes[1]}" }}, or "ignore".'
-        )
+    _check_ignored(found.label_pixels, dataset)
     if cut := [file.sample.id for file in found.files if file.is_truncated]:
         warn(f"{len(cut):,} truncated JPEGs are read as far as they go: {', '.join(cut)}.")
     return found
+
+
+def _check_ignored(pixels: np.ndarray, dataset: Dataset) -> None:
+    """Labels that show an object in white have it as 255."""
+    if "255" in (dataset.label_map or {}) or not pixels[IGNORE]:
+        return
+    zero = dataset.class_of_stored.get(0, IGNORE)
+    others = pixels[:IGNORE].sum() - pixels[zero]
+    advice = (
+        'In the data set\'s definition, say what 255 is: in label_map, `255 = "NAME"` with a '
+        'class, or with "ignore".'
+    )
+    if zero != IGNORE and pixels[zero] and not others:
+        raise InputError(
+            "The labels hold only 0 and 255, and 255 means ignore, so no object would be scored. "
+            + advice
+        )
+    if dataset.background and zero != IGNORE and pixels[IGNORE] > others and dataset.label_map:
+        warn(f"More pixels are ignored than belong to any object, and 255 means ignore. {advice}")
+
+
+def describe_labels(found: Survey, dataset: Dataset) -> None:
+    """Show how the labels were read."""
+    pixels = dict(zip(dataset.classes, found.label_pixels.tolist(), strict=False))
+    shown = [*pixels.items(), ("ignored", found.label_pixels[IGNORE])]
+    total = found.label_pixels.sum()
+    shares = (f"{name} {100 * count / total:.3g}%" for name, count in shown)
+    note(f"The labels' pixels: {', '.join(shares)}.")
+    if absent := [name for name, count in pixels.items() if not count]:
+        warn(f"No label has a pixel of {first_few(absent)}. Check the classes and any label_map.")
 
 
 def _inspect_all(
@@ -111,7 +140,7 @@ def _inspect_all(
         whole.files += part.files
         whole.problems.merge(part.problems)
         whole.evidence.merge(part.evidence)
-        whole.label_values |= part.label_values
+        whole.label_pixels += part.label_pixels
     return whole
 
 
@@ -129,7 +158,7 @@ def _inspect_block(
 
 def _inspect(sample: Sample, load_options: LoadOptions, found: Survey) -> Surveyed:
     label = found.labels.read(sample.label, found.evidence)
-    found.label_values.update(present_values(label))
+    found.label_pixels += np.bincount(label.ravel(), minlength=256)
     data = read_file(sample.image)
     is_truncated = False
     try:
