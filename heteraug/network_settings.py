@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import create_model, model_validator
+from pydantic import StrictBool, create_model, model_validator
 
 from human_parsers.backbones import BACKBONES, Backbone, Size
 from human_parsers.heads import HEADS
@@ -51,6 +51,7 @@ class NetworkSettings(_NamesAndSettings):
     pretrained: str = ""  # ImageNet weights: a file, or a name on the Hugging Face hub
     pretrained_channels: Literal["auto", "rgb", "bgr"] = "auto"
     init: str = ""  # a parser's checkpoint to fine-tune, in place of `pretrained`
+    frozen: StrictBool = False  # the backbone keeps its weights and its norms' statistics
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -119,7 +119,7 @@ def _without_ignored_warmup(table: Table) -> Table:
 
 
 class Recipe(VersionedRecord):
-    FORMAT = Format(2, {1: _without_ignored_warmup})
+    FORMAT = Format(3, {1: _without_ignored_warmup})
 
     name: Name
     description: str = ""
@@ -149,6 +149,8 @@ class Recipe(VersionedRecord):
             raise ValueError("give either epochs or steps")
         if not (self.geometry.crop or self.preprocessing.size):
             raise ValueError("training needs geometry.crop or preprocessing.size")
+        if self.preprocessing.resize == "processor":
+            raise ValueError("a network that is trained here has no image processor")
         if self.preprocessing.postprocess:
             raise ValueError("a network is trained on its own logits, with no postprocess")
         if self.preprocessing.class_map:

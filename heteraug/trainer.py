@@ -1,5 +1,6 @@
 """Train a recipe, and evaluate it on a benchmark."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 
 import evaluator
 from heteraug.recipe import Recipe
-from heteraug.recipes import differences, load_recipe, typed_keys
+from heteraug.recipes import differences, load_recipe, method_of, typed_keys
 from heteraug.training.data import TrainingBatches
 from heteraug.training.hooks import Functions, Hooks
 from heteraug.training.idle_keys import idle_key_warnings
@@ -21,7 +22,13 @@ from heteraug.training.run_folder import RunFolder
 from heteraug.training.schedule import LRSchedule
 from heteraug.training.validation import Validation
 from human_parsers.models.cards import Card, write_checkpoint
-from human_parsers.runtime.devices import choose_device, device_name, explaining_memory, true_fp32
+from human_parsers.runtime.devices import (
+    as_current,
+    choose_device,
+    device_name,
+    explaining_device_faults,
+    true_fp32,
+)
 from human_parsers.runtime.ranks import (
     barrier,
     from_first,
@@ -39,7 +46,7 @@ from manifests.sources.splits import Sample, find_samples, split_kind
 from manifests.sources.survey import LoadOptions, Survey, survey
 from manifests.support.console import note
 from manifests.support.errors import InputError, Problems, first_few, warn
-from manifests.support.hashes import file_sha256, pairs_digest
+from manifests.support.hashes import file_sha256, pairs_digest, sha256
 from manifests.support.records import checked_name, parse_overrides
 from manifests.support.user_code import code_hash, names_function
 
@@ -60,6 +67,7 @@ def train(
     allow_truncated: bool = False,
     device: str = "auto",
     jobs: int | None = None,
+    resume: bool = False,
 ) -> Path:
     """Train a recipe, or continue its training. The options are the command's flags.
 
@@ -80,6 +88,7 @@ def train(
         allow_truncated: Accept JPEGs that are cut short.
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
         jobs: Loading processes.
+        resume: Continue a training with `augment` or `loss` functions, which no hash identifies.
 
     Returns:
         The path of the final model.
@@ -90,8 +99,8 @@ def train(
     overrides = parse_overrides(set) | ({"compile": True} if compile else {})
     resolved = load_recipe(recipe, overrides)
     name = resolved.name if name is None else checked_name(name, "--name")
-    hooks = Hooks.of(resolved, augment, loss)
     dataset = load_dataset(resolved.dataset)
+    hooks = Hooks.of(resolved, len(dataset.classes), augment, loss)
     card = card_of(resolved, dataset)
     chosen = choose_device(device)
     samples = find_samples(
@@ -102,19 +111,20 @@ def train(
         _check_benchmark(opened, dataset, samples)
     _check_batches(resolved, len(samples), chosen)
 
-    folder = RunFolder(Path(out))
+    folder = RunFolder(Path(out), resume=resume)
     load_options = LoadOptions(exif, palette, allow_truncated)
     workers = 1 if jobs == 0 else jobs
-    with process_group(cuda=chosen.type == "cuda"), held_by_first(folder.path):
+    with as_current(chosen), process_group(cuda=chosen.type == "cuda"), held_by_first(folder.path):
         # Every file is read now, so that a bad one is not refused hours later.
         files = from_first(partial(survey, samples, dataset, load_options, workers, Problems()))
         data = TrainingBatches(files, dataset, resolved)
+        data_digest = _data_digest(files, dataset)
+        code = _code_hashes(resolved, hooks)
+        card = card.model_copy(update={"recipe_sha256": _method_hash(resolved, data_digest, code)})
         validation = None
         if rank() == 0:
             departures = _departures(recipe, resolved)
-            folder.claim(
-                resolved, _data_digest(files, dataset), _code_hashes(resolved, hooks), departures
-            )
+            folder.claim(resolved, data_digest, code, departures)
             _announce(resolved, departures, dataset, samples, chosen)
             _warn(resolved, typed_keys(recipe, overrides), data.steps_per_epoch)
             if resolved.validation.every:
@@ -192,6 +202,12 @@ def _code_hashes(recipe: Recipe, hooks: Hooks) -> dict[str, str]:
     return hashes
 
 
+def _method_hash(recipe: Recipe, data_digest: str, code: dict[str, str]) -> str:
+    """The same for runs that differ only in their seed, or in that of a parser that they tune."""
+    files = [(Path(name).name, h) for name, h in code.items() if name != recipe.network.init]
+    return sha256(json.dumps([method_of(recipe), data_digest, files], sort_keys=True).encode())
+
+
 def _warn(recipe: Recipe, typed: set[str], steps_per_epoch: int) -> None:
     too_short = LRSchedule(recipe, steps_per_epoch).warning()
     for message in filter(None, [*idle_key_warnings(recipe, typed), too_short]):
@@ -228,7 +244,7 @@ def _fit(
     saved = folder.load()
     validate = partial(validation.miou, device=str(device)) if validation else None
     hint = "Raise accumulate with --set, or use more GPUs."
-    with explaining_memory(hint), true_fp32(fixed_shapes=True):
+    with explaining_device_faults(hint), true_fp32(device, fixed_shapes=True):
         network = initial_network(recipe, card, pretrained=saved is None)
         learner = Learner(recipe, network, len(card.class_names), device, hooks)
         run_steps(learner, data, folder, card, saved, validate, jobs)

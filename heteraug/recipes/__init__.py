@@ -18,6 +18,9 @@ RECIPES = Path(__file__).parent
 LENGTHS = {"epochs", "steps"}
 DEFAULT_WEIGHTS = [kind.DEFAULT_WEIGHTS for kind in BACKBONES.values()]
 PATH_KEYS = {"network": ["architecture", "pretrained"], "augment": ["custom"], "loss": ["custom"]}
+FILE_KEYS = {"dataset", "network.init"}
+FILE_KEYS |= {f"{table}.{key}" for table, keys in PATH_KEYS.items() for key in keys}
+NOT_OF_THE_METHOD = {"seed", "name", "description", "compile", "precision", "validation"}
 
 Overrides = Iterable[str] | Mapping[str, Any]
 
@@ -95,16 +98,34 @@ def _anchored(table: Table, folder: Path) -> Table:
 
 
 def differences(first: Recipe, second: Recipe) -> list[str]:
-    """Such as `epochs: 150 → 1`. A new description, or a definition that has moved, is none."""
+    """Such as `epochs: 150 → 1`. A new description, or a file that has moved, is none."""
     before, after = (dict(flattened(recipe.model_dump(mode="json"))) for recipe in (first, second))
-    changed = [key for key in before if _essence(key, before[key]) != _essence(key, after[key])]
+    changed = [key for key in before if not _means_the_same(key, before[key], after[key])]
     return [f"{key}: {before[key]} → {after[key]}" for key in changed]
 
 
-def _essence(key: str, value: Any) -> Any:
-    if key == "dataset":  # its content is compared by digest
-        return Path(value).name
-    return None if key == "description" else value
+def _means_the_same(key: str, before: Any, after: Any) -> bool:
+    if key == "network.pretrained":  # no hash covers it, so only a file that is gone has moved
+        has_moved = Path(before).is_absolute() and not Path(before).exists()
+        return before == after or (has_moved and Path(before).name == Path(after).name)
+    return key == "description" or _without_folders(key, before) == _without_folders(key, after)
+
+
+def _without_folders(key: str, value: Any) -> Any:
+    """A file's content is compared by its hash."""
+    if key not in FILE_KEYS:
+        return value
+    return [Path(path).name for path in ([value] if isinstance(value, str) else value)]
+
+
+def method_of(recipe: Recipe) -> Table:
+    """What the seeds of one method share. Defaults are left out, since later keys will add some."""
+    stated = recipe.model_dump(mode="json", exclude_defaults=True, exclude=NOT_OF_THE_METHOD)
+    return {
+        key: _without_folders(key, value)
+        for key, value in flattened(stated)
+        if not key.endswith("format_version")
+    }
 
 
 def flattened(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:

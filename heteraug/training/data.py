@@ -8,6 +8,7 @@ from torch import Tensor
 
 from heteraug.recipe import Recipe
 from heteraug.training.geometry import training_pair
+from human_parsers.runtime.devices import to_device
 from human_parsers.runtime.loaders import data_loader
 from human_parsers.runtime.ranks import rank, world_size
 from manifests.conditions import CORRUPTED
@@ -62,4 +63,4 @@ class TrainingBatches:
     def load(self, steps: range, device: torch.device, jobs: int | None) -> Iterator[Batch]:
         numbers = range(steps.start * self.recipe.accumulate, steps.stop * self.recipe.accumulate)
         for batch in data_loader(self.batch, numbers, device, jobs):
-            yield batch[0].to(device, non_blocking=True), batch[1].to(device, non_blocking=True)
+            yield to_device(batch[0], device), to_device(batch[1], device)

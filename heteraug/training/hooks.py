@@ -1,22 +1,21 @@
 """A user's own augmentations and losses, from a recipe or as functions."""
 
 import inspect
-import marshal
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from numbers import Number
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from heteraug.recipe import Recipe
-from manifests.support.errors import InputError
-from manifests.support.hashes import sha256
+from manifests.imaging.images import IGNORE
+from manifests.support.errors import InputError, first_few, warn
 from manifests.support.user_code import blaming, code_hash, load_function
 
 Function = Callable[..., Any]
 Functions = Function | Iterable[Function] | None
+IN_MEMORY = "in memory"  # stands for the hash of a function that no file gives
+RANGE_MARGIN = 0.5
 
 
 class Hook(NamedTuple):
@@ -32,10 +31,12 @@ class Hook(NamedTuple):
 class Hooks(NamedTuple):
     augmentations: tuple[Hook, ...] = ()
     losses: tuple[Hook, ...] = ()
+    classes: int = IGNORE  # of the data set
 
     @classmethod
-    def of(cls, recipe: Recipe, augment: Functions = None, loss: Functions = None) -> "Hooks":
-        return cls(_hooks(recipe.augment.custom, augment), _hooks(recipe.loss.custom, loss))
+    def of(cls, recipe: Recipe, classes: int, augment: Functions, loss: Functions) -> "Hooks":
+        augmentations = _hooks(recipe.augment.custom, augment)
+        return cls(augmentations, _hooks(recipe.loss.custom, loss), classes)
 
     def augment(
         self, images: Tensor, labels: Tensor, generator: torch.Generator
@@ -49,15 +50,23 @@ class Hooks(NamedTuple):
                 )
             images = pair[0].float()
             labels = pair[1].long()
+            _check_values(hook.name, images, labels, self.classes)
         return images, labels
 
     def loss_terms(
-        self, network: nn.Module, inputs: Tensor, heads: dict[str, Tensor], labels: Tensor
+        self,
+        network: nn.Module,
+        inputs: Tensor,
+        heads: dict[str, Tensor],
+        labels: Tensor,
+        batch: int,
     ) -> Iterable[tuple[str, Tensor]]:
         for hook in self.losses:
             terms = hook(network, inputs, dict(heads), labels)
             if not isinstance(terms, Mapping) or not all(map(_is_scalar, terms.values())):
                 raise InputError(f"{hook.name} must return {{name: a tensor of one value}}.")
+            if batch == 0:
+                _check_gradients(hook.name, terms)
             yield from ((str(name), value.float().reshape(())) for name, value in terms.items())
 
 
@@ -73,38 +82,42 @@ def _is_batch(pair: Any) -> bool:
     return fits and images.is_floating_point() and not labels.is_floating_point()
 
 
+def _check_values(name: str, images: Tensor, labels: Tensor, classes: int) -> None:
+    """Noise may leave the range here and there, so an image is judged by its mean."""
+    means = images.mean((1, 2, 3))
+    is_stray = ((labels < 0) | (labels >= classes)) & (labels != IGNORE)
+    are_shares = ((means > -RANGE_MARGIN) & (means < 1 + RANGE_MARGIN)).all()
+    if are_shares & ~is_stray.any():
+        return
+    if not are_shares:
+        raise InputError(
+            f"{name} must return pixels from 0 to 1, and gives {images.min():.3g} to "
+            f"{images.max():.3g}. They are normalised afterwards."
+        )
+    raise InputError(
+        f"{name} gives the label {labels[is_stray][0]}. Labels are 0 to {classes - 1}, and "
+        f"{IGNORE} for a pixel to ignore."
+    )
+
+
+def _check_gradients(name: str, terms: Mapping[str, Tensor]) -> None:
+    """A term with no gradient is only logged. Zeros may be a loss that starts later."""
+    idle = [term for term, value in terms.items() if not value.requires_grad]
+    if not idle:
+        return
+    cause = f"{name} gives {first_few(idle)} with no gradient, which teaches nothing"
+    if len(idle) == len(terms) and any(terms.values()):
+        raise InputError(f"{cause}. Compute it from `heads` or `network`, and do not detach it.")
+    warn(f"At the first step, {cause}.")
+
+
 def _hooks(references: Iterable[str], functions: Functions) -> tuple[Hook, ...]:
     given = [functions] if callable(functions) else functions or []
     named = [Hook(name, load_function(name), code_hash(name)) for name in references]
-    return (*named, *map(_hook_of, given))
+    return (*named, *(Hook(_name_of(function), function, IN_MEMORY) for function in given))
 
 
-def _hook_of(function: Function) -> Hook:
-    """It is known by its settings, and by its module's text or, in a notebook, by its own."""
+def _name_of(function: Function) -> str:
     inner = getattr(function, "func", function)  # of a partial
     subject: Any = inner if inspect.isfunction(inner) else type(inner)
-    module = None if subject.__module__ == "__main__" else inspect.getmodule(subject)
-    try:
-        code = inspect.getsource(module or subject).encode()
-    except (OSError, TypeError):  # typed at a prompt
-        code = marshal.dumps(subject.__code__.co_code) if subject is inner else b""
-    settings = repr(_settings_of(function)).encode()
-    return Hook(f"{subject.__module__}.{subject.__qualname__}", function, sha256(code + settings))
-
-
-def _settings_of(function: Any) -> list[Any]:
-    """The plain values that a partial, a closure or a callable object was given."""
-    if isinstance(function, partial):
-        named = sorted(function.keywords.items())
-        return [*filter(_is_plain, [*function.args, *named]), *_settings_of(function.func)]
-    if inspect.isfunction(function):
-        values = {**inspect.getclosurevars(function).nonlocals, "": function.__defaults__}
-    else:
-        values = getattr(getattr(function, "__self__", function), "__dict__", {})
-    return list(filter(_is_plain, sorted(values.items())))
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_is_plain, value))
-    return isinstance(value, Number | str | None)
+    return f"{subject.__module__}.{subject.__qualname__}"

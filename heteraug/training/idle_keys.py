@@ -13,6 +13,11 @@ def idle_key_warnings(recipe: Recipe, typed: set[str]) -> Iterator[str]:
         record = reduce(getattr, tables, recipe)
         if key in typed and getattr(record, name) != type(record).model_fields[name].default:
             yield f"{key} has no effect {reason}."
+    if recipe.optimizer.backbone_learning_rate == 0 and not recipe.network.frozen:
+        yield (
+            "At a learning rate of 0, the backbone's norms still update their statistics. "
+            "network.frozen = true keeps all of it."
+        )
 
 
 def _idle_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
@@ -57,6 +62,7 @@ def _idle_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
         (recipe.preprocessing.is_letterbox, "in a letterbox", "geometry", ["largest_class_share"]),
         (True, f"on {built}", "network", network.unread_keys),
         (network.init, "beside init", "network", ["pretrained", "pretrained_channels"]),
+        (network.frozen, "on a frozen backbone", "optimizer", ["backbone_learning_rate"]),
         (not recipe.validation.every, "without validation.every", "validation", ["images"]),
     ]
     for is_idle, reason, table, keys in rules:

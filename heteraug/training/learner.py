@@ -10,14 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.optim.swa_utils import update_bn
 
 from heteraug.recipe import Recipe
 from heteraug.training.data import Batch
 from heteraug.training.hooks import Hooks
 from heteraug.training.inputs import AUGMENTED_VIEWS, Inputs
 from heteraug.training.losses import SelfCorrection, Term, consistency, loss_terms
-from heteraug.training.optimizers import build_optimizer, settle_fusion, training_precision
+from heteraug.training.norms import synchronised, update_norms
+from heteraug.training.optimizers import (
+    backbone_of,
+    build_optimizer,
+    settle_fusion,
+    training_precision,
+)
 from human_parsers.models.outputs import pick_logits, tensors_in
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import resized
@@ -46,8 +51,10 @@ class Learner:
         self.is_factory = recipe.network.is_factory
         self.layout = torch.contiguous_format if self.is_factory else torch.channels_last
         if world_size() > 1 and device.type == "cuda":
-            network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
+            network = synchronised(network)
         self.network = network.to(device, memory_format=self.layout).train()  # type: ignore[call-overload]
+        if recipe.network.frozen:
+            backbone_of(self.network, "network.frozen").requires_grad_(False).eval()
         is_cyclic = recipe.schedule.kind == "self-correcting"
         self.teacher = copy.deepcopy(self.network) if is_cyclic else None
         self.wrapped = self.network
@@ -97,9 +104,7 @@ class Learner:
         maker = Inputs(self.recipe, self.hooks, self.device, model_aware=False)
         inputs = (maker.augment(maker.plain(*batch, n)[0], n) for n, batch in enumerate(batches))
         with self._mixed_precision():
-            update_bn(
-                (batch.contiguous(memory_format=self.layout) for batch in inputs), self.teacher
-            )
+            update_norms(self.teacher, (b.contiguous(memory_format=self.layout) for b in inputs))
 
     def _seed_dropout(self) -> None:
         """From the step, so that no generator's state need be saved."""
@@ -129,7 +134,7 @@ class Learner:
             if self.teacher is not None and self.cycles:
                 with torch.no_grad():
                     correction = SelfCorrection(self._heads(self.teacher(inputs)), self.cycles)
-            own = list(self.hooks.loss_terms(self.network, inputs, heads, labels))
+            own = list(self.hooks.loss_terms(self.network, inputs, heads, labels, number))
         terms |= loss_terms(
             heads, labels, loss_settings, align_corners=align_corners, correction=correction
         )

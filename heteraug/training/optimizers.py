@@ -18,6 +18,12 @@ def training_precision(recipe: Recipe, device: torch.device) -> str:
     return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
 
 
+def backbone_of(network: nn.Module, key: str) -> nn.Module:
+    if not isinstance(backbone := getattr(network, "backbone", None), nn.Module):
+        raise InputError(f"{key} needs a submodule named backbone.")
+    return backbone
+
+
 def build_optimizer(
     recipe: Recipe, network: nn.Module, device: torch.device
 ) -> torch.optim.Optimizer:
@@ -26,9 +32,7 @@ def build_optimizer(
     parameters = list(network.parameters())
     groups = [{"params": parameters}]
     if settings.backbone_learning_rate is not None:
-        if not isinstance(backbone := getattr(network, "backbone", None), nn.Module):
-            raise InputError("optimizer.backbone_learning_rate needs a submodule named backbone.")
-        inside = set(backbone.parameters())
+        inside = set(backbone_of(network, "optimizer.backbone_learning_rate").parameters())
         groups = [{"params": [p for p in parameters if (p in inside) == side]} for side in (0, 1)]
     shared: dict[str, Any] = {"lr": settings.learning_rate, "weight_decay": settings.weight_decay}
     if settings.kind == "adamw":

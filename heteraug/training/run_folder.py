@@ -13,6 +13,7 @@ import torch
 
 from heteraug.recipe import Recipe
 from heteraug.recipes import differences, load_recipe
+from heteraug.training.hooks import IN_MEMORY
 from human_parsers.weights.checkpoints import LATEST_NAME, MODEL_NAME
 from manifests.support.atomic import is_temporary, write_atomically
 from manifests.support.errors import InputError, first_few
@@ -24,8 +25,11 @@ RESUMED = "# Changed on resuming: "
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
+    """With `resume`, the user vouches that the functions in memory are unchanged."""
+
+    def __init__(self, path: Path, *, resume: bool = False) -> None:
         self.path = path
+        self.resume = resume
         self.recipe = path / "recipe.toml"
         self.data = path / "data.sha256"
         self.code = path / "code.json"
@@ -64,8 +68,19 @@ class RunFolder:
         # Release 0.1.0 kept no hash of a factory, which was the only code that it could have.
         unknown = {name: code[name] for name in code if name == recipe.network.architecture}
         before = json.loads(read_text(self.code)) if self.code.is_file() else unknown
-        names = [name for name in before | code if before.get(name) != code.get(name)]
-        return [f"{name}, which has changed" for name in names]
+        # A file goes by its name, so that its folder may move.
+        old, new = ([(Path(name).name, h) for name, h in found.items()] for found in (before, code))
+        unhashed = [name for name, digest in new if digest == IN_MEMORY]
+        if self.resume:  # release 0.2.0 stored a guess at their hash
+            old = [(name, IN_MEMORY if name in unhashed else digest) for name, digest in old]
+        elif unhashed:
+            return [
+                f"{', '.join(unhashed)}, which may have changed, since no hash covers a function "
+                "in memory (if it has not, pass resume=True)"
+            ]
+        names = dict.fromkeys(name for name, _ in sorted({*old} ^ {*new}))
+        changes = [f"{name}, which has changed" for name in names]
+        return changes or (["the order of its functions"] if old != new else [])
 
     def claim(
         self, recipe: Recipe, data_digest: str, code: dict[str, str], departures: list[str]

@@ -67,3 +67,15 @@ def test_the_oracle_sees_corrupted_images_and_its_result_says_so_by_itself(train
     assert evaluator.run(
         bench, tuned, corruptions=[]
     ).provenance.declared.trained_on_test_corruptions
+
+
+def test_seeds_are_joined_only_where_nothing_else_differs(train, bench, tmp_path):
+    def result_of(out, **changes):
+        model = train(PLAIN, out, **OWN | changes)
+        options = {"weights": model, "name": "A", "corruptions": []}
+        return evaluator.run(bench, OWN["network.architecture"], **options)
+
+    first = result_of("first")
+    assert "2 runs" in evaluator.report([first, result_of("seed", seed=1)], seeds=True)
+    with pytest.warns(InputWarning, match="differ in more than the seed"):
+        assert "2 runs" not in evaluator.report([first, result_of("longer", steps=3)], seeds=True)

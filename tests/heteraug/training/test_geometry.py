@@ -21,7 +21,8 @@ def pair(recipe, changes, image, label, seed=0):
 def test_without_augmentation_training_sees_what_testing_sees(recipe):
     changes, image = STILL | {"preprocessing.size": 97}, photo(60, 41)
     trained, label = pair(recipe, changes, image, patches(60, 41))
-    tested = warped(torch.from_numpy(image)[None], load_recipe(recipe, changes).preprocessing)[
+    settings = load_recipe(recipe, changes).preprocessing
+    tested = warped(torch.from_numpy(image)[None], settings, settings.input_size(*image.shape[:2]))[
         0
     ].permute(1, 2, 0)
     inside = np.roll(label, 2, 1) + np.roll(label, -2, 1).astype(int) < 255

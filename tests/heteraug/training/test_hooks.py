@@ -1,5 +1,6 @@
 """A researcher's own augmentations and losses."""
 
+import shutil
 from functools import partial
 
 import pytest
@@ -7,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 import heteraug
-from manifests import InputError
+from manifests import InputError, InputWarning
 from tests import models
 from tests.heteraug.tiny import (
     OWN,
@@ -109,7 +110,7 @@ def test_hooks_may_be_functions_and_are_then_part_of_the_run_too(tmp_path):
         12,
     }
     with pytest.raises(InputError, match="favouring, which has changed"):
-        heteraug.train(PLAIN, augment=relabelled, **options)
+        heteraug.train(PLAIN, augment=relabelled, resume=True, **options)
     with pytest.raises(InputError, match=r"must return \(images, labels\)"):
         heteraug.train(
             PLAIN, augment=lambda images, *_: images, **options | {"out": tmp_path / "bad"}
@@ -131,9 +132,64 @@ class Dimmer:
 @pytest.mark.parametrize(
     "make", [lambda g: partial(dimmed, gain=g), lambda g: lambda *b: dimmed(*b, g), Dimmer]
 )
-def test_a_hooks_settings_are_part_of_the_run(make, tmp_path):
+def test_a_function_in_memory_counts_as_changed_unless_resume_is_given(make, tmp_path):
     options = {"source": write_training(tmp_path / "s"), "out": tmp_path / "run", "set": TINY | OWN}
     model = heteraug.train(PLAIN, augment=make(0.1), **options)
-    assert heteraug.train(PLAIN, augment=make(0.1), **options) == model
-    with pytest.raises(InputError, match="has changed"):
-        heteraug.train(PLAIN, augment=make(0.9), **options)
+    with pytest.raises(InputError, match=r"may have changed.*resume=True"):
+        heteraug.train(PLAIN, augment=make(0.1), **options)
+    assert heteraug.train(PLAIN, augment=make(0.1), resume=True, **options) == model
+
+
+TWO_HOOKS = """
+def dimmed(images, labels, generator):
+    return images / 2, labels
+def squared(images, labels, generator):
+    return images**2, labels
+"""
+
+
+def test_a_renamed_project_resumes_and_reordered_hooks_do_not(tmp_path, monkeypatch):
+    def train(project, order=("dimmed", "squared")):
+        folder = tmp_path / project
+        settings = TINY | OWN | {"steps": 5, "network.architecture": f"{folder}/net.py:small"}
+        settings["augment.custom"] = [f"{folder}/hooks.py:{name}" for name in order]
+        return heteraug.train(PLAIN, source=folder / "s", out=folder / "run", set=settings)
+
+    for project in ("whole", "old"):
+        write_training(tmp_path / project / "s")
+        (tmp_path / project / "hooks.py").write_text(TWO_HOOKS)
+        shutil.copy(models.__file__, tmp_path / project / "net.py")
+    whole = train("whole")
+    with stopping_at(3, monkeypatch):
+        train("old")
+    (tmp_path / "old").rename(tmp_path / "new")
+    with pytest.raises(InputError, match=r"differs in: augment\.custom"):
+        train("new", ("squared", "dimmed"))
+    assert same_weights(train("new"), whole)
+
+
+@pytest.mark.parametrize(
+    ("hook", "message"),
+    [
+        ({"augment": lambda x, y, _: (255 * x, y)}, "must return pixels from 0 to 1"),
+        ({"augment": lambda x, y, _: (x, y.masked_fill(y == 1, -100))}, "gives the label -100"),
+        ({"augment": lambda x, y, _: (x, y + 20)}, "Labels are 0 to 19"),
+        ({"loss": lambda _, x, heads, y: {"a": heads["logits"].mean().detach()}}, "no gradient"),
+    ],
+)
+def test_a_hook_with_wrong_values_is_refused_at_the_first_step(hook, message, tmp_path):
+    options = {"source": write_training(tmp_path / "s"), "set": TINY | OWN | {"steps": 1}}
+    with pytest.raises(InputError, match=message):
+        heteraug.train(PLAIN, out=tmp_path / "run", **options, **hook)
+
+
+def test_unclamped_noise_and_a_term_that_is_only_logged_are_allowed(tmp_path):
+    def loss(network, inputs, heads, labels):
+        return {"size": heads["logits"].square().mean(), "seen": labels.float().mean()}
+
+    options = {"source": write_training(tmp_path / "s"), "out": tmp_path / "run", "set": TINY | OWN}
+    with pytest.warns(InputWarning, match="gives seen with no gradient"):
+        model = heteraug.train(
+            PLAIN, augment=lambda x, y, _: (x + torch.randn_like(x), y), loss=loss, **options
+        )
+    assert "seen" in log_of(model)[0]
