@@ -1,7 +1,9 @@
 """Corruptions that a user writes as `file.py:function`."""
 
 import functools
-from collections.abc import Callable, Iterable
+import random
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,16 +20,29 @@ class UserFunction(NamedTuple):
 
     def corrupt(self, image: np.ndarray, severity: int, seed: int, image_id: str) -> np.ndarray:
         name = self.reference.rpartition(":")[2]
-        random = np.random.default_rng(Stream(seed, image_id, name, severity).words(2))
+        words = Stream(seed, image_id, name, severity).words(2)
         function = _loaded(self)
-        with blaming(self.reference):
-            pixels = np.asarray(function(image.copy(), severity, random))
+        with blaming(self.reference), _seeded_globally(int(words[0])):
+            pixels = np.asarray(function(image.copy(), severity, np.random.default_rng(words)))
         if pixels.dtype != np.uint8 or pixels.shape != image.shape:
             raise InputError(
                 f"{self.reference} must return uint8 of its image's shape, {image.shape}, "
                 f"not {pixels.dtype} {pixels.shape}."
             )
         return pixels
+
+
+@contextmanager
+def _seeded_globally(seed: int) -> Iterator[None]:
+    """For a function that draws from `np.random` or `random`, and not from its generator."""
+    numpys, pythons = np.random.get_state(), random.getstate()
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(numpys)
+        random.setstate(pythons)
 
 
 @functools.cache

@@ -140,6 +140,7 @@ def run(
             jobs=jobs,
         )
 
+    is_named = name is not None or "name" in declared
     declared = {"name": _default_name(model, predictor)} | declared | predictor.declared
     declared |= {"benchmark": opened.id} | ({} if name is None else {"name": name})
     info = validated(SubmissionInfo, declared, submission or "--name")
@@ -149,7 +150,7 @@ def run(
     earlier: EarlierWork = "resume" if resume else "ask" if is_file else "discard"
     names = conditions + [attack.name for attack in attacks]
     with process_group() if distributed else alone(), held_by_first(target), held_by_first(saving):
-        evaluation = Evaluation(predictor, names, info, limit, target, saving, earlier)
+        evaluation = Evaluation(predictor, names, info, limit, target, saving, earlier, is_named)
         result = evaluation.run()
         if rank() == 0:
             is_subset_asked = corruptions is not None or severities is not None

@@ -7,8 +7,9 @@ from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.submission import find_submission
 from evaluator.results.finishing import store_and_warn
 from evaluator.results.provenance import Provenance
+from evaluator.results.replacing import check_replaceable
 from evaluator.results.result import Result, result_from
-from evaluator.results.storage import check_destination, check_not_narrower
+from evaluator.results.storage import check_destination
 from manifests.benchmark import Benchmark, open_benchmark
 from manifests.conditions import CONDITIONS_BY_NAME
 from manifests.support.errors import FileFault, Problems
@@ -67,7 +68,7 @@ def score(
             cause = "missing condition; a ranked result needs all 81, and --partial scores fewer"
             problems.add(FileFault(cause, missing))
         if target and not problems:
-            check_not_narrower(target, files)
+            check_replaceable(target, opened.id, provenance, files, len(opened.ids))
 
         options = MaskOptions(palette, resize, stored_values)
         arrays, _ = count_files(opened, files, options, problems, jobs)

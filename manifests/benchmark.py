@@ -252,6 +252,11 @@ def content_hash(
     return pixels_hash(decode(data, name) if decoded is None else decoded)
 
 
+def check_labels(benchmark: Benchmark) -> None:
+    """Refuse changed labels, whichever images are then used."""
+    checked_digest(benchmark, LABELS, [pixels_hash(benchmark.label(i)) for i in benchmark.ids])
+
+
 def checked_digest(benchmark: Benchmark, collection: str, hashes: Sequence[str]) -> str:
     """The digest of files given by content hash in id order, unless the manifest disowns them."""
     digest = pairs_digest(zip(benchmark.ids, hashes, strict=True))

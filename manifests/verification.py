@@ -15,6 +15,8 @@ from manifests.support.errors import FileFault, InputError
 from manifests.support.hashes import file_sha256, pairs_digest, sha256
 from manifests.support.parallel import run_tasks
 
+LONGEST_LINE = 1024  # bytes, of a checksum file: a hash and a path
+
 
 class Finding(NamedTuple):
     """One thing that is not as the manifest says. `path` is relative to the benchmark.
@@ -77,7 +79,8 @@ def check_collections(
 def trusted_checksums(benchmark: Benchmark, name: str) -> dict[str, str] | None:
     """A collection's hashes by path, if its checksum file is the one that the manifest names."""
     path = benchmark.path / layout.checksum_file(name)
-    data = path.read_bytes() if path.is_file() else b""
+    is_plausible = path.is_file() and path.stat().st_size <= LONGEST_LINE * len(benchmark.ids)
+    data = path.read_bytes() if is_plausible else b""
     if sha256(data) != benchmark.manifest.collections[name].checksums:
         return None
     return layout.parse_checksums(data)

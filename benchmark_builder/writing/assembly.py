@@ -40,7 +40,7 @@ from manifests.manifest import (
 )
 from manifests.support.atomic import write_atomically
 from manifests.support.console import format_bytes, note
-from manifests.support.errors import InputError, Problems
+from manifests.support.errors import InputError, Problems, warn
 from manifests.support.hashes import pairs_digest, sha256
 from manifests.support.parallel import in_blocks, run_tasks
 from manifests.verification import check_collections, trusted_checksums
@@ -204,16 +204,23 @@ class Assembly:
             yield Block(number, ids[span], self.inputs[span], names, hints)
 
     def _check_digests(self, made: dict[str, Collection], previous: Benchmark | None) -> None:
-        """A digest that was promised must hold; only the reference engine promises none."""
+        """A promised digest must hold. The reference engine and users' functions promise none."""
         settings = self.description.settings
         keeps_promise = previous and (settings is None or self.description.reproducible)
         expected = (previous.manifest.digests if previous and keeps_promise else {}) | self.expected
         for name, collection in made.items():
-            if expected.get(name, collection.digest) != collection.digest:
+            if expected.get(name, collection.digest) == collection.digest:
+                continue
+            if name in self.expected or name.rpartition("_")[0] not in self.user_corruptions:
                 raise InputError(
                     f"The files of {name} do not give the digest in the manifest. Run "
                     "`benchmark-builder verify` on the original to find the changed ones."
                 )
+            warn(
+                f"The function of {name} gave other pixels than before, so that condition has a "
+                "new digest, and earlier scores on it are shown apart. Draw from its generator "
+                "alone."
+            )
 
 
 def _seal(writer: Writer, ids: Sequence[str], task: tuple[str, np.ndarray]) -> Collection:

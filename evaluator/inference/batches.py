@@ -35,6 +35,19 @@ class Variants(NamedTuple):
     hashes: list[str]  # of the label and then each image, as they enter the manifest's digests
 
 
+def halves(batch: Sequence[Variants]) -> list[Sequence[Variants]]:
+    """Split between its images or, if it has one, between that image's conditions."""
+    if len(batch) > 1:
+        return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+    ((item, pixels, label, (label_hash, *hashes)),) = batch
+    parts = slice(len(hashes) // 2), slice(len(hashes) // 2, None)
+    items = (item._replace(conditions=item.conditions[part]) for part in parts)
+    return [
+        [Variants(half, pixels[part], label, [label_hash, *hashes[part]])]
+        for half, part in zip(items, parts, strict=True)
+    ]
+
+
 def plan_batches(
     benchmark: Benchmark,
     plan: Plan,

@@ -14,10 +14,10 @@ from evaluator.measures import MEASURES
 from evaluator.measures.measure import Arrays
 from evaluator.plan import Plan
 from evaluator.results.provenance import Provenance, SubmissionInfo
+from evaluator.results.replacing import check_replaceable
 from evaluator.results.result import Result, all_counts, arrays_of, read_result, result_from
-from evaluator.results.storage import check_not_narrower
 from human_parsers.runtime.ranks import barrier, rank
-from manifests.benchmark import checked_digest
+from manifests.benchmark import check_labels, checked_digest
 from manifests.conditions import CLEAN
 from manifests.manifest import LABELS
 from manifests.support.console import note
@@ -37,6 +37,7 @@ class Evaluation:
     out: Path | None
     save_predictions: Path | None
     earlier_work: EarlierWork
+    is_named: bool  # whether the user gave the name in `info`
 
     def __post_init__(self) -> None:
         self.benchmark = self.predictor.benchmark
@@ -51,6 +52,7 @@ class Evaluation:
     def run(self) -> Result:
         earlier = self._earlier_result()
         self._check_unfinished_work()
+        check_labels(self.benchmark)
         barrier()  # every rank has looked before the first one changes anything
         if rank() == 0:
             self._begin()
@@ -69,13 +71,10 @@ class Evaluation:
             digests = {n: d for n, d in earlier.digests.items() if n in known} | digests
             attacks = [attack for attack in earlier.attacks if attack.name in known] + attacks
             speed = speed or earlier.provenance.run.images_per_second
-        metadata = self.predictor.metadata.model_copy(
-            update={"key": self.key, "images_per_second": speed}
-        )
         return result_from(
             self.manifest.description,
             digests,
-            Provenance(name=str(self.info.name), declared=self.info, run=metadata),
+            self._provenance(speed),
             known | {name: counted.of(name) for name in needed},
             attacks,
             self.predictor.code,
@@ -86,8 +85,13 @@ class Evaluation:
         if self.journal:
             self.journal.clear(list(all_counts(result)))
 
+    def _provenance(self, speed: float | None = None) -> Provenance:
+        update = {"key": self.key, "images_per_second": speed}
+        metadata = self.predictor.metadata.model_copy(update=update)
+        return Provenance(name=str(self.info.name), declared=self.info, run=metadata)
+
     def _earlier_result(self) -> Result | None:
-        """The result in `out`, if it is of this same run. Another's must not be wider."""
+        """The result in `out`, if this run adds to it. If it replaces it, nothing may be lost."""
         if self.out is None:
             return None
         try:
@@ -95,15 +99,22 @@ class Evaluation:
         except InputError:
             return None
         metadata = result.provenance.run
-        if self.resumes and metadata and metadata.key == self.key and result.images == self.images:
-            self._check_code(result.code, self.out)
-            return result
-        check_not_narrower(self.out, self.conditions, self.images if self.limit else None)
+        if self.resumes and metadata and metadata.key == self.key:
+            self.info = self.info.keeping(result.provenance.declared)
+            if not self.is_named:
+                self.info = self.info.model_copy(update={"name": result.name})
+            if result.images == self.images:
+                self._check_code(result.code, self.out)
+                return result
+        provenance = self._provenance()
+        check_replaceable(self.out, self.benchmark.id, provenance, self.conditions, self.images)
         return None
 
     def _check_unfinished_work(self) -> None:
         if self.saved:
             self.saved.check()
+        if self.saved and not self.resumes:
+            self.saved.check_replaceable(self.info, self.conditions, self.images)
         if not self.journal or not self.journal.has_work:
             return
         if self.resumes or self.earlier_work == "ask":
@@ -164,13 +175,19 @@ class Evaluation:
         """Of the files that the model saw. A limited run has seen too few for a digest."""
         if not counted.plan or self.images < len(self.benchmark.ids):
             return {}
-        hashes = [(LABELS, counted.arrays["label_hashes"])]
+        digests = {}
+        faults = {}
         for name in counted.plan.conditions:
             images = CLEAN.name if name in self.predictor.attacks else name
-            hashes.append((images, counted.of(name)["image_hashes"]))
-        try:
-            return {n: checked_digest(self.benchmark, n, h.astype(str).tolist()) for n, h in hashes}
-        except InputError:
-            if self.journal and rank() == 0:  # it holds counts of the changed files
-                self.journal.clear()
-            raise
+            arrays = counted.of(name)
+            try:
+                for files, key in ((LABELS, "label_hashes"), (images, "image_hashes")):
+                    hashes = arrays[key].astype(str).tolist()
+                    digests[files] = checked_digest(self.benchmark, files, hashes)
+            except InputError as error:
+                faults[name] = error
+        if faults and self.journal and rank() == 0:  # it holds counts of the changed files
+            self.journal.forget(faults)
+        if faults:
+            raise next(iter(faults.values()))
+        return digests

@@ -58,13 +58,20 @@ class Journal:
 
     def write(self, block: Accumulator) -> None:
         done = block.done
-        buffer = io.BytesIO()
-        arrays: dict[str, Any] = {CONDITIONS: done.conditions, "pairs": done.pairs}
-        arrays |= block.arrays
-        np.savez_compressed(buffer, **arrays)
         content = sha256(" ".join(done.conditions).encode() + done.pairs.tobytes())
         path = self.folder / f"{_span(done)}_{content[:16]}.npz"
-        write_atomically(path, buffer.getvalue(), durable=False)
+        _save(path, {CONDITIONS: done.conditions, "pairs": done.pairs, **block.arrays})
+
+    def forget(self, conditions: Collection[str]) -> None:
+        """Mark these conditions as not done, and keep the others."""
+        for path in list(self.folder.glob("*.npz")):
+            with suppress(*DAMAGE):
+                with np.load(path) as stored:
+                    arrays = dict(stored)
+                pairs = arrays.get("pairs", np.ones(arrays["predicted"].shape[:2], bool))
+                is_kept = ~np.isin(arrays[CONDITIONS], list(conditions))
+                path.unlink()  # if the disk is full, it is better lost than left as it is
+                _save(path, arrays | {"pairs": pairs & is_kept[:, None]})
 
     def clear(self, conditions: Collection[str] | None = None) -> None:
         """Remove the parts that hold no other conditions than these, or all parts."""
@@ -84,6 +91,12 @@ class Journal:
         for path in sorted(self.folder.glob("*.npz")):
             files[path.name.partition("_")[0]].append(path)
         return files
+
+
+def _save(path: Path, arrays: dict[str, Any]) -> None:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    write_atomically(path, buffer.getvalue(), durable=False)
 
 
 def _span(block: Plan) -> str:

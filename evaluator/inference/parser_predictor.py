@@ -11,7 +11,7 @@ from torch import Tensor
 
 from evaluator.attacks import Attack
 from evaluator.inference.attacking import attacked
-from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem
+from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem, halves
 from evaluator.inference.predictor import Outcome, Predictor
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import Measure, Pair
@@ -19,10 +19,11 @@ from evaluator.results.provenance import RunMetadata
 from human_parsers.class_mapping import class_mapping
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import probe
-from human_parsers.runtime.devices import explaining_memory
+from human_parsers.runtime.devices import explaining_device_faults, is_out_of_memory, to_device
 from human_parsers.runtime.loaders import data_loader
 from human_parsers.tta import TestTimeAugmentation
 from manifests.benchmark import Benchmark
+from manifests.support.console import note
 
 # Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
 GPU_BATCH_PIXELS = 32 * 512 * 512
@@ -32,7 +33,7 @@ FEWEST_CLASSES_COUNTED = 32
 NETWORK_CHANNELS = 64  # a network takes about the memory of so many maps of its input's size
 ATTACK_MEMORY_FACTOR = 8  # an attack keeps every view's activations for its gradient
 BATCHES_WORTH_WORKERS = 8
-MEMORY_HINT = "Pass a smaller --batch-size, or --precision bf16; finished blocks are kept."
+MEMORY_HINT = "Even one image is too much: choose a smaller size or window, or --precision bf16."
 
 
 class ParserPredictor(Predictor):
@@ -57,11 +58,14 @@ class ParserPredictor(Predictor):
         self.batch_size = batch_size
         self.jobs = jobs
         self._checks: list[Tensor] = []
+        self._too_many = math.inf  # images in a batch
         classes = self._probed_classes()
         mapping = class_mapping(dataset, classes, model.class_names, settings.class_map, flip=flip)
         self.options = PredictionOptions(TestTimeAugmentation(scales, flip), mapping, geometry)
         if attacks:
             model.require_gradients()
+        if set(scales) != {1}:
+            model.require_any_size()
 
         recorded = settings.model_dump(mode="json", exclude={"format_version"}, exclude_none=True)
         if mapping.class_map:
@@ -72,6 +76,7 @@ class ParserPredictor(Predictor):
             key="",
             architecture=model.title,
             checkpoint_sha256=model.sha256,
+            recipe_sha256=model.recipe_sha256,
             preprocessing=recorded,
             geometry=geometry if settings.is_letterbox else None,
             precision=model.precision,
@@ -97,12 +102,11 @@ class ParserPredictor(Predictor):
         if not model.needs_probe:
             return model.classes
         image = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
-        expected = len(
-            class_map
-            if isinstance(class_map, tuple)
-            else model.class_names or self.benchmark.classes
-        )
-        with explaining_memory("Choose a smaller size, or --precision bf16."):
+        dataset = self.benchmark.dataset
+        own = class_map if isinstance(class_map, tuple) else model.class_names
+        # On a merged label set, a model may have either its classes or the unmerged ones.
+        expected = {len(own)} if own else {len(dataset.classes), len(dataset.stored_classes)}
+        with explaining_device_faults(MEMORY_HINT):
             return probe(self.parser, image.to(self.parser.device), expected)
 
     def capacity(self, size: Size, attack: Attack | None) -> int:
@@ -110,7 +114,7 @@ class ParserPredictor(Predictor):
             return self.batch_size
         settings = self.parser.preprocessing
         tta, mapping, *_ = self.options
-        height, width = settings.input_size(*size)
+        height, width = self.parser.model.input_size(*size)
         areas = [height * width * scale**2 for scale in tta.scales]
         if attack:
             cost = ATTACK_MEMORY_FACTOR * sum(areas) * tta.view_count / len(areas)
@@ -124,14 +128,28 @@ class ParserPredictor(Predictor):
     def outcomes(self, batches: Sequence[list[WorkItem]]) -> Iterator[Outcome]:
         jobs = 0 if self.jobs is None and len(batches) < BATCHES_WORTH_WORKERS else self.jobs
         read = _TensorReader(self.benchmark)
-        with explaining_memory(MEMORY_HINT):
+        with explaining_device_faults(MEMORY_HINT):
             for batch in data_loader(read, batches, self.parser.device, jobs):
-                yield from self.outcomes_of(batch)
+                yield from self._outcomes_within_memory(batch)
+
+    def _outcomes_within_memory(self, batch: Sequence[Variants]) -> list[Outcome]:
+        """A batch that does not fit is halved, and so is every later one that is as large."""
+        count = sum(len(variants.pixels) for variants in batch)
+        if count < self._too_many:
+            try:
+                return self.outcomes_of(batch)
+            except Exception as error:
+                if count == 1 or not is_out_of_memory(error):
+                    raise
+            # Outside the handler, whose traceback holds the failed call's tensors.
+            self._too_many = count
+            note(f"A batch of {count} does not fit the device's memory, and is halved.")
+        return [found for half in halves(batch) for found in self._outcomes_within_memory(half)]
 
     def outcomes_of(self, batch: Sequence[Variants]) -> list[Outcome]:
         device = self.parser.device
-        groups = [variants.pixels.to(device, non_blocking=True) for variants in batch]
-        labels = [variants.label.to(device, non_blocking=True) for variants in batch]
+        groups = [to_device(variants.pixels, device) for variants in batch]
+        labels = [to_device(variants.label, device) for variants in batch]
         if attack := batch[0].item.attack:
             ids = [self.benchmark.ids[variants.item.row] for variants in batch]
             groups = attacked(self.parser, self.options, attack, ids, groups, labels)

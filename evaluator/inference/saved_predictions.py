@@ -11,7 +11,8 @@ from evaluator.results.provenance import SUBMISSION_FILE, SubmissionInfo
 from manifests.conditions import parse_condition
 from manifests.imaging.images import encode_png
 from manifests.support.atomic import is_temporary, write_atomically
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, first_few
+from manifests.support.records import read_toml, validated
 
 KEY_FILE = ".run-key"
 
@@ -32,12 +33,32 @@ class SavedPredictions:
                 "Choose a new folder for --save-predictions."
             )
 
+    def check_replaceable(self, info: SubmissionInfo, conditions: list[str], images: int) -> None:
+        """Before the masks are made afresh: those that are here must all be made again."""
+        lost = [
+            folder.name
+            for folder in self._condition_folders()
+            if len(list(folder.glob("*.png"))) > (images if folder.name in conditions else 0)
+        ]
+        if lost := [*lost, *info.left_out_of(self._stamp())]:
+            raise InputError(
+                f"{self.folder} holds masks or declarations that this run would remove and not "
+                f"make again ({first_few(lost)}). Choose a new folder for --save-predictions or, "
+                "if the model is unchanged, pass --resume."
+            )
+
     def begin(self, info: SubmissionInfo, *, afresh: bool) -> None:
         write_atomically(self.folder / KEY_FILE, self.key)
-        if afresh:
-            for name in filter(parse_condition, os.listdir(self.folder)):
-                shutil.rmtree(self.folder / name, ignore_errors=True)
-        write_atomically(self.folder / SUBMISSION_FILE, info.to_toml())
+        for folder in self._condition_folders() if afresh else ():
+            shutil.rmtree(folder, ignore_errors=True)
+        write_atomically(self.folder / SUBMISSION_FILE, info.keeping(self._stamp()).to_toml())
+
+    def _condition_folders(self) -> list[Path]:
+        return [path for path in sorted(self.folder.glob("*")) if parse_condition(path.name)]
+
+    def _stamp(self) -> SubmissionInfo:
+        path = self.folder / SUBMISSION_FILE
+        return validated(SubmissionInfo, read_toml(path) if path.is_file() else {}, path)
 
     def has(self, condition: str, ids: Sequence[str]) -> bool:
         return all(self._file(condition, image_id).is_file() for image_id in ids)

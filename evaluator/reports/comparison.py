@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,15 +15,15 @@ from evaluator.reports.entry import Entry, RunScores
 from evaluator.reports.scope import FULL, Scope
 from evaluator.results.finishing import absent_class_warning
 from evaluator.results.result import Result, read_result
-from manifests.conditions import EXTRAS, conditions_among
-from manifests.manifest import Description
+from manifests.conditions import CONDITIONS_BY_NAME, EXTRAS, conditions_among
+from manifests.manifest import LABELS, Description
 from manifests.references import compare_with_reference
 from manifests.support.errors import InputError, check_choice, first_few, warn
 
 
 @dataclass
 class Comparison:
-    """Results of one benchmark: the same id, classes and images, and no digest that differs.
+    """Results of one benchmark: the same id, classes and images, and the paper's digests.
 
     Tables, JSON, figures and the site are all made from it: its entries are their rows, and its
     scopes say what their means are over.
@@ -84,7 +84,7 @@ class Comparison:
 
     @property
     def reference(self) -> str | None:
-        digests = {n: d for e in self.entries for run in e.runs for n, d in run.digests.items()}
+        digests = {name: digest for e in self.entries for name, digest in e.digests.items()}
         return compare_with_reference(self.description, digests)
 
     def benchmark_notes(self) -> Iterator[str]:
@@ -111,6 +111,17 @@ class Comparison:
             yield "Classes in neither truth nor prediction are skipped; the paper counts them 0."
         elif self.absent_classes:
             yield f"Absent from the labels, and 0 in mIoU: {', '.join(self.absent_classes)}."
+
+    def by_extras(self) -> list["Comparison"]:
+        """Its entries in groups, within which an extra corruption's name means the same images."""
+        groups: list[list[Entry]] = []
+        for entry in self.entries:
+            alike = (g for g in groups if not any(_differing(entry.digests, e.digests) for e in g))
+            if (home := next(alike, None)) is None:
+                groups.append([entry])
+            else:
+                home.append(entry)
+        return [replace(self, entries=entries) for entries in groups]
 
     def extras_notes(self) -> Iterator[str]:
         if self.extras:
@@ -212,10 +223,12 @@ def _are_comparable(first: RunScores, second: RunScores) -> bool:
         (ours.id, ours.dataset.classes, first.images)
         == (theirs.id, theirs.dataset.classes, second.images)
         and first.metric == second.metric
-        and all(
-            second.digests.get(name, digest) == digest for name, digest in first.digests.items()
-        )
+        and not _differing(first.digests, second.digests) & {LABELS, *CONDITIONS_BY_NAME}
     )
+
+
+def _differing(first: Mapping[str, str], second: Mapping[str, str]) -> set[str]:
+    return {name for name in first.keys() & second.keys() if first[name] != second[name]}
 
 
 def _entries(runs: list[RunScores], rename: Mapping[str, str], seeds: bool) -> list[Entry]:
@@ -230,18 +243,27 @@ def _entries(runs: list[RunScores], rename: Mapping[str, str], seeds: bool) -> l
             settings += f", {run.provenance.input}"
         told_apart = f"{name} [{_mark_of(run, runs)}]" if names[name] > 1 else name
         label = rename.get(told_apart, rename.get(name, name))
-        kind = (tuple(run.conditions), tuple(run.attacks)) if seeds else place
-        members[label, settings, kind].append(run)
+        members[label, settings, _kind_of(run) if seeds else place].append(run)
     for (label, _, _), found in members.items():
         if len({np.array([*run.totals.values()]).tobytes() for run in found}) < len(found):
             warn(f"Some runs of {label} have the same counts. A copy is not another seed.")
     labels = Counter(label for label, _, _ in members)
+    for label in (label for label, count in labels.items() if seeds and count > 1):
+        warn(f"Runs of {label} differ in more than the seed, and so are kept apart.")
     return [
         Entry(
             f"{label} [{_mark_of(found[0], runs)}]" if labels[label] > 1 else label, found, settings
         )
         for (label, settings, _), found in members.items()
     ]
+
+
+def _kind_of(run: RunScores) -> object:
+    """What runs must share, besides their test settings, to be seeds of one method."""
+    metadata = run.provenance.run
+    method = metadata and (metadata.architecture, metadata.recipe_sha256)
+    oracle = bool(run.provenance.declared.trained_on_test_corruptions)
+    return tuple(run.conditions), tuple(run.attacks), method, oracle
 
 
 def _mark_of(run: RunScores, runs: list[RunScores]) -> str:

@@ -78,6 +78,7 @@ class Entry:
         self.runs = runs
         self.first = runs[0]
         self.test_settings = test_settings
+        self.digests = {name: digest for run in runs for name, digest in run.digests.items()}
         self.conditions = conditions_among(self.first.conditions)
         self.extras = extras_among(self.first.conditions)
         self.scope = Scope.shared_by([self.first.totals])

@@ -174,19 +174,23 @@ def _by_severity(corruptions: Sequence[str], scope: Scope) -> Columns:
 
 
 def extras_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    groups = [group for group in comparison.by_extras() if group.extras]
+    apart = ["Other results have an extra of the same name with other images, and are shown apart."]
+    return (_extras_table(group, apart if len(groups) > 1 else []) for group in groups)
+
+
+def _extras_table(comparison: Comparison, notes: list[str]) -> Table:
     extras = comparison.extras
-    if not extras:
-        return
     held = {c for entry in comparison.entries for c in entry.conditions if c.corruption in extras}
     levels = sorted({condition.severity for condition in held})
     columns = {CLEAN_COLUMN: _scored(CLEAN_SCORE)}
     columns |= {Column(n, long_title(n)): _mean(at_severities([n], levels)) for n in extras}
-    notes = list(comparison.extras_notes())
+    notes = [*notes, *comparison.extras_notes()]
     if not all(np.isnan(entry.scores.mpc) for entry in comparison.entries):
         columns[Column("mpc", "mPC")] = _scored(attrgetter("mpc"))
         notes.append("mPC: the mean over ImageNet-C's 15 corruptions, as mmdetection gives it.")
     subject = f"{comparison.metric.title} under extra corruptions, at {severities_text(levels)}"
-    yield _table(comparison, subject, columns, notes)
+    return _table(comparison, subject, columns, notes)
 
 
 def _by_images(

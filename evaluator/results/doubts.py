@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from evaluator.metrics.segmentation import Metric, left_right_confusion
-from manifests.conditions import CLEAN, CORRUPTIONS, SEVERITIES, Condition
+from manifests.conditions import CLEAN, CORRUPTIONS, SEVERITIES, Condition, at_severities
 from manifests.sources.datasets import Dataset, load_dataset
 from manifests.support.errors import first_few
 from manifests.support.hashes import sha256
@@ -26,7 +26,10 @@ AGREEING_SHARE = 2 / 3
 MANY_CONDITIONS = 10
 LEAST_MIOU = 15  # a model below it may well do better by chance
 UNORDERED = ("saturate",)  # its first severities take colour away, and the later ones add it
-UNMOVED_SHARE = 0.0005
+SAME_ON_GREY = ("saturate_1", "saturate_2", "saturate_3")  # they only scale the saturation
+# An unharmed parser keeps these shares of its mIoU at severity 5: of severity 1's, and of clean's.
+UNHARMED_SHARE = 0.97
+UNHARMED_SHARE_OF_CLEAN = 0.9
 
 
 class Doubt(NamedTuple):
@@ -100,7 +103,10 @@ def _other_numbering(confusion: np.ndarray, dataset: Dataset) -> str | None:
 def _repeated_masks(result: "Result") -> Iterator[Doubt]:
     advice = "Check that the parser read each condition's own images."
     alike: dict[str, list[str]] = {}
+    exempt = SAME_ON_GREY if _may_be_grey(result) else ()
     for name, counts in result.counts.items():
+        if name in exempt:
+            continue
         content = sha256(counts.predicted.tobytes() + counts.correct.tobytes())
         alike.setdefault(content, []).append(name)
 
@@ -114,11 +120,23 @@ def _repeated_masks(result: "Result") -> Iterator[Doubt]:
         consequence = f" {copies} are the clean masks, so it is not ranked." if copies else ""
         text = f"Some conditions have the same masks throughout ({listed}).{consequence} {advice}"
         yield Doubt(text, bars_ranking=copies > 0)
-    elif clean := result.counts.get(CLEAN.name):
-        hardest = [counts for name, counts in result.counts.items() if name.endswith("_5")]
-        moved = [np.abs(c.predicted.astype(np.int64) - clean.predicted).sum() for c in hardest]
-        if len(moved) >= len(CORRUPTIONS) and max(moved) < UNMOVED_SHARE * clean.confusion.sum():
-            yield Doubt(f"Even at severity 5 the masks are all but the clean ones. {advice}")
+    elif _is_unharmed(result):
+        yield Doubt(f"Even at severity 5 the scores are all but the clean ones. {advice}")
+
+
+def _may_be_grey(result: "Result") -> bool:
+    """Whether the photographs may have no colour. A labels-only build has no digests to tell."""
+    digests = {result.digests.get(name) for name in SAME_ON_GREY} - {None}
+    return len(digests) < 2 and result.description.split != "standard"
+
+
+def _is_unharmed(result: "Result") -> bool:
+    """By scores, since a random parser's masks differ even on one image."""
+    miou = result.scores(absent_classes="skip")
+    mildest, hardest = (miou.mean(at_severities(CORRUPTIONS, [level])) for level in (1, 5))
+    mildest = miou.clean if np.isnan(mildest) else mildest
+    least = UNHARMED_SHARE * mildest, UNHARMED_SHARE_OF_CLEAN * miou.clean, LEAST_MIOU
+    return all(hardest > bound for bound in least)
 
 
 def _misplaced_folders(result: "Result") -> Iterator[Doubt]:

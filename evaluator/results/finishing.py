@@ -1,15 +1,13 @@
 """The last step of `score` and `run`, and what they and reports say of absent and rare classes."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from evaluator.results.doubts import find_doubts
-from evaluator.results.result import Result, read_result, write_result
-from manifests.support.console import note
-from manifests.support.errors import InputError, first_few, warn
+from evaluator.results.result import Result, write_result
+from manifests.support.errors import first_few, warn
 
 
 def images_by_class(result: Result) -> dict[str, int]:
@@ -25,19 +23,9 @@ def absent_class_warning(images: dict[str, int]) -> Iterator[str]:
         )
 
 
-def _say_what_is_replaced(out: Path, result: Result) -> None:
-    with suppress(InputError):
-        earlier = read_result(out)
-        name = earlier.provenance.name
-        description = earlier.description
-        if (name, description.id) != (result.provenance.name, result.description.id):
-            note(f"This replaces the result of {name} on {description.id}, in {out}.")
-
-
 def store_and_warn(result: Result, out: Path | None, *, is_subset_asked: bool) -> None:
     """Store a new result, and warn of whatever looks wrong in it."""
     if out is not None:
-        _say_what_is_replaced(out, result)
         write_result(result, out)
         if out.suffix != ".h5":
             warn(f"{out} is an HDF5 file, and is found in a folder only if it ends in .h5.")

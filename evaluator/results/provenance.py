@@ -12,6 +12,8 @@ from manifests.support.formats import Format, VersionedRecord
 from manifests.support.records import Name, Record, Text
 
 SUBMISSION_FILE = "submission.toml"
+STATEMENTS = ("paper", "code", "test_notes", "extra_data", "trained_on_test_corruptions")
+SILENT = ("", None)
 
 
 class SubmissionInfo(VersionedRecord):
@@ -33,6 +35,15 @@ class SubmissionInfo(VersionedRecord):
     extra_data: Text = ""
     trained_on_test_corruptions: StrictBool | None = None
 
+    def left_out_of(self, earlier: "SubmissionInfo") -> dict[str, Any]:
+        """What that one declares, and this one is silent on. No run can find these out."""
+        stated = {key: getattr(earlier, key) for key in STATEMENTS if getattr(self, key) in SILENT}
+        return {key: value for key, value in stated.items() if value not in SILENT}
+
+    def keeping(self, earlier: "SubmissionInfo") -> "SubmissionInfo":
+        """With those declarations, for more work by the same model."""
+        return self.model_copy(update=self.left_out_of(earlier))
+
     @property
     def uses_extra_data(self) -> bool:
         return self.extra_data.lower().strip(" .\n") not in (
@@ -49,6 +60,7 @@ class RunMetadata(Record):
     key: str  # a hash of all that decides the counts
     architecture: Text
     checkpoint_sha256: str | None = None
+    recipe_sha256: str | None = None  # of all that decided its training here, but the seed
     preprocessing: dict[str, Any] | None = None
     geometry: Text | None = None
     precision: Text | None = None

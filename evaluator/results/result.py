@@ -18,6 +18,7 @@ from evaluator.metrics.segmentation import Metric, number
 from evaluator.results import storage
 from evaluator.results.doubts import find_doubts
 from evaluator.results.provenance import Provenance
+from evaluator.results.replacing import check_replaceable
 from manifests.conditions import (
     CONDITIONS,
     CONDITIONS_BY_NAME,
@@ -232,7 +233,7 @@ class Result:
         return _frame(columns, self.description.ids[: self.images], "id")
 
     def save(self, path: str | Path) -> Path:
-        """Write the result file. It never replaces another kind of file, or a wider result.
+        """Write the result file. It replaces only this model's, and only if nothing is lost.
 
         Args:
             path: The file, by custom ending in `.h5`.
@@ -246,7 +247,7 @@ class Result:
         out = Path(path)
         storage.check_destination(out)
         with exclusive(out):
-            storage.check_not_narrower(out, self.counts, self.images if self.is_limited else None)
+            check_replaceable(out, self.benchmark, self.provenance, all_counts(self), self.images)
             write_result(self, out)
         return out
 

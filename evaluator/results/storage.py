@@ -3,7 +3,6 @@
 import io
 import json
 import os
-from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,13 +16,13 @@ from evaluator.results.provenance import Provenance
 from manifests.conditions import parse_condition
 from manifests.manifest import Description
 from manifests.support.atomic import write_atomically
-from manifests.support.errors import InputError, first_few
+from manifests.support.errors import InputError
 from manifests.support.formats import Format
 from manifests.support.records import Record
 
 KIND = "human-parsing-c result"
-FORMAT = Format(2)
-MAX_STORED_VALUES = 1 << 28  # of any one array
+FORMAT = Format(3)
+MAX_ARRAY_BYTES = 1 << 28
 SHARED = "true"  # this array is the same in every condition, and is stored once
 
 
@@ -68,21 +67,6 @@ def check_destination(out: Path) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(out.parent, os.W_OK):
         raise InputError(f"{out.parent} cannot be written to. Choose another --out.")
-
-
-def check_not_narrower(out: Path, conditions: Collection[str], limit: int | None = None) -> None:
-    """A result is replaced only by one that has all its conditions and images."""
-    try:
-        earlier = read(out).header
-    except InputError:
-        return
-    if limit is not None and limit < earlier.images:
-        raise InputError(f"{out} holds a result on more images. Choose another --out.")
-    if lost := [name for name in earlier.conditions if name not in conditions]:
-        raise InputError(
-            f"{out} holds the result of {earlier.provenance.name}, with conditions that this one "
-            f"lacks ({first_few(lost)}). Choose another --out, or remove it."
-        )
 
 
 def write(contents: Contents, out: Path) -> None:
@@ -138,21 +122,23 @@ def read(path: str | Path) -> Contents:
 
 
 def _read(file: h5py.File, version: int) -> Contents:
-    def array(stored: h5py.Dataset) -> np.ndarray:
-        if stored.size > MAX_STORED_VALUES:
-            raise ValueError(f"{stored.name} is too large")
+    def array(stored: h5py.Dataset, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        if shape not in (None, stored.shape) or stored.nbytes > MAX_ARRAY_BYTES:
+            raise ValueError(f"{stored.name} has the wrong size")
         return stored[...]
 
     stored = json.loads(array(file["header"]).tobytes())
     header = Header.model_validate(FORMAT.migrated(stored, version, file.filename))
     if not header.conditions or not all(map(parse_condition, header.conditions)):
         raise ValueError("unknown conditions")
-    shared = array(file[SHARED])
-    shape = (header.images, len(header.description.dataset.classes))
+    classes = len(header.description.dataset.classes)
+    shapes = dict.fromkeys(Counts._fields, (header.images, classes))
+    shapes["confusion"] = classes, classes
+    shared = array(file[SHARED], shapes[SHARED])
     arrays = {}
     for name, group in header.groups.items():
-        arrays[name] = {SHARED: shared} | {key: array(found) for key, found in file[group].items()}
-        counts = Counts.among(arrays[name])
-        if any(part.shape != shape for part in counts[1:]) or not counts.add_up():
+        own = {key: array(found, shapes.get(key)) for key, found in file[group].items()}
+        arrays[name] = {SHARED: shared} | own
+        if not Counts.among(arrays[name]).add_up():
             raise ValueError(f"the counts of {group} do not add up")
     return Contents(header, arrays, json.loads(file.attrs.get("code", "{}")))

@@ -104,3 +104,29 @@ def test_a_folder_of_masks_that_matches_no_condition_is_named(bench, tmp_path):
     masks = write_predictions(bench, tmp_path, conditions=["clean", "zoom_blur_1", "fogg_2"])
     with pytest.warns(InputWarning, match="match no condition.*fogg_2.*zoom_blur_1"):
         assert len(evaluator.score(bench, masks, partial=True).metrics()) == 1
+
+
+@pytest.mark.parametrize("draw", ["numpy.random.randint(99)", "random.randrange(99)"])
+def test_a_function_that_draws_globally_is_mended_to_its_pixels(source, tmp_path, draw, capsys):
+    code = f"import numpy, random\ndef hiss(image, *_):\n    return image // 2 + {draw}\n"
+    (tmp_path / "mine.py").write_text(code)
+    options = {"source": source, "out": tmp_path / "b", "corruptions": [], "jobs": 1}
+    first = build("lip", extras=f"{tmp_path}/mine.py:hiss", **options)
+    assert "hiss must not move, turn or crop the picture" in capsys.readouterr().err
+    (first.path / "extras/hiss/hiss_2/a.jpg").unlink()
+    np.random.seed(5)
+    again = build("lip", extras=f"{tmp_path}/mine.py:hiss", **options)
+    assert again.digest == first.digest
+    assert np.random.rand() == np.random.RandomState(5).rand()
+
+
+def test_a_function_that_never_repeats_itself_is_mended_under_a_new_digest(source, tmp_path):
+    draw = "numpy.random.default_rng().integers(0, 256, image.shape, 'uint8')"
+    (tmp_path / "mine.py").write_text(f"import numpy\ndef hiss(image, *_):\n    return {draw}\n")
+    options = {"source": source, "out": tmp_path / "b", "corruptions": [], "jobs": 1}
+    first = build("lip", extras=f"{tmp_path}/mine.py:hiss", **options)
+    (first.path / "extras/hiss/hiss_2/a.jpg").unlink()
+    with pytest.warns(InputWarning, match="hiss_2 gave other pixels"):
+        again = build("lip", extras=f"{tmp_path}/mine.py:hiss", **options)
+    assert again.digest != first.digest
+    assert verify(again, jobs=1) == []

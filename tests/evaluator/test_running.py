@@ -124,18 +124,18 @@ def out_of_memory(logits):
 
 @pytest.mark.parametrize(
     ("fault", "hint"),
-    [(lambda logits: logits * torch.nan, "NaN"), (out_of_memory, "--batch-size")],
+    [(lambda logits: logits * torch.nan, "NaN"), (out_of_memory, "Even one image")],
 )
 def test_a_failed_run_keeps_its_blocks_for_itself_alone(
     bench, model, tmp_path, monkeypatch, fault, hint
 ):
     calls, real = [], Parser._logits_of_view
+    mended = False
 
     def logits(self, inputs, options):
         calls.append(len(inputs))
-        return (
-            fault(real(self, inputs, options)) if len(calls) == 3 else real(self, inputs, options)
-        )
+        is_faulty = len(calls) >= 3 and not mended
+        return fault(real(self, inputs, options)) if is_faulty else real(self, inputs, options)
 
     def run(**options):
         before = len(calls)
@@ -155,6 +155,7 @@ def test_a_failed_run_keeps_its_blocks_for_itself_alone(
     with pytest.raises(InputError, match=hint):
         run()
     assert not (tmp_path / "r.h5").exists()
+    mended = True
     assert run(geometry="paper")[1] == 3
     resumed, passes = run()
     assert passes == 1

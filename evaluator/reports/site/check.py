@@ -7,9 +7,10 @@ from pathlib import Path
 from evaluator.reports.site.settings import SITE_FILE, Site
 from evaluator.results.doubts import find_doubts
 from evaluator.results.result import Result, read_result
-from manifests.manifest import Settings
+from manifests.conditions import CONDITIONS_BY_NAME
+from manifests.manifest import LABELS, Settings
 from manifests.references import IS_REFERENCE, compare_with_reference
-from manifests.support.errors import InputError, first_few
+from manifests.support.errors import InputError, first_few, warn
 
 DECLARATIONS = ("flip", "scales", "extra_data", "trained_on_test_corruptions")
 
@@ -27,7 +28,10 @@ def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
             continue
         faults[path] = [*_benchmark_faults(result, site), *_own_faults(result)]
         keys[path] = result.description.id, result.provenance.name
-        for name, digest in result.digests.items():
+        if caveat := _unchecked(result, site):
+            warn(caveat)
+        for name in (name for name in (LABELS, *CONDITIONS_BY_NAME) if name in result.digests):
+            digest = result.digests[name]
             first, other = digests.setdefault((result.description.id, name), (digest, path))
             if first != digest:
                 faults[path].append(f"Its {name} images are not those of {other}.")
@@ -50,6 +54,17 @@ def _benchmark_faults(result: Result, site: Site) -> Iterator[str]:
         yield "Its benchmark is not the standard one: the whole split, built with no options."
     elif reference not in (None, IS_REFERENCE):
         yield f"Its benchmark {reference}."
+
+
+def _unchecked(result: Result, site: Site) -> str | None:
+    description = result.description
+    if site.benchmarks or compare_with_reference(description, result.digests) is not None:
+        return None
+    return (
+        f"{description.dataset.benchmark_title} has no reference, so it was not checked that "
+        f"{description.id} is built from the right images and labels. List the id of your own "
+        f"build under `benchmarks` in {SITE_FILE}."
+    )
 
 
 def _own_faults(result: Result) -> Iterator[str]:

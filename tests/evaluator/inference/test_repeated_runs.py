@@ -9,7 +9,7 @@ from evaluator.inference.journal import Journal
 from manifests import InputError, InputWarning
 from manifests.sources.datasets import DEFINITIONS
 from tests import models
-from tests.support import write_predictions
+from tests.support import photo, same_counts, save, write_predictions
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::manifests.InputWarning", "ignore::DeprecationWarning"
@@ -84,3 +84,83 @@ def test_a_module_in_training_is_left_as_it_was_and_other_ranks_are_not_awaited(
 def test_a_network_that_fails_on_its_input_is_named_with_the_shape(run):
     with pytest.raises(InputError, match=r"Linear failed on .* \[2, 3, 36, 44\].*RuntimeError"):
         run(torch.nn.Linear(5, 5))
+
+
+@pytest.fixture
+def scripted(tmp_path):
+    torch.jit.script(models.redness()).save(tmp_path / "model.pt")
+    return tmp_path / "model.pt"
+
+
+@pytest.fixture
+def declaring(tmp_path):
+    (tmp_path / "s.toml").write_text('name = "Oracle"\ntrained_on_test_corruptions = true\n')
+    return {"submission": tmp_path / "s.toml"}
+
+
+def test_the_same_models_later_run_keeps_its_attack_name_and_declarations(
+    run, scripted, declaring, tmp_path
+):
+    masks = tmp_path / "masks"
+    run(scripted, attack="pgd", iterations=[1], save_predictions=masks, **declaring)
+    result = run(scripted, corruptions=["snow"], save_predictions=masks)
+    assert (result.name, len(result.attacks), len(result.counts)) == ("Oracle", 1, 11)
+    assert result.provenance.declared.trained_on_test_corruptions
+    assert "trained_on_test_corruptions = true" in (masks / "submission.toml").read_text()
+
+
+def test_a_run_that_starts_afresh_may_drop_no_attack_or_declaration(run, declaring, tmp_path):
+    run(attack="pgd", iterations=[1], **declaring)
+    before = (tmp_path / "r.h5").read_bytes()
+    with pytest.raises(InputError, match=r"lacks \(pgd_8_2_1_0"):
+        run(**declaring)
+    with pytest.raises(InputError, match="declares trained_on_test_corruptions"):
+        run(attack="pgd", iterations=[1], name="Oracle")
+    assert (tmp_path / "r.h5").read_bytes() == before
+
+
+def test_another_models_or_benchmarks_result_is_never_replaced(run, bench, source, tmp_path):
+    first = run(corruptions=[], name="First")
+    masks = write_predictions(bench, tmp_path / "Second")
+    other = benchmark_builder.build(
+        "lip", source=source, out=tmp_path / "b", corruptions=[], seed=1
+    )
+    for attempt, cause in [
+        (lambda: evaluator.score(bench, masks, partial=True, out=tmp_path / "r.h5"), "Second"),
+        (lambda: evaluator.score(bench, masks, partial=True).save(tmp_path / "r.h5"), "Second"),
+        (lambda: run(name="Second"), "Second"),
+        (lambda: run(on=other, corruptions=[], name="First"), "another benchmark"),
+    ]:
+        with pytest.raises(InputError, match=f"holds the result of First.* {cause}"):
+            attempt()
+    assert same_counts(evaluator.read_result(tmp_path / "r.h5"), first)
+
+
+@pytest.mark.parametrize("narrower", [{"limit": 1}, {"severities": [1]}])
+def test_a_quick_look_removes_none_of_a_full_runs_masks(bench, tmp_path, narrower):
+    options = {"corruptions": "fog", "save_predictions": tmp_path}
+    evaluator.run(bench, models.by_redness, **options)
+    with pytest.raises(InputError, match="would remove and not make again"):
+        evaluator.run(bench, models.by_redness, **options, **narrower)
+    assert len(list(tmp_path.rglob("*.png"))) == 18
+
+
+def test_only_the_condition_of_a_changed_file_is_run_again(run, scripted, source, tmp_path, capsys):
+    options = {"source": source, "out": tmp_path / "b", "corruptions": "fog"}
+    built = benchmark_builder.build("lip", **options)
+    expected = evaluator.run(built, models.by_redness)
+    save(built.path / "weathers/fog/fog_2/a.jpg", photo(seed=9))
+    with pytest.raises(InputError, match="fog_2 images"):
+        run(scripted, built)
+    benchmark_builder.build("lip", **options)
+    capsys.readouterr()
+    assert same_counts(run(scripted, built), expected)
+    assert "Continuing: 15 of 18" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("limit", [None, 1])
+def test_a_changed_label_is_found_before_the_first_prediction(source, tmp_path, limit):
+    built = benchmark_builder.build("lip", source=source, out=tmp_path / "b", corruptions=[])
+    save(built.path / "val_segmentations/a.png", 0 * built.label("a"))
+    with pytest.raises(InputError, match=r"The labels in .* do not match"):
+        evaluator.run(built, lambda image: 1 / 0, limit=limit)

@@ -4,12 +4,14 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import benchmark_builder
 import evaluator
 from evaluator.choices import FORMAT_BY_SUFFIX
 from evaluator.cli import main
 from manifests import CONDITIONS, InputError
+from manifests.conditions import parse_condition
 from tests import models
 from tests.evaluator.conftest import erring
 from tests.support import ROOT, invoke, photo, report_json, save, write_predictions
@@ -158,3 +160,42 @@ def test_a_parser_that_gives_up_under_two_corruptions_has_copied_nothing(bench, 
 
     masks = write_predictions(bench, tmp_path / "masks", predict, CONDITIONS)
     assert not evaluator.score(bench, masks).doubts
+
+
+def test_a_slightly_random_parser_that_read_only_the_clean_images_is_doubted(bench, tmp_path):
+    def predict(label, name, index):
+        random = np.random.RandomState([index, *name.encode()])
+        return np.where(random.rand(*label.shape) < 0.02, 0, HONEST(label, "clean", index))
+
+    result = evaluator.score(bench, write_predictions(bench, tmp_path, predict, CONDITIONS))
+    assert any("Even at severity 5" in doubt for doubt in result.doubts)
+
+
+def test_honest_masks_that_keep_their_areas_raise_no_doubt(bench, tmp_path):
+    def predict(label, name, index):
+        random = np.random.RandomState([index, *name.encode()])
+        moved = np.flatnonzero(
+            random.rand(label.size) < 0.1 + 0.05 * parse_condition(name).severity
+        )
+        mask = label.flatten()
+        mask[moved] = random.permutation(mask[moved])
+        return mask.reshape(label.shape)
+
+    assert not evaluator.score(
+        bench, write_predictions(bench, tmp_path, predict, CONDITIONS)
+    ).doubts
+
+
+@pytest.mark.parametrize("is_grey", [True, False])
+def test_only_on_grey_photographs_may_saturate_change_no_mask(source, tmp_path, is_grey):
+    for path in source.glob("val_images/*") if is_grey else ():
+        Image.open(path).convert("L").save(path)
+    built = benchmark_builder.build(
+        "lip", source=source, out=tmp_path / "b", corruptions="saturate"
+    )
+
+    def predict(label, name, index):
+        return HONEST(label, name if name[-1] in "45" else "clean", index)
+
+    masks = write_predictions(built, tmp_path / "masks", predict, built.conditions)
+    assert bool(evaluator.score(built, masks, partial=True).doubts) != is_grey

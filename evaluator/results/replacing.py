@@ -1,0 +1,37 @@
+"""The one rule for writing over a result: nothing that it holds may be lost."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from evaluator.results import storage
+from evaluator.results.provenance import Provenance
+from manifests.support.errors import InputError, first_few
+
+
+def check_replaceable(
+    out: Path, benchmark: str, provenance: Provenance, names: Collection[str], images: int
+) -> None:
+    """Refuse unless the new result is the same model's, and has all that the one in `out` has.
+
+    `names` are its conditions and attacks. A damaged or absent file holds nothing.
+    """
+    try:
+        earlier = storage.read(out).header
+    except InputError:
+        return
+    theirs = earlier.provenance
+    is_same_run = theirs.run and provenance.run and theirs.run.key == provenance.run.key
+    whose = f"{out} holds the result of {theirs.name}"
+    if earlier.description.id != benchmark:
+        cause = f"{whose} on another benchmark, {earlier.description.id}"
+    elif theirs.name != provenance.name and not is_same_run:
+        cause = f"{whose}, and this one is named {provenance.name}"
+    elif images < earlier.images:
+        cause = f"{whose} on more images"
+    elif lost := [name for name in earlier.groups if name not in names]:
+        cause = f"{whose}, with conditions or attacks that this one lacks ({first_few(lost)})"
+    elif lost := list(provenance.declared.left_out_of(theirs.declared)):
+        cause = f"{whose}, which declares {', '.join(lost)}, and this one's submission does not"
+    else:
+        return
+    raise InputError(f"{cause}. Choose another --out, or remove that file.")
