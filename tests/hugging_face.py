@@ -84,6 +84,8 @@ def small_network(architecture, seed=0, **settings):
                 weight.data *= 10
             if architecture == "detr" and "encoder_attn" in name:
                 weight.data *= 20  # its queries start as zeros, and differ only in where they look
+            if "fpn_adapter" in name:
+                weight.data *= 0.001
             if name == "mask_head.conv1.conv.weight":
                 weight.data[:, -config.decoder_attention_heads :] *= 1e6  # the channels that say so
     return network

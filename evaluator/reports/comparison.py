@@ -55,9 +55,16 @@ class Comparison:
 
     @property
     def corruptions(self) -> list[str]:
-        """Those that any entry has, extras last."""
+        """Those that any entry has, extras last, but for those that cannot be compared."""
         conditions = conditions_among(c.name for entry in self.entries for c in entry.conditions)
-        return list(dict.fromkeys(c.corruption for c in conditions if c.severity))
+        names = dict.fromkeys(c.corruption for c in conditions if c.severity)
+        return [name for name in names if name not in self.unlike_extras]
+
+    @cached_property
+    def unlike_extras(self) -> list[str]:
+        """Those whose name stands for other images in one entry than in another."""
+        seen = Counter(name for name, _ in {p for e in self.entries for p in e.digests.items()})
+        return sorted({name.rpartition("_")[0] for name, count in seen.items() if count > 1})
 
     @cached_property
     def scopes(self) -> list[Scope]:
@@ -126,6 +133,8 @@ class Comparison:
     def extras_notes(self) -> Iterator[str]:
         if self.extras:
             yield f"Extra corruptions never enter {self.metric.title}_c."
+        if unlike := self.unlike_extras:
+            yield f"Left out, since the results have different images of it: {', '.join(unlike)}."
         if own := [name for name in self.extras if name not in EXTRAS]:
             yield f"A user's function made {', '.join(own)}: we cannot vouch for those pixels."
 

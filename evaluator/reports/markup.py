@@ -5,8 +5,9 @@ import functools
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -165,5 +166,29 @@ def render_page(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(**values) + "\n"
 
 
+class Noted(NamedTuple):
+    table: Table
+    doubts: list[str]
+    own_notes: list[str]
+    footnotes: list[int]  # the numbers of those that it shares
+
+
+def footnoted(tables: Sequence[Table]) -> tuple[list[Noted], list[str]]:
+    """The tables, and once each the notes that several have. Doubts stay with their table."""
+    doubts = tuple(doubt for table in tables for row in table.rows for doubt in row.doubts)
+    counts = Counter(note for table in tables for note in dict.fromkeys(table.all_notes))
+    shared = [note for note, count in counts.items() if count > 1 and not note.endswith(doubts)]
+    noted = [
+        Noted(
+            table,
+            [note for note in table.all_notes if note.endswith(doubts)],
+            [note for note in table.all_notes if not note.endswith(doubts) and note not in shared],
+            [number for number, note in enumerate(shared, 1) if note in table.all_notes],
+        )
+        for table in tables
+    ]
+    return noted, shared
+
+
 def as_html(tables: Sequence[Table]) -> str:
-    return render_page("report.html", tables=tables)
+    return render_page("report.html", report=footnoted(tables))

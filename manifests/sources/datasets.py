@@ -154,17 +154,23 @@ def _load(name: str, folder: Path, children: tuple[Path, ...]) -> Dataset:
     if path.resolve() in children:
         raise InputError(f"The data set definition {path} extends itself.")
     table = Dataset.FORMAT.upgraded(read_toml(path), path)
-    if "extends" in table:
-        parent = _load(str(table.pop("extends")), path.parent, (*children, path.resolve()))
-        table = merged(_inherited(parent, table, path), {"name": path.stem} | table)
-    return validated(Dataset, table, path)
+    if "extends" not in table:
+        return validated(Dataset, table, path)
+    parent = _load(str(table.pop("extends")), path.parent, (*children, path.resolve()))
+    whole = merged(_inherited(parent, table), {"name": path.stem} | table)
+    dataset = validated(Dataset, whole, path)
+    if "left_right" not in table:
+        _check_lost_pairs(parent, dataset, path, is_merged="label_map" in table)
+    return dataset
 
 
-def _inherited(parent: Dataset, child: dict[str, Any], path: Path) -> dict[str, Any]:
+def _inherited(parent: Dataset, child: dict[str, Any]) -> dict[str, Any]:
     """What still holds of the parent, given the keys that its child sets."""
     table = parent.model_dump(exclude={"name", "title"})
-    if isinstance(child.get("classes"), list) and "left_right" not in child:
-        table["left_right"] = _inherited_pairs(parent, child, path)
+    if isinstance(classes := child.get("classes"), list):
+        names = {plain_name(str(name)): name for name in classes}
+        pairs = ([names.get(plain_name(name)) for name in pair] for pair in parent.left_right)
+        table["left_right"] = [pair for pair in pairs if all(pair)]
     for split in ("benchmark", "train"):
         has_own_images = isinstance(child.get(split), dict) and "images" in child[split]
         if has_own_images and table[split] and table[split]["unlisted_start"] is not None:
@@ -176,29 +182,25 @@ def _inherited(parent: Dataset, child: dict[str, Any], path: Path) -> dict[str, 
     return table
 
 
-def _inherited_pairs(parent: Dataset, child: dict[str, Any], path: Path) -> list[list[str]]:
-    """The pairs whose names the child has. None that it may have renamed is dropped in silence."""
-    names = {plain_name(str(name)): name for name in child["classes"]}
-    kept = [pair for pair in parent.left_right if all(plain_name(name) in names for name in pair)]
-    lost = [pair for pair in parent.left_right if pair not in kept]
-    label_map = child.get("label_map")
-    if isinstance(label_map, dict):  # a merge that joins the two sides needs no pair
-        value_of = {index: str(value) for value, index in parent.class_of_stored.items()}
-        targets = {
-            name: label_map.get(value_of.get(index), label_map.get(DEFAULT, name))
-            for index, name in enumerate(parent.classes)
-        }
-        lost = [(left, right) for left, right in lost if targets[left] != targets[right]]
-    if lost:
-        message = (
-            f"{path} has other classes than {parent.name}, whose pairs such as "
-            f"{' and '.join(lost[0])} no longer apply. Give left_right with its own names, or "
-            "left_right = []."
-        )
-        if label_map or len(child["classes"]) == len(parent.classes):
-            raise InputError(message)
-        warn(message)
-    return [[names[plain_name(name)] for name in pair] for pair in kept]
+def _check_lost_pairs(parent: Dataset, child: Dataset, path: Path, *, is_merged: bool) -> None:
+    """A pair that may only have been renamed is not dropped in silence."""
+    kept = [{*map(plain_name, pair)} for pair in child.left_right]
+    lost = [pair for pair in parent.left_right if {*map(plain_name, pair)} not in kept]
+    if is_merged:  # only those count whose sides stay two classes, and are not paired
+        stored = {parent.classes[c]: v for v, c in parent.class_of_stored.items() if c != IGNORE}
+        ids = {name: child.class_of_stored.get(value, IGNORE) for name, value in stored.items()}
+        sides = {pair: {ids.get(name, IGNORE) for name in pair} - {IGNORE} for pair in lost}
+        paired = list(map(set, child.pairs))
+        lost = [pair for pair in lost if len(sides[pair]) == 2 and sides[pair] not in paired]
+    if not lost:
+        return
+    message = (
+        f"{path} has other classes than {parent.name}, so its pair {' and '.join(lost[0])} is "
+        "lost. Give left_right with the new names, or left_right = []."
+    )
+    if is_merged or len(child.classes) == len(parent.classes):
+        raise InputError(message)
+    warn(message)
 
 
 def plain_name(name: str) -> str:

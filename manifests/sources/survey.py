@@ -106,9 +106,10 @@ def _check_ignored(pixels: np.ndarray, dataset: Dataset) -> None:
         return
     zero = dataset.class_of_stored.get(0, IGNORE)
     others = pixels[:IGNORE].sum() - pixels[zero]
+    name = dataset.classes[1] if len(dataset.classes) == 2 else "…"
     advice = (
-        'In the data set\'s definition, say what 255 is: in label_map, `255 = "NAME"` with a '
-        'class, or with "ignore".'
+        "In the data set's definition, say what 255 is: "
+        f'label_map = {{ 255 = "{name}" }}, or "ignore".'
     )
     if zero != IGNORE and pixels[zero] and not others:
         raise InputError(

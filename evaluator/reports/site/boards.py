@@ -4,7 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ class Number(NamedTuple):
     value: float | None
     text: str
     detail: str = ""
+    rival: str = ""  # of a difference
 
     @classmethod
     def of(cls, value: Any, interval: Any = None, *, signed: bool = False) -> "Number":
@@ -88,7 +89,8 @@ class Standing:
     def lead(self) -> Number:
         if self.below is None:
             return Number.of(np.nan)
-        return Number.of(*self.entry.estimate(self.section.scope.mean, self.below), signed=True)
+        lead = Number.of(*self.entry.estimate(self.section.scope.mean, self.below), signed=True)
+        return lead._replace(rival=self.below.label)
 
     @property
     def worst(self) -> Number:
@@ -155,10 +157,17 @@ class Board:
         }
 
     def data(self) -> dict[str, Any]:
-        """For comparing any two in the browser. A model has its gains over each later one."""
+        """For comparing any two in the browser. A model has its gains over each later one.
+
+        The scores are the table's rows for each scope, and then the corruptions for each scope.
+        """
         entries = [standing.entry for standing in self.standings]
-        rows = [
-            of for scope in self.comparison.shown_scopes for of in self.compared(scope).values()
+        scopes = self.comparison.shown_scopes
+        rows = [of for scope in scopes for of in self.compared(scope).values()]
+        rows += [
+            methodcaller("mean", scope.of_corruption(name))
+            for scope in scopes
+            for name in self.corruptions
         ]
         values = np.array([[of(entry.scores) for of in rows] for entry in entries])
         draws = np.array([[of(entry.resamples) for of in rows] for entry in entries])
@@ -171,6 +180,7 @@ class Board:
                     "slug": standing.slug,
                     "name": standing.entry.label,
                     "settings": standing.entry.test_settings,
+                    "isOracle": standing.entry.ranks_apart,
                     "doubts": standing.entry.doubts,
                     "scores": _listed(values[place], 2),
                     "curves": _listed(self.curves[standing], 6),

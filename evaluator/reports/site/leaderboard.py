@@ -13,6 +13,7 @@ from evaluator.reports.json_report import as_json
 from evaluator.reports.scope import CLEAN_SCORE
 from evaluator.reports.site.boards import Board, Number, Standing
 from evaluator.reports.site.settings import DEFAULT_TITLE, Site, read_site
+from evaluator.reports.site.submitting import build_of
 from evaluator.reports.slugs import slugs
 from evaluator.results.storage import results_in
 from manifests.conditions import CORRUPTIONS, GROUPS
@@ -25,8 +26,10 @@ from manifests.support.records import without_controls
 INDEX = "index.html"
 MODELS = "models"
 SIGNATURE = '<meta name="generator" content="human-parsing-c leaderboard">'
+MOST_COPIED_BYTES = 500_000_000  # of result files: half of what GitHub Pages takes
 HELPERS = {
     "Number": Number,
+    "build_of": build_of,
     "clean": CLEAN_SCORE,
     "groups": GROUPS,
     "corruptions": CORRUPTIONS,
@@ -69,10 +72,12 @@ def write_leaderboard(
 
 
 def _write_pages(boards: list[Board], site: Site, draft: Path) -> None:
-    with progress("Drawing", sum(len(board.standings) for board in boards)) as advance:
+    paths = [standing.entry.first.path for board in boards for standing in board.standings]
+    copies = sum(path.stat().st_size for path in paths if path) <= MOST_COPIED_BYTES
+    with progress("Drawing", len(paths)) as advance:
         for board in boards:
             for standing in board.standings:
-                _write_model(board, standing, site, draft / MODELS / standing.slug)
+                _write_model(board, standing, site, draft / MODELS / standing.slug, copies=copies)
                 advance(1)
     page = markup.render_page("index.html", site=site, boards=boards, **HELPERS)
     (draft / INDEX).write_text(page, "utf-8")
@@ -99,7 +104,8 @@ def _publish(draft: Path, out: Path) -> None:
 
 
 def _is_model_page(folder: Path) -> bool:
-    return (folder / INDEX).is_file() and any(folder.glob("*.h5"))
+    has_download = any(folder.glob("*.h5")) or (folder / f"{folder.name}.json").is_file()
+    return (folder / INDEX).is_file() and has_download
 
 
 def _check_destination(results: Path, out: Path) -> None:
@@ -112,13 +118,16 @@ def _check_destination(results: Path, out: Path) -> None:
         raise InputError(f"{out} holds another site's {INDEX} or {MODELS}/. Choose another --out.")
 
 
-def _write_model(board: Board, standing: Standing, site: Site, folder: Path) -> None:
+def _write_model(
+    board: Board, standing: Standing, site: Site, folder: Path, *, copies: bool
+) -> None:
     entry = standing.entry
     slug = standing.slug
     alone = replace(board.comparison, entries=[entry])
     assert entry.first.path is not None
     folder.mkdir(parents=True)
-    shutil.copyfile(entry.first.path, folder / f"{slug}.h5")
+    if copies:
+        shutil.copyfile(entry.first.path, folder / f"{slug}.h5")
     (folder / f"{slug}.json").write_text(as_json([alone]), "utf-8")
     (folder / f"{slug}.csv").write_text(
         markup.as_csv([*tables.severities_table(alone, [])]), "utf-8"
@@ -128,7 +137,10 @@ def _write_model(board: Board, standing: Standing, site: Site, folder: Path) -> 
         site=site,
         board=board,
         standing=standing,
-        tables=[*tables.extras_table(alone, []), *tables.attacks_table(alone, [])],
+        has_counts=copies,
+        report=markup.footnoted(
+            [*tables.extras_table(alone, []), *tables.attacks_table(alone, [])]
+        ),
         provenance=_provenance(entry),
         **HELPERS,
     )

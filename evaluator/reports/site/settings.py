@@ -10,12 +10,13 @@ DEFAULT_TITLE = "Human parsing under corruption"
 
 
 class Site(VersionedRecord):
-    FORMAT = Format(2)
+    FORMAT = Format(3)
 
     title: Name = DEFAULT_TITLE
     description: Text = ""
     contact: Text = ""  # an e-mail or a web address
     repository: Text = ""  # where submissions arrive as pull requests
+    package: Name | None = None  # the URL from which pip installs human-parsing-c
     citation: Text = ""  # BibTeX
     benchmarks: tuple[Name, ...] = ()  # the ids that `evaluator check` accepts
 

@@ -18,10 +18,16 @@ function showRows() {
     }
   }
   document.getElementById("no-match").hidden = rows.some((row) => !row.hidden);
+  document.getElementById("filtered").textContent = phrase && `Only the models that match “${address().get("q")}” are shown.`;
   const view = address().get("view") === "corruptions" ? "corruptions" : "overview";
   for (const part of document.querySelectorAll("[data-view]")) part.hidden = part.dataset.view !== view;
   document.querySelector(`input[value=${view}]`).checked = true;
+  markCutCells();
 }
+
+// Each board has its own pair in the address. An earlier site's links have one `a` and `b` for all.
+const keyOf = (board, side) => board.id.replace("board", side);
+const bracketed = (low, high) => `[${signed(low)}, ${signed(high)}]`;
 
 // Each model holds its paired gains over the later ones: [difference, low, high] for each row.
 function gainsOf(models, a, b) {
@@ -32,16 +38,19 @@ function gainsOf(models, a, b) {
 
 function showComparison(board, data) {
   const { models } = data;
-  const place = (side) => models.findIndex((model) => model.slug === address().get(side));
+  const place = (side) => models.findIndex((model) => model.slug === (address().get(keyOf(board, side)) ?? address().get(side)));
   const a = Math.max(place("a"), 0);
   const b = place("b") >= 0 ? place("b") : a === 0 ? 1 : 0;
   const pair = [models[a], models[b]];
   const gains = gainsOf(models, a, b);
-  board.querySelectorAll(".compare select").forEach((select, side) => (select.value = pair[side].slug));
+  board.querySelectorAll(".compare select").forEach((select, side) => {
+    select.value = pair[side].slug;
+    select.nextElementSibling.textContent = select.selectedOptions[0].text;
+  });
   const rows = [...board.querySelectorAll(".compare tbody tr")];
   rows.forEach((row, index) => {
     const [gain, low, high] = gains[index];
-    const interval = gain === null ? "–" : `[${signed(low)}, ${signed(high)}]`;
+    const interval = gain === null ? "–" : bracketed(low, high);
     const texts = [...pair.map((model) => fixed(model.scores[index])), signed(gain), interval];
     texts.forEach((text, column) => (row.cells[column + 1].textContent = text));
   });
@@ -55,11 +64,15 @@ function showComparison(board, data) {
   const verdict = ahead ? `${ahead.name} is ahead under corruption: the 95% interval of its lead is above 0.` : "Under corruption, these test images cannot tell the two apart.";
   board.querySelector(".verdict").textContent = [
     gain === null ? "There is no mean to compare: the partial results here share no corrupted condition." : verdict,
+    ...[...new Set(pair)].filter((model) => model.isOracle).map((model) => `${model.name} trained on the test corruptions, so this says nothing of unseen ones.`),
     shown.dataset.note,
     pair[0].settings === pair[1].settings ? "" : `Their test settings differ: ${pair[0].settings}; against ${pair[1].settings}.`,
     ...[...new Set(pair)].flatMap((model) => model.doubts.map((doubt) => `${model.name}: ${doubt}`)),
   ].filter(Boolean).join(" ");
-  drawCurves(board.querySelector(".curves"), data, pair.map((model) => model.curves));
+  const first = rows.length + bodies.indexOf(shown) * data.corruptions.length;
+  const captions = gains.slice(first).map(([gain, low, high]) => (gain === null ? "" : `${signed(gain)} ${bracketed(low, high)}`));
+  drawCurves(board.querySelector(".curves"), data, pair.map((model) => model.curves), captions);
+  markCutCells();
 }
 
 const controls = document.getElementById("controls");
@@ -77,7 +90,7 @@ for (const board of document.querySelectorAll(".board:has(.compare)")) {
   panel.hidden = false;
   panel.addEventListener("change", () => {
     const [a, b] = [...panel.querySelectorAll("select")].map((select) => select.value);
-    remember({ a, b });
+    remember({ [keyOf(board, "a")]: a, [keyOf(board, "b")]: b });
     showComparison(board, data);
   });
   views.push(() => showComparison(board, data));

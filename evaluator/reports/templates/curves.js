@@ -6,7 +6,7 @@ function drawn(parent, kind, attributes, text = "") {
 }
 
 // A small chart for each corruption, with a line for each model, all on the board's one axis.
-function drawCurves(holder, { corruptions, ticks }, models) {
+function drawCurves(holder, { corruptions, ticks }, models, captions = []) {
   const x = (severity) => 32 + 32 * severity;
   const y = (score) => 112 - (88 * (score - ticks[0])) / (ticks.at(-1) - ticks[0]);
   holder.replaceChildren();
@@ -14,7 +14,9 @@ function drawCurves(holder, { corruptions, ticks }, models) {
     const lines = models.map((curves) => curves[index]);
     if (lines.every((line) => line.slice(1).every((score) => score === null))) return;
     const label = `${title}: ${lines.map((line) => line.map((score) => score?.toFixed(1) ?? "none").join(", ")).join("; ")}`;
-    const chart = drawn(holder, "svg", { viewBox: "0 0 200 132", role: "img", "aria-label": label });
+    const figure = holder.appendChild(document.createElement("figure"));
+    const chart = drawn(figure, "svg", { viewBox: "0 0 200 132", role: "img", "aria-label": label });
+    if (captions[index]) figure.appendChild(document.createElement("figcaption")).textContent = captions[index];
     drawn(chart, "text", { x: 32, y: 13, class: "title" }, title);
     for (const tick of ticks) {
       drawn(chart, "path", { d: `M32 ${y(tick)}H192`, class: "grid" });

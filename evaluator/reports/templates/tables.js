@@ -9,10 +9,13 @@ function remember(changes) {
   history.replaceState(null, "", url);
 }
 
+const firstOrder = new Map([...document.querySelectorAll("tbody")].map((body) => [body, [...body.rows]]));
+
 // Every table that has the column is sorted by it. Cells with no value stay last either way.
 function sortTables() {
   const order = address().get("order") === "ascending" ? "ascending" : "descending";
   const sign = order === "ascending" ? 1 : -1;
+  for (const [body, rows] of firstOrder) if (rows.some((row, place) => row !== body.rows[place])) body.append(...rows);
   for (const heading of document.querySelectorAll("th[data-key]")) {
     heading.removeAttribute("aria-sort");
     if (heading.dataset.key !== address().get("sort")) continue;
@@ -38,3 +41,34 @@ for (const heading of document.querySelectorAll("th[data-key]")) {
   });
 }
 sortTables();
+addEventListener("popstate", sortTables);
+
+// A number that is partly out of view could be misread, so it is blurred until it is whole.
+function markCutCells(boxes = document.querySelectorAll(".scroll")) {
+  for (const box of boxes) {
+    const isWide = box.scrollWidth > box.clientWidth + 1;
+    box.previousElementSibling.hidden = !isWide;
+    const names = box.querySelector("thead .name").getBoundingClientRect();
+    const { right } = box.getBoundingClientRect();
+    box.style.scrollPaddingLeft = `${names.width + 6}px`;
+    const cells = [...box.querySelectorAll("tbody td:not(.text)")];
+    const areCut = cells.map((cell) => {
+      if (!isWide) return false;
+      const range = document.createRange();
+      range.selectNodeContents(cell);
+      const text = range.getBoundingClientRect();
+      const left = cell.matches(".rank") ? box.getBoundingClientRect().left : names.right;
+      return [left, right].some((edge) => text.left < edge - 0.5 && text.right > edge + 0.5);
+    });
+    cells.forEach((cell, place) => cell.classList.toggle("cut", areCut[place]));
+  }
+}
+
+for (const box of document.querySelectorAll(".scroll")) {
+  box.addEventListener("scroll", () => markCutCells([box]));
+  box.addEventListener("focusin", ({ target }) => {
+    if (target !== box && target.matches(":focus-visible")) target.scrollIntoView({ block: "nearest", inline: "nearest" });
+  });
+}
+markCutCells();
+addEventListener("resize", () => markCutCells());

@@ -57,7 +57,7 @@ def test_a_result_is_not_replaced_by_a_narrower_one_of_other_settings(run, bench
         run(flip=True)
     with pytest.raises(InputError, match=r"lacks \(fog_1"):
         masks = write_predictions(bench, tmp_path / "masks")
-        evaluator.score(bench, masks, partial=True, out=tmp_path / "r.h5")
+        evaluator.score(bench, masks, name="redness", partial=True, out=tmp_path / "r.h5")
     with pytest.raises(InputError, match=r"lacks \(fog_1"):
         run(corruptions=["clean"])
     assert len(evaluator.read_result(tmp_path / "r.h5").metrics()) == 6

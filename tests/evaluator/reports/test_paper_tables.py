@@ -161,7 +161,9 @@ def test_results_are_saved_read_from_a_folder_and_shown_in_a_notebook(bench, tmp
     assert f"<td>{result.metrics().loc['fog_2', 'miou']:.2f}</td>" in page
     assert "<b>" not in page
     with pytest.raises(InputError, match="lacks"):
-        evaluator.run(bench, models.by_redness, corruptions=[]).save(tmp_path / "deep/r.h5")
+        evaluator.run(bench, models.by_redness, name="<b>", corruptions=[]).save(
+            tmp_path / "deep/r.h5"
+        )
 
 
 def test_every_cell_of_a_partial_table_is_at_the_severities_in_its_title(bench, tmp_path):
@@ -197,11 +199,11 @@ def test_a_sites_copies_are_no_further_runs_and_twins_are_told_apart(variant, tm
         evaluator.report(folder, baseline="ours")
 
 
-def test_a_clean_result_prints_no_table_of_dashes_and_says_what_it_replaces(bench, tmp_path):
+def test_a_clean_result_prints_no_table_of_dashes_and_is_not_replaced_by_anothers(bench, tmp_path):
     masks, out = write_predictions(bench, tmp_path / "masks"), ["--out", tmp_path / "r.h5"]
     invoke(main, "score", bench.path, masks, "--partial", "--name", "first", *out)
     said = invoke(main, "score", bench.path, masks, "--partial", "--name", "second", *out).stderr
-    assert "replaces the result of first" in said
+    assert "holds the result of first" in said
     assert "Severity" not in evaluator.report(tmp_path / "r.h5")
 
 

@@ -7,10 +7,9 @@ from human_parsers.networks.timm_features import TimmFeatures
 from manifests import InputError
 
 for name, built, given in [
-    ("test_vit", 32, 48),  # under --scales
-    ("mobilevitv2_050", 65, 65),
-    ("hrnet_w18_small", 65, 65),
-    ("resnet10t", 65, 65),
+    ("vit_tiny_patch16_224", 32, 48),  # under --scales
+    ("dla34", 65, 65),
+    ("dla34", 96, 96),
 ]:
     try:
         TimmFeatures(name, (built, built)).eval()(torch.zeros(1, 3, given, given))
@@ -21,4 +20,8 @@ for name, built, given in [
 
 
 def test_it_runs_or_names_a_size_that_does():
-    assert python("-c", TIMM_SETUP + SIZES).stdout.splitlines() == []
+    assert python("-c", TIMM_SETUP + SIZES).stdout.splitlines() == [
+        "vit_tiny_patch16_224 cannot take an input of 48×48: leave out --scales, and keep 32×32.",
+        "dla34 cannot take an input of 65×65: set preprocessing.size and any crop to 96×96.",
+        "dla34 runs",
+    ]

@@ -17,9 +17,13 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install human-parsing-c
-        env:
-          PACKAGE: ${{ vars.HUMAN_PARSING_C }}
-        run: pip install "${PACKAGE:?Set the variable HUMAN_PARSING_C; see README.md}"
+        # From a file, since a repository's variables do not reach a pull request from a fork.
+        shell: python
+        run: |
+          import pathlib, subprocess, sys, tomllib
+          site = tomllib.loads(pathlib.Path("site.toml").read_text("utf-8-sig"))
+          package = site.get("package") or sys.exit("Set `package` in site.toml; see README.md.")
+          subprocess.run([sys.executable, "-m", "pip", "install", package], check=True)
       - name: Check every result
         run: evaluator check results --site site.toml
       - name: Make the site

@@ -1,14 +1,18 @@
 """Replacing a site, and checking what is submitted to it."""
 
 import os
+import re
 import shutil
 import subprocess
+from unittest import mock
 
 import pytest
+import yaml
 
 import evaluator
 from evaluator.cli import main
 from evaluator.reports.site import leaderboard
+from evaluator.reports.site.settings import read_site
 from manifests import CONDITIONS
 from tests import models
 from tests.support import ROOT, invoke, write_predictions
@@ -108,3 +112,29 @@ def test_the_workflow_passes_actionlint():
         ["actionlint", *REPOSITORY.glob(".github/workflows/*")], capture_output=True, text=True
     )
     assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_the_workflow_installs_from_the_checkout_alone_as_a_forks_must(repository, monkeypatch):
+    text = (repository / ".github/workflows/leaderboard.yml").read_text()
+    assert not re.search(r"\b(vars|secrets)\.\w", text)
+    (step,) = (s for s in yaml.safe_load(text)["jobs"]["build"]["steps"] if "shell" in s)
+    monkeypatch.chdir(repository)
+    monkeypatch.setattr(subprocess, "run", run := mock.Mock())
+    with pytest.raises(SystemExit, match="Set `package`"):
+        exec(step["run"])
+    settings = repository / "site.toml"
+    settings.write_text(settings.read_text().replace("# package", "package"))
+    exec(step["run"])
+    assert run.call_args.args[0][-2:] == ["install", read_site(settings, repository).package]
+
+
+def test_results_too_large_for_github_pages_stay_in_the_repository(variant, tmp_path, monkeypatch):
+    old = variant("old")
+    (tmp_path / "site.toml").write_text('repository = "https://example.org/results"')
+    monkeypatch.setattr(leaderboard, "MOST_COPIED_BYTES", old.stat().st_size - 1)
+    invoke(main, "leaderboard", old.parent, "--out", tmp_path / "site")
+    assert not list((tmp_path / "site").rglob("*.h5"))
+    assert "example.org/results" in (tmp_path / "site/models/lip-c-old/index.html").read_text()
+    variant("new").replace(old)
+    invoke(main, "leaderboard", old.parent, "--out", tmp_path / "site")
+    assert os.listdir(tmp_path / "site/models") == ["lip-c-new"]

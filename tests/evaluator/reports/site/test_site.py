@@ -2,12 +2,10 @@
 
 import functools
 import http.server
-import shutil
 import threading
 import urllib.request
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import evaluator
 from evaluator.cli import main
@@ -16,28 +14,17 @@ from tests import models
 from tests.evaluator.conftest import ODD_NAMES, erring
 from tests.support import invoke, report_json, write_predictions
 
-CHROMIUM = shutil.which("chromium")
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 RANKED = ["Shifted D", "Shifted A", ODD_NAMES[0]]
 EVERYONE = [*RANKED, "Apart", "Copied", "Part"]
 SETTINGS = """
 title = "Our <board>"
+description = "Kept by our lab."
 contact = "lab@example.org"
 repository = "https://example.org/results"
 citation = "@misc{ours}"
 """
 
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="needs chromium"),
-    pytest.mark.filterwarnings("ignore::manifests.InputWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
 
 @pytest.fixture(scope="module")
@@ -69,12 +56,6 @@ def folder(bench, tmp_path_factory):
         out=folder / "site/report.html",
     )
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 
 
 @pytest.fixture(scope="module", params=["file", "http"])
@@ -122,6 +103,8 @@ def test_the_front_page_explains_itself_ranks_and_shows_doubts(page):
     text = page.inner_text("main")
     for words in (
         "Our <board>",
+        "Kept by our lab.",
+        "A human parser labels every pixel",
         "Higher is better",
         "pull request to https://example.org/results",
         "lab@example.org",
@@ -136,7 +119,10 @@ def test_the_front_page_explains_itself_ranks_and_shows_doubts(page):
 
 def test_leads_and_comparisons_are_the_reports_paired_gains(page, folder):
     ahead = reported(folder, "Shifted D", "--baseline", "Shifted A")["baseline"]["gains"]
-    assert shown(page, "td:nth-child(4)")[0].split("\n") == gain_texts(ahead["corrupted"])
+    assert shown(page, "td:nth-child(4)")[0].split("\n") == [
+        *gain_texts(ahead["corrupted"]),
+        "over Shifted A",
+    ]
     for first, second in (("Shifted D", ODD_NAMES[0]), ("Shifted A", "Shifted D")):
         page.get_by_label("Model A").select_option(label=first)
         page.get_by_label("Model B").select_option(label=second)
@@ -274,3 +260,39 @@ def test_wide_tables_keep_their_names_on_a_phone_and_are_whole_on_a_desktop_and_
     page.set_viewport_size({"width": 960, "height": 700})  # a landscape page within its margins
     page.emulate_media(media="print")
     assert page.evaluate(cut) == []
+
+
+def test_compare_marks_an_oracle_and_gives_each_corruptions_difference(page, folder):
+    page.get_by_label("Model A").select_option(label="Apart (trained on test corruptions)")
+    page.get_by_label("Model B").select_option(label="Shifted D")
+    assert "Apart trained on the test corruptions" in page.inner_text(".verdict")
+    first, second = (reported(folder, name)["corruptions"] for name in ("Apart", "Shifted D"))
+    differences = [f"{first[name]['miou'] - second[name]['miou']:+.2f}" for name in first]
+    captions = page.locator(".curves figcaption").all_inner_texts()
+    assert [caption.split()[0] for caption in captions] == differences
+
+
+def test_back_restores_the_order_of_its_address(page):
+    page.get_by_role("link", name="Cite").click()
+    page.get_by_role("button", name="Model").first.click()
+    assert shown(page)[:3] == sorted(RANKED)
+    page.go_back()
+    assert ("sort" in page.url, shown(page)[:3]) == (False, RANKED)
+    assert page.locator("[aria-sort]").count() == 0
+
+
+def test_a_models_page_defines_its_columns_and_warns_of_its_intervals(page, home):
+    page.goto(f"{home}/models/lip-c-shifted-a/index.html")
+    assert {"Retention", "Worst", "IoU by class"} <= {
+        *page.locator("#reading dt").all_inner_texts()
+    }
+    assert "The intervals are unreliable" in page.inner_text("main")
+
+
+def test_a_report_gives_a_shared_note_once_and_its_doubts_apart(page, home):
+    page.goto(f"{home}/report.html")
+    tables = page.locator("section.report")
+    assert page.inner_text("main").count("custom split, 3 images") == 1
+    assert tables.filter(has=page.locator("a[href='#note-1']")).count() == tables.count() > 2
+    assert page.locator(".warning", has_text="are the clean masks").count() == tables.count()
+    assert page.locator(".note, li").filter(has_text="are the clean masks").count() == 0
