@@ -70,7 +70,7 @@ function showComparison(board, data) {
     ...[...new Set(pair)].flatMap((model) => model.doubts.map((doubt) => `${model.name}: ${doubt}`)),
   ].filter(Boolean).join(" ");
   const first = rows.length + bodies.indexOf(shown) * data.corruptions.length;
-  const captions = gains.slice(first).map(([gain, low, high]) => (gain === null ? "" : `${signed(gain)} ${bracketed(low, high)}`));
+  const captions = gains.slice(first).map(([gain, low, high]) => (gain === null ? "" : `${signed(gain)}\n${bracketed(low, high)}`));
   drawCurves(board.querySelector(".curves"), data, pair.map((model) => model.curves), captions);
   markCutCells();
 }
