@@ -15,12 +15,12 @@ from evaluator.inference.keys import PREPROCESSING_KEYS
 from evaluator.reports.site.settings import read_site
 from heteraug.recipes import builtin_recipes, load_recipe
 from human_parsers.models.cards import read_card
-from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.transforms.preprocessing import Preprocessing, settings_table
 from human_parsers.weights.checkpoints import read_checkpoint
 from manifests.corruptions.known_answers import formula_card
 from manifests.support.hashes import sha256
 from tests import models
-from tests.support import ROOT, TIMM_SETUP, python, report_json
+from tests.support import ROOT, TIMM_SETUP, python, report_json, same_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -166,6 +166,20 @@ def test_a_version_2_checkpoint_recipe_and_site_file_are_read(tmp_path):
     recipe = load_recipe(SECOND / "recipe.toml")
     assert (recipe.augment.prime, recipe.schedule.warmup, recipe.exclude) == (0.5, 0.5, ("two",))
     assert read_site(None, SECOND).title == "Synthetic board"
+
+
+THIRD = ROOT / "tests/fixtures/0.3.0"
+
+
+def test_version_3_files_are_read_and_the_checkpoint_gives_its_result_again():
+    assert load_recipe(THIRD / "recipe.toml").network.frozen
+    assert read_site(None, THIRD).package == "git+https://example.org/human-parsing-c@v0.3.0"
+    assert Preprocessing(**settings_table(THIRD / "preprocessing.toml")).resize == "processor"
+    stored = evaluator.read_result(THIRD / "result.h5")
+    model = f"{models.__file__}:redness"
+    again = evaluator.run(SECOND / "hdf5", model, weights=THIRD / "model.safetensors")
+    assert same_counts(stored, again)
+    assert stored.provenance.run.recipe_sha256 == again.provenance.run.recipe_sha256 == "7" * 64
 
 
 @pytest.mark.parametrize(
