@@ -35,14 +35,15 @@ class UserFunction(NamedTuple):
 @contextmanager
 def _seeded_globally(seed: int) -> Iterator[None]:
     """For a function that draws from `np.random` or `random`, and not from its generator."""
-    numpys, pythons = np.random.get_state(), random.getstate()
+    numpy_state = np.random.get_state()
+    python_state = random.getstate()
     np.random.seed(seed % 2**32)
     random.seed(seed)
     try:
         yield
     finally:
-        np.random.set_state(numpys)
-        random.setstate(pythons)
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
 
 
 @functools.cache

@@ -149,7 +149,12 @@ def run(
     is_file = isinstance(model, str | Path)
     earlier: EarlierWork = "resume" if resume else "ask" if is_file else "discard"
     names = conditions + [attack.name for attack in attacks]
-    with process_group() if distributed else alone(), held_by_first(target), held_by_first(saving):
+    with (
+        predictor.on_its_device(),
+        process_group() if distributed else alone(),
+        held_by_first(target),
+        held_by_first(saving),
+    ):
         evaluation = Evaluation(predictor, names, info, limit, target, saving, earlier, is_named)
         result = evaluation.run()
         if rank() == 0:

@@ -1,6 +1,5 @@
 """Train a recipe, and evaluate it on a benchmark."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,13 +9,14 @@ import torch
 
 import evaluator
 from heteraug.recipe import Recipe
-from heteraug.recipes import differences, load_recipe, method_of, typed_keys
+from heteraug.recipes import differences, load_recipe, typed_keys
 from heteraug.training.data import TrainingBatches
 from heteraug.training.hooks import Functions, Hooks
 from heteraug.training.idle_keys import idle_key_warnings
 from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner
 from heteraug.training.loop import run_steps
+from heteraug.training.method import method_hash
 from heteraug.training.optimizers import training_precision
 from heteraug.training.run_folder import RunFolder
 from heteraug.training.schedule import LRSchedule
@@ -25,9 +25,9 @@ from human_parsers.models.cards import Card, write_checkpoint
 from human_parsers.runtime.devices import (
     as_current,
     choose_device,
+    computing_on,
     device_name,
     explaining_device_faults,
-    true_fp32,
 )
 from human_parsers.runtime.ranks import (
     barrier,
@@ -46,7 +46,7 @@ from manifests.sources.splits import Sample, find_samples, split_kind
 from manifests.sources.survey import LoadOptions, Survey, survey
 from manifests.support.console import note
 from manifests.support.errors import InputError, Problems, first_few, warn
-from manifests.support.hashes import file_sha256, pairs_digest, sha256
+from manifests.support.hashes import file_sha256, pairs_digest
 from manifests.support.records import checked_name, parse_overrides
 from manifests.support.user_code import code_hash, names_function
 
@@ -120,7 +120,7 @@ def train(
         data = TrainingBatches(files, dataset, resolved)
         data_digest = _data_digest(files, dataset)
         code = _code_hashes(resolved, hooks)
-        card = card.model_copy(update={"recipe_sha256": _method_hash(resolved, data_digest, code)})
+        card = card.model_copy(update={"recipe_sha256": method_hash(resolved, data_digest, code)})
         validation = None
         if rank() == 0:
             departures = _departures(recipe, resolved)
@@ -135,6 +135,8 @@ def train(
             _fit(resolved, card, hooks, data, validation, folder, chosen, jobs)
         elif rank() == 0:
             note(f"{folder.model} is trained already.")
+            if hooks.augmentations or hooks.losses or resolved.network.is_factory:
+                warn("No hash covers what your files import. If that has changed, train anew.")
         barrier()  # the model is written
         if opened:
             _evaluate(resolved, name, opened, folder, device, jobs)
@@ -202,12 +204,6 @@ def _code_hashes(recipe: Recipe, hooks: Hooks) -> dict[str, str]:
     return hashes
 
 
-def _method_hash(recipe: Recipe, data_digest: str, code: dict[str, str]) -> str:
-    """The same for runs that differ only in their seed, or in that of a parser that they tune."""
-    files = [(Path(name).name, h) for name, h in code.items() if name != recipe.network.init]
-    return sha256(json.dumps([method_of(recipe), data_digest, files], sort_keys=True).encode())
-
-
 def _warn(recipe: Recipe, typed: set[str], steps_per_epoch: int) -> None:
     too_short = LRSchedule(recipe, steps_per_epoch).warning()
     for message in filter(None, [*idle_key_warnings(recipe, typed), too_short]):
@@ -244,7 +240,7 @@ def _fit(
     saved = folder.load()
     validate = partial(validation.miou, device=str(device)) if validation else None
     hint = "Raise accumulate with --set, or use more GPUs."
-    with explaining_device_faults(hint), true_fp32(device, fixed_shapes=True):
+    with explaining_device_faults(hint), computing_on(device, fixed_shapes=True):
         network = initial_network(recipe, card, pretrained=saved is None)
         learner = Learner(recipe, network, len(card.class_names), device, hooks)
         run_steps(learner, data, folder, card, saved, validate, jobs)

@@ -16,7 +16,7 @@ from human_parsers.models.modules import ModuleAdapter
 from human_parsers.models.onnx_file import OnnxAdapter
 from human_parsers.models.ours import BuiltinNetworkAdapter
 from human_parsers.parser import Parser
-from human_parsers.runtime.devices import PRECISIONS, choose_device, true_fp32
+from human_parsers.runtime.devices import PRECISIONS, choose_device, computing_on
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
 from human_parsers.weights.checkpoints import (
     HUB_NAME,
@@ -71,18 +71,18 @@ def load(
     given = settings_table(preprocessing)
     if isinstance(given.get("class_map"), list | tuple):
         classes = len(given["class_map"])
-    adapter: Adapter
-    if isinstance(model, nn.Module) or names_function(str(model)):
-        adapter = _from_code(model, weights, weights_key, classes)
-    elif weights is not None:
+    is_code = isinstance(model, nn.Module) or names_function(str(model))
+    if weights is not None and not is_code:
         raise InputError(
             "--weights goes with --model file.py:factory. Give a checkpoint as --model."
         )
-    else:
-        adapter = _from_file(str(model), weights_key, chosen)
-    origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
-    settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
-    with true_fp32(chosen, fixed_shapes=False):
+    with computing_on(chosen, fixed_shapes=False):
+        if is_code:
+            adapter = _from_code(model, weights, weights_key, classes)
+        else:
+            adapter = _from_file(str(model), weights_key, chosen)
+        origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
+        settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
         adapter.prepare(settings, chosen, precision, compile=compile)
     adapter.weights_key = weights_key
     if settings.postprocess:

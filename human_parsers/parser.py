@@ -127,7 +127,7 @@ class Parser:
         Example:
             >>> logits = parser.logits(torch.zeros(1, 3, 473, 473))
         """
-        with self.model.true_fp32():
+        with self.model.computing():
             logits = self.model(inputs.to(self.device))
         self.model.require_logits("Parser.logits")
         assert self.model.form is not None
@@ -159,7 +159,7 @@ class Parser:
         checks = []
         for index, group in enumerate(groups):
             by_frame[self.model.input_size(*group.shape[1:3])].append(index)
-        with self.model.true_fp32(), torch.set_grad_enabled(groups[0].requires_grad):
+        with self.model.computing(), torch.set_grad_enabled(groups[0].requires_grad):
             for frame, members in by_frame.items():
                 inputs = self.inputs([groups[index] for index in members])
                 views = list(options.tta.views(inputs, network, self.preprocessing))

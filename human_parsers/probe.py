@@ -25,7 +25,7 @@ def probe(parser: Parser, image: Tensor, classes: Collection[int]) -> int | None
     model = parser.model
     window = parser.preprocessing.window or (None, None)
     other = 255 - image.flip(0) // 4
-    with model.true_fp32():
+    with model.computing():
         pair = parser.inputs([torch.stack([image, other])])[..., : window[0], : window[1]]
         beside_other = model(pair, classes)[0]
         first, second = model(pair[[0, 0]], classes)

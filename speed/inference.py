@@ -17,7 +17,7 @@ import human_parsers
 from benchmark_builder import build
 from human_parsers.heads import SCHP
 from human_parsers.models.modules import TorchAdapter
-from human_parsers.runtime.devices import choose_device, device_name, true_fp32
+from human_parsers.runtime.devices import choose_device, computing_on, device_name
 from human_parsers.transforms.letterbox import Letterbox
 from manifests import Benchmark
 from manifests.sources.datasets import load_dataset
@@ -44,7 +44,7 @@ def usual_loop(bench: Benchmark, network: nn.Module, device: torch.device, side:
         )
         pixels = (np.asarray(framed, np.float32)[..., ::-1] / 255 - mean) / std
         inputs = torch.from_numpy(pixels).permute(2, 0, 1)[None].contiguous().to(device)
-        with true_fp32(device, fixed_shapes=True):  # like ours; cuDNN would use TF32 unasked
+        with computing_on(device, fixed_shapes=True):  # like ours; cuDNN would use TF32 unasked
             logits = network(inputs)["logits"]
         logits = nn.functional.interpolate(logits, side, mode="bilinear", align_corners=True)
         rows, columns = (places.clip(0, side - 1) for places in box.nearest(*label.shape))

@@ -15,7 +15,7 @@ from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.inputs import Inputs
 from heteraug.training.learner import Learner
 from heteraug.training.optimizers import training_precision
-from human_parsers.runtime.devices import PRECISIONS, choose_device, device_name, true_fp32
+from human_parsers.runtime.devices import PRECISIONS, choose_device, computing_on, device_name
 from manifests.sources.datasets import load_dataset
 from speed.measuring import Targets, alternating, median_ratio, seconds
 
@@ -53,7 +53,7 @@ def measure_training(
         learner.network.zero_grad()
 
     step = partial(learner.step, itertools.repeat((images, labels)), 1e-4)
-    with true_fp32(device, fixed_shapes=True):  # as in the trainer
+    with computing_on(device, fixed_shapes=True):  # as in the trainer
         times = alternating(
             rounds, step=partial(waited_for, step), passes=partial(waited_for, passes)
         )

@@ -46,7 +46,7 @@ def attacked(
     lowest, highest = (clean - budget).clamp(min=0), (clean + budget).clamp(max=255)
     pixels = (clean + budget * noise).clamp(lowest, highest)
     for iteration in range(attack.iterations):
-        with torch.enable_grad(), parser.model.true_fp32():
+        with torch.enable_grad(), parser.model.computing():
             scores = parser.predict(split(pixels.requires_grad_()), for_logits).maps
             losses = [
                 attack.loss(logits, label[None].long(), iteration)

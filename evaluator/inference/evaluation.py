@@ -16,7 +16,7 @@ from evaluator.plan import Plan
 from evaluator.results.provenance import Provenance, SubmissionInfo
 from evaluator.results.replacing import check_replaceable
 from evaluator.results.result import Result, all_counts, arrays_of, read_result, result_from
-from human_parsers.runtime.ranks import barrier, rank
+from human_parsers.runtime.ranks import barrier, from_first, rank
 from manifests.benchmark import check_labels, checked_digest
 from manifests.conditions import CLEAN
 from manifests.manifest import LABELS
@@ -50,9 +50,17 @@ class Evaluation:
         self.saved = SavedPredictions(folder, self.key) if folder else None
 
     def run(self) -> Result:
-        earlier = self._earlier_result()
+        earlier = self._same_models_result()
+        if earlier:
+            self._keep_declarations_of(earlier)
+        if earlier and earlier.images == self.images:
+            self._check_code(earlier.code, self.out)
+        elif self.out:
+            earlier = None
+            provenance = self._provenance()
+            check_replaceable(self.out, self.benchmark.id, provenance, self.conditions, self.images)
         self._check_unfinished_work()
-        check_labels(self.benchmark)
+        from_first(lambda: check_labels(self.benchmark))
         barrier()  # every rank has looked before the first one changes anything
         if rank() == 0:
             self._begin()
@@ -90,25 +98,21 @@ class Evaluation:
         metadata = self.predictor.metadata.model_copy(update=update)
         return Provenance(name=str(self.info.name), declared=self.info, run=metadata)
 
-    def _earlier_result(self) -> Result | None:
-        """The result in `out`, if this run adds to it. If it replaces it, nothing may be lost."""
-        if self.out is None:
+    def _same_models_result(self) -> Result | None:
+        """The result in `out`, if it is known to be of this model and these settings."""
+        if self.out is None or not self.resumes:
             return None
         try:
             result = read_result(self.out)
         except InputError:
             return None
         metadata = result.provenance.run
-        if self.resumes and metadata and metadata.key == self.key:
-            self.info = self.info.keeping(result.provenance.declared)
-            if not self.is_named:
-                self.info = self.info.model_copy(update={"name": result.name})
-            if result.images == self.images:
-                self._check_code(result.code, self.out)
-                return result
-        provenance = self._provenance()
-        check_replaceable(self.out, self.benchmark.id, provenance, self.conditions, self.images)
-        return None
+        return result if metadata and metadata.key == self.key else None
+
+    def _keep_declarations_of(self, earlier: Result) -> None:
+        self.info = self.info.keeping(earlier.provenance.declared)
+        if not self.is_named:
+            self.info = self.info.model_copy(update={"name": earlier.name})
 
     def _check_unfinished_work(self) -> None:
         if self.saved:
@@ -125,7 +129,7 @@ class Evaluation:
                 f"--resume to continue it, or remove {self.journal.folder} to start again."
             )
 
-    def _check_code(self, before: dict[str, str], place: Path) -> None:
+    def _check_code(self, before: dict[str, str], place: Path | None) -> None:
         for file, digest in self.predictor.code.items():
             if before.get(file, digest) != digest:
                 raise InputError(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,12 @@ from evaluator.results.provenance import RunMetadata
 from human_parsers.class_mapping import class_mapping
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import probe
-from human_parsers.runtime.devices import explaining_device_faults, is_out_of_memory, to_device
+from human_parsers.runtime.devices import (
+    as_current,
+    explaining_device_faults,
+    is_out_of_memory,
+    to_device,
+)
 from human_parsers.runtime.loaders import data_loader
 from human_parsers.tta import TestTimeAugmentation
 from manifests.benchmark import Benchmark
@@ -108,6 +114,9 @@ class ParserPredictor(Predictor):
         expected = {len(own)} if own else {len(dataset.classes), len(dataset.stored_classes)}
         with explaining_device_faults(MEMORY_HINT):
             return probe(self.parser, image.to(self.parser.device), expected)
+
+    def on_its_device(self) -> AbstractContextManager[Any]:
+        return as_current(self.parser.device)
 
     def capacity(self, size: Size, attack: Attack | None) -> int:
         if self.batch_size:

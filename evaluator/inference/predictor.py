@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,10 @@ class Predictor(ABC):
         self.declared: dict[str, Any] = {}  # what it knows of a submission's keys
         self.key_inputs: dict[str, Any] = {}  # what enters the run's key, besides `metadata`
         self.code: dict[str, str] = {}  # the hash of each file of the user's that it runs
+
+    def on_its_device(self) -> AbstractContextManager[Any]:
+        """NCCL gathers the ranks' counts through the current GPU."""
+        return nullcontext()
 
     @abstractmethod
     def capacity(self, size: Size, attack: Attack | None) -> int:

@@ -11,6 +11,7 @@ from evaluator.results.provenance import SUBMISSION_FILE, SubmissionInfo
 from manifests.conditions import parse_condition
 from manifests.imaging.images import encode_png
 from manifests.support.atomic import is_temporary, write_atomically
+from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
 from manifests.support.records import read_toml, validated
 
@@ -49,7 +50,9 @@ class SavedPredictions:
 
     def begin(self, info: SubmissionInfo, *, afresh: bool) -> None:
         write_atomically(self.folder / KEY_FILE, self.key)
-        for folder in self._condition_folders() if afresh else ():
+        if earlier := self._condition_folders() if afresh else []:
+            note(f"The masks in {self.folder} are made afresh: no hash shows the model unchanged.")
+        for folder in earlier:
             shutil.rmtree(folder, ignore_errors=True)
         write_atomically(self.folder / SUBMISSION_FILE, info.keeping(self._stamp()).to_toml())
 

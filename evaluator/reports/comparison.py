@@ -256,6 +256,12 @@ def _entries(runs: list[RunScores], rename: Mapping[str, str], seeds: bool) -> l
     for (label, _, _), found in members.items():
         if len({np.array([*run.totals.values()]).tobytes() for run in found}) < len(found):
             warn(f"Some runs of {label} have the same counts. A copy is not another seed.")
+        metadata = found[0].provenance.run
+        if len(found) > 1 and not (metadata and metadata.recipe_sha256):
+            warn(
+                f"The runs of {label} record no recipe, so nothing shows that only their seeds "
+                "differ."
+            )
     labels = Counter(label for label, _, _ in members)
     for label in (label for label, count in labels.items() if seeds and count > 1):
         warn(f"Runs of {label} differ in more than the seed, and so are kept apart.")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 SWAPPED_PERCENT = 70  # a parser that cannot tell left from right at all gives 50
 FOUND_SHARE = 0.2  # of the paired parts' pixels; with fewer found, their sides say nothing
+EXCHANGED_SHARE = 0.8
 RENUMBERING_GAIN = 1.5
 OTHER_NUMBERINGS = ("atr", "lip", "pascal-person-part", "voc2012")
 # One condition is easier than another if its mIoU is this much higher, and most images agree.
@@ -56,6 +57,11 @@ def _wrong_classes(result: "Result") -> Iterator[Doubt]:
             f"Left and right look swapped{where}: {share:.0f}% of the paired parts' pixels are on "
             "the wrong side. Check the class order, and that flipping also swaps the classes."
         )
+    if dataset.background and _has_other_background(next(iter(result.counts.values())).confusion):
+        yield Doubt(
+            "The background and another class look exchanged. If the masks or the labels are "
+            "palette PNGs, their indices may not be class ids: pass --palette FILE."
+        )
     others = {
         n: _other_numbering(c.confusion, dataset)
         for n, c in result.counts.items()
@@ -68,6 +74,12 @@ def _wrong_classes(result: "Result") -> Iterator[Doubt]:
     ):
         numbering = others[renumbered[0]]
         yield Doubt(f"The predictions look like {numbering}. Map them to this data set's classes.")
+
+
+def _has_other_background(confusion: np.ndarray) -> bool:
+    """Whether the background is predicted as another class, and some class as the background."""
+    mostly = confusion > EXCHANGED_SHARE * confusion.sum(1, keepdims=True)
+    return bool(mostly[0, 1:].any() and mostly[1:, 0].any())
 
 
 def _is_swapped(confusion: np.ndarray, dataset: Dataset) -> bool:

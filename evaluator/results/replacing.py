@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evaluator.results import storage
 from evaluator.results.provenance import Provenance
+from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
 
 
@@ -29,9 +30,15 @@ def check_replaceable(
     elif images < earlier.images:
         cause = f"{whose} on more images"
     elif lost := [name for name in earlier.groups if name not in names]:
-        cause = f"{whose}, with conditions or attacks that this one lacks ({first_few(lost)})"
+        other = "" if is_same_run else " from other weights or settings"
+        cause = (
+            f"{whose}{other}, with conditions or attacks that this one lacks ({first_few(lost)})"
+        )
     elif lost := list(provenance.declared.left_out_of(theirs.declared)):
         cause = f"{whose}, which declares {', '.join(lost)}, and this one's submission does not"
+    elif theirs.run and not provenance.run:
+        cause = f"{whose}, with a record of its run that masks do not have"
     else:
+        note(f"{whose}, which will be replaced.")
         return
     raise InputError(f"{cause}. Choose another --out, or remove that file.")

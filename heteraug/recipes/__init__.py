@@ -20,7 +20,8 @@ DEFAULT_WEIGHTS = [kind.DEFAULT_WEIGHTS for kind in BACKBONES.values()]
 PATH_KEYS = {"network": ["architecture", "pretrained"], "augment": ["custom"], "loss": ["custom"]}
 FILE_KEYS = {"dataset", "network.init"}
 FILE_KEYS |= {f"{table}.{key}" for table, keys in PATH_KEYS.items() for key in keys}
-NOT_OF_THE_METHOD = {"seed", "name", "description", "compile", "precision", "validation"}
+NOT_OF_THE_METHOD = {"seed", "name", "description", "validation"}
+NOT_OF_THE_METHOD |= {"accumulate", "precision", "compile"}  # a resume may change these
 
 Overrides = Iterable[str] | Mapping[str, Any]
 
@@ -124,7 +125,7 @@ def method_of(recipe: Recipe) -> Table:
     return {
         key: _without_folders(key, value)
         for key, value in flattened(stated)
-        if not key.endswith("format_version")
+        if not key.endswith(("format_version", "network.init"))
     }
 
 

@@ -16,6 +16,7 @@ Function = Callable[..., Any]
 Functions = Function | Iterable[Function] | None
 IN_MEMORY = "in memory"  # stands for the hash of a function that no file gives
 RANGE_MARGIN = 0.5
+ONE_LEVEL = 1.01 / 255  # a batch that is no brighter was divided by 255 again
 
 
 class Hook(NamedTuple):
@@ -48,9 +49,10 @@ class Hooks(NamedTuple):
                     f"{hook.name} must return (images, labels): floats (batch, 3, height, width), "
                     "and integers (batch, height, width)."
                 )
+            given = images
             images = pair[0].float()
             labels = pair[1].long()
-            _check_values(hook.name, images, labels, self.classes)
+            _check_values(hook.name, given, images, labels, self.classes)
         return images, labels
 
     def loss_terms(
@@ -82,11 +84,13 @@ def _is_batch(pair: Any) -> bool:
     return fits and images.is_floating_point() and not labels.is_floating_point()
 
 
-def _check_values(name: str, images: Tensor, labels: Tensor, classes: int) -> None:
+def _check_values(name: str, given: Tensor, images: Tensor, labels: Tensor, classes: int) -> None:
     """Noise may leave the range here and there, so an image is judged by its mean."""
     means = images.mean((1, 2, 3))
     is_stray = ((labels < 0) | (labels >= classes)) & (labels != IGNORE)
     are_shares = ((means > -RANGE_MARGIN) & (means < 1 + RANGE_MARGIN)).all()
+    brightest = images.max()
+    are_shares &= (brightest > ONE_LEVEL) | (brightest == 0) | (given.max() <= ONE_LEVEL)
     if are_shares & ~is_stray.any():
         return
     if not are_shares:
@@ -107,7 +111,10 @@ def _check_gradients(name: str, terms: Mapping[str, Tensor]) -> None:
         return
     cause = f"{name} gives {first_few(idle)} with no gradient, which teaches nothing"
     if len(idle) == len(terms) and any(terms.values()):
-        raise InputError(f"{cause}. Compute it from `heads` or `network`, and do not detach it.")
+        raise InputError(
+            f"{cause}. Compute it from `heads` or `network`, and do not detach it. A value that is "
+            "only to be logged goes beside such a term."
+        )
     warn(f"At the first step, {cause}.")
 
 

@@ -113,7 +113,9 @@ class Learner:
 
     def _mixed_precision(self) -> torch.autocast:
         is_mixed = self.dtype != torch.float32
-        return torch.autocast(self.device.type, self.dtype if is_mixed else None, enabled=is_mixed)
+        dtype = self.dtype if is_mixed else None
+        # Inside another autocast, torch would keep the first step's cast weights for all steps.
+        return torch.autocast(self.device.type, dtype, enabled=is_mixed, cache_enabled=False)
 
     def _loss(self, batch: Batch, number: int) -> tuple[Tensor, dict[str, Tensor]]:
         loss_settings = self.recipe.loss

@@ -2,13 +2,11 @@
 
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 from torch import Tensor, nn
-from torch.optim.swa_utils import update_bn
 
 from manifests.support.errors import warn
-
-PLAIN_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
 def synchronised(module: nn.Module) -> nn.Module:
@@ -16,7 +14,7 @@ def synchronised(module: nn.Module) -> nn.Module:
     timm_layers = sys.modules.get("timm.layers")
     if timm_layers and isinstance(module, timm_layers.BatchNormAct2d):
         return timm_layers.convert_sync_batchnorm(module)
-    if isinstance(module, PLAIN_NORMS):
+    if _is_batch_norm(module) and not isinstance(module, nn.SyncBatchNorm):
         if type(module).forward is nn.BatchNorm2d.forward:
             return nn.SyncBatchNorm.convert_sync_batchnorm(module)
         warn(f"{type(module).__name__} has its own forward, so each GPU keeps its own statistics.")
@@ -26,20 +24,18 @@ def synchronised(module: nn.Module) -> nn.Module:
 
 
 def update_norms(network: nn.Module, batches: Iterable[Tensor]) -> None:
-    """Find the running statistics anew, but for a frozen part's."""
-    update_bn(batches, _LearningParts(network))
+    """Find the running statistics anew. torch's `update_bn` would also reset a frozen part's."""
+    norms: list[Any] = [m for m in network.modules() if m.training and _is_batch_norm(m)]
+    momenta = [norm.momentum for norm in norms]
+    for norm in norms:
+        norm.reset_running_stats()
+        norm.momentum = None  # a plain mean over the batches
+    for batch in batches if norms else ():
+        network(batch)
+    for norm, momentum in zip(norms, momenta, strict=True):
+        norm.momentum = momentum
 
 
-class _LearningParts(nn.Module):
-    """It calls the whole network, and has only those of its layers that are in training mode."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.layers = nn.ModuleList(
-            layer for layer in network.modules() if layer.training and _keeps_statistics(layer)
-        )
-        self.forward = network.__call__
-
-
-def _keeps_statistics(layer: nn.Module) -> bool:
-    return isinstance(layer, (*PLAIN_NORMS, nn.SyncBatchNorm))
+def _is_batch_norm(module: nn.Module) -> bool:
+    """Of any dimension, and also another library's subclass of their common base."""
+    return isinstance(module, nn.BatchNorm2d.__bases__)

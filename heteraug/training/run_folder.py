@@ -59,7 +59,7 @@ class RunFolder:
         if changes:
             raise InputError(
                 f"{self.path} holds a training that differs in: {'; '.join(changes)}. "
-                "Choose another --out, or repeat that command to continue it."
+                "Choose another --out, or continue it as it was begun."
             )
         earlier = [line for line in read_text(self.recipe).split("\n") if line.startswith(RESUMED)]
         return earlier + [RESUMED + change for change in allowed]

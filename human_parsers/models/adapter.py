@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from human_parsers.models.outputs import OutputForm, pick_output
-from human_parsers.runtime.devices import device_name, is_device_fault, true_fp32
+from human_parsers.runtime.devices import computing_on, device_name, is_device_fault
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.support.console import note
 from manifests.support.errors import InputError
@@ -63,7 +63,7 @@ class Adapter(ABC):
     def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """What its file states, under what the user gives."""
         stated = dict(self.stated_preprocessing)
-        if given.get("resize") == "processor" != stated.get("resize"):
+        if given.get("resize") == "processor":
             raise InputError(f"{self.title} has no image processor. Choose another resize.")
         if given.get("postprocess"):
             stated.pop("output", None)  # it gets the whole output
@@ -92,9 +92,9 @@ class Adapter(ABC):
         if settings.postprocess:
             self._postprocess = load_function(settings.postprocess)
 
-    def true_fp32(self) -> AbstractContextManager[None]:
+    def computing(self) -> AbstractContextManager[None]:
         shapes_vary = self.preprocessing.resize in ("fit", "native", "processor")
-        return true_fp32(self.device, fixed_shapes=not shapes_vary)
+        return computing_on(self.device, fixed_shapes=not shapes_vary)
 
     def input_size(self, height: int, width: int) -> tuple[int, int]:
         """Of the network's input, for an image of this size."""

@@ -46,7 +46,11 @@ class HuggingFaceAdapter(TorchAdapter):
             raise
         except Exception as error:  # each file's reader has errors of its own
             raise unreadable(model, "a file or a Hugging Face segmentation model", error) from error
-        self.processor = _processor_of(transformers, model)
+        try:
+            self.processor = ImageProcessor.of(model)
+            self._why_no_processor = None
+        except (OSError, ValueError, ImportError) as error:
+            self._why_no_processor = unreadable(model, "an image processor", error)
         super().__init__(type(network).__name__, folder_hash(folder), network.float().eval())
         config = network.config
         self.model_type = config.model_type
@@ -58,26 +62,23 @@ class HuggingFaceAdapter(TorchAdapter):
         self.stated_preprocessing = {"align_corners": False, "output": "logits"}
 
     def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        if isinstance(self.processor, ImageProcessor):
-            try:
-                self.stated_preprocessing |= self._asked_of(self.processor, given)
-            except InputError:
-                raise
-            except Exception as error:
-                raise unreadable(self.title, "a model with its image processor", error) from error
-        elif "resize" not in given:
+        """It also settles how much is left to the processor."""
+        given = {key: value for key, value in given.items() if value != "processor"}
+        if self._why_no_processor and "resize" not in given:
             raise InputError(
-                f"{self.processor} Mend that, or give resize, size, channels, mean and std, as in "
-                "its training, with --preprocessing."
+                f"{self._why_no_processor} Mend that, or give resize, size, channels, mean and "
+                "std, as in its training, with --preprocessing."
             )
+        if not self._why_no_processor:
+            self.stated_preprocessing |= self._settle_with_processor(given)
         return super().preprocessing_with(given)
 
-    def _asked_of(self, processor: ImageProcessor, given: Mapping[str, Any]) -> dict[str, Any]:
+    def _settle_with_processor(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that its processor stands for, beside those that the user gives."""
-        given = {key: value for key, value in given.items() if value != "processor"}
+        processor = self.processor
         has_our_output = given.get("postprocess") or processor.post_processes_like(self._scores)
         if not (has_our_output and (processor.only_resizes or "resize" in given)):
-            return self._go_through(processor, sorted(given.keys() & INPUT_KEYS), has_our_output)
+            return self._go_through(sorted(given.keys() & INPUT_KEYS), has_our_output)
         stated = processor.colours | {"interpolation": processor.interpolation or "linear"}
         if str(given.get("resize")).startswith("letterbox"):
             del stated["interpolation"]
@@ -88,18 +89,16 @@ class HuggingFaceAdapter(TorchAdapter):
             return stated | {"resize": "stretch", "size": processor.fixed_size}
         return stated | {"resize": "processor"}
 
-    def _go_through(
-        self, processor: ImageProcessor, overridden: list[str], may_be_replaced: bool
-    ) -> dict[str, Any]:
+    def _go_through(self, overridden: list[str], may_be_replaced: bool) -> dict[str, Any]:
         if overridden:
             instead = " Or replace it, by giving a resize and a size." if may_be_replaced else ""
             raise InputError(
                 f"The image processor of {self.title} does more than resize, and so runs as it is: "
                 f"leave out {', '.join(overridden)}.{instead}"
             )
-        if not processor.gives_scores:
+        if not self.processor.gives_scores:
             raise InputError(f"{self.title} needs a later transformers. Upgrade that.")
-        if processor.crops:
+        if self.processor.crops:
             warn(
                 f"The image processor of {self.title} crops each image, and Transformers stretches "
                 "the crop's mask over all of it. So do we. To show the model the whole image, pass "
@@ -111,13 +110,11 @@ class HuggingFaceAdapter(TorchAdapter):
     def input_size(self, height: int, width: int) -> tuple[int, int]:
         if self.preprocessing.resize != "processor" or self.through_processor:
             return super().input_size(height, width)
-        assert isinstance(self.processor, ImageProcessor)
         return self.processor.input_size(height, width)
 
     def own_inputs(self, images: Tensor) -> Tensor | None:
         if self._is_overridden or not images.is_cpu or images.dtype != torch.uint8:
             return None
-        assert isinstance(self.processor, ImageProcessor)
         return torch.cat([self.processor(image)["pixel_values"] for image in images.numpy()])
 
     def require_any_size(self) -> None:
@@ -136,7 +133,6 @@ class HuggingFaceAdapter(TorchAdapter):
         return output if self._postprocess else {"logits": self._scores(output)}
 
     def _through_processor(self, image: Any) -> Tensor:
-        assert isinstance(self.processor, ImageProcessor)
         with self._autocast():
             output = self._call(**self.processor(image).to(self.device))
             return self.processor.scores(output, image.shape[:2])
@@ -180,15 +176,3 @@ def _trained_network(transformers: Any, model: str) -> Any:
             "in a plain function from an image to a mask, and give that to evaluator.run."
         )
     return network
-
-
-def _processor_of(transformers: Any, model: str) -> ImageProcessor | InputError:
-    """Or why there is none. Pillow's variant gives the same pixels whatever else is installed."""
-    try:
-        return ImageProcessor(
-            transformers.AutoImageProcessor.from_pretrained(
-                model, trust_remote_code=False, backend="pil"
-            )
-        )
-    except (OSError, ValueError, ImportError) as error:
-        return unreadable(model, "an image processor", error)

@@ -28,11 +28,20 @@ class ImageProcessor:
         self.processor = processor
         self.input_size = functools.lru_cache(maxsize=4096)(self._input_size)
 
+    @classmethod
+    def of(cls, model: str) -> "ImageProcessor":
+        """Pillow's variant, which gives the same pixels whatever else is installed."""
+        from transformers import AutoImageProcessor
+
+        return cls(
+            AutoImageProcessor.from_pretrained(model, trust_remote_code=False, backend="pil")
+        )
+
     def __call__(self, image: np.ndarray) -> Any:
         """The network's keyword arguments, for an RGB uint8 image."""
         try:
             return self.processor(images=Image.fromarray(image), return_tensors="pt")
-        except ValueError as error:
+        except Exception as error:  # they come from Pillow, NumPy and torchvision
             height, width, _ = image.shape
             name = type(self.processor).__name__
             raise InputError(f"{name} fails on an image of {width}×{height}: {error}") from error
@@ -44,11 +53,13 @@ class ImageProcessor:
     def colours(self) -> dict[str, Any]:
         """`channels`, `mean` and `std`, from what becomes of plain images."""
 
-        def centre_of(colour: tuple[int, int, int]) -> np.ndarray:
-            pixels = self(np.full((128, 128, 3), colour, np.uint8))["pixel_values"][0]
-            return pixels[:, pixels.shape[1] // 2, pixels.shape[2] // 2].double().numpy()
+        def pixels_of(colour: tuple[int, int, int]) -> np.ndarray:
+            image = np.full((128, 128, 3), colour, np.uint8)
+            return self(image)["pixel_values"][0].flatten(1).double().numpy()
 
-        black, white, red = map(centre_of, [(0, 0, 0), (255, 255, 255), (255, 0, 0)])
+        plain = [pixels_of(colour) for colour in [(0, 0, 0), (255, 255, 255), (255, 0, 0)]]
+        inside = abs(plain[1] - plain[0]).sum(0).argmax()  # and not in any padding
+        black, white, red = (pixels[:, inside] for pixels in plain)
         std = 1 / (white - black)
         return {
             "channels": "rgb" if abs(red - black).argmax() == 0 else "bgr",

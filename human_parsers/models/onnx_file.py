@@ -42,7 +42,7 @@ class OnnxAdapter(Adapter):
 
         self.session = _session(path, device)
         parts = list(_parts(onnx.load(path, "protobuf", load_external_data=False)))
-        flags = (part for part in parts if isinstance(part, onnx.AttributeProto))
+        flags = [part for part in parts if isinstance(part, onnx.AttributeProto)]
         # With a fixed batch of one, no probe could see this.
         if any(flag.name == "training_mode" and flag.i for flag in flags):
             raise InputError(f"{path} normalises with each batch's own statistics. {TRAINING_MODE}")
@@ -58,7 +58,7 @@ class OnnxAdapter(Adapter):
         self.entrance = inputs[0]
         self._take_signature(self.entrance.shape, DTYPES[self.entrance.type])
         operators = {part.op_type for part in parts if isinstance(part, onnx.NodeProto)}
-        self.weights_precision = _precision_of(tensors, operators)
+        self.weights_precision = _precision_of(tensors, flags, operators)
         if any(name.startswith("DynamicQuantize") for name in operators):
             self.fixed_batch = self.fixed_batch or 1  # its scales are those of the whole batch
         if device.type == "cuda" and not self._is_on_gpu():
@@ -110,11 +110,12 @@ def _parts(message: Any) -> Iterator[Any]:
                 yield from _parts(part)
 
 
-def _precision_of(tensors: list[Any], operators: set[str]) -> str | None:
+def _precision_of(tensors: list[Any], flags: list[Any], operators: set[str]) -> str | None:
     """Below fp32, if it is: a converted model usually keeps float32 inputs and outputs."""
     if any(QUANTISED.search(name) for name in operators):
-        is_4_bit = "MatMulNBits" in operators or any(t.data_type in INT4 for t in tensors)
-        return "int4" if is_4_bit else "int8"
+        bits = [flag.i for flag in flags if flag.name == "bits"]
+        bits += [4 for tensor in tensors if tensor.data_type in INT4]
+        return f"int{min(bits, default=8)}"
     values: Counter[int] = Counter()
     for tensor in tensors:
         values[tensor.data_type] += math.prod(tensor.dims)

@@ -55,8 +55,8 @@ def as_current(device: torch.device) -> AbstractContextManager[Any]:
 
 
 def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
-    is_known = torch.amp.is_autocast_available(device.type)
-    return torch.autocast(device.type, enabled=False) if is_known else nullcontext()
+    is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 
 def to_device(values: torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -65,7 +65,7 @@ def to_device(values: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 
 @contextmanager
-def true_fp32(device: torch.device, *, fixed_shapes: bool) -> Iterator[None]:
+def computing_on(device: torch.device, *, fixed_shapes: bool) -> Iterator[None]:
     """Compute on `device` with no TF32 and none of the caller's autocast, and then restore all.
 
     With fixed shapes cuDNN may time its algorithms, unless the user asked it to be deterministic.

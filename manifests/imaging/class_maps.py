@@ -221,9 +221,8 @@ def _indices_fit(pairs: set[tuple[int, int]], valid: frozenset[int]) -> bool:
 def _only_indices_fit(evidence: Evidence, valid: frozenset[int], colours_fit: bool) -> bool:
     pairs = evidence.pairs
     colours = {colour for _, colour in pairs}
-    has_moved_black = any(index and not colour for index, colour in pairs) and any(
-        colour and not index for index, colour in pairs
-    )
+    black_indices = {index for index, colour in pairs if colour == 0} - {0, IGNORE}
+    has_moved_black = black_indices and any(colour for index, colour in pairs if index == 0)
     if has_moved_black and not colours_fit:
         raise InputError(
             "The palette PNGs have black at another index than 0, as an adaptive palette does, so "

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from manifests.imaging.images import IGNORE
+from manifests.support.console import note
 from manifests.support.errors import InputError, unknown_choice, warn
 from manifests.support.formats import Format, VersionedRecord
 from manifests.support.records import Name, Record, Text, merged, read_toml, validated
@@ -171,9 +172,19 @@ def _inherited(parent: Dataset, child: dict[str, Any]) -> dict[str, Any]:
         names = {plain_name(str(name)): name for name in classes}
         pairs = ([names.get(plain_name(name)) for name in pair] for pair in parent.left_right)
         table["left_right"] = [pair for pair in pairs if all(pair)]
+        if parent.label_map:
+            stored = parent.label_map.items()
+            table["label_map"] = {v: names.get(plain_name(name), name) for v, name in stored}
     for split in ("benchmark", "train"):
         has_own_images = isinstance(child.get(split), dict) and "images" in child[split]
-        if has_own_images and table[split] and table[split]["unlisted_start"] is not None:
+        if not has_own_images or not table[split]:
+            continue
+        if (lists := table[split]["ids"]) and "ids" not in child[split]:
+            note(
+                f"[{split}] has its own images, but still takes its ids from {parent.name}'s list, "
+                f"such as {lists[0]}, if the source has one. `ids = []` takes every image."
+            )
+        if table[split]["unlisted_start"] is not None:
             table[split] |= {"unlisted_start": 0, "unlisted_count": None}  # it was for a download
     if "label_map" in child:
         table.pop("label_map", None)
@@ -186,12 +197,8 @@ def _check_lost_pairs(parent: Dataset, child: Dataset, path: Path, *, is_merged:
     """A pair that may only have been renamed is not dropped in silence."""
     kept = [{*map(plain_name, pair)} for pair in child.left_right]
     lost = [pair for pair in parent.left_right if {*map(plain_name, pair)} not in kept]
-    if is_merged:  # only those count whose sides stay two classes, and are not paired
-        stored = {parent.classes[c]: v for v, c in parent.class_of_stored.items() if c != IGNORE}
-        ids = {name: child.class_of_stored.get(value, IGNORE) for name, value in stored.items()}
-        sides = {pair: {ids.get(name, IGNORE) for name in pair} - {IGNORE} for pair in lost}
-        paired = list(map(set, child.pairs))
-        lost = [pair for pair in lost if len(sides[pair]) == 2 and sides[pair] not in paired]
+    if is_merged:
+        lost = [pair for pair in lost if _stays_apart_unpaired(pair, parent, child)]
     if not lost:
         return
     message = (
@@ -201,6 +208,14 @@ def _check_lost_pairs(parent: Dataset, child: Dataset, path: Path, *, is_merged:
     if is_merged or len(child.classes) == len(parent.classes):
         raise InputError(message)
     warn(message)
+
+
+def _stays_apart_unpaired(pair: Sequence[str], parent: Dataset, child: Dataset) -> bool:
+    """Whether the child's label_map makes two classes of a pair, which are no pair there."""
+    ids = [parent.classes.index(name) for name in pair]
+    values = [value for value, index in parent.class_of_stored.items() if index in ids]
+    sides = {child.class_of_stored.get(value, IGNORE) for value in values} - {IGNORE}
+    return len(sides) > 1 and sides not in map(set, child.pairs)
 
 
 def plain_name(name: str) -> str:

@@ -12,6 +12,9 @@ from manifests.sources.id_lists import IMAGE_SUFFIXES, USUAL_SUFFIXES, composed
 from manifests.support.errors import FileFault
 
 LABEL_SUFFIXES = (*IMAGE_SUFFIXES, ".mat")
+TWO_FILES = (
+    'two files for one id; say which is meant by a pattern, such as "{id}.jpg" or "{id}.png"'
+)
 
 
 def _folders(root: Path, parts: Sequence[str]) -> list[Path]:
@@ -102,7 +105,7 @@ class ImageFolder:
             raise self._missing(image_id)
         if len(files) > 1:
             names = " and ".join(os.path.relpath(path, self.path) for path in files)
-            raise FileFault("two files for one id; keep one", self.path, names)
+            raise FileFault(TWO_FILES, self.path, names)
         return files[0]
 
     def _missing(self, image_id: str) -> FileFault:

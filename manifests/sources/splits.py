@@ -15,6 +15,7 @@ from manifests.sources.id_lists import (
     read_ids,
     split_image_name,
 )
+from manifests.support.console import note
 from manifests.support.errors import FileFault, InputError, Problems, first_few, warn
 from manifests.support.hashes import ids_digest
 
@@ -104,13 +105,20 @@ class Source:
         return ids
 
     def _unlisted(self, ids: list[str]) -> list[str]:
-        """The published split, if the folder begins or ends with it, or else the layout's rule."""
-        if standard := self.layout.standard:
+        """By the layout's rule."""
+        standard = self.layout.standard
+        start = self.layout.unlisted_start
+        count = self.layout.unlisted_count
+        if standard and (start, count) == (0, None):  # it may be the download, in other folders
             for part in (ids[: standard.count], ids[-standard.count :]):
                 if ids_digest(part) == standard.digest:
+                    note(
+                        f"Of {len(ids):,} images, the {len(part):,} of the standard split are "
+                        "taken."
+                    )
                     return part
-        chosen = ids[self.layout.unlisted_start :][: self.layout.unlisted_count]
-        if 0 < len(chosen) < len(ids):
+        chosen = ids[start:][:count]
+        if standard and 0 < len(chosen) < len(ids) and ids_digest(chosen) != standard.digest:
             warn(
                 f"With no list of ids, the rule of {self.dataset.name} takes {len(chosen):,} of "
                 f"the {len(ids):,} images in {self.folder}. They are not its published split."

@@ -113,8 +113,8 @@ def _check_ignored(pixels: np.ndarray, dataset: Dataset) -> None:
     )
     if zero != IGNORE and pixels[zero] and not others:
         raise InputError(
-            "The labels hold only 0 and 255, and 255 means ignore, so no object would be scored. "
-            + advice
+            "As read, the labels hold only 0 and 255, and 255 means ignore, so no object would be "
+            "scored. " + advice
         )
     if dataset.background and zero != IGNORE and pixels[IGNORE] > others and dataset.label_map:
         warn(f"More pixels are ignored than belong to any object, and 255 means ignore. {advice}")

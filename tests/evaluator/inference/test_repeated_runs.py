@@ -164,3 +164,14 @@ def test_a_changed_label_is_found_before_the_first_prediction(source, tmp_path, 
     save(built.path / "val_segmentations/a.png", 0 * built.label("a"))
     with pytest.raises(InputError, match=r"The labels in .* do not match"):
         evaluator.run(built, lambda image: 1 / 0, limit=limit)
+
+
+def test_masks_do_not_replace_their_runs_record_and_a_replacement_is_said(
+    run, bench, tmp_path, capsys
+):
+    run(save_predictions=tmp_path / "masks")
+    with pytest.raises(InputError, match="a record of its run"):
+        evaluator.score(bench, tmp_path / "masks", partial=True, out=tmp_path / "r.h5")
+    run(save_predictions=tmp_path / "masks")
+    said = capsys.readouterr().err
+    assert "redness, which will be replaced" in said and "are made afresh" in said

@@ -7,6 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+import evaluator
 import heteraug
 from manifests import InputError, InputWarning
 from tests import models
@@ -173,6 +174,7 @@ def test_a_renamed_project_resumes_and_reordered_hooks_do_not(tmp_path, monkeypa
     [
         ({"augment": lambda x, y, _: (255 * x, y)}, "must return pixels from 0 to 1"),
         ({"augment": lambda x, y, _: (x, y.masked_fill(y == 1, -100))}, "gives the label -100"),
+        ({"augment": lambda x, y, _: (x / 255, y)}, "must return pixels from 0 to 1"),
         ({"augment": lambda x, y, _: (x, y + 20)}, "Labels are 0 to 19"),
         ({"loss": lambda _, x, heads, y: {"a": heads["logits"].mean().detach()}}, "no gradient"),
     ],
@@ -193,3 +195,12 @@ def test_unclamped_noise_and_a_term_that_is_only_logged_are_allowed(tmp_path):
             PLAIN, augment=lambda x, y, _: (x + torch.randn_like(x), y), loss=loss, **options
         )
     assert "seen" in log_of(model)[0]
+
+
+def test_runs_with_functions_in_memory_are_not_taken_for_seeds_in_silence(bench, tmp_path):
+    options = {"source": write_training(tmp_path / "s"), "set": TINY | OWN, "benchmark": bench}
+    for gain in (1, 0.1):
+        hook = partial(dimmed, gain=gain)
+        heteraug.train(PLAIN, augment=hook, out=tmp_path / f"runs/{gain}", **options)
+    with pytest.warns(InputWarning, match="nothing shows that only their seeds differ"):
+        evaluator.report(tmp_path / "runs", seeds=True)

@@ -1,6 +1,7 @@
 """What one step does, and how it is run."""
 
 import math
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -53,3 +54,13 @@ def test_compile_is_used_and_trains_the_same_weights(train, monkeypatch):
     )
     assert same_weights(train(PLAIN, **OWN, compile=True), train(PLAIN, "plain", **OWN))
     assert graphs
+
+
+@pytest.mark.parametrize("in_callers_autocast", [False, True])
+def test_mixed_precision_learns_as_fp32_does(train, in_callers_autocast):
+    settings = OWN | {"steps": 20, "optimizer.learning_rate": 0.2}
+    exact = log_of(train(PLAIN, "exact", **settings))
+    with torch.autocast("cpu") if in_callers_autocast else nullcontext():
+        mixed = log_of(train(PLAIN, "mixed", precision="bf16", **settings))
+    assert exact[-1]["loss"] < exact[0]["loss"] - 0.5
+    assert mixed[-1]["loss"] == pytest.approx(exact[-1]["loss"], abs=0.05)

@@ -104,6 +104,7 @@ KEPT_ASPECT = {"keep_aspect_ratio": True, "ensure_multiple_of": 32}
         ("segformer", {"do_resize": False}, {}, "its processor's size, RGB 0–1"),
         ("segformer", {"resample": 0}, {}, "its processor's size, RGB 0–255"),
         ("upernet", KEPT_ASPECT, {"processor_of": "dpt"}, "its processor's size, RGB 0–1"),
+        ("maskformer", {"pad_size": {"height": 256, "width": 256}}, {}, "size, RGB 0–255"),
         ("mask2former", BOUNDED, {}, "its processor's size, RGB 0–1"),
     ],
 )
@@ -140,6 +141,15 @@ def test_a_size_that_the_user_gives_keeps_the_processors_kind_of_resize(tmp_path
     hugging_face.saved("mask2former", tmp_path)
     parser = human_parsers.load(tmp_path, preprocessing={"size": [96, 500]})
     assert parser.inputs([torch.tensor(photo(40, 60))[None]]).shape[2:] == (96, 160)
+
+
+def test_only_a_model_with_a_processor_takes_that_resize(tmp_path):
+    hugging_face.saved("segformer", tmp_path)
+    assert "stretch 64×64" in repr(
+        human_parsers.load(tmp_path, preprocessing={"resize": "processor"})
+    )
+    with pytest.raises(InputError, match="has no image processor"):
+        human_parsers.load(torch.nn.Identity(), preprocessing={"resize": "processor"})
 
 
 def test_a_lora_adapter_gives_the_tuned_models_masks_or_names_peft(tmp_path, monkeypatch):

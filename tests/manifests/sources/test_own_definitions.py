@@ -11,6 +11,7 @@ import evaluator
 from manifests import InputError, InputWarning
 from manifests.sources.datasets import load_dataset
 from manifests.sources.splits import find_samples
+from manifests.support.hashes import ids_digest
 from tests.support import DATA, needs_shared, patches, photo, save
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -182,3 +183,33 @@ def test_cvats_label_map_is_named(build, tmp_path):
     path.write_text("# label:color_rgb:parts:actions\nbackground:0,0,0::\nObject:250,50,83::\n")
     with pytest.raises(InputError, match=r"CVAT's.*in the order of the data set's classes"):
         build(HEAD + FOLDERS, palette=path)
+
+
+def test_a_rule_that_the_user_gives_wins_over_the_standard_split(tmp_path):
+    touch(tmp_path, "abcde")
+    standard = f'standard = {{ count = 2, digest = "{ids_digest(["a", "b"])}" }}'
+    dataset = extended(tmp_path, f"{FOLDERS}{standard}\nunlisted_start = 2\nunlisted_count = 2")
+    assert [sample.id for sample in find_samples(dataset, tmp_path)] == ["c", "d"]
+
+
+def test_an_inherited_list_is_named_and_an_inherited_label_map_is_respelt(tmp_path, capsys):
+    text = f'extends = "lip-person"\nclasses = ["background", "person"]\n{FOLDERS}'
+    (tmp_path / "e.toml").write_text(text)
+    assert load_dataset(tmp_path / "e.toml").class_of_stored[13] == 1
+    assert "still takes its ids from lip-person's list" in capsys.readouterr().err
+
+
+def test_a_palette_whose_only_black_is_ignore_holds_ids(build, tmp_path):
+    ids = np.where(patches(classes=3) == 2, 255, LABEL).astype(np.uint8)
+    label = Image.fromarray(ids)
+    label.putpalette([128, 64, 128, 244, 35, 232] + [0] * 762)
+    with_labels(tmp_path, label)
+    assert (build(HEAD + FOLDERS).label("a") == ids).all()
+
+
+def test_an_adaptive_palette_with_no_black_raises_a_doubt(build, tmp_path):
+    with_labels(tmp_path, LABEL)
+    drawn = Image.fromarray(np.uint8([(68, 1, 84), (253, 231, 37)])[LABEL])
+    save(tmp_path / "masks/clean/a.png", drawn.convert("P", palette=Image.Palette.ADAPTIVE))
+    (doubt,) = evaluator.score(build(HEAD + FOLDERS), tmp_path / "masks", partial=True).doubts
+    assert "look exchanged" in doubt

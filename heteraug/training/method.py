@@ -1,0 +1,26 @@
+"""A hash that the seeds of one method share, and that `report --seeds` goes by."""
+
+import json
+from pathlib import Path
+
+from heteraug.recipe import Recipe
+from heteraug.recipes import method_of
+from heteraug.training.hooks import IN_MEMORY
+from human_parsers.models.cards import read_card
+from human_parsers.weights.checkpoints import checkpoint_in, read_checkpoint
+from manifests.support.hashes import file_sha256, sha256
+
+
+def method_hash(recipe: Recipe, data_digest: str, code: dict[str, str]) -> str | None:
+    """None with a function in memory, which no hash covers. `code` is by the files' paths."""
+    if IN_MEMORY in code.values():
+        return None
+    network = recipe.network
+    files = dict(code)
+    if Path(network.pretrained).is_file():
+        files[network.pretrained] = file_sha256(Path(network.pretrained))
+    if network.init:  # each seed may tune another seed of one method
+        parent = read_card(read_checkpoint(checkpoint_in(Path(network.init))))
+        files[network.init] = (parent and parent.recipe_sha256) or files[network.init]
+    parts = [method_of(recipe), data_digest, list(files.values())]
+    return sha256(json.dumps(parts, sort_keys=True).encode())
