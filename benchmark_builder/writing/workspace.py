@@ -45,15 +45,22 @@ def claim(out: Path, benchmark_id: str, container: str, in_place: bool) -> None:
     """Publish the id. A folder is renamed into place, so of two rivals only one succeeds."""
     check_owner(out, benchmark_id, container, in_place)
     if not (out / WORK_FOLDER).exists():
-        draft = Path(temporary_name(out))
         try:
-            draft.mkdir(parents=True)
-            (draft / CLAIM).write_text(f"{benchmark_id} {container}\n")
-            with suppress(OSError):
-                draft.rename(out / WORK_FOLDER)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            _publish(out, f"{benchmark_id} {container}\n")
+        except FileNotFoundError:  # a twin that has just finished swept the draft away
+            _publish(out, f"{benchmark_id} {container}\n")
     check_owner(out, benchmark_id, container, in_place)
+
+
+def _publish(out: Path, owner: str) -> None:
+    draft = Path(temporary_name(out))
+    try:
+        draft.mkdir(parents=True)
+        (draft / CLAIM).write_text(owner)
+        with suppress(OSError):
+            draft.rename(out / WORK_FOLDER)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def clear(out: Path) -> None:
