@@ -27,7 +27,9 @@ def compare(what: str, runs: list[Callable[[], Timing]], rounds: int, targets: T
     theirs: list[float] = []
     for turn in range(rounds):
         for run, times in list(zip(runs, (ours, theirs), strict=True))[:: -1 if turn % 2 else 1]:
-            times.append(run().seconds)
+            timing = run()
+            times.append(timing.seconds)
+            made.add(timing.made)
     print(f"{what}: {statistics.median(ours):.2f} s against {statistics.median(theirs):.2f} s")
     targets.at_most("  different outputs", len(made), 1)
     targets.at_most("  median ratio", median_ratio(ours, theirs), 1 + NOISE)
