@@ -108,7 +108,7 @@ class ValidationSettings(Record):
 def _without_ignored_warmup(table: Table) -> Table:
     """Release 0.1.0 wrote out every key, and so a `warmup` that its `poly` ignored.
 
-    Release 0.2.0 printed its recipes as version 1 too. Those have `exclude`, and mean it.
+    Release 0.2.0 printed its recipes as version 1 too. Those have `exclude`, and keep theirs.
     """
     schedule = table.get("schedule")
     if "exclude" in table or not isinstance(schedule, dict) or schedule.get("kind") != "poly":

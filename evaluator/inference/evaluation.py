@@ -180,18 +180,20 @@ class Evaluation:
         if not counted.plan or self.images < len(self.benchmark.ids):
             return {}
         digests = {}
-        faults = {}
-        for name in counted.plan.conditions:
+        faults: dict[str, InputError] = {}
+        names = counted.plan.conditions
+        # Each collection's hashes, and the conditions whose counts rest on those files.
+        checks = [(LABELS, counted.arrays["label_hashes"], names)]
+        for name in names:
             images = CLEAN.name if name in self.predictor.attacks else name
-            arrays = counted.of(name)
+            checks.append((images, counted.of(name)["image_hashes"], [name]))
+        for files, hashes, resting in checks:
             try:
-                for files, key in ((LABELS, "label_hashes"), (images, "image_hashes")):
-                    hashes = arrays[key].astype(str).tolist()
-                    digests[files] = checked_digest(self.benchmark, files, hashes)
+                digests[files] = checked_digest(self.benchmark, files, hashes.astype(str).tolist())
             except InputError as error:
-                faults[name] = error
-        if faults and self.journal and rank() == 0:  # it holds counts of the changed files
+                faults |= {name: error for name in resting if name not in faults}
+        if not faults:
+            return digests
+        if self.journal and rank() == 0:  # it holds counts of the changed files
             self.journal.forget(faults)
-        if faults:
-            raise next(iter(faults.values()))
-        return digests
+        raise next(iter(faults.values()))

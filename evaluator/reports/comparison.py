@@ -20,6 +20,8 @@ from manifests.manifest import LABELS, Description
 from manifests.references import compare_with_reference
 from manifests.support.errors import InputError, check_choice, first_few, warn
 
+RANKED_COLLECTIONS = (LABELS, *CONDITIONS_BY_NAME)  # results of one ranking agree in their digests
+
 
 @dataclass
 class Comparison:
@@ -232,7 +234,7 @@ def _are_comparable(first: RunScores, second: RunScores) -> bool:
         (ours.id, ours.dataset.classes, first.images)
         == (theirs.id, theirs.dataset.classes, second.images)
         and first.metric == second.metric
-        and not _differing(first.digests, second.digests) & {LABELS, *CONDITIONS_BY_NAME}
+        and not _differing(first.digests, second.digests).intersection(RANKED_COLLECTIONS)
     )
 
 

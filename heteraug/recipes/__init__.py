@@ -20,8 +20,6 @@ DEFAULT_WEIGHTS = [kind.DEFAULT_WEIGHTS for kind in BACKBONES.values()]
 PATH_KEYS = {"network": ["architecture", "pretrained"], "augment": ["custom"], "loss": ["custom"]}
 FILE_KEYS = {"dataset", "network.init"}
 FILE_KEYS |= {f"{table}.{key}" for table, keys in PATH_KEYS.items() for key in keys}
-NOT_OF_THE_METHOD = {"seed", "name", "description", "validation"}
-NOT_OF_THE_METHOD |= {"accumulate", "precision", "compile"}  # a resume may change these
 
 Overrides = Iterable[str] | Mapping[str, Any]
 
@@ -109,24 +107,14 @@ def _means_the_same(key: str, before: Any, after: Any) -> bool:
     if key == "network.pretrained":  # no hash covers it, so only a file that is gone has moved
         has_moved = Path(before).is_absolute() and not Path(before).exists()
         return before == after or (has_moved and Path(before).name == Path(after).name)
-    return key == "description" or _without_folders(key, before) == _without_folders(key, after)
+    return key == "description" or without_folders(key, before) == without_folders(key, after)
 
 
-def _without_folders(key: str, value: Any) -> Any:
+def without_folders(key: str, value: Any) -> Any:
     """A file's content is compared by its hash."""
     if key not in FILE_KEYS:
         return value
     return [Path(path).name for path in ([value] if isinstance(value, str) else value)]
-
-
-def method_of(recipe: Recipe) -> Table:
-    """What the seeds of one method share. Defaults are left out, since later keys will add some."""
-    stated = recipe.model_dump(mode="json", exclude_defaults=True, exclude=NOT_OF_THE_METHOD)
-    return {
-        key: _without_folders(key, value)
-        for key, value in flattened(stated)
-        if not key.endswith(("format_version", "network.init"))
-    }
 
 
 def flattened(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:

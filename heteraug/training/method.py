@@ -4,11 +4,15 @@ import json
 from pathlib import Path
 
 from heteraug.recipe import Recipe
-from heteraug.recipes import method_of
+from heteraug.recipes import flattened, without_folders
 from heteraug.training.hooks import IN_MEMORY
+from heteraug.training.run_folder import MAY_CHANGE
 from human_parsers.models.cards import read_card
 from human_parsers.weights.checkpoints import checkpoint_in, read_checkpoint
+from manifests.support.formats import Table
 from manifests.support.hashes import file_sha256, sha256
+
+NOT_OF_THE_METHOD = {"seed", "name", "description", *MAY_CHANGE}
 
 
 def method_hash(recipe: Recipe, data_digest: str, code: dict[str, str]) -> str | None:
@@ -22,5 +26,15 @@ def method_hash(recipe: Recipe, data_digest: str, code: dict[str, str]) -> str |
     if network.init:  # each seed may tune another seed of one method
         parent = read_card(read_checkpoint(checkpoint_in(Path(network.init))))
         files[network.init] = (parent and parent.recipe_sha256) or files[network.init]
-    parts = [method_of(recipe), data_digest, list(files.values())]
+    parts = [_method_of(recipe), data_digest, list(files.values())]
     return sha256(json.dumps(parts, sort_keys=True).encode())
+
+
+def _method_of(recipe: Recipe) -> Table:
+    """What the seeds of one method share. Defaults are left out, since later keys will add some."""
+    stated = recipe.model_dump(mode="json", exclude_defaults=True, exclude=NOT_OF_THE_METHOD)
+    return {
+        key: without_folders(key, value)
+        for key, value in flattened(stated)
+        if not key.endswith(("format_version", "network.init"))
+    }

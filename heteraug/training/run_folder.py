@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pickle
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +21,7 @@ from manifests.support.errors import InputError, first_few
 from manifests.support.records import read_text
 
 # Mending a full GPU, an overflow or a slow run must not cost the epochs so far.
-MAY_CHANGE = ("accumulate:", "precision:", "compile:", "validation.")
+MAY_CHANGE = ("accumulate", "precision", "compile", "validation")
 RESUMED = "# Changed on resuming: "
 
 
@@ -51,7 +52,8 @@ class RunFolder:
         if not (self.checkpoint.exists() or self.model.exists()):
             return []  # nothing was learnt yet, as after a run that ran out of memory
         found = differences(load_recipe(self.recipe), recipe)
-        allowed = [] if self.model.exists() else [c for c in found if c.startswith(MAY_CHANGE)]
+        may_change = () if self.model.exists() else MAY_CHANGE
+        allowed = [change for change in found if re.split("[.:]", change)[0] in may_change]
         changes = [change for change in found if change not in allowed]
         if self.data.is_file() and read_text(self.data).strip() != data_digest:
             changes.append("the training images or labels")

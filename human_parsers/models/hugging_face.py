@@ -36,12 +36,10 @@ class HuggingFaceAdapter(TorchAdapter):
     _is_overridden = True  # whether the user has changed how the input is made
 
     def __init__(self, model: str) -> None:
-        import transformers
-
         try:
             folder = checked_folder(model)
             with _no_hub_kernels():
-                network = _trained_network(transformers, model)
+                network = _trained_network(model)
         except (InputError, ModuleNotFoundError):
             raise
         except Exception as error:  # each file's reader has errors of its own
@@ -158,7 +156,9 @@ def _no_hub_kernels() -> Iterator[None]:
         os.environ.update({} if before is None else {KERNELS_SWITCH: before})
 
 
-def _trained_network(transformers: Any, model: str) -> Any:
+def _trained_network(model: str) -> Any:
+    import transformers
+
     config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False)
     is_universal = type(config) in transformers.MODEL_FOR_UNIVERSAL_SEGMENTATION_MAPPING
     task = "Universal" if is_universal else "Semantic"

@@ -9,7 +9,6 @@ import joblib
 import torch
 from torch.utils.data import DataLoader
 
-from human_parsers.runtime.devices import as_current
 from human_parsers.runtime.ranks import ranks_on_machine
 from manifests.support.errors import InputError
 from manifests.support.parallel import end_with_parent
@@ -57,9 +56,7 @@ def data_loader(
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),  # or starting it would draw from dropout's generator
     )
-    with as_current(device):  # the thread that pins memory starts now
-        batches = iter(loader)
-    for batch in batches:
+    for batch in loader:
         if isinstance(batch, InputError):
             raise batch
         yield batch

@@ -34,8 +34,8 @@ class Pattern(NamedTuple):
     """A definition's path of images or labels. A plain folder is `folder/{id}`."""
 
     folders: list[str]
-    before: str  # the text around the id, in which `*` is anything
-    after: str
+    stem: re.Pattern[str]  # its one group is the id
+    spelt: int  # how many of a stem's characters it spells out
     suffix: str  # the extension that it states, if any
     suffixes: Sequence[str]  # those that can be read
 
@@ -44,18 +44,20 @@ class Pattern(NamedTuple):
         *folders, name = (text if ID_MARK in text else f"{text}/{ID_MARK}").split("/")
         stem, suffix = os.path.splitext(name)
         if suffix.lower() not in suffixes:
-            stem, suffix = name, ""
-        before, after = stem.split(ID_MARK)
-        return cls(folders, before, after, suffix.lower(), suffixes)
+            stem = name
+            suffix = ""
+        around = stem.split(ID_MARK)
+        before, after = (re.escape(part).replace(r"\*", ".*") for part in around)
+        spelt = len("".join(around).replace("*", ""))
+        return cls(folders, re.compile(f"{before}(.+){after}"), spelt, suffix.lower(), suffixes)
 
     def id_of(self, path: Path) -> str | None:
-        before, after = (re.escape(t).replace(r"\*", ".*") for t in (self.before, self.after))
-        match = re.fullmatch(f"{before}(.+){after}", path.stem)
+        match = self.stem.fullmatch(path.stem)
         return match[1] if match and path.suffix.lower() in self.suffixes else None
 
     def closeness(self, path: Path) -> tuple[int, bool]:
         """How much of a fitting file's name it spells out: the stem's text, and the extension."""
-        return len((self.before + self.after).replace("*", "")), path.suffix.lower() == self.suffix
+        return self.spelt, path.suffix.lower() == self.suffix
 
 
 class ImageFolder:

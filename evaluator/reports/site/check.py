@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from evaluator.reports.comparison import RANKED_COLLECTIONS
 from evaluator.reports.site.settings import SITE_FILE, Site
 from evaluator.results.doubts import find_doubts
 from evaluator.results.result import Result, read_result
-from manifests.conditions import CONDITIONS_BY_NAME
-from manifests.manifest import LABELS, Settings
+from manifests.manifest import Settings
 from manifests.references import IS_REFERENCE, compare_with_reference
 from manifests.support.errors import InputError, first_few, warn
 
@@ -30,7 +30,7 @@ def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
         keys[path] = result.description.id, result.provenance.name
         if caveat := _unchecked(result, site):
             warn(caveat)
-        for name in (name for name in (LABELS, *CONDITIONS_BY_NAME) if name in result.digests):
+        for name in (name for name in RANKED_COLLECTIONS if name in result.digests):
             digest = result.digests[name]
             first, other = digests.setdefault((result.description.id, name), (digest, path))
             if first != digest:
