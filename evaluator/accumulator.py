@@ -83,9 +83,11 @@ class Accumulator:
         ]
 
     def of(self, condition: str) -> Arrays:
-        """One condition's arrays."""
+        """One condition's arrays, over the images that it has been given."""
         place = self._places[condition]
-        return {name: a if name in BY_IMAGE else a[place] for name, a in self.arrays.items()}
+        images = slice(None) if self._is_done[place].all() else self._is_done[place]
+        own = {name: a if name in BY_IMAGE else a[place] for name, a in self.arrays.items()}
+        return {name: a if name in POOLED else a[images] for name, a in own.items()}
 
     def _array(self, name: str, like: np.ndarray) -> np.ndarray:
         if name not in self.arrays:
@@ -93,3 +95,18 @@ class Accumulator:
             axes = (conditions,) if name in POOLED else (images,) if name in BY_IMAGE else grid
             self.arrays[name] = np.zeros((*axes, *like.shape[len(axes) :]), like.dtype)
         return self.arrays[name]
+
+
+def joined(first: Arrays, second: Arrays, is_of_first: np.ndarray) -> Arrays:
+    """One condition's arrays over two sets of images, of which the mask tells each one's own."""
+    arrays = {}
+    for name in (name for name in first if name in second):
+        if name in POOLED:
+            arrays[name] = first[name] + second[name]
+        else:
+            arrays[name] = np.empty_like(
+                first[name], shape=(len(is_of_first), *first[name].shape[1:])
+            )
+            arrays[name][is_of_first] = first[name]
+            arrays[name][~is_of_first] = second[name]
+    return arrays

@@ -47,6 +47,14 @@ stored_values_option = click.option(
 )
 
 
+sample_option = click.option(
+    "--sample",
+    type=click.IntRange(1, 80),
+    metavar="K",
+    help="Each image clean and in only K of the 80 conditions. Scores are estimates.",
+)
+
+
 site_option = click.option(
     "--site", type=EXISTING_FILE, help="The maintainer's settings. [default: a site.toml nearby]"
 )
@@ -70,6 +78,7 @@ def main() -> None:
 @click.argument("predictions", type=EXISTING_PATH)
 @name_option
 @result_option
+@sample_option
 @click.option("--partial", is_flag=True, help="Accept missing conditions. It is never ranked.")
 @palette_option
 @pattern_option
@@ -119,7 +128,8 @@ def score(**options: Any) -> None:
 @click.option("--jobs", type=click.IntRange(min=0), metavar="N", help="Loading processes.")
 @corruptions_option
 @severities_option
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="A quick look at N images.")
+@sample_option
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N images.")
 @click.option("--save-predictions", type=OUTPUT_FOLDER, help="Also write the masks to this folder.")
 @click.option("--submission", type=EXISTING_FILE, help="A submission.toml with your declarations.")
 @click.option("--resume", is_flag=True, help="Continue a factory's run, although it has no hash.")
@@ -185,6 +195,7 @@ def report(**options: Any) -> None:
 @corruptions_option
 @severities_option
 @click.option("--worst", type=click.IntRange(min=1), metavar="N", help="The first model's N worst.")
+@sample_option
 @palette_option
 @pattern_option
 @resize_option

@@ -1,10 +1,11 @@
 """The plan: which (image, condition) pairs are to be counted."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from evaluator.sampling import Deal
 from manifests.benchmark import Benchmark
 from manifests.conditions import (
     CLEAN,
@@ -32,6 +33,17 @@ class Plan:
         places = np.array(list(rows), int)
         return cls(names, places, np.ones((len(names), len(places)), bool))
 
+    @classmethod
+    def of_turns(cls, deal: Deal, turns: Mapping[str, range]) -> "Plan":
+        """In each condition, the images that take it at one of those turns, if there are any."""
+        pairs = {
+            name: (own.start <= deal.turns(name)) & (deal.turns(name) < own.stop)
+            for name, own in turns.items()
+        }
+        names = [name for name in pairs if pairs[name].any()]
+        grid = np.array([pairs[name] for name in names], bool).reshape(len(names), deal.images)
+        return cls(names, np.arange(deal.images), grid)
+
     def __len__(self) -> int:
         return int(np.count_nonzero(self.pairs))
 
@@ -40,6 +52,17 @@ class Plan:
         for row, chosen in zip(self.rows.tolist(), self.pairs.T, strict=True):
             if chosen.any():
                 yield row, [self.conditions[place] for place in np.flatnonzero(chosen)]
+
+    def rows_of(self, condition: str) -> np.ndarray:
+        return self.rows[self.pairs[self.conditions.index(condition)]]
+
+    def holds(self, other: "Plan") -> bool:
+        """Whether all of that plan's pairs are among its own."""
+        return all(
+            name in self.conditions and np.isin(other.rows[pairs], self.rows_of(name)).all()
+            for name, pairs in zip(other.conditions, other.pairs, strict=True)
+            if pairs.any()
+        )
 
     def only(self, conditions: Collection[str]) -> "Plan":
         """The same grid, with the pairs of these conditions alone."""

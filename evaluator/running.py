@@ -9,10 +9,11 @@ from evaluator.attacks import EPSILON, ITERATIONS, STEP, Attack, chosen_attacks
 from evaluator.inference.evaluation import EarlierWork, Evaluation
 from evaluator.inference.predictor import FunctionPredictor, Predictor
 from evaluator.plan import chosen_conditions
-from evaluator.results.finishing import store_and_warn
+from evaluator.results.finishing import store_and_warn, warn_of_small_sample
 from evaluator.results.provenance import SubmissionInfo
 from evaluator.results.result import Result
 from evaluator.results.storage import check_destination
+from evaluator.sampling import checked_sample
 from human_parsers.runtime.ranks import alone, held_by_first, process_group, rank
 from human_parsers.transforms.preprocessing import settings_table
 from manifests.benchmark import Benchmark, open_benchmark
@@ -47,6 +48,7 @@ def run(
     jobs: int | None = None,
     corruptions: str | Iterable[str] | None = None,
     severities: int | Iterable[int] | None = None,
+    sample: int | None = None,
     limit: int | None = None,
     save_predictions: str | Path | None = None,
     submission: str | Path | None = None,
@@ -80,7 +82,9 @@ def run(
         jobs: Loading processes.
         corruptions: Only clean, and these corruptions or groups.
         severities: Only these severities.
-        limit: Only the first so many images, for a quick look that is marked as partial.
+        sample: Show each image clean and in only so many of the 80 conditions, and estimate the
+            scores. A larger sample, or none, into the same `out` adds only what is missing.
+        limit: Only the first so many images, to try a set-up. It is marked as partial.
         save_predictions: A folder to write the masks to.
         submission: A `submission.toml` with your declarations.
         resume: Continue the work of a model that no hash identifies, such as a factory.
@@ -96,7 +100,7 @@ def run(
         The result.
 
     Example:
-        >>> result = evaluator.run("LIP-C", "schp.pth", flip=True, severities=[3], limit=50)
+        >>> result = evaluator.run("LIP-C", "schp.pth", flip=True, sample=1)
     """
     opened = open_benchmark(benchmark)
     conditions = chosen_conditions(opened, corruptions, severities)
@@ -106,6 +110,7 @@ def run(
     for option, count in {"batch_size": batch_size, "limit": limit}.items():
         if count is not None and count < 1:
             raise InputError(f"{option} must be 1 or more, not {count}.")
+    sample = checked_sample(sample)
     target = None if out is None else Path(out)
     if target:
         check_destination(target)
@@ -155,10 +160,15 @@ def run(
         held_by_first(target),
         held_by_first(saving),
     ):
-        evaluation = Evaluation(predictor, names, info, limit, target, saving, earlier, is_named)
+        evaluation = Evaluation(
+            predictor, names, info, limit, sample, target, saving, earlier, is_named
+        )
+        if rank() == 0:
+            warn_of_small_sample(evaluation.deal, conditions, sample)
         result = evaluation.run()
         if rank() == 0:
             is_subset_asked = corruptions is not None or severities is not None
+            is_subset_asked |= sample < evaluation.deal.smallest_sample
             store_and_warn(result, target, is_subset_asked=is_subset_asked)
             evaluation.clear_journal(result)
     return result

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.submission import find_submission
-from evaluator.results.finishing import store_and_warn
+from evaluator.results.finishing import store_and_warn, warn_of_small_sample
 from evaluator.results.provenance import Provenance
 from evaluator.results.replacing import check_replaceable
 from evaluator.results.result import Result, result_from
 from evaluator.results.storage import check_destination
+from evaluator.sampling import checked_sample, deal_of
 from manifests.benchmark import Benchmark, open_benchmark
-from manifests.conditions import CONDITIONS_BY_NAME
-from manifests.support.errors import FileFault, Problems
+from manifests.conditions import CLEAN, CONDITIONS_BY_NAME
+from manifests.support.errors import FileFault, InputError, Problems
 from manifests.support.locks import exclusive
 from manifests.support.records import validated
 
@@ -23,6 +24,7 @@ def score(
     *,
     name: str | None = None,
     out: str | Path | None = None,
+    sample: int | None = None,
     partial: bool = False,
     palette: str | Path | None = None,
     pattern: str | None = None,
@@ -37,6 +39,8 @@ def score(
         predictions: A folder or zip with a folder of masks for each condition.
         name: The model's name in tables. By default, the submission's or the folder's.
         out: The result file.
+        sample: Score each image clean and in only so many of the 80 conditions, as `run` and
+            `predict_benchmark.py` choose them, and estimate the scores.
         partial: Accept missing conditions. Such a result is never ranked.
         palette: How to read colour masks: a palette's name or file, `grey` or `indices`.
         pattern: The masks' file names, such as `{id}_fake_B.png`.
@@ -54,26 +58,37 @@ def score(
     """
     opened = open_benchmark(benchmark)
     root = Path(predictions)
+    sample = checked_sample(sample)
+    deal = deal_of(opened.ids)
     problems = Problems()
     target = None if out is None else Path(out)
     if target:
         check_destination(target)
     with exclusive(target) if target else nullcontext():
-        files, info = find_submission(root, opened, pattern, problems, stored_values=stored_values)
+        files, info = find_submission(
+            root, opened, pattern, problems, stored_values=stored_values, sample=sample
+        )
+        samples = deal.samples(dict.fromkeys(files, sample))
         if name is None:
             name = info.name or root.absolute().name.removesuffix(".zip")
         stated = {"name": name, "declared": info, "resize": resize}
         provenance = validated(Provenance, stated, "--name")
-        for missing in (c for c in CONDITIONS_BY_NAME if c not in files and not partial):
+        needed = [] if partial else [c for c in CONDITIONS_BY_NAME if deal.rows(c, sample).size]
+        for missing in (c for c in needed if c not in files):
             cause = "missing condition; a ranked result needs all 81, and --partial scores fewer"
             problems.add(FileFault(cause, missing))
+        if samples and CLEAN.name not in files:
+            raise InputError(f"{root} has no clean masks, from which a sample is estimated.")
         if target and not problems:
-            check_replaceable(target, opened.id, provenance, files, len(opened.ids))
+            check_replaceable(target, opened.id, provenance, files, len(opened.ids), samples)
 
         options = MaskOptions(palette, resize, stored_values)
         arrays, _ = count_files(opened, files, options, problems, jobs)
         problems.refuse(f"{root} cannot be scored")
         manifest = opened.manifest
-        result = result_from(manifest.description, manifest.digests, provenance, arrays)
-        store_and_warn(result, target, is_subset_asked=partial)
+        result = result_from(
+            manifest.description, manifest.digests, provenance, arrays, samples=samples
+        )
+        warn_of_small_sample(deal, CONDITIONS_BY_NAME, sample)
+        store_and_warn(result, target, is_subset_asked=partial or sample < deal.smallest_sample)
     return result

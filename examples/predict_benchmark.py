@@ -4,21 +4,30 @@
 
 `predict` takes an RGB uint8 array (height, width, 3) and returns integer class ids (height,
 width). This file stands alone, and needs only Python 3.6, NumPy and Pillow. Run it again to
-resume. Then fill in OUT/submission.toml, and give OUT to `evaluator score`.
+resume. Then fill in OUT/submission.toml, and give OUT to `evaluator score`. With --sample K, give
+that to `score` too; a larger K, or none, later adds only what is missing.
 """
 
 import argparse
 import hashlib
 import json
+import math
 import os
 import runpy
 import sys
 from pathlib import Path
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, List
 
 import numpy as np
 from PIL import Image
 
+GROUPS = [
+    ["defocus_blur", "gaussian_blur", "motion_blur", "glass_blur"],
+    ["gaussian_noise", "impulse_noise", "shot_noise", "speckle_noise"],
+    ["brightness", "contrast", "saturate", "jpeg_compression"],
+    ["fog", "frost", "snow", "spatter"],
+]
+CYCLE = [f"{GROUPS[place % 4][place // 4 % 4]}_{1 + 2 * place % 5}" for place in range(80)]
 STAMP = """\
 benchmark = "{benchmark}"
 name = {name}
@@ -38,6 +47,21 @@ def image_paths(bench: Path, condition: str) -> Dict[str, Path]:
     listing = (bench / "checksums" / (condition + ".sha256")).read_text(encoding="utf-8")
     paths = [bench / line.split("  ", 1)[1] for line in listing.splitlines()]
     return {path.stem: path for path in paths}
+
+
+def sampled_ids(ids: List[str], condition: str, sample: int) -> List[str]:
+    """Those that have this condition in a sample, as `evaluator/sampling.py` deals them."""
+    if condition == "clean":
+        return ids
+    place = CYCLE.index(condition if condition in CYCLE else GROUPS[0][0] + condition[-2:])
+    left_over = len(ids) % 80
+    chosen = []
+    for rank, image_id in enumerate(sorted(ids, key=lambda i: hashlib.sha256(i.encode()).digest())):
+        step = 1 if rank < len(ids) - left_over else left_over
+        places = (rank + turn * step + turn * math.gcd(step, 80) // 80 for turn in range(sample))
+        if any(found % 80 == place for found in places):
+            chosen.append(image_id)
+    return chosen
 
 
 def claim(out: Path, manifest: Dict[str, Any], name: str) -> None:
@@ -88,8 +112,13 @@ def main() -> None:
     options.add_argument("out", type=Path, help="the folder for the predictions")
     options.add_argument("--name", required=True, help="the parser's name in tables")
     options.add_argument("--resume", action="store_true", help="although file.py has changed")
+    options.add_argument(
+        "--sample", type=int, default=80, metavar="K", help="each image in only K of the conditions"
+    )
     args = options.parse_args()
 
+    if not 1 <= args.sample <= 80:
+        options.error("--sample is from 1 to 80")
     file, _, function = args.parser.rpartition(":")
     if not (args.bench / "manifest.json").is_file():
         options.error(f"{args.bench} is not a finished benchmark's folder")
@@ -111,10 +140,11 @@ def main() -> None:
     for number, condition in enumerate(conditions, 1):
         print(f"{condition} ({number} of {len(conditions)})", file=sys.stderr)
         (args.out / condition).mkdir(exist_ok=True)
-        for image_id, source in image_paths(args.bench, condition).items():
+        paths = image_paths(args.bench, condition)
+        for image_id in sampled_ids(list(paths), condition, args.sample):
             target = args.out / condition / (image_id + ".png")
             if not target.exists():
-                save_prediction(predict, source, target)
+                save_prediction(predict, paths[image_id], target)
 
 
 if __name__ == "__main__":

@@ -98,6 +98,7 @@ class Augment(Record):
 class EvaluationSettings(Record):
     flip: bool = True
     geometry: Literal["exact", "paper"] = "exact"
+    sample: Annotated[int, Field(ge=1, le=80, strict=True)] | None = None  # by default, all 80
 
 
 class ValidationSettings(Record):

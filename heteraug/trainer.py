@@ -270,6 +270,7 @@ def _evaluate(
         distributed=True,
         flip=recipe.evaluation.flip,
         geometry=recipe.evaluation.geometry,
+        sample=recipe.evaluation.sample,
     )
     if rank() == 0:
         note(f"{result.headline}. For the tables: evaluator report {folder.result}")

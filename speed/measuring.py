@@ -109,6 +109,9 @@ class Targets:
     def at_most(self, what: str, value: float, target: float) -> None:
         self._judge(f"{what}: {value:.2f} (at most {target:g})", value <= target)
 
+    def between(self, what: str, value: float, least: float, most: float) -> None:
+        self._judge(f"{what}: {value:.2f} ({least:g} to {most:g})", least <= value <= most)
+
     def _judge(self, line: str, met: bool) -> None:
         print("ok    " if met else "MISSED", line, flush=True)
         self.missed += not met

@@ -70,7 +70,7 @@ def main() -> None:
         files = write_results(*of_lips_size(result), MANY, scratch / "large")
         targets.at_most("MB stored for LIP-C's size", files[0].stat().st_size / 1e6, 50)
         few = command("evaluator", "report", *files[:FEW], "--baseline", files[0].stem)
-        targets.at_most(f"seconds for a report on {FEW} with intervals", few.seconds, 30)
+        targets.at_most(f"seconds for a report on {FEW} with intervals", few.seconds, 10)
         many = command("evaluator", "report", *files, "--baseline", files[0].stem)
         targets.at_most(f"MB for a report on {MANY}, in {many.seconds:.0f} s", many.megabytes, 2000)
     targets.exit()

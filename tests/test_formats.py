@@ -3,6 +3,7 @@
 import json
 import lzma
 import re
+import shutil
 
 import pytest
 import torch
@@ -180,6 +181,26 @@ def test_version_3_files_are_read_and_the_checkpoint_gives_its_result_again():
     again = evaluator.run(SECOND / "hdf5", model, weights=THIRD / "model.safetensors")
     assert same_counts(stored, again)
     assert stored.provenance.run.recipe_sha256 == again.provenance.run.recipe_sha256 == "7" * 64
+
+
+def test_a_stored_sample_opens_and_grows_into_the_full_run(tmp_path):
+    out = shutil.copy(THIRD / "sample.h5", tmp_path)
+    stored = evaluator.read_result(out)
+    assert (stored.sample, load_recipe(THIRD / "sampled-recipe.toml").evaluation.sample) == (40, 40)
+    bench = benchmark_builder.build(
+        SECOND / "dataset.toml",
+        source=SECOND.with_name("0.1.0") / "source",
+        out=tmp_path / "b",
+        corruptions="fog",
+        jobs=1,
+    )
+    assert same_counts(stored, evaluator.run(bench, _redder_half, sample=40))
+    grown = evaluator.run(bench, _redder_half, out=out, resume=True)
+    assert same_counts(grown, evaluator.run(bench, _redder_half))
+
+
+def _redder_half(image):
+    return image[..., 0] // 128
 
 
 @pytest.mark.parametrize(

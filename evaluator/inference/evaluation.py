@@ -4,22 +4,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from evaluator.accumulator import Accumulator
+from evaluator.accumulator import Accumulator, joined
 from evaluator.inference.journal import Journal
 from evaluator.inference.keys import journal_key, run_key
 from evaluator.inference.loop import run_plan
 from evaluator.inference.predictor import Predictor
 from evaluator.inference.saved_predictions import SavedPredictions
+from evaluator.inference.seen_files import check_seen_files
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import Arrays
 from evaluator.plan import Plan
 from evaluator.results.provenance import Provenance, SubmissionInfo
 from evaluator.results.replacing import check_replaceable
 from evaluator.results.result import Result, all_counts, arrays_of, read_result, result_from
+from evaluator.sampling import WHOLE, deal_of
 from human_parsers.runtime.ranks import barrier, from_first, rank
-from manifests.benchmark import check_labels, checked_digest
+from manifests.benchmark import check_labels
 from manifests.conditions import CLEAN
-from manifests.manifest import LABELS
 from manifests.support.console import note
 from manifests.support.errors import InputError
 
@@ -34,6 +35,7 @@ class Evaluation:
     conditions: list[str]  # and attacks, by name
     info: SubmissionInfo
     limit: int | None
+    sample: int
     out: Path | None
     save_predictions: Path | None
     earlier_work: EarlierWork
@@ -43,11 +45,13 @@ class Evaluation:
         self.benchmark = self.predictor.benchmark
         self.manifest = self.benchmark.manifest
         self.images = len(self.benchmark.ids[: self.limit])
+        self.deal = deal_of(self.benchmark.ids[: self.images])
+        self.asked = Plan.of_turns(self.deal, dict.fromkeys(self.conditions, range(self.sample)))
         self.key = run_key(self.predictor, self.info)
         self.resumes = self.earlier_work == "resume" or self.predictor.is_identified
         self.journal = Journal(self.out, journal_key(self.key, self.manifest)) if self.out else None
         folder = self.save_predictions
-        self.saved = SavedPredictions(folder, self.key) if folder else None
+        self.saved = SavedPredictions(folder, self.key, self.benchmark.ids) if folder else None
 
     def run(self) -> Result:
         earlier = self._same_models_result()
@@ -57,8 +61,11 @@ class Evaluation:
             self._check_code(earlier.code, self.out)
         elif self.out:
             earlier = None
-            provenance = self._provenance()
-            check_replaceable(self.out, self.benchmark.id, provenance, self.conditions, self.images)
+            names = self.asked.conditions
+            samples = self.deal.samples(dict.fromkeys(names, self.sample))
+            check_replaceable(
+                self.out, self.benchmark.id, self._provenance(), names, self.images, samples
+            )
         self._check_unfinished_work()
         from_first(lambda: check_labels(self.benchmark))
         barrier()  # every rank has looked before the first one changes anything
@@ -67,13 +74,23 @@ class Evaluation:
         barrier()
 
         known = self._still_valid(earlier) if earlier else {}
-        needed = [name for name in self.conditions if self._is_needed(name, known)]
-        if kept := len(self.conditions) - len(needed):
-            note(f"Continuing: {self.out} has {kept} of the conditions.")
-        plan = Plan.whole(needed, range(self.images))
+        held = {name: earlier.samples.get(name, WHOLE) for name in known} if earlier else {}
+        turns = {n: self._turns_to_run(n, known.get(n), held.get(n, 0)) for n in self.conditions}
+        plan = Plan.of_turns(self.deal, turns)
+        if (kept := len(self.asked) - len(plan)) > 0:
+            note(f"Continuing: {self.out} has {kept:,} of the {len(self.asked):,} predictions.")
         counted, speed = run_plan(self.predictor, plan, self.journal, self.saved)
 
         digests = self.manifest.digests | self._checked_digests(counted)
+        arrays = dict(known)
+        for name in plan.conditions:
+            own = turns[name]
+            if own.start:
+                is_known = self.deal.turns(name)[self.deal.rows(name, own.stop)] < own.start
+                arrays[name] = joined(known[name], counted.of(name), is_known)
+            elif own.stop >= held.get(name, 0):
+                arrays[name] = counted.of(name)
+        reached = {name: max(own.stop, held.get(name, 0)) for name, own in turns.items()}
         attacks = list(self.predictor.attacks.values())
         if earlier and earlier.provenance.run:
             digests = {n: d for n, d in earlier.digests.items() if n in known} | digests
@@ -83,15 +100,17 @@ class Evaluation:
             self.manifest.description,
             digests,
             self._provenance(speed),
-            known | {name: counted.of(name) for name in needed},
+            arrays,
             attacks,
             self.predictor.code,
+            self.deal.samples(held | reached),
         )
 
     def clear_journal(self, result: Result) -> None:
-        """Once the result is stored. Parts of conditions that it lacks stay for a later run."""
+        """Once the result is stored. Parts with pairs that it lacks stay for a later run."""
         if self.journal:
-            self.journal.clear(list(all_counts(result)))
+            turns = {name: range(result.samples.get(name, WHOLE)) for name in all_counts(result)}
+            self.journal.clear(Plan.of_turns(self.deal, turns))
 
     def _provenance(self, speed: float | None = None) -> Provenance:
         update = {"key": self.key, "images_per_second": speed}
@@ -118,7 +137,7 @@ class Evaluation:
         if self.saved:
             self.saved.check()
         if self.saved and not self.resumes:
-            self.saved.check_replaceable(self.info, self.conditions, self.images)
+            self.saved.check_replaceable(self.info, self.asked)
         if not self.journal or not self.journal.has_work:
             return
         if self.resumes or self.earlier_work == "ask":
@@ -168,30 +187,20 @@ class Evaluation:
 
         return {name: found for name, found in arrays_of(earlier).items() if has_same_images(name)}
 
-    def _is_needed(self, name: str, known: dict[str, Arrays]) -> bool:
-        if name not in known or any(measure.name not in known[name] for measure in MEASURES):
-            return True
+    def _turns_to_run(self, name: str, known: Arrays | None, held: int) -> range:
+        """Those after the `held` that are known, unless those lack a measure or a wanted mask."""
+        if known is None or any(measure.name not in known for measure in MEASURES):
+            return range(max(held, self.sample))
         if self.saved is None or name in self.predictor.attacks:
-            return False
-        return not self.saved.has(name, self.benchmark.ids[: self.images])
+            return range(held, self.sample)
+        has_masks = self.saved.has(name, self.deal.rows(name, min(held, self.sample)))
+        return range(held if has_masks else 0, self.sample)
 
     def _checked_digests(self, counted: Accumulator) -> dict[str, str]:
         """Of the files that the model saw. A limited run has seen too few for a digest."""
-        if not counted.plan or self.images < len(self.benchmark.ids):
+        if self.images < len(self.benchmark.ids):
             return {}
-        digests = {}
-        faults: dict[str, InputError] = {}
-        names = counted.plan.conditions
-        # Each collection's hashes, and the conditions whose counts rest on those files.
-        checks = [(LABELS, counted.arrays["label_hashes"], names)]
-        for name in names:
-            images = CLEAN.name if name in self.predictor.attacks else name
-            checks.append((images, counted.of(name)["image_hashes"], [name]))
-        for files, hashes, resting in checks:
-            try:
-                digests[files] = checked_digest(self.benchmark, files, hashes.astype(str).tolist())
-            except InputError as error:
-                faults |= {name: error for name in resting if name not in faults}
+        digests, faults = check_seen_files(self.benchmark, counted, self.predictor.attacks)
         if not faults:
             return digests
         if self.journal and rank() == 0:  # it holds counts of the changed files

@@ -5,7 +5,7 @@ import json
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -22,6 +22,7 @@ from manifests.support.hashes import sha256
 
 CODE_FILE = "code.json"
 CONDITIONS = "tasks"  # the array of their names, in a part
+PAIRS = "pairs"  # which of its grid it holds; without this array, all
 DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
@@ -50,17 +51,17 @@ class Journal:
         for path in self._files[_span(block)]:
             try:
                 with np.load(path) as stored:
-                    arrays = dict(stored)
-                whole = Plan.whole(arrays.pop(CONDITIONS).tolist(), block.rows)
+                    part = _plan_of(stored, block.rows)
+                    arrays = {n: stored[n] for n in stored if n not in (CONDITIONS, PAIRS)}
             except DAMAGE:
                 continue
-            yield replace(whole, pairs=arrays.pop("pairs", whole.pairs)), arrays
+            yield part, arrays
 
     def write(self, block: Accumulator) -> None:
         done = block.done
         content = sha256(" ".join(done.conditions).encode() + done.pairs.tobytes())
         path = self.folder / f"{_span(done)}_{content[:16]}.npz"
-        _save(path, {CONDITIONS: done.conditions, "pairs": done.pairs, **block.arrays})
+        _save(path, {CONDITIONS: done.conditions, PAIRS: done.pairs, **block.arrays})
 
     def forget(self, conditions: Collection[str]) -> None:
         """Mark these conditions as not done, and keep the others."""
@@ -68,15 +69,15 @@ class Journal:
             with suppress(*DAMAGE):
                 with np.load(path) as stored:
                     arrays = dict(stored)
-                pairs = arrays.get("pairs", np.ones(arrays["predicted"].shape[:2], bool))
+                pairs = arrays.get(PAIRS, np.ones(arrays["predicted"].shape[:2], bool))
                 is_kept = ~np.isin(arrays[CONDITIONS], list(conditions))
                 path.unlink()  # if the disk is full, it is better lost than left as it is
-                _save(path, arrays | {"pairs": pairs & is_kept[:, None]})
+                _save(path, arrays | {PAIRS: pairs & is_kept[:, None]})
 
-    def clear(self, conditions: Collection[str] | None = None) -> None:
-        """Remove the parts that hold no other conditions than these, or all parts."""
+    def clear(self, stored: Plan | None = None) -> None:
+        """Remove the parts that hold no other pairs than these, or all parts."""
         for path in list(self.folder.glob("*.npz")):
-            if conditions is None or _conditions_in(path) <= set(conditions):
+            if stored is None or stored.holds(_pairs_in(path)):
                 path.unlink()
         if not self.has_work:
             with suppress(OSError):
@@ -103,7 +104,12 @@ def _span(block: Plan) -> str:
     return f"{block.rows[0]}-{block.rows[-1] + 1}"
 
 
-def _conditions_in(path: Path) -> set[str]:
+def _plan_of(part: Mapping[str, np.ndarray], rows: Iterable[int]) -> Plan:
+    whole = Plan.whole(part[CONDITIONS].tolist(), rows)
+    return replace(whole, pairs=part.get(PAIRS, whole.pairs))
+
+
+def _pairs_in(path: Path) -> Plan:
     with suppress(*DAMAGE), np.load(path) as part:
-        return set(part[CONDITIONS].tolist())
-    return set()
+        return _plan_of(part, range(*map(int, path.name.partition("_")[0].split("-"))))
+    return Plan.whole([], [])

@@ -56,11 +56,10 @@ def _resume(
     saved: SavedPredictions | None,
 ) -> None:
     """Add what an earlier run has finished of this block to `total`."""
-    ids = [predictor.benchmark.ids[row] for row in block.rows]
     for part, arrays in journal.read(block):
         usable = total.awaited(part)
         if saved:
-            usable = [name for name in usable if name in predictor.attacks or saved.has(name, ids)]
+            usable = [n for n in usable if n in predictor.attacks or saved.has(n, part.rows_of(n))]
         total.add_arrays(part.only(usable), arrays)
 
 
@@ -68,8 +67,7 @@ def _count_blocks(
     predictor: Predictor, plan: Plan, block_size: int, saved: SavedPredictions | None
 ) -> Iterator[Accumulator]:
     """Batches run on across blocks. Counts stay on the device until their block is whole."""
-    benchmark = predictor.benchmark
-    batches = list(plan_batches(benchmark, plan, predictor.attacks, predictor.capacity))
+    batches = list(plan_batches(predictor.benchmark, plan, predictor.attacks, predictor.capacity))
     outcomes = predictor.outcomes(batches)
     with progress("Running" if world_size() == 1 else f"Rank {rank()}", len(plan)) as advance:
         for block in plan.blocks(block_size):
@@ -79,9 +77,7 @@ def _count_blocks(
                 outcome = next(outcomes)
                 row, conditions, attack = outcome.item
                 if saved and not attack:
-                    saved.write(
-                        benchmark.ids[row], conditions, *predictor.fetch_checked([outcome.masks])
-                    )
+                    saved.write(row, conditions, *predictor.fetch_checked([outcome.masks]))
                 pending.append(outcome._replace(masks=None))
                 awaited -= len(conditions)
                 advance(len(conditions))

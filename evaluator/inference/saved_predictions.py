@@ -2,11 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from evaluator.plan import Plan
 from evaluator.results.provenance import SUBMISSION_FILE, SubmissionInfo
 from manifests.conditions import parse_condition
 from manifests.imaging.images import encode_png
@@ -21,9 +22,10 @@ KEY_FILE = ".run-key"
 class SavedPredictions:
     """A stamped folder that `score` accepts, and that holds the masks of one run only."""
 
-    def __init__(self, folder: Path, key: str) -> None:
+    def __init__(self, folder: Path, key: str, ids: Sequence[str]) -> None:
         self.folder = folder
         self.key = key
+        self.ids = ids
 
     def check(self) -> None:
         present = os.listdir(self.folder) if self.folder.exists() else []
@@ -34,12 +36,12 @@ class SavedPredictions:
                 "Choose a new folder for --save-predictions."
             )
 
-    def check_replaceable(self, info: SubmissionInfo, conditions: list[str], images: int) -> None:
+    def check_replaceable(self, info: SubmissionInfo, plan: Plan) -> None:
         """Before the masks are made afresh: those that are here must all be made again."""
         lost = [
             folder.name
             for folder in self._condition_folders()
-            if len(list(folder.glob("*.png"))) > (images if folder.name in conditions else 0)
+            if set(folder.glob("*.png")) - set(self._files_in(plan, folder.name))
         ]
         if lost := [*lost, *info.left_out_of(self._stamp())]:
             raise InputError(
@@ -63,12 +65,16 @@ class SavedPredictions:
         path = self.folder / SUBMISSION_FILE
         return validated(SubmissionInfo, read_toml(path) if path.is_file() else {}, path)
 
-    def has(self, condition: str, ids: Sequence[str]) -> bool:
-        return all(self._file(condition, image_id).is_file() for image_id in ids)
+    def has(self, condition: str, rows: Iterable[int]) -> bool:
+        return all(self._file(condition, row).is_file() for row in rows)
 
-    def write(self, image_id: str, conditions: Sequence[str], masks: np.ndarray) -> None:
+    def write(self, row: int, conditions: Sequence[str], masks: np.ndarray) -> None:
         for condition, mask in zip(conditions, masks, strict=True):
-            write_atomically(self._file(condition, image_id), encode_png(mask), durable=False)
+            write_atomically(self._file(condition, row), encode_png(mask), durable=False)
 
-    def _file(self, condition: str, image_id: str) -> Path:
-        return self.folder / condition / f"{image_id}.png"
+    def _file(self, condition: str, row: int) -> Path:
+        return self.folder / condition / f"{self.ids[row]}.png"
+
+    def _files_in(self, plan: Plan, condition: str) -> list[Path]:
+        rows = plan.rows_of(condition) if condition in plan.conditions else ()
+        return [self._file(condition, row) for row in rows]

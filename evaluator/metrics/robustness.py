@@ -1,6 +1,6 @@
 """One metric's scores by condition, and their means."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,8 +25,8 @@ LEAST_LOSS = 1.0  # points; relative mCE divides by the baseline's loss to each 
 class Scores:
     """A score for each condition or attack that was run: `scores["fog_3"]`.
 
-    A mean that needs another condition is NaN. Each score may be an array, such as the bootstrap's
-    resamples or the classes, whose axes pass through every mean.
+    A mean that needs another condition is NaN. Each score may be an array, such as the jackknife's
+    replicates or the classes, whose axes pass through every mean.
 
     Attributes:
         by_name: The scores, by the name of their condition or attack.
@@ -53,6 +53,10 @@ class Scores:
     def over(self, conditions: Sequence[Condition]) -> "Scores":
         """The same scores, with their means taken over other conditions than the paper's 80."""
         return replace(self, conditions=conditions)
+
+    def without(self, names: Collection[str]) -> "Scores":
+        """With NaN for these conditions, and so for every mean that needs one."""
+        return replace(self, by_name={**self.by_name, **{n: np.nan * self[n] for n in names}})
 
     def of(self, conditions: Iterable[Condition]) -> np.ndarray:
         """These conditions' scores, on the last axis."""

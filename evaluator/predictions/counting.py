@@ -132,7 +132,7 @@ def _count(
 
 def default_jobs(files: Iterable[Files]) -> int:
     """All cores, unless the files are few or their archives' directories would fill the memory."""
-    entries = [entry for _, found in files for entry in found]
+    entries = [entry for _, found in files for entry in found if entry]
     if len(entries) < FILES_WORTH_WORKERS:
         return 1
     zipped = sum(isinstance(entry, Zipped) for entry in entries)

@@ -7,8 +7,11 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from evaluator.predictions.storage import Folder, Member, list_folders, locate, read_entry
 from evaluator.results.provenance import SUBMISSION_FILE, Provenance, SubmissionInfo
+from evaluator.sampling import WHOLE, Deal, deal_of
 from manifests.benchmark import Benchmark
 from manifests.conditions import CLEAN, EXTRAS, conditions_among, select_conditions
 from manifests.layout import CLEAN_FOLDER
@@ -24,7 +27,7 @@ ID_MARK = re.compile(r"\{id\}|<id>|\{\}|\*")
 
 
 class Files(NamedTuple):
-    """One condition's predictions, in the order of the ids. None marks a missing one."""
+    """One condition's predictions, in the order of the ids. None marks one that is not read."""
 
     path: str
     entries: Sequence[Member | None]
@@ -94,8 +97,9 @@ def find_submission(
     problems: Problems,
     *,
     stored_values: bool,
+    sample: int = WHOLE,
 ) -> Submission:
-    """Missing and ambiguous files are added to `problems`."""
+    """The files of that sample. Missing and ambiguous ones are added to `problems`."""
     naming = Naming.usual(benchmark.dataset) if pattern is None else Naming.parse(pattern)
     ids = list(map(composed, benchmark.ids))
     known = _known_conditions(benchmark)
@@ -126,10 +130,15 @@ def find_submission(
         raise InputError(_nothing_found(root, naming, ids[0], examples))
     if strays:
         warn(f"These folders match no condition, and are left out: {first_few(strays)}.")
+    deal = deal_of(benchmark.ids)
+    if (held := _sample_held(files, deal)) < sample:
+        raise InputError(f"{root} holds the masks of a sample of {held}. Pass --sample {held}.")
+    files = _within_sample(files, deal, sample)
+    of_what = "a condition" if sample == WHOLE else "the sample"
     for name, (_, found) in files.items():
-        for image_id in (i for i, entry in zip(ids, found, strict=True) if entry is None):
-            cause = "missing prediction; every image of a condition needs one"
-            problems.add(FileFault(cause, f"{homes[name]}/{image_id}"))
+        for row in (row for row in deal.rows(name, sample).tolist() if found[row] is None):
+            cause = f"missing prediction; every image of {of_what} needs one"
+            problems.add(FileFault(cause, f"{homes[name]}/{ids[row]}"))
     if len(set(infos)) > 1:
         raise InputError(f"{root} holds several {SUBMISSION_FILE} files that differ. Keep one.")
     info = infos[0] if infos else SubmissionInfo()
@@ -140,6 +149,25 @@ def find_submission(
             f'of this one, put benchmark = "{benchmark.id}"{digest} in a {SUBMISSION_FILE} there.'
         )
     return Submission({c.name: files[c.name] for c in conditions_among(files)}, info)
+
+
+def _sample_held(files: dict[str, Files], deal: Deal) -> int:
+    """K, if some files are lacking and the others are exactly a sample's."""
+    turns = np.concatenate([deal.turns(name) for name in files])
+    is_here = np.array([entry is not None for _, found in files.values() for entry in found])
+    sample = int(turns[is_here].max()) + 1
+    is_sample = not is_here.all() and np.array_equal(is_here, turns < sample)
+    return sample if is_sample else WHOLE
+
+
+def _within_sample(files: dict[str, Files], deal: Deal, sample: int) -> dict[str, Files]:
+    kept = {}
+    for name, (path, entries) in files.items():
+        is_taken = (deal.turns(name) < sample).tolist()
+        if any(is_taken):
+            pairs = zip(entries, is_taken, strict=True)
+            kept[name] = Files(path, [entry if taken else None for entry, taken in pairs])
+    return kept
 
 
 def _known_conditions(benchmark: Benchmark) -> set[str]:

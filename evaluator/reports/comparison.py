@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from evaluator.measures import MEASURES
-from evaluator.metrics.bootstrap import FEWEST_IMAGES_OF_A_CLASS
+from evaluator.metrics.jackknife import FEWEST_IMAGES, FEWEST_IMAGES_OF_A_CLASS
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports.entry import Entry, RunScores
 from evaluator.reports.scope import FULL, Scope
@@ -19,8 +19,11 @@ from manifests.conditions import CONDITIONS_BY_NAME, EXTRAS, conditions_among
 from manifests.manifest import LABELS, Description
 from manifests.references import compare_with_reference
 from manifests.support.errors import InputError, check_choice, first_few, warn
+from manifests.support.parallel import run_tasks
 
 RANKED_COLLECTIONS = (LABELS, *CONDITIONS_BY_NAME)  # results of one ranking agree in their digests
+BYTES_WORTH_WORKERS = 100_000_000
+MOST_WORKERS = 4
 
 
 @dataclass
@@ -144,12 +147,22 @@ class Comparison:
     def absent_classes(self) -> list[str]:
         return [name for name, images in self.first.images_by_class.items() if not images]
 
-    def rare_class_warning(self) -> Iterator[str]:
+    def interval_warning(self) -> Iterator[str]:
+        """The widest reason, if there is one, not to trust its intervals."""
         counts = self.first.images_by_class
-        if rare := [name for name, count in counts.items() if 0 < count < FEWEST_IMAGES_OF_A_CLASS]:
+        rare = [name for name, count in counts.items() if 0 < count < FEWEST_IMAGES_OF_A_CLASS]
+        seen = min(count for e in self.entries for run in e.runs for count in run.seen.values())
+        if self.first.images < FEWEST_IMAGES:
+            yield f"The intervals are unreliable: there are fewer than {FEWEST_IMAGES} images."
+        elif rare:
             yield (
                 f"The intervals are unreliable: fewer than {FEWEST_IMAGES_OF_A_CLASS} images have "
                 f"{first_few(rare)}."
+            )
+        elif seen < FEWEST_IMAGES:
+            yield (
+                "The interval of one corruption at one severity is unreliable: a sample gives it "
+                f"fewer than {FEWEST_IMAGES} images."
             )
 
     def warnings(self) -> Iterator[str]:
@@ -168,6 +181,14 @@ def settings_note(entries: Sequence[Entry]) -> str:
     return f"This table mixes test settings. {'; '.join(listed)}."
 
 
+def sample_notes(entries: Iterable[Entry]) -> list[str]:
+    note = (
+        "≈ marks an estimate from a sample, in which each image is seen clean and in only so many "
+        "of the 80 conditions."
+    )
+    return [note] if any(entry.sample for entry in entries) else []
+
+
 def doubt_notes(entries: Sequence[Entry]) -> list[str]:
     return [f"{entry.label}: {doubt}" for entry in entries for doubt in entry.doubts]
 
@@ -182,13 +203,10 @@ def compare(
     order: Sequence[str] = (),
     intervals: bool = True,
 ) -> list[Comparison]:
-    """One result at a time is in memory. `baseline` and `order` take old and new names alike."""
+    """A process holds one result at a time. `baseline` and `order` take old and new names alike."""
     groups: list[list[RunScores]] = []
     unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
-    for item in unique.values():
-        path = item if isinstance(item, Path) else None
-        result = read_result(item) if isinstance(item, Path) else item
-        run = RunScores(result, path, metric, intervals=intervals)
+    for run in _scored(list(unique.values()), metric, intervals):
         home = next((g for g in groups if all(_are_comparable(run, other) for other in g)), None)
         if home is None:
             groups.append([run])
@@ -221,6 +239,23 @@ def compare(
         comparison.entries.sort(key=lambda entry: [*wanted, entry.label].index(entry.label))
         comparison.baseline = next((e for e in comparison.entries if e.label == baseline), None)
     return comparisons
+
+
+def _scored(results: list[Path | Result], metric: Metric, intervals: bool) -> Iterator[RunScores]:
+    """Large files are read on several cores, since inflating them takes most of a report's time."""
+    score = partial(_scores_of, metric=metric, intervals=intervals)
+    files = [item for item in results if isinstance(item, Path) and item.is_file()]
+    if len(files) < len(results) or sum(f.stat().st_size for f in files) < BYTES_WORTH_WORKERS:
+        return map(score, results)
+    import joblib
+
+    return run_tasks(score, results, "Reading", jobs=min(joblib.cpu_count(), MOST_WORKERS))
+
+
+def _scores_of(item: Path | Result, *, metric: Metric, intervals: bool) -> RunScores:
+    if isinstance(item, Path):
+        return RunScores(read_result(item), item, metric, intervals=intervals)
+    return RunScores(item, None, metric, intervals=intervals)
 
 
 def _split(order: Sequence[str], labels: Mapping[str, None]) -> list[str]:

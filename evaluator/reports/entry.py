@@ -9,24 +9,25 @@ import numpy as np
 
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import scores_of
-from evaluator.metrics import bootstrap
+from evaluator.metrics.jackknife import Estimate
 from evaluator.metrics.robustness import Scores, mean_scores
 from evaluator.metrics.segmentation import Metric, sides_of_pairs
-from evaluator.reports.scope import Scope, Statistic
+from evaluator.reports.scope import Retention, Scope, Statistic
 from evaluator.results.doubts import find_doubts
 from evaluator.results.finishing import images_by_class
-from evaluator.results.result import Result, all_counts
+from evaluator.results.result import Result, all_counts, replicates_of, totals_of
 from manifests.conditions import conditions_among, extras_among
 
-Estimate = tuple[float, bootstrap.Interval]
-NO_ESTIMATE: Estimate = np.nan, (np.nan, np.nan)
+NO_ESTIMATE = Estimate(np.nan, np.nan, np.nan)
 
 
 class RunScores:
     """What reports need of one result. It drops the counts of each image, which are large.
 
     Attributes:
-        totals: By condition or attack, each class's true, predicted and correct pixels.
+        totals: By condition or attack, each class's true, predicted and correct pixels. Where a
+            sample leaves images out they are estimates, and so is all that follows from them.
+        seen: By condition or attack, the number of its images.
         scores: In the report's metric.
         sides: The two sums whose ratio is the left/right confusion.
         measured: The scores of further measures, by their keys.
@@ -41,6 +42,9 @@ class RunScores:
         self.provenance = result.provenance
         self.images = result.images
         self.complete = result.complete
+        self.is_partial = bool(result.missing) or result.is_limited
+        self.samples = result.samples
+        self.sample = result.sample
         self.metric = replace(metric, has_background=result.description.dataset.background)
         self.doubts = find_doubts(result)
         self.images_by_class = images_by_class(result)
@@ -48,11 +52,17 @@ class RunScores:
         self.conditions = list(result.counts)
         pairs = result.description.dataset.pairs
         every = all_counts(result)
-        self.totals = {name: np.array(counts.totals) for name, counts in every.items()}
+        self.seen = {name: len(counts.true) for name, counts in every.items()}
+        self.totals = totals_of(result)
         self.scores = self.scores_by(metric.name)
-        self.sides = Scores({name: sides_of_pairs(c.confusion, pairs) for name, c in every.items()})
+        self.sides = Scores(
+            {
+                name: sides_of_pairs(counts.confusion, pairs) * (self.images / self.seen[name])
+                for name, counts in every.items()
+            }
+        )
         self.measured = scores_of(MEASURES, result.measures)
-        self.resamples = bootstrap.resampled(result.counts, self.metric) if intervals else None
+        self.replicates = replicates_of(result, self.metric) if intervals or self.sample else None
 
     def scores_by(self, metric: str) -> Scores:
         return self._scores(self.metric.named(metric))
@@ -71,7 +81,7 @@ class RunScores:
 
 
 class Entry:
-    """Its runs have the same conditions. Its scores and resamples are the means of theirs."""
+    """Its runs have the same conditions. Its scores and replicates are the means of theirs."""
 
     def __init__(self, label: str, runs: Sequence[RunScores], test_settings: str) -> None:
         self.label = label
@@ -83,12 +93,22 @@ class Entry:
         self.extras = extras_among(self.first.conditions)
         self.scope = Scope.shared_by([self.first.totals])
         self.scores = mean_scores([run.scores for run in runs])
+        self.sampled = {name for run in runs for name in run.samples}
+        self.sample = min((run.sample for run in runs if run.sample), default=None)
 
     @cached_property
-    def resamples(self) -> Scores:
-        drawn = [run.resamples for run in self.runs if run.resamples]
-        assert len(drawn) == len(self.runs), "the runs were read with intervals"
-        return mean_scores(drawn)
+    def replicates(self) -> Scores:
+        found = [run.replicates for run in self.runs if run.replicates]
+        assert len(found) == len(self.runs), "the runs were read with intervals"
+        return mean_scores(found)
+
+    @cached_property
+    def _exact_scores(self) -> Scores:
+        return self.scores.without(self.sampled)
+
+    def is_estimate(self, of: Statistic) -> bool:
+        """Whether the statistic rests on a sampled condition."""
+        return bool(self.sampled and np.isnan(of(self._exact_scores)) > np.isnan(of(self.scores)))
 
     @property
     def class_scores(self) -> Scores:
@@ -108,12 +128,11 @@ class Entry:
 
     def estimate(self, of: Statistic, over: "Entry | None" = None) -> Estimate:
         """A statistic with its interval; with `over`, its paired difference from that entry's."""
-        value = of(self.scores)
-        spread = of(self.resamples)
         if over is not None:
-            value = value - of(over.scores)
-            spread = spread - of(over.resamples)
-        return float(value), bootstrap.interval(spread)
+            difference = float(of(self.scores) - of(over.scores))
+            return Estimate.around(difference, of(self.replicates) - of(over.replicates))
+        most = np.inf if isinstance(of, Retention) else 100
+        return Estimate.around(float(of(self.scores)), of(self.replicates)).within(0, most)
 
     @property
     def doubts(self) -> list[str]:
@@ -129,13 +148,14 @@ class Entry:
 
     @property
     def ranked(self) -> bool:
-        return self.first.complete and not self.ranks_apart and not self.is_barred
+        return not (self.first.is_partial or self.ranks_apart or self.is_barred)
 
     @property
     def marks(self) -> list[str]:
         applies = {
             f"{len(self.runs)} runs": len(self.runs) > 1,
-            "partial": not self.first.complete,
+            f"estimated from sample {self.sample}": bool(self.sample),
+            "partial": self.first.is_partial,
             "doubtful": bool(self.doubts),
             "unverified": not all(run.provenance.verified for run in self.runs),
             "trained on test corruptions": self.ranks_apart,

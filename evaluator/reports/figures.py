@@ -12,10 +12,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from evaluator.reports.comparison import Comparison, doubt_notes, settings_note
+from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
 from evaluator.reports.entry import Entry
-from evaluator.reports.scope import Scope
+from evaluator.reports.scope import Scope, mean_of
 from evaluator.reports.slugs import slugs
+from evaluator.reports.table import ESTIMATED
 from evaluator.reports.tables import long_title
 from manifests.conditions import CORRUPTIONS, SEVERITIES, at_severities
 from manifests.support.atomic import write_atomically
@@ -32,10 +33,12 @@ def _figure(
     title: str,
     inches: tuple[float, float],
     plain: bool,
+    notes_of_own: Sequence[str] = (),
 ) -> Figure:
     figure = Figure(figsize=inches, layout="constrained")
     if not plain:
-        notes = [next(comparison.benchmark_notes()), settings_note(entries), *doubt_notes(entries)]
+        notes = [next(comparison.benchmark_notes()), settings_note(entries)]
+        notes += [*sample_notes(entries), *notes_of_own, *doubt_notes(entries)]
         figure.suptitle(textwrap.fill(f"{comparison.title}: {title}", int(inches[0] * 10)))
         figure.supxlabel(
             textwrap.fill(" ".join(notes), int(inches[0] * 16)), fontsize=7, color="0.35"
@@ -44,7 +47,9 @@ def _figure(
 
 
 def _name(entry: Entry) -> str:
-    return f"{entry.label} (doubtful)" if entry.doubts else entry.label
+    marks = [f"{ESTIMATED} sample {entry.sample}"] * bool(entry.sample)
+    marks += ["doubtful"] * bool(entry.doubts)
+    return f"{entry.label} ({', '.join(marks)})" if marks else entry.label
 
 
 def _legend(figure: Figure, handles: list[Any], entries: Sequence[Entry]) -> None:
@@ -66,7 +71,8 @@ def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
     columns = min(len(titles), PANELS_IN_A_ROW)
     rows = math.ceil(len(titles) / columns)
     inches = 3 + 2 * max(columns, 2), 0.5 + 2 * max(rows, 1.5)
-    figure = _figure(comparison, entries, f"{metric} by severity", inches, plain)
+    notes = ["Bands are the estimates' 95% intervals."] * any(entry.sample for entry in entries)
+    figure = _figure(comparison, entries, f"{metric} by severity", inches, plain, notes)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
     for axes in grid.flat[len(titles) :]:
         axes.remove()
@@ -76,6 +82,8 @@ def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
             scores = np.array([entry.scores.clean, *entry.scores.by_severity(name)])
             (known,) = np.nonzero(~np.isnan(scores))
             handles += axes.plot(known, scores[known], marker=MARKERS[index % len(MARKERS)], ms=4)
+            if entry.sample:
+                _draw_band(axes, handles[-1], entry, name)
         axes.set_title(titles[name], fontsize=10)
         axes.set_xticks([0, *SEVERITIES], ["clean", *map(str, SEVERITIES)])
         axes.tick_params(labelbottom=place >= len(titles) - columns)
@@ -85,6 +93,15 @@ def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
     return figure
 
 
+def _draw_band(axes: Any, line: Any, entry: Entry, corruption: str) -> None:
+    estimated = [c for c in at_severities([corruption]) if c.name in entry.sampled]
+    if estimated:
+        _, lows, highs = zip(*(entry.estimate(mean_of([c])) for c in estimated), strict=True)
+        severities = [condition.severity for condition in estimated]
+        axes.fill_between(severities, lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
+        line.set_linestyle("--")
+
+
 def heat_map(comparison: Comparison, entry: Entry, *, plain: bool = False) -> Figure:
     """Every model of a comparison has the same colour scale."""
     titles = _titles(entry.corruptions)
@@ -92,13 +109,15 @@ def heat_map(comparison: Comparison, entry: Entry, *, plain: bool = False) -> Fi
     metric = comparison.metric.title
     inches = 6, 1.7 + 0.3 * max(len(titles), 4)
     figure = _figure(comparison, [entry], f"{metric} of {_name(entry)}", inches, plain)
-    cells = np.array([entry.scores.of(at_severities([name], severities)) for name in titles])
+    conditions = [at_severities([name], severities) for name in titles]
+    cells = np.array([entry.scores.of(row) for row in conditions])
     known = np.concatenate([cells.ravel(), *(other.scores.values for other in comparison.entries)])
     low, high = np.nanmin(known), np.nanmax(known)
     axes = figure.subplots()
     image = axes.imshow(cells, cmap="viridis", vmin=low, vmax=high, aspect="auto")
     for (row, column), value in np.ndenumerate(cells):
-        text = "–" if np.isnan(value) else f"{value:.1f}"
+        mark = ESTIMATED * (conditions[row][column].name in entry.sampled)
+        text = "–" if np.isnan(value) else f"{mark}{value:.1f}"
         colour = "white" if value < low + 0.6 * (high - low) else "black"
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=9)
     axes.set_xticks(range(len(severities)), map(str, severities))

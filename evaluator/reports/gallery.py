@@ -13,6 +13,7 @@ from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.masks import MaskReader
 from evaluator.predictions.storage import locate, read_entry
 from evaluator.predictions.submission import Files, find_submission
+from evaluator.sampling import WHOLE
 from manifests.benchmark import Benchmark, open_benchmark
 from manifests.conditions import CLEAN, extras_among, listed_corruptions, select_conditions
 from manifests.imaging.palettes import COLOURS
@@ -34,7 +35,14 @@ class _Model(NamedTuple):
     arrays: dict[str, Arrays]
 
     def image_miou(self, condition: str) -> np.ndarray:
-        return Counts.among(self.arrays[condition]).by_image(Metric())
+        """NaN for an image that a sample leaves out."""
+        is_read = np.array([entry is not None for entry in self.files[condition].entries])
+        scores = np.full(len(is_read), np.nan)
+        scores[is_read] = Counts.among(self.arrays[condition]).by_image(Metric())
+        return scores
+
+    def has(self, row: int, condition: str) -> bool:
+        return self.files[condition].entries[row] is not None
 
 
 def write_gallery(
@@ -46,6 +54,7 @@ def write_gallery(
     corruptions: Iterable[str] | None = None,
     severities: Iterable[int] | None = None,
     worst: int | None = None,
+    sample: int | None = None,
     palette: str | None = None,
     pattern: str | None = None,
     resize: str | None = None,
@@ -54,6 +63,7 @@ def write_gallery(
     """Draw a row for each image and condition, and return those pairs.
 
     `worst` takes the images on which the first model does worst, each in its worst condition.
+    Of a `sample`, an image is drawn in those conditions that it has there.
     """
     check_sheet_name(out)
     opened = open_benchmark(benchmark)
@@ -61,11 +71,13 @@ def write_gallery(
         raise InputError(f"{opened.path} has no image with the id {first_few(unknown)}.")
     problems = Problems()
     submissions = [
-        find_submission(path, opened, pattern, problems, stored_values=stored_values)
+        find_submission(
+            path, opened, pattern, problems, stored_values=stored_values, sample=sample or WHOLE
+        )
         for path in predictions
     ]
     shared = [c.name for c in opened.conditions if all(c.name in s.files for s in submissions)]
-    names = _conditions(shared, corruptions, severities, every=worst is not None)
+    names = _conditions(shared, corruptions, severities, every=bool(worst or sample))
 
     options = MaskOptions(palette, resize, stored_values)
     models = []
@@ -77,7 +89,9 @@ def write_gallery(
 
     if worst is None:
         ids = images or [_clearest_image(opened, models[0].arrays[names[0]]["true"])]
-        cases = [(image_id, name) for image_id in ids for name in names]
+        cases = [
+            (i, name) for i in ids for name in names if models[0].has(opened.ids.index(i), name)
+        ]
     else:
         cases = _worst_cases(opened, models[0], images or opened.ids)[:worst]
     if len(cases) > MAX_ROWS:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from evaluator.metrics.segmentation import number, percent
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry, RunScores
 from evaluator.reports.published import Published
-from evaluator.reports.scope import FULL, Scope, Statistic
+from evaluator.reports.scope import FULL, Scope, Statistic, mean_of
 from manifests.conditions import CLEAN, CORRUPTIONS
 
 FORMAT_VERSION = 1
@@ -34,9 +35,11 @@ def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]
     description = run.description
     by_metric = {metric: run.scores_by(metric) for metric in METRICS} | run.measured
 
+    exact = {metric: scores.without(run.samples) for metric, scores in by_metric.items()}
+
     def cell(name: str) -> dict[str, Any]:
         return {
-            **{metric: number(scores[name]) for metric, scores in by_metric.items()},
+            **_scores(by_metric, itemgetter(name), alone),
             "class_iou": list(map(number, run.metric.class_iou(*run.totals[name]))),
             "left_right_confusion": number(percent(*run.sides[name])),
         }
@@ -58,51 +61,54 @@ def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]
         "split": description.split,
         "images": run.images,
         "complete": run.complete,
+        "sample": run.sample,
         "verified": run.provenance.verified,
         "test_settings": entry.test_settings,
         "input": run.provenance.input,
-        **{f"{metric}_c": number(scores.corrupted) for metric, scores in by_metric.items()},
-        "miou_c_noise3": number(by_metric["miou"].corrupted_noise3),
-        "mpc": number(run.scores.mpc),
+        **{f"{metric}_c": number(scores.corrupted) for metric, scores in exact.items()},
+        "miou_c_noise3": number(exact["miou"].corrupted_noise3),
+        "mpc": number(exact[run.metric.name].mpc),
         "classes": description.dataset.classes,
         "absent_classes": comparison.absent_classes,
         "absent_class_rule": run.metric.absent_classes,
         "metric": run.metric.name,
-        "retention": number(run.scores.retention),
+        "retention": number(exact[run.metric.name].retention),
         "estimates": _estimates(alone, comparison),
         "baseline": _against(alone, comparison),
         "clean": cell(CLEAN.name) if CLEAN in entry.conditions else None,
-        **_breakdown(by_metric, FULL),
-        "subset": None if subset.is_full else _subset(by_metric, subset),
+        **_breakdown(by_metric, FULL, alone),
+        "subset": None if subset.is_full else _subset(by_metric, subset, alone),
         "cells": {name: found for name, found in cells.items() if name in CORRUPTIONS},
         "extras": {name: found for name, found in cells.items() if name not in CORRUPTIONS},
         "attacks": [attack.model_dump() | cell(attack.name) for attack in run.attacks],
         "notes": [*comparison.benchmark_notes(), *comparison.extras_notes()],
         "doubts": doubts,
-        "warnings": [*doubts, *comparison.rare_class_warning()],
+        "warnings": [*doubts, *comparison.interval_warning()],
         "provenance": run.provenance.model_dump(mode="json"),
     }
 
 
-def _breakdown(by_metric: dict[str, Scores], scope: Scope) -> dict[str, Any]:
-    over = {metric: scores.over(scope.conditions) for metric, scores in by_metric.items()}
+def _scores(by_metric: dict[str, Scores], of: Statistic, entry: Entry) -> dict[str, Any]:
+    """Scores from a sample also have `estimate`: the report's metric with its interval."""
+    scores = {metric: number(of(found)) for metric, found in by_metric.items()}
+    return scores | {"estimate": _estimate(entry, of)} if entry.is_estimate(of) else scores
+
+
+def _breakdown(by_metric: dict[str, Scores], scope: Scope, entry: Entry) -> dict[str, Any]:
     return {
-        "groups": {
-            name: {metric: number(scores.of_group(name)) for metric, scores in over.items()}
-            for name in scope.groups
-        },
+        "groups": {name: _scores(by_metric, scope.of_group(name), entry) for name in scope.groups},
         "corruptions": {
-            name: {metric: number(scores.of_corruption(name)) for metric, scores in over.items()}
+            name: _scores(by_metric, mean_of(scope.of_corruption(name)), entry)
             for name in scope.corruptions
         },
     }
 
 
-def _subset(by_metric: dict[str, Scores], scope: Scope) -> dict[str, Any]:
+def _subset(by_metric: dict[str, Scores], scope: Scope, entry: Entry) -> dict[str, Any]:
     return {
         "conditions": [condition.name for condition in scope.conditions],
-        "mean": {metric: number(scope.mean(scores)) for metric, scores in by_metric.items()},
-        **_breakdown(by_metric, scope),
+        "mean": _scores(by_metric, scope.mean, entry),
+        **_breakdown(by_metric, scope, entry),
     }
 
 
@@ -114,6 +120,7 @@ def _seeds(entry: Entry, comparison: Comparison) -> dict[str, Any]:
         "label": entry.label,
         "benchmark": comparison.description.id,
         "runs": len(entry.runs),
+        "sample": entry.sample,
         "estimates": estimates,
         "baseline": _against(entry, comparison),
         "doubts": entry.doubts,
@@ -129,7 +136,12 @@ def _against(entry: Entry, comparison: Comparison) -> dict[str, Any] | None:
         for scope in comparison.scopes
         for key, of in scope.errors(baseline.scores).items()
     }
-    return {"name": baseline.label, **errors, "gains": _estimates(entry, comparison, baseline)}
+    return {
+        "name": baseline.label,
+        "sample": baseline.sample,
+        **errors,
+        "gains": _estimates(entry, comparison, baseline),
+    }
 
 
 def _statistics(comparison: Comparison) -> dict[str, Statistic]:
@@ -137,8 +149,8 @@ def _statistics(comparison: Comparison) -> dict[str, Statistic]:
 
 
 def _estimates(entry: Entry, comparison: Comparison, over: Entry | None = None) -> dict[str, Any]:
-    estimates = {key: entry.estimate(of, over) for key, of in _statistics(comparison).items()}
-    return {
-        key: {"value": number(value), "low": number(low), "high": number(high)}
-        for key, (value, (low, high)) in estimates.items()
-    }
+    return {key: _estimate(entry, of, over) for key, of in _statistics(comparison).items()}
+
+
+def _estimate(entry: Entry, of: Statistic, over: Entry | None = None) -> dict[str, Any]:
+    return {key: number(value) for key, value in entry.estimate(of, over)._asdict().items()}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from evaluator.reports.table import Column, Row, Table
+from evaluator.reports.table import ATTACHMENTS, Table, Value
 from manifests.support.records import without_controls
 
 LATEX_ESCAPES = {
@@ -24,6 +24,7 @@ LATEX_ESCAPES = {
     "|": r"\textbar{}",
     "–": "--",
     "±": r"$\pm$",
+    "≈": r"$\approx$",
     "×": r"$\times$",
 }
 # Shrinks a table that is wider than the line, and leaves a narrower one alone.
@@ -46,16 +47,17 @@ def as_csv(tables: Sequence[Table]) -> str:
     writer = csv.writer(buffer, lineterminator="\n")
     for table in (table for table in tables if table.is_in_csv):
         header = [table.first_heading.lower()]
+        attached = {column: table.attachments(column) for column in table.columns}
         for column in table.columns:
             stem = column.key.removesuffix("_interval")
             header += [f"{stem}_low", f"{stem}_high"] if column.is_interval else [column.key]
-            header += [f"{column.key}_std"] * table.has_spread(column)
+            header += [f"{column.key}_{ATTACHMENTS[name]}" for name in attached[column]]
         header += [*table.metadata, "test_settings", "marks", "doubts"]
         if header != previous:
             writer.writerows([[]] * (previous is not None) + [list(map(_inert, header))])
         previous = header
         for row in table.rows:
-            numbers = [n for column in table.columns for n in _numbers(table, row, column)]
+            numbers = [n for c in table.columns for n in _numbers(row.value(c), attached[c])]
             metadata = table.metadata
             if "published" in row.marks:  # not measured on this benchmark
                 metadata = metadata | {"benchmark": "", "split": "", "absent_classes": ""}
@@ -65,11 +67,10 @@ def as_csv(tables: Sequence[Table]) -> str:
     return buffer.getvalue()
 
 
-def _numbers(table: Table, row: Row, column: Column) -> Sequence[float]:
-    value = row.value(column)
+def _numbers(value: Value, attached: Sequence[str]) -> Sequence[float]:
     if isinstance(value, tuple):
         return value
-    return [value, getattr(value, "deviation", math.nan)] if table.has_spread(column) else [value]
+    return [value, *(getattr(value, name, math.nan) for name in attached)]
 
 
 def _markdown(text: str) -> str:

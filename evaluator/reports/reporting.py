@@ -84,7 +84,6 @@ def report(
     for name in names:
         check_choice("table", name, TABLES)
     typed = read_published(published) if published else []
-    has_intervals = format == "json" or "summary" in names
     comparisons = compare(
         sources,
         Metric(metric, absent_classes),
@@ -92,17 +91,20 @@ def report(
         seeds=seeds,
         rename=_new_names(rename),
         order=[order] if isinstance(order, str) else order,
-        intervals=has_intervals,
+        intervals=format == "json" or "summary" in names,
     )
-    _warn(comparisons, typed, has_intervals)
+    _warn(comparisons, typed)
 
     if format == "json":
+        _warn_of_intervals(comparisons)
         text = as_json(comparisons, typed)
     else:
         made = _tables(comparisons, names, typed)
         if format != "csv":
             filled = [found for found in made if table or found.has_values] or made
             made = [found.trimmed() for found in filled]
+        elif any(found.has_intervals for found in made):
+            _warn_of_intervals(comparisons)
         text = (
             markup.as_latex(made, label=label, tabular=tabular)
             if format == "latex"
@@ -158,11 +160,14 @@ def _new_names(rename: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
     return {old: checked_name(new, "--rename") for old, new in rename.items()}
 
 
-def _warn(comparisons: list[Comparison], typed: list[Published], has_intervals: bool) -> None:
-    messages = [message for comparison in comparisons for message in comparison.warnings()]
-    if has_intervals:
-        messages += [text for comparison in comparisons for text in comparison.rare_class_warning()]
-    for message in dict.fromkeys(messages):
+def _warn_of_intervals(comparisons: list[Comparison]) -> None:
+    """For the formats that are read by programs. The others say it under a table."""
+    for message in dict.fromkeys(text for c in comparisons for text in c.interval_warning()):
+        warn(message)
+
+
+def _warn(comparisons: list[Comparison], typed: list[Published]) -> None:
+    for message in dict.fromkeys(text for c in comparisons for text in c.warnings()):
         warn(message)
     if unused := [row for row in typed if not any(_belongs(row, c) for c in comparisons)]:
         kinds = first_few(sorted({f"{row.metric} on {row.dataset}" for row in unused}))
@@ -172,11 +177,14 @@ def _warn(comparisons: list[Comparison], typed: list[Published], has_intervals: 
 def _tables(
     comparisons: list[Comparison], names: Sequence[str], typed: list[Published]
 ) -> list[Table]:
-    made = [tables.benchmarks_table(comparisons)] if "benchmarks" in names else []
+    made = []
+    if "benchmarks" in names:
+        made += tables.with_interval_notes([tables.benchmarks_table(comparisons)], comparisons)
     for comparison in comparisons:
         rows = [row for row in typed if _belongs(row, comparison)]
-        for name in (name for name in names if name != "benchmarks"):
-            made += tables.TABLES_BY_NAME[name](comparison, rows)
+        makers = [tables.TABLES_BY_NAME[name] for name in names if name != "benchmarks"]
+        own = [table for make in makers for table in make(comparison, rows)]
+        made += tables.with_interval_notes(own, [comparison])
     if not made and "attacks" in names:
         raise InputError("No result holds an attack. `evaluator run --attack pgd` adds one.")
     if not made:

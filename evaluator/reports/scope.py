@@ -1,9 +1,9 @@
 """What a report's means are taken over: the paper's 80 conditions, or a subset of them."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 
 import numpy as np
 
@@ -12,6 +12,20 @@ from manifests.conditions import CORRUPTED, GROUP_OF, SEVERITIES, Condition, at_
 
 Statistic = Callable[[Scores], np.ndarray]
 CLEAN_SCORE: Statistic = attrgetter("clean")
+
+
+@dataclass(frozen=True)
+class Retention:
+    """The mean of some conditions, as a share of the clean score. It alone may be above 100."""
+
+    conditions: tuple[Condition, ...]
+
+    def __call__(self, scores: Scores) -> np.ndarray:
+        return scores.over(self.conditions).retention
+
+
+def mean_of(conditions: Sequence[Condition]) -> Statistic:
+    return methodcaller("mean", conditions)
 
 
 @dataclass(frozen=True)
@@ -84,8 +98,9 @@ class Scope:
         """Over all 80 conditions, this is mIoU_c."""
         return scores.mean(self.conditions)
 
-    def retention(self, scores: Scores) -> np.ndarray:
-        return scores.over(self.conditions).retention
+    @property
+    def retention(self) -> Statistic:
+        return Retention(self.conditions)
 
     def of_group(self, group: str) -> Statistic:
         return lambda scores: scores.over(self.conditions).of_group(group)

@@ -9,26 +9,35 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from evaluator.metrics.bootstrap import Interval
 from manifests.support.parallel import in_blocks
 
 MISSING = "–"
 
+ESTIMATED = "≈"
+
+ATTACHMENTS = {"deviation": "std", "margin": "margin"}  # with their names in a CSV file
+
+Interval = tuple[float, float]
 Value = float | Interval
 
 
-class Spread(float):
-    """The mean of several runs' values, with their sample standard deviation."""
+class Score(float):
+    """The mean of a row's runs, with what is printed beside it."""
 
-    deviation: float
+    deviation = math.nan  # the sample standard deviation of several runs
+    margin = math.nan  # half of an estimate's 95% interval
+    is_estimate = False
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> float:
-        if len(values) == 1:
-            return float(values[0])
-        spread = cls(np.mean(values))
-        spread.deviation = float(np.std(values, ddof=1))
-        return spread
+    def of(
+        cls, values: Sequence[float], *, is_estimate: bool = False, margin: float = math.nan
+    ) -> "Score":
+        score = cls(np.mean(values))
+        if len(values) > 1:
+            score.deviation = float(np.std(values, ddof=1))
+        score.margin = margin
+        score.is_estimate = is_estimate
+        return score
 
 
 class Column(NamedTuple):
@@ -44,8 +53,10 @@ class Column(NamedTuple):
         if any(map(math.isnan, numbers)):
             return MISSING
         texts = [format(number, "+z.2f" if self.signed else "z.2f") for number in numbers]
-        if isinstance(value, Spread):
-            return f"{texts[0]} ± {value.deviation:.2f}"
+        if isinstance(value, Score):
+            deviation = "" if math.isnan(value.deviation) else f" ± {value.deviation:.2f}"
+            margin = "" if math.isnan(value.margin) else f" (±{value.margin:.2f})"
+            return ESTIMATED * value.is_estimate + texts[0] + deviation + margin
         return f"[{', '.join(texts)}]" if self.is_interval else texts[0]
 
 
@@ -98,10 +109,16 @@ class Table:
     @property
     def width(self) -> int:
         """In columns of one number."""
-        return sum(2 if c.is_interval or self.has_spread(c) else 1 for c in self.columns)
+        return sum(1 + c.is_interval + len(self.attachments(c)) for c in self.columns)
 
-    def has_spread(self, column: Column) -> bool:
-        return any(isinstance(row.value(column), Spread) for row in self.rows)
+    def attachments(self, column: Column) -> list[str]:
+        """Which of a score's `deviation` and `margin` the column shows in any row."""
+        scores = [value for row in self.rows if isinstance(value := row.value(column), Score)]
+        return [n for n in ATTACHMENTS if any(not math.isnan(getattr(s, n)) for s in scores)]
+
+    @property
+    def has_intervals(self) -> bool:
+        return any(c.is_interval or "margin" in self.attachments(c) for c in self.columns)
 
     @property
     def has_values(self) -> bool:

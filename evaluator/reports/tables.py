@@ -8,18 +8,23 @@ from typing import Any
 import numpy as np
 
 from evaluator.choices import METRICS
-from evaluator.metrics import bootstrap
+from evaluator.metrics.jackknife import Estimate, margin
 from evaluator.metrics.robustness import LEAST_LOSS
 from evaluator.metrics.segmentation import percent
-from evaluator.reports.comparison import Comparison, doubt_notes, settings_note
-from evaluator.reports.entry import NO_ESTIMATE, Entry, Estimate, RunScores
+from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
+from evaluator.reports.entry import NO_ESTIMATE, Entry, RunScores
 from evaluator.reports.published import Published
-from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, severities_text
-from evaluator.reports.table import Column, Row, Spread, Table, Value
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of, severities_text
+from evaluator.reports.table import Column, Row, Score, Table, Value
 from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, Condition, at_severities
 
 MILD_NOISE_DATASETS = ("voc2012", "cityscapes")
 SPREAD_NOTE = "± is the sample standard deviation over a row's runs."
+INTERVAL_NOTE = (
+    "Intervals are about the population that the images are drawn from, and count in any sample's "
+    "error. They do not cover the variance between training seeds."
+)
+MARGIN_NOTE = "(±) is half of an estimate's 95% interval."
 ERROR_HEADINGS = {"mce": "mCE", "relative_mce": "Rel. mCE"}
 CLEAN_COLUMN = Column("clean", "Clean")
 CLEAN_SCOPE = Scope((CLEAN,))
@@ -39,17 +44,31 @@ def long_title(corruption: str) -> str:
     return " ".join([short_title(corruption), *corruption.split("_")[1:]])
 
 
-def _of_runs(value_of: Callable[[RunScores], Any]) -> Source:
-    return lambda entry: Spread.of([value_of(run) for run in entry.runs])
+def _of_runs(value_of: Callable[[RunScores], Any], like: Statistic) -> Source:
+    """It is an estimate wherever `like` is one."""
+    return lambda entry: Score.of(
+        [value_of(run) for run in entry.runs], is_estimate=entry.is_estimate(like)
+    )
 
 
 def _scored(statistic: Statistic, metric: str | None = None) -> Source:
     """By default, in the report's metric."""
-    return _of_runs(lambda run: statistic(run.scores_by(metric) if metric else run.scores))
+    return _of_runs(
+        lambda run: statistic(run.scores_by(metric) if metric else run.scores), statistic
+    )
 
 
 def _mean(conditions: Sequence[Condition]) -> Source:
-    return _scored(methodcaller("mean", conditions))
+    """An estimate of it has its margin beside it."""
+    of = mean_of(conditions)
+
+    def score(entry: Entry) -> Score:
+        is_estimate = entry.is_estimate(of)
+        half = float(margin(of(entry.replicates))) if is_estimate else np.nan
+        values = [float(of(run.scores)) for run in entry.runs]
+        return Score.of(values, is_estimate=is_estimate, margin=half)
+
+    return score
 
 
 def _row(entry: Entry, columns: Columns) -> Row:
@@ -75,6 +94,7 @@ def _table(
         *notes,
         *_published_notes(published),
         *_spread_notes(entries),
+        *sample_notes(entries),
         *doubt_notes(entries),
     ]
     metadata = {
@@ -111,7 +131,7 @@ def _mild_noise(comparison: Comparison) -> tuple[Columns, list[str]]:
 
 def _means(comparison: Comparison) -> Columns:
     return {
-        Column(scope.mean_key, scope.mean_heading(comparison.metric.title)): _scored(scope.mean)
+        Column(scope.mean_key, scope.mean_heading(comparison.metric.title)): _mean(scope.conditions)
         for scope in comparison.scopes
     }
 
@@ -207,7 +227,7 @@ def _by_images(
 
 def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
     def of_class(scope: Scope, place: int) -> Source:
-        return _of_runs(lambda run: scope.mean(run.class_scores)[place])
+        return _of_runs(lambda run: scope.mean(run.class_scores)[place], scope.mean)
 
     def columns(scope: Scope) -> Columns:
         names = comparison.description.dataset.classes
@@ -223,14 +243,15 @@ def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
 
     def measured(scope: Scope, key: str) -> Source:
         return _of_runs(
-            lambda run: scope.mean(run.measured[key]) if key in run.measured else np.nan
+            lambda run: scope.mean(run.measured[key]) if key in run.measured else np.nan,
+            scope.mean,
         )
 
     def columns(scope: Scope) -> Columns:
         found = {Column(name, METRICS[name]): _scored(scope.mean, name) for name in metrics}
         if dataset.pairs:
             column = Column("left_right_confusion", "Left/right confusion", best="lowest")
-            found[column] = _of_runs(lambda run: percent(*scope.mean(run.sides)))
+            found[column] = _of_runs(lambda run: percent(*scope.mean(run.sides)), scope.mean)
         for key, title in comparison.measured.items():
             found[Column(key, title, best=None)] = measured(scope, key)
         for group in scope.groups:
@@ -265,11 +286,7 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
         columns[Column(subset.key("retention"), "Retention", "Subset")] = _scored(subset.retention)
         columns |= _errors(subset, "Subset", baseline) if baseline else {}
 
-    notes.append(
-        f"Intervals come from {bootstrap.RESAMPLES:,} random weightings of the images, and do not "
-        "cover the variance between training seeds."
-    )
-    notes += [*comparison.scope_notes(), *comparison.rare_class_warning()]
+    notes += comparison.scope_notes()
     yield _table(comparison, "summary", columns, notes, published)
 
 
@@ -279,7 +296,7 @@ def _interval_column(column: Column) -> Column:
 
 
 def _with_interval(column: Column, of: Statistic) -> Columns:
-    return {column: _scored(of), _interval_column(column): lambda entry: entry.estimate(of)[1]}
+    return {column: _scored(of), _interval_column(column): lambda entry: entry.estimate(of)[1:]}
 
 
 def _gain(key: str, heading: str, of: Statistic, baseline: Entry) -> Columns:
@@ -287,18 +304,29 @@ def _gain(key: str, heading: str, of: Statistic, baseline: Entry) -> Columns:
         return NO_ESTIMATE if entry is baseline else entry.estimate(of, over=baseline)
 
     column = Column(f"{key}_gain", heading, "Gain over the baseline", signed=True)
-    return {column: lambda e: estimate(e)[0], _interval_column(column): lambda e: estimate(e)[1]}
+
+    def gain(entry: Entry) -> Score:
+        is_estimate = entry.is_estimate(of) or baseline.is_estimate(of)
+        return Score.of([estimate(entry).value], is_estimate=is_estimate)
+
+    return {column: gain, _interval_column(column): lambda entry: estimate(entry)[1:]}
 
 
 def _errors(scope: Scope, group: str, baseline: Entry) -> Columns:
+    def error(of: Statistic) -> Source:
+        return lambda entry: Score.of(
+            [float(of(run.scores)) for run in entry.runs],
+            is_estimate=any(side.is_estimate(scope.mean) for side in (entry, baseline)),
+        )
+
     return {
-        Column(scope.key(key), ERROR_HEADINGS[key], group, "lowest"): _scored(of)
+        Column(scope.key(key), ERROR_HEADINGS[key], group, "lowest"): error(of)
         for key, of in scope.errors(baseline.scores).items()
     }
 
 
 def _baseline_notes(baseline: Entry, scopes: Sequence[Scope]) -> list[str]:
-    notes = [f"Baseline: {baseline.label}. Gains are paired, on the same resamples."]
+    notes = [f"Baseline: {baseline.label}. Gains are paired, image by image."]
     own = [baseline.scores.over(scope.conditions) for scope in scopes if baseline.has(scope)]
     if any(np.isnan(scores.relative_mce(scores)) for scores in own):
         notes.append(
@@ -320,6 +348,21 @@ def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
         columns[column] = _scored(methodcaller("get", attack.name))
     subject = f"{comparison.metric.title} under attack, by iterations"
     yield _table(replace(comparison, entries=entries), subject, columns)
+
+
+def with_interval_notes(made: Sequence[Table], comparisons: Sequence[Comparison]) -> list[Table]:
+    """Each table says what its intervals mean, and the first with any whether to trust them."""
+    unsaid = list(dict.fromkeys(text for c in comparisons for text in c.interval_warning()))
+    noted = []
+    for table in made:
+        notes = list(table.notes)
+        if any("margin" in table.attachments(column) for column in table.columns):
+            notes.append(MARGIN_NOTE)
+        if table.has_intervals:
+            notes += [INTERVAL_NOTE, *unsaid]
+            unsaid = []
+        noted.append(replace(table, notes=notes))
+    return noted
 
 
 def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
@@ -356,7 +399,8 @@ def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
         )
         for label, parts in by_label.items()
     ]
-    notes += _spread_notes(entry for comparison in comparisons for entry in comparison.entries)
+    entries = [entry for comparison in comparisons for entry in comparison.entries]
+    notes += [*_spread_notes(entries), *sample_notes(entries)]
     metric = comparisons[0].metric
     metadata = {"benchmark": " ".join(c.description.id for c in comparisons), "metric": metric.name}
     return Table(f"{metric.title}, clean and corrupted", "Model", columns, rows, notes, metadata)

@@ -1,12 +1,13 @@
 """Doubts: counts that are valid, but look like a mistake. They need nothing but the result."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from evaluator.metrics.segmentation import Metric, left_right_confusion
+from evaluator.metrics.counts import Counts
+from evaluator.metrics.segmentation import left_right_confusion
 from manifests.conditions import CLEAN, CORRUPTIONS, SEVERITIES, Condition, at_severities
 from manifests.sources.datasets import Dataset, load_dataset
 from manifests.support.errors import first_few
@@ -25,6 +26,7 @@ CLEAR_GAIN = 1.05
 SLIGHT_GAIN = 1.02
 AGREEING_SHARE = 2 / 3
 MANY_CONDITIONS = 10
+TELLING_IMAGES = 20  # of a sample, for two conditions to be compared on them
 LEAST_MIOU = 15  # a model below it may well do better by chance
 UNORDERED = ("saturate",)  # its first severities take colour away, and the later ones add it
 SAME_ON_GREY = ("saturate_1", "saturate_2", "saturate_3")  # they only scale the saturation
@@ -49,10 +51,13 @@ def find_doubts(result: "Result") -> list[Doubt]:
 
 def _wrong_classes(result: "Result") -> Iterator[Doubt]:
     dataset = result.description.dataset
-    swapped = [n for n, counts in result.counts.items() if _is_swapped(counts.confusion, dataset)]
+    confusions = {n: c.confusion for n, c in result.counts.items() if n not in result.samples}
+    if result.samples:  # each alone may have too few images to tell
+        confusions["the sample"] = np.sum([result.counts[n].confusion for n in result.samples], 0)
+    swapped = [name for name, found in confusions.items() if _is_swapped(found, dataset)]
     if swapped:
-        where = "" if len(swapped) == len(result.counts) else f" in {first_few(swapped)}"
-        share = left_right_confusion(result.counts[swapped[0]].confusion, dataset.pairs)
+        where = "" if len(swapped) == len(confusions) else f" in {first_few(swapped)}"
+        share = left_right_confusion(confusions[swapped[0]], dataset.pairs)
         yield Doubt(
             f"Left and right look swapped{where}: {share:.0f}% of the paired parts' pixels are on "
             "the wrong side. Check the class order, and that flipping also swaps the classes."
@@ -62,11 +67,7 @@ def _wrong_classes(result: "Result") -> Iterator[Doubt]:
             "The background and another class look exchanged. If the masks or the labels are "
             "palette PNGs, their indices may not be class ids: pass --palette FILE."
         )
-    others = {
-        n: _other_numbering(c.confusion, dataset)
-        for n, c in result.counts.items()
-        if n not in swapped
-    }
+    others = {n: _other_numbering(c, dataset) for n, c in confusions.items() if n not in swapped}
     renumbered = [name for name, numbering in others.items() if numbering]
     # One hard condition may confuse classes so; the first, or most of them, do not.
     if renumbered and (
@@ -117,10 +118,12 @@ def _repeated_masks(result: "Result") -> Iterator[Doubt]:
     alike: dict[str, list[str]] = {}
     exempt = SAME_ON_GREY if _may_be_grey(result) else ()
     for name, counts in result.counts.items():
-        if name in exempt:
+        if name in exempt or name in result.samples:
             continue
         content = sha256(counts.predicted.tobytes() + counts.correct.tobytes())
         alike.setdefault(content, []).append(name)
+    for names in (names for names in alike.values() if CLEAN.name in names):
+        names += _sampled_copies_of_clean(result, exempt)
 
     def is_collapse(name: str) -> bool:
         """A parser that gives up under several corruptions answers one class to them all."""
@@ -134,6 +137,30 @@ def _repeated_masks(result: "Result") -> Iterator[Doubt]:
         yield Doubt(text, bars_ranking=copies > 0)
     elif _is_unharmed(result):
         yield Doubt(f"Even at severity 5 the scores are all but the clean ones. {advice}")
+
+
+def _sampled_copies_of_clean(result: "Result", exempt: Collection[str]) -> list[str]:
+    """A few images may keep their masks by chance, but not in most conditions."""
+    sampled = [name for name in result.samples if name not in exempt]
+    copies = [
+        name
+        for name in sampled
+        if all(
+            map(
+                np.array_equal,
+                result.counts[name][1:],
+                _on(result.counts[CLEAN.name], result.rows(name)),
+            )
+        )
+    ]
+    if 2 * len(copies) > len(sampled):
+        return copies
+    return [name for name in copies if len(result.rows(name)) >= TELLING_IMAGES]
+
+
+def _on(counts: Counts, images: np.ndarray) -> list[np.ndarray]:
+    """The true, predicted and correct pixels of those images."""
+    return [part[images] for part in counts[1:]]
 
 
 def _may_be_grey(result: "Result") -> bool:
@@ -153,13 +180,15 @@ def _is_unharmed(result: "Result") -> bool:
 
 def _misplaced_folders(result: "Result") -> Iterator[Doubt]:
     counts = result.counts
-    metric = Metric("miou", "skip")
-    miou = {name: float(metric(*found.totals)) for name, found in counts.items()}
-    correct = {name: found.correct.sum(1, dtype=np.int64) for name, found in counts.items()}
+    miou = result.scores(absent_classes="skip")
 
     def is_easier(first: str, second: str, gain: float = CLEAR_GAIN) -> bool:
-        agreeing = (correct[first] > correct[second]).mean()
-        return miou[first] > max(gain * miou[second], LEAST_MIOU) and agreeing >= AGREEING_SHARE
+        """By its score, and on most of the images that both have."""
+        if not miou[first] > max(gain * miou[second], LEAST_MIOU):
+            return False
+        _, ours, theirs = np.intersect1d(result.rows(first), result.rows(second), True, True)
+        agrees = counts[first].correct[ours].sum(1) > counts[second].correct[theirs].sum(1)
+        return len(agrees) >= min(TELLING_IMAGES, result.images) and agrees.mean() >= AGREEING_SHARE
 
     if CLEAN.name in counts:
         above = sorted(

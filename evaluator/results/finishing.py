@@ -1,12 +1,13 @@
 """The last step of `score` and `run`, and what they and reports say of absent and rare classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from evaluator.results.doubts import find_doubts
 from evaluator.results.result import Result, write_result
+from evaluator.sampling import Deal
 from manifests.support.errors import first_few, warn
 
 
@@ -20,6 +21,14 @@ def absent_class_warning(images: dict[str, int]) -> Iterator[str]:
         yield (
             f"No label has these classes, so each counts 0 in mIoU: {', '.join(absent)}. "
             "`report --absent-classes skip` leaves out those that are never predicted."
+        )
+
+
+def warn_of_small_sample(deal: Deal, conditions: Iterable[str], sample: int) -> None:
+    if empty := [name for name in conditions if not deal.rows(name, sample).size]:
+        warn(
+            f"A sample of {sample} from {deal.images:,} images leaves {len(empty)} conditions with "
+            f"none, so the result is partial. A sample of {deal.smallest_sample} reaches all 80."
         )
 
 

@@ -5,12 +5,18 @@ from pathlib import Path
 
 from evaluator.results import storage
 from evaluator.results.provenance import Provenance
+from evaluator.sampling import WHOLE, Samples
 from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
 
 
 def check_replaceable(
-    out: Path, benchmark: str, provenance: Provenance, names: Collection[str], images: int
+    out: Path,
+    benchmark: str,
+    provenance: Provenance,
+    names: Collection[str],
+    images: int,
+    samples: Samples,
 ) -> None:
     """Refuse unless the new result is the same model's, and has all that the one in `out` has.
 
@@ -29,6 +35,8 @@ def check_replaceable(
         cause = f"{whose}, and this one is named {provenance.name}"
     elif images < earlier.images:
         cause = f"{whose} on more images"
+    elif any(k < earlier.samples.get(n, WHOLE) for n, k in samples.items() if n in earlier.groups):
+        cause = f"{whose} on more images of a condition than this sample has"
     elif lost := [name for name in earlier.groups if name not in names]:
         other = "" if is_same_run else " from other weights or settings"
         cause = (

@@ -13,13 +13,17 @@ from evaluator.choices import METRICS
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import Arrays, scores_of
 from evaluator.metrics.counts import Counts
+from evaluator.metrics.estimation import Sampled, estimated_totals
+from evaluator.metrics.jackknife import Estimate, jackknife
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, number
 from evaluator.results import storage
 from evaluator.results.doubts import find_doubts
 from evaluator.results.provenance import Provenance
 from evaluator.results.replacing import check_replaceable
+from evaluator.sampling import Deal, Samples, deal_of
 from manifests.conditions import (
+    CLEAN,
     CONDITIONS,
     CONDITIONS_BY_NAME,
     CORRUPTIONS,
@@ -39,16 +43,18 @@ if TYPE_CHECKING:
 class Result:
     """One model's pixel counts on one benchmark. `score`, `run` and `read_result` make it.
 
-    Scores are in per cent. In a notebook it shows as a table.
+    Scores are in per cent. In a notebook it shows as a table. Where a sample leaves images out,
+    `scores`, `metrics` and `class_iou` give estimates, and `miou_c` and `f1_c` are None.
 
     Attributes:
         description: The benchmark: its id, data set, settings and image ids.
         digests: Of the labels, and of each condition's images.
         provenance: The model's name, what its maker declares, and how it was run.
-        counts: By condition, extras last.
+        counts: By condition, extras last. Each is of the images in its `rows`.
         attacks: The counts under each attack on the clean images.
         measures: By the name of a condition or attack, any further measures' counts of each image.
         code: The hash of each file of the user's that was run.
+        samples: For each condition that has only a sample of the images, that sample's K.
 
     Example:
         >>> result = evaluator.read_result("results/schp.h5")
@@ -62,6 +68,7 @@ class Result:
     attacks: dict[Attack, Counts] = field(default_factory=dict)
     measures: dict[str, Arrays] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
+    samples: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.attacks = self.attacks or {}
@@ -70,7 +77,8 @@ class Result:
         return f"<Result {self.name!r} on {self.benchmark}: {len(self.counts)} conditions>"
 
     def _repr_html_(self) -> str:
-        table = _frame(self.scores().cells, CORRUPTIONS, "mIoU", SEVERITIES)
+        title = "mIoU, estimated" if self.sample else "mIoU"
+        table = _frame(self.scores().cells, CORRUPTIONS, title, SEVERITIES)
         table["mean"] = table.mean(axis=1, skipna=False)
         lines = "".join(f"<p>{html.escape(text)}</p>" for text in [self.headline, *self.doubts])
         return lines + table.dropna(how="all").to_html(float_format="{:.2f}".format, na_rep="–")
@@ -101,6 +109,11 @@ class Result:
         return self.images < len(self.description.ids)
 
     @property
+    def sample(self) -> int | None:
+        """The conditions that each image was shown in, or None if no image was left out."""
+        return min(self.samples.values(), default=None)
+
+    @property
     def missing(self) -> list[str]:
         """Those of the paper's 81 conditions that it lacks."""
         return [name for name in CONDITIONS_BY_NAME if name not in self.counts]
@@ -108,7 +121,7 @@ class Result:
     @property
     def complete(self) -> bool:
         """Whether it has every image, clean and in all 80 conditions."""
-        return not self.missing and not self.is_limited
+        return not (self.missing or self.is_limited or self.samples.keys() & CONDITIONS_BY_NAME)
 
     @property
     def doubts(self) -> list[str]:
@@ -117,13 +130,13 @@ class Result:
 
     @property
     def miou_c(self) -> float | None:
-        """The mean mIoU of the 80 conditions, or None if one is missing."""
-        return number(self.scores("miou").corrupted)
+        """The mean mIoU of the 80 conditions, or None if one is missing or sampled."""
+        return number(self.scores("miou").without(self.samples).corrupted)
 
     @property
     def f1_c(self) -> float | None:
-        """The mean F1 of the 80 conditions, or None if one is missing."""
-        return number(self.scores("f1").corrupted)
+        """The mean F1 of the 80 conditions, or None if one is missing or sampled."""
+        return number(self.scores("f1").without(self.samples).corrupted)
 
     @property
     def headline(self) -> str:
@@ -131,6 +144,10 @@ class Result:
         clean = number(self.scores().clean)
         values = {"clean mIoU": clean, "mIoU_c": self.miou_c, "F1_c": self.f1_c}
         parts = [f"{title} {value:.2f}" for title, value in values.items() if value is not None]
+        if self.miou_c is None and (estimate := self.estimate()):
+            parts.append("mIoU_c ≈ {:.2f} [{:.2f}, {:.2f}]".format(*estimate))
+        if self.sample:
+            parts.append(f"estimated from a sample of {self.sample}")
         if self.missing:
             parts.append(f"{len(CONDITIONS) - len(self.missing)} of {len(CONDITIONS)} conditions")
         if self.is_limited:
@@ -153,7 +170,46 @@ class Result:
             >>> result.scores("f1").retention, result.scores()["fog_3"]
         """
         chosen = self._metric(metric, absent_classes)
-        return Scores({name: chosen(*counts.totals) for name, counts in all_counts(self).items()})
+        return Scores({name: chosen(*totals) for name, totals in totals_of(self).items()})
+
+    def estimate(self, metric: str = "miou", *, absent_classes: str = "zero") -> Estimate | None:
+        """The mean of the 80 conditions, from a sample or a full run, with its 95% interval.
+
+        The interval is about the population that the images are drawn from, and counts a sample's
+        error in.
+
+        Args:
+            metric: Such as `miou` or `f1`.
+            absent_classes: As for `metrics`.
+
+        Returns:
+            `value`, `low` and `high`, or None if a condition is missing.
+
+        Example:
+            >>> value, low, high = evaluator.run("LIP-C", "schp.pth", sample=1).estimate()
+        """
+        value = number(self.scores(metric, absent_classes=absent_classes).corrupted)
+        if value is None:
+            return None
+        replicates = replicates_of(self, self._metric(metric, absent_classes))
+        return Estimate.around(value, replicates.corrupted).within(0, 100)
+
+    def rows(self, condition: str = "clean") -> np.ndarray:
+        """The images that were counted in one condition.
+
+        Args:
+            condition: Its name.
+
+        Returns:
+            Their places among the benchmark's ids, ascending.
+
+        Example:
+            >>> [bench.ids[row] for row in result.rows("fog_3")]
+        """
+        check_choice("condition", name := str(condition), self.counts)
+        if name not in self.samples:
+            return np.arange(self.images)
+        return _deal_in(self).rows(name, self.samples[name])
 
     def metrics(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
         """Every metric in every condition.
@@ -164,7 +220,7 @@ class Result:
 
         Returns:
             A row for each condition, with its group, corruption and severity. An extra
-            corruption's group is `extra`.
+            corruption's group is `extra`. A sampled result also says which are `estimated`.
 
         Example:
             >>> result.metrics().groupby("severity")["miou"].mean()
@@ -177,8 +233,11 @@ class Result:
             "corruption": [c.corruption for c in conditions],
             "severity": [c.severity for c in conditions],
         }
+        if self.samples:
+            columns["estimated"] = [c.name in self.samples for c in conditions]
+        totals = self._stacked_totals()
         for name in METRICS:
-            columns[name] = self.scores(name, absent_classes=absent_classes).of(conditions)
+            columns[name] = self._metric(name, absent_classes)(*totals)
         for key, scores in scores_of(MEASURES, self.measures).items():
             columns[key] = scores.of(conditions)
         return _frame(columns, [c.name for c in conditions], "condition")
@@ -196,12 +255,11 @@ class Result:
         Example:
             >>> result.class_iou().loc["fog_3", "Hair"]
         """
-        metric = self._metric("miou", absent_classes)
-        rows = np.array([metric.class_iou(*found.totals) for found in self.counts.values()])
+        rows = self._metric("miou", absent_classes).class_iou(*self._stacked_totals())
         return _frame(rows, list(self.counts), "condition", self.classes)
 
     def confusion(self, condition: str = "clean") -> "pd.DataFrame":
-        """One condition's confusion matrix, pooled over the images.
+        """One condition's confusion matrix, pooled over the images that it has.
 
         Args:
             condition: Its name.
@@ -223,14 +281,14 @@ class Result:
             condition: Its name.
 
         Returns:
-            A row for each image.
+            A row for each of its images.
 
         Example:
             >>> result.per_image("snow_5").nsmallest(10, "image_miou")
         """
         counts = self._counts_of(condition)
         columns = {f"image_{name}": counts.by_image(self._metric(name)) for name in METRICS}
-        return _frame(columns, self.description.ids[: self.images], "id")
+        return _frame(columns, [self.description.ids[row] for row in self.rows(condition)], "id")
 
     def save(self, path: str | Path) -> Path:
         """Write the result file. It replaces only this model's, and only if nothing is lost.
@@ -247,12 +305,19 @@ class Result:
         out = Path(path)
         storage.check_destination(out)
         with exclusive(out):
-            check_replaceable(out, self.benchmark, self.provenance, all_counts(self), self.images)
+            check_replaceable(
+                out, self.benchmark, self.provenance, all_counts(self), self.images, self.samples
+            )
             write_result(self, out)
         return out
 
     def _metric(self, name: str, absent_classes: str = "zero") -> Metric:
         return Metric(name, absent_classes, self.description.dataset.background)
+
+    def _stacked_totals(self) -> np.ndarray:
+        """(3, condition, class)."""
+        totals = totals_of(self)
+        return np.stack([totals[c.name] for c in conditions_among(self.counts)], 1)
 
     def _counts_of(self, condition: str) -> Counts:
         check_choice("condition", str(condition), self.counts)
@@ -266,6 +331,7 @@ def result_from(
     arrays: Mapping[str, Arrays],
     attacks: Iterable[Attack] = (),
     code: Mapping[str, str] | None = None,
+    samples: Samples | None = None,
 ) -> Result:
     """A result of the accumulator's arrays, by the name of each condition and attack."""
     by_name = {attack.name: attack for attack in attacks}
@@ -283,12 +349,35 @@ def result_from(
         {attack: Counts.among(arrays[name]) for name, attack in by_name.items()},
         measures,
         dict(code or {}),
+        {name: samples[name] for name in conditions if name in samples} if samples else {},
     )
 
 
 def all_counts(result: Result) -> dict[str, Counts]:
     """By the name of each condition and attack."""
     return result.counts | {attack.name: counts for attack, counts in result.attacks.items()}
+
+
+def _deal_in(result: Result) -> Deal:
+    return deal_of(result.description.ids[: result.images])
+
+
+def totals_of(result: Result) -> dict[str, np.ndarray]:
+    """By condition and attack, each class's true, predicted and correct pixels on all images."""
+    totals = {name: np.array(counts.totals) for name, counts in all_counts(result).items()}
+    if result.samples:
+        totals |= estimated_totals(result.counts[CLEAN.name], _sampled(result))
+    return totals
+
+
+def replicates_of(result: Result, metric: Metric) -> Scores:
+    """The jackknife's, in each condition."""
+    whole = {name: counts for name, counts in result.counts.items() if name not in result.samples}
+    return jackknife(whole, _sampled(result), metric, _deal_in(result).order)
+
+
+def _sampled(result: Result) -> dict[str, Sampled]:
+    return {name: Sampled(result.rows(name), result.counts[name]) for name in result.samples}
 
 
 def arrays_of(result: Result) -> dict[str, Arrays]:
@@ -307,6 +396,7 @@ def write_result(result: Result, out: Path) -> None:
         conditions=tuple(result.counts),
         attacks=tuple(result.attacks),
         limit=result.images if result.is_limited else None,
+        samples=result.samples,
     )
     storage.write(storage.Contents(header, arrays_of(result), result.code), out)
 
@@ -325,7 +415,13 @@ def read_result(path: str | Path) -> Result:
     """
     header, arrays, code = storage.read(path)
     return result_from(
-        header.description, header.digests, header.provenance, arrays, header.attacks, code
+        header.description,
+        header.digests,
+        header.provenance,
+        arrays,
+        header.attacks,
+        code,
+        header.samples,
     )
 
 

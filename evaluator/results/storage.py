@@ -4,16 +4,18 @@ import io
 import json
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import h5py
 import numpy as np
+from pydantic import Field
 
 from evaluator.attacks import StoredAttack
 from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
 from evaluator.results.provenance import Provenance
-from manifests.conditions import parse_condition
+from evaluator.sampling import WHOLE, deal_of
+from manifests.conditions import CLEAN, parse_condition
 from manifests.manifest import Description
 from manifests.support.atomic import write_atomically
 from manifests.support.errors import InputError
@@ -23,7 +25,7 @@ from manifests.support.records import Record
 KIND = "human-parsing-c result"
 FORMAT = Format(3)
 MAX_ARRAY_BYTES = 1 << 28
-SHARED = "true"  # this array is the same in every condition, and is stored once
+SHARED = "true"  # every condition has its images' rows of this array, which is stored once
 
 
 class Header(Record):
@@ -33,6 +35,7 @@ class Header(Record):
     conditions: tuple[str, ...]
     attacks: tuple[StoredAttack, ...]
     limit: int | None = None  # only the first so many images are counted
+    samples: dict[str, Annotated[int, Field(ge=1, lt=WHOLE)]] = {}  # K, where images are left out
 
     @property
     def images(self) -> int:
@@ -74,7 +77,7 @@ def write(contents: Contents, out: Path) -> None:
     arrays = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}
     for name, group in header.groups.items():
         for key, array in by_condition[name].items():
-            arrays[key if key == SHARED else f"{group}/{key}"] = array
+            arrays.setdefault(key if key == SHARED else f"{group}/{key}", array)
     buffer = io.BytesIO()  # the HDF5 library does not recover from a full disk
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format=KIND, format_version=FORMAT.version)
@@ -131,14 +134,18 @@ def _read(file: h5py.File, version: int) -> Contents:
     header = Header.model_validate(FORMAT.migrated(stored, version, file.filename))
     if not header.conditions or not all(map(parse_condition, header.conditions)):
         raise ValueError("unknown conditions")
+    if header.samples and (header.conditions[0] != CLEAN.name or CLEAN.name in header.samples):
+        raise ValueError("a sample lacks clean images")
     classes = len(header.description.dataset.classes)
-    shapes = dict.fromkeys(Counts._fields, (header.images, classes))
-    shapes["confusion"] = classes, classes
-    shared = array(file[SHARED], shapes[SHARED])
+    shared = array(file[SHARED], (header.images, classes))
     arrays = {}
     for name, group in header.groups.items():
+        true = shared
+        if sample := header.samples.get(name):
+            true = shared[deal_of(header.description.ids[: header.images]).rows(name, sample)]
+        shapes = dict.fromkeys(Counts._fields, true.shape) | {"confusion": (classes, classes)}
         own = {key: array(found, shapes.get(key)) for key, found in file[group].items()}
-        arrays[name] = {SHARED: shared} | own
+        arrays[name] = {SHARED: true} | own
         if not Counts.among(arrays[name]).add_up():
             raise ValueError(f"the counts of {group} do not add up")
     return Contents(header, arrays, json.loads(file.attrs.get("code", "{}")))

@@ -55,9 +55,10 @@ def test_blocks_merged_in_any_order_give_scikit_learns_counts(plan, size, random
             label, mask, *_ = pair_of(ROWS[place], name)
             expected[place] = confusion_matrix(label.flat, mask.flat, labels=range(CLASSES))
         found = total.of(name)
+        expected = expected[chosen]
         assert (found["confusion"] == expected.sum(0)).all()
         assert (found["predicted"] == expected.sum(1)).all()
-        assert (found["true"][chosen] == expected.sum(2)[chosen]).all()
+        assert (found["true"] == expected.sum(2)).all()
 
 
 def test_a_pair_cannot_be_counted_twice():

@@ -14,6 +14,7 @@ from tests.heteraug.tiny import (
     same_weights,
     write_training,
 )
+from tests.support import same_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -49,6 +50,20 @@ def test_jobs_reach_the_source_check_and_the_evaluation(bench, tmp_path, monkeyp
         name="Mine",
     )
     assert (seen, evaluator.read_result(model.with_name("result.h5")).name) == ([1, 0], "Mine")
+
+
+def test_a_recipes_sample_grows_after_its_training_and_is_no_part_of_its_method(bench, tmp_path):
+    source = write_training(tmp_path / "s")
+    found = []
+    for out, sample in [("a", 27), ("a", 80), ("b", 80)]:
+        settings = TINY | OWN | {"evaluation.sample": sample}
+        model = heteraug.train(
+            PLAIN, source=source, out=tmp_path / out, set=settings, benchmark=bench
+        )
+        found.append(evaluator.read_result(model.with_name("result.h5")))
+    assert [result.sample for result in found] == [27, None, None]
+    assert same_counts(found[1], found[2])
+    assert len({result.provenance.run.recipe_sha256 for result in found}) == 1
 
 
 def test_a_broken_image_can_be_left_out(train, tmp_path):

@@ -2,22 +2,23 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluator.metrics import bootstrap
+from evaluator.metrics.jackknife import margin
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import number
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
-from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic
-from evaluator.reports.table import Column
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of
+from evaluator.reports.table import Column, Score
 from evaluator.reports.tables import long_title
-from manifests.conditions import CLEAN
+from manifests.conditions import CLEAN, Condition
 
 RANKED = ""
 APART = "Trained on the test corruptions, ranked apart"
@@ -33,15 +34,15 @@ class Number(NamedTuple):
     rival: str = ""  # of a difference
 
     @classmethod
-    def of(cls, value: Any, interval: Any = None, *, signed: bool = False) -> "Number":
+    def of(
+        cls, value: Any, *interval: float, signed: bool = False, is_estimate: bool = False
+    ) -> "Number":
         column = Column("", "", signed=signed)
         known = number(value)
-        detail = (
-            column._replace(is_interval=True).text(interval)
-            if interval and known is not None
-            else ""
-        )
-        return cls(known, column.text(float(value)), detail)
+        detail = ""
+        if interval and known is not None:
+            detail = column._replace(is_interval=True).text((interval[0], interval[1]))
+        return cls(known, column.text(Score.of([value], is_estimate=is_estimate)), detail)
 
 
 class Axis(NamedTuple):
@@ -79,7 +80,19 @@ class Standing:
     below: Entry | None = None  # the next in its section
 
     def estimate(self, of: Statistic) -> Number:
-        return Number.of(*self.entry.estimate(of))
+        """With its interval."""
+        return Number.of(*self.entry.estimate(of), is_estimate=self.entry.is_estimate(of))
+
+    def score(self, of: Statistic) -> Number:
+        """With a margin, if it is estimated from a sample."""
+        is_estimate = self.entry.is_estimate(of)
+        found = Number.of(of(self.entry.scores), is_estimate=is_estimate)
+        if is_estimate:
+            return found._replace(detail=f"±{margin(of(self.entry.replicates)):.2f}")
+        return found
+
+    def mean(self, conditions: Sequence[Condition]) -> Number:
+        return self.score(mean_of(conditions))
 
     @property
     def scores(self) -> Scores:
@@ -89,7 +102,9 @@ class Standing:
     def lead(self) -> Number:
         if self.below is None:
             return Number.of(np.nan)
-        lead = Number.of(*self.entry.estimate(self.section.scope.mean, self.below), signed=True)
+        of = self.section.scope.mean
+        is_estimate = self.entry.is_estimate(of) or self.below.is_estimate(of)
+        lead = Number.of(*self.entry.estimate(of, self.below), signed=True, is_estimate=is_estimate)
         return lead._replace(rival=self.below.label)
 
     @property
@@ -98,7 +113,7 @@ class Standing:
         if np.isnan(means).any():
             return Number.of(np.nan)
         name = self.scores.corruptions[means.argmin()]
-        return Number.of(means.min())._replace(detail=long_title(name))
+        return self.mean(self.section.scope.of_corruption(name))._replace(detail=long_title(name))
 
 
 class Board:
@@ -165,16 +180,14 @@ class Board:
         scopes = self.comparison.shown_scopes
         rows = [of for scope in scopes for of in self.compared(scope).values()]
         rows += [
-            methodcaller("mean", scope.of_corruption(name))
-            for scope in scopes
-            for name in self.corruptions
+            mean_of(scope.of_corruption(name)) for scope in scopes for name in self.corruptions
         ]
         values = np.array([[of(entry.scores) for of in rows] for entry in entries])
-        draws = np.array([[of(entry.resamples) for of in rows] for entry in entries])
+        replicates = np.array([[of(entry.replicates) for of in rows] for entry in entries])
         models = []
         for place, standing in enumerate(self.standings):
             gains = values[place] - values[place + 1 :]
-            ends = bootstrap.intervals(draws[place] - draws[place + 1 :])
+            reach = margin(replicates[place] - replicates[place + 1 :])
             models.append(
                 {
                     "slug": standing.slug,
@@ -183,21 +196,26 @@ class Board:
                     "isOracle": standing.entry.ranks_apart,
                     "doubts": standing.entry.doubts,
                     "scores": _listed(values[place], 2),
+                    "sample": standing.entry.sample,
+                    "estimated": [standing.entry.is_estimate(of) for of in rows],
                     "curves": _listed(self.curves[standing], 6),
-                    "gains": _listed(np.stack([gains, *ends], -1), 2),
+                    "gains": _listed(np.stack([gains, gains - reach, gains + reach], -1), 2),
                 }
             )
         return self._axes() | {"models": models}
 
     def curve_data(self, standing: Standing) -> dict[str, Any]:
-        return self._axes() | {"curves": _listed(self.curves[standing], 2)}
+        return self._axes() | {
+            "curves": _listed(self.curves[standing], 2),
+            "sample": standing.entry.sample,
+        }
 
     def _axes(self) -> dict[str, Any]:
         return {"corruptions": list(map(long_title, self.corruptions)), "ticks": self.axis.ticks}
 
 
 def _heading(entry: Entry) -> str:
-    if not entry.first.complete:
+    if entry.first.is_partial:
         return PARTIAL
     return BARRED if entry.is_barred else APART if entry.ranks_apart else RANKED
 

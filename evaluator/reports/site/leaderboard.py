@@ -16,7 +16,7 @@ from evaluator.reports.site.settings import DEFAULT_TITLE, Site, read_site
 from evaluator.reports.site.submitting import build_of
 from evaluator.reports.slugs import slugs
 from evaluator.results.storage import results_in
-from manifests.conditions import CORRUPTIONS, GROUPS
+from manifests.conditions import CORRUPTIONS, GROUPS, at_severities
 from manifests.support.atomic import is_temporary, temporary_name
 from manifests.support.console import progress
 from manifests.support.errors import InputError, warn
@@ -31,6 +31,7 @@ HELPERS = {
     "Number": Number,
     "build_of": build_of,
     "clean": CLEAN_SCORE,
+    "at_severities": at_severities,
     "groups": GROUPS,
     "corruptions": CORRUPTIONS,
     "long_title": tables.long_title,
@@ -156,6 +157,7 @@ def _provenance(entry: Entry) -> dict[str, str]:
         "Code": declared.code,
         "Benchmark": entry.first.description.id + ("" if provenance.verified else " (unverified)"),
         "Scored on": f"{len(entry.first.conditions)} conditions of {entry.first.images:,} images",
+        "Sample": f"each image clean and in {entry.sample} of the 80" if entry.sample else "",
         "Test settings": provenance.test_settings,
         "Input": provenance.input or "",
         "Extra data": declared.extra_data or "none declared",

@@ -11,7 +11,7 @@ function drawCurves(holder, { corruptions, ticks }, models, captions = []) {
   const y = (score) => 112 - (88 * (score - ticks[0])) / (ticks.at(-1) - ticks[0]);
   holder.replaceChildren();
   corruptions.forEach((title, index) => {
-    const lines = models.map((curves) => curves[index]);
+    const lines = models.map((model) => model.curves[index]);
     if (lines.every((line) => line.slice(1).every((score) => score === null))) return;
     const label = `${title}: ${lines.map((line) => line.map((score) => score?.toFixed(1) ?? "none").join(", ")).join("; ")}`;
     const figure = holder.appendChild(document.createElement("figure"));
@@ -27,7 +27,10 @@ function drawCurves(holder, { corruptions, ticks }, models, captions = []) {
       const group = drawn(chart, "g", { class: `line side-${"ab"[side]}` });
       const points = line.flatMap((score, severity) => (score === null ? [] : [[x(severity), y(score)]]));
       drawn(group, "polyline", { points: points.join(" ") });
-      for (const [cx, cy] of points) drawn(group, "circle", { cx, cy, r: 2.2 });
+      for (const [cx, cy] of points) {
+        const isEstimate = models[side].sample && cx > x(0);
+        drawn(group, "circle", { cx, cy, r: 2.2, class: isEstimate ? "estimated" : "" });
+      }
     });
   });
 }

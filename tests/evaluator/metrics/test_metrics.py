@@ -1,4 +1,4 @@
-"""Counts, metrics and intervals, against outside values."""
+"""Counts and metrics, against outside values."""
 
 import json
 
@@ -12,7 +12,6 @@ import benchmark_builder
 from evaluator.accumulator import Accumulator
 from evaluator.cli import main
 from evaluator.measures.measure import Pair, count_pair
-from evaluator.metrics import bootstrap
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, left_right_confusion
@@ -104,38 +103,6 @@ def test_mce_averages_the_corruptions_ratios_and_voc_drops_the_strong_noise():
 
 def test_left_right_confusion_counts_only_the_right_kind_of_part():
     assert left_right_confusion(np.array([[9, 9, 9], [9, 5, 1], [9, 2, 2]]), [(1, 2)]) == 30
-
-
-def test_intervals_cover_about_95_per_cent_with_150_images():
-    random, people, classes = np.random.RandomState(0), 100_000, 7
-    true = random.lognormal(7, 0.6, (people, classes)) * (random.rand(people, classes) < 0.7)
-    skill = random.beta(5, 2, (people, 1)) * random.uniform(0.8, 1, (people, classes))
-    false = random.lognormal(5, 0.8, (people, classes))
-
-    def parser(gain):
-        return np.array([true, true * skill * gain + false, true * skill * gain], np.int64)
-
-    parsers = parser(1), parser(random.uniform(0.9, 1, (people, 1)))
-    first, second = (Metric()(*counts.sum(1)) for counts in parsers)
-    covered = []
-    for _ in range(400):
-        rows = random.randint(people, size=150)
-        a, b = (
-            bootstrap.resampled({"clean": Counts(None, *p[:, rows])}, Metric()).clean
-            for p in parsers
-        )
-        (low, high), (least, most) = bootstrap.interval(a), bootstrap.interval(a - b)
-        covered.append([low <= first <= high, least <= first - second <= most])
-    assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
-
-
-def test_an_interval_never_drops_a_class_that_one_image_has():
-    true = np.array([[900, 0]] * 23 + [[800, 100]])
-    counts = Counts(None, true, true, true * 9 // 10)
-    exact = Metric()(*(part.sum(0) for part in counts[1:]))
-    assert bootstrap.interval(
-        bootstrap.resampled({"clean": counts}, Metric()).clean
-    ) == pytest.approx((exact, exact))
 
 
 def test_relative_mce_is_left_out_against_a_baseline_that_loses_almost_nothing():

@@ -68,7 +68,7 @@ def test_gains_are_paired_and_a_twin_gains_exactly_nothing(results, variant):
     assert gain["low"] < gain["value"] < gain["high"] < 0
     assert good["baseline"]["mce"] == pytest.approx(100)
     assert poor["baseline"]["mce"] > 100
-    assert "fewer than 10 images" in good["warnings"][0]
+    assert "fewer than 20 images" in good["warnings"][0]
     assert (
         "Did you mean good?" in invoke(main, "report", results["good"], "--baseline", "god").stderr
     )

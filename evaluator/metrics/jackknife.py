@@ -1,0 +1,100 @@
+"""95% intervals about the population of images, by the jackknife and Student's t.
+
+A replicate is the score with one image left out. Every model leaves out the same ones, so the
+differences of two models' replicates give a paired interval.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from evaluator.metrics.counts import Counts
+from evaluator.metrics.estimation import Sampled, estimated_totals
+from evaluator.metrics.robustness import Scores
+from evaluator.metrics.segmentation import Metric
+from manifests.conditions import CLEAN
+
+MOST_REPLICATES = 1000  # more images than this are left out in so many groups
+FEWEST_IMAGES = 20
+FEWEST_IMAGES_OF_A_CLASS = 10
+
+Interval = tuple[float, float]
+
+
+class Estimate(NamedTuple):
+    """A score, and the ends of its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, value: float, replicates: np.ndarray) -> "Estimate":
+        reach = float(margin(replicates))
+        return cls(value, value - reach, value + reach)
+
+    def within(self, least: float, most: float) -> "Estimate":
+        return Estimate(*np.clip(self, least, most).tolist())
+
+
+def margin(replicates: np.ndarray) -> np.ndarray:
+    """Half of the interval, for replicates on the last axis."""
+    from scipy.special import stdtrit
+
+    count = replicates.shape[-1]
+    return stdtrit(count - 1, 0.975) * np.sqrt((count - 1) * replicates.var(-1))
+
+
+class _LeavingOut:
+    """Sums without each group of images in turn, as (group, class).
+
+    A class that only one group has stays whole, since without it the class would count 0.
+    """
+
+    def __init__(self, true: np.ndarray, order: np.ndarray) -> None:
+        self.groups = min(len(order), MOST_REPLICATES)
+        self.group_of = np.empty_like(order)
+        self.group_of[order] = np.arange(len(order)) * self.groups // len(order)
+        own = self._by_group(np.arange(len(order)), true)
+        self.may_leave = (own < own.sum(0)) | (own == 0)
+
+    def __call__(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        own = self._by_group(rows, values)
+        return own.sum(0) - own * (self.may_leave * self._share(len(rows)))
+
+    def _share(self, images: int) -> float:
+        """How much of an image leaves a sampled condition.
+
+        All of it overstates the variance of a mean of n images by n / (n − 1), and `fair` mends
+        that. For a ratio of a few images `fair` is too little: halfway, the intervals hold.
+        """
+        if images == len(self.group_of):
+            return 1
+        fair = images / (1 + math.sqrt(images * (images - 1)))
+        return (1 + fair) / 2
+
+    def _by_group(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        classes = values.shape[1]
+        places = self.group_of[rows, None] * classes + np.arange(classes)
+        sums = np.bincount(places.ravel(), values.ravel(), self.groups * classes)
+        return sums.reshape(self.groups, classes)
+
+
+def jackknife(
+    whole: Mapping[str, Counts], sampled: Mapping[str, Sampled], metric: Metric, order: np.ndarray
+) -> Scores:
+    """The metric's replicates in each condition. Neighbours in `order` are left out together."""
+    true = next(iter(whole.values())).true
+    summed = _LeavingOut(true, order)
+    rows = np.arange(len(true))
+    true_sums = summed(rows, true)
+    scores = {
+        name: metric(true_sums, summed(rows, counts.predicted), summed(rows, counts.correct))
+        for name, counts in whole.items()
+    }
+    if sampled:
+        totals = estimated_totals(whole[CLEAN.name], sampled, summed)
+        scores |= {name: metric(*found) for name, found in totals.items()}
+    return Scores(scores)

@@ -1,0 +1,114 @@
+"""Every output marks an estimate, and gives it its own uncertainty."""
+
+import csv
+import io
+import json
+import re
+from dataclasses import replace
+
+import pytest
+
+import evaluator
+from evaluator.choices import TABLES
+from evaluator.metrics.segmentation import Metric
+from evaluator.reports import figures
+from evaluator.reports.comparison import compare
+from tests import models
+
+pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
+
+
+def bodies(*results, **options):
+    return json.loads(evaluator.report(results, format="json", **options))["results"]
+
+
+def width(estimate):
+    return estimate["high"] - estimate["low"]
+
+
+def test_json_has_the_estimate_and_no_exact_score(full, sampled):
+    exact, body = bodies(full, sampled, baseline="Full")
+    assert (exact["sample"], body["sample"], body["complete"]) == (None, 4, False)
+    assert [body[key] for key in ("miou_c", "f1_c", "miou_c_noise3", "retention")] == [None] * 4
+    assert body["estimates"]["corrupted"] == sampled.estimate()._asdict()
+    assert body["estimates"]["clean"] == exact["estimates"]["clean"]
+    assert body["clean"] == exact["clean"] and "estimate" not in exact["cells"]["fog"]["3"]
+    cell = body["cells"]["fog"]["3"]
+    assert cell["estimate"]["value"] == cell["miou"]
+    assert body["corruptions"]["fog"]["estimate"]["value"] == body["corruptions"]["fog"]["miou"]
+
+
+def test_a_gain_is_paired_between_samples_and_full_runs_and_counts_their_error(
+    crowd, full, sampled
+):
+    larger = evaluator.run(crowd, models.by_redness, name="Larger", sample=40)
+    found = bodies(full, larger, sampled, baseline="Full")
+    gains = [body["baseline"]["gains"]["corrupted"] for body in found]
+    assert 0 == width(gains[0]) < width(gains[1]) < width(gains[2])
+    assert width(gains[1]) < width(found[0]["estimates"]["corrupted"])
+    assert all(gain["low"] <= 0 <= gain["high"] for gain in gains)
+
+
+@pytest.mark.parametrize("table", [name for name in TABLES if name not in ("attacks", "extras")])
+def test_each_table_marks_the_estimates_and_nothing_else(full, sampled, table):
+    assert "≈" not in evaluator.report(full, table=table)
+    text = evaluator.report([full, sampled], table=table, baseline="Full", format="markdown")
+    for section in text.split("### ")[1:]:
+        header, _, *rows = [
+            line.split("|")[1:-1] for line in section.splitlines() if line[:1] == "|"
+        ]
+        title = section.splitlines()[0]
+        for label, *cells in rows:
+            is_sampled = "Sampled" in label + title and not title.endswith(", clean")
+            for heading, cell in zip(header[1:], cells, strict=True):
+                if re.search(r"\d", cell) and "interval" not in heading:
+                    assert ("≈" in cell) == (is_sampled and "Clean" not in heading), (
+                        title,
+                        heading,
+                    )
+    assert "estimated from sample 4" in text and "≈ marks an estimate" in text
+
+
+def test_a_gain_over_a_sampled_baseline_is_an_estimate_too(full, sampled):
+    text = evaluator.report([full, sampled], table="summary", baseline="Sampled", format="markdown")
+    (row,) = re.findall(r"^\| Full .*", text, re.M)
+    assert re.search(r"≈[+-]\d", row)
+
+
+def test_a_corruptions_margin_is_in_every_format(sampled):
+    (body,) = bodies(sampled)
+    fog = body["corruptions"]["fog"]["estimate"]
+    half = fog["high"] - fog["value"]
+    for table in ("corruptions", "severities"):
+        for format in ("text", "markdown", "html"):
+            text = evaluator.report(sampled, table=table, format=format)
+            assert f"≈{fog['value']:.2f} (±{half:.2f})" in text
+        latex = evaluator.report(sampled, table=table, format="latex")
+        assert rf"$\approx${fog['value']:.2f} ($\pm${half:.2f})" in latex and latex.isascii()
+    (row,) = csv.DictReader(io.StringIO(evaluator.report(sampled, format="csv")))
+    assert float(row["fog_margin"]) == pytest.approx(half)
+    assert "clean_margin" not in row and "estimated from sample 4" in row["marks"]
+
+
+def test_too_few_images_for_an_interval_are_spoken_of_once(results, sampled, recwarn):
+    assert evaluator.report(results["good"]).count("unreliable: there are fewer than 20") == 1
+    assert " ".join(evaluator.report(sampled).split()).count("is unreliable") == 1
+    assert not [found for found in recwarn if "unreliable" in str(found.message)]
+
+
+def test_a_rare_class_is_named_as_the_cause_of_unreliable_intervals(full):
+    true = full.counts["clean"].true.copy()
+    true[5:, 1] = 0
+    rare = replace(full, counts={"clean": full.counts["clean"]._replace(true=true)})
+    assert bodies(full)[0]["warnings"] == []
+    assert "fewer than 10 images have Hat" in bodies(rare)[0]["warnings"][0]
+
+
+def test_the_figures_mark_an_estimate(full, sampled):
+    (comparison,) = compare([full, sampled], Metric(), intervals=False)
+    curves = figures.severity_curves(comparison, plain=True)
+    assert [text.get_text() for text in curves.legends[0].texts] == ["Full", "Sampled (≈ sample 4)"]
+    assert len(curves.axes[0].collections) == 1  # its band
+    for entry, marks in zip(comparison.entries, (0, 80), strict=True):
+        cells = figures.heat_map(comparison, entry, plain=True).axes[0].texts
+        assert sum(text.get_text().startswith("≈") for text in cells) == marks
