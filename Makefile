@@ -65,6 +65,9 @@ build-voc-c: $(VENV)/.core FORCE ## Build VOC-C from SOURCE=DIR
 build-cihp-c: $(VENV)/.core FORCE ## Build CIHP-C from SOURCE=DIR
 	$(call build,cihp,CIHP-C)
 
+build-ccp-c: $(VENV)/.core FORCE ## Build CCP-C from SOURCE=DIR
+	$(call build,ccp,CCP-C)
+
 build-cityscapes-c: $(VENV)/.core FORCE ## Build Cityscapes-C from SOURCE=DIR
 	$(call build,cityscapes,Cityscapes-C)
 

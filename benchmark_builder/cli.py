@@ -86,8 +86,8 @@ def main() -> None:
 def build(**options: Any) -> None:
     """Build a benchmark. Run it again to resume, mend or extend it.
 
-    DATASET is lip, atr, pascal-person-part, cihp, voc2012, cityscapes, ade20k, or the path of your
-    own TOML file. The first four also have merged classes, such as lip-person and lip-groups.
+    DATASET is lip, atr, pascal-person-part, cihp, ccp, voc2012, cityscapes, ade20k, or the path of
+    your own TOML file. The first four also have merged classes, such as lip-person and lip-groups.
     """
     if benchmark := benchmark_builder.build(**options):
         _print_info(benchmark)

@@ -87,7 +87,7 @@ def class_mapping(
     merged = None
     stored = dataset.stored_classes
     is_unmerged = count == len(stored) != len(classes) and _are_all_among(names or (), stored)
-    targets = [dataset.class_of_stored.get(value, len(classes)) for value in range(len(stored))]
+    targets = [dataset.class_of_predicted.get(value, len(classes)) for value in range(len(stored))]
     if is_unmerged and not given and max(targets) < len(classes):
         note(f"The model's {count} classes are merged as the benchmark's labels are.")
         classes = stored

@@ -88,7 +88,7 @@ def _first_reader(benchmark: Benchmark, options: MaskOptions) -> MaskReader:
     if options.resize is not None:
         check_choice("resize rule", options.resize, RESIZE_RULES)
     classes = len(benchmark.classes)
-    table = benchmark.dataset.class_of_stored if options.stored_values else None
+    table = benchmark.dataset.class_of_predicted if options.stored_values else None
     valid = [v for v, index in table.items() if index != IGNORE] if table else range(classes)
     return MaskReader(classes, Reading(frozenset(valid)), options.resize, table)
 

@@ -131,6 +131,13 @@ class Dataset(VersionedRecord):
             rest = {i: i for i in range(len(self.classes)) if i not in listed.values()}
         return rest | {IGNORE: IGNORE} | {int(value): index for value, index in listed.items()}
 
+    @property
+    def class_of_predicted(self) -> dict[int, int]:
+        """The same for a parser's values. A class that a merged set ignores is its background."""
+        table = self.class_of_stored
+        merged = range(len(self.stored_classes) if self.background else 0)
+        return table | {value: 0 for value in merged if table.get(value) == IGNORE}
+
 
 def mirrored(classes: Sequence[str], left_right: Sequence[tuple[str, str]]) -> list[int]:
     partner = dict(left_right) | {right: left for left, right in left_right}

@@ -8,7 +8,7 @@ import numpy as np
 from manifests.imaging.class_maps import IGNORE, Evidence, Reading, decode_class_map, present_values
 from manifests.imaging.images import read_file
 from manifests.sources.datasets import Dataset
-from manifests.sources.pascal_part import MAT_SIGNATURE, paint_person_parts
+from manifests.sources.matlab import MAT_SIGNATURE, read_matlab_label
 from manifests.support.errors import FileFault
 
 
@@ -28,7 +28,7 @@ class LabelReader:
         """Class ids or 255, as uint8 (height, width)."""
         data = read_file(path)
         if data.startswith(MAT_SIGNATURE):
-            stored = paint_person_parts(data, path)
+            stored = read_matlab_label(data, path)
         else:
             stored = self.reading.numbers(decode_class_map(data, path), path, evidence=evidence)
         present = present_values(stored)

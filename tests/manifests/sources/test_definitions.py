@@ -11,6 +11,7 @@ import evaluator
 from benchmark_builder import build
 from manifests import InputError, verify
 from manifests.sources.datasets import builtin_datasets, load_dataset
+from manifests.sources.splits import find_samples
 from tests import models
 from tests.support import DATA, needs_shared, patches, photo, report_json, save, write_predictions
 
@@ -69,23 +70,29 @@ def test_a_wrong_definition_is_refused_with_its_cause(source, tmp_path, old, new
 
 def test_each_parsing_set_has_two_merged_sets_that_cover_all_its_classes():
     merged = [d for d in map(load_dataset, builtin_datasets()) if d.stored_classes]
-    assert len(merged) == 8
-    for dataset in merged:
+    assert len(merged) == 11
+    for dataset in (dataset for dataset in merged if not dataset.name.endswith("garments")):
         targets = [dataset.class_of_stored[value] for value in range(len(dataset.stored_classes))]
         assert (targets.count(0), set(targets)) == (1, set(range(len(dataset.classes))))
         assert ("approximate" in dataset.note) == dataset.name.endswith("groups")
 
 
-@pytest.mark.parametrize("name", ["lip-person", "lip-groups"])
+@pytest.mark.parametrize("name", ["lip-person", "lip-groups", "lip-garments"])
 def test_a_merged_sets_counts_are_the_merged_confusion_matrix(name, bench, source, tmp_path):
     merged = build(name, source=source, out=tmp_path / "b", corruptions=[])
     groups = [0, 1, 1, 3, 1, 2, 2, 2, 4, 4, 2, 2, 2, 1, 3, 3, 4, 4, 4, 4]
+    ignored = []
+    if name == "lip-garments":
+        groups = [0, 1, 2, 0, 3, 4, 7, 4, 0, 6, 0, 12, 5, 10, 10, 10, 10, 10, 9, 9]
+        ignored = [3, 8, 10]  # in the truth; a parser that predicts one has said background
     joining = np.eye(len(merged.classes), dtype=int)[np.minimum(groups, len(merged.classes) - 1)]
     torch.manual_seed(0)
     network = torch.nn.Conv2d(3, 20, 3, padding=1)
     options = {"preprocessing": models.PLAIN | {"mean": 128}, "flip": True, "corruptions": []}
     whole = evaluator.run(bench, network, save_predictions=tmp_path / "masks", **options)
-    expected = joining.T @ whole.confusion().to_numpy() @ joining
+    confusion = whole.confusion().to_numpy(copy=True)
+    confusion[ignored] = 0
+    expected = joining.T @ confusion @ joining
     assert (evaluator.run(merged, network, **options).confusion().to_numpy() == expected).all()
     for is_stamped in (True, False):
         if not is_stamped:
@@ -97,6 +104,46 @@ def test_a_merged_sets_counts_are_the_merged_confusion_matrix(name, bench, sourc
             evaluator.score(merged, tmp_path / "masks", partial=True)
         scored = evaluator.score(merged, tmp_path / "masks", partial=True, stored_values=True)
         assert (scored.confusion().to_numpy() == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "lacking"), [("atr", []), ("lip", ["Belt", "Bag"]), ("cihp", ["Belt", "Bag"])]
+)
+def test_the_garment_sets_have_ccps_classes(name, lacking):
+    garments = load_dataset(f"{name}-garments")
+    assert garments.classes == load_dataset("ccp").classes
+    reached = set(garments.class_of_stored.values())
+    assert [name for index, name in enumerate(garments.classes) if index not in reached] == lacking
+    for value, stored in enumerate(garments.stored_classes):
+        if stored in garments.classes:
+            assert garments.classes[garments.class_of_stored[value]] == stored
+
+
+def test_ccp_is_split_by_its_rule_and_its_59_values_are_merged(tmp_path):
+    from scipy.io import savemat
+
+    # In CCP's label_list.mat: null, coat, necklace, jeans, skin, wedges.
+    stored = np.uint8([[0, 13, 29], [25, 41, 58]])
+    photograph = save(tmp_path / "first.jpg", photo(2, 3)).read_bytes()
+    savemat(tmp_path / "first.mat", {"groundtruth": stored}, do_compression=True)
+    for folder in ("photos", "annotations/pixel-level"):
+        (tmp_path / folder).mkdir(parents=True)
+    for number in range(1, 1011):
+        (tmp_path / f"photos/{number:04}.jpg").write_bytes(photograph)
+        if number <= 1004:
+            (tmp_path / f"annotations/pixel-level/{number:04}.mat").hardlink_to(
+                tmp_path / "first.mat"
+            )
+    built = build("ccp", source=tmp_path, out=tmp_path / "b", labels_only=True, jobs=1)
+    assert (built.ids[0], built.ids[-1], built.info()["split"]) == ("0755", "1004", "standard")
+    assert built.label("0755").tolist() == [[0, 4, 255], [6, 10, 9]]
+    training = find_samples(built.dataset, tmp_path, training=True)
+    assert [sample.id for sample in training] == [f"{number:04}" for number in range(1, 755)]
+
+    for values, cause in [(np.zeros((1, 9000), np.uint8), "limit"), (stored / 2, "not a whole")]:
+        savemat(tmp_path / "first.mat", {"groundtruth": values})
+        with pytest.raises(InputError, match=cause):
+            build("ccp", source=tmp_path, out=tmp_path / "c", labels_only=True, limit=1, jobs=1)
 
 
 def test_cityscapes_goes_from_its_layout_to_a_table_with_the_rule_for_noise(tmp_path):

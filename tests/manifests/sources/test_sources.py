@@ -212,6 +212,7 @@ def test_the_built_in_data_sets_have_the_protocols_classes_and_pairs():
         "pascal-person-part": (7, []),
         "voc2012": (21, []),
         "cihp": (20, [(14, 15), (16, 17), (18, 19)]),
+        "ccp": (13, []),
         "cityscapes": (19, []),
         "ade20k": (150, []),
     }
