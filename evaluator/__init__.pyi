@@ -1,5 +1,6 @@
 from .attacks import PGD as PGD
 from .inference.dataset import BenchmarkDataset as BenchmarkDataset
+from .metrics.jackknife import Estimate as Estimate
 from .reports.reporting import report as report
 from .results.result import Result as Result
 from .results.result import read_result as read_result

@@ -63,7 +63,7 @@ class Deal:
         """The images that a condition has in a sample, by their places among the ids."""
         return np.flatnonzero(self.turns(name) < sample)
 
-    def samples(self, by_name: Samples) -> dict[str, int]:
+    def incomplete(self, by_name: Samples) -> dict[str, int]:
         """Those that leave an image out of their condition."""
         return {name: k for name, k in by_name.items() if self.turns(name).max() >= k}
 

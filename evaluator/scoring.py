@@ -68,7 +68,7 @@ def score(
         files, info = find_submission(
             root, opened, pattern, problems, stored_values=stored_values, sample=sample
         )
-        samples = deal.samples(dict.fromkeys(files, sample))
+        samples = deal.incomplete(dict.fromkeys(files, sample))
         if name is None:
             name = info.name or root.absolute().name.removesuffix(".zip")
         stated = {"name": name, "declared": info, "resize": resize}

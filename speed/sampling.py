@@ -17,7 +17,8 @@ from evaluator.metrics.counts import Counts
 from evaluator.metrics.jackknife import margin
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
-from evaluator.results.result import Result, replicates_of
+from evaluator.results.estimates import replicates_of
+from evaluator.results.result import Result
 from evaluator.sampling import WHOLE, deal_of
 from manifests.conditions import CONDITIONS_BY_NAME
 from manifests.support.commands import EXISTING_FILE
@@ -83,7 +84,7 @@ class Population:
             margins = [_split(p[rows[own]], None if kinds is None else kinds[own]) for p in parts]
             counts[name] = Counts(_confusion_with(*margins), *margins)
         description = self.result.description.model_copy(update={"ids": ids})
-        samples = deal.samples(dict.fromkeys(counts, sample))
+        samples = deal.incomplete(dict.fromkeys(counts, sample))
         return replace(self.result, description=description, counts=counts, samples=samples)
 
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from evaluator.accumulator import Accumulator, joined
+from evaluator.accumulator import Accumulator
+from evaluator.inference.growth import Growth
 from evaluator.inference.journal import Journal
 from evaluator.inference.keys import journal_key, run_key
 from evaluator.inference.loop import run_plan
 from evaluator.inference.predictor import Predictor
 from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.seen_files import check_seen_files
-from evaluator.measures import MEASURES
 from evaluator.measures.measure import Arrays
 from evaluator.plan import Plan
 from evaluator.results.provenance import Provenance, SubmissionInfo
@@ -62,7 +62,7 @@ class Evaluation:
         elif self.out:
             earlier = None
             names = self.asked.conditions
-            samples = self.deal.samples(dict.fromkeys(names, self.sample))
+            samples = self.deal.incomplete(dict.fromkeys(names, self.sample))
             check_replaceable(
                 self.out, self.benchmark.id, self._provenance(), names, self.images, samples
             )
@@ -74,23 +74,14 @@ class Evaluation:
         barrier()
 
         known = self._still_valid(earlier) if earlier else {}
-        held = {name: earlier.samples.get(name, WHOLE) for name in known} if earlier else {}
-        turns = {n: self._turns_to_run(n, known.get(n), held.get(n, 0)) for n in self.conditions}
-        plan = Plan.of_turns(self.deal, turns)
+        growth = Growth(self.deal, known, earlier.samples if earlier else {})
+        plan = growth.plan(self.conditions, self.sample, self._has_masks)
         if (kept := len(self.asked) - len(plan)) > 0:
             note(f"Continuing: {self.out} has {kept:,} of the {len(self.asked):,} predictions.")
         counted, speed = run_plan(self.predictor, plan, self.journal, self.saved)
 
         digests = self.manifest.digests | self._checked_digests(counted)
-        arrays = dict(known)
-        for name in plan.conditions:
-            own = turns[name]
-            if own.start:
-                is_known = self.deal.turns(name)[self.deal.rows(name, own.stop)] < own.start
-                arrays[name] = joined(known[name], counted.of(name), is_known)
-            elif own.stop >= held.get(name, 0):
-                arrays[name] = counted.of(name)
-        reached = {name: max(own.stop, held.get(name, 0)) for name, own in turns.items()}
+        arrays, samples = growth.grown(counted)
         attacks = list(self.predictor.attacks.values())
         if earlier and earlier.provenance.run:
             digests = {n: d for n, d in earlier.digests.items() if n in known} | digests
@@ -103,7 +94,7 @@ class Evaluation:
             arrays,
             attacks,
             self.predictor.code,
-            self.deal.samples(held | reached),
+            samples,
         )
 
     def clear_journal(self, result: Result) -> None:
@@ -187,20 +178,17 @@ class Evaluation:
 
         return {name: found for name, found in arrays_of(earlier).items() if has_same_images(name)}
 
-    def _turns_to_run(self, name: str, known: Arrays | None, held: int) -> range:
-        """Those after the `held` that are known, unless those lack a measure or a wanted mask."""
-        if known is None or any(measure.name not in known for measure in MEASURES):
-            return range(max(held, self.sample))
+    def _has_masks(self, name: str, sample: int) -> bool:
         if self.saved is None or name in self.predictor.attacks:
-            return range(held, self.sample)
-        has_masks = self.saved.has(name, self.deal.rows(name, min(held, self.sample)))
-        return range(held if has_masks else 0, self.sample)
+            return True
+        return self.saved.has(name, self.deal.rows(name, sample))
 
     def _checked_digests(self, counted: Accumulator) -> dict[str, str]:
         """Of the files that the model saw. A limited run has seen too few for a digest."""
         if self.images < len(self.benchmark.ids):
             return {}
-        digests, faults = check_seen_files(self.benchmark, counted, self.predictor.attacks)
+        attacks = self.predictor.attacks
+        digests, faults = from_first(lambda: check_seen_files(self.benchmark, counted, attacks))
         if not faults:
             return digests
         if self.journal and rank() == 0:  # it holds counts of the changed files

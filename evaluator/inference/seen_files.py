@@ -15,23 +15,28 @@ def check_seen_files(
     benchmark: Benchmark, counted: Accumulator, attacks: Collection[str]
 ) -> tuple[dict[str, str], dict[str, InputError]]:
     """The digest of each collection that was seen whole, and each spoilt condition's fault."""
+    plan = counted.plan
+    if not plan:
+        return {}, {}
+    labelled = plan.pairs.any(0)
+    # Each collection's images and their hashes, and the conditions whose counts rest on them.
+    checks = [
+        (LABELS, plan.rows[labelled], counted.arrays["label_hashes"][labelled], plan.conditions)
+    ]
+    for name in plan.conditions:
+        images = CLEAN.name if name in attacks else name
+        checks.append((images, plan.rows_of(name), counted.of(name)["image_hashes"], [name]))
     digests = {}
     faults: dict[str, InputError] = {}
-    plan = counted.plan
-    for name in plan.conditions:
-        arrays = counted.of(name)
-        rows = plan.rows_of(name).tolist()
-        images = CLEAN.name if name in attacks else name
-        hashes = arrays["image_hashes"].astype(str).tolist()
+    for files, rows, hashes, resting in checks:
+        seen = dict(zip(rows.tolist(), hashes.astype(str).tolist(), strict=True))
         try:
-            if len(rows) < len(benchmark.ids):
-                _check_some(benchmark, images, dict(zip(rows, hashes, strict=True)))
-                continue
-            labels = arrays["label_hashes"].astype(str).tolist()
-            digests[LABELS] = checked_digest(benchmark, LABELS, labels)
-            digests[images] = checked_digest(benchmark, images, hashes)
+            if len(seen) < len(benchmark.ids):
+                _check_some(benchmark, files, seen)
+            else:
+                digests[files] = checked_digest(benchmark, files, list(seen.values()))
         except InputError as error:
-            faults[name] = error
+            faults |= {name: error for name in resting if name not in faults}
     return digests, faults
 
 

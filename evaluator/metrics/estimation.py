@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evaluator.metrics.counts import Counts
+from manifests.conditions import CONDITIONS_BY_NAME
 
 PRIOR_IMAGES = 0.5
 
@@ -38,8 +39,19 @@ def estimated_totals(
 ) -> dict[str, np.ndarray]:
     """By condition, each class's true, predicted and correct pixels, as (3, …, class).
 
-    The jackknife's `summed` leaves images out, and its axis passes through.
+    The jackknife's `summed` leaves images out, and its axis passes through. The paper's conditions
+    are pooled apart from extra ones, which must not move mIoU_c.
     """
+    totals: dict[str, np.ndarray] = {}
+    for is_extra in (False, True):
+        if pool := {n: s for n, s in sampled.items() if (n not in CONDITIONS_BY_NAME) == is_extra}:
+            totals |= _totals_of_pool(clean, pool, summed)
+    return totals
+
+
+def _totals_of_pool(
+    clean: Counts, sampled: Mapping[str, Sampled], summed: Summing
+) -> dict[str, np.ndarray]:
     rows = [found.rows for found in sampled.values()]
     counts = [found.counts for found in sampled.values()]
     true = summed(np.arange(len(clean.true)), clean.true)
@@ -50,8 +62,11 @@ def estimated_totals(
 
     correct = np.minimum(total(lambda found: found.correct, clean.true), true)
     predicted = correct + total(_false, 1.0 + clean.true + _false(clean))
+    # Some metrics skip a class that is in neither truth nor prediction: no prior may bring it in.
+    is_in_clean = clean.true.any(0) | clean.predicted.any(0)
     return {
         name: np.stack([true, predicted[place], correct[place]])
+        * (is_in_clean | counts[place].predicted.any(0))
         for place, name in enumerate(sampled)
     }
 

@@ -20,23 +20,24 @@ MOST_REPLICATES = 1000  # more images than this are left out in so many groups
 FEWEST_IMAGES = 20
 FEWEST_IMAGES_OF_A_CLASS = 10
 
-Interval = tuple[float, float]
-
 
 class Estimate(NamedTuple):
-    """A score, and the ends of its 95% interval."""
+    """A score, and the ends of its 95% interval.
+
+    Example:
+        >>> value, low, high = result.estimate()
+    """
 
     value: float
     low: float
     high: float
 
-    @classmethod
-    def around(cls, value: float, replicates: np.ndarray) -> "Estimate":
-        reach = float(margin(replicates))
-        return cls(value, value - reach, value + reach)
 
-    def within(self, least: float, most: float) -> "Estimate":
-        return Estimate(*np.clip(self, least, most).tolist())
+def with_interval(
+    value: float, replicates: np.ndarray, least: float = -np.inf, most: float = np.inf
+) -> Estimate:
+    reach = margin(replicates)
+    return Estimate(value, *np.clip([value - reach, value + reach], least, most).tolist())
 
 
 def margin(replicates: np.ndarray) -> np.ndarray:

@@ -132,7 +132,11 @@ def find_submission(
         warn(f"These folders match no condition, and are left out: {first_few(strays)}.")
     deal = deal_of(benchmark.ids)
     if (held := _sample_held(files, deal)) < sample:
-        raise InputError(f"{root} holds the masks of a sample of {held}. Pass --sample {held}.")
+        name = next(name for name, (_, found) in files.items() if None in found)
+        raise InputError(
+            f"{root} holds just the masks of a sample of {held}. Pass --sample {held}, or add the "
+            f"others, such as {homes[name]}/{ids[files[name].entries.index(None)]}."
+        )
     files = _within_sample(files, deal, sample)
     of_what = "a condition" if sample == WHOLE else "the sample"
     for name, (_, found) in files.items():

@@ -123,6 +123,11 @@ class Comparison:
             yield "Classes in neither truth nor prediction are skipped; the paper counts them 0."
         elif self.absent_classes:
             yield f"Absent from the labels, and 0 in mIoU: {', '.join(self.absent_classes)}."
+        if self.absent_classes and any(entry.sampled for entry in self.entries):
+            yield (
+                "A sample may miss a stray prediction of a class that no label has. That moves "
+                "F1, precision and any mean that skips such a class by more than its interval."
+            )
 
     def by_extras(self) -> list["Comparison"]:
         """Its entries in groups, within which an extra corruption's name means the same images."""
@@ -186,7 +191,7 @@ def sample_notes(entries: Iterable[Entry]) -> list[str]:
         "≈ marks an estimate from a sample, in which each image is seen clean and in only so many "
         "of the 80 conditions."
     )
-    return [note] if any(entry.sample for entry in entries) else []
+    return [note] if any(entry.sampled for entry in entries) else []
 
 
 def doubt_notes(entries: Sequence[Entry]) -> list[str]:
@@ -315,7 +320,7 @@ def _kind_of(run: RunScores) -> object:
     metadata = run.provenance.run
     method = metadata and (metadata.architecture, metadata.recipe_sha256)
     oracle = bool(run.provenance.declared.trained_on_test_corruptions)
-    return tuple(run.conditions), tuple(run.attacks), method, oracle
+    return tuple(run.conditions), tuple(run.attacks), run.sample, method, oracle
 
 
 def _mark_of(run: RunScores, runs: list[RunScores]) -> str:

@@ -9,13 +9,14 @@ import numpy as np
 
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import scores_of
-from evaluator.metrics.jackknife import Estimate
+from evaluator.metrics.jackknife import Estimate, margin, with_interval
 from evaluator.metrics.robustness import Scores, mean_scores
 from evaluator.metrics.segmentation import Metric, sides_of_pairs
 from evaluator.reports.scope import Retention, Scope, Statistic
 from evaluator.results.doubts import find_doubts
+from evaluator.results.estimates import replicates_of, totals_of
 from evaluator.results.finishing import images_by_class
-from evaluator.results.result import Result, all_counts, replicates_of, totals_of
+from evaluator.results.result import Result, all_counts
 from manifests.conditions import conditions_among, extras_among
 
 NO_ESTIMATE = Estimate(np.nan, np.nan, np.nan)
@@ -62,7 +63,7 @@ class RunScores:
             }
         )
         self.measured = scores_of(MEASURES, result.measures)
-        self.replicates = replicates_of(result, self.metric) if intervals or self.sample else None
+        self.replicates = replicates_of(result, self.metric) if intervals or self.samples else None
 
     def scores_by(self, metric: str) -> Scores:
         return self._scores(self.metric.named(metric))
@@ -123,6 +124,10 @@ class Entry:
     def severities(self) -> list[int]:
         return sorted({c.severity for c in self.conditions if c.severity})
 
+    def margin(self, of: Statistic) -> float:
+        """Half of the statistic's interval if it is an estimate from a sample, or else NaN."""
+        return float(margin(of(self.replicates))) if self.is_estimate(of) else np.nan
+
     def has(self, scope: Scope) -> bool:
         return set(scope.conditions) <= set(self.conditions)
 
@@ -130,9 +135,9 @@ class Entry:
         """A statistic with its interval; with `over`, its paired difference from that entry's."""
         if over is not None:
             difference = float(of(self.scores) - of(over.scores))
-            return Estimate.around(difference, of(self.replicates) - of(over.replicates))
+            return with_interval(difference, of(self.replicates) - of(over.replicates))
         most = np.inf if isinstance(of, Retention) else 100
-        return Estimate.around(float(of(self.scores)), of(self.replicates)).within(0, most)
+        return with_interval(float(of(self.scores)), of(self.replicates), 0, most)
 
     @property
     def doubts(self) -> list[str]:

@@ -71,7 +71,7 @@ def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
     columns = min(len(titles), PANELS_IN_A_ROW)
     rows = math.ceil(len(titles) / columns)
     inches = 3 + 2 * max(columns, 2), 0.5 + 2 * max(rows, 1.5)
-    notes = ["Bands are the estimates' 95% intervals."] * any(entry.sample for entry in entries)
+    notes = ["Bands are the estimates' 95% intervals."] * any(entry.sampled for entry in entries)
     figure = _figure(comparison, entries, f"{metric} by severity", inches, plain, notes)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
     for axes in grid.flat[len(titles) :]:
@@ -82,8 +82,7 @@ def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
             scores = np.array([entry.scores.clean, *entry.scores.by_severity(name)])
             (known,) = np.nonzero(~np.isnan(scores))
             handles += axes.plot(known, scores[known], marker=MARKERS[index % len(MARKERS)], ms=4)
-            if entry.sample:
-                _draw_band(axes, handles[-1], entry, name)
+            _draw_band(axes, handles[-1], entry, name)
         axes.set_title(titles[name], fontsize=10)
         axes.set_xticks([0, *SEVERITIES], ["clean", *map(str, SEVERITIES)])
         axes.tick_params(labelbottom=place >= len(titles) - columns)

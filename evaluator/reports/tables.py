@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evaluator.choices import METRICS
-from evaluator.metrics.jackknife import Estimate, margin
+from evaluator.metrics.jackknife import Estimate
 from evaluator.metrics.robustness import LEAST_LOSS
 from evaluator.metrics.segmentation import percent
 from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
@@ -63,10 +63,8 @@ def _mean(conditions: Sequence[Condition]) -> Source:
     of = mean_of(conditions)
 
     def score(entry: Entry) -> Score:
-        is_estimate = entry.is_estimate(of)
-        half = float(margin(of(entry.replicates))) if is_estimate else np.nan
         values = [float(of(run.scores)) for run in entry.runs]
-        return Score.of(values, is_estimate=is_estimate, margin=half)
+        return Score.of(values, is_estimate=entry.is_estimate(of), margin=entry.margin(of))
 
     return score
 
@@ -287,7 +285,8 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
         columns |= _errors(subset, "Subset", baseline) if baseline else {}
 
     notes += comparison.scope_notes()
-    yield _table(comparison, "summary", columns, notes, published)
+    sampled = {"baseline_sample": str(baseline.sample)} if baseline and baseline.sample else {}
+    yield _table(comparison, "summary", columns, notes, published, **sampled)
 
 
 def _interval_column(column: Column) -> Column:

@@ -35,7 +35,11 @@ def check_replaceable(
         cause = f"{whose}, and this one is named {provenance.name}"
     elif images < earlier.images:
         cause = f"{whose} on more images"
-    elif any(k < earlier.samples.get(n, WHOLE) for n, k in samples.items() if n in earlier.groups):
+    elif any(
+        sample * images < earlier.samples.get(name, WHOLE) * earlier.images
+        for name, sample in samples.items()
+        if name in earlier.groups
+    ):
         cause = f"{whose} on more images of a condition than this sample has"
     elif lost := [name for name in earlier.groups if name not in names]:
         other = "" if is_same_run else " from other weights or settings"

@@ -13,17 +13,16 @@ from evaluator.choices import METRICS
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import Arrays, scores_of
 from evaluator.metrics.counts import Counts
-from evaluator.metrics.estimation import Sampled, estimated_totals
-from evaluator.metrics.jackknife import Estimate, jackknife
+from evaluator.metrics.jackknife import Estimate, with_interval
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, number
 from evaluator.results import storage
 from evaluator.results.doubts import find_doubts
+from evaluator.results.estimates import replicates_of, totals_of
 from evaluator.results.provenance import Provenance
 from evaluator.results.replacing import check_replaceable
-from evaluator.sampling import Deal, Samples, deal_of
+from evaluator.sampling import Samples, deal_of
 from manifests.conditions import (
-    CLEAN,
     CONDITIONS,
     CONDITIONS_BY_NAME,
     CORRUPTIONS,
@@ -110,8 +109,8 @@ class Result:
 
     @property
     def sample(self) -> int | None:
-        """The conditions that each image was shown in, or None if no image was left out."""
-        return min(self.samples.values(), default=None)
+        """How many of the 80 conditions each image was shown in, or None if none was left out."""
+        return min((k for n, k in self.samples.items() if n in CONDITIONS_BY_NAME), default=None)
 
     @property
     def missing(self) -> list[str]:
@@ -121,7 +120,7 @@ class Result:
     @property
     def complete(self) -> bool:
         """Whether it has every image, clean and in all 80 conditions."""
-        return not (self.missing or self.is_limited or self.samples.keys() & CONDITIONS_BY_NAME)
+        return not (self.missing or self.is_limited or self.sample)
 
     @property
     def doubts(self) -> list[str]:
@@ -192,7 +191,7 @@ class Result:
         if value is None:
             return None
         replicates = replicates_of(self, self._metric(metric, absent_classes))
-        return Estimate.around(value, replicates.corrupted).within(0, 100)
+        return with_interval(value, replicates.corrupted, 0, 100)
 
     def rows(self, condition: str = "clean") -> np.ndarray:
         """The images that were counted in one condition.
@@ -209,7 +208,7 @@ class Result:
         check_choice("condition", name := str(condition), self.counts)
         if name not in self.samples:
             return np.arange(self.images)
-        return _deal_in(self).rows(name, self.samples[name])
+        return deal_of(self.description.ids[: self.images]).rows(name, self.samples[name])
 
     def metrics(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
         """Every metric in every condition.
@@ -356,28 +355,6 @@ def result_from(
 def all_counts(result: Result) -> dict[str, Counts]:
     """By the name of each condition and attack."""
     return result.counts | {attack.name: counts for attack, counts in result.attacks.items()}
-
-
-def _deal_in(result: Result) -> Deal:
-    return deal_of(result.description.ids[: result.images])
-
-
-def totals_of(result: Result) -> dict[str, np.ndarray]:
-    """By condition and attack, each class's true, predicted and correct pixels on all images."""
-    totals = {name: np.array(counts.totals) for name, counts in all_counts(result).items()}
-    if result.samples:
-        totals |= estimated_totals(result.counts[CLEAN.name], _sampled(result))
-    return totals
-
-
-def replicates_of(result: Result, metric: Metric) -> Scores:
-    """The jackknife's, in each condition."""
-    whole = {name: counts for name, counts in result.counts.items() if name not in result.samples}
-    return jackknife(whole, _sampled(result), metric, _deal_in(result).order)
-
-
-def _sampled(result: Result) -> dict[str, Sampled]:
-    return {name: Sampled(result.rows(name), result.counts[name]) for name in result.samples}
 
 
 def arrays_of(result: Result) -> dict[str, Arrays]:

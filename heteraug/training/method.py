@@ -6,7 +6,7 @@ from pathlib import Path
 from heteraug.recipe import Recipe
 from heteraug.recipes import flattened, without_folders
 from heteraug.training.hooks import IN_MEMORY
-from heteraug.training.run_folder import MAY_ALWAYS_CHANGE, MAY_CHANGE
+from heteraug.training.run_folder import MAY_CHANGE, SAMPLE_KEY
 from human_parsers.models.cards import read_card
 from human_parsers.weights.checkpoints import checkpoint_in, read_checkpoint
 from manifests.support.formats import Table
@@ -36,5 +36,5 @@ def _method_of(recipe: Recipe) -> Table:
     return {
         key: without_folders(key, value)
         for key, value in flattened(stated)
-        if not key.endswith(("format_version", "network.init", MAY_ALWAYS_CHANGE))
+        if not key.endswith(("format_version", "network.init", SAMPLE_KEY))
     }

@@ -22,7 +22,7 @@ from manifests.support.records import read_text
 
 # Mending a full GPU, an overflow or a slow run must not cost the epochs so far.
 MAY_CHANGE = ("accumulate", "precision", "compile", "validation")
-MAY_ALWAYS_CHANGE = "evaluation.sample"  # the result grows
+SAMPLE_KEY = "evaluation.sample"  # it may change even after the training: the result grows
 RESUMED = "# Changed on resuming: "
 
 
@@ -53,7 +53,7 @@ class RunFolder:
         if not (self.checkpoint.exists() or self.model.exists()):
             return []  # nothing was learnt yet, as after a run that ran out of memory
         found = differences(load_recipe(self.recipe), recipe)
-        found = [change for change in found if not change.startswith(f"{MAY_ALWAYS_CHANGE}:")]
+        found = [change for change in found if not change.startswith(f"{SAMPLE_KEY}:")]
         may_change = () if self.model.exists() else MAY_CHANGE
         allowed = [change for change in found if re.split("[.:]", change)[0] in may_change]
         changes = [change for change in found if change not in allowed]

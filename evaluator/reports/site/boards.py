@@ -18,7 +18,7 @@ from evaluator.reports.entry import Entry
 from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of
 from evaluator.reports.table import Column, Score
 from evaluator.reports.tables import long_title
-from manifests.conditions import CLEAN, Condition
+from manifests.conditions import CLEAN, Condition, at_severities
 
 RANKED = ""
 APART = "Trained on the test corruptions, ranked apart"
@@ -88,7 +88,7 @@ class Standing:
         is_estimate = self.entry.is_estimate(of)
         found = Number.of(of(self.entry.scores), is_estimate=is_estimate)
         if is_estimate:
-            return found._replace(detail=f"±{margin(of(self.entry.replicates)):.2f}")
+            return found._replace(detail=f"±{self.entry.margin(of):.2f}")
         return found
 
     def mean(self, conditions: Sequence[Condition]) -> Number:
@@ -196,7 +196,7 @@ class Board:
                     "isOracle": standing.entry.ranks_apart,
                     "doubts": standing.entry.doubts,
                     "scores": _listed(values[place], 2),
-                    "sample": standing.entry.sample,
+                    "sampled": self._sampled(standing),
                     "estimated": [standing.entry.is_estimate(of) for of in rows],
                     "curves": _listed(self.curves[standing], 6),
                     "gains": _listed(np.stack([gains, gains - reach, gains + reach], -1), 2),
@@ -207,8 +207,15 @@ class Board:
     def curve_data(self, standing: Standing) -> dict[str, Any]:
         return self._axes() | {
             "curves": _listed(self.curves[standing], 2),
-            "sample": standing.entry.sample,
+            "sampled": self._sampled(standing),
         }
+
+    def _sampled(self, standing: Standing) -> list[list[int]]:
+        """For each corruption, the severities whose scores are estimates."""
+        return [
+            [c.severity for c in at_severities([name]) if c.name in standing.entry.sampled]
+            for name in self.corruptions
+        ]
 
     def _axes(self) -> dict[str, Any]:
         return {"corruptions": list(map(long_title, self.corruptions)), "ticks": self.axis.ticks}

@@ -28,7 +28,7 @@ function drawCurves(holder, { corruptions, ticks }, models, captions = []) {
       const points = line.flatMap((score, severity) => (score === null ? [] : [[x(severity), y(score)]]));
       drawn(group, "polyline", { points: points.join(" ") });
       for (const [cx, cy] of points) {
-        const isEstimate = models[side].sample && cx > x(0);
+        const isEstimate = models[side].sampled[index].some((severity) => x(severity) === cx);
         drawn(group, "circle", { cx, cy, r: 2.2, class: isEstimate ? "estimated" : "" });
       }
     });

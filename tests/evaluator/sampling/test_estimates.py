@@ -7,7 +7,7 @@ from scipy import stats
 import evaluator
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.estimation import Sampled, estimated_totals
-from evaluator.metrics.jackknife import MOST_REPLICATES, Estimate, jackknife, margin
+from evaluator.metrics.jackknife import MOST_REPLICATES, jackknife, margin, with_interval
 from evaluator.metrics.segmentation import Metric
 from evaluator.sampling import Deal
 from manifests.conditions import CORRUPTED
@@ -87,10 +87,26 @@ def test_a_class_that_no_sampled_image_has_loses_what_the_others_lose():
     assert totals["fog_1"][2].tolist() == [150, 25]
 
 
+def test_one_conditions_stray_class_is_not_spread_to_the_others():
+    counts = made_up(np.random.default_rng(0), 80)
+    for parts in counts.values():
+        parts[..., 3] = 0
+    counts["snow_5"][1, :, 3] = 3
+    totals = estimated_totals(*split(counts, 4))
+    assert [name for name, found in totals.items() if found[1, 3]] == ["snow_5"]
+
+
+def test_an_extra_corruption_does_not_move_the_80():
+    counts = made_up(np.random.default_rng(0), 80)
+    alone = estimated_totals(*split(counts, 1))
+    beside = estimated_totals(*split(counts | {"pixelate_1": counts["fog_5"]}, 1))
+    assert all(np.array_equal(alone[name], beside[name]) for name in alone)
+
+
 def interval_of(parts):
     rows = np.arange(parts.shape[1])
     replicates = jackknife({"clean": Counts(None, *parts)}, {}, MIOU, rows).clean
-    return Estimate.around(MIOU(*parts.sum(1)), replicates)
+    return with_interval(MIOU(*parts.sum(1)), replicates)
 
 
 def test_the_interval_of_a_mean_is_students():

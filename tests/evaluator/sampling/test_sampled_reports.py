@@ -73,6 +73,20 @@ def test_a_gain_over_a_sampled_baseline_is_an_estimate_too(full, sampled):
     text = evaluator.report([full, sampled], table="summary", baseline="Sampled", format="markdown")
     (row,) = re.findall(r"^\| Full .*", text, re.M)
     assert re.search(r"≈[+-]\d", row)
+    text = evaluator.report([full, sampled], table="summary", baseline="Sampled", format="csv")
+    assert next(csv.DictReader(io.StringIO(text)))["baseline_sample"] == "4"
+
+
+def test_a_sample_is_not_taken_for_another_seed_of_its_full_run(full, sampled):
+    twin = replace(sampled, provenance=full.provenance)
+    assert len(compare([full, twin], Metric(), seeds=True, intervals=False)[0].entries) == 2
+
+
+def test_sampled_extras_leave_an_exact_result_exact(full, sampled):
+    counts = full.counts | {"pixelate_1": sampled.counts["defocus_blur_1"]}
+    mixed = replace(full, counts=counts, samples={"pixelate_1": 4})
+    assert (mixed.sample, mixed.complete, mixed.headline) == (None, True, full.headline)
+    assert "≈" in evaluator.report(mixed, table="extras")
 
 
 def test_a_corruptions_margin_is_in_every_format(sampled):

@@ -140,6 +140,32 @@ def test_a_changed_file_in_the_sample_is_refused_and_a_recoded_png_is_not(crowd,
             evaluator.run(bench, models.by_redness, sample=8)
 
 
+def test_a_label_that_changes_during_a_sample_spoils_none_of_its_counts(crowd, tmp_path):
+    bench = manifests.open_benchmark(shutil.copytree(crowd.path, tmp_path / "b", symlinks=True))
+    label = bench.path / f"val_segmentations/{bench.ids[-1]}.png"
+    built = label.read_bytes()
+
+    class Changing(Counted):
+        def __call__(self, image):
+            Image.fromarray(bench.label(bench.ids[-1]) * 0).save(label)
+            return super().__call__(image)
+
+    options = {"name": "Mine", "out": tmp_path / "r.h5", "resume": True, "sample": 40}
+    with pytest.raises(InputError, match=r"labels .* do not match"):
+        evaluator.run(bench, Changing(), **options)
+    label.write_bytes(built)
+    Changing.__call__ = Counted.__call__
+    again = evaluator.run(bench, Changing(), **options)
+    assert same_counts(again, evaluator.run(crowd, models.by_redness, sample=40))
+
+
+def test_a_sample_replaces_a_limited_run_that_has_fewer_images_of_each_condition(crowd, tmp_path):
+    calls_for(crowd, tmp_path / "r.h5", limit=2)
+    with pytest.raises(InputError, match="than this sample has"):
+        calls_for(crowd, tmp_path / "r.h5", sample=4)
+    assert calls_for(crowd, tmp_path / "r.h5", sample=8)[0].images == IMAGES
+
+
 def test_too_few_images_for_every_condition_give_a_partial_result(bench):
     with pytest.warns(InputWarning, match="74 conditions with none.*A sample of 27 reaches"):
         result = evaluator.run(bench, models.by_redness, sample=2)

@@ -1,0 +1,34 @@
+"""A result's counts on all images, estimated where a sample leaves some out, and its replicates."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from evaluator.metrics.estimation import Sampled, estimated_totals
+from evaluator.metrics.jackknife import jackknife
+from evaluator.metrics.robustness import Scores
+from evaluator.metrics.segmentation import Metric
+from evaluator.sampling import deal_of
+from manifests.conditions import CLEAN
+
+if TYPE_CHECKING:
+    from evaluator.results.result import Result
+
+
+def totals_of(result: "Result") -> dict[str, np.ndarray]:
+    """By condition and attack, each class's true, predicted and correct pixels."""
+    totals = {name: np.array(counts.totals) for name, counts in result.counts.items()}
+    if result.samples:
+        totals |= estimated_totals(result.counts[CLEAN.name], _sampled(result))
+    return totals | {attack.name: np.array(c.totals) for attack, c in result.attacks.items()}
+
+
+def replicates_of(result: "Result", metric: Metric) -> Scores:
+    """The jackknife's, in each condition."""
+    whole = {name: counts for name, counts in result.counts.items() if name not in result.samples}
+    order = deal_of(result.description.ids[: result.images]).order
+    return jackknife(whole, _sampled(result), metric, order)
+
+
+def _sampled(result: "Result") -> dict[str, Sampled]:
+    return {name: Sampled(result.rows(name), result.counts[name]) for name in result.samples}
