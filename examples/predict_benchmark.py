@@ -128,7 +128,8 @@ def main() -> None:
     conditions = [name for name in manifest["collections"] if name != "labels"]
     if manifest["format_version"] > 2 or manifest["container"] != "folders" or not conditions:
         sys.exit(
-            "This script reads images in folders, up to format 2. See `benchmark-builder convert`."
+            "This script needs the images as files, in a benchmark of format 2 or earlier. "
+            "`benchmark-builder convert --container folders` writes them."
         )
     sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
     predict = runpy.run_path(file).get(function)

@@ -39,7 +39,7 @@ class Growth:
                 self.turns[name] = range(held if has_masks(name, min(held, sample)) else 0, sample)
         return Plan.of_turns(self.deal, self.turns)
 
-    def grown(self, counted: Accumulator) -> tuple[dict[str, Arrays], Samples]:
+    def grown(self, counted: Accumulator) -> tuple[dict[str, Arrays], dict[str, int]]:
         """Every condition's arrays once the plan is counted, and the K of the sampled ones."""
         arrays = dict(self.known)
         for name in counted.plan.conditions:

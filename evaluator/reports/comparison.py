@@ -156,7 +156,6 @@ class Comparison:
         """The widest reason, if there is one, not to trust its intervals."""
         counts = self.first.images_by_class
         rare = [name for name, count in counts.items() if 0 < count < FEWEST_IMAGES_OF_A_CLASS]
-        seen = min(count for e in self.entries for run in e.runs for count in run.seen.values())
         if self.first.images < FEWEST_IMAGES:
             yield f"The intervals are unreliable: there are fewer than {FEWEST_IMAGES} images."
         elif rare:
@@ -164,10 +163,14 @@ class Comparison:
                 f"The intervals are unreliable: fewer than {FEWEST_IMAGES_OF_A_CLASS} images have "
                 f"{first_few(rare)}."
             )
-        elif seen < FEWEST_IMAGES:
+
+    def condition_warning(self) -> Iterator[str]:
+        """For where a single condition's interval is shown, unless no interval can be trusted."""
+        seen = min(count for e in self.entries for run in e.runs for count in run.seen.values())
+        if seen < FEWEST_IMAGES and not any(self.interval_warning()):
             yield (
-                "The interval of one corruption at one severity is unreliable: a sample gives it "
-                f"fewer than {FEWEST_IMAGES} images."
+                f"Each single condition's interval is unreliable: it rests on as few as {seen} "
+                f"images, and needs {FEWEST_IMAGES}."
             )
 
     def warnings(self) -> Iterator[str]:
@@ -188,8 +191,8 @@ def settings_note(entries: Sequence[Entry]) -> str:
 
 def sample_notes(entries: Iterable[Entry]) -> list[str]:
     note = (
-        "≈ marks an estimate from a sample, in which each image is seen clean and in only so many "
-        "of the 80 conditions."
+        "≈ marks an estimate from a sample, in which each image is seen clean and in only K of "
+        "the 80 conditions."
     )
     return [note] if any(entry.sampled for entry in entries) else []
 

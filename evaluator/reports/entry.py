@@ -159,7 +159,7 @@ class Entry:
     def marks(self) -> list[str]:
         applies = {
             f"{len(self.runs)} runs": len(self.runs) > 1,
-            f"estimated from sample {self.sample}": bool(self.sample),
+            f"estimate at K = {self.sample}": bool(self.sample),
             "partial": self.first.is_partial,
             "doubtful": bool(self.doubts),
             "unverified": not all(run.provenance.verified for run in self.runs),

@@ -47,7 +47,7 @@ def _figure(
 
 
 def _name(entry: Entry) -> str:
-    marks = [f"{ESTIMATED} sample {entry.sample}"] * bool(entry.sample)
+    marks = [f"estimate, K={entry.sample}"] * bool(entry.sample)
     marks += ["doubtful"] * bool(entry.doubts)
     return f"{entry.label} ({', '.join(marks)})" if marks else entry.label
 
@@ -72,6 +72,7 @@ def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
     rows = math.ceil(len(titles) / columns)
     inches = 3 + 2 * max(columns, 2), 0.5 + 2 * max(rows, 1.5)
     notes = ["Bands are the estimates' 95% intervals."] * any(entry.sampled for entry in entries)
+    notes += [*comparison.interval_warning(), *comparison.condition_warning()] if notes else []
     figure = _figure(comparison, entries, f"{metric} by severity", inches, plain, notes)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
     for axes in grid.flat[len(titles) :]:

@@ -36,13 +36,13 @@ class _Model(NamedTuple):
 
     def image_miou(self, condition: str) -> np.ndarray:
         """NaN for an image that a sample leaves out."""
-        is_read = np.array([entry is not None for entry in self.files[condition].entries])
+        is_read = self.is_read(condition)
         scores = np.full(len(is_read), np.nan)
         scores[is_read] = Counts.among(self.arrays[condition]).by_image(Metric())
         return scores
 
-    def has(self, row: int, condition: str) -> bool:
-        return self.files[condition].entries[row] is not None
+    def is_read(self, condition: str) -> np.ndarray:
+        return np.array([entry is not None for entry in self.files[condition].entries])
 
 
 def write_gallery(
@@ -88,10 +88,7 @@ def write_gallery(
     problems.refuse("The predictions cannot be drawn")
 
     if worst is None:
-        ids = images or [_clearest_image(opened, models[0].arrays[names[0]]["true"])]
-        cases = [
-            (i, name) for i in ids for name in names if models[0].has(opened.ids.index(i), name)
-        ]
+        cases = _cases(opened, models[0], images)
     else:
         cases = _worst_cases(opened, models[0], images or opened.ids)[:worst]
     if len(cases) > MAX_ROWS:
@@ -100,12 +97,30 @@ def write_gallery(
     return cases
 
 
-def _clearest_image(benchmark: Benchmark, true: np.ndarray) -> str:
+def _cases(benchmark: Benchmark, model: _Model, ids: Sequence[str] | None) -> list[tuple[str, str]]:
+    """Each of those images in the conditions that it has. By default, one that has the most."""
+    names = list(model.files)
+    has = np.array([model.is_read(name) for name in names])
+    true = model.arrays[names[0]]["true"]
+    ids = ids or [_clearest_image(benchmark, true, has.sum(0) == has.sum(0).max())]
+    cases = [
+        (i, n)
+        for i in ids
+        for n, row in zip(names, has, strict=True)
+        if row[benchmark.ids.index(i)]
+    ]
+    if len(cases) == len(ids) and len(names) > 1:
+        raise InputError("The sample has none of those images in any of those corruptions.")
+    return cases
+
+
+def _clearest_image(benchmark: Benchmark, true: np.ndarray, is_eligible: np.ndarray) -> str:
     """Of the larger half of the images, one whose subject is large and has many parts."""
     pixels = true.sum(1)
     subject = true[:, int(benchmark.dataset.background) :]
     merit = subject.sum(1) / np.maximum(pixels, 1) * np.count_nonzero(subject, axis=1)
-    return benchmark.ids[int(np.argmax(merit * (pixels >= np.median(pixels))))]
+    merit = np.where(is_eligible, merit * (pixels >= np.median(pixels)), -1)
+    return benchmark.ids[int(np.argmax(merit))]
 
 
 def _draw(

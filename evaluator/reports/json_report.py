@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -83,7 +84,11 @@ def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]
         "attacks": [attack.model_dump() | cell(attack.name) for attack in run.attacks],
         "notes": [*comparison.benchmark_notes(), *comparison.extras_notes()],
         "doubts": doubts,
-        "warnings": [*doubts, *comparison.interval_warning()],
+        "warnings": [
+            *doubts,
+            *comparison.interval_warning(),
+            *replace(comparison, entries=[alone]).condition_warning(),
+        ],
         "provenance": run.provenance.model_dump(mode="json"),
     }
 

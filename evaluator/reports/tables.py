@@ -162,11 +162,13 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
             lines["Mean (subset)"] = scope.corruptions
         lines |= {f"{long_title(name)} (extra)": [name] for name in entry.extras}
         own = _row(entry, {CLEAN_COLUMN: _scored(CLEAN_SCORE)})
+        alone = replace(comparison, entries=[entry])
+        clean = f"Clean: {CLEAN_COLUMN.text(own.values['clean'])}."
         table = _table(
-            replace(comparison, entries=[entry]),
+            alone,
             f"{comparison.metric.title} of {own.marked_label} by severity",
             _by_severity([], scope),
-            [f"Clean: {CLEAN_COLUMN.text(own.values['clean'])}.", *comparison.extras_notes()],
+            [clean, *comparison.extras_notes(), *alone.condition_warning()],
             model=own.marked_label,
         )
         rows = [

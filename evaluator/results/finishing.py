@@ -27,8 +27,8 @@ def absent_class_warning(images: dict[str, int]) -> Iterator[str]:
 def warn_of_small_sample(deal: Deal, conditions: Iterable[str], sample: int) -> None:
     if empty := [name for name in conditions if not deal.rows(name, sample).size]:
         warn(
-            f"A sample of {sample} from {deal.images:,} images leaves {len(empty)} conditions with "
-            f"none, so the result is partial. A sample of {deal.smallest_sample} reaches all 80."
+            f"A sample of {sample} from {deal.images:,} images gives none to {len(empty)} of the "
+            f"conditions, so the result is partial. A sample of {deal.smallest_sample} reaches all."
         )
 
 

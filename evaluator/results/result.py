@@ -73,7 +73,8 @@ class Result:
         self.attacks = self.attacks or {}
 
     def __repr__(self) -> str:
-        return f"<Result {self.name!r} on {self.benchmark}: {len(self.counts)} conditions>"
+        sampled = f", sampled at K = {self.sample}" if self.sample else ""
+        return f"<Result {self.name!r} on {self.benchmark}: {len(self.counts)} conditions{sampled}>"
 
     def _repr_html_(self) -> str:
         title = "mIoU, estimated" if self.sample else "mIoU"
@@ -146,7 +147,7 @@ class Result:
         if self.miou_c is None and (estimate := self.estimate()):
             parts.append("mIoU_c ≈ {:.2f} [{:.2f}, {:.2f}]".format(*estimate))
         if self.sample:
-            parts.append(f"estimated from a sample of {self.sample}")
+            parts.append(f"corruptions sampled at K = {self.sample}")
         if self.missing:
             parts.append(f"{len(CONDITIONS) - len(self.missing)} of {len(CONDITIONS)} conditions")
         if self.is_limited:

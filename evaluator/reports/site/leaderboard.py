@@ -142,6 +142,7 @@ def _write_model(
         report=markup.footnoted(
             [*tables.extras_table(alone, []), *tables.attacks_table(alone, [])]
         ),
+        warnings=[*alone.interval_warning(), *alone.condition_warning()],
         provenance=_provenance(entry),
         **HELPERS,
     )

@@ -66,7 +66,7 @@ def test_each_table_marks_the_estimates_and_nothing_else(full, sampled, table):
                         title,
                         heading,
                     )
-    assert "estimated from sample 4" in text and "≈ marks an estimate" in text
+    assert "estimate at K = 4" in text and "≈ marks an estimate" in text
 
 
 def test_a_gain_over_a_sampled_baseline_is_an_estimate_too(full, sampled):
@@ -101,7 +101,7 @@ def test_a_corruptions_margin_is_in_every_format(sampled):
         assert rf"$\approx${fog['value']:.2f} ($\pm${half:.2f})" in latex and latex.isascii()
     (row,) = csv.DictReader(io.StringIO(evaluator.report(sampled, format="csv")))
     assert float(row["fog_margin"]) == pytest.approx(half)
-    assert "clean_margin" not in row and "estimated from sample 4" in row["marks"]
+    assert "clean_margin" not in row and "estimate at K = 4" in row["marks"]
 
 
 def test_too_few_images_for_an_interval_are_spoken_of_once(results, sampled, recwarn):
@@ -121,7 +121,10 @@ def test_a_rare_class_is_named_as_the_cause_of_unreliable_intervals(full):
 def test_the_figures_mark_an_estimate(full, sampled):
     (comparison,) = compare([full, sampled], Metric(), intervals=False)
     curves = figures.severity_curves(comparison, plain=True)
-    assert [text.get_text() for text in curves.legends[0].texts] == ["Full", "Sampled (≈ sample 4)"]
+    assert [text.get_text() for text in curves.legends[0].texts] == [
+        "Full",
+        "Sampled (estimate, K=4)",
+    ]
     assert len(curves.axes[0].collections) == 1  # its band
     for entry, marks in zip(comparison.entries, (0, 80), strict=True):
         cells = figures.heat_map(comparison, entry, plain=True).axes[0].texts

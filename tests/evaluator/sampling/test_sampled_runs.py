@@ -10,6 +10,7 @@ import benchmark_builder
 import evaluator
 import manifests.variants
 from evaluator.cli import main
+from evaluator.reports.gallery import write_gallery
 from manifests import CONDITIONS, InputError, InputWarning
 from tests import models
 from tests.support import ROOT, invoke, python, same_counts, torchrun, write_predictions
@@ -167,7 +168,7 @@ def test_a_sample_replaces_a_limited_run_that_has_fewer_images_of_each_condition
 
 
 def test_too_few_images_for_every_condition_give_a_partial_result(bench):
-    with pytest.warns(InputWarning, match="74 conditions with none.*A sample of 27 reaches"):
+    with pytest.warns(InputWarning, match="none to 74 of the conditions.*A sample of 27 reaches"):
         result = evaluator.run(bench, models.by_redness, sample=2)
     assert (len(result.counts), result.estimate(), result.miou_c) == (7, None, None)
 
@@ -186,8 +187,13 @@ def test_saved_masks_score_the_same_and_cost_only_their_sample(crowd, full, samp
     result, calls = calls_for(crowd, out, sample=4, save_predictions=masks)
     assert calls == len(list(masks.glob("*/*.png"))) == 5 * IMAGES and same_counts(result, full)
     assert same_counts(evaluator.score(crowd, masks, sample=4), sampled)
-    cases = invoke(main, "gallery", crowd.path, masks, "--sample=4", "--out", tmp_path / "a.png")
-    assert cases.exit_code == 0, cases.output
+    options = {"sample": 4, "out": tmp_path / "a.png", "corruptions": "snow", "severities": [2]}
+    (_, first), (image_id, second) = write_gallery(crowd.path, [masks], **options)
+    assert (first, second) == ("clean", "snow_2")
+    others = [i for row, i in enumerate(crowd.ids) if row not in sampled.rows("snow_2")]
+    assert image_id not in others
+    with pytest.raises(InputError, match="none of those images"):
+        write_gallery(crowd.path, [masks], images=others[:2], **options)
 
 
 def test_the_standalone_script_writes_a_sample_that_grows(crowd, sampled, tmp_path):

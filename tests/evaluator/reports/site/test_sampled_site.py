@@ -19,7 +19,7 @@ def test_a_sample_is_ranked_by_its_estimate_and_marked(bench, submissions, brows
 
     first, second = page.locator("[data-view=overview] tr.standing").all()
     rank, name, score, lead, clean, *_ = first.locator("td, th").all_inner_texts()
-    assert (rank, name) == ("1", "good estimated from sample 40")
+    assert (rank, name) == ("1", "good estimate at K = 40")
     assert score.startswith(f"≈{good.estimate().value:.2f}") and lead.startswith("≈+")
     assert "≈" not in clean + second.inner_text()
     ours, theirs, gain, _ = page.locator(".compare tbody tr").first.locator("td").all_inner_texts()
