@@ -132,6 +132,7 @@ class Recipe(VersionedRecord):
     steps: Count | None = None
     batch_size: Count  # images in a step, over all devices and accumulations
     accumulate: Count = 1
+    views: Count | None = None  # of each image, whose frozen features are computed once
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     compile: bool = False
     network: NetworkSettings
@@ -158,6 +159,16 @@ class Recipe(VersionedRecord):
             raise ValueError(
                 "a network is trained on the data set's own classes, with no class_map"
             )
+        if self.network.architecture == "patch" and self.preprocessing.align_corners:
+            raise ValueError("the patch head needs preprocessing.align_corners = false")
+        return self
+
+    @model_validator(mode="after")
+    def _check_views(self) -> Self:
+        if self.views and not (self.network.frozen and self.network.architecture == "patch"):
+            raise ValueError("views are for the patch head on a frozen backbone")
+        if self.views and (self.loss.consistency or self.schedule.kind == "self-correcting"):
+            raise ValueError("views leave no images for loss.consistency or for self-correction")
         return self
 
     @property

@@ -1,5 +1,6 @@
 """Train a recipe, and evaluate it on a benchmark."""
 
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from heteraug.training.optimizers import training_precision
 from heteraug.training.run_folder import RunFolder
 from heteraug.training.schedule import LRSchedule
 from heteraug.training.validation import Validation
+from heteraug.training.views import Views
 from human_parsers.models.cards import Card, write_checkpoint
 from human_parsers.runtime.devices import (
     as_current,
@@ -173,6 +175,8 @@ def _check_batches(recipe: Recipe, images: int, device: torch.device) -> None:
             f"batch_size {recipe.batch_size} must be a multiple of {parts}: {world_size()} "
             f"processes × accumulate {recipe.accumulate}."
         )
+    if recipe.views and world_size() > 1:
+        raise InputError("A recipe with views trains only its head: run it in one process.")
     sharing_norms = world_size() if device.type == "cuda" else 1
     if recipe.batch_size // parts * sharing_norms < 2:
         raise InputError(
@@ -243,10 +247,12 @@ def _fit(
     with explaining_device_faults(hint), computing_on(device, fixed_shapes=True):
         network = initial_network(recipe, card, pretrained=saved is None)
         learner = Learner(recipe, network, len(card.class_names), device, hooks)
-        run_steps(learner, data, folder, card, saved, validate, jobs)
+        batches = Views(data, folder.views_of(card.recipe_sha256, recipe)) if recipe.views else data
+        run_steps(learner, batches, folder, card, saved, validate, jobs)
     if rank() == 0:
         write_checkpoint(learner.final_network, card, folder.model)
         folder.latest.unlink(missing_ok=True)
+        shutil.rmtree(folder.views, ignore_errors=True)
 
 
 def _evaluate(

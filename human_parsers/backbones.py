@@ -7,11 +7,12 @@ import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from manifests.support.console import note
 from manifests.support.errors import InputError
 from manifests.support.records import Record
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 Size = tuple[int, int]
 Stem = Literal["7x7", "deep-32", "deep-64"]
 Stride = Literal[8, 16, 32]
+
+STAGES = 4  # that a published head reads
 
 
 class PublishedResNet(NamedTuple):
@@ -63,8 +66,8 @@ class Backbone(Record):
         return self.name
 
     @abstractmethod
-    def build(self, input_size: Size, published: PublishedResNet) -> "Stages":
-        """The module, with random weights."""
+    def build(self, input_size: Size, published: PublishedResNet | None) -> "Stages":
+        """The module, with random weights. A head that was never published has no ResNet."""
 
     @abstractmethod
     def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
@@ -85,9 +88,10 @@ class ResNetBackbone(Backbone):
     def title(self) -> str:
         return f"ResNet-{self.depth}"
 
-    def build(self, input_size: Size, published: PublishedResNet) -> "Stages":
+    def build(self, input_size: Size, published: PublishedResNet | None) -> "Stages":
         from human_parsers.networks.resnet import ResNet
 
+        published = published or PublishedResNet("7x7", 16)
         return ResNet(
             self.depth,
             self.stem or published.stem,
@@ -116,7 +120,7 @@ class TimmBackbone(Backbone):
 
     output_stride: Stride | None = None  # None is the model's own
 
-    def build(self, input_size: Size, published: PublishedResNet) -> "Stages":
+    def build(self, input_size: Size, published: PublishedResNet | None) -> "Stages":
         return self._create(input_size)
 
     def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
@@ -138,8 +142,73 @@ class TimmBackbone(Backbone):
         return TimmFeatures(self.name.removeprefix("timm:"), input_size, **options)
 
 
+class Dinov2Size(NamedTuple):
+    width: int
+    revision: str  # of `facebook/<name>` on the Hugging Face hub
+
+
+DINOV2_SIZES = {
+    "dinov2-small": Dinov2Size(384, "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
+    "dinov2-base": Dinov2Size(768, "f9e44c814b77203eaa57a6bdbbd535f21ede1415"),
+}
+
+
+class Dinov2Backbone(Backbone):
+    """A vision transformer that was pretrained with no labels."""
+
+    DEFAULT_WEIGHTS = "dinov2"
+    IS_OURS = True
+
+    # Those of its 12 whose tokens are the stages. A published head needs four.
+    blocks: tuple[Annotated[int, Field(ge=1, le=12)], ...] = (3, 6, 9, 12)
+
+    @model_validator(mode="after")
+    def _check_blocks(self) -> Self:
+        if not self.blocks or list(self.blocks) != sorted(set(self.blocks)):
+            raise ValueError("blocks must be one or more, in rising order")
+        return self
+
+    @property
+    def title(self) -> str:
+        return f"DINOv2-{self.name.partition('-')[2][0].upper()}"
+
+    def build(self, input_size: Size, published: PublishedResNet | None) -> "Stages":
+        from human_parsers.networks.dinov2 import Dinov2
+
+        if published and len(self.blocks) != STAGES:
+            raise InputError(f"This head reads {STAGES} stages: give so many network.blocks.")
+        return Dinov2(DINOV2_SIZES[self.name].width, self.blocks)
+
+    def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
+        from human_parsers.weights.checkpoints import read_checkpoint
+        from human_parsers.weights.strict import load_strictly
+
+        file = file or hub_weights(f"facebook/{self.name}", DINOV2_SIZES[self.name].revision)
+        names = dict(module.published_names())
+        state = read_checkpoint(file).state()
+        # The blocks after the last one that is taken are not built.
+        load_strictly(
+            module, {k: state[k] for k in state.keys() & names.values()}, file, names.__getitem__
+        )
+        return Colours()
+
+
 # By a backbone's name, up to any colon.
-BACKBONES: dict[str, type[Backbone]] = {"resnet": ResNetBackbone, "timm": TimmBackbone}
+BACKBONES: dict[str, type[Backbone]] = {
+    "resnet": ResNetBackbone,
+    "timm": TimmBackbone,
+    **dict.fromkeys(DINOV2_SIZES, Dinov2Backbone),
+}
+
+
+def hub_weights(repository: str, revision: str | None = None) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    note(f"Taking the pretrained weights {repository} from the Hugging Face hub, or its cache.")
+    try:
+        return Path(hf_hub_download(repository, "model.safetensors", revision=revision))
+    except Exception as error:  # its errors come from whichever HTTP library it uses
+        raise not_fetched(repository, error) from error
 
 
 def not_fetched(source: str, error: Exception) -> InputError:

@@ -112,6 +112,21 @@ class DeepLabV3Plus(PSPNet):
     IS_ATROUS = True
 
 
+class PatchHead(Head):
+    """Ours, for a transformer. Its logits lie at the centres of their pixels."""
+
+    TITLE = "Patch head"
+
+    head_channels: Annotated[int, Field(ge=8, le=2048)] = 192
+    head_depth: Annotated[int, Field(ge=0, le=32)] = 1  # residual blocks
+
+    def build(self, backbone: Backbone, classes: int, input_size: Size) -> "nn.Module":
+        from human_parsers.networks.patch_parser import PatchParser
+
+        stages = backbone.build(input_size, None)
+        return PatchParser(stages, classes, self.head_channels, self.head_depth)
+
+
 PUBLISHED_HEADS: dict[str, type[PublishedHead]] = {
     "schp": SCHP,
     "ce2p": CE2P,
@@ -119,4 +134,4 @@ PUBLISHED_HEADS: dict[str, type[PublishedHead]] = {
     "deeplabv3plus": DeepLabV3Plus,
     "pspnet": PSPNet,
 }
-HEADS: dict[str, type[Head]] = {**PUBLISHED_HEADS}
+HEADS: dict[str, type[Head]] = {**PUBLISHED_HEADS, "patch": PatchHead}

@@ -33,11 +33,24 @@ class TrainingBatches:
         self.size = recipe.batch_size // (recipe.accumulate * world_size())
         self.steps_per_epoch = len(self.samples) // recipe.batch_size
 
-    def batch(self, number: int) -> Batch:
+    def numbers(self, steps: range) -> range:
+        """Of those steps' batches."""
+        return range(steps.start * self.recipe.accumulate, steps.stop * self.recipe.accumulate)
+
+    def members(self, number: int) -> tuple[int, list[int]]:
+        """A batch's epoch, and its images by their places."""
         epoch, place = divmod(number, self.steps_per_epoch * self.recipe.accumulate)
         order = np.random.default_rng([self.recipe.seed, epoch]).permutation(len(self.samples))
         start = (place * world_size() + rank()) * self.size
-        pairs = [self._pair(epoch, int(index)) for index in order[start : start + self.size]]
+        return epoch, order[start : start + self.size].tolist()
+
+    def batch(self, number: int) -> Batch:
+        return self.pairs(self.members(number))
+
+    def pairs(self, members: tuple[int, list[int]]) -> Batch:
+        """Those images and their labels, as that epoch warps them."""
+        epoch, places = members
+        pairs = [self._pair(epoch, index) for index in places]
         images, labels = (torch.from_numpy(np.stack(part)) for part in zip(*pairs, strict=True))
         return images, labels
 
@@ -61,6 +74,5 @@ class TrainingBatches:
         return run_engine("fast", image, condition, int(random.integers(1 << 62)), "training")
 
     def load(self, steps: range, device: torch.device, jobs: int | None) -> Iterator[Batch]:
-        numbers = range(steps.start * self.recipe.accumulate, steps.stop * self.recipe.accumulate)
-        for batch in data_loader(self.batch, numbers, device, jobs):
+        for batch in data_loader(self.batch, self.numbers(steps), device, jobs):
             yield to_device(batch[0], device), to_device(batch[1], device)

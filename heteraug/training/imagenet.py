@@ -7,11 +7,10 @@ import torch
 from torch import nn
 
 from heteraug.network_settings import NetworkSettings
-from human_parsers.backbones import not_fetched
+from human_parsers.backbones import hub_weights
 from human_parsers.network_config import NetworkConfig
 from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.checkpoints import HUB_NAME
-from manifests.support.console import note
 from manifests.support.errors import InputError
 
 
@@ -72,10 +71,4 @@ def _weights_file(source: str) -> Path:
         return Path(source)
     if not HUB_NAME.fullmatch(source) or source.endswith((".pth", ".safetensors")):
         raise InputError(f"The ImageNet weights {source} do not exist.")
-    from huggingface_hub import hf_hub_download
-
-    note(f"Taking the ImageNet weights {source} from the Hugging Face hub, or its cache.")
-    try:
-        return Path(hf_hub_download(source, "model.safetensors"))
-    except Exception as error:  # its errors come from whichever HTTP library it uses
-        raise not_fetched(source, error) from error
+    return hub_weights(source)

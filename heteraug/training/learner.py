@@ -106,6 +106,18 @@ class Learner:
         with self._mixed_precision():
             update_norms(self.teacher, (b.contiguous(memory_format=self.layout) for b in inputs))
 
+    @torch.no_grad()
+    def features(self, batch: Batch, number: int) -> tuple[Tensor, Tensor]:
+        """What the patch head reads of the augmented images, and their labels."""
+        inputs, labels = self._augmented(batch, number)
+        with self._mixed_precision():
+            return self.network.features(inputs), labels
+
+    def _augmented(self, batch: Batch, number: int) -> tuple[Tensor, Tensor]:
+        inputs, labels = self.inputs.plain(*batch, number)
+        augment = self.inputs.views if self.recipe.loss.consistency else self.inputs.augment
+        return augment(inputs, number).contiguous(memory_format=self.layout), labels
+
     def _seed_dropout(self) -> None:
         """From the step, so that no generator's state need be saved."""
         entropy = np.random.SeedSequence([self.recipe.seed, rank(), self.steps_done])
@@ -120,13 +132,15 @@ class Learner:
     def _loss(self, batch: Batch, number: int) -> tuple[Tensor, dict[str, Tensor]]:
         loss_settings = self.recipe.loss
         align_corners = self.recipe.preprocessing.align_corners
-        inputs, labels = self.inputs.plain(*batch, number)
-        augment = self.inputs.views if loss_settings.consistency else self.inputs.augment
-        inputs = augment(inputs, number).contiguous(memory_format=self.layout)
+        if self.recipe.views:
+            inputs, labels = batch[0].float(), batch[1].long()
+        else:
+            inputs, labels = self._augmented(batch, number)
+        options = {"are_features": True} if self.recipe.views else {}
         correction = None
         terms = {}
         with self._mixed_precision():
-            heads = self._heads(self.forward(inputs))
+            heads = self._heads(self.forward(inputs, **options))
             if loss_settings.consistency:
                 logits = resized(heads[FINAL_OUTPUT].float(), labels.shape[1:], align_corners)
                 views = logits.chunk(1 + AUGMENTED_VIEWS)

@@ -12,6 +12,7 @@ from heteraug.training.data import TrainingBatches
 from heteraug.training.learner import Learner
 from heteraug.training.run_folder import RunFolder
 from heteraug.training.schedule import LRSchedule
+from heteraug.training.views import Views
 from human_parsers.models.cards import Card, write_checkpoint
 from human_parsers.runtime.ranks import rank
 from manifests.support.console import note, progress
@@ -23,7 +24,7 @@ SECONDS_BETWEEN_CHECKPOINTS = 300
 
 def run_steps(
     learner: Learner,
-    data: TrainingBatches,
+    data: TrainingBatches | Views,
     folder: RunFolder,
     card: Card,
     saved: dict[str, Any] | None,
@@ -38,6 +39,8 @@ def run_steps(
     if saved:
         learner.restore(saved.pop("learner"))
         note(f"Continuing after step {learner.steps_done:,} of {schedule.steps:,}.")
+    if isinstance(data, Views):
+        data.compute(learner, jobs)
     steps = range(learner.steps_done, schedule.steps)
     batches = data.load(steps, learner.device, jobs)
     is_first = rank() == 0

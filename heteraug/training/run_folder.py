@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,6 +41,18 @@ class RunFolder:
         self.latest = path / LATEST_NAME
         self.model = path / MODEL_NAME
         self.result = path / "result.h5"
+        self.views = path / "views"
+
+    def views_of(self, method: str | None, recipe: Recipe) -> Path:
+        """The folder for this method's features. Any others, or unidentified ones, are removed."""
+        own = self.views / f"{method}-{recipe.seed}-{recipe.accumulate}-{recipe.precision}"
+        for folder in self.views.glob("*"):
+            if folder != own or method is None:
+                shutil.rmtree(folder)
+        own.mkdir(parents=True, exist_ok=True)
+        for name in filter(is_temporary, os.listdir(own)):  # of a run that was killed
+            (own / name).unlink()
+        return own
 
     def _allowed_changes(self, recipe: Recipe, data_digest: str, code: dict[str, str]) -> list[str]:
         """Refuse a folder that holds other files, or work of another recipe or on other data."""

@@ -19,7 +19,7 @@ PYRAMID_BINS = (1, 2, 3, 6)
 
 
 class Stages(nn.Module):
-    """A backbone. It gives the features of four stages, whose channel counts are `channels`."""
+    """A backbone. It gives the features of some stages, whose channel counts are `channels`."""
 
     channels: list[int]
 
