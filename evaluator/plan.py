@@ -58,11 +58,12 @@ class Plan:
 
     def holds(self, other: "Plan") -> bool:
         """Whether all of that plan's pairs are among its own."""
-        return all(
-            name in self.conditions and np.isin(other.rows[pairs], self.rows_of(name)).all()
-            for name, pairs in zip(other.conditions, other.pairs, strict=True)
-            if pairs.any()
-        )
+        conditions, images = np.nonzero(other.pairs)
+        places = {name: place for place, name in enumerate(self.conditions)}
+        ours = np.array([places.get(name, -1) for name in other.conditions], int)[conditions]
+        rows = other.rows[images]
+        is_in_grid = (ours >= 0).all() and np.isin(rows, self.rows).all()
+        return bool(is_in_grid and self.pairs[ours, np.searchsorted(self.rows, rows)].all())
 
     def only(self, conditions: Collection[str]) -> "Plan":
         """The same grid, with the pairs of these conditions alone."""

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from evaluator.metrics.counts import Counts
 from evaluator.metrics.segmentation import left_right_confusion
 from manifests.conditions import CLEAN, CORRUPTIONS, SEVERITIES, Condition, at_severities
 from manifests.sources.datasets import Dataset, load_dataset
@@ -142,25 +141,15 @@ def _repeated_masks(result: "Result") -> Iterator[Doubt]:
 def _sampled_copies_of_clean(result: "Result", exempt: Collection[str]) -> list[str]:
     """A few images may keep their masks by chance, but not in most conditions."""
     sampled = [name for name in result.samples if name not in exempt]
-    copies = [
-        name
-        for name in sampled
-        if all(
-            map(
-                np.array_equal,
-                result.counts[name][1:],
-                _on(result.counts[CLEAN.name], result.rows(name)),
-            )
-        )
-    ]
+
+    def is_copy(name: str) -> bool:
+        pairs = zip(result.counts[name][1:], result.counts[CLEAN.name][1:], strict=True)
+        return all(np.array_equal(own, clean[result.rows(name)]) for own, clean in pairs)
+
+    copies = list(filter(is_copy, sampled))
     if 2 * len(copies) > len(sampled):
         return copies
     return [name for name in copies if len(result.rows(name)) >= TELLING_IMAGES]
-
-
-def _on(counts: Counts, images: np.ndarray) -> list[np.ndarray]:
-    """The true, predicted and correct pixels of those images."""
-    return [part[images] for part in counts[1:]]
 
 
 def _may_be_grey(result: "Result") -> bool:
