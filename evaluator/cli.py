@@ -27,9 +27,6 @@ if TYPE_CHECKING:
 
 bench_argument = click.argument("benchmark", metavar="BENCH", type=EXISTING_PATH)
 name_option = click.option("--name", help="The model's name in tables. [default: from its file]")
-result_option = click.option(
-    "--out", type=OUTPUT_FILE, required=True, help="The result file (.h5)."
-)
 metric_option = click.option("--metric", type=click.Choice(METRICS), default="miou")
 palette_option = click.option(
     "--palette", metavar="P", help="Of colour masks: voc, lip, mman, grey, indices, or a file."
@@ -77,7 +74,7 @@ def main() -> None:
 @bench_argument
 @click.argument("predictions", type=EXISTING_PATH)
 @name_option
-@result_option
+@click.option("--out", type=OUTPUT_FILE, required=True, help="The result file (.h5).")
 @sample_option
 @click.option("--partial", is_flag=True, help="Accept missing conditions. It is never ranked.")
 @palette_option
@@ -99,12 +96,21 @@ def score(**options: Any) -> None:
 @click.option(
     "--model",
     required=True,
-    help="A checkpoint, a training's folder, file.py:factory, a TorchScript, .pt2 or .onnx file, "
-    "or a Hugging Face folder or name.",
+    help="A name from `evaluator models`, a checkpoint, a training's folder, file.py:factory, a "
+    "TorchScript, .pt2 or .onnx file, or a Hugging Face folder or name.",
 )
 @name_option
-@result_option
-@click.option("--weights", type=EXISTING_FILE, help="The checkpoint for a file.py:factory.")
+@click.option(
+    "--out",
+    type=click.Path(),
+    default="results/",
+    help="The result file (.h5), or a folder/ in which it is named as the model.",
+)
+@click.option(
+    "--weights",
+    type=EXISTING_PATH,
+    help="The checkpoint for a file.py:factory, or your copy of what a model would download.",
+)
 @click.option("--weights-key", metavar="KEY", help="Where they are in it: a key, or a prefix.")
 @click.option("--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings.")
 @click.option(
@@ -150,6 +156,15 @@ def run(**options: Any) -> None:
 
 
 @main.command()
+@click.argument("name", required=False)
+def models(name: str | None) -> None:
+    """List the models that --model takes by name, or describe one."""
+    from evaluator.reports.model_list import described_models
+
+    click.echo(described_models(name))
+
+
+@main.command()
 @click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=EXISTING_PATH)
 @click.option(
     "--table",
@@ -158,7 +173,11 @@ def run(**options: Any) -> None:
     help="Repeat it for more. [default: summary, corruptions, severities, any extras and attacks]",
 )
 @metric_option
-@click.option("--baseline", metavar="NAME", help="Add paired gains and mCE against this model.")
+@click.option(
+    "--baseline",
+    metavar="NAME",
+    help="Add paired gains and mCE against this row, result file, or shipped result.",
+)
 @click.option("--seeds", is_flag=True, help="One row, mean ± deviation, for results of one name.")
 @click.option(
     "--rename", multiple=True, metavar="OLD=NEW", help="Rename a row. Repeat it for more."
@@ -241,5 +260,5 @@ def check(results: tuple[Path, ...], site: Path | None) -> None:
         raise click.ClickException(f"{refused} of {len(faults)} results cannot be accepted.")
 
 
-def _print_headline(result: "Result", out: Path) -> None:
+def _print_headline(result: "Result", out: str | Path) -> None:
     click.echo(f"{result.headline}. For the tables: evaluator report {out}")

@@ -1,5 +1,6 @@
 """Run a model over a benchmark, and score it."""
 
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -16,10 +17,12 @@ from evaluator.results.storage import check_destination
 from evaluator.sampling import checked_sample
 from human_parsers.runtime.ranks import alone, held_by_first, process_group, rank
 from human_parsers.transforms.preprocessing import settings_table
+from human_parsers.zoo import entry_named
 from manifests.benchmark import Benchmark, open_benchmark
 from manifests.support.console import note, note_once
 from manifests.support.errors import InputError, check_choice
 from manifests.support.records import parse_overrides, read_toml, validated
+from manifests.support.slugs import slugs
 from manifests.support.user_code import names_function
 
 if TYPE_CHECKING:
@@ -67,8 +70,10 @@ def run(
         model: What `human_parsers.load` takes or gives, or a plain function from an RGB uint8 array
             (height, width, 3) to integer class ids (height, width).
         name: The model's name in tables. By default, its file's or its function's.
-        out: The result file. With it, the same call resumes, and adds conditions.
-        weights: The checkpoint for a factory or a module.
+        out: The result file, or a folder in which it is named as the model: one that exists, or a
+            string that ends in `/`. With it, the same call resumes, and adds conditions.
+        weights: The checkpoint for a factory or a module. For a model by name, or a head on a
+            frozen DINOv2, the file that would be downloaded, or its folder.
         weights_key: Where the weights are in the checkpoint: a key, or a prefix such as `ema.`.
         preprocessing: A TOML file, or its table.
         set: Single settings of it, such as `{"size": 473}` or `["size=473"]`.
@@ -100,7 +105,7 @@ def run(
         The result.
 
     Example:
-        >>> result = evaluator.run("LIP-C", "schp.pth", flip=True, sample=1)
+        >>> result = evaluator.run("LIP-C", "schp-lip", flip=True, sample=1)
     """
     opened = open_benchmark(benchmark)
     conditions = chosen_conditions(opened, corruptions, severities)
@@ -112,7 +117,8 @@ def run(
             raise InputError(f"{option} must be 1 or more, not {count}.")
     sample = checked_sample(sample)
     target = None if out is None else Path(out)
-    if target:
+    is_folder = target is not None and (target.is_dir() or str(out).endswith(("/", os.sep)))
+    if target and not is_folder:
         check_destination(target)
     declared = read_toml(Path(submission)) if submission else {}
     loading = {
@@ -149,6 +155,9 @@ def run(
     declared = {"name": _default_name(model, predictor)} | declared | predictor.declared
     declared |= {"benchmark": opened.id} | ({} if name is None else {"name": name})
     info = validated(SubmissionInfo, declared, submission or "--name")
+    if target and is_folder:
+        target /= f"{slugs([str(info.name)])[0]}.h5"
+        check_destination(target)
     saving = None if save_predictions is None else Path(save_predictions)
     # An object in memory is expected to have changed; a file is expected to be the same.
     is_file = isinstance(model, str | Path)
@@ -161,7 +170,7 @@ def run(
         held_by_first(saving),
     ):
         evaluation = Evaluation(
-            predictor, names, info, limit, sample, target, saving, earlier, is_named
+            predictor, names, info, limit, sample, target, saving, earlier, is_named, not is_folder
         )
         if rank() == 0:
             warn_of_small_sample(evaluation.deal, conditions, sample)
@@ -205,6 +214,8 @@ def _loaded(
 def _default_name(model: Any, predictor: Predictor) -> str:
     if not isinstance(model, str | Path):
         return predictor.metadata.architecture
+    if entry := entry_named(model):
+        return entry.name
     if names_function(str(model)):
         return str(model).rpartition(":")[2]
     path = Path(model).absolute()

@@ -39,6 +39,7 @@ name = {name}
 # input = "letterbox 473x473"
 # extra_data = "none beyond ImageNet"
 # trained_on_test_corruptions = false
+# trained_on_test_images = false
 """
 
 

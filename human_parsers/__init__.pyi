@@ -1,2 +1,4 @@
 from .loading import load as load
 from .parser import Parser as Parser
+from .zoo import ModelEntry as ModelEntry
+from .zoo import list_models as list_models

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple,
 from pydantic import Field, model_validator
 
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from manifests.support.console import note
+from human_parsers.weights.downloads import Download
 from manifests.support.errors import InputError
 from manifests.support.records import Record
 
@@ -47,6 +47,8 @@ class Backbone(Record):
 
     # What a recipe's `pretrained` says to ask for this kind's default weights, if it has any.
     DEFAULT_WEIGHTS: ClassVar[str | None] = None
+    # What those weights saw, if it is more than ImageNet. A result must declare it.
+    EXTRA_DATA: ClassVar[str] = ""
     # Another library's module may compute buffers as it is built, and leave parameters unused.
     IS_OURS: ClassVar[bool] = False
     # A name such as `timm:convnext_tiny`, if this kind's names go on after a colon.
@@ -64,6 +66,11 @@ class Backbone(Record):
     @property
     def title(self) -> str:
         return self.name
+
+    @property
+    def download(self) -> Download | None:
+        """Its default weights, if they are pinned. A checkpoint can then leave them out."""
+        return None
 
     @abstractmethod
     def build(self, input_size: Size, published: PublishedResNet | None) -> "Stages":
@@ -145,11 +152,20 @@ class TimmBackbone(Backbone):
 class Dinov2Size(NamedTuple):
     width: int
     revision: str  # of `facebook/<name>` on the Hugging Face hub
+    sha256: str
 
 
 DINOV2_SIZES = {
-    "dinov2-small": Dinov2Size(384, "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
-    "dinov2-base": Dinov2Size(768, "f9e44c814b77203eaa57a6bdbbd535f21ede1415"),
+    "dinov2-small": Dinov2Size(
+        384,
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    ),
+    "dinov2-base": Dinov2Size(
+        768,
+        "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+        "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+    ),
 }
 
 
@@ -157,6 +173,7 @@ class Dinov2Backbone(Backbone):
     """A vision transformer that was pretrained with no labels."""
 
     DEFAULT_WEIGHTS = "dinov2"
+    EXTRA_DATA = "DINOv2's 142 million web images, without labels. They may include test images"
     IS_OURS = True
 
     # Those of its 12 whose tokens are the stages. A published head needs four.
@@ -172,6 +189,14 @@ class Dinov2Backbone(Backbone):
     def title(self) -> str:
         return f"DINOv2-{self.name.partition('-')[2][0].upper()}"
 
+    @property
+    def download(self) -> Download:
+        _, revision, sha256 = DINOV2_SIZES[self.name]
+        repository = f"facebook/{self.name}"
+        return Download(
+            repository=repository, revision=revision, file="model.safetensors", sha256=sha256
+        )
+
     def build(self, input_size: Size, published: PublishedResNet | None) -> "Stages":
         from human_parsers.networks.dinov2 import Dinov2
 
@@ -183,7 +208,7 @@ class Dinov2Backbone(Backbone):
         from human_parsers.weights.checkpoints import read_checkpoint
         from human_parsers.weights.strict import load_strictly
 
-        file = file or hub_weights(f"facebook/{self.name}", DINOV2_SIZES[self.name].revision)
+        file = file or self.download.checked_file()
         names = dict(module.published_names())
         state = read_checkpoint(file).state()
         # The blocks after the last one that is taken are not built.
@@ -199,16 +224,6 @@ BACKBONES: dict[str, type[Backbone]] = {
     "timm": TimmBackbone,
     **dict.fromkeys(DINOV2_SIZES, Dinov2Backbone),
 }
-
-
-def hub_weights(repository: str, revision: str | None = None) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    note(f"Taking the pretrained weights {repository} from the Hugging Face hub, or its cache.")
-    try:
-        return Path(hf_hub_download(repository, "model.safetensors", revision=revision))
-    except Exception as error:  # its errors come from whichever HTTP library it uses
-        raise not_fetched(repository, error) from error
 
 
 def not_fetched(source: str, error: Exception) -> InputError:

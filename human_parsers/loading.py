@@ -14,7 +14,7 @@ from human_parsers.models.hub_files import is_hugging_face_folder
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import ModuleAdapter
 from human_parsers.models.onnx_file import OnnxAdapter
-from human_parsers.models.ours import BuiltinNetworkAdapter
+from human_parsers.models.ours import MISPLACED_WEIGHTS, BuiltinNetworkAdapter
 from human_parsers.parser import Parser
 from human_parsers.runtime.devices import PRECISIONS, choose_device, computing_on
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
@@ -26,6 +26,7 @@ from human_parsers.weights.checkpoints import (
     refuse_lfs_pointer,
 )
 from human_parsers.weights.pickles import is_torchscript
+from human_parsers.zoo import ModelEntry, entry_named, model_names, preprocessing_of
 from manifests.support.errors import InputError, check_choice, warn
 from manifests.support.records import validated
 from manifests.support.user_code import code_hash, file_of, names_function
@@ -47,9 +48,11 @@ def load(
     """Load a model, with its preprocessing.
 
     Args:
-        model: A published checkpoint, a training's folder, `file.py:factory`, a TorchScript, `.pt2`
-            or ONNX file, a Hugging Face folder or name, or a module, which is copied.
-        weights: The checkpoint for a factory or a module.
+        model: A name from `list_models`, a published checkpoint, a training's folder,
+            `file.py:factory`, a TorchScript, `.pt2` or ONNX file, a Hugging Face folder or name, or
+            a module, which is copied.
+        weights: The checkpoint for a factory or a module. For a model by name, or a head on a
+            frozen DINOv2, the file that would be downloaded, or its folder.
         weights_key: Where the weights are in the checkpoint: a key, or a prefix such as `ema.`. By
             default, the one entry that fits the network.
         preprocessing: A TOML file or its table, which adds to and overrides what the model says.
@@ -62,6 +65,7 @@ def load(
         A parser, ready to call on an RGB array.
 
     Example:
+        >>> parser = human_parsers.load("dinov2-small-pascal")
         >>> parser = human_parsers.load("net.py:build", weights="w.pth", preprocessing="in.toml")
     """
     check_choice("precision", precision, PRECISIONS)
@@ -69,18 +73,18 @@ def load(
         device = next((p.device for p in model.parameters() if p.is_cuda), device)
     chosen = choose_device(device)
     given = settings_table(preprocessing)
+    if entry := entry_named(model):
+        given = preprocessing_of(entry) | given
     if isinstance(given.get("class_map"), list | tuple):
         classes = len(given["class_map"])
-    is_code = isinstance(model, nn.Module) or names_function(str(model))
-    if weights is not None and not is_code:
-        raise InputError(
-            "--weights goes with --model file.py:factory. Give a checkpoint as --model."
-        )
+    weights = None if weights is None else Path(weights)
     with computing_on(chosen, fixed_shapes=False):
-        if is_code:
+        if entry:
+            adapter = _from_entry(entry, weights, weights_key, chosen)
+        elif isinstance(model, nn.Module) or names_function(str(model)):
             adapter = _from_code(model, weights, weights_key, classes)
         else:
-            adapter = _from_file(str(model), weights_key, chosen)
+            adapter = _from_file(str(model), weights, weights_key, chosen)
         origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
         settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
         adapter.prepare(settings, chosen, precision, compile=compile)
@@ -90,12 +94,25 @@ def load(
     return Parser(adapter)
 
 
+def _from_entry(
+    entry: ModelEntry, weights: Path | None, key: str | None, device: torch.device
+) -> Adapter:
+    if entry.download is None:
+        adapter = _from_file(str(entry.head), weights, key, device)
+    else:
+        file = entry.download.checked_file(weights)
+        adapter = _from_file(str(file.parent if entry.download.beside else file), None, key, device)
+    adapter.entry = entry
+    adapter.class_names = adapter.class_names or entry.class_names
+    return adapter
+
+
 def _from_code(
-    model: str | Path | nn.Module, weights: str | Path | None, key: str | None, classes: int | None
+    model: str | Path | nn.Module, weights: Path | None, key: str | None, classes: int | None
 ) -> Adapter:
     if key is not None and weights is None:
         raise InputError("--weights-key says where the weights are in --weights. Give that too.")
-    checkpoint = None if weights is None else read_checkpoint(checkpoint_in(Path(weights)))
+    checkpoint = None if weights is None else read_checkpoint(checkpoint_in(weights))
     if isinstance(model, nn.Module):
         adapter = ModuleAdapter.of_module(model)
     else:
@@ -109,7 +126,7 @@ def _from_code(
     return adapter
 
 
-def _from_file(model: str, key: str | None, device: torch.device) -> Adapter:
+def _from_file(model: str, weights: Path | None, key: str | None, device: torch.device) -> Adapter:
     path = Path(model)
     suffix = path.suffix.lower() if path.is_file() else None
     is_hub_name = HUB_NAME.fullmatch(model) and path.suffix not in FILE_SUFFIXES
@@ -126,14 +143,21 @@ def _from_file(model: str, key: str | None, device: torch.device) -> Adapter:
         adapter = TorchScriptAdapter(path, device)
     elif suffix == ".pt2":
         adapter = ExportedAdapter(path, device)
+    elif not path.exists() and model == path.stem:
+        raise InputError(
+            f"The model {model} does not exist, as a file or as one of the names: "
+            f"{', '.join(model_names())}."
+        )
     else:
-        return _from_checkpoint(checkpoint_in(path), key)
+        return _from_checkpoint(checkpoint_in(path), weights, key)
+    if weights is not None:
+        raise InputError(MISPLACED_WEIGHTS)
     if key is not None:
         raise InputError(f"{model} is a whole model, with nothing for --weights-key to choose.")
     return adapter
 
 
-def _from_checkpoint(path: Path, key: str | None) -> Adapter:
+def _from_checkpoint(path: Path, backbone: Path | None, key: str | None) -> Adapter:
     if path.name == LATEST_NAME:
         warn(f"The training in {path.parent} has not ended. These are its latest weights.")
-    return BuiltinNetworkAdapter(path, key)
+    return BuiltinNetworkAdapter(path, key, backbone)

@@ -12,12 +12,16 @@ from manifests.support.atomic import replacing
 from manifests.support.errors import FileFault
 from manifests.support.formats import Format
 
-FORMAT = Format(1)
+FORMAT = Format(2)
 DAMAGED = "damaged or missing container; run the build again to mend it"
 
 
 def write_members(
-    path: Path, ids: Sequence[str], sizes: Sequence[int], members: Iterable[bytes]
+    path: Path,
+    ids: Sequence[str],
+    hashes: np.ndarray,
+    sizes: Sequence[int],
+    members: Iterable[bytes],
 ) -> None:
     """Write `bytes`, in which member i is `bytes[offsets[i]:offsets[i + 1]]`."""
     offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
@@ -27,6 +31,7 @@ def write_members(
         with h5py.File(file, "w") as container:
             container.attrs["format_version"] = FORMAT.version
             container["ids"] = np.array([image_id.encode() for image_id in ids])
+            container["hashes"] = hashes
             container["offsets"] = offsets
             content = container.create_dataset("bytes", (offsets[-1],), np.uint8)
             content[-1] = 0  # allocates the data set
@@ -44,6 +49,15 @@ def read_member(path: Path, index: int) -> bytes:
             file.seek(positions[index])
             return file.read(positions[index + 1] - positions[index])
     except (OSError, KeyError, IndexError, TypeError, RuntimeError) as error:
+        raise FileFault(DAMAGED, path) from error
+
+
+def read_hashes(path: Path) -> list[str]:
+    """The members' content hashes, as the build found them. Version 1 has none."""
+    try:
+        with h5py.File(path, "r", locking=False) as container:
+            return container["hashes"][:].astype(str).tolist() if "hashes" in container else []
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise FileFault(DAMAGED, path) from error
 
 

@@ -19,7 +19,7 @@ from speed.networks import random_network
 from speed.sources import lip_samples, repeated_source
 
 IMAGES = 80  # the fewest of which a sample of 1 reaches every condition
-SIDE = 193
+SIDE = 129  # that of the study's parsers
 
 
 def timed_run(bench: Benchmark, parser: human_parsers.Parser, sample: int | None) -> float:

@@ -13,6 +13,7 @@ import click
 import numpy as np
 
 import evaluator
+from evaluator.baselines import SHIPPED
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.jackknife import margin
 from evaluator.metrics.robustness import Scores
@@ -24,7 +25,7 @@ from manifests.conditions import CONDITIONS_BY_NAME
 from manifests.support.commands import EXISTING_FILE
 from speed.measuring import ROOT, Targets
 
-RESULTS = (ROOT / "study/bodypix-800.h5", ROOT / "study/small-baseline-6000.h5")
+RESULTS = (ROOT / "study/bodypix-800.h5", SHIPPED / "resnet18-baseline.h5")
 RARE_SHARES = (0.88, 0.10, 0.02)  # of the images, which get parts of their own, as LIP's garments
 SAMPLES_OF_A_BENCHMARK = 10
 

@@ -19,6 +19,19 @@ needs_shared = pytest.mark.skipif(
 )
 
 
+def dinov2_or_skip(name="dinov2-small"):
+    """The published weights' file."""
+    from human_parsers.backbones import Dinov2Backbone
+    from manifests import InputError
+
+    try:
+        return Dinov2Backbone(name=name).download.checked_file()
+    except InputError as error:
+        if "could not be fetched" not in str(error):
+            raise
+        pytest.skip(str(error))
+
+
 def photo(height=36, width=44, seed=0):
     """Smooth colour with some grain."""
     random = np.random.RandomState(seed)

@@ -183,6 +183,12 @@ def test_version_3_files_are_read_and_the_checkpoint_gives_its_result_again():
     assert stored.provenance.run.recipe_sha256 == again.provenance.run.recipe_sha256 == "7" * 64
 
 
+def test_a_version_2_container_is_whole_and_its_sample_is_version_1s():
+    old, new = (manifests.open_benchmark(folder / "hdf5") for folder in (SECOND, THIRD))
+    assert (manifests.verify(new, jobs=1), new.digest) == ([], old.digest)
+    assert same_counts(*(evaluator.run(bench, _redder_half, sample=40) for bench in (old, new)))
+
+
 def test_a_stored_sample_opens_and_grows_into_the_full_run(tmp_path):
     out = shutil.copy(THIRD / "sample.h5", tmp_path)
     stored = evaluator.read_result(out)

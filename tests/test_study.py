@@ -2,18 +2,19 @@
 
 import pytest
 
+from evaluator.baselines import SHIPPED
 from tests.support import ROOT, report_json
 
 PAGES = {
-    "bodypix-800": "sampling",
-    "small-baseline-6000": "study",
-    "small-heteraug-6000": "study",
+    ROOT / "study/bodypix-800.h5": "sampling",
+    SHIPPED / "resnet18-baseline.h5": "study",
+    SHIPPED / "resnet18-heteraug.h5": "study",
 }
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "study").glob("*.h5")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.stem)
 def test_each_stored_results_scores_are_on_its_page(path):
-    page = " ".join((ROOT / f"docs/{PAGES[path.stem]}.md").read_text("utf-8").split())
+    page = " ".join((ROOT / f"docs/{PAGES[path]}.md").read_text("utf-8").split())
     (body,) = report_json(path)
     assert body["reference"] == "the reference benchmark"
     for estimate in (body["estimates"]["clean"], body["estimates"]["corrupted"]):

@@ -200,7 +200,7 @@ class Hdf5Writer(Writer):
 
         path = self.out / layout.hdf5_file(name)
         try:
-            write_members(path, ids, entries["size"].tolist(), members())
+            write_members(path, ids, entries["content"], entries["size"].tolist(), members())
         except FileNotFoundError as error:
             raise PartsGoneError(f"{path} was removed while it was written.") from error
         return {path.name: file_sha256(path)}

@@ -40,6 +40,7 @@ class Evaluation:
     save_predictions: Path | None
     earlier_work: EarlierWork
     is_named: bool  # whether the user gave the name in `info`
+    is_out_named: bool  # or only its folder
 
     def __post_init__(self) -> None:
         self.benchmark = self.predictor.benchmark
@@ -57,6 +58,7 @@ class Evaluation:
         earlier = self._same_models_result()
         if earlier:
             self._keep_declarations_of(earlier)
+        self.info = self.info.with_facts(self.predictor.facts)
         if earlier and earlier.images == self.images:
             self._check_code(earlier.code, self.out)
         elif self.out:
@@ -64,7 +66,13 @@ class Evaluation:
             names = self.asked.conditions
             samples = self.deal.incomplete(dict.fromkeys(names, self.sample))
             check_replaceable(
-                self.out, self.benchmark.id, self._provenance(), names, self.images, samples
+                self.out,
+                self.benchmark.id,
+                self._provenance(),
+                names,
+                self.images,
+                samples,
+                other_runs_too=self.is_out_named,
             )
         self._check_unfinished_work()
         from_first(lambda: check_labels(self.benchmark))

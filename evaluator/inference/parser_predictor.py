@@ -16,8 +16,9 @@ from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem, h
 from evaluator.inference.predictor import Outcome, Predictor
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import Measure, Pair
-from evaluator.results.provenance import RunMetadata
+from evaluator.results.provenance import RunMetadata, SubmissionInfo
 from human_parsers.class_mapping import class_mapping
+from human_parsers.models.adapter import Adapter
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import probe
 from human_parsers.runtime.devices import (
@@ -28,7 +29,9 @@ from human_parsers.runtime.devices import (
 )
 from human_parsers.runtime.loaders import data_loader
 from human_parsers.tta import TestTimeAugmentation
+from human_parsers.zoo.label_sets import class_map_of, has_seen
 from manifests.benchmark import Benchmark
+from manifests.sources.datasets import Dataset
 from manifests.support.console import note
 
 # Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
@@ -66,7 +69,10 @@ class ParserPredictor(Predictor):
         self._checks: list[Tensor] = []
         self._too_many = math.inf  # images in a batch
         classes = self._probed_classes()
-        mapping = class_mapping(dataset, classes, model.class_names, settings.class_map, flip=flip)
+        class_map = settings.class_map
+        if model.entry and not class_map:
+            class_map = class_map_of(model.entry, dataset)
+        mapping = class_mapping(dataset, classes, model.class_names, class_map, flip=flip)
         self.options = PredictionOptions(TestTimeAugmentation(scales, flip), mapping, geometry)
         if attacks:
             model.require_gradients()
@@ -91,8 +97,7 @@ class ParserPredictor(Predictor):
         self.is_identified = model.is_identified
         self.code = model.code
         self.declared = {"flip": flip, "scales": scales}
-        if model.trained_on_test_corruptions:
-            self.declared["trained_on_test_corruptions"] = True
+        self.facts = _facts_of(model, dataset)
         inputs = {
             "weights_key": model.weights_key,
             "merged_classes": mapping.merged_classes,
@@ -185,6 +190,16 @@ class ParserPredictor(Predictor):
         flat = torch.cat([array.flatten() for array in arrays]).cpu().numpy()
         parts = np.split(flat, np.cumsum([array.numel() for array in arrays[:-1]], dtype=int))
         return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
+
+
+def _facts_of(model: Adapter, dataset: Dataset) -> SubmissionInfo:
+    known = {
+        "extra_data": model.extra_data,
+        "trained_on_test_corruptions": model.trained_on_test_corruptions,
+        "trained_on_test_images": model.entry and has_seen(model.entry, dataset),
+    }
+    stated = model.entry.declared if model.entry else {}
+    return SubmissionInfo(**stated | {key: value for key, value in known.items() if value})
 
 
 class _TensorReader(BatchReader):

@@ -11,7 +11,7 @@ from evaluator.attacks import Attack
 from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import Pair, count_pair
-from evaluator.results.provenance import RunMetadata
+from evaluator.results.provenance import RunMetadata, SubmissionInfo
 from manifests.benchmark import Benchmark
 from manifests.support.errors import InputError
 
@@ -34,7 +34,8 @@ class Predictor(ABC):
     def __init__(self, benchmark: Benchmark) -> None:
         self.benchmark = benchmark
         self.attacks: dict[str, Attack] = {}  # by name
-        self.declared: dict[str, Any] = {}  # what it knows of a submission's keys
+        self.declared: dict[str, Any] = {}  # the test settings, by a submission's keys
+        self.facts = SubmissionInfo()  # what the model's file or entry declares
         self.key_inputs: dict[str, Any] = {}  # what enters the run's key, besides `metadata`
         self.code: dict[str, str] = {}  # the hash of each file of the user's that it runs
 

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 
 from evaluator.accumulator import Accumulator
+from manifests import layout
 from manifests.benchmark import Benchmark, checked_digest, content_hash
 from manifests.conditions import CLEAN
 from manifests.manifest import LABELS
 from manifests.support.errors import InputError
-from manifests.support.hashes import sha256
+from manifests.support.hashes import pairs_digest, sha256
 from manifests.verification import trusted_checksums
 
 
@@ -41,14 +42,33 @@ def check_seen_files(
 
 
 def _check_some(benchmark: Benchmark, name: str, seen: dict[int, str]) -> None:
-    """By their own checksums or, failing that, by the digest of all the collection's files.
-
-    Members of an HDF5 file have no checksums, and a PNG may have other bytes and the same pixels.
-    """
+    """By their own hashes or, failing that, by the digest of all the collection's files."""
     if name not in benchmark.manifest.collections:
         return  # made on demand, from a clean image that was checked
-    checksums = benchmark.manifest.container != "hdf5" and trusted_checksums(benchmark, name)
-    listed = list(checksums.values()) if checksums else []
+    is_packed = benchmark.manifest.container == "hdf5"
+    if (_match_the_container if is_packed else _match_the_checksums)(benchmark, name, seen):
+        return
+    hashes = [
+        seen.get(row) or content_hash(benchmark.read(image_id, name), name, image_id)
+        for row, image_id in enumerate(benchmark.ids)
+    ]
+    checked_digest(benchmark, name, hashes)
+
+
+def _match_the_container(benchmark: Benchmark, name: str, seen: dict[int, str]) -> bool:
+    """Whether they give the manifest's digest, with the hashes that it lists for the others."""
+    from manifests.hdf5 import read_hashes
+
+    listed = read_hashes(benchmark.path / layout.hdf5_file(name))
+    hashes = (seen.get(row, other) for row, other in enumerate(listed))
+    return (
+        pairs_digest(zip(benchmark.ids, hashes, strict=False)) == benchmark.manifest.digests[name]
+    )
+
+
+def _match_the_checksums(benchmark: Benchmark, name: str, seen: dict[int, str]) -> bool:
+    """A PNG's checksum is of its bytes, and the hash that was seen is of its pixels."""
+    listed = list((trusted_checksums(benchmark, name) or {}).values())
 
     def is_as_built(row: int) -> bool:
         if seen[row] == listed[row]:
@@ -56,9 +76,4 @@ def _check_some(benchmark: Benchmark, name: str, seen: dict[int, str]) -> None:
         data = benchmark.read(benchmark.ids[row], name)
         return sha256(data) == listed[row] and content_hash(data, name, name) == seen[row]
 
-    if not listed or not all(map(is_as_built, seen)):
-        hashes = [
-            seen.get(row) or content_hash(benchmark.read(image_id, name), name, image_id)
-            for row, image_id in enumerate(benchmark.ids)
-        ]
-        checked_digest(benchmark, name, hashes)
+    return bool(listed) and all(map(is_as_built, seen))

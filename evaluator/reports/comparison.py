@@ -8,12 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from evaluator.baselines import baseline_file, shipped_names
 from evaluator.measures import MEASURES
 from evaluator.metrics.jackknife import FEWEST_IMAGES, FEWEST_IMAGES_OF_A_CLASS
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports.entry import Entry, RunScores
 from evaluator.reports.scope import FULL, Scope
 from evaluator.results.finishing import absent_class_warning
+from evaluator.results.provenance import RANKED_APART
 from evaluator.results.result import Result, read_result
 from manifests.conditions import CONDITIONS_BY_NAME, EXTRAS, conditions_among
 from manifests.manifest import LABELS, Description
@@ -211,28 +213,31 @@ def compare(
     order: Sequence[str] = (),
     intervals: bool = True,
 ) -> list[Comparison]:
-    """A process holds one result at a time. `baseline` and `order` take old and new names alike."""
+    """A process holds one result at a time. `baseline` and `order` take old and new names alike.
+
+    A `baseline` that no result is named may be a result's file, or a shipped result.
+    """
     groups: list[list[RunScores]] = []
     unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
     for run in _scored(list(unique.values()), metric, intervals):
-        home = next((g for g in groups if all(_are_comparable(run, other) for other in g)), None)
-        if home is None:
+        if not _join(run, groups):
             groups.append([run])
-        else:
-            run.description = run.description.model_copy(update={"ids": home[0].description.ids})
-            home.append(run)
 
     rename = rename or {}
+    outsider = None
+    is_named = baseline is None or baseline in [*_names(groups), *rename.values()]
+    if not is_named and (file := baseline_file(str(baseline))):
+        outsider = _baseline_run(file, groups, metric, intervals)
     comparisons = [Comparison(_entries(runs, rename, seeds)) for runs in groups]
-    names = [run.provenance.name for runs in groups for run in runs]
-    names += [entry.label for runs in groups for entry in _entries(runs, {}, False)]
     for name in rename:
-        check_choice("name to rename", name, dict.fromkeys(names))
+        check_choice("name to rename", name, _names(groups))
     labels = dict.fromkeys(entry.label for found in comparisons for entry in found.entries)
     wanted = [name if name in labels else rename.get(name, name) for name in _split(order, labels)]
     for name in wanted:
         check_choice("name to order", name, labels)
-    if baseline is not None:
+    if outsider:
+        baseline = next(e.label for c in comparisons for e in c.entries if outsider in e.runs)
+    elif baseline is not None:
         baseline = baseline if baseline in labels else rename.get(baseline, baseline)
         twins = [label for label in labels if label.startswith(f"{baseline} [")]
         if twins and baseline not in labels:
@@ -240,13 +245,51 @@ def compare(
                 f"Several results are named {baseline}. Join them with --seeds, or choose one: "
                 f"{', '.join(twins)}."
             )
-        check_choice("baseline", baseline, labels)
+        check_choice("baseline", baseline, labels | dict.fromkeys(shipped_names()))
     ids = Counter(comparison.description.id for comparison in comparisons)
     for comparison in comparisons:
         comparison.has_twin = ids[comparison.description.id] > 1
         comparison.entries.sort(key=lambda entry: [*wanted, entry.label].index(entry.label))
         comparison.baseline = next((e for e in comparison.entries if e.label == baseline), None)
     return comparisons
+
+
+def _join(run: RunScores, groups: list[list[RunScores]]) -> bool:
+    """Add it to the group that it may be compared with, if there is one."""
+    home = next((g for g in groups if all(_are_comparable(run, other) for other in g)), None)
+    if home is not None:
+        run.description = run.description.model_copy(update={"ids": home[0].description.ids})
+        home.append(run)
+    return home is not None
+
+
+def _names(groups: list[list[RunScores]]) -> list[str]:
+    """With those that tell apart the results of one name."""
+    names = [run.provenance.name for runs in groups for run in runs]
+    names += [entry.label for runs in groups for entry in _entries(runs, {}, False)]
+    return list(dict.fromkeys(names))
+
+
+def _baseline_run(
+    file: Path, groups: list[list[RunScores]], metric: Metric, intervals: bool
+) -> RunScores:
+    """One of the runs, or else one that joins them."""
+    for run in (run for runs in groups for run in runs):
+        if run.path and run.path.samefile(file):
+            return run
+    run = _scores_of(file, metric=metric, intervals=intervals)
+    if not _join(run, groups):
+        ours = "; ".join(dict.fromkeys(_images_text(runs[0]) for runs in groups))
+        raise InputError(
+            f"The baseline {run.provenance.name} is of {_images_text(run)}, and no result is of the "
+            f"same files: {ours}. Run that model on your benchmark, and report both results."
+        )
+    return run
+
+
+def _images_text(run: RunScores) -> str:
+    description = run.description
+    return f"{run.images:,} images of {description.dataset.benchmark_title} {description.id}"
 
 
 def _scored(results: list[Path | Result], metric: Metric, intervals: bool) -> Iterator[RunScores]:
@@ -322,8 +365,8 @@ def _kind_of(run: RunScores) -> object:
     """What runs must share, besides their test settings, to be seeds of one method."""
     metadata = run.provenance.run
     method = metadata and (metadata.architecture, metadata.recipe_sha256)
-    oracle = bool(run.provenance.declared.trained_on_test_corruptions)
-    return tuple(run.conditions), tuple(run.attacks), run.sample, method, oracle
+    apart = tuple(bool(getattr(run.provenance.declared, key)) for key in RANKED_APART)
+    return tuple(run.conditions), tuple(run.attacks), run.sample, method, apart
 
 
 def _mark_of(run: RunScores, runs: list[RunScores]) -> str:

@@ -148,12 +148,25 @@ class Entry:
         return any(doubt.bars_ranking for run in self.runs for doubt in run.doubts)
 
     @property
-    def ranks_apart(self) -> bool:
+    def has_seen_images(self) -> bool:
+        return any(run.provenance.declared.trained_on_test_images for run in self.runs)
+
+    @property
+    def has_seen_corruptions(self) -> bool:
         return any(run.provenance.declared.trained_on_test_corruptions for run in self.runs)
 
     @property
+    def why_apart(self) -> list[str]:
+        """The marks for which it is ranked apart."""
+        applies = {
+            "may have trained on test images": self.has_seen_images,
+            "trained on test corruptions": self.has_seen_corruptions,
+        }
+        return [mark for mark, is_so in applies.items() if is_so]
+
+    @property
     def ranked(self) -> bool:
-        return not (self.first.is_partial or self.ranks_apart or self.is_barred)
+        return not (self.first.is_partial or self.why_apart or self.is_barred)
 
     @property
     def marks(self) -> list[str]:
@@ -163,7 +176,7 @@ class Entry:
             "partial": self.first.is_partial,
             "doubtful": bool(self.doubts),
             "unverified": not all(run.provenance.verified for run in self.runs),
-            "trained on test corruptions": self.ranks_apart,
+            **dict.fromkeys(self.why_apart, True),
             "extra data": any(run.provenance.declared.uses_extra_data for run in self.runs),
         }
         return [mark for mark, is_so in applies.items() if is_so]

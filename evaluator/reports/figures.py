@@ -15,11 +15,11 @@ from matplotlib.text import Text
 from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
 from evaluator.reports.entry import Entry
 from evaluator.reports.scope import Scope, mean_of
-from evaluator.reports.slugs import slugs
 from evaluator.reports.table import ESTIMATED
 from evaluator.reports.tables import long_title
 from manifests.conditions import CORRUPTIONS, SEVERITIES, at_severities
 from manifests.support.atomic import write_atomically
+from manifests.support.slugs import slugs
 
 MARKERS = "osD^vPX"
 DOTS_PER_INCH = 130

@@ -55,7 +55,8 @@ def report(
         table: Any of `summary`, `corruptions`, `severities`, `extras`, `classes`, `metrics`,
             `attacks` and `benchmarks`.
         metric: Such as `miou` or `f1`.
-        baseline: The name of the row to give paired gains and mCE against.
+        baseline: What to give paired gains and mCE against: the name of a row or else, as a row
+            that is added, a result's file or a shipped result, such as `dinov2-small-pascal`.
         seeds: Make one row, mean ± standard deviation, of the results that share a name.
         rename: New names by old ones, or `OLD=NEW` strings.
         order: The names of the rows that come first.

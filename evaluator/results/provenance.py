@@ -12,14 +12,15 @@ from manifests.support.formats import Format, VersionedRecord
 from manifests.support.records import Name, Record, Text
 
 SUBMISSION_FILE = "submission.toml"
-STATEMENTS = ("paper", "code", "test_notes", "extra_data", "trained_on_test_corruptions")
+RANKED_APART = ("trained_on_test_images", "trained_on_test_corruptions")
+STATEMENTS = ("paper", "code", "test_notes", "extra_data", *RANKED_APART)
 SILENT = ("", None)
 
 
 class SubmissionInfo(VersionedRecord):
     """`submission.toml`. What is left out is shown as not declared."""
 
-    FORMAT = Format(2)
+    FORMAT = Format(3)
 
     benchmark: Name | None = None
     digest: Name | None = None  # tells apart adopted sets, whose id covers only their labels
@@ -34,6 +35,7 @@ class SubmissionInfo(VersionedRecord):
     test_notes: Text = ""
     extra_data: Text = ""
     trained_on_test_corruptions: StrictBool | None = None
+    trained_on_test_images: StrictBool | None = None  # true also if it only may have
 
     def left_out_of(self, earlier: "SubmissionInfo") -> dict[str, Any]:
         """What that one declares, and this one is silent on. No run can find these out."""
@@ -43,6 +45,13 @@ class SubmissionInfo(VersionedRecord):
     def keeping(self, earlier: "SubmissionInfo") -> "SubmissionInfo":
         """With those declarations, for more work by the same model."""
         return self.model_copy(update=self.left_out_of(earlier))
+
+    def with_facts(self, known: "SubmissionInfo") -> "SubmissionInfo":
+        """With what the model itself declares. What counts against it cannot be denied."""
+        facts: dict[str, Any] = {key: True for key in RANKED_APART if getattr(known, key)}
+        if known.uses_extra_data and not self.uses_extra_data:
+            facts["extra_data"] = known.extra_data
+        return self.keeping(known).model_copy(update=facts)
 
     @property
     def uses_extra_data(self) -> bool:

@@ -17,10 +17,13 @@ def check_replaceable(
     names: Collection[str],
     images: int,
     samples: Samples,
+    *,
+    other_runs_too: bool = True,
 ) -> None:
     """Refuse unless the new result is the same model's, and has all that the one in `out` has.
 
-    `names` are its conditions and attacks. A damaged or absent file holds nothing.
+    `names` are its conditions and attacks. A damaged or absent file holds nothing. With
+    `other_runs_too`, the same name will do to show that it is the same model.
     """
     try:
         earlier = storage.read(out).header
@@ -33,6 +36,8 @@ def check_replaceable(
         cause = f"{whose} on another benchmark, {earlier.description.id}"
     elif theirs.name != provenance.name and not is_same_run:
         cause = f"{whose}, and this one is named {provenance.name}"
+    elif not is_same_run and not other_runs_too:
+        raise InputError(f"{whose}, from other weights or settings. Choose a --name for this one.")
     elif images < earlier.images:
         cause = f"{whose} on more images"
     elif any(

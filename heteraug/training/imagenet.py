@@ -7,10 +7,11 @@ import torch
 from torch import nn
 
 from heteraug.network_settings import NetworkSettings
-from human_parsers.backbones import hub_weights
+from human_parsers.backbones import not_fetched
 from human_parsers.network_config import NetworkConfig
-from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from human_parsers.weights.checkpoints import HUB_NAME
+from manifests.support.console import note
 from manifests.support.errors import InputError
 
 
@@ -24,6 +25,12 @@ def load_pretrained(
     channels = network.pretrained_channels
     if channels == "rgb" or (channels == "auto" and not colours.is_bgr):
         match_stem(module, colours.mean, colours.std, settings)
+
+
+def has_imagenet_colours(settings: Preprocessing) -> bool:
+    """Whether `match_stem` leaves alone the weights that expect them."""
+    colours = settings.channels, settings.pixel_range, settings.mean, settings.std
+    return colours == ("rgb", 1, IMAGENET_MEAN, IMAGENET_STD)
 
 
 @torch.no_grad()
@@ -71,4 +78,10 @@ def _weights_file(source: str) -> Path:
         return Path(source)
     if not HUB_NAME.fullmatch(source) or source.endswith((".pth", ".safetensors")):
         raise InputError(f"The ImageNet weights {source} do not exist.")
-    return hub_weights(source)
+    from huggingface_hub import hf_hub_download
+
+    note(f"Taking the pretrained weights {source} from the Hugging Face hub, or its cache.")
+    try:
+        return Path(hf_hub_download(source, "model.safetensors"))
+    except Exception as error:  # its errors come from whichever HTTP library it uses
+        raise not_fetched(source, error) from error

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from heteraug.recipe import Recipe
-from heteraug.training.imagenet import load_pretrained
+from heteraug.training.imagenet import has_imagenet_colours, load_pretrained
 from human_parsers.models.cards import Card, read_card
 from human_parsers.models.modules import build_from_factory
 from human_parsers.models.ours import read_network
@@ -24,6 +24,8 @@ def card_of(recipe: Recipe, dataset: Dataset) -> Card:
     is_factory = network.is_factory
     parent = read_card(read_checkpoint(checkpoint_in(Path(network.init)))) if network.init else None
     inherits_the_test = parent is not None and parent.trained_on_test_corruptions
+    backbone = network.backbone_settings
+    extra_data = backbone.EXTRA_DATA if network.pretrained else ""
     return Card(
         network=None if is_factory else network.config(len(dataset.classes), recipe.frame),
         factory=Path(network.architecture).name if is_factory else None,
@@ -31,7 +33,19 @@ def card_of(recipe: Recipe, dataset: Dataset) -> Card:
         preprocessing=recipe.preprocessing,
         factory_sha256=code_hash(network.architecture) if is_factory else None,
         trained_on_test_corruptions=recipe.augment.test_corruptions > 0 or inherits_the_test,
+        extra_data=parent.extra_data if parent else extra_data,
+        backbone_sha256=_unchanged_backbone(recipe),
     )
+
+
+def _unchanged_backbone(recipe: Recipe) -> str | None:
+    """The hash of the backbone's pinned weights, if the training leaves them just as they are."""
+    network = recipe.network
+    backbone = network.backbone_settings
+    is_kept = network.frozen and not network.init and network.pretrained == backbone.DEFAULT_WEIGHTS
+    if is_kept and backbone.download and has_imagenet_colours(recipe.preprocessing):
+        return backbone.download.sha256
+    return None
 
 
 def initial_network(recipe: Recipe, card: Card, *, pretrained: bool) -> nn.Module:

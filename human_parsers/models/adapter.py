@@ -12,6 +12,7 @@ from torch import Tensor
 from human_parsers.models.outputs import OutputForm, pick_output
 from human_parsers.runtime.devices import computing_on, device_name, is_device_fault
 from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.zoo import ModelEntry
 from manifests.support.console import note
 from manifests.support.errors import InputError
 from manifests.support.user_code import blaming, load_function
@@ -26,7 +27,9 @@ class Adapter(ABC):
     classes: int | None = None
     class_names: tuple[str, ...] | None = None
     weights_key: str | None = None
+    entry: ModelEntry | None = None  # if it was loaded by name
     trained_on_test_corruptions = False
+    extra_data = ""
     recipe_sha256: str | None = None
     needs_probe = True  # whether it might be random, or depend on its batch
     resizes_once = False  # whether its scores go straight to the image's size, whatever the resize

@@ -18,6 +18,7 @@ from manifests.support.formats import Format, Table, VersionedRecord
 from manifests.support.records import validated
 
 METADATA_KEY = "human-parsing-c"
+BACKBONE_PREFIX = "backbone."
 FACTORY_KEY = "factory-sha256"  # before version 3, this hash lay beside the card
 
 
@@ -54,6 +55,8 @@ class Card(VersionedRecord):
     class_names: tuple[str, ...]
     preprocessing: Preprocessing
     trained_on_test_corruptions: bool = False
+    extra_data: str = ""  # that its pretrained weights saw, beyond ImageNet
+    backbone_sha256: str | None = None  # of the published file, if this one holds only the head
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -76,5 +79,9 @@ def read_card(checkpoint: Checkpoint) -> Card | None:
 
 
 def write_checkpoint(network: nn.Module, card: Card, path: Path) -> None:
-    state = {key: v.detach().cpu().contiguous().clone() for key, v in network.state_dict().items()}
+    state = {
+        key: tensor.detach().cpu().contiguous().clone()
+        for key, tensor in network.state_dict().items()
+        if not (card.backbone_sha256 and key.startswith(BACKBONE_PREFIX))
+    }
     write_atomically(path, safetensors.torch.save(state, {METADATA_KEY: card.model_dump_json()}))

@@ -51,6 +51,7 @@ class TorchAdapter(Adapter):
     def _take_card(self, card: Card) -> None:
         self.class_names = card.class_names
         self.trained_on_test_corruptions = card.trained_on_test_corruptions
+        self.extra_data = card.extra_data
         self.recipe_sha256 = card.recipe_sha256
 
     def _autocast(self) -> AbstractContextManager[Any]:

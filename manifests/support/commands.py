@@ -17,6 +17,7 @@ EXTRA_BY_MODULE = {
     "torch": "torch",
     "safetensors": "torch",
     "huggingface_hub": "torch",
+    "pooch": "torch",
     "tensorboard": "torch",
     "onnx": "onnx",
     "onnxruntime": "onnx",

@@ -21,10 +21,11 @@ from evaluator.reports.tables import long_title
 from manifests.conditions import CLEAN, Condition, at_severities
 
 RANKED = ""
-APART = "Trained on the test corruptions, ranked apart"
+SEEN_CORRUPTIONS = "Trained on the test corruptions, ranked apart"
+SEEN_IMAGES = "May have trained on the test images, ranked apart"
 BARRED = "Not ranked: corrupted masks are the clean ones"
 PARTIAL = "Partial results, unranked"
-HEADINGS = (RANKED, APART, BARRED, PARTIAL)
+HEADINGS = (RANKED, SEEN_CORRUPTIONS, SEEN_IMAGES, BARRED, PARTIAL)
 
 
 class Number(NamedTuple):
@@ -132,7 +133,7 @@ class Board:
         }
         for section, members in self.sections.items():
             for standing, below in itertools.zip_longest(members, members[1:]):
-                if section.heading in (RANKED, APART):
+                if section.heading not in (BARRED, PARTIAL):
                     standing.rank = 1 + sum(_score(other) > _score(standing) for other in members)
                 if below and section.heading != BARRED:
                     standing.below = below.entry
@@ -193,7 +194,8 @@ class Board:
                     "slug": standing.slug,
                     "name": standing.entry.label,
                     "settings": standing.entry.test_settings,
-                    "isOracle": standing.entry.ranks_apart,
+                    "hasSeenImages": standing.entry.has_seen_images,
+                    "hasSeenCorruptions": standing.entry.has_seen_corruptions,
                     "doubts": standing.entry.doubts,
                     "scores": _listed(values[place], 2),
                     "sampled": self._sampled(standing),
@@ -224,7 +226,11 @@ class Board:
 def _heading(entry: Entry) -> str:
     if entry.first.is_partial:
         return PARTIAL
-    return BARRED if entry.is_barred else APART if entry.ranks_apart else RANKED
+    if entry.is_barred:
+        return BARRED
+    if entry.has_seen_images:
+        return SEEN_IMAGES
+    return SEEN_CORRUPTIONS if entry.has_seen_corruptions else RANKED
 
 
 def _score(standing: Standing) -> float:

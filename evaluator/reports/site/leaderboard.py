@@ -14,7 +14,6 @@ from evaluator.reports.scope import CLEAN_SCORE
 from evaluator.reports.site.boards import Board, Number, Standing
 from evaluator.reports.site.settings import DEFAULT_TITLE, Site, read_site
 from evaluator.reports.site.submitting import build_of
-from evaluator.reports.slugs import slugs
 from evaluator.results.storage import results_in
 from manifests.conditions import CORRUPTIONS, GROUPS, at_severities
 from manifests.support.atomic import is_temporary, temporary_name
@@ -22,6 +21,7 @@ from manifests.support.console import progress
 from manifests.support.errors import InputError, warn
 from manifests.support.locks import exclusive
 from manifests.support.records import without_controls
+from manifests.support.slugs import slugs
 
 INDEX = "index.html"
 MODELS = "models"
@@ -164,6 +164,9 @@ def _provenance(entry: Entry) -> dict[str, str]:
         "Extra data": declared.extra_data or "none declared",
         "Trained on the test corruptions": {True: "yes", False: "no", None: "not declared"}[
             declared.trained_on_test_corruptions
+        ],
+        "Trained on the test images": {True: "it may have", False: "no", None: ""}[
+            declared.trained_on_test_images
         ],
     }
     if run:

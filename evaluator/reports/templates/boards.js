@@ -66,7 +66,8 @@ function showComparison(board, data) {
   const verdict = ahead ? `${ahead.name} is ahead under corruption: the 95% interval of its lead is above 0.` : "Under corruption, these test images cannot tell the two apart.";
   board.querySelector(".verdict").textContent = [
     gain === null ? "There is no mean to compare: the partial results here share no corrupted condition." : verdict,
-    ...[...new Set(pair)].filter((model) => model.isOracle).map((model) => `${model.name} trained on the test corruptions, so this says nothing of unseen ones.`),
+    ...[...new Set(pair)].filter((model) => model.hasSeenImages).map((model) => `${model.name} may have trained on the test images, so this says nothing of unseen ones.`),
+    ...[...new Set(pair)].filter((model) => model.hasSeenCorruptions).map((model) => `${model.name} trained on the test corruptions, so this says nothing of unseen ones.`),
     shown.dataset.note,
     pair[0].settings === pair[1].settings ? "" : `Their test settings differ: ${pair[0].settings}; against ${pair[1].settings}.`,
     ...[...new Set(pair)].flatMap((model) => model.doubts.map((doubt) => `${model.name}: ${doubt}`)),

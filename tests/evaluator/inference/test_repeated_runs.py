@@ -175,3 +175,19 @@ def test_masks_do_not_replace_their_runs_record_and_a_replacement_is_said(
     run(save_predictions=tmp_path / "masks")
     said = capsys.readouterr().err
     assert "redness, which will be replaced" in said and "are made afresh" in said
+
+
+def test_in_a_folder_a_result_is_named_as_its_model_and_replaces_no_other(bench, tmp_path):
+    config = models.config("schp", 20, width=1 / 16, size=33)
+    options = {"corruptions": [], "set": {"size": 33}, "out": f"{tmp_path}/results/"}
+    for run in "ab":
+        models.save(config.build(), config, bench.classes, tmp_path / run / "My Net.safetensors")
+    first = evaluator.run(bench, tmp_path / "a/My Net.safetensors", **options)
+    evaluator.run(bench, tmp_path / "a/My Net.safetensors", **options)
+    with pytest.raises(InputError, match="from other weights or settings. Choose a --name"):
+        evaluator.run(bench, tmp_path / "b/My Net.safetensors", **options)
+    evaluator.run(bench, tmp_path / "b/My Net.safetensors", name="Second", **options)
+    assert sorted(path.name for path in tmp_path.glob("results/*.h5")) == ["my-net.h5", "second.h5"]
+    assert evaluator.read_result(tmp_path / "results/my-net.h5").provenance.run.key == (
+        first.provenance.run.key
+    )

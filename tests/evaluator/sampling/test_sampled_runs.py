@@ -2,6 +2,7 @@
 
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 from PIL import Image
@@ -139,6 +140,25 @@ def test_a_changed_file_in_the_sample_is_refused_and_a_recoded_png_is_not(crowd,
         picture.point(lambda level: 255 - level).save(path)
         with pytest.raises(InputError, match=r"fog_3 images .* do not match"):
             evaluator.run(bench, models.by_redness, sample=8)
+
+
+@pytest.mark.parametrize("has_hashes", [True, False])
+def test_in_hdf5_a_changed_member_of_the_sample_is_refused(crowd, has_hashes, tmp_path):
+    bench = benchmark_builder.convert(crowd, container="hdf5", out=tmp_path / "b", jobs=1)
+    before = evaluator.run(bench, models.by_redness, sample=8, corruptions="fog")
+    seen = before.rows("fog_3").tolist()
+
+    def run_after_changing(row):
+        with h5py.File(bench.path / "fog_3.h5", "r+") as container:
+            container["bytes"][container["offsets"][row] + 15] += 1  # the JFIF header's density
+            if not has_hashes:
+                del container["hashes"]  # as in version 1
+        return evaluator.run(bench, models.by_redness, sample=8, corruptions="fog")
+
+    if has_hashes:  # then the others are not even read
+        assert same_counts(run_after_changing(min({*range(IMAGES)} - {*seen})), before)
+    with pytest.raises(InputError, match=r"fog_3 images .* do not match"):
+        run_after_changing(seen[0])
 
 
 def test_a_label_that_changes_during_a_sample_spoils_none_of_its_counts(crowd, tmp_path):

@@ -8,10 +8,12 @@ import torch
 from safetensors.torch import load_file
 
 import evaluator
+import human_parsers
 from heteraug.training.learner import Learner
 from human_parsers.networks.dinov2 import Dinov2
 from manifests import InputError
 from tests.heteraug.tiny import log_of, same_weights, stopping_at
+from tests.support import dinov2_or_skip
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -111,3 +113,42 @@ def test_views_that_would_fill_the_disk_are_refused(train, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     with pytest.raises(InputError, match="Make room"):
         train(RECIPE, **FROZEN, views=1)
+
+
+PUBLISHED = FROZEN | {"views": 1, "steps": 2, "network.pretrained": "dinov2"}
+
+
+def test_on_the_published_backbone_only_the_head_is_stored(
+    train,
+):
+    backbone = dinov2_or_skip()
+    head = train(RECIPE, **PUBLISHED)
+    whole = train(RECIPE, "whole", **PUBLISHED | {"network.pretrained": str(backbone)})
+    assert {key.partition(".")[0] for key in load_file(head)} == {"head"}
+    assert {key.partition(".")[0] for key in load_file(whole)} == {"head", "backbone"}
+    inputs = torch.randn(1, 3, 28, 42)
+    expected = human_parsers.load(whole).logits(inputs)
+    for weights in (None, backbone, backbone.parent):
+        assert torch.equal(human_parsers.load(head, weights=weights).logits(inputs), expected)
+    with pytest.raises(InputError, match="is damaged or is another file.*facebook/dinov2-small"):
+        human_parsers.load(head, weights=whole)
+    with pytest.raises(InputError, match="--weights goes with"):
+        human_parsers.load(whole, weights=backbone)
+
+
+def test_other_colours_change_the_backbone_and_so_it_is_stored(train):
+    dinov2_or_skip()
+    model = train(RECIPE, **PUBLISHED | {"preprocessing.mean": 0.5})
+    assert "backbone.patches.weight" in load_file(model)
+
+
+def test_its_pretraining_is_declared_whatever_a_submission_says(train, bench, tmp_path):
+    dinov2_or_skip()
+    tuned = train(RECIPE, "tuned", **PUBLISHED | {"network.init": str(train(RECIPE, **PUBLISHED))})
+    for typed, recorded in {
+        "none": "DINOv2's 142 million",
+        "DINOv2 and COCO": "DINOv2 and",
+    }.items():
+        (tmp_path / "s.toml").write_text(f'extra_data = "{typed}"\n')
+        result = evaluator.run(bench, tuned, corruptions=[], submission=tmp_path / "s.toml")
+        assert result.provenance.declared.extra_data.startswith(recorded)

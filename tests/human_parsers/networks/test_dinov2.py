@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from human_parsers.backbones import DINOV2_SIZES, Dinov2Backbone, hub_weights
+from human_parsers.backbones import DINOV2_SIZES, Dinov2Backbone
 from human_parsers.network_config import NetworkConfig
 from manifests import InputError
-from tests.support import photo
+from tests.support import dinov2_or_skip, photo
 
 NAME = "dinov2-small"
 SOURCE = f"facebook/{NAME}", DINOV2_SIZES[NAME].revision
@@ -16,10 +16,7 @@ SOURCE = f"facebook/{NAME}", DINOV2_SIZES[NAME].revision
 def test_its_stages_are_the_normed_tokens_of_transformers_model(size):
     from transformers import Dinov2Model
 
-    try:
-        hub_weights(*SOURCE)
-    except InputError as error:
-        pytest.skip(str(error))
+    dinov2_or_skip(NAME)
     backbone = Dinov2Backbone(name=NAME, blocks=(1, 2) if size[0] > 100 else (3, 12))
     ours = backbone.build(size, None)
     backbone.load_pretrained(ours, None, size)

@@ -1,0 +1,95 @@
+"""Weights that are fetched on first use, from a pinned place, and checked against their hash."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from manifests.support.console import note
+from manifests.support.errors import InputError, warn
+from manifests.support.hashes import file_sha256
+from manifests.support.records import Record
+
+FOLDER_VARIABLE = "HUMAN_PARSING_C_MODELS"
+HUB = "https://huggingface.co"
+
+
+def models_folder() -> Path:
+    """Where a user puts weights by hand. It is searched before the hub's cache and the network."""
+    import pooch
+
+    return Path(os.environ.get(FOLDER_VARIABLE) or pooch.os_cache("human-parsing-c")).expanduser()
+
+
+class Download(Record):
+    """A file in a repository of the Hugging Face hub or, with a `site`, at `site/file`."""
+
+    repository: Annotated[str, Field(pattern=r"^[\w-]+/[\w.-]+$")]
+    revision: str = "main"
+    site: str | None = None
+    file: str
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None  # None is never fetched
+    beside: tuple[str, ...] = ()  # settings that must lie in the file's folder
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.site and self.beside:
+            raise ValueError("only the hub's files can have others beside them")
+        return self
+
+    @property
+    def url(self) -> str:
+        return f"{self.site or f'{HUB}/{self.repository}/resolve/{self.revision}'}/{self.file}"
+
+    @property
+    def place(self) -> Path:
+        return models_folder() / self.repository.partition("/")[2] / Path(self.file).name
+
+    def checked_file(self, given: Path | None = None) -> Path:
+        """The file that the user gives, or that lies in the given folder, or else a fetched one."""
+        if given:
+            path = given / self.place.name if given.is_dir() else given
+        else:
+            path = self.place if self.place.is_file() else self._fetched()
+        for needed in (path, *(path.with_name(name) for name in self.beside)):
+            if not needed.is_file():
+                raise InputError(f"{needed} does not exist. {self._by_hand(path)}")
+        if self.sha256 is None:
+            warn(f"No hash is known for {path.name}, so nothing shows that it is the right file.")
+        elif (found := file_sha256(path)) != self.sha256:
+            raise InputError(
+                f"{path} is damaged or is another file: its SHA-256 is {found}, and not "
+                f"{self.sha256}. {self._by_hand(path if given else self.place)}"
+            )
+        return path
+
+    def _fetched(self) -> Path:
+        if self.sha256 is None:
+            cause = f"No hash is known for {self.place.name}, so it is not fetched for you."
+            raise InputError(f"{cause} {self._by_hand(self.place)}")
+        try:
+            return self._from_site() if self.site else self._from_hub()
+        except ModuleNotFoundError:
+            raise
+        except Exception as error:  # they come from whichever HTTP library is used
+            cause = f"{self.repository} could not be fetched ({type(error).__name__})."
+            raise InputError(f"{cause} {self._by_hand(self.place)}") from error
+
+    def _from_site(self) -> Path:
+        import pooch
+
+        return Path(pooch.retrieve(self.url, self.sha256, self.place.name, self.place.parent))
+
+    def _from_hub(self) -> Path:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        if not try_to_load_from_cache(self.repository, self.file, revision=self.revision):
+            note(f"Fetching {self.repository} from the Hugging Face hub, into its cache.")
+        for name in self.beside:
+            hf_hub_download(self.repository, name, revision=self.revision)
+        return Path(hf_hub_download(self.repository, self.file, revision=self.revision))
+
+    def _by_hand(self, place: Path) -> str:
+        others = f", with {' and '.join(self.beside)} beside it" if self.beside else ""
+        return f"Download {self.url}, and put it at {place}{others}."

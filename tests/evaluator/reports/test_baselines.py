@@ -1,0 +1,38 @@
+"""A baseline that is not among the results of a report."""
+
+import pytest
+
+import evaluator
+from evaluator import baselines
+from manifests import InputError
+from tests.support import report_json
+
+pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
+
+SHIPPED = baselines.SHIPPED / "resnet18-baseline.h5"
+ANOTHER = baselines.SHIPPED / "resnet18-heteraug.h5"
+
+
+def test_a_shipped_result_by_name_is_as_if_it_were_given():
+    by_name = report_json(ANOTHER, "--baseline", "resnet18-baseline")
+    assert by_name == report_json(ANOTHER, SHIPPED, "--baseline", "resnet18-baseline")
+    assert [body["name"] for body in by_name] == ["resnet18-heteraug", "resnet18-baseline"]
+
+
+def test_a_file_is_added_once(variant):
+    old, new = variant("Old", "poor"), variant("New")
+    expected = report_json(new, old, "--baseline", "Old")
+    assert report_json(new, "--baseline", old) == expected
+    assert report_json(new, old, "--baseline", old) == expected
+
+
+def test_a_row_of_that_name_wins(variant):
+    files = variant("resnet18-baseline", "poor"), variant("New")
+    assert len(report_json(*files, "--baseline", "resnet18-baseline")) == 2
+
+
+def test_one_of_another_benchmark_is_refused(variant, bench):
+    with pytest.raises(
+        InputError, match=f"of 1,817 images of Pascal.*3 images of LIP-C {bench.id}"
+    ):
+        evaluator.report(variant("New"), baseline="resnet18-baseline")
