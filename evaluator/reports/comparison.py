@@ -281,8 +281,8 @@ def _baseline_run(
     if not _join(run, groups):
         ours = "; ".join(dict.fromkeys(_images_text(runs[0]) for runs in groups))
         raise InputError(
-            f"The baseline {run.provenance.name} is of {_images_text(run)}, and no result is of the "
-            f"same files: {ours}. Run that model on your benchmark, and report both results."
+            f"The baseline {run.provenance.name} is of {_images_text(run)}, and no result is of "
+            f"the same files: {ours}. Run that model on your benchmark, and report both results."
         )
     return run
 

@@ -1,4 +1,4 @@
-"""What a model by name is to a data set: how its classes go in, and whether it has seen the test."""
+"""What a model by name is to a data set: how its classes go in, and if it has seen the test."""
 
 from human_parsers.zoo import ModelEntry
 from manifests.sources.datasets import Dataset, builtin_datasets, load_dataset

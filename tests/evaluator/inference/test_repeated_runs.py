@@ -184,7 +184,7 @@ def test_in_a_folder_a_result_is_named_as_its_model_and_replaces_no_other(bench,
         models.save(config.build(), config, bench.classes, tmp_path / run / "My Net.safetensors")
     first = evaluator.run(bench, tmp_path / "a/My Net.safetensors", **options)
     evaluator.run(bench, tmp_path / "a/My Net.safetensors", **options)
-    with pytest.raises(InputError, match="from other weights or settings. Choose a --name"):
+    with pytest.raises(InputError, match=r"from other weights or settings\. Choose a --name"):
         evaluator.run(bench, tmp_path / "b/My Net.safetensors", **options)
     evaluator.run(bench, tmp_path / "b/My Net.safetensors", name="Second", **options)
     assert sorted(path.name for path in tmp_path.glob("results/*.h5")) == ["my-net.h5", "second.h5"]

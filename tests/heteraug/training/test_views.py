@@ -130,7 +130,7 @@ def test_on_the_published_backbone_only_the_head_is_stored(
     expected = human_parsers.load(whole).logits(inputs)
     for weights in (None, backbone, backbone.parent):
         assert torch.equal(human_parsers.load(head, weights=weights).logits(inputs), expected)
-    with pytest.raises(InputError, match="is damaged or is another file.*facebook/dinov2-small"):
+    with pytest.raises(InputError, match=r"is damaged or is another file.*facebook/dinov2-small"):
         human_parsers.load(head, weights=whole)
     with pytest.raises(InputError, match="--weights goes with"):
         human_parsers.load(whole, weights=backbone)

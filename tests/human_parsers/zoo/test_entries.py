@@ -1,4 +1,4 @@
-"""Models by name. Where the published weights cannot be had, a generated file stands in its place."""
+"""Models by name. Where the published weights cannot be had, a generated file stands in."""
 
 import json
 import shutil
