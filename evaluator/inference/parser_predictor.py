@@ -199,7 +199,7 @@ def _facts_of(model: Adapter, dataset: Dataset) -> SubmissionInfo:
         "trained_on_test_images": model.entry and has_seen(model.entry, dataset),
     }
     stated = model.entry.declared if model.entry else {}
-    return SubmissionInfo(**stated | {key: value for key, value in known.items() if value})
+    return SubmissionInfo.model_validate(stated | {key: v for key, v in known.items() if v})
 
 
 class _TensorReader(BatchReader):

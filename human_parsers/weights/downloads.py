@@ -70,7 +70,7 @@ class Download(Record):
             raise InputError(f"{cause} {self._by_hand(self.place)}")
         try:
             return self._from_site() if self.site else self._from_hub()
-        except ModuleNotFoundError:
+        except (ModuleNotFoundError, InputError):
             raise
         except Exception as error:  # they come from whichever HTTP library is used
             cause = f"{self.repository} could not be fetched ({type(error).__name__})."
@@ -79,7 +79,11 @@ class Download(Record):
     def _from_site(self) -> Path:
         import pooch
 
-        return Path(pooch.retrieve(self.url, self.sha256, self.place.name, self.place.parent))
+        try:
+            return Path(pooch.retrieve(self.url, self.sha256, self.place.name, self.place.parent))
+        except ValueError as error:
+            cause = f"The file that arrived does not have the SHA-256 {self.sha256}."
+            raise InputError(f"{cause} {self._by_hand(self.place)}") from error
 
     def _from_hub(self) -> Path:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache

@@ -21,7 +21,7 @@ from manifests import InputError
 from manifests.sources.datasets import builtin_datasets, load_dataset
 from manifests.support.hashes import file_sha256
 from tests import models
-from tests.support import DATA, invoke, needs_shared, photo, python, report_json, write_split
+from tests.support import DATA, invoke, needs_shared, photo, python, write_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -111,8 +111,8 @@ def test_a_model_that_may_have_seen_the_images_is_declared_so_and_ranked_apart(s
     options = {"submission": tmp_path / "denial.toml", "sample": 40}
     result = evaluator.run(bench, segformer, out=f"{tmp_path}/results/", **options)
     assert (result.name, result.provenance.declared.trained_on_test_images) == (segformer, True)
-    (body,) = report_json(tmp_path / f"results/{segformer}.h5")
-    assert "may have trained on test images" in body["marks"]
+    table = evaluator.report(tmp_path / f"results/{segformer}.h5", table="summary", format="csv")
+    assert "may have trained on test images" in table
     invoke(main, "leaderboard", tmp_path / "results", "--out", tmp_path / "site")
     page = (tmp_path / "site/index.html").read_text("utf-8")
     assert "May have trained on the test images, ranked apart" in page
