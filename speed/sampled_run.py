@@ -18,14 +18,16 @@ from speed.measuring import Targets, seconds
 from speed.networks import random_network
 from speed.sources import lip_samples, repeated_source
 
-IMAGES = 80  # the fewest of which a sample of 1 reaches every condition
+PHOTOGRAPHS = 40
+COPIES = 10  # of each in the benchmark. The full run is timed on the first, and multiplied
+ROUNDS = 2
 SIDE = 129  # that of the study's parsers
 
 
-def timed_run(bench: Benchmark, parser: human_parsers.Parser, sample: int | None) -> float:
+def timed_run(bench: Benchmark, parser: human_parsers.Parser, **options: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "result.h5")
-        return seconds(partial(evaluator.run, bench, parser, sample=sample, out=out))
+        return seconds(partial(evaluator.run, bench, parser, out=out, **options))
 
 
 @click.command(help=__doc__)
@@ -35,16 +37,22 @@ def main(source: Path) -> None:
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        links = repeated_source(lip_samples(source, 200), IMAGES, scratch / "source")
+        links = repeated_source(
+            lip_samples(source, PHOTOGRAPHS), PHOTOGRAPHS * COPIES, scratch / "source"
+        )
         random_network(path := scratch / "model.safetensors", small=True)
         parser = human_parsers.load(path, preprocessing={"size": SIDE})
         for container in ("on-demand", "folders", "hdf5"):
             bench = build("lip", source=links, out=scratch / container, container=container)
             assert bench is not None
-            timed_run(bench, parser, 1)  # warms it up
-            before = [timed_run(bench, parser, 1) for _ in range(2)]
-            full = timed_run(bench, parser, None)
-            sampled = statistics.median([*before, *(timed_run(bench, parser, 1) for _ in range(2))])
+            timed_run(bench, parser, limit=1)  # warms it up
+            samples = [timed_run(bench, parser, sample=1)]
+            parts = []
+            for _ in range(ROUNDS):
+                parts.append(timed_run(bench, parser, limit=PHOTOGRAPHS))
+                samples.append(timed_run(bench, parser, sample=1))
+            sampled = statistics.median(samples)
+            full = COPIES * statistics.median(parts)
             what = f"{container}: K = 1 in {sampled:.1f} s, all in {full:.0f} s; times its share"
             targets.at_most(what, sampled / (full * 2 / len(CONDITIONS)), 1.2)
     targets.exit()
