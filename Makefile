@@ -9,7 +9,7 @@ path = "$(patsubst ~/%,$(HOME)/%,$(1))"
 need = $(if $($(1)),,$(error Give $(1)=$(2)))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint speed gpu-report baselines table study study-png FORCE
+.PHONY: help demo site test lint speed gpu-report baselines table study study-png FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-27s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,6 +36,9 @@ $(VENV)/.dev: $(VENV)/.torch
 
 demo: $(VENV)/.core ## The whole job on synthetic figures; needs no data set and no torch
 	@$(BIN)/python -m examples.demo $(call path,$(or $(OUT),out/demo))
+
+site: $(VENV)/.core ## The leaderboard of the shipped results, in out/site
+	$(BIN)/evaluator leaderboard evaluator/baselines --out $(call path,$(or $(OUT),out/site))
 
 test: $(VENV)/.dev ## Run the tests
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
@@ -90,7 +93,9 @@ recipes_components := $(addprefix ce2p-lip-,baseline gridmask image-aware model-
 recipes_voc := $(foreach net,deeplabv3plus pspnet,$(net)-voc-baseline $(net)-voc-heteraug)
 recipes_small := $(addprefix small-,baseline heteraug image-aware model-aware gridmask)
 recipes_medium := $(addprefix medium-,baseline heteraug prime ceiling)
-TABLES := lip atr pascal chain model-aware composition components voc small medium
+recipes_resnet18 := $(addprefix resnet18-,baseline heteraug prime)
+recipes_frozen := $(addprefix frozen-,baseline heteraug prime)
+TABLES := lip atr pascal chain model-aware composition components voc small medium resnet18 frozen
 RUNS = $(or $(OUT),out/runs)
 
 # Without BENCH=, the medium table builds its own.

@@ -25,7 +25,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
 @pytest.mark.parametrize("name", builtin_recipes())
 def test_every_recipe_takes_real_steps(name, train, tmp_path):
-    recipe = load_recipe(name, TINY)
+    is_dinov2 = load_recipe(name).network.architecture == "patch"
+    changes = {"network.blocks": [1], "dataset": "lip"} if is_dinov2 else {}
+    recipe = load_recipe(name, TINY | changes)
     dataset = load_dataset(recipe.dataset)
     write_training(
         tmp_path / "training",
@@ -33,20 +35,22 @@ def test_every_recipe_takes_real_steps(name, train, tmp_path):
             paths[0] for paths in (dataset.train.images, dataset.train.labels, dataset.train.ids)
         ],
     )
-    model = train(name)
+    model = train(name, **changes)
     before, after = (
         initial_network(recipe, card_of(recipe, dataset), pretrained=False).state_dict(),
         load_file(model),
     )
     assert all(tensor.isfinite().all() for tensor in after.values())
-    assert not torch.equal(
-        before["backbone.stem.0.conv.weight"], after["backbone.stem.0.conv.weight"]
-    )
+    first = "backbone.patches.weight" if is_dinov2 else "backbone.stem.0.conv.weight"
+    assert torch.equal(before[first], after[first]) == recipe.network.frozen
+    assert not all(torch.equal(before[key], after[key]) for key in after if key.endswith("weight"))
     assert 0 < log_of(model)[-1]["loss"] < 20
     assert f"{len(dataset.classes)} classes" in repr(human_parsers.load(model))
 
 
-@pytest.mark.parametrize("name", [name for name in builtin_recipes() if "baseline" not in name])
+@pytest.mark.parametrize(
+    "name", [n for n in builtin_recipes() if "baseline" not in n and not n.startswith("dinov2")]
+)
 def test_a_recipe_differs_from_its_baseline_in_augmentation_alone(name):
     baseline = next(
         b
@@ -266,7 +270,9 @@ def test_imagenet_weights_from_the_hub_give_the_features_of_transformers_resnet(
 
 
 def test_make_table_names_only_recipes_that_exist():
-    tables = "lip atr pascal chain model-aware composition components voc small medium"
+    tables = (
+        "lip atr pascal chain model-aware composition components voc small medium resnet18 frozen"
+    )
     named = set()
     for table in tables.split():
         plan = subprocess.check_output(
