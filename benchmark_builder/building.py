@@ -1,6 +1,7 @@
 """Build a benchmark from a data set's download."""
 
 import re
+import statistics
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -17,24 +18,27 @@ from manifests.corruptions.known_answers import check_known_answers
 from manifests.corruptions.reference import load_package
 from manifests.imaging.images import ExifRule
 from manifests.manifest import (
-    LABELS,
     ON_DEMAND,
     Container,
     Description,
     Identity,
     Settings,
     UserCorruption,
-    labels_identity,
+    identity_of_labels,
+    with_labels,
 )
 from manifests.sources.datasets import builtin_datasets, load_dataset
-from manifests.sources.splits import find_samples, split_kind
+from manifests.sources.id_lists import composed, read_ids
+from manifests.sources.photographs import DEFAULT_MAX_SIDE, PHOTOS, find_photographs
+from manifests.sources.splits import Sample, check_limit, find_samples, split_kind
 from manifests.sources.survey import LoadOptions, Surveyed, describe_labels, survey
 from manifests.support.console import note
-from manifests.support.errors import InputError, Problems, check_choice, warn
+from manifests.support.errors import InputError, Problems, check_choice, first_few, warn
 from manifests.support.records import validated
 
 DEFAULT_JPEG_QUALITY = 95
 SIZE_SAMPLES = 4
+LARGE_SIDE = 2 * DEFAULT_MAX_SIDE
 
 
 def build(
@@ -48,6 +52,7 @@ def build(
     severities: int | Iterable[int] | None = None,
     extras: str | Iterable[str] = (),
     labels_only: bool = False,
+    max_side: int | None = None,
     seed: int = 0,
     encoding: str = "jpeg",
     jpeg_quality: int | None = None,
@@ -64,8 +69,9 @@ def build(
     """Build, resume, extend or mend a benchmark. The options are the command's flags.
 
     Args:
-        dataset: A built-in name such as `lip`, or the path of a TOML definition.
-        source: The unpacked download. It is only read.
+        dataset: A built-in name such as `lip`, the path of a TOML definition, or `photos` for
+            photographs with no labels.
+        source: The unpacked download, or the folder of photographs. It is only read.
         out: The benchmark's folder.
         ids: A list of ids to use instead of the split's.
         limit: Take only the first so many ids.
@@ -74,10 +80,12 @@ def build(
         extras: Further corruptions: `zoom_blur`, `pixelate`, `elastic_transform`, or
             `file.py:function`.
         labels_only: Write no images, which is enough for `evaluator.score`.
+        max_side: Shrink larger images, and their labels, to this longer side before they are
+            corrupted. For `photos` it is 512 by default.
         seed: Of the random corruptions.
         encoding: `jpeg` or `png`.
         jpeg_quality: By default, 95.
-        exif: `apply` or `ignore`, for images with an EXIF rotation.
+        exif: `apply` or `ignore`, for images with an EXIF rotation. `photos` applies it.
         palette: How to read colour labels: a palette's name or file, `grey` or `indices`.
         allow_truncated: Accept JPEGs that are cut short.
         container: `folders`, `hdf5`, or `on-demand`, which makes variants when they are read.
@@ -93,12 +101,17 @@ def build(
     Example:
         >>> bench = benchmark_builder.build("lip", source="LIP", out="LIP-C", container="on-demand")
     """
-    definition = load_dataset(dataset)
+    definition = PHOTOS if dataset == PHOTOS.name else load_dataset(dataset)
+    if not definition.has_labels:
+        if labels_only or palette:
+            raise InputError("Photographs have no labels: leave out labels_only and palette.")
+        exif = exif or "apply"
+        max_side = DEFAULT_MAX_SIDE if max_side is None else max_side
     added = parse_extras(extras)
     functions = {name: function for name, function in added.items() if function}
     conditions = select_conditions(corruptions, severities)
     conditions += select_conditions(added, severities, list(added))[1:]
-    settings = _settings(engine, seed, encoding, jpeg_quality)
+    settings = _settings(engine, seed, encoding, jpeg_quality, max_side)
     check_choice("container", container, get_args(Container))
     if container == ON_DEMAND and engine != "fast":
         raise InputError(
@@ -110,13 +123,19 @@ def build(
 
     problems = Problems()
     id_list = Path(ids) if ids else None
-    samples = find_samples(definition, Path(source), ids=id_list, limit=limit, problems=problems)
-    found = survey(samples, definition, LoadOptions(exif, palette, allow_truncated), jobs, problems)
+    if definition.has_labels:
+        samples = find_samples(
+            definition, Path(source), ids=id_list, limit=limit, problems=problems
+        )
+    else:
+        samples = _chosen(find_photographs(Path(source)), id_list, limit)
+    load_options = LoadOptions(exif, palette, allow_truncated, max_side)
+    found = survey(samples, definition, load_options, jobs, problems)
     image_ids = tuple(sample.id for sample in samples)
     description = Description(
         identity=Identity(
             images=found.images_digest,
-            labels=labels_identity(len(definition.classes), found.labels_digest),
+            labels=identity_of_labels(definition, found.labels_digest),
             settings=settings.digest,
         ),
         dataset=definition,
@@ -130,7 +149,7 @@ def build(
         conditions = []
         functions = {}
     unstored = [c.name for c in conditions if container == ON_DEMAND and _is_ours(c, functions)]
-    names = [LABELS, *(c.name for c in conditions if c.name not in unstored)]
+    names = with_labels(definition, (c.name for c in conditions if c.name not in unstored))
     production = Production(settings, found.labels, functions)
     assembly = Assembly(
         Path(out).absolute(),
@@ -149,11 +168,11 @@ def build(
     )
     assembly.check_destination()
     contents = f"{len(conditions)} conditions" if conditions else "labels only"
-    note(
-        f"{definition.benchmark_title} {description.id}: {len(samples):,} images "
-        f"({description.split} split), {contents}."
-    )
-    if str(dataset) not in builtin_datasets():
+    split = f" ({description.split} split)" if definition.has_labels else ""
+    contents = f"{len(samples):,} images{split}, {contents}"
+    note(f"{definition.benchmark_title} {description.id}: {contents}.")
+    _describe_sizes(found.files, description)
+    if definition.has_labels and str(dataset) not in builtin_datasets():
         describe_labels(found, definition)
     if functions:
         note(
@@ -170,12 +189,39 @@ def build(
     return None if dry_run else assembly.run()
 
 
+def _chosen(photographs: list[Sample], ids: Path | None, limit: int | None) -> list[Sample]:
+    check_limit(limit)
+    by_id = {sample.id: sample for sample in photographs}
+    listed = sorted(map(composed, read_ids([ids]))) if ids else list(by_id)
+    if unknown := [image_id for image_id in listed if image_id not in by_id]:
+        raise InputError(
+            f"No photograph has the id {first_few(unknown)}. Theirs are like {photographs[0].id}."
+        )
+    return [by_id[image_id] for image_id in listed[:limit]]
+
+
+def _describe_sizes(files: list[Surveyed], description: Description) -> None:
+    """A blur's radius is in pixels, so on a large image every blur is harmless."""
+    typical = statistics.median_low(max(file.size) for file in files)
+    is_published = description.split == "standard" or description.dataset.name == "cityscapes"
+    if shrunk := [file for file in files if file.is_shrunk]:
+        note(f"{len(shrunk):,} are shrunk to {shrunk[0].max_side:,} px on the longer side.")
+    elif typical > LARGE_SIDE and not (is_published or files[0].max_side):
+        warn(
+            f"These images are about {typical:,} px long. A blur's radius is in pixels, so it will "
+            f"harm them far less than a benchmark's. --max-side {DEFAULT_MAX_SIDE} shrinks them "
+            "first."
+        )
+
+
 def _is_ours(condition: Condition, user_functions: Collection[str]) -> bool:
     """Whether a kernel makes it. A user's function never runs when a benchmark is read."""
     return condition != CLEAN and condition.corruption not in user_functions
 
 
-def _settings(engine: str, seed: int, encoding: str, jpeg_quality: int | None) -> Settings:
+def _settings(
+    engine: str, seed: int, encoding: str, jpeg_quality: int | None, max_side: int | None
+) -> Settings:
     check_choice("engine", engine, ENGINES)
     check_choice("encoding", encoding, ["jpeg", "png"])
     if encoding == "jpeg" and jpeg_quality is None:
@@ -186,6 +232,7 @@ def _settings(engine: str, seed: int, encoding: str, jpeg_quality: int | None) -
         "seed": seed,
         "encoding": encoding,
         "jpeg_quality": jpeg_quality if encoding == "jpeg" else None,
+        "max_side": max_side,
     }
     return validated(Settings, values, "A setting")
 

@@ -47,7 +47,9 @@ def main() -> None:
 
 @main.command()
 @click.argument("dataset")
-@click.option("--source", type=EXISTING_PATH, required=True, help="The unpacked download.")
+@click.option(
+    "--source", type=EXISTING_PATH, required=True, help="The unpacked download, or the photographs."
+)
 @click.option("--out", type=OUTPUT_FOLDER, required=True, help="The benchmark's folder.")
 @click.option("--ids", type=EXISTING_FILE, help="A list of ids to use instead of the split's.")
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N ids.")
@@ -61,6 +63,12 @@ def main() -> None:
     help="Also zoom_blur, pixelate, elastic_transform, or your own file.py:function.",
 )
 @click.option("--labels-only", is_flag=True, help="No images: enough for `evaluator score`.")
+@click.option(
+    "--max-side",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Shrink larger images to N px before corrupting them. [default: 512 for photos]",
+)
 @seed_option
 @click.option(
     "--encoding",
@@ -88,6 +96,7 @@ def build(**options: Any) -> None:
 
     DATASET is lip, atr, pascal-person-part, cihp, ccp, voc2012, cityscapes, ade20k, or the path of
     your own TOML file. The first four also have merged classes, such as lip-person and lip-groups.
+    `photos` takes a folder of photographs with no labels.
     """
     if benchmark := benchmark_builder.build(**options):
         _print_info(benchmark)

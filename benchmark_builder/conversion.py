@@ -9,7 +9,7 @@ from benchmark_builder.writing.assembly import Assembly
 from manifests.benchmark import Benchmark, content_hash, open_benchmark, read_members
 from manifests.conditions import CLEAN
 from manifests.imaging.images import PNG_SIGNATURE
-from manifests.manifest import LABELS, ON_DEMAND, Container
+from manifests.manifest import ON_DEMAND, Container, with_labels
 from manifests.support.errors import InputError, check_choice
 from manifests.variants import File
 
@@ -47,7 +47,9 @@ def convert(
             raise InputError(f"Our kernels did not make {original.path}, so it must stay stored.")
         kept = [CLEAN.name, *manifest.user_corruptions]
         unstored = [c.name for c in manifest.conditions if c.corruption not in kept]
-    names = [LABELS, *(c.name for c in manifest.conditions if c.name not in unstored)]
+    names = with_labels(
+        original.dataset, (c.name for c in manifest.conditions if c.name not in unstored)
+    )
     assembly = Assembly(
         folder,
         manifest.description,

@@ -1,6 +1,8 @@
 from .attacks import PGD as PGD
 from .inference.dataset import BenchmarkDataset as BenchmarkDataset
 from .metrics.jackknife import Estimate as Estimate
+from .predicting import predict as predict
+from .reports.gate import DropError as DropError
 from .reports.reporting import report as report
 from .results.result import Result as Result
 from .results.result import read_result as read_result

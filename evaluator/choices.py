@@ -9,6 +9,8 @@ METRICS = {
     "mean_accuracy": "Mean accuracy",
     "foreground_accuracy": "Foreground accuracy",
 }
+# Where there are no labels, and the truth is the model's own clean mask.
+STABILITIES = {"stability": "Stability", "foreground_stability": "Foreground stability"}
 ABSENT_CLASS_RULES = ("zero", "skip")
 RESIZE_RULES = ("stretch", "letterbox", "letterbox-ce2p")
 TABLES = (

@@ -1,5 +1,6 @@
 """The `evaluator` command."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import evaluator
-from evaluator.choices import ABSENT_CLASS_RULES, FORMAT_BY_SUFFIX, METRICS, RESIZE_RULES, TABLES
+from evaluator.choices import (
+    ABSENT_CLASS_RULES,
+    FORMAT_BY_SUFFIX,
+    METRICS,
+    RESIZE_RULES,
+    STABILITIES,
+    TABLES,
+)
 from manifests.support.commands import (
     EXISTING_FILE,
     EXISTING_FOLDER,
@@ -27,7 +35,13 @@ if TYPE_CHECKING:
 
 bench_argument = click.argument("benchmark", metavar="BENCH", type=EXISTING_PATH)
 name_option = click.option("--name", help="The model's name in tables. [default: from its file]")
-metric_option = click.option("--metric", type=click.Choice(METRICS), default="miou")
+metric_option = click.option(
+    "--metric",
+    type=click.Choice(METRICS | STABILITIES),
+    default="miou",
+    metavar="M",
+    help=f"{', '.join(METRICS)}. With no labels: stability, by default, or foreground_stability.",
+)
 palette_option = click.option(
     "--palette", metavar="P", help="Of colour masks: voc, lip, mman, grey, indices, or a file."
 )
@@ -55,6 +69,50 @@ sample_option = click.option(
 site_option = click.option(
     "--site", type=EXISTING_FILE, help="The maintainer's settings. [default: a site.toml nearby]"
 )
+
+
+MODEL_HELP = (
+    "A name from `evaluator models`, a checkpoint, a training's folder, file.py:factory, a "
+    "TorchScript, .pt2 or .onnx file, or a Hugging Face folder or name."
+)
+# What belongs to one model, and so cannot be given for several.
+ONE_MODELS_OPTIONS = (
+    "name",
+    "weights",
+    "weights_key",
+    "preprocessing",
+    "set",
+    "save_predictions",
+    "submission",
+)
+precision_option = click.option(
+    "--precision", type=click.Choice(["fp32", "bf16", "fp16"]), default="fp32"
+)
+
+
+def loading_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option(
+            "--weights",
+            type=EXISTING_PATH,
+            help="The checkpoint for a file.py:factory, or your copy of what a model would download.",
+        ),
+        click.option(
+            "--weights-key", metavar="KEY", help="Where they are in it: a key, or a prefix."
+        ),
+        click.option(
+            "--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings."
+        ),
+        click.option(
+            "--set",
+            multiple=True,
+            metavar="KEY=VALUE",
+            help="One preprocessing setting, such as size=473. Repeat it for more.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def _share(text: str) -> float:
@@ -93,12 +151,7 @@ def score(**options: Any) -> None:
 
 @main.command()
 @bench_argument
-@click.option(
-    "--model",
-    required=True,
-    help="A name from `evaluator models`, a checkpoint, a training's folder, file.py:factory, a "
-    "TorchScript, .pt2 or .onnx file, or a Hugging Face folder or name.",
-)
+@click.option("--model", required=True, multiple=True, help=f"{MODEL_HELP} Repeat it for more.")
 @name_option
 @click.option(
     "--out",
@@ -106,19 +159,7 @@ def score(**options: Any) -> None:
     default="results/",
     help="The result file (.h5), or a folder/ in which it is named as the model.",
 )
-@click.option(
-    "--weights",
-    type=EXISTING_PATH,
-    help="The checkpoint for a file.py:factory, or your copy of what a model would download.",
-)
-@click.option("--weights-key", metavar="KEY", help="Where they are in it: a key, or a prefix.")
-@click.option("--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings.")
-@click.option(
-    "--set",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="One preprocessing setting, such as size=473 or channels=bgr. Repeat it for more.",
-)
+@loading_options
 @click.option("--flip", is_flag=True, help="Average with the mirrored image.")
 @click.option("--scales", type=CommaList(click.FLOAT), metavar="0.5,1", help="Average over these.")
 @click.option(
@@ -128,7 +169,7 @@ def score(**options: Any) -> None:
     help="paper truncates the letterbox's centre, as the published scores do.",
 )
 @device_option
-@click.option("--precision", type=click.Choice(["fp32", "bf16", "fp16"]), default="fp32")
+@precision_option
 @click.option("--compile", is_flag=True, help="Use torch.compile.")
 @click.option("--batch-size", type=click.IntRange(min=1), metavar="N", help="[default: by size]")
 @click.option("--jobs", type=click.IntRange(min=0), metavar="N", help="Loading processes.")
@@ -146,13 +187,40 @@ def score(**options: Any) -> None:
     "--iterations", type=CommaList(click.IntRange(min=1)), default="1,5,10", metavar="1,5"
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the attack's random start.")
-def run(**options: Any) -> None:
-    """Run a model over a benchmark and score it. Run it again to resume."""
-    from human_parsers.runtime.ranks import rank
+def run(model: tuple[str, ...], **options: Any) -> None:
+    """Run a model over a benchmark and score it. Run it again to resume.
 
-    result = evaluator.run(**options, distributed=True)
-    if rank() == 0:
-        _print_headline(result, options["out"])
+    On photographs with no labels, the score is stability: agreement with its own clean masks.
+    """
+    from human_parsers.runtime.ranks import process_group, rank
+
+    if len(model) > 1:
+        if own := [f"--{key.replace('_', '-')}" for key in ONE_MODELS_OPTIONS if options[key]]:
+            raise click.UsageError(f"{', '.join(own)} is for one model: run each by itself.")
+        if options["out"].endswith(".h5"):
+            raise click.UsageError("For several models, --out is a folder.")
+        options["out"] = options["out"].rstrip("/") + "/"
+    with process_group():
+        for number, chosen in enumerate(model, 1):
+            result = evaluator.run(model=chosen, **options, distributed=True)
+            if rank() == 0 and number < len(model):
+                click.echo(f"{result.headline}.")
+            elif rank() == 0:
+                _print_headline(result, options["out"])
+
+
+@main.command()
+@click.argument("photos", type=EXISTING_PATH)
+@click.option("--model", required=True, help=MODEL_HELP)
+@click.option("--out", type=OUTPUT_FOLDER, required=True, help="The folder to write to.")
+@loading_options
+@device_option
+@precision_option
+def predict(**options: Any) -> None:
+    """Write the mask of each photograph in a file or folder, and an overlay with a legend."""
+    count = len(evaluator.predict(**options))
+    out = options["out"]
+    click.echo(f"{count:,} × {out / 'masks/<id>.png'} and {out / 'overlays/<id>.jpg'}")
 
 
 @main.command()
@@ -200,9 +268,28 @@ def models(name: str | None) -> None:
     "--figures", type=OUTPUT_FOLDER, help="Also draw the figures in this folder, as PNG and PDF."
 )
 @click.option("--plain-figures", is_flag=True, help="Figures with no title or footer.")
+@click.option(
+    "--pictures",
+    type=EXISTING_PATH,
+    metavar="BENCH",
+    help="In HTML, embed the worst cases from this benchmark's images.",
+)
+@click.option(
+    "--max-drop",
+    type=click.FloatRange(min=0),
+    metavar="X",
+    help="Exit with 1 if a clean or corrupted score is over X points below the baseline's.",
+)
 def report(**options: Any) -> None:
-    """Print the paper's tables for result files, or for folders of them."""
-    text = evaluator.report(**options)
+    """Print the paper's tables for result files, or for folders of them.
+
+    With --out report.html it writes one page, which opens with the answer in words.
+    """
+    try:
+        text = evaluator.report(**options)
+    except evaluator.DropError as error:
+        click.echo(options["out"] or error.report.removesuffix("\n"))
+        raise
     click.echo(options["out"] or text.removesuffix("\n"))
 
 

@@ -1,14 +1,15 @@
 """Run a model over a benchmark, and score it."""
 
 import os
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evaluator.attacks import EPSILON, ITERATIONS, STEP, Attack, chosen_attacks
 from evaluator.inference.evaluation import EarlierWork, Evaluation
+from evaluator.inference.models import is_plain_function, loaded_parser
 from evaluator.inference.predictor import FunctionPredictor, Predictor
+from evaluator.inference.saved_predictions import masks_beside
 from evaluator.plan import chosen_conditions
 from evaluator.results.finishing import store_and_warn, warn_of_small_sample
 from evaluator.results.provenance import SubmissionInfo
@@ -19,14 +20,10 @@ from human_parsers.runtime.ranks import alone, held_by_first, process_group, ran
 from human_parsers.transforms.preprocessing import settings_table
 from human_parsers.zoo import entry_named
 from manifests.benchmark import Benchmark, open_benchmark
-from manifests.support.console import note, note_once
 from manifests.support.errors import InputError, check_choice
 from manifests.support.records import parse_overrides, read_toml, validated
 from manifests.support.slugs import slugs
 from manifests.support.user_code import names_function
-
-if TYPE_CHECKING:
-    from human_parsers.parser import Parser
 
 LARGEST_SCALE = 4
 
@@ -65,6 +62,8 @@ def run(
 ) -> Result:
     """Run a model over a benchmark, and count its pixels. The options are the command's flags.
 
+    On photographs with no labels it measures stability: the truth is the model's own clean mask.
+
     Args:
         benchmark: A benchmark, or its folder.
         model: What `human_parsers.load` takes or gives, or a plain function from an RGB uint8 array
@@ -90,7 +89,8 @@ def run(
         sample: Show each image clean and in only so many of the 80 conditions, and estimate the
             scores. A larger sample, or none, into the same `out` adds only what is missing.
         limit: Only the first so many images, to try a set-up. It is marked as partial.
-        save_predictions: A folder to write the masks to.
+        save_predictions: A folder to write the masks to. On photographs with no labels they are
+            the truth, and by default lie beside `out`, in `<its stem>-masks`.
         submission: A `submission.toml` with your declarations.
         resume: Continue the work of a model that no hash identifies, such as a factory.
         attack: Also attack the clean images: with one or more such as `evaluator.PGD(…)`, or with
@@ -129,7 +129,7 @@ def run(
     }
 
     predictor: Predictor
-    if _is_plain_function(model):
+    if is_plain_function(model):
         is_changed = (scales, geometry, precision) != ((1,), "exact", "fp32")
         if is_changed or flip or attacks or any(loading.values()):
             raise InputError(
@@ -139,7 +139,8 @@ def run(
     else:
         from evaluator.inference.parser_predictor import ParserPredictor
 
-        parser = _loaded(model, loading, len(opened.classes), device, precision)
+        classes = len(opened.classes) if opened.dataset.has_labels else None
+        parser = loaded_parser(model, loading, classes, device, precision)
         predictor = ParserPredictor(
             opened,
             parser,
@@ -159,6 +160,8 @@ def run(
         target /= f"{slugs([str(info.name)])[0]}.h5"
         check_destination(target)
     saving = None if save_predictions is None else Path(save_predictions)
+    if target and not saving and not opened.dataset.has_labels:
+        saving = masks_beside(target)
     # An object in memory is expected to have changed; a file is expected to be the same.
     is_file = isinstance(model, str | Path)
     earlier: EarlierWork = "resume" if resume else "ask" if is_file else "discard"
@@ -181,34 +184,6 @@ def run(
             store_and_warn(result, target, is_subset_asked=is_subset_asked)
             evaluation.clear_journal(result)
     return result
-
-
-def _is_plain_function(model: Any) -> bool:
-    """Without torch imported, nothing can be a module or a parser."""
-    if not callable(model) or sys.modules.get("torch") is None:
-        return callable(model)
-    from torch import nn
-
-    from human_parsers.parser import Parser
-
-    return not isinstance(model, nn.Module | Parser)
-
-
-def _loaded(
-    parser: Any, options: dict[str, Any], classes: int, device: str, precision: str
-) -> "Parser":
-    from human_parsers.loading import load
-    from human_parsers.parser import Parser
-
-    if not isinstance(parser, Parser):
-        parser = load(parser, classes=classes, device=device, precision=precision, **options)
-    elif any(options.values()) or (device, precision) != ("auto", "fp32"):
-        raise InputError("This parser is loaded already: give such options to `load`.")
-    if rank() == 0:
-        note(f"{parser.model}; {parser.model.precision} on {parser.model.device_name}.")
-        if parser.device.type == "cuda" and parser.model.precision == "fp32":
-            note_once("On a GPU, --precision fp16 is faster.")
-    return parser
 
 
 def _default_name(model: Any, predictor: Predictor) -> str:

@@ -11,7 +11,7 @@ from evaluator.results.replacing import check_replaceable
 from evaluator.results.result import Result, result_from
 from evaluator.results.storage import check_destination
 from evaluator.sampling import checked_sample, deal_of
-from manifests.benchmark import Benchmark, open_benchmark
+from manifests.benchmark import Benchmark, open_benchmark, require_labels
 from manifests.conditions import CLEAN, CONDITIONS_BY_NAME
 from manifests.support.errors import FileFault, InputError, Problems
 from manifests.support.locks import exclusive
@@ -57,6 +57,7 @@ def score(
         >>> result = evaluator.score("LIP-C", "masks", name="Mine", out="results/mine.h5")
     """
     opened = open_benchmark(benchmark)
+    require_labels(opened, "Scoring masks")
     root = Path(predictions)
     sample = checked_sample(sample)
     deal = deal_of(opened.ids)

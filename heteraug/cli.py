@@ -59,16 +59,20 @@ def train(**options: Any) -> None:
 
 @main.command()
 @click.argument("recipe", required=False)
-def recipes(recipe: str | None) -> None:
+@click.option("--all", "every", is_flag=True, help="Also list the ablations and the study's.")
+def recipes(recipe: str | None, every: bool) -> None:
     """List the built-in recipes, or print one with every value filled in."""
-    from heteraug.recipes import builtin_recipes, load_recipe
+    from heteraug.recipes import builtin_recipes, load_recipe, main_recipes
 
     if recipe:
         click.echo(load_recipe(recipe).to_toml(), nl=False)
         return
-    width = max(map(len, builtin_recipes()))
-    for name in builtin_recipes():
+    names = builtin_recipes() if every else main_recipes()
+    width = max(map(len, names))
+    for name in names:
         click.echo(f"{name:{width}}  {load_recipe(name).description}")
+    if others := len(builtin_recipes()) - len(names):
+        click.echo(f"--all also lists {others} ablations and arms of the study.", err=True)
 
 
 @main.command()

@@ -40,7 +40,7 @@ from human_parsers.runtime.ranks import (
     world_size,
 )
 from human_parsers.weights.checkpoints import checkpoint_in
-from manifests.benchmark import Benchmark, open_benchmark
+from manifests.benchmark import Benchmark, open_benchmark, require_labels
 from manifests.imaging.images import ExifRule
 from manifests.manifest import labels_identity
 from manifests.sources.datasets import Dataset, load_dataset
@@ -153,6 +153,7 @@ def _departures(recipe: str | Path, resolved: Recipe) -> list[str]:
 
 
 def _check_benchmark(benchmark: Benchmark, dataset: Dataset, samples: Sequence[Sample]) -> None:
+    require_labels(benchmark, "A training's evaluation")
     if benchmark.classes != dataset.classes:
         raise InputError(
             f"The recipe trains on {dataset.name}, and {benchmark.path} has the classes of "

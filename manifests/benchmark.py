@@ -54,7 +54,7 @@ class Benchmark:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The class names, by id."""
+        """The class names, by id. On photographs with no labels, a model brings its own."""
         return self.dataset.classes
 
     @property
@@ -95,6 +95,7 @@ class Benchmark:
         Example:
             >>> bench.label("77_471474")
         """
+        require_labels(self, "Reading a label")
         label = decode_member(self, self.read(image_id, LABELS), image_id, LABELS)
         classes = len(self.classes)
         if label.max() >= classes and ((label >= classes) & (label != IGNORE)).any():
@@ -252,9 +253,18 @@ def content_hash(
     return pixels_hash(decode(data, name) if decoded is None else decoded)
 
 
+def require_labels(benchmark: Benchmark, job: str) -> None:
+    if not benchmark.dataset.has_labels:
+        raise InputError(
+            f"{job} needs labels, and {benchmark.path} has only photographs. `evaluator run` "
+            "measures a model's stability on those."
+        )
+
+
 def check_labels(benchmark: Benchmark) -> None:
     """Refuse changed labels, whichever images are then used."""
-    checked_digest(benchmark, LABELS, [pixels_hash(benchmark.label(i)) for i in benchmark.ids])
+    if benchmark.dataset.has_labels:
+        checked_digest(benchmark, LABELS, [pixels_hash(benchmark.label(i)) for i in benchmark.ids])
 
 
 def checked_digest(benchmark: Benchmark, collection: str, hashes: Sequence[str]) -> str:

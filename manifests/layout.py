@@ -1,6 +1,6 @@
 """Where each file of a benchmark lies, relative to its folder. The folders are the paper's own."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from manifests.conditions import CLEAN, GROUP_OF
 from manifests.manifest import LABELS
@@ -22,8 +22,9 @@ def folder_of(collection: str) -> str:
     return f"{group}/{corruption}/{collection}"
 
 
-def group_folders(collections: Iterable[str]) -> list[str]:
-    folders = (folder_of(name).split("/") for name in collections)
+def linked_groups(collections: Collection[str]) -> list[str]:
+    """The groups' folders that get the `GROUP_LINKS`. With no labels, none does."""
+    folders = (folder_of(name).split("/") for name in collections if LABELS in collections)
     return sorted({parts[0] for parts in folders if len(parts) > 1})
 
 

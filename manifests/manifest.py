@@ -2,12 +2,14 @@
 
 import json
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, model_validator
 
 from manifests.conditions import CLEAN, EXTRAS, Condition, conditions_among, extras_among
+from manifests.imaging.images import MAX_SIDE
 from manifests.sources.datasets import Dataset
 from manifests.sources.id_lists import is_plain_id
 from manifests.sources.splits import SplitKind
@@ -16,13 +18,15 @@ from manifests.support.formats import Format
 from manifests.support.hashes import pairs_digest
 from manifests.support.records import Record, read_text, validated
 
-FORMAT = Format(2)
+FORMAT = Format(3)
 MANIFEST_NAME = "manifest.json"
 MAX_MANIFEST_BYTES = 256 << 20
 WORK_FOLDER = ".work"
 LABELS = "labels"
 ADOPTED: Final = "adopted"
 ID_PART_LENGTH = 12
+SMALLEST_MAX_SIDE = 32
+NO_LABELS = pairs_digest([(LABELS, "none")])  # their part of the id
 
 ON_DEMAND: Final = "on-demand"
 
@@ -39,17 +43,20 @@ class Settings(Record):
     seed: Annotated[int, Field(ge=0, strict=True)] = 0
     encoding: Literal["jpeg", "png"] = "jpeg"
     jpeg_quality: Annotated[int, Field(ge=1, le=100)] | None = 95
+    max_side: Annotated[int, Field(ge=SMALLEST_MAX_SIDE, le=MAX_SIDE, strict=True)] | None = None
 
     @property
     def digest(self) -> str:
         # Listed by name, so that a field added in a later release cannot change an old id.
         names = ["engine", "pixel_version", "seed", "encoding"]
         names += ["jpeg_quality"] if self.encoding == "jpeg" else []
+        names += ["max_side"] if self.max_side else []
         return pairs_digest((name, getattr(self, name)) for name in names)
 
     @property
     def encoding_text(self) -> str:
-        return "PNG" if self.encoding == "png" else f"JPEG quality {self.jpeg_quality}, 4:2:0"
+        text = "PNG" if self.encoding == "png" else f"JPEG quality {self.jpeg_quality}, 4:2:0"
+        return f"at most {self.max_side:,} px, {text}" if self.max_side else text
 
 
 class Identity(Record):
@@ -68,6 +75,20 @@ class Identity(Record):
 
 def labels_identity(classes: int, labels_digest: str) -> str:
     return pairs_digest([("classes", classes), (LABELS, labels_digest)])
+
+
+def identity_of_labels(dataset: Dataset, digest: str) -> str:
+    return labels_identity(len(dataset.classes), digest) if dataset.has_labels else NO_LABELS
+
+
+def base_collection(dataset: Dataset) -> str:
+    """The one that every benchmark of this data set stores."""
+    return LABELS if dataset.has_labels else CLEAN.name
+
+
+def with_labels(dataset: Dataset, conditions: Iterable[str]) -> list[str]:
+    """The collections that a benchmark of these stored conditions has."""
+    return [LABELS, *conditions] if dataset.has_labels else list(conditions)
 
 
 def differing_parts(first: str, second: str) -> str:
@@ -138,8 +159,10 @@ class Manifest(Record):
 
     @model_validator(mode="after")
     def _check_collections(self) -> Self:
-        known = {LABELS, *map(str, self.conditions)}
-        if LABELS not in self.collections or {*self.collections, *self.on_demand} - known:
+        dataset = self.description.dataset
+        base = base_collection(dataset)
+        known = {base, *map(str, self.conditions)}
+        if base not in self.collections or {*self.collections, *self.on_demand} - known:
             raise ValueError("collections must be the labels and known conditions")
         if set(extras_among(known)) - {*EXTRAS, *self.user_corruptions}:
             raise ValueError("an extra corruption is neither ours nor a user's")
@@ -147,8 +170,7 @@ class Manifest(Record):
             self.description.reproducible and CLEAN.name in self.collections
         ):
             raise ValueError("only a reproducible build with clean images can be on demand")
-        classes = len(self.description.dataset.classes)
-        if labels_identity(classes, self.digests[LABELS]) != self.description.identity.labels:
+        if identity_of_labels(dataset, self.digests[base]) != self.description.identity.labels:
             raise ValueError("the labels or the class count do not match the id")
         settings = self.description.settings
         if settings and settings.digest != self.description.identity.settings:

@@ -177,7 +177,7 @@ def _check_id_list(benchmark: Benchmark, path: str) -> list[Finding]:
 
 def _groups(benchmark: Benchmark) -> list[str]:
     in_folders = benchmark.manifest.container != "hdf5"
-    return layout.group_folders(benchmark.manifest.collections) if in_folders else []
+    return layout.linked_groups(benchmark.manifest.collections) if in_folders else []
 
 
 def _check_group_links(benchmark: Benchmark) -> Iterator[Finding]:

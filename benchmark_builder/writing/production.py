@@ -8,7 +8,7 @@ import numpy as np
 from benchmark_builder.user_corruptions import UserFunction
 from manifests.conditions import CLEAN, parse_condition
 from manifests.corruptions.known_answers import check_known_answers
-from manifests.imaging.images import UPRIGHT, opened, orientation_of, read_file
+from manifests.imaging.images import JPEG_START, UPRIGHT, opened, orientation_of, read_file
 from manifests.manifest import LABELS, Settings
 from manifests.sources.labels import LabelReader
 from manifests.sources.survey import Surveyed
@@ -54,6 +54,8 @@ def read_source(source: Surveyed) -> tuple[np.ndarray, File | None]:
     data = read_file(path)
     if sha256(data) != source.image_hash:
         raise FileFault(CHANGED, path)
+    if source.is_shrunk or not data.startswith(JPEG_START):
+        return source.image(data), None
     with opened(data, path) as image:
         is_jpeg = image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L")
         is_plain = is_jpeg and orientation_of(image) == UPRIGHT and not source.is_truncated
@@ -61,7 +63,7 @@ def read_source(source: Surveyed) -> tuple[np.ndarray, File | None]:
 
 
 def label_file(source: Surveyed, labels: LabelReader) -> File:
-    file = png_file(labels.read(source.sample.label))
+    file = png_file(source.label(labels))
     if file.content != source.label_hash:
         raise FileFault(CHANGED, source.sample.label)
     return file

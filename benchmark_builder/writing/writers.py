@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -222,9 +222,9 @@ def write_id_list(out: Path, ids: Sequence[str]) -> None:
     write_atomically(out / layout.ID_LIST, "".join(f"{image_id}\n" for image_id in ids))
 
 
-def link_groups(out: Path, collections: Iterable[str], *, in_place: bool) -> None:
+def link_groups(out: Path, collections: Collection[str], *, in_place: bool) -> None:
     """Give each group the id list and the labels: as links or, where links fail, as copies."""
-    for group in layout.group_folders(collections):
+    for group in layout.linked_groups(collections):
         for name in layout.GROUP_LINKS:
             link, original = out / group / name, out / name
             if link.resolve() == original.resolve() or (in_place and link.exists()):

@@ -12,7 +12,7 @@ from evaluator.plan import Plan
 from manifests.benchmark import Benchmark, checked_clean, content_hash, decode_member, read_members
 from manifests.conditions import CLEAN
 from manifests.imaging.images import check_same_size, opened
-from manifests.manifest import LABELS
+from manifests.manifest import base_collection
 from manifests.support.hashes import pixels_hash
 
 Size = tuple[int, int]
@@ -31,7 +31,7 @@ class Variants(NamedTuple):
 
     item: WorkItem
     pixels: Any  # uint8 (condition, height, width, 3)
-    label: Any  # uint8 (height, width)
+    label: Any  # uint8 (height, width), or None for a photograph
     hashes: list[str]  # of the label and then each image, as they enter the manifest's digests
 
 
@@ -81,8 +81,9 @@ def plan_batches(
 
 
 def _size_of(benchmark: Benchmark, image_id: str) -> Size:
-    with opened(benchmark.read(image_id, LABELS), f"{benchmark.path}: labels/{image_id}") as label:
-        return label.height, label.width
+    name = base_collection(benchmark.dataset)
+    with opened(benchmark.read(image_id, name), f"{benchmark.path}: {name}/{image_id}") as image:
+        return image.height, image.width
 
 
 class BatchReader:
@@ -103,22 +104,23 @@ class BatchReader:
         image_id = self.benchmark.ids[item.row]
         if self._last is None or self._last.id != image_id:
             self._last = _Image(benchmark, image_id)
-        label = self._last.label
+        size = self._last.size
         names = [CLEAN.name] if item.attack else item.conditions
-        pixels = np.empty((len(names), *label.shape, 3), np.uint8)
+        pixels = np.empty((len(names), *size, 3), np.uint8)
         hashes = [self._last.label_hash]
         files = read_members(benchmark, image_id, names, self._last.clean)
         for place, (name, data) in enumerate(zip(names, files, strict=True)):
             image = decode_member(benchmark, data, image_id, name)
-            check_same_size(image.shape, label.shape, f"{name}/{image_id}")
+            check_same_size(image.shape, size, f"{name}/{image_id}")
             pixels[place] = image
             hashes.append(content_hash(data, name, image_id, image))
-        return Variants(item, pixels, label, hashes)
+        return Variants(item, pixels, self._last.label, hashes)
 
 
 class _Image:
     def __init__(self, benchmark: Benchmark, image_id: str) -> None:
         self.id = image_id
-        self.label = np.array(benchmark.label(image_id))
-        self.label_hash = pixels_hash(self.label)
+        self.label = np.array(benchmark.label(image_id)) if benchmark.dataset.has_labels else None
+        self.label_hash = "" if self.label is None else pixels_hash(self.label)
+        self.size = _size_of(benchmark, image_id) if self.label is None else self.label.shape
         self.clean = functools.cache(functools.partial(checked_clean, benchmark, image_id))

@@ -63,7 +63,7 @@ class BenchmarkDataset(torch.utils.data.Dataset):
         (found,) = self._read([WorkItem(row, [self.conditions[place]])])
         item = {
             "image": torch.from_numpy(found.pixels[0]).permute(2, 0, 1),
-            "label": torch.tensor(found.label),
+            **({} if found.label is None else {"label": torch.tensor(found.label)}),
             "id": self.benchmark.ids[row],
             "condition": self.conditions[place],
         }

@@ -12,6 +12,7 @@ from evaluator.inference.loop import run_plan
 from evaluator.inference.predictor import Predictor
 from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.seen_files import check_seen_files
+from evaluator.inference.stability import changed_masks, has_one_truth
 from evaluator.measures.measure import Arrays
 from evaluator.plan import Plan
 from evaluator.results.provenance import Provenance, SubmissionInfo
@@ -53,6 +54,7 @@ class Evaluation:
         self.journal = Journal(self.out, journal_key(self.key, self.manifest)) if self.out else None
         folder = self.save_predictions
         self.saved = SavedPredictions(folder, self.key, self.benchmark.ids) if folder else None
+        self.predictor.clean_masks.saved = self.saved
 
     def run(self) -> Result:
         earlier = self._same_models_result()
@@ -95,7 +97,7 @@ class Evaluation:
             digests = {n: d for n, d in earlier.digests.items() if n in known} | digests
             attacks = [attack for attack in earlier.attacks if attack.name in known] + attacks
             speed = speed or earlier.provenance.run.images_per_second
-        return result_from(
+        result = result_from(
             self.manifest.description,
             digests,
             self._provenance(speed),
@@ -104,6 +106,9 @@ class Evaluation:
             self.predictor.code,
             samples,
         )
+        if self.saved and not self.benchmark.dataset.has_labels and not has_one_truth(result):
+            raise changed_masks(self.saved)
+        return result
 
     def clear_journal(self, result: Result) -> None:
         """Once the result is stored. Parts with pairs that it lacks stay for a later run."""

@@ -1,7 +1,7 @@
 """Run a torch parser. From uint8 pixels to counts, all work is on its device, and none waits."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,12 @@ from evaluator.attacks import Attack
 from evaluator.inference.attacking import attacked
 from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem, halves
 from evaluator.inference.predictor import Outcome, Predictor
+from evaluator.inference.stability import with_classes
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import Measure, Pair
 from evaluator.results.provenance import RunMetadata, SubmissionInfo
 from human_parsers.class_mapping import class_mapping
+from human_parsers.class_names import class_names_of
 from human_parsers.models.adapter import Adapter
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import probe
@@ -33,6 +35,7 @@ from human_parsers.zoo.label_sets import class_map_of, has_seen
 from manifests.benchmark import Benchmark
 from manifests.sources.datasets import Dataset
 from manifests.support.console import note
+from manifests.support.errors import InputError
 
 # Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
 GPU_BATCH_PIXELS = 32 * 512 * 512
@@ -58,9 +61,13 @@ class ParserPredictor(Predictor):
         batch_size: int | None = None,
         jobs: int | None = None,
     ) -> None:
-        super().__init__(benchmark)
         model = parser.model
         settings = parser.preprocessing
+        classes = _probed_classes(parser, benchmark)
+        if not benchmark.dataset.has_labels:
+            _check_unlabelled(model, attacks, flip)
+            benchmark = with_classes(benchmark, class_names_of(parser, classes))
+        super().__init__(benchmark)
         dataset = benchmark.dataset
         self.parser = parser
         self.attacks = {attack.name: attack for attack in attacks}
@@ -68,7 +75,6 @@ class ParserPredictor(Predictor):
         self.jobs = jobs
         self._checks: list[Tensor] = []
         self._too_many = math.inf  # images in a batch
-        classes = self._probed_classes()
         class_map = settings.class_map
         if model.entry and not class_map:
             class_map = class_map_of(model.entry, dataset)
@@ -93,6 +99,7 @@ class ParserPredictor(Predictor):
             geometry=geometry if settings.is_letterbox else None,
             precision=model.precision,
             device=model.device_name,
+            threads=torch.get_num_threads() if parser.device.type == "cpu" else None,
         )
         self.is_identified = model.is_identified
         self.code = model.code
@@ -105,20 +112,6 @@ class ParserPredictor(Predictor):
             "code": model.code if model.is_identified else None,
         }
         self.key_inputs = {key: value for key, value in inputs.items() if value}
-
-    def _probed_classes(self) -> int | None:
-        """The model's class count, if it gives logits."""
-        model = self.parser.model
-        class_map = self.parser.preprocessing.class_map
-        if not model.needs_probe:
-            return model.classes
-        image = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
-        dataset = self.benchmark.dataset
-        own = class_map if isinstance(class_map, tuple) else model.class_names
-        # On a merged label set, a model may have either its classes or the unmerged ones.
-        expected = {len(own)} if own else {len(dataset.classes), len(dataset.stored_classes)}
-        with explaining_device_faults(MEMORY_HINT):
-            return probe(self.parser, image.to(self.parser.device), expected)
 
     def on_its_device(self) -> AbstractContextManager[Any]:
         return as_current(self.parser.device)
@@ -163,7 +156,9 @@ class ParserPredictor(Predictor):
     def outcomes_of(self, batch: Sequence[Variants]) -> list[Outcome]:
         device = self.parser.device
         groups = [to_device(variants.pixels, device) for variants in batch]
-        labels = [to_device(variants.label, device) for variants in batch]
+        labels: list[Any] = [
+            v.label if v.label is None else to_device(v.label, device) for v in batch
+        ]
         if attack := batch[0].item.attack:
             ids = [self.benchmark.ids[variants.item.row] for variants in batch]
             groups = attacked(self.parser, self.options, attack, ids, groups, labels)
@@ -171,9 +166,14 @@ class ParserPredictor(Predictor):
         self._checks.append(prediction.is_sound)
         outcomes = []
         for variants, label, masks in zip(batch, labels, prediction.maps, strict=True):
+            if label is None:
+                label = self.clean_masks.of(variants.item, masks, self._uploaded)
             counts = [self._count(measure, label, masks) for measure in MEASURES]
             outcomes.append(Outcome(variants.item, variants.hashes, counts, masks))
         return outcomes
+
+    def _uploaded(self, mask: np.ndarray) -> Tensor:
+        return to_device(torch.from_numpy(mask), self.parser.device)
 
     def _count(self, measure: Measure, label: Tensor, masks: Tensor) -> Tensor:
         classes = len(self.benchmark.classes)
@@ -192,6 +192,34 @@ class ParserPredictor(Predictor):
         return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
 
+def _probed_classes(parser: Parser, benchmark: Benchmark) -> int | None:
+    """The model's class count, if it gives logits."""
+    if not parser.model.needs_probe:
+        return parser.model.classes
+    dataset = benchmark.dataset
+    # On a merged label set, a model may have either its classes or the unmerged ones.
+    counts = {len(dataset.classes), len(dataset.stored_classes)} if dataset.has_labels else ()
+    return probed_classes(parser, benchmark.image(benchmark.ids[0]), counts)
+
+
+def probed_classes(parser: Parser, image: np.ndarray, likely: Collection[int] = ()) -> int | None:
+    class_map = parser.preprocessing.class_map
+    own = class_map if isinstance(class_map, tuple) else parser.model.class_names
+    pixels = torch.from_numpy(image).to(parser.device)
+    with explaining_device_faults(MEMORY_HINT):
+        return probe(parser, pixels, {len(own)} if own else likely)
+
+
+def _check_unlabelled(model: Adapter, attacks: Sequence[Attack], flip: bool) -> None:
+    if attacks:
+        raise InputError("An attack needs labels, and these photographs have none.")
+    if flip and not model.class_names:
+        raise InputError(
+            f"{model.title} names no classes, and no data set does here, so flip cannot tell which "
+            "are left and right. Leave it out."
+        )
+
+
 def _facts_of(model: Adapter, dataset: Dataset) -> SubmissionInfo:
     known = {
         "extra_data": model.extra_data,
@@ -206,7 +234,8 @@ class _TensorReader(BatchReader):
     def __call__(self, batch: Sequence[WorkItem]) -> list[Variants]:
         return [
             found._replace(
-                pixels=torch.from_numpy(found.pixels), label=torch.from_numpy(found.label)
+                pixels=torch.from_numpy(found.pixels),
+                label=None if found.label is None else torch.from_numpy(found.label),
             )
             for found in super().__call__(batch)
         ]

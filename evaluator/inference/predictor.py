@@ -9,10 +9,13 @@ import numpy as np
 
 from evaluator.attacks import Attack
 from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem
+from evaluator.inference.stability import CleanMasks, with_classes
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import Pair, count_pair
 from evaluator.results.provenance import RunMetadata, SubmissionInfo
+from human_parsers.class_names import numbered
 from manifests.benchmark import Benchmark
+from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError
 
 FUNCTION_BATCH_PIXELS = 1 << 20  # a function gets one image, but several are read and kept at once
@@ -33,6 +36,7 @@ class Predictor(ABC):
 
     def __init__(self, benchmark: Benchmark) -> None:
         self.benchmark = benchmark
+        self.clean_masks = CleanMasks(benchmark)  # the truth, where there are no labels
         self.attacks: dict[str, Attack] = {}  # by name
         self.declared: dict[str, Any] = {}  # the test settings, by a submission's keys
         self.facts = SubmissionInfo()  # what the model's file or entry declares
@@ -60,7 +64,8 @@ class FunctionPredictor(Predictor):
     """Runs a function from an RGB array to a class map."""
 
     def __init__(self, benchmark: Benchmark, function: Callable[[np.ndarray], np.ndarray]) -> None:
-        super().__init__(benchmark)
+        has_labels = benchmark.dataset.has_labels
+        super().__init__(benchmark if has_labels else with_classes(benchmark, numbered()))
         self.function = function
         name = getattr(function, "__name__", type(function).__name__)
         self.metadata = RunMetadata(key="", architecture=name)
@@ -77,17 +82,36 @@ class FunctionPredictor(Predictor):
 
     def _outcome(self, variants: Variants) -> Outcome:
         item, images, label, hashes = variants
-        counts = []
-        masks = np.empty(images.shape[:3], np.uint8)
-        for place, condition in enumerate(item.conditions):
-            name = f"The model's answer for {condition}/{self.benchmark.ids[item.row]}"
-            mask = np.asarray(self.function(images[place]))
-            if mask.dtype.kind not in "iu" or mask.shape != label.shape:
-                found = f"{mask.dtype} {mask.shape}"
-                raise InputError(
-                    f"{name} must be integer class ids of shape {label.shape}, not {found}."
-                )
-            pair = Pair(label, mask, len(self.benchmark.classes), name)
-            counts.append(count_pair(MEASURES, pair))
-            masks[place] = mask
+        classes = len(self.benchmark.classes)
+        image_id = self.benchmark.ids[item.row]
+        names = [f"The model's answer for {condition}/{image_id}" for condition in item.conditions]
+        answers = [
+            checked_answer(self.function(image), image, name)
+            for image, name in zip(images, names, strict=True)
+        ]
+        masks = np.array(answers).astype(np.uint8)
+        if label is None:
+            label = self.clean_masks.of(item, masks, np.asarray)
+            for answer, name in zip(answers, names, strict=True):
+                check_class_ids(answer, name)
+        pairs = (
+            Pair(label, mask, classes, name) for mask, name in zip(answers, names, strict=True)
+        )
+        counts = [count_pair(MEASURES, pair) for pair in pairs]
         return Outcome(item, hashes, list(zip(*counts, strict=True)), masks)
+
+
+def checked_answer(answer: Any, image: np.ndarray, name: str) -> np.ndarray:
+    """A copy of a function's class ids, since it may use its array again."""
+    mask = np.array(answer)
+    size = image.shape[:2]
+    if mask.dtype.kind not in "iu" or mask.shape != size:
+        found = f"{mask.dtype} {mask.shape}"
+        raise InputError(f"{name} must be integer class ids of shape {size}, not {found}.")
+    return mask
+
+
+def check_class_ids(mask: np.ndarray, name: str) -> None:
+    """Where no label says which pixels are ignored, all must have a class."""
+    if not 0 <= mask.min() <= mask.max() < IGNORE:
+        raise InputError(f"{name} has class ids outside 0 to {IGNORE - 1}.")

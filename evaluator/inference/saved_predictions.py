@@ -9,14 +9,23 @@ import numpy as np
 
 from evaluator.plan import Plan
 from evaluator.results.provenance import SUBMISSION_FILE, SubmissionInfo
+from manifests.benchmark import stored_label
 from manifests.conditions import parse_condition
-from manifests.imaging.images import encode_png
+from manifests.imaging.images import encode_png, read_file
+from manifests.sources.photographs import RUN_KEY_FILE
 from manifests.support.atomic import is_temporary, write_atomically
 from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
 from manifests.support.records import read_toml, validated
 
-KEY_FILE = ".run-key"
+
+def masks_beside(result: Path) -> Path:
+    """Where a run on photographs keeps its masks, and where a report's pictures look for them."""
+    return result.with_name(f"{result.stem}-masks")
+
+
+def read_mask(path: Path) -> np.ndarray:
+    return np.array(stored_label(read_file(path), path), np.uint8)
 
 
 class SavedPredictions:
@@ -30,7 +39,9 @@ class SavedPredictions:
     def check(self) -> None:
         present = os.listdir(self.folder) if self.folder.exists() else []
         names = [name for name in present if not is_temporary(name)]
-        if names and not (KEY_FILE in names and (self.folder / KEY_FILE).read_text() == self.key):
+        if names and not (
+            RUN_KEY_FILE in names and (self.folder / RUN_KEY_FILE).read_text() == self.key
+        ):
             raise InputError(
                 f"{self.folder} holds other files, or the predictions of another model or setting. "
                 "Choose a new folder for --save-predictions."
@@ -51,7 +62,7 @@ class SavedPredictions:
             )
 
     def begin(self, info: SubmissionInfo, *, afresh: bool) -> None:
-        write_atomically(self.folder / KEY_FILE, self.key)
+        write_atomically(self.folder / RUN_KEY_FILE, self.key)
         if earlier := self._condition_folders() if afresh else []:
             note(f"The masks in {self.folder} are made afresh: no hash shows the model unchanged.")
         for folder in earlier:
@@ -71,6 +82,9 @@ class SavedPredictions:
     def write(self, row: int, conditions: Sequence[str], masks: np.ndarray) -> None:
         for condition, mask in zip(conditions, masks, strict=True):
             write_atomically(self._file(condition, row), encode_png(mask), durable=False)
+
+    def read(self, condition: str, row: int) -> np.ndarray:
+        return read_mask(self._file(condition, row))
 
     def _file(self, condition: str, row: int) -> Path:
         return self.folder / condition / f"{self.ids[row]}.png"

@@ -21,9 +21,10 @@ def check_seen_files(
         return {}, {}
     labelled = plan.pairs.any(0)
     # Each collection's images and their hashes, and the conditions whose counts rest on them.
-    checks = [
-        (LABELS, plan.rows[labelled], counted.arrays["label_hashes"][labelled], plan.conditions)
-    ]
+    checks = []
+    if benchmark.dataset.has_labels:
+        hashes = counted.arrays["label_hashes"][labelled]
+        checks.append((LABELS, plan.rows[labelled], hashes, plan.conditions))
     for name in plan.conditions:
         images = CLEAN.name if name in attacks else name
         checks.append((images, plan.rows_of(name), counted.of(name)["image_hashes"], [name]))

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from evaluator.choices import ABSENT_CLASS_RULES, METRICS
-from manifests.support.errors import check_choice
+from evaluator.choices import ABSENT_CLASS_RULES, METRICS, STABILITIES
+from manifests.sources.datasets import Dataset
+from manifests.support.errors import InputError, check_choice
 
 
 def percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -25,6 +26,11 @@ def _class_mean(scores: np.ndarray, *, skip: bool) -> np.ndarray:
     return np.nansum(scores, axis=-1) / np.where(counted == 0, np.nan, counted)
 
 
+def metrics_of(dataset: Dataset) -> dict[str, str]:
+    """Those that its results have, with their titles."""
+    return METRICS if dataset.has_labels else STABILITIES
+
+
 @dataclass(frozen=True)
 class Metric:
     """A metric with its options. Call it on each class's true, predicted and correct pixels.
@@ -38,12 +44,12 @@ class Metric:
     has_background: bool = True
 
     def __post_init__(self) -> None:
-        check_choice("metric", self.name, METRICS)
+        check_choice("metric", self.name, METRICS | STABILITIES)
         check_choice("rule for absent classes", self.absent_classes, ABSENT_CLASS_RULES)
 
     @property
     def title(self) -> str:
-        return METRICS[self.name]
+        return (METRICS | STABILITIES)[self.name]
 
     @property
     def skips_absent(self) -> bool:
@@ -53,9 +59,23 @@ class Metric:
         """Another metric, with the same options."""
         return replace(self, name=name)
 
+    def on(self, dataset: Dataset) -> "Metric":
+        """For results on that data set. With no labels, stability takes the default's place."""
+        if dataset.has_labels and self.name in METRICS:
+            return replace(self, has_background=dataset.background)
+        if not dataset.has_labels and self.name in (Metric.name, *STABILITIES):
+            return Metric("stability" if self.name == Metric.name else self.name, "skip")
+        has = "has labels" if dataset.has_labels else "has no labels"
+        raise InputError(
+            f"{dataset.benchmark_title} {has}, so its results have no {self.name}. Choose from: "
+            f"{', '.join(metrics_of(dataset))}."
+        )
+
     def class_iou(self, true: np.ndarray, predicted: np.ndarray, correct: np.ndarray) -> np.ndarray:
         """An absent class is 0 or, if it is skipped, NaN."""
         ious = class_iou(true, predicted, correct)
+        if self.name in STABILITIES:  # one stray pixel of a new class must not cost a whole class
+            return np.where(true > 0, ious, np.nan)
         return ious if self.skips_absent else np.nan_to_num(ious)
 
     def __call__(self, true: np.ndarray, predicted: np.ndarray, correct: np.ndarray) -> np.ndarray:
@@ -75,6 +95,12 @@ class Metric:
             case "foreground_accuracy":
                 foreground = percent(correct[..., 1:].sum(-1), true[..., 1:].sum(-1))
                 return foreground if self.has_background else foreground * np.nan
+            case "stability":
+                return _class_mean(self.class_iou(true, predicted, correct), skip=True)
+            case "foreground_stability":  # the IoU of all but the background
+                lost = predicted[..., 0] - correct[..., 0]
+                kept = np.maximum(true[..., 1:].sum(-1) - lost, 0)
+                return percent(kept, true.sum(-1) - correct[..., 0])
         raise NotImplementedError(f"{self.name} is among the METRICS, and has no formula here")
 
 

@@ -26,6 +26,15 @@ from manifests.support.parallel import run_tasks
 RANKED_COLLECTIONS = (LABELS, *CONDITIONS_BY_NAME)  # results of one ranking agree in their digests
 BYTES_WORTH_WORKERS = 100_000_000
 MOST_WORKERS = 4
+STABILITY_NOTE = (
+    "Stability is how far a model's masks of the corrupted photographs agree with its own masks of "
+    "the clean ones. It does not say that those are right. Foreground is the per cent of the clean "
+    "pixels that it does not call background."
+)
+UNLIKE_CLASSES_NOTE = (
+    "These models have different classes, and finer ones are harder to keep. "
+    "--metric foreground_stability compares like with like."
+)
 
 
 @dataclass
@@ -55,6 +64,10 @@ class Comparison:
     @property
     def title(self) -> str:
         return self.description.dataset.benchmark_title
+
+    @property
+    def has_labels(self) -> bool:
+        return self.description.dataset.has_labels
 
     @property
     def extras(self) -> list[str]:
@@ -107,10 +120,8 @@ class Comparison:
         images = f"{len(description.ids):,} images"
         images = f"the first {count:,} of {images}" if count < len(description.ids) else images
         reference = f"; {self.reference}" if self.reference else ""
-        yield (
-            f"Benchmark {description.id}: {description.split} split, {images}, "
-            f"{description.encoding}{reference}."
-        )
+        split = f"{description.split} split" if self.has_labels else "no labels"
+        yield f"Benchmark {description.id}: {split}, {images}, {description.encoding}{reference}."
         standard = description.dataset.benchmark.standard
         if description.split == "standard" and standard and standard.note:
             yield standard.note
@@ -121,7 +132,10 @@ class Comparison:
                 "Other results have this id but other image digests, classes or counts of images, "
                 "and are shown apart."
             )
-        if self.metric.skips_absent:
+        if not self.has_labels:
+            yield STABILITY_NOTE
+            yield from [UNLIKE_CLASSES_NOTE] * self.compares_unlike_classes
+        elif self.metric.skips_absent:
             yield "Classes in neither truth nor prediction are skipped; the paper counts them 0."
         elif self.absent_classes:
             yield f"Absent from the labels, and 0 in mIoU: {', '.join(self.absent_classes)}."
@@ -130,6 +144,17 @@ class Comparison:
                 "A sample may miss a stray prediction of a class that no label has. That moves "
                 "F1, precision and any mean that skips such a class by more than its interval."
             )
+
+    def by_classes(self) -> list["Comparison"]:
+        """With no labels, each model has classes of its own."""
+        groups = defaultdict(list)
+        for entry in self.entries:
+            groups[entry.first.description.dataset.classes].append(entry)
+        return [replace(self, entries=entries) for entries in groups.values()]
+
+    @property
+    def compares_unlike_classes(self) -> bool:
+        return self.metric.name == "stability" and len(self.by_classes()) > 1
 
     def by_extras(self) -> list["Comparison"]:
         """Its entries in groups, within which an extra corruption's name means the same images."""
@@ -152,15 +177,16 @@ class Comparison:
 
     @property
     def absent_classes(self) -> list[str]:
-        return [name for name, images in self.first.images_by_class.items() if not images]
+        counts = self.first.images_by_class
+        return [name for name, images in counts.items() if self.has_labels and not images]
 
     def interval_warning(self) -> Iterator[str]:
         """The widest reason, if there is one, not to trust its intervals."""
-        counts = self.first.images_by_class
-        rare = [name for name, count in counts.items() if 0 < count < FEWEST_IMAGES_OF_A_CLASS]
+        counts = (pair for e in self.entries for pair in e.first.images_by_class.items())
+        rare = list(dict.fromkeys(n for n, count in counts if 0 < count < FEWEST_IMAGES_OF_A_CLASS))
         if self.first.images < FEWEST_IMAGES:
             yield f"The intervals are unreliable: there are fewer than {FEWEST_IMAGES} images."
-        elif rare:
+        elif rare and self.metric.name != "foreground_stability":
             yield (
                 f"The intervals are unreliable: fewer than {FEWEST_IMAGES_OF_A_CLASS} images have "
                 f"{first_few(rare)}."
@@ -317,8 +343,8 @@ def _split(order: Sequence[str], labels: Mapping[str, None]) -> list[str]:
 def _are_comparable(first: RunScores, second: RunScores) -> bool:
     ours, theirs = first.description, second.description
     return (
-        (ours.id, ours.dataset.classes, first.images)
-        == (theirs.id, theirs.dataset.classes, second.images)
+        (ours.id, first.images) == (theirs.id, second.images)
+        and (ours.dataset.classes == theirs.dataset.classes or not ours.dataset.has_labels)
         and first.metric == second.metric
         and not _differing(first.digests, second.digests).intersection(RANKED_COLLECTIONS)
     )
@@ -366,7 +392,8 @@ def _kind_of(run: RunScores) -> object:
     metadata = run.provenance.run
     method = metadata and (metadata.architecture, metadata.recipe_sha256)
     apart = tuple(bool(getattr(run.provenance.declared, key)) for key in RANKED_APART)
-    return tuple(run.conditions), tuple(run.attacks), run.sample, method, apart
+    classes = run.description.dataset.classes
+    return classes, tuple(run.conditions), tuple(run.attacks), run.sample, method, apart
 
 
 def _mark_of(run: RunScores, runs: list[RunScores]) -> str:

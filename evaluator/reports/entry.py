@@ -1,12 +1,12 @@
 """One row of a report: a result, or several runs of one name."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from evaluator.baselines import SHIPPED
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import scores_of
 from evaluator.metrics.jackknife import Estimate, margin, with_interval
@@ -46,7 +46,8 @@ class RunScores:
         self.is_partial = bool(result.missing) or result.is_limited
         self.samples = result.samples
         self.sample = result.sample
-        self.metric = replace(metric, has_background=result.description.dataset.background)
+        self.metric = metric.on(result.description.dataset)
+        self.foreground_share = result.foreground_share
         self.doubts = find_doubts(result)
         self.images_by_class = images_by_class(result)
         self.attacks = list(result.attacks)
@@ -55,7 +56,7 @@ class RunScores:
         every = all_counts(result)
         self.seen = {name: len(counts.true) for name, counts in every.items()}
         self.totals = totals_of(result)
-        self.scores = self.scores_by(metric.name)
+        self.scores = self.scores_by(self.metric.name)
         self.sides = Scores(
             {
                 name: sides_of_pairs(counts.confusion, pairs) * (self.images / self.seen[name])
@@ -116,6 +117,11 @@ class Entry:
         return mean_scores([run.class_scores for run in self.runs])
 
     @property
+    def foreground_share(self) -> float | None:
+        shares = [run.foreground_share for run in self.runs if run.foreground_share is not None]
+        return float(np.mean(shares)) if shares else None
+
+    @property
     def corruptions(self) -> list[str]:
         """Those that it has at any severity, extras last."""
         return list(dict.fromkeys(c.corruption for c in self.conditions if c.severity))
@@ -142,6 +148,10 @@ class Entry:
     @property
     def doubts(self) -> list[str]:
         return list(dict.fromkeys(doubt.text for run in self.runs for doubt in run.doubts))
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.first.path is not None and self.first.path.parent == SHIPPED
 
     @property
     def is_barred(self) -> bool:
@@ -177,6 +187,7 @@ class Entry:
             "doubtful": bool(self.doubts),
             "unverified": not all(run.provenance.verified for run in self.runs),
             **dict.fromkeys(self.why_apart, True),
-            "extra data": any(run.provenance.declared.uses_extra_data for run in self.runs),
+            "extra data": self.first.description.dataset.has_labels
+            and any(run.provenance.declared.uses_extra_data for run in self.runs),
         }
         return [mark for mark, is_so in applies.items() if is_so]

@@ -48,6 +48,8 @@ def _figure(
 
 def _name(entry: Entry) -> str:
     marks = [f"estimate, K={entry.sample}"] * bool(entry.sample)
+    if entry.foreground_share is not None:
+        marks.append(f"foreground {entry.foreground_share:.0f}%")
     marks += ["doubtful"] * bool(entry.doubts)
     return f"{entry.label} ({', '.join(marks)})" if marks else entry.label
 
@@ -141,7 +143,8 @@ def class_loss(comparison: Comparison, scope: Scope, *, plain: bool = False) -> 
         handles.append(axes.barh(places, ious.clean - scope.mean(ious), thickness))
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.set_xlabel(f"Clean IoU − mean IoU of the {scope.count_text}")
+    clean = "Clean IoU − mean IoU" if comparison.has_labels else "100 − mean stability"
+    axes.set_xlabel(f"{clean} of the {scope.count_text}")
     axes.grid(axis="x", alpha=0.3)
     _legend(figure, handles, entries)
     return figure
@@ -165,7 +168,9 @@ def _figures(comparison: Comparison, plain: bool) -> Iterator[tuple[str, Figure]
         yield "severity-curves", severity_curves(comparison, plain=plain)
     scopes = [scope for scope in comparison.scopes if any(entry.has(scope) for entry in entries)]
     for name, scope in zip(["class-loss", "class-loss-subset"], scopes, strict=False):
-        yield name, class_loss(comparison, scope, plain=plain)
+        groups = [g for g in comparison.by_classes() if any(e.has(scope) for e in g.entries)]
+        for number, group in enumerate(groups, 1):
+            yield name + f"-{number}" * (len(groups) > 1), class_loss(group, scope, plain=plain)
     for entry, slug in zip(entries, slugs([entry.label for entry in entries]), strict=True):
         if entry.corruptions:
             yield f"heat-map-{slug}", heat_map(comparison, entry, plain=plain)

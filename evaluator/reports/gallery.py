@@ -14,7 +14,7 @@ from evaluator.predictions.masks import MaskReader
 from evaluator.predictions.storage import locate, read_entry
 from evaluator.predictions.submission import Files, find_submission
 from evaluator.sampling import WHOLE
-from manifests.benchmark import Benchmark, open_benchmark
+from manifests.benchmark import Benchmark, open_benchmark, require_labels
 from manifests.conditions import CLEAN, extras_among, listed_corruptions, select_conditions
 from manifests.imaging.palettes import COLOURS
 from manifests.imaging.sheets import Tile, check_sheet_name, write_sheet
@@ -67,6 +67,7 @@ def write_gallery(
     """
     check_sheet_name(out)
     opened = open_benchmark(benchmark)
+    require_labels(opened, "A gallery")
     if unknown := [image_id for image_id in images or () if image_id not in opened.ids]:
         raise InputError(f"{opened.path} has no image with the id {first_few(unknown)}.")
     problems = Problems()

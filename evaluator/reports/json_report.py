@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from evaluator.choices import METRICS
+from evaluator.choices import METRICS, STABILITIES
 from evaluator.metrics.robustness import Scores
-from evaluator.metrics.segmentation import number, percent
+from evaluator.metrics.segmentation import metrics_of, number, percent
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry, RunScores
 from evaluator.reports.published import Published
@@ -34,7 +34,9 @@ def as_json(comparisons: Sequence[Comparison], published: Sequence[Published] = 
 def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]:
     alone = Entry(entry.label, [run], entry.test_settings)
     description = run.description
-    by_metric = {metric: run.scores_by(metric) for metric in METRICS} | run.measured
+    by_metric = {name: run.scores_by(name) for name in metrics_of(description.dataset)}
+    by_metric |= run.measured
+    has_labels = description.dataset.has_labels
 
     exact = {metric: scores.without(run.samples) for metric, scores in by_metric.items()}
 
@@ -66,9 +68,11 @@ def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]
         "verified": run.provenance.verified,
         "test_settings": entry.test_settings,
         "input": run.provenance.input,
+        **{f"{metric}_c": None for metric in METRICS | STABILITIES},
         **{f"{metric}_c": number(scores.corrupted) for metric, scores in exact.items()},
-        "miou_c_noise3": number(exact["miou"].corrupted_noise3),
-        "mpc": number(exact[run.metric.name].mpc),
+        "miou_c_noise3": number(exact["miou"].corrupted_noise3) if has_labels else None,
+        "mpc": number(exact[run.metric.name].mpc) if has_labels else None,
+        "foreground_share": run.foreground_share,
         "classes": description.dataset.classes,
         "absent_classes": comparison.absent_classes,
         "absent_class_rule": run.metric.absent_classes,

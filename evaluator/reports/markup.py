@@ -5,12 +5,12 @@ import functools
 import io
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 
+from evaluator.reports.footnotes import footnoted
 from evaluator.reports.table import ATTACHMENTS, Table, Value
 from manifests.support.records import without_controls
 
@@ -80,7 +80,9 @@ def _markdown(text: str) -> str:
 
 def as_markdown(tables: Sequence[Table]) -> str:
     lines = []
-    for table in tables:
+    noted, shared = footnoted(tables)
+    for found in noted:
+        table = found.table
         headings = [f"{c.group}: {c.heading}" if c.group else c.heading for c in table.columns]
         grid = [
             [_markdown(heading) for heading in [table.first_heading, *headings]],
@@ -90,7 +92,10 @@ def as_markdown(tables: Sequence[Table]) -> str:
             cells = [f"**{text}**" if is_best else text for text, is_best in table.cells(row)]
             grid.append([_markdown(row.marked_label), *cells])
         lines += [f"### {_markdown(table.title)}", "", *(f"| {' | '.join(r)} |" for r in grid)]
-        lines += ["", " ".join(map(_markdown, table.all_notes)), ""]
+        lines += ["", " ".join(map(_markdown, found.lines)), ""]
+    if shared:
+        numbered = (f"{number}. {_markdown(note)}" for number, note in enumerate(shared, 1))
+        lines += ["### Notes", "", *numbered, ""]
     return "\n".join(lines)
 
 
@@ -109,7 +114,9 @@ def _floating(table: Table, label: str | None) -> Iterator[str]:
 
 
 def _latex_prose(text: str) -> str:
-    return re.sub(r"(mIoU|F1|[Aa]ccuracy|Precision|Recall)\\_c\b", r"\1$_c$", _latex(text))
+    return re.sub(
+        r"(mIoU|F1|[Aa]ccuracy|Precision|Recall|[Ss]tability)\\_c\b", r"\1$_c$", _latex(text)
+    )
 
 
 def _latex_number(text: str) -> str:
@@ -165,31 +172,3 @@ def _templates() -> jinja2.Environment:
 
 def render_page(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(**values) + "\n"
-
-
-class Noted(NamedTuple):
-    table: Table
-    doubts: list[str]
-    own_notes: list[str]
-    footnotes: list[int]  # the numbers of those that it shares
-
-
-def footnoted(tables: Sequence[Table]) -> tuple[list[Noted], list[str]]:
-    """The tables, and once each the notes that several have. Doubts stay with their table."""
-    doubts = tuple(doubt for table in tables for row in table.rows for doubt in row.doubts)
-    counts = Counter(note for table in tables for note in dict.fromkeys(table.all_notes))
-    shared = [note for note, count in counts.items() if count > 1 and not note.endswith(doubts)]
-    noted = [
-        Noted(
-            table,
-            [note for note in table.all_notes if note.endswith(doubts)],
-            [note for note in table.all_notes if not note.endswith(doubts) and note not in shared],
-            [number for number, note in enumerate(shared, 1) if note in table.all_notes],
-        )
-        for table in tables
-    ]
-    return noted, shared
-
-
-def as_html(tables: Sequence[Table]) -> str:
-    return render_page("report.html", report=footnoted(tables))

@@ -8,12 +8,14 @@ from evaluator.choices import FORMAT_BY_SUFFIX, TABLES
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import markup, tables
 from evaluator.reports.comparison import Comparison, compare
+from evaluator.reports.gate import DropError, drops
 from evaluator.reports.json_report import as_json
 from evaluator.reports.published import Published, read_published
 from evaluator.reports.table import Table
 from evaluator.reports.terminal import as_text
 from evaluator.results.result import Result
 from evaluator.results.storage import results_in
+from manifests.benchmark import Benchmark, open_benchmark
 from manifests.support.atomic import write_atomically
 from manifests.support.console import note
 from manifests.support.errors import InputError, check_choice, first_few, warn
@@ -23,7 +25,6 @@ PRINTERS = {
     "text": as_text,
     "csv": markup.as_csv,
     "markdown": markup.as_markdown,
-    "html": markup.as_html,
 }
 DEFAULT_TABLES = ("summary", "corruptions", "extras", "severities", "attacks")
 
@@ -47,6 +48,8 @@ def report(
     out: str | Path | None = None,
     figures: str | Path | None = None,
     plain_figures: bool = False,
+    pictures: str | Path | Benchmark | None = None,
+    max_drop: float | None = None,
 ) -> str:
     """Make the paper's tables. The options are the command's flags.
 
@@ -54,7 +57,7 @@ def report(
         results: Results, their files, or folders of those.
         table: Any of `summary`, `corruptions`, `severities`, `extras`, `classes`, `metrics`,
             `attacks` and `benchmarks`.
-        metric: Such as `miou` or `f1`.
+        metric: Such as `miou` or `f1`. With no labels, `stability` takes the default's place.
         baseline: What to give paired gains and mCE against: the name of a row or else, as a row
             that is added, a result's file or a shipped result, such as `dinov2-small-pascal`.
         seeds: Make one row, mean ± standard deviation, of the results that share a name.
@@ -69,9 +72,13 @@ def report(
         out: A file to write the text to.
         figures: A folder to draw the figures in, as PNG and PDF.
         plain_figures: Draw them with no title or footer.
+        pictures: The results' benchmark, to embed pictures of the worst cases in HTML. Each
+            result's masks must lie beside it, in `<its stem>-masks`.
+        max_drop: Raise `DropError` if a result's clean or corrupted score is more than so many
+            points below the baseline's.
 
     Returns:
-        The report's text.
+        The report's text. In HTML it opens with the answer in words, unless `table` chooses.
 
     Example:
         >>> print(evaluator.report("results", baseline="SCHP", seeds=True, table="summary"))
@@ -80,6 +87,10 @@ def report(
     target = None if out is None else Path(out)
     format = _checked_format(format, target, sources)
     _check_latex_options(format, label, tabular)
+    if pictures and format != "html":
+        raise InputError("pictures are for an HTML report: add --out report.html.")
+    if max_drop is not None and (baseline is None or not max_drop >= 0):
+        raise InputError("max_drop is a number of points, from 0, and needs a baseline.")
     names = [table] if isinstance(table, str) else table
     names = names or (["corruptions"] if format == "csv" else DEFAULT_TABLES)
     for name in names:
@@ -92,8 +103,9 @@ def report(
         seeds=seeds,
         rename=_new_names(rename),
         order=[order] if isinstance(order, str) else order,
-        intervals=format == "json" or "summary" in names,
+        intervals=format == "json" or "summary" in names or bool(pictures),
     )
+    failures = [] if max_drop is None else drops(comparisons, max_drop)
     _warn(comparisons, typed)
 
     if format == "json":
@@ -106,11 +118,15 @@ def report(
             made = [found.trimmed() for found in filled]
         elif any(found.has_intervals for found in made):
             _warn_of_intervals(comparisons)
-        text = (
-            markup.as_latex(made, label=label, tabular=tabular)
-            if format == "latex"
-            else PRINTERS[format](made)
-        )
+        if format == "latex":
+            text = markup.as_latex(made, label=label, tabular=tabular)
+        elif format == "html":
+            from evaluator.reports.page import as_page
+
+            opened = open_benchmark(pictures) if pictures else None
+            text = as_page(made, comparisons if opened or not table else (), opened)
+        else:
+            text = PRINTERS[format](made)
     if target:
         write_atomically(target, text)
     if figures and not any(comparison.corruptions for comparison in comparisons):
@@ -120,6 +136,12 @@ def report(
 
         write_figures(comparisons, Path(figures), plain=plain_figures)
         note(f"The figures are in {figures}.")
+    if failures:
+        error = DropError("\n  ".join([f"The gate of {max_drop:g} points fails:", *failures]))
+        error.report = text
+        raise error
+    if max_drop is not None:
+        note(f"No score is more than {max_drop:g} points below the baseline's.")
     return text
 
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from evaluator.choices import METRICS
 from evaluator.metrics.jackknife import Estimate
 from evaluator.metrics.robustness import LEAST_LOSS
-from evaluator.metrics.segmentation import percent
+from evaluator.metrics.segmentation import metrics_of, percent
 from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
 from evaluator.reports.entry import NO_ESTIMATE, Entry, RunScores
 from evaluator.reports.published import Published
@@ -27,6 +26,7 @@ INTERVAL_NOTE = (
 MARGIN_NOTE = "(±) is half of an estimate's 95% interval."
 ERROR_HEADINGS = {"mce": "mCE", "relative_mce": "Rel. mCE"}
 CLEAN_COLUMN = Column("clean", "Clean")
+FOREGROUND_COLUMN = Column("foreground_share", "Foreground", best=None)
 CLEAN_SCOPE = Scope((CLEAN,))
 
 # A table is described by its columns, each with the function that gives a row's value there.
@@ -67,6 +67,13 @@ def _mean(conditions: Sequence[Condition]) -> Source:
         return Score.of(values, is_estimate=entry.is_estimate(of), margin=entry.margin(of))
 
     return score
+
+
+def _clean(comparison: Comparison) -> Columns:
+    """With no labels every clean score is 100. The foreground's share shows what it is worth."""
+    if comparison.has_labels:
+        return {CLEAN_COLUMN: _scored(CLEAN_SCORE)}
+    return {FOREGROUND_COLUMN: _of_runs(attrgetter("foreground_share"), CLEAN_SCORE)}
 
 
 def _row(entry: Entry, columns: Columns) -> Row:
@@ -140,7 +147,7 @@ def corruptions_table(comparison: Comparison, published: Sequence[Published]) ->
     mild_noise, notes = _mild_noise(comparison)
     for scope in [first, *(other for other in others if not other.has_every_severity)]:
         levels = scope.common_severities
-        columns = {CLEAN_COLUMN: _scored(CLEAN_SCORE)}
+        columns = _clean(comparison)
         for name in FULL.corruptions:
             column = Column(name, short_title(name), GROUP_OF[name].capitalize())
             columns[column] = _mean(at_severities([name], levels) or scope.of_corruption(name))
@@ -161,9 +168,10 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
         if scope.corruptions != FULL.corruptions:
             lines["Mean (subset)"] = scope.corruptions
         lines |= {f"{long_title(name)} (extra)": [name] for name in entry.extras}
-        own = _row(entry, {CLEAN_COLUMN: _scored(CLEAN_SCORE)})
+        own = _row(entry, _clean(comparison))
         alone = replace(comparison, entries=[entry])
-        clean = f"Clean: {CLEAN_COLUMN.text(own.values['clean'])}."
+        (column,) = _clean(comparison)
+        clean = f"{column.heading}: {column.text(own.value(column))}."
         table = _table(
             alone,
             f"{comparison.metric.title} of {own.marked_label} by severity",
@@ -203,10 +211,12 @@ def _extras_table(comparison: Comparison, notes: list[str]) -> Table:
     extras = comparison.extras
     held = {c for entry in comparison.entries for c in entry.conditions if c.corruption in extras}
     levels = sorted({condition.severity for condition in held})
-    columns = {CLEAN_COLUMN: _scored(CLEAN_SCORE)}
+    columns = _clean(comparison)
     columns |= {Column(n, long_title(n)): _mean(at_severities([n], levels)) for n in extras}
     notes = [*notes, *comparison.extras_notes()]
-    if not all(np.isnan(entry.scores.mpc) for entry in comparison.entries):
+    if comparison.has_labels and not all(
+        np.isnan(entry.scores.mpc) for entry in comparison.entries
+    ):
         columns[Column("mpc", "mPC")] = _scored(attrgetter("mpc"))
         notes.append("mPC: the mean over ImageNet-C's 15 corruptions, as mmdetection gives it.")
     subject = f"{comparison.metric.title} under extra corruptions, at {severities_text(levels)}"
@@ -217,8 +227,9 @@ def _by_images(
     comparison: Comparison, subject: str, metric: str, columns_of: Callable[[Scope], Columns]
 ) -> Iterator[Table]:
     """One table for the clean images, and one for the corrupted ones of each scope."""
-    columns = columns_of(CLEAN_SCOPE)
-    yield _table(comparison, f"{subject}, clean", columns, metric=metric, images="clean")
+    if comparison.has_labels:
+        columns = columns_of(CLEAN_SCOPE)
+        yield _table(comparison, f"{subject}, clean", columns, metric=metric, images="clean")
     for scope in comparison.shown_scopes:
         title = f"{subject}, {'corrupted' if scope.is_full else f'mean of {scope.count_text}'}"
         notes = scope.notes(comparison.metric.title)
@@ -226,6 +237,10 @@ def _by_images(
 
 
 def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    return (table for group in comparison.by_classes() for table in _classes_tables(group))
+
+
+def _classes_tables(comparison: Comparison) -> Iterator[Table]:
     def of_class(scope: Scope, place: int) -> Source:
         return _of_runs(lambda run: scope.mean(run.class_scores)[place], scope.mean)
 
@@ -233,13 +248,15 @@ def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
         names = comparison.description.dataset.classes
         return {Column(name, name): of_class(scope, place) for place, name in enumerate(names)}
 
-    return _by_images(comparison, "IoU by class", "iou", columns)
+    subject = "IoU" if comparison.has_labels else "Stability"
+    return _by_images(comparison, f"{subject} by class", subject.lower(), columns)
 
 
 def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
     """Every metric and further measure, and the report's metric by group of corruptions."""
     dataset = comparison.description.dataset
-    metrics = [name for name in METRICS if dataset.background or name != "foreground_accuracy"]
+    titles = metrics_of(dataset)
+    metrics = [name for name in titles if dataset.background or name != "foreground_accuracy"]
 
     def measured(scope: Scope, key: str) -> Source:
         return _of_runs(
@@ -248,8 +265,8 @@ def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
         )
 
     def columns(scope: Scope) -> Columns:
-        found = {Column(name, METRICS[name]): _scored(scope.mean, name) for name in metrics}
-        if dataset.pairs:
+        found = {Column(name, titles[name]): _scored(scope.mean, name) for name in metrics}
+        if dataset.pairs and comparison.has_labels:
             column = Column("left_right_confusion", "Left/right confusion", best="lowest")
             found[column] = _of_runs(lambda run: percent(*scope.mean(run.sides)), scope.mean)
         for key, title in comparison.measured.items():
@@ -265,26 +282,33 @@ def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
 def summary_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
     """Clean and mIoU_c with their intervals, as in the paper's ablation and test-time tables."""
     title = comparison.metric.title
-    other = "f1" if comparison.metric.name == "miou" else "miou"
+    titles = metrics_of(comparison.description.dataset)
+    other = next(name for name in titles if name != comparison.metric.name)
+    has_labels = comparison.has_labels
     baseline = comparison.baseline
     mild_noise, notes = _mild_noise(comparison)
 
-    columns = _with_interval(Column("clean", title, "Clean"), CLEAN_SCORE)
+    columns = _clean(comparison)
+    if has_labels:
+        columns = _with_interval(Column("clean", title, "Clean"), CLEAN_SCORE)
     for scope in comparison.scopes:
         column = Column(scope.mean_key, scope.mean_heading(title), "Corrupted")
         columns |= _with_interval(column, scope.mean)
-    columns[Column(f"{other}_c", f"{METRICS[other]}_c", "Corrupted")] = _scored(FULL.mean, other)
-    columns |= mild_noise | {Column("retention", "Retention"): _scored(FULL.retention)}
+    columns[Column(f"{other}_c", f"{titles[other]}_c", "Corrupted")] = _scored(FULL.mean, other)
+    if has_labels:
+        columns |= mild_noise | {Column("retention", "Retention"): _scored(FULL.retention)}
     if baseline:
-        columns |= _gain("clean", "Clean", CLEAN_SCORE, baseline)
+        columns |= _gain("clean", "Clean", CLEAN_SCORE, baseline) if has_labels else {}
         for scope in comparison.scopes:
             columns |= _gain(scope.mean_key, scope.mean_heading(title), scope.mean, baseline)
-        columns |= _errors(FULL, "", baseline)
-        notes += _baseline_notes(baseline, comparison.scopes)
+        columns |= _errors(FULL, "", baseline) if has_labels else {}
+        notes += _baseline_notes(baseline, comparison.scopes if has_labels else ())
     for subset in comparison.scopes[1:]:
-        columns[Column(subset.key(other), METRICS[other], "Subset")] = _scored(subset.mean, other)
-        columns[Column(subset.key("retention"), "Retention", "Subset")] = _scored(subset.retention)
-        columns |= _errors(subset, "Subset", baseline) if baseline else {}
+        columns[Column(subset.key(other), titles[other], "Subset")] = _scored(subset.mean, other)
+        if has_labels:
+            retention = Column(subset.key("retention"), "Retention", "Subset")
+            columns[retention] = _scored(subset.retention)
+            columns |= _errors(subset, "Subset", baseline) if baseline else {}
 
     notes += comparison.scope_notes()
     sampled = {"baseline_sample": str(baseline.sample)} if baseline and baseline.sample else {}
@@ -375,8 +399,8 @@ def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
     for number, comparison in enumerate(comparisons, 1):
         group = comparison.title + (f" ({number})" if titles.count(comparison.title) > 1 else "")
         mild_noise, noise_notes = _mild_noise(comparison)
-        own = {CLEAN_COLUMN: _scored(CLEAN_SCORE)} | _means(comparison) | mild_noise
-        own = {Column(f"{group} {c.key}", c.heading, group): of for c, of in own.items()}
+        own = _clean(comparison) | _means(comparison) | mild_noise
+        own = {c._replace(key=f"{group} {c.key}", group=group): of for c, of in own.items()}
         columns += own
         for entry in comparison.entries:
             by_label.setdefault(entry.label, []).append(_row(entry, own))
@@ -402,9 +426,11 @@ def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
     ]
     entries = [entry for comparison in comparisons for entry in comparison.entries]
     notes += [*_spread_notes(entries), *sample_notes(entries)]
-    metric = comparisons[0].metric
-    metadata = {"benchmark": " ".join(c.description.id for c in comparisons), "metric": metric.name}
-    return Table(f"{metric.title}, clean and corrupted", "Model", columns, rows, notes, metadata)
+    metrics = {c.metric.name: c.metric.title for c in comparisons}
+    ids = " ".join(c.description.id for c in comparisons)
+    title = f"{' and '.join(metrics.values())}, clean and corrupted"
+    metadata = {"benchmark": ids, "metric": " ".join(metrics)}
+    return Table(title, "Model", columns, rows, notes, metadata)
 
 
 TABLES_BY_NAME: dict[str, Callable[[Comparison, Sequence[Published]], Iterator[Table]]] = {

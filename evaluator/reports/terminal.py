@@ -1,10 +1,11 @@
 """Print tables as plain text. A table wider than the terminal continues in a panel below."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len, chop_cells
 
+from evaluator.reports.footnotes import footnoted
 from evaluator.reports.table import Column, Table
 
 WIDTH = 100
@@ -14,7 +15,15 @@ GAP = "  "
 
 
 def as_text(tables: Sequence[Table]) -> str:
-    return "\n".join("".join(f"{line.rstrip()}\n" for line in _lines(table)) for table in tables)
+    noted, shared = footnoted(tables, has_bold=False)
+    parts = [[*_lines(found.table), *_paragraphs(found.lines)] for found in noted]
+    if shared:
+        parts.append(["Notes", *_paragraphs(f"{n}. {note}" for n, note in enumerate(shared, 1))])
+    return "\n".join("".join(f"{line.rstrip()}\n" for line in part) for part in parts)
+
+
+def _paragraphs(texts: Iterable[str]) -> Iterator[str]:
+    return (line for text in texts for line in _wrapped(text, WIDTH))
 
 
 def _wrapped(text: str, width: int) -> list[str]:
@@ -56,8 +65,6 @@ def _lines(table: Table) -> Iterator[str]:
             if index == 0:
                 yield "─" * (left + len(GAP) + _span(columns, widths))
     yield ""
-    for note in table.notes:
-        yield from _wrapped(note, WIDTH)
 
 
 def _span(columns: Sequence[Column], widths: dict[Column, int]) -> int:

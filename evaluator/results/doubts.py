@@ -32,6 +32,7 @@ SAME_ON_GREY = ("saturate_1", "saturate_2", "saturate_3")  # they only scale the
 # An unharmed parser keeps these shares of its mIoU at severity 5: of severity 1's, and of clean's.
 UNHARMED_SHARE = 0.97
 UNHARMED_SHARE_OF_CLEAN = 0.9
+CONSTANT_SHARE = 0.995  # of the pixels, in one class
 
 
 class Doubt(NamedTuple):
@@ -40,12 +41,35 @@ class Doubt(NamedTuple):
 
 
 def find_doubts(result: "Result") -> list[Doubt]:
+    if not result.description.dataset.has_labels:
+        return list(_empty_or_constant(result))
     doubts = list(_wrong_classes(result))
     if result.provenance.run is None:  # `run` feeds the images itself
         doubts += _repeated_masks(result)
     if result.provenance.run is None or result.description.settings is None:
         doubts += _misplaced_folders(result)
     return doubts
+
+
+def _empty_or_constant(result: "Result") -> Iterator[Doubt]:
+    """With no labels, a model that sees nothing is perfectly stable."""
+    clean = result.counts[CLEAN.name]
+    shares = clean.totals[0] / clean.totals[0].sum()
+    empty = np.count_nonzero(clean.true[:, 0] > CONSTANT_SHARE * clean.true.sum(1))
+    harshest = [counts for name, counts in result.counts.items() if name.endswith("_5")]
+    means_nothing = "so its stability means nothing, and it is not ranked."
+    advice = "Look at its masks with `evaluator predict`, and check its preprocessing."
+    if shares.max() > CONSTANT_SHARE:
+        text = f"It calls {shares.max():.1%} of the clean pixels {result.classes[shares.argmax()]}"
+        yield Doubt(f"{text}, {means_nothing} {advice}", bars_ranking=True)
+    elif len(harshest) > 1 and all(np.array_equal(c.correct, c.true) for c in harshest):
+        text = "Not one pixel of its masks changes at severity 5"
+        yield Doubt(f"{text}, {means_nothing} {advice}", bars_ranking=True)
+    elif 2 * empty > result.images:
+        yield Doubt(
+            f"It finds next to nothing in {empty:,} of the {result.images:,} clean photographs, "
+            f"and its stability rests on the others. {advice}"
+        )
 
 
 def _wrong_classes(result: "Result") -> Iterator[Doubt]:

@@ -40,7 +40,8 @@ def store_and_warn(result: Result, out: Path | None, *, is_subset_asked: bool) -
             warn(f"{out} is an HDF5 file, and is found in a folder only if it ends in .h5.")
     for doubt in find_doubts(result):
         warn(doubt.text)
-    for message in absent_class_warning(images_by_class(result)):
-        warn(message)
+    if result.description.dataset.has_labels:
+        for message in absent_class_warning(images_by_class(result)):
+            warn(message)
     if result.missing and not is_subset_asked:
         warn(f"The result is partial, and is never ranked: it lacks {first_few(result.missing)}.")

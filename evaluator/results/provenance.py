@@ -74,6 +74,7 @@ class RunMetadata(Record):
     geometry: Text | None = None
     precision: Text | None = None
     device: Text | None = None
+    threads: int | None = None  # on a CPU
     images_per_second: float | None = None
 
 

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evaluator.attacks import Attack
-from evaluator.choices import METRICS
 from evaluator.measures import MEASURES
 from evaluator.measures.measure import Arrays, scores_of
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.jackknife import Estimate, with_interval
 from evaluator.metrics.robustness import Scores
-from evaluator.metrics.segmentation import Metric, number
+from evaluator.metrics.segmentation import Metric, metrics_of, number, percent
 from evaluator.results import storage
 from evaluator.results.doubts import find_doubts
 from evaluator.results.estimates import replicates_of, totals_of
@@ -23,6 +22,7 @@ from evaluator.results.provenance import Provenance
 from evaluator.results.replacing import check_replaceable
 from evaluator.sampling import Samples, deal_of
 from manifests.conditions import (
+    CLEAN,
     CONDITIONS,
     CONDITIONS_BY_NAME,
     CORRUPTIONS,
@@ -44,6 +44,9 @@ class Result:
 
     Scores are in per cent. In a notebook it shows as a table. Where a sample leaves images out,
     `scores`, `metrics` and `class_iou` give estimates, and `miou_c` and `f1_c` are None.
+
+    On photographs with no labels, the truth is the model's own clean mask. The metrics are then
+    `stability`, which is the default, and `foreground_stability`.
 
     Attributes:
         description: The benchmark: its id, data set, settings and image ids.
@@ -77,7 +80,7 @@ class Result:
         return f"<Result {self.name!r} on {self.benchmark}: {len(self.counts)} conditions{sampled}>"
 
     def _repr_html_(self) -> str:
-        title = "mIoU, estimated" if self.sample else "mIoU"
+        title = self._metric("miou").title + (", estimated" if self.sample else "")
         table = _frame(self.scores().cells, CORRUPTIONS, title, SEVERITIES)
         table["mean"] = table.mean(axis=1, skipna=False)
         lines = "".join(f"<p>{html.escape(text)}</p>" for text in [self.headline, *self.doubts])
@@ -131,21 +134,41 @@ class Result:
     @property
     def miou_c(self) -> float | None:
         """The mean mIoU of the 80 conditions, or None if one is missing or sampled."""
-        return number(self.scores("miou").without(self.samples).corrupted)
+        return self._exact_mean("miou")
 
     @property
     def f1_c(self) -> float | None:
         """The mean F1 of the 80 conditions, or None if one is missing or sampled."""
-        return number(self.scores("f1").without(self.samples).corrupted)
+        return self._exact_mean("f1")
+
+    @property
+    def stability_c(self) -> float | None:
+        """On photographs with no labels, the mean stability of the 80 conditions, likewise."""
+        return self._exact_mean("stability")
+
+    @property
+    def foreground_share(self) -> float | None:
+        """On photographs with no labels, the per cent of clean pixels that it calls a subject."""
+        if self.description.dataset.has_labels:
+            return None
+        true = self.counts[CLEAN.name].totals[0]
+        return float(percent(true[1:].sum(), true.sum()))
 
     @property
     def headline(self) -> str:
         """Such as `SCHP: clean mIoU 59.36, mIoU_c 45.20, F1_c 58.01`."""
-        clean = number(self.scores().clean)
-        values = {"clean mIoU": clean, "mIoU_c": self.miou_c, "F1_c": self.f1_c}
+        if self.description.dataset.has_labels:
+            mean = "mIoU_c"
+            clean = number(self.scores().clean)
+            values = {"clean mIoU": clean, mean: self.miou_c, "F1_c": self.f1_c}
+        else:
+            mean = "stability_c"
+            values = {mean: self.stability_c}
         parts = [f"{title} {value:.2f}" for title, value in values.items() if value is not None]
-        if self.miou_c is None and (estimate := self.estimate()):
-            parts.append("mIoU_c ≈ {:.2f} [{:.2f}, {:.2f}]".format(*estimate))
+        if values[mean] is None and (estimate := self.estimate()):
+            parts.append("{} ≈ {:.2f} [{:.2f}, {:.2f}]".format(mean, *estimate))
+        if self.foreground_share is not None:
+            parts.append(f"foreground {self.foreground_share:.1f}%")
         if self.sample:
             parts.append(f"corruptions sampled at K = {self.sample}")
         if self.missing:
@@ -236,7 +259,7 @@ class Result:
         if self.samples:
             columns["estimated"] = [c.name in self.samples for c in conditions]
         totals = self._stacked_totals()
-        for name in METRICS:
+        for name in metrics_of(self.description.dataset):
             columns[name] = self._metric(name, absent_classes)(*totals)
         for key, scores in scores_of(MEASURES, self.measures).items():
             columns[key] = scores.of(conditions)
@@ -287,7 +310,8 @@ class Result:
             >>> result.per_image("snow_5").nsmallest(10, "image_miou")
         """
         counts = self._counts_of(condition)
-        columns = {f"image_{name}": counts.by_image(self._metric(name)) for name in METRICS}
+        names = metrics_of(self.description.dataset)
+        columns = {f"image_{name}": counts.by_image(self._metric(name)) for name in names}
         return _frame(columns, [self.description.ids[row] for row in self.rows(condition)], "id")
 
     def save(self, path: str | Path) -> Path:
@@ -312,7 +336,12 @@ class Result:
         return out
 
     def _metric(self, name: str, absent_classes: str = "zero") -> Metric:
-        return Metric(name, absent_classes, self.description.dataset.background)
+        return Metric(name, absent_classes).on(self.description.dataset)
+
+    def _exact_mean(self, metric: str) -> float | None:
+        if metric not in metrics_of(self.description.dataset):
+            return None
+        return number(self.scores(metric).without(self.samples).corrupted)
 
     def _stacked_totals(self) -> np.ndarray:
         """(3, condition, class)."""

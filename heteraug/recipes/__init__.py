@@ -1,5 +1,6 @@
 """Read recipes: TOML files that extend one another. The built-in ones lie in this folder."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from manifests.support.records import merged, parse_overrides, read_toml, valida
 from manifests.support.user_code import names_function
 
 RECIPES = Path(__file__).parent
+MAIN_RECIPES = r"dinov2-.*|(?!frozen-|resnet18-).*-(baseline|heteraug|prime)"
 LENGTHS = {"epochs", "steps"}
 DEFAULT_WEIGHTS = [kind.DEFAULT_WEIGHTS for kind in BACKBONES.values()]
 PATH_KEYS = {"network": ["architecture", "pretrained"], "augment": ["custom"], "loss": ["custom"]}
@@ -26,6 +28,11 @@ Overrides = Iterable[str] | Mapping[str, Any]
 
 def builtin_recipes() -> list[str]:
     return sorted(path.stem for path in RECIPES.glob("*.toml"))
+
+
+def main_recipes() -> list[str]:
+    """Without the ablations, and the further arms of the study."""
+    return [name for name in builtin_recipes() if re.fullmatch(MAIN_RECIPES, name)]
 
 
 def load_recipe(recipe: str | Path, overrides: Overrides = ()) -> Recipe:

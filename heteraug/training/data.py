@@ -60,7 +60,7 @@ class TrainingBatches:
         entropy = [self.recipe.seed, epoch, 1 + index]
         if self.recipe.augment.test_corruptions:
             image = self._corrupted(image, np.random.default_rng([*entropy, 1]))
-        label = self.labels.read(file.sample.label)
+        label = file.label(self.labels)
         random = np.random.default_rng(entropy)
         return training_pair(image, label, self.recipe, self.mirrored, random)
 

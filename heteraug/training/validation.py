@@ -62,4 +62,4 @@ class Validation:
             image_id = self.benchmark.ids[row]
             return self.benchmark.image(image_id), self.benchmark.label(image_id)
         file = self.source.files[row]
-        return file.image(read_file(file.sample.image)), self.source.labels.read(file.sample.label)
+        return file.image(read_file(file.sample.image)), file.label(self.source.labels)

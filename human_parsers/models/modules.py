@@ -158,6 +158,11 @@ def build_from_factory(reference: str, classes: int | None) -> nn.Module:
     try:
         signature.bind(**counts)
     except TypeError as error:
+        if not classes and signature.parameters.keys() & set(CLASS_COUNT_PARAMETERS):
+            raise InputError(
+                f"{reference} asks for the class count, and no data set says it here. Give that "
+                "parameter a default."
+            ) from error
         raise InputError(
             f"{reference} may ask only for `classes` or `num_classes`: {error}."
         ) from error

@@ -4,12 +4,14 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal
 
 import imagecodecs
 import numpy as np
 from PIL import Image
 
+from manifests.imaging.shrinking import shrunk_image
 from manifests.support.errors import FileFault, InputError
 
 IGNORE = 255  # in a label: a pixel that is not scored
@@ -32,7 +34,7 @@ TRANSPOSE_BY_ORIENTATION = {
     8: Image.Transpose.ROTATE_90,
 }
 TOO_LARGE = f"a side is over the limit of {MAX_SIDE:,} px; shrink it"
-
+DAMAGED = "truncated, damaged or not an image; get it again"
 CUT_JPEG = "a truncated JPEG; get it again, or pass --allow-truncated to read it as OpenCV does"
 
 ExifRule = Literal["apply", "ignore"]
@@ -51,10 +53,14 @@ def read_file(path: object) -> bytes:
 
 
 @contextmanager
-def opened(data: bytes, name: object) -> Iterator[Image.Image]:
-    """The image with only its header read. Faults, now or in decoding, are said of `name`."""
+def opened(data: bytes, name: object, *, takes_heic: bool = False) -> Iterator[Image.Image]:
+    """The image with only its header read. Faults, now or in decoding, are said of `name`.
+
+    HEIC is for one's own photographs: a benchmark that others rebuild must not rest on a plugin.
+    """
+    is_heic = takes_heic and data[4:12] in HEIC_SIGNATURES
     try:
-        image = Image.open(io.BytesIO(data))
+        image = _heic_image(data, name) if is_heic else Image.open(io.BytesIO(data))
         if max(image.size) > MAX_SIDE:
             raise FileFault(TOO_LARGE, name, f"{image.width}×{image.height}")
         yield image
@@ -62,8 +68,18 @@ def opened(data: bytes, name: object) -> Iterator[Image.Image]:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise FileFault(TOO_LARGE, name) from error
-    except (OSError, SyntaxError, ValueError) as error:
-        raise FileFault(_cause_of(error, data), name) from error
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise FileFault(DAMAGED if is_heic else _cause_of(error, data), name) from error
+
+
+def _heic_image(data: bytes, name: object) -> Image.Image:
+    """The plugin turns it upright, and resets its EXIF orientation."""
+    try:
+        from pillow_heif import HeifImageFile
+    except ModuleNotFoundError:
+        cause = "a HEIC photograph; run `pip install pillow-heif`, or convert it to JPEG"
+        raise FileFault(cause, name) from None
+    return HeifImageFile(io.BytesIO(data))
 
 
 def _cause_of(error: Exception, data: bytes) -> str:
@@ -73,7 +89,7 @@ def _cause_of(error: Exception, data: bytes) -> str:
         return CUT_JPEG
     if data[4:12] in HEIC_SIGNATURES:
         return "a HEIC photograph, whatever its name; convert it to JPEG or PNG"
-    return "truncated, damaged or not an image; get it again"
+    return DAMAGED
 
 
 def completed_jpeg(data: bytes) -> bytes:
@@ -114,15 +130,32 @@ def orientation_to_apply(image: Image.Image, name: object, exif: ExifRule | None
     return orientation if exif == "apply" else UPRIGHT
 
 
-def rgb_pixels(image: Image.Image, orientation: int = UPRIGHT) -> np.ndarray:
-    """RGB uint8 (height, width, 3): 16 bits as `v >> 8`, alpha dropped, profiles ignored."""
+def rgb_picture(image: Image.Image, orientation: int = UPRIGHT) -> Image.Image:
+    """In RGB: 16 bits as `v >> 8`, alpha dropped, profiles ignored."""
     image.load()
     image.info.pop("transparency", None)
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if orientation != UPRIGHT:
         image = image.transpose(TRANSPOSE_BY_ORIENTATION[orientation])
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def rgb_pixels(
+    image: Image.Image, orientation: int = UPRIGHT, max_side: int | None = None
+) -> np.ndarray:
+    """RGB uint8 (height, width, 3)."""
+    picture = rgb_picture(image, orientation)
+    return np.array(shrunk_image(picture, max_side) if max_side else picture)
+
+
+def read_photograph(path: Path) -> Image.Image:
+    """Upright, and in RGB."""
+    data = read_file(path)
+    with opened(data, path, takes_heic=True) as image:
+        image.load()
+        check_depth(image, data, path)
+        return rgb_picture(image, orientation_of(image))
 
 
 def decode_image(data: bytes, name: object, exif: ExifRule | None = "ignore") -> np.ndarray:

@@ -40,7 +40,7 @@ class Layout(Record):
     """
 
     images: Annotated[Candidates, Field(min_length=1)]
-    labels: Annotated[Candidates, Field(min_length=1)]
+    labels: Candidates  # only photographs have none
     # An entry `a.txt + b.txt` joins two lists. With no entry, every image belongs to the split.
     ids: Candidates = ()
     # Where no list is found: skip this many images in byte order, then take `unlisted_count`.
@@ -107,6 +107,10 @@ class Dataset(VersionedRecord):
         return f"{self.title or self.name}-C"
 
     @property
+    def has_labels(self) -> bool:
+        return bool(self.benchmark.labels)
+
+    @property
     def pairs(self) -> list[tuple[int, int]]:
         """The class ids of each left/right pair."""
         return [(self.classes.index(a), self.classes.index(b)) for a, b in self.left_right]
@@ -150,7 +154,10 @@ def builtin_datasets() -> list[str]:
 
 def load_dataset(dataset: str | Path) -> Dataset:
     """A built-in data set by name, or a user's by the path of its TOML file."""
-    return _load(str(dataset), Path(), ())
+    found = _load(str(dataset), Path(), ())
+    if not all(layout.labels for layout in (found.benchmark, found.train) if layout):
+        raise InputError(f"{dataset} names no labels. Without any, build the data set `photos`.")
+    return found
 
 
 def _load(name: str, folder: Path, children: tuple[Path, ...]) -> Dataset:

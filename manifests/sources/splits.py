@@ -28,7 +28,7 @@ BOTH = (
 class Sample(NamedTuple):
     id: str
     image: Path
-    label: Path
+    label: Path | None  # a photograph has none
 
 
 @dataclass(frozen=True)
@@ -158,6 +158,11 @@ def holder_of(image_id: str, folders: Sequence[ImageFolder]) -> ImageFolder:
     return next((folder for folder in folders if image_id in folder), folders[0])
 
 
+def check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise InputError(f"limit must be 1 or more, not {limit}.")
+
+
 def find_samples(
     dataset: Dataset,
     folder: Path,
@@ -177,8 +182,7 @@ def find_samples(
         raise InputError(f"The definition of {dataset.name} has no [train] table. Add one.")
     if not folder.is_dir():
         raise InputError(f"The source {folder} is not a folder. Unpack the download first.")
-    if limit is not None and limit < 1:
-        raise InputError(f"limit must be 1 or more, not {limit}.")
+    check_limit(limit)
     source = Source(dataset, folder, layout)
     chosen = read_ids([ids]) if ids else source.ids()
     if training and not ids and source.listed_ids() is None:  # the rest, but never a listed test id

@@ -1,12 +1,15 @@
 """Read every source file before the long work starts: to refuse bad ones, and to find the id."""
 
+import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from manifests.imaging.class_maps import IGNORE, Evidence, settle
 from manifests.imaging.images import (
@@ -21,6 +24,7 @@ from manifests.imaging.images import (
     rgb_pixels,
 )
 from manifests.imaging.palettes import load_palette
+from manifests.imaging.shrinking import Size, shrunk_label, size_within
 from manifests.sources.datasets import Dataset
 from manifests.sources.labels import LabelReader
 from manifests.sources.splits import Sample
@@ -30,6 +34,7 @@ from manifests.support.hashes import pairs_digest, pixels_hash, sha256
 from manifests.support.parallel import in_blocks, run_tasks
 
 SURVEY_BLOCK = 256
+PHOTOGRAPHS_IN_A_BLOCK = 16  # a phone's are large
 SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that exchange width and height
 
 
@@ -39,6 +44,7 @@ class LoadOptions(NamedTuple):
     exif: ExifRule | None = None
     palette: str | Path | None = None
     allow_truncated: bool = False
+    max_side: int | None = None
 
 
 class Surveyed(NamedTuple):
@@ -47,13 +53,26 @@ class Surveyed(NamedTuple):
     orientation: int
     is_truncated: bool
     label_hash: str
-    pixels: int
+    size: Size  # upright, before any shrinking
+    max_side: int | None
+
+    @property
+    def is_shrunk(self) -> bool:
+        return size_within(self.size, self.max_side) != self.size
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(size_within(self.size, self.max_side))
 
     def image(self, data: bytes) -> np.ndarray:
         """The upright RGB pixels of the image file's bytes."""
         whole = completed_jpeg(data) if self.is_truncated else data
-        with opened(whole, self.sample.image) as image:
-            return rgb_pixels(image, self.orientation)
+        with _opened(whole, self.sample) as image:
+            return rgb_pixels(image, self.orientation, self.max_side)
+
+    def label(self, reader: LabelReader) -> np.ndarray:
+        assert self.sample.label is not None
+        return shrunk_label(reader.read(self.sample.label), self.max_side)
 
 
 @dataclass
@@ -135,7 +154,8 @@ def _inspect_all(
     samples: Sequence[Sample], labels: LabelReader, load_options: LoadOptions, jobs: int | None
 ) -> Survey:
     whole = Survey(labels)
-    blocks = in_blocks(samples, SURVEY_BLOCK)
+    are_photographs = any(sample.label is None for sample in samples)
+    blocks = in_blocks(samples, PHOTOGRAPHS_IN_A_BLOCK if are_photographs else SURVEY_BLOCK)
     inspect = partial(_inspect_block, labels, load_options)
     for part in run_tasks(inspect, blocks, "Checking the source", jobs=jobs, steps=len):
         whole.files += part.files
@@ -158,24 +178,34 @@ def _inspect_block(
 
 
 def _inspect(sample: Sample, load_options: LoadOptions, found: Survey) -> Surveyed:
-    label = found.labels.read(sample.label, found.evidence)
-    found.label_pixels += np.bincount(label.ravel(), minlength=256)
+    label = found.labels.read(sample.label, found.evidence) if sample.label else None
+    if label is not None:
+        found.label_pixels += np.bincount(label.ravel(), minlength=256)
     data = read_file(sample.image)
     is_truncated = False
     try:
-        shape, orientation = _look_at(data, sample.image, load_options.exif)
+        shape, orientation = _look_at(data, sample, load_options.exif)
     except FileFault as fault:
         if fault.cause != CUT_JPEG or not load_options.allow_truncated:
             raise
-        shape, orientation = _look_at(completed_jpeg(data), sample.image, load_options.exif)
+        shape, orientation = _look_at(completed_jpeg(data), sample, load_options.exif)
         is_truncated = True
-    check_same_size(shape, label.shape, sample.image)
-    return Surveyed(sample, sha256(data), orientation, is_truncated, pixels_hash(label), label.size)
+    max_side = load_options.max_side
+    label_hash = ""
+    if label is not None:
+        check_same_size(shape, label.shape, sample.image)
+        label_hash = pixels_hash(shrunk_label(label, max_side))
+    return Surveyed(sample, sha256(data), orientation, is_truncated, label_hash, shape, max_side)
 
 
-def _look_at(data: bytes, path: Path, exif: ExifRule | None) -> tuple[tuple[int, int], int]:
+def _opened(data: bytes, sample: Sample) -> AbstractContextManager[Image.Image]:
+    return opened(data, sample.image, takes_heic=sample.label is None)
+
+
+def _look_at(data: bytes, sample: Sample, exif: ExifRule | None) -> tuple[Size, int]:
     """The upright image's (height, width), and the orientation that makes it upright."""
-    with opened(data, path) as image:
+    path = sample.image
+    with _opened(data, sample) as image:
         width, height = image.size
         orientation = orientation_to_apply(image, path, exif)
         image.draft(None, (1, 1))  # a JPEG is read to its end without being decoded in full

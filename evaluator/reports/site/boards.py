@@ -100,6 +100,10 @@ class Standing:
         return self.entry.scores.over(self.section.scope.conditions)
 
     @property
+    def foreground(self) -> Number:
+        return Number.of(self.entry.foreground_share)
+
+    @property
     def lead(self) -> Number:
         if self.below is None:
             return Number.of(np.nan)
@@ -154,6 +158,8 @@ class Board:
     @cached_property
     def plotted(self) -> tuple[Scope, list[Standing]]:
         """The scatter plot has the ranked results or, with none, the partial ones."""
+        if not self.comparison.has_labels:  # every clean score is 100
+            return FULL, []
         if ranked := [standing for standing in self.standings if standing.rank]:
             return FULL, ranked
         scope = self.comparison.shown_scopes[-1]
@@ -165,10 +171,10 @@ class Board:
 
     def compared(self, scope: Scope) -> dict[str, Statistic]:
         """The rows in which two models are compared, by their headings."""
+        with_labels = {"Clean": CLEAN_SCORE, "Retention": scope.retention}
         return {
             scope.mean_heading(self.comparison.metric.title): scope.mean,
-            "Clean": CLEAN_SCORE,
-            "Retention": scope.retention,
+            **(with_labels if self.comparison.has_labels else {}),
             **{group.capitalize(): scope.of_group(group) for group in scope.groups},
         }
 

@@ -9,6 +9,7 @@ from evaluator.metrics.segmentation import Metric
 from evaluator.reports import markup, tables
 from evaluator.reports.comparison import compare
 from evaluator.reports.entry import Entry
+from evaluator.reports.footnotes import footnoted
 from evaluator.reports.json_report import as_json
 from evaluator.reports.scope import CLEAN_SCORE
 from evaluator.reports.site.boards import Board, Number, Standing
@@ -139,9 +140,7 @@ def _write_model(
         board=board,
         standing=standing,
         has_counts=copies,
-        report=markup.footnoted(
-            [*tables.extras_table(alone, []), *tables.attacks_table(alone, [])]
-        ),
+        report=footnoted([*tables.extras_table(alone, []), *tables.attacks_table(alone, [])]),
         warnings=[*alone.interval_warning(), *alone.condition_warning()],
         provenance=_provenance(entry),
         **HELPERS,

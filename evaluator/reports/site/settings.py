@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import StrictBool
+
 from manifests.support.formats import Format, VersionedRecord
 from manifests.support.records import Name, Text, read_toml, validated
 
@@ -19,6 +21,8 @@ class Site(VersionedRecord):
     package: Name | None = None  # the URL from which pip installs human-parsing-c
     citation: Text = ""  # BibTeX
     benchmarks: tuple[Name, ...] = ()  # the ids that `evaluator check` accepts
+    submit: StrictBool = True  # a private site leaves out this section, and the next
+    cite: StrictBool = True
 
 
 def read_site(file: Path | None, results: Path) -> Site:

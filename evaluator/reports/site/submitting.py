@@ -28,7 +28,7 @@ def build_of(description: Description, slug: str) -> Build | None:
     if description.split != "standard":
         words += ["--ids", f"{slug}-ids.txt"]
         files[words[-1]] = "".join(f"{image_id}\n" for image_id in description.ids)
-    for key in ("seed", "encoding", "jpeg_quality"):
+    for key in ("seed", "encoding", "jpeg_quality", "max_side"):
         if (value := getattr(settings, key)) not in (None, getattr(Settings(), key)):
             words += [f"--{key.replace('_', '-')}", str(value)]
     return Build(shlex.join([*words, "--container", "on-demand"]), files)

@@ -1,0 +1,178 @@
+"""Draw a model's masks of photographs."""
+
+import io
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from evaluator.inference.models import is_plain_function, loaded_parser
+from evaluator.inference.predictor import check_class_ids, checked_answer
+from human_parsers.class_names import class_names_of, numbered
+from human_parsers.photographs import mask_of, working_pixels
+from human_parsers.transforms.preprocessing import settings_table
+from manifests.imaging import overlays
+from manifests.imaging.images import opened, read_file, read_photograph
+from manifests.sources.photographs import RUN_KEY_FILE, find_photographs
+from manifests.sources.splits import Sample
+from manifests.support.atomic import is_temporary, write_atomically
+from manifests.support.console import note, progress
+from manifests.support.errors import FileFault, InputError, Problems
+from manifests.support.hashes import sha256
+from manifests.support.locks import exclusive
+from manifests.support.records import parse_overrides
+
+SOURCE_KEY = "source-sha256"  # in a mask's PNG: which file it is of
+
+
+class _Model(NamedTuple):
+    parse: Callable[[np.ndarray], np.ndarray]
+    classes_given: Callable[[np.ndarray], tuple[str, ...]]  # their names, after a trial image
+    key: str
+    is_identified: bool  # whether the key covers all that decides its masks
+
+
+def predict(
+    photos: str | Path,
+    model: Any,
+    *,
+    out: str | Path,
+    weights: str | Path | None = None,
+    weights_key: str | None = None,
+    preprocessing: str | Path | Mapping[str, Any] | None = None,
+    set: Iterable[str] | Mapping[str, Any] = (),
+    device: str = "auto",
+    precision: str = "fp32",
+) -> dict[Path, Path]:
+    """Write each photograph's mask and overlay, upright and at its size.
+
+    The same call continues, and adds new photographs. The options are the command's flags.
+
+    Args:
+        photos: A file, or a folder that is searched at any depth.
+        model: As for `run`.
+        out: A folder, for `masks/<id>.png` with the class ids as palette indices,
+            `overlays/<id>.jpg`, and `classes.json` with each id's name.
+        weights: As for `run`.
+        weights_key: As for `run`.
+        preprocessing: A TOML file, or its table.
+        set: Single settings of it, such as `{"size": 473}` or `["size=473"]`.
+        device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        precision: `fp32`, `bf16` or `fp16`.
+
+    Returns:
+        Each photograph's mask file.
+
+    Example:
+        >>> masks = evaluator.predict("photos", "dinov2-small-ccp", out="parsed")
+    """
+    samples = find_photographs(Path(photos))
+    folder = Path(out)
+    loading = {
+        "weights": weights,
+        "weights_key": weights_key,
+        "preprocessing": settings_table(preprocessing) | parse_overrides(set),
+    }
+    loaded = _loaded(model, loading, device, precision)
+    problems = Problems()
+    with exclusive(folder):
+        _claim(folder, loaded.key)
+        left = [s for s in samples if not (loaded.is_identified and _is_done(s, folder))]
+        if done := len(samples) - len(left):
+            note(f"Continuing: {folder} has {done:,} of the {len(samples):,} masks.")
+        names: tuple[str, ...] = ()
+        with progress("Parsing", len(left)) as advance:
+            for sample in left:
+                try:
+                    picture = read_photograph(sample.image)
+                except FileFault as fault:
+                    problems.add(fault)
+                else:
+                    names = names or _write_classes(loaded, picture, folder)
+                    _write(sample, picture, mask_of(picture, loaded.parse), names, folder)
+                advance(1)
+    problems.refuse(f"Some files cannot be read. Any others' masks are in {folder}")
+    return {sample.image: _files_of(sample, folder)[0] for sample in samples}
+
+
+def _loaded(model: Any, loading: dict[str, Any], device: str, precision: str) -> _Model:
+    if is_plain_function(model):
+        if any(loading.values()) or precision != "fp32":
+            raise InputError("A plain function does its own preprocessing and inference.")
+
+        def parse(image: np.ndarray) -> np.ndarray:
+            mask = checked_answer(model(image), image, "The model's answer")
+            check_class_ids(mask, "The model's answer")
+            return mask.astype(np.uint8)
+
+        return _Model(parse, lambda _: numbered(), getattr(model, "__name__", "function"), False)
+
+    from evaluator.inference.parser_predictor import probed_classes
+
+    parser = loaded_parser(model, loading, None, device, precision)
+    adapter = parser.model
+
+    def classes_given(image: np.ndarray) -> tuple[str, ...]:
+        count = probed_classes(parser, image) if adapter.needs_probe else adapter.classes
+        return class_names_of(parser, count)
+
+    settings = parser.preprocessing.model_dump(mode="json", exclude={"postprocess"})
+    parts = adapter.title, adapter.sha256, adapter.weights_key, adapter.code, adapter.precision
+    key = sha256(json.dumps([*parts, settings], sort_keys=True).encode())
+    return _Model(parser, classes_given, key, adapter.is_identified)
+
+
+def _claim(folder: Path, key: str) -> None:
+    """A folder holds the masks of one model."""
+    stamp = folder / RUN_KEY_FILE
+    names = (
+        [name for name in os.listdir(folder) if not is_temporary(name)] if folder.exists() else []
+    )
+    if names and not (stamp.is_file() and stamp.read_text("utf-8") == key):
+        raise InputError(
+            f"{folder} holds other files, or the masks of another model or setting. Choose a new "
+            "folder for --out."
+        )
+    write_atomically(stamp, key)
+
+
+def _files_of(sample: Sample, folder: Path) -> tuple[Path, Path]:
+    return folder / "masks" / f"{sample.id}.png", folder / "overlays" / f"{sample.id}.jpg"
+
+
+def _is_done(sample: Sample, folder: Path) -> bool:
+    mask, overlay = _files_of(sample, folder)
+    try:
+        with opened(read_file(mask), mask) as stored:
+            is_of_it = stored.info.get(SOURCE_KEY) == sha256(read_file(sample.image))
+    except FileFault:
+        return False
+    return is_of_it and overlay.is_file()
+
+
+def _write_classes(model: _Model, picture: Image.Image, folder: Path) -> tuple[str, ...]:
+    names = model.classes_given(working_pixels(picture))
+    write_atomically(
+        folder / "classes.json", json.dumps(names, indent=1, ensure_ascii=False) + "\n"
+    )
+    return names
+
+
+def _write(
+    sample: Sample, picture: Image.Image, mask: np.ndarray, names: tuple[str, ...], folder: Path
+) -> None:
+    """The mask comes last, since it says that both are done."""
+    mask_file, overlay_file = _files_of(sample, folder)
+    drawn = overlays.overlay(picture, mask)
+    overlays.draw_legend(drawn, overlays.classes_in(mask), names)
+    write_atomically(overlay_file, overlays.as_jpeg(drawn), durable=False)
+    text = PngInfo()
+    text.add_text(SOURCE_KEY, sha256(read_file(sample.image)))
+    buffer = io.BytesIO()
+    overlays.coloured(mask).save(buffer, "PNG", pnginfo=text)
+    write_atomically(mask_file, buffer.getvalue(), durable=False)

@@ -1,0 +1,42 @@
+"""A note that several tables have is printed once, at the end."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from evaluator.reports.table import Table
+
+
+class Noted(NamedTuple):
+    table: Table
+    doubts: list[str]
+    own_notes: list[str]
+    footnotes: list[int]  # the numbers of those that it shares
+
+    @property
+    def lines(self) -> list[str]:
+        """All that stands under the table."""
+        numbers = ", ".join(map(str, self.footnotes))
+        reference = f"See note{'s' * (len(self.footnotes) > 1)} {numbers}."
+        return [*self.doubts, *self.own_notes, *[reference] * bool(self.footnotes)]
+
+
+def footnoted(tables: Sequence[Table], *, has_bold: bool = True) -> tuple[list[Noted], list[str]]:
+    """The tables, and the notes that several have. A doubt stands under the first that has it."""
+    doubts = tuple(doubt for table in tables for row in table.rows for doubt in row.doubts)
+    notes = [list(dict.fromkeys(t.all_notes if has_bold else t.notes)) for t in tables]
+    counts = Counter(note for own in notes for note in own)
+    shared = [note for note, count in counts.items() if count > 1 and not note.endswith(doubts)]
+    noted = []
+    said = set(shared)
+    for table, own in zip(tables, notes, strict=True):
+        unsaid = [note for note in own if note not in said]
+        said.update(own)
+        found = Noted(
+            table,
+            [note for note in unsaid if note.endswith(doubts)],
+            [note for note in unsaid if not note.endswith(doubts)],
+            [number for number, note in enumerate(shared, 1) if note in own],
+        )
+        noted.append(found)
+    return noted, shared

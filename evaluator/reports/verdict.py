@@ -1,0 +1,116 @@
+"""The answer that opens an HTML report, in plain sentences."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from evaluator.metrics.jackknife import FEWEST_IMAGES
+from evaluator.reports.comparison import Comparison
+from evaluator.reports.entry import Entry
+from evaluator.reports.scope import Scope, Statistic, mean_of
+from evaluator.reports.table import ESTIMATED
+from evaluator.reports.tables import long_title
+from manifests.conditions import CLEAN
+
+KEPT_SHARE = 0.9  # of the clean score, once a tenth is lost
+
+
+class Verdict(NamedTuple):
+    answer: str
+    caveats: list[str]
+    by_model: dict[str, str]
+
+
+def verdict_of(comparison: Comparison) -> Verdict | None:
+    """None where nothing corrupted was run."""
+    scope = comparison.shown_scopes[-1]
+    entries = [entry for entry in comparison.entries if entry.has(scope)]
+    if not entries:
+        return None
+    entries.sort(key=lambda entry: -float(scope.mean(entry.scores)))
+    rivals = [entry for entry in entries if not (entry.is_barred or entry.why_apart)]
+    caveats = [*_caveats(comparison, rivals), *scope.notes(comparison.metric.title)]
+    by_model = {entry.label: _account(entry, scope) for entry in entries}
+    return Verdict(_answer(comparison, scope, rivals), caveats, by_model)
+
+
+def _text(entry: Entry, of: Statistic) -> str:
+    return f"{ESTIMATED * entry.is_estimate(of)}{float(of(entry.scores)):.1f}"
+
+
+def _answer(comparison: Comparison, scope: Scope, rivals: list[Entry]) -> str:
+    if not rivals:
+        return "No model here can be ranked."
+    best, *others = rivals
+    metric = comparison.metric.title if comparison.has_labels else comparison.metric.title.lower()
+    score = f"its mean {metric} under corruption is {_text(best, scope.mean)} of 100"
+    if not others:
+        return f"There is one model to rank, {best.label}: {score}."
+    lead = f"{best.label} holds up best: {score}, and {others[0].label}'s is "
+    lead += f"{_text(others[0], scope.mean)}."
+    if comparison.compares_unlike_classes:
+        return f"{lead} That is not sure, since they do not have the same classes."
+    if comparison.first.images < FEWEST_IMAGES:
+        return f"{lead} That is not sure: it takes {FEWEST_IMAGES} images or more to tell."
+    leads = {other.label: best.estimate(scope.mean, over=other) for other in others}
+    nearest = min(leads, key=lambda label: leads[label].low)
+    _, low, high = leads[nearest]
+    interval = f"the 95% interval of its lead over {nearest} is {low:+z.1f} to {high:+z.1f} points"
+    return f"{lead} That is {'sure' if low > 0 else 'not sure'}: {interval}."
+
+
+def _caveats(comparison: Comparison, rivals: list[Entry]) -> Iterator[str]:
+    if not comparison.has_labels:
+        yield (
+            "With no labels, this is stability: how well a model keeps its own masks of the clean "
+            "photographs. Whether those are right, only your eyes can tell."
+        )
+    if comparison.compares_unlike_classes:
+        yield "Finer classes are harder to keep. --metric foreground_stability compares fairly."
+    if len({entry.first.provenance.test_settings for entry in rivals}) > 1:
+        yield "Their test settings differ, which can move a score by a point or more."
+    yield from comparison.interval_warning()
+
+
+def _account(entry: Entry, scope: Scope) -> str:
+    if entry.is_barred:
+        return " ".join(entry.doubts)
+    sentences = [f"It {mark}, and is left out of the ranking." for mark in entry.why_apart]
+    sentences += [_worst(entry, scope), _tenth_lost(entry, scope), *entry.doubts]
+    if entry.foreground_share is not None:
+        sentences.append(f"It calls {entry.foreground_share:.0f}% of the clean pixels foreground.")
+    return " ".join(filter(None, sentences))
+
+
+def _worst(entry: Entry, scope: Scope) -> str:
+    means = {name: mean_of(scope.of_corruption(name)) for name in scope.corruptions}
+    worst, *others = sorted(means, key=lambda name: float(means[name](entry.scores)))
+    if not others:
+        return ""
+
+    def named(name: str) -> str:
+        return f"{_in_a_sentence(name)} ({_text(entry, means[name])})"
+
+    gap = entry.estimate(lambda scores: means[others[0]](scores) - means[worst](scores))
+    then = "then" if gap.low > 0 else "or perhaps"
+    return f"It is hurt most by {named(worst)}, {then} by {named(others[0])}."
+
+
+def _in_a_sentence(corruption: str) -> str:
+    title = long_title(corruption)
+    return title if title.startswith(("JPEG", "Gaussian")) else title.lower()
+
+
+def _tenth_lost(entry: Entry, scope: Scope) -> str:
+    """Each severity is the mean of the same corruptions."""
+    severities = scope.common_severities
+    if CLEAN not in entry.conditions or not severities:
+        return ""
+    clean = float(entry.scores.clean)
+    own = f"clean score, {clean:.1f}," if entry.foreground_share is None else "stability"
+    tenth = f"a tenth of its {own}"
+    for severity in severities:
+        of = mean_of([c for c in scope.conditions if c.severity == severity])
+        if of(entry.scores) <= KEPT_SHARE * clean:
+            at = "at" if severity - 1 in (0, *severities) else "by"
+            return f"On average it has lost {tenth} {at} severity {severity} ({_text(entry, of)})."
+    return f"Even at severity {severity} it has not lost {tenth} on average ({_text(entry, of)})."

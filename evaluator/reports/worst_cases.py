@@ -1,0 +1,123 @@
+"""Pictures of each model's worst cases, to embed in an HTML report."""
+
+import base64
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from evaluator.inference.saved_predictions import masks_beside, read_mask
+from evaluator.metrics.segmentation import Metric
+from evaluator.reports.entry import Entry
+from evaluator.reports.tables import long_title
+from evaluator.results.result import Result, read_result
+from manifests.benchmark import Benchmark
+from manifests.conditions import CLEAN, Condition, conditions_among
+from manifests.imaging import overlays
+from manifests.imaging.images import IGNORE
+from manifests.imaging.shrinking import resized_ids, shrunk_image
+from manifests.support.errors import InputError
+
+CASES = 3  # of each model
+SIDE = 384
+LEAST_SUBJECT = 0.05  # of an image's pixels; a smaller one is lost at once, and shows little
+
+
+class Pair(NamedTuple):
+    row: int
+    condition: Condition
+    clean_score: float
+    score: float
+
+
+class Case(NamedTuple):
+    caption: str
+    pictures: dict[str, str]  # data URLs, by their captions
+
+
+class WorstCases(NamedTuple):
+    cases: list[Case]
+    legend: dict[str, str]  # each class's colour
+
+
+def worst_cases(entry: Entry, benchmark: Benchmark) -> WorstCases:
+    """From the masks that lie beside its result."""
+    path = entry.first.path
+    if path is None:
+        raise InputError("pictures need the results' files, beside which their masks lie.")
+    result = read_result(path)
+    metric = entry.first.metric
+    cases = []
+    shown: set[int] = set()
+    for pair in _varied(sorted(_pairs(result, metric), key=lambda p: p.score - p.clean_score)):
+        image_id = benchmark.ids[pair.row]
+        masks = _checked_masks(result, benchmark, masks_beside(path), pair)
+        shown.update(index for mask in masks for index in overlays.classes_in(mask))
+        images = [benchmark.image(image_id, name) for name in (CLEAN, pair.condition)]
+        titles = "Photograph", "Clean mask", "Corrupted", "Corrupted mask"
+        pictures = (url for both in zip(images, masks, strict=True) for url in _drawn(*both))
+        what = f"{long_title(pair.condition.corruption)} at severity {pair.condition.severity}"
+        scores = f"{metric.title} of this image: {pair.clean_score:.0f} → {pair.score:.0f}"
+        caption = f"{what}, on {image_id}. {scores}."
+        cases.append(Case(caption, dict(zip(titles, pictures, strict=True))))
+    legend = {result.classes[index]: overlays.colour_name(index) for index in sorted(shown)}
+    return WorstCases(cases, legend)
+
+
+def _pairs(result: Result, metric: Metric) -> Iterator[Pair]:
+    """Of the images with a large subject, if there are any."""
+    if CLEAN.name not in result.counts:
+        return
+    clean = result.counts[CLEAN.name]
+    clean_scores = clean.by_image(metric)
+    subjects = clean.true[:, int(result.description.dataset.background) :].sum(1)
+    is_large = subjects >= LEAST_SUBJECT * np.maximum(clean.true.sum(1), 1)
+    for condition in (c for c in conditions_among(result.counts) if c != CLEAN):
+        scores = result.counts[condition.name].by_image(metric)
+        for row, score in zip(result.rows(condition.name).tolist(), scores, strict=True):
+            if (is_large[row] or not is_large.any()) and score < clean_scores[row]:
+                yield Pair(row, condition, clean_scores[row], score)
+
+
+def _varied(pairs: list[Pair]) -> Iterator[Pair]:
+    """The first ones, but each of another image and another corruption, as far as there are any."""
+    chosen: list[Pair] = []
+    while pairs and len(chosen) < CASES:
+        rows = [pair.row for pair in chosen]
+        corruptions = [pair.condition.corruption for pair in chosen]
+        first = min(pairs, key=lambda p: (p.row in rows, p.condition.corruption in corruptions))
+        pairs.remove(first)
+        chosen.append(first)
+        yield first
+
+
+def _checked_masks(
+    result: Result, benchmark: Benchmark, folder: Path, pair: Pair
+) -> list[np.ndarray]:
+    """The clean and the corrupted one. They must give the result's counts."""
+    image_id = benchmark.ids[pair.row]
+    names = CLEAN.name, pair.condition.name
+    files = [folder / name / f"{image_id}.png" for name in names]
+    advice = f"For pictures, run the model again with --save-predictions {folder}."
+    if missing := [file for file in files if not file.is_file()]:
+        raise InputError(f"{missing[0]} does not exist. {advice}")
+    masks = [read_mask(file) for file in files]
+    truth = benchmark.label(image_id) if benchmark.dataset.has_labels else masks[0]
+    for name, file, mask in zip(names, files, masks, strict=True):
+        counted = result.counts[name].predicted[np.searchsorted(result.rows(name), pair.row)]
+        is_same = mask.shape == truth.shape and np.array_equal(
+            np.bincount(mask[truth != IGNORE], minlength=len(counted)), counted
+        )
+        if not is_same:
+            raise InputError(f"{file} is not the mask that was scored. Remove its folder. {advice}")
+    return [np.where(mask < len(result.classes), mask, 0) for mask in masks]
+
+
+def _drawn(image: np.ndarray, mask: np.ndarray) -> Iterator[str]:
+    """The image, and its mask over it."""
+    picture = shrunk_image(Image.fromarray(image), SIDE)
+    tinted = overlays.overlay(picture, resized_ids(mask, (picture.height, picture.width)))
+    for drawn in (picture, tinted):
+        yield f"data:image/jpeg;base64,{base64.b64encode(overlays.as_jpeg(drawn)).decode()}"
