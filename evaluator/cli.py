@@ -95,7 +95,7 @@ def loading_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--weights",
             type=EXISTING_PATH,
-            help="The checkpoint for a file.py:factory, or your copy of what a model would download.",
+            help="The checkpoint for a file.py:factory, or your copy of a download.",
         ),
         click.option(
             "--weights-key", metavar="KEY", help="Where they are in it: a key, or a prefix."

@@ -99,7 +99,6 @@ class ParserPredictor(Predictor):
             geometry=geometry if settings.is_letterbox else None,
             precision=model.precision,
             device=model.device_name,
-            threads=torch.get_num_threads() if parser.device.type == "cpu" else None,
         )
         self.is_identified = model.is_identified
         self.code = model.code

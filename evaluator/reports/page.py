@@ -47,11 +47,10 @@ def _speed(entry: Entry) -> dict[str, str] | None:
     run = provenance.run
     if not (run and run.images_per_second):
         return None
-    threads = f", {run.threads} thread{'s' * (run.threads > 1)}" if run.threads else ""
     return {
         "ms an image": f"{1000 / run.images_per_second:,.0f}",
         "Images a second": f"{run.images_per_second:,.1f}",
-        "Device": (run.device or "unknown") + threads,
+        "Device": run.device or MISSING,
         "Precision": run.precision or MISSING,
         "Input": provenance.input or MISSING,
     }

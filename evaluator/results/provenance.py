@@ -74,7 +74,6 @@ class RunMetadata(Record):
     geometry: Text | None = None
     precision: Text | None = None
     device: Text | None = None
-    threads: int | None = None  # on a CPU
     images_per_second: float | None = None
 
 

@@ -13,8 +13,8 @@ FIRST_COLOURS = (
     "#ffe9b0 #8a4b14 #b8c8ff #156b1e #ffb3c7 #3a2fa8 #9a9a00 #a8ffd4 #8c1d6b"
 )
 GOLDEN_TURN = 0.381966
-MASK_OPACITY = 0.6
-BACKGROUND_SHADE = 0.25
+TINT = 0.62
+BACKGROUND_LIGHT = 0.75
 LINES_OF_TEXT = 36  # that would fill the picture's shorter side
 SMALLEST_TEXT = 9
 
@@ -47,10 +47,13 @@ def classes_in(mask: np.ndarray) -> list[int]:
 
 
 def overlay(photograph: Image.Image, mask: np.ndarray) -> Image.Image:
-    """Each class is tinted, and the background is shaded."""
-    opacities = [round(255 * BACKGROUND_SHADE), *[round(255 * MASK_OPACITY)] * 255]
-    opacity = Image.fromarray(mask).point(opacities)
-    return Image.composite(coloured(mask).convert("RGB"), photograph, opacity)
+    """The subject is made grey before it is tinted, so that a class has one hue on any garment."""
+    tinted = Image.blend(
+        photograph.convert("L").convert("RGB"), coloured(mask).convert("RGB"), TINT
+    )
+    drawn = photograph.point(lambda level: round(BACKGROUND_LIGHT * level))
+    drawn.paste(tinted, mask=Image.fromarray(mask > 0))
+    return drawn
 
 
 def draw_legend(picture: Image.Image, classes: Sequence[int], names: Sequence[str]) -> None:
