@@ -9,7 +9,7 @@ path = "$(patsubst ~/%,$(HOME)/%,$(1))"
 need = $(if $($(1)),,$(error Give $(1)=$(2)))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo site test lint speed gpu-report baselines table study study-png FORCE
+.PHONY: help demo demo-synthetic site test lint speed gpu-report baselines table study study-png FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-27s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -34,8 +34,11 @@ $(VENV)/.dev: $(VENV)/.torch
 		segmentation-models-pytorch
 	@touch $@
 
-demo: $(VENV)/.core ## The whole job on synthetic figures; needs no data set and no torch
+demo: $(VENV)/.torch ## A shipped parser on two photographs, its report, and the leaderboard
 	@$(BIN)/python -m examples.demo $(call path,$(or $(OUT),out/demo))
+
+demo-synthetic: $(VENV)/.core ## Build, score and rank on synthetic figures; no torch, no download
+	@$(BIN)/python -m examples.synthetic_demo $(call path,$(or $(OUT),out/demo-synthetic))
 
 site: $(VENV)/.core ## The leaderboard of the shipped results, in out/site
 	$(BIN)/evaluator leaderboard evaluator/baselines --out $(call path,$(or $(OUT),out/site))

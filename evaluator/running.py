@@ -179,9 +179,7 @@ def run(
             warn_of_small_sample(evaluation.deal, conditions, sample)
         result = evaluation.run()
         if rank() == 0:
-            is_subset_asked = corruptions is not None or severities is not None
-            is_subset_asked |= sample < evaluation.deal.smallest_sample
-            store_and_warn(result, target, is_subset_asked=is_subset_asked)
+            store_and_warn(result, target)
             evaluation.clear_journal(result)
     return result
 

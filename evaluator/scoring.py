@@ -91,5 +91,5 @@ def score(
             manifest.description, manifest.digests, provenance, arrays, samples=samples
         )
         warn_of_small_sample(deal, CONDITIONS_BY_NAME, sample)
-        store_and_warn(result, target, is_subset_asked=partial or sample < deal.smallest_sample)
+        store_and_warn(result, target)
     return result

@@ -1,65 +1,44 @@
-"""The whole job on synthetic figures: `python -m examples.demo OUT`. It needs no torch."""
+"""A shipped parser on real photographs, and the real leaderboard: `python -m examples.demo OUT`."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import click
+from PIL import Image
+from skimage import data
 
-import evaluator
-from examples.gaussian_parser import GaussianParser, plain_features, steady_features
-from examples.synthetic_figures import draw_figure, write_dataset
+from evaluator.baselines import SHIPPED
+from examples.narration import command, step
 
-TRAINING_FIGURES, TEST_FIGURES = 60, 24
-PARSERS = {"plain": plain_features, "steady": steady_features}
-
-
-def step(text: str) -> None:
-    click.secho(f"\n{text}", bold=True)
-
-
-def command(program: str, *arguments: object) -> None:
-    words = [str(argument) for argument in arguments]
-    click.echo(f"$ {program} {' '.join(words)}")
-    if status := subprocess.call([sys.executable, "-m", program.replace("-", "_"), *words]):
-        sys.exit(status)
+MODEL = "dinov2-small-pascal"
+PHOTOGRAPHS = {"astronaut": data.astronaut, "camera": data.camera}
 
 
 @click.command()
 @click.argument("out", type=click.Path(file_okay=False, path_type=Path))
-def main(out: Path) -> None:
-    """Draw a data set, build its benchmark, and score two small parsers on it."""
-    bench, results = out / "benchmark", out / "results"
-    step(f"1. Draw {TEST_FIGURES} synthetic figures with their labels")
-    definition = write_dataset(out / "source", TEST_FIGURES)
+@click.option("--sample", default=80, help="Of the 80 conditions, how many each photograph gets.")
+def main(out: Path, sample: int) -> None:
+    """Parse two photographs, see how the masks hold up, and build the shipped leaderboard."""
+    photos, bench, report = out / "photos", out / "Photos-C", out / "report.html"
+    step("1. Parse two of scikit-image's photographs. The first time, this fetches 88 MB of DINOv2")
+    photos.mkdir(parents=True, exist_ok=True)
+    for name, read in PHOTOGRAPHS.items():
+        Image.fromarray(read()).save(photos / f"{name}.png")
+    command("evaluator", "predict", photos, "--model", MODEL, "--out", out / "parsed")
 
-    step("2. Build their benchmark, and verify it")
-    command("benchmark-builder", "build", definition, "--source", out / "source", "--out", bench)
-    command("benchmark-builder", "verify", bench, "--jobs", 1)
+    step("2. Corrupt them in 80 ways, and see how well the parser keeps its masks")
+    command("benchmark-builder", "build", "photos", "--source", photos, "--out", bench, "--jobs", 1)
+    sampled = ["--sample", sample] if sample < 80 else []
+    command("evaluator", "run", bench, "--model", MODEL, *sampled, "--out", f"{out / 'results'}/")
+    command("evaluator", "report", out / "results", "--pictures", bench, "--out", report)
 
-    step(f"3. Fit two pixel classifiers on {TRAINING_FIGURES} other figures, run them, score them")
-    training = [draw_figure(TEST_FIGURES + index) for index in range(TRAINING_FIGURES)]
-    for name, features in PARSERS.items():
-        masks = out / "predictions" / name
-        evaluator.run(bench, GaussianParser(features, training), name=name, save_predictions=masks)
-        command("evaluator", "score", bench, masks, "--out", results / f"{name}.h5")
-
-    step("4. Print the tables. The figures are synthetic: these say nothing of real parsers")
-    files = [results / f"{name}.h5" for name in PARSERS]
-    command("evaluator", "report", *files, "--baseline", "plain")
-
-    step("5. Draw the predictions, and build the leaderboard")
-    folders = [out / "predictions" / name for name in PARSERS]
-    command("evaluator", "gallery", bench, *folders, "--out", out / "gallery.png")
-    command("evaluator", "leaderboard", results, "--out", out / "site")
+    step("3. Build the leaderboard of the shipped results, which are on labelled data sets")
+    command("evaluator", "leaderboard", SHIPPED, "--out", out / "site")
 
     step("Done. Open these:")
+    click.echo(f"  {report.absolute().as_uri()}  the report")
     click.echo(f"  {(out / 'site' / 'index.html').absolute().as_uri()}  the leaderboard")
-    click.echo(f"  {out / 'gallery.png'}  the two parsers' masks as noise grows")
-    step("Next, your own parser on real data (README.md has the rest):")
-    click.echo("  pip install '.[torch]'")
-    click.echo("  benchmark-builder build lip --source LIP --out LIP-C --container on-demand")
-    click.echo("  evaluator run LIP-C --model schp.pth --out results/schp.h5")
+    click.echo(f"  {out / 'parsed' / 'overlays'}  the masks, over the photographs")
+    click.echo("Next, run step 2 on your own photographs: docs/photographs.md.")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import evaluator
 from benchmark_builder import build
 from evaluator.metrics.counts import Counts
 from evaluator.results.result import Result, write_result
-from examples.demo import TEST_FIGURES
+from examples.synthetic_demo import TEST_FIGURES
 from examples.synthetic_figures import write_dataset
 from manifests.sources.datasets import load_dataset
 from manifests.support.console import console

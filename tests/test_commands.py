@@ -62,9 +62,11 @@ def test_the_kernel_cache_sees_an_edited_helper_and_need_not_be_writable(tmp_pat
     assert len(list(tmp_path.glob("cache/**/main.g*.nbi"))) == 2
 
 
-def test_the_demo_ends_with_tables_and_a_site_for_two_parsers_without_torch(tmp_path):
+def test_the_synthetic_demo_ends_with_tables_and_a_site_for_two_parsers_without_torch(tmp_path):
     (tmp_path / "torch.py").write_text("raise ImportError('the demo must not need torch')")
-    done = python("-m", "examples.demo", tmp_path / "demo", env={"PYTHONPATH": str(tmp_path)})
+    done = python(
+        "-m", "examples.synthetic_demo", tmp_path / "demo", env={"PYTHONPATH": str(tmp_path)}
+    )
     assert "Synthetic figures-C: mIoU by corruption" in done.stdout
     assert len(list(tmp_path.glob("demo/site/models/*/index.html"))) == 2
     plain, steady = map(evaluator.read_result, sorted(tmp_path.glob("demo/results/*")))

@@ -95,9 +95,9 @@ def test_the_example_of_a_submission_is_recorded(desk):
     assert declared.declared.extra_data == "COCO"
 
 
-@pages_with("bash")
+@pages_with("bash", "yaml")
 def test_the_commands_that_cannot_be_run_name_real_targets_and_flags(page):
-    text = "\n".join(text for _, text in blocks(page, "bash")).replace("\\\n", " ")
+    text = "\n".join(text for _, text in blocks(page, "bash", "yaml")).replace("\\\n", " ")
     for target in re.findall(r"^make .*", text, re.M):
         subprocess.run(
             [*commands(target)[0], "--dry-run"], cwd=ROOT, check=True, capture_output=True
@@ -107,6 +107,14 @@ def test_the_commands_that_cannot_be_run_name_real_targets_and_flags(page):
             flag for option in PROGRAMS[program].commands[command].params for flag in option.opts
         }
         assert set(re.findall(r"--[\w-]+", rest)) <= known
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+@pages_with("yaml")
+def test_a_workflow_passes_actionlint(page):
+    for _, text in blocks(page, "yaml"):
+        done = subprocess.run(["actionlint", "-"], input=text, capture_output=True, text=True)
+        assert (done.returncode, done.stdout) == (0, "")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,7 +8,7 @@ import numpy as np
 from evaluator.results.doubts import find_doubts
 from evaluator.results.result import Result, write_result
 from evaluator.sampling import Deal
-from manifests.support.errors import first_few, warn
+from manifests.support.errors import warn
 
 
 def images_by_class(result: Result) -> dict[str, int]:
@@ -32,7 +32,7 @@ def warn_of_small_sample(deal: Deal, conditions: Iterable[str], sample: int) -> 
         )
 
 
-def store_and_warn(result: Result, out: Path | None, *, is_subset_asked: bool) -> None:
+def store_and_warn(result: Result, out: Path | None) -> None:
     """Store a new result, and warn of whatever looks wrong in it."""
     if out is not None:
         write_result(result, out)
@@ -43,5 +43,3 @@ def store_and_warn(result: Result, out: Path | None, *, is_subset_asked: bool) -
     if result.description.dataset.has_labels:
         for message in absent_class_warning(images_by_class(result)):
             warn(message)
-    if result.missing and not is_subset_asked:
-        warn(f"The result is partial, and is never ranked: it lacks {first_few(result.missing)}.")

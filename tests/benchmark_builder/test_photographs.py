@@ -145,7 +145,7 @@ def test_shrunk_pixels_never_change(tmp_path):
     rows, columns = np.indices((701, 1003))
     card = np.stack([rows * columns, rows + 3 * columns, rows ^ columns], -1).astype(np.uint8)
     save(tmp_path / "photos/a.png", card)
-    assert pixels_hash(photos(tmp_path).image("a"))[:16] == "PINNED"
+    assert pixels_hash(photos(tmp_path).image("a"))[:16] == "ac28e1da446063af"
 
 
 def test_large_images_of_ones_own_bring_a_warning_unless_a_size_is_chosen(large, tmp_path):

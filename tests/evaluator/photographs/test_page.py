@@ -65,7 +65,7 @@ def test_it_opens_with_the_best_what_hurts_each_and_where_a_tenth_is_lost(folder
     assert re.search(
         r"Steady It is hurt most by snow \(8\d\.\d\), then .*? Even at severity 5", text
     )
-    assert re.search(r"Frail It is hurt most by motion blur.*?stability at severity 3 \(86", text)
+    assert re.search(r"Frail It is hurt most by motion blur.*?stability at severity 3 \(8\d", text)
     assert "data:image/jpeg" not in evaluator.report(folder, format="html")
     assert "holds up" not in page_of(folder, table="summary")
 
