@@ -173,6 +173,7 @@ speed: $(VENV)/.torch $(PEER)/.ready ## Time against the peers, on LIP in SOURCE
 	$(BIN)/python -m speed.reporting
 	$(BIN)/python -m speed.sampling
 	$(BIN)/python -m speed.sampled_run $(call path,$(SOURCE))
+	$(BIN)/python -m speed.photographs $(call path,$(SOURCE))
 	$(BIN)/python -m speed.loading $(call path,$(SOURCE))
 	$(BIN)/python -m speed.inference $(call path,$(SOURCE))
 	$(BIN)/python -m speed.training
