@@ -169,6 +169,7 @@ speed: $(VENV)/.torch $(PEER)/.ready ## Time against the peers, on LIP in SOURCE
 	$(BIN)/python -m speed.large $(call path,$(SOURCE)) --peer $(PEER)/bin/python
 	$(BIN)/python -m speed.scaling $(call path,$(SOURCE))
 	$(BIN)/python -m speed.scoring $(call path,$(LABELS))
+	$(BIN)/python -m speed.boundaries $(call path,$(LABELS))
 	$(BIN)/python -m speed.releases $(call path,$(SOURCE))
 	$(BIN)/python -m speed.reporting
 	$(BIN)/python -m speed.sampling

@@ -1,4 +1,6 @@
 from .attacks import PGD as PGD
+from .attacks import CosPGD as CosPGD
+from .attacks import SegPGD as SegPGD
 from .inference.dataset import BenchmarkDataset as BenchmarkDataset
 from .metrics.jackknife import Estimate as Estimate
 from .predicting import predict as predict

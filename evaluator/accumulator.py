@@ -6,21 +6,20 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evaluator.measures import MEASURES
+from evaluator.measures import chosen_measures, every_measure
 from evaluator.measures.measure import Arrays, Measure
 from evaluator.plan import Plan
 
-# An array's first axes are (condition, image), but for these.
-POOLED = {"confusion"}  # (condition, …): summed over the images
-BY_IMAGE = {"true", "label_hashes"}  # (image, …): the same in every condition
+# An array's first axes are (condition, image). A pooled one has no image, and these no condition.
+BY_IMAGE = {"true", "label_hashes"}
 
 
 class Accumulator:
     """Each pair is added once, in any order and in any parts, and the arrays come out the same."""
 
-    def __init__(self, plan: Plan, measures: Sequence[Measure] = MEASURES) -> None:
+    def __init__(self, plan: Plan, measures: Sequence[Measure] = ()) -> None:
         self.plan = plan
-        self.measures = list(measures)
+        self.measures = list(measures) or chosen_measures()
         self.arrays: Arrays = {}
         self._is_done = np.zeros_like(plan.pairs)
         self._places = {name: place for place, name in enumerate(plan.conditions)}
@@ -62,7 +61,7 @@ class Accumulator:
         self._is_done[pairs] = True
         for name, values in arrays.items():
             ours = self._array(name, values)
-            if name in POOLED:
+            if _is_pooled(name):
                 ours[conditions[their_conditions]] += values[their_conditions]
             elif name in BY_IMAGE:
                 ours[images[their_images]] = values[their_images]
@@ -87,21 +86,25 @@ class Accumulator:
         place = self._places[condition]
         images = slice(None) if self._is_done[place].all() else self._is_done[place]
         own = {name: a if name in BY_IMAGE else a[place] for name, a in self.arrays.items()}
-        return {name: a if name in POOLED else a[images] for name, a in own.items()}
+        return {name: a if _is_pooled(name) else a[images] for name, a in own.items()}
 
     def _array(self, name: str, like: np.ndarray) -> np.ndarray:
         if name not in self.arrays:
             conditions, images = grid = self.plan.pairs.shape
-            axes = (conditions,) if name in POOLED else (images,) if name in BY_IMAGE else grid
+            axes = (conditions,) if _is_pooled(name) else (images,) if name in BY_IMAGE else grid
             self.arrays[name] = np.zeros((*axes, *like.shape[len(axes) :]), like.dtype)
         return self.arrays[name]
+
+
+def _is_pooled(name: str) -> bool:
+    return any(measure.name == name and measure.is_pooled for measure in every_measure())
 
 
 def joined(first: Arrays, second: Arrays, is_of_first: np.ndarray) -> Arrays:
     """One condition's arrays over two sets of images, of which the mask tells each one's own."""
     arrays = {}
     for name in (name for name in first if name in second):
-        if name in POOLED:
+        if _is_pooled(name):
             arrays[name] = first[name] + second[name]
         else:
             arrays[name] = np.empty_like(

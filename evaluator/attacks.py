@@ -78,12 +78,89 @@ class PGD(Attack):
         Example:
             >>> evaluator.PGD().loss(logits, label, 0).backward()
         """
-        from torch.nn import functional
-
-        return functional.cross_entropy(logits, label, ignore_index=IGNORE, reduction="sum")
+        return _cross_entropy(logits, label).sum()
 
 
-ATTACKS: dict[str, type[Attack]] = {"pgd": PGD}
+class SegPGD(Attack):
+    """PGD that first spends its steps on the pixels that are still right (Gu et al. 2022).
+
+    Args:
+        epsilon: The budget, as a share of the pixel range.
+        step: Each iteration's step, likewise.
+        iterations: How many steps it takes.
+        seed: Of its random start.
+
+    Example:
+        >>> result = evaluator.run("LIP-C", "schp.pth", attack=evaluator.SegPGD(iterations=20))
+    """
+
+    title = "SegPGD"
+
+    kind: Literal["segpgd"] = "segpgd"
+
+    def loss(self, logits: "Tensor", label: "Tensor", iteration: int) -> "Tensor":
+        """The cross-entropy of wrong pixels times λ = t / 2T, and of right ones times 1 − λ.
+
+        Args:
+            logits: Float (1, class, height, width).
+            label: Class ids or 255, as int64 (1, height, width).
+            iteration: t, from 0. T is `iterations`.
+
+        Returns:
+            The sum over the labelled pixels.
+
+        Example:
+            >>> evaluator.SegPGD().loss(logits, label, 0).backward()
+        """
+        share = iteration / (2 * self.iterations)
+        is_right = logits.max(1).indices == label
+        return (_cross_entropy(logits, label) * (share + (1 - 2 * share) * is_right)).sum()
+
+
+class CosPGD(Attack):
+    """PGD that weighs each pixel by how close it is to its label (Agnihotri et al. 2024).
+
+    Args:
+        epsilon: The budget, as a share of the pixel range.
+        step: Each iteration's step, likewise.
+        iterations: How many steps it takes.
+        seed: Of its random start.
+
+    Example:
+        >>> result = evaluator.run("LIP-C", "schp.pth", attack=evaluator.CosPGD(iterations=20))
+    """
+
+    title = "CosPGD"
+
+    kind: Literal["cospgd"] = "cospgd"
+
+    def loss(self, logits: "Tensor", label: "Tensor", iteration: int) -> "Tensor":
+        """The cross-entropy times p_label / ‖p‖₂. No gradient passes through that weight.
+
+        Args:
+            logits: Float (1, class, height, width), of which p is the softmax.
+            label: Class ids or 255, as int64 (1, height, width).
+            iteration: From 0. This loss is the same in each.
+
+        Returns:
+            The sum over the labelled pixels.
+
+        Example:
+            >>> evaluator.CosPGD().loss(logits, label, 0).backward()
+        """
+        losses = _cross_entropy(logits, label)
+        length = logits.detach().softmax(1).square().sum(1).sqrt()
+        return (losses * (-losses.detach()).exp() / length).sum()
+
+
+def _cross_entropy(logits: "Tensor", label: "Tensor") -> "Tensor":
+    """Each pixel's, and 0 where it is ignored."""
+    from torch.nn import functional
+
+    return functional.cross_entropy(logits, label, ignore_index=IGNORE, reduction="none")
+
+
+ATTACKS: dict[str, type[Attack]] = {"pgd": PGD, "segpgd": SegPGD, "cospgd": CosPGD}
 
 
 def _of_its_kind(attack: Any) -> Any:
@@ -94,25 +171,27 @@ StoredAttack = Annotated[SerializeAsAny[Attack], BeforeValidator(_of_its_kind)]
 
 
 def chosen_attacks(
-    attack: str | Attack | Iterable[Attack] | None,
+    attack: str | Attack | Iterable[str | Attack] | None,
     epsilon: float,
     step: float,
     iterations: Sequence[int],
     seed: int,
 ) -> list[Attack]:
-    """The attacks that `run` is given: as objects, or as a kind with its four options."""
+    """The attacks that `run` is given: as objects, or as kinds with the four options."""
     if attack is None:
         return []
-    if isinstance(attack, str):
-        check_choice("attack", attack, ATTACKS)
+    given = [attack] if isinstance(attack, str | Attack) else list(attack)
+    kinds = [found for found in given if isinstance(found, str)]
+    attacks = [found for found in given if not isinstance(found, str)]
+    if attacks and (epsilon, step, tuple(iterations), seed) != (EPSILON, STEP, ITERATIONS, 0):
+        raise InputError("An attack object has its own epsilon, step, iterations and seed.")
+    for kind in kinds:
+        check_choice("attack", kind, ATTACKS)
         _check_budget(epsilon, step)
         options = {"epsilon": epsilon, "step": step, "seed": seed}
-        kind = ATTACKS[attack]
-        attacks = [validated(kind, options | {"iterations": n}, "The attack") for n in iterations]
-    elif (epsilon, step, tuple(iterations), seed) != (EPSILON, STEP, ITERATIONS, 0):
-        raise InputError("An attack object has its own epsilon, step, iterations and seed.")
-    else:
-        attacks = [attack] if isinstance(attack, Attack) else list(attack)
+        attacks += [
+            validated(ATTACKS[kind], options | {"iterations": n}, "The attack") for n in iterations
+        ]
     for found in attacks:
         # A result stores only the kind, so another loss must not pass under a known one.
         if type(found) not in ATTACKS.values():

@@ -134,6 +134,7 @@ def main() -> None:
 @name_option
 @click.option("--out", type=OUTPUT_FILE, required=True, help="The result file (.h5).")
 @sample_option
+@click.option("--measures", default="", metavar="boundary", help="Also count Boundary IoU.")
 @click.option("--partial", is_flag=True, help="Accept missing conditions. It is never ranked.")
 @palette_option
 @pattern_option
@@ -176,11 +177,22 @@ def score(**options: Any) -> None:
 @corruptions_option
 @severities_option
 @sample_option
+@click.option(
+    "--measures",
+    default="",
+    metavar="A,B",
+    help="Also count confidence (ECE and AUROC), boundary (Boundary IoU), or both.",
+)
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N images.")
 @click.option("--save-predictions", type=OUTPUT_FOLDER, help="Also write the masks to this folder.")
 @click.option("--submission", type=EXISTING_FILE, help="A submission.toml with your declarations.")
 @click.option("--resume", is_flag=True, help="Continue a factory's run, although it has no hash.")
-@click.option("--attack", type=click.Choice(["pgd"]), help="Also attack the clean images.")
+@click.option(
+    "--attack",
+    type=CommaList(),
+    metavar="A,B",
+    help="Also attack the clean images: pgd, segpgd or cospgd.",
+)
 @click.option("--epsilon", type=_share, default="8/255", metavar="E", help="The attack's budget.")
 @click.option("--step", type=_share, default="2/255", metavar="S", help="The attack's step.")
 @click.option(
@@ -238,7 +250,7 @@ def models(name: str | None) -> None:
     "--table",
     type=click.Choice(TABLES),
     multiple=True,
-    help="Repeat it for more. [default: summary, corruptions, severities, any extras and attacks]",
+    help="Repeat it for more. [default: summary, corruptions, severities, and others that apply]",
 )
 @metric_option
 @click.option(

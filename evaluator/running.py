@@ -10,6 +10,7 @@ from evaluator.inference.evaluation import EarlierWork, Evaluation
 from evaluator.inference.models import is_plain_function, loaded_parser
 from evaluator.inference.predictor import FunctionPredictor, Predictor
 from evaluator.inference.saved_predictions import masks_beside
+from evaluator.measures import chosen_measures
 from evaluator.plan import chosen_conditions
 from evaluator.results.finishing import store_and_warn, warn_of_small_sample
 from evaluator.results.provenance import SubmissionInfo
@@ -49,11 +50,12 @@ def run(
     corruptions: str | Iterable[str] | None = None,
     severities: int | Iterable[int] | None = None,
     sample: int | None = None,
+    measures: str | Iterable[str] = (),
     limit: int | None = None,
     save_predictions: str | Path | None = None,
     submission: str | Path | None = None,
     resume: bool = False,
-    attack: str | Attack | Iterable[Attack] | None = None,
+    attack: str | Attack | Iterable[str | Attack] | None = None,
     epsilon: float = EPSILON,
     step: float = STEP,
     iterations: Sequence[int] = ITERATIONS,
@@ -88,13 +90,15 @@ def run(
         severities: Only these severities.
         sample: Show each image clean and in only so many of the 80 conditions, and estimate the
             scores. A larger sample, or none, into the same `out` adds only what is missing.
+        measures: Also count `confidence` (ECE and AUROC), `boundary` (Boundary IoU), or both.
+            Conditions that `out` has without them are run again.
         limit: Only the first so many images, to try a set-up. It is marked as partial.
         save_predictions: A folder to write the masks to. On photographs with no labels they are
             the truth, and by default lie beside `out`, in `<its stem>-masks`.
         submission: A `submission.toml` with your declarations.
         resume: Continue the work of a model that no hash identifies, such as a factory.
         attack: Also attack the clean images: with one or more such as `evaluator.PGD(…)`, or with
-            `pgd` and the next four options.
+            any of `pgd`, `segpgd` and `cospgd`, and the next four options.
         epsilon: The attack's budget, as a share of the pixel range.
         step: The attack's step, likewise.
         iterations: An attack is run for each of these counts.
@@ -116,6 +120,7 @@ def run(
         if count is not None and count < 1:
             raise InputError(f"{option} must be 1 or more, not {count}.")
     sample = checked_sample(sample)
+    counted = chosen_measures(measures)
     target = None if out is None else Path(out)
     is_folder = target is not None and (target.is_dir() or str(out).endswith(("/", os.sep)))
     if target and not is_folder:
@@ -173,7 +178,17 @@ def run(
         held_by_first(saving),
     ):
         evaluation = Evaluation(
-            predictor, names, info, limit, sample, target, saving, earlier, is_named, not is_folder
+            predictor,
+            names,
+            counted,
+            info,
+            limit,
+            sample,
+            target,
+            saving,
+            earlier,
+            is_named,
+            not is_folder,
         )
         if rank() == 0:
             warn_of_small_sample(evaluation.deal, conditions, sample)

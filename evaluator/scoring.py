@@ -1,8 +1,11 @@
 """Score a folder or a zip of predicted masks."""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 
+from evaluator.measures import chosen_measures
+from evaluator.measures.confidence import NO_CONFIDENCE
 from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.submission import find_submission
 from evaluator.results.finishing import store_and_warn, warn_of_small_sample
@@ -25,6 +28,7 @@ def score(
     name: str | None = None,
     out: str | Path | None = None,
     sample: int | None = None,
+    measures: str | Iterable[str] = (),
     partial: bool = False,
     palette: str | Path | None = None,
     pattern: str | None = None,
@@ -41,6 +45,7 @@ def score(
         out: The result file.
         sample: Score each image clean and in only so many of the 80 conditions, as `run` and
             `predict_benchmark.py` choose them, and estimate the scores.
+        measures: `boundary` also counts Boundary IoU.
         partial: Accept missing conditions. Such a result is never ranked.
         palette: How to read colour masks: a palette's name or file, `grey` or `indices`.
         pattern: The masks' file names, such as `{id}_fake_B.png`.
@@ -60,6 +65,9 @@ def score(
     require_labels(opened, "Scoring masks")
     root = Path(predictions)
     sample = checked_sample(sample)
+    counted = chosen_measures(measures)
+    if any(measure.needs_confidences for measure in counted):
+        raise InputError(f"{NO_CONFIDENCE} Use `evaluator run` for it.")
     deal = deal_of(opened.ids)
     problems = Problems()
     target = None if out is None else Path(out)
@@ -81,10 +89,11 @@ def score(
         if samples and CLEAN.name not in files:
             raise InputError(f"{root} has no clean masks, from which a sample is estimated.")
         if target and not problems:
-            check_replaceable(target, opened.id, provenance, files, len(opened.ids), samples)
+            kept = [measure.name for measure in counted]
+            check_replaceable(target, opened.id, provenance, files, len(opened.ids), samples, kept)
 
         options = MaskOptions(palette, resize, stored_values)
-        arrays, _ = count_files(opened, files, options, problems, jobs)
+        arrays, _ = count_files(opened, files, options, problems, jobs, counted)
         problems.refuse(f"{root} cannot be scored")
         manifest = opened.manifest
         result = result_from(

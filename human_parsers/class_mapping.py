@@ -55,16 +55,16 @@ class ClassMapping(NamedTuple):
                 "with a class_map."
             )
 
-    def map_scores(self, scores: Tensor, *, is_mirrored: bool) -> Tensor:
+    def map_scores(self, scores: Tensor, *, is_mirrored: bool, add: bool = False) -> Tensor:
         """One view's scores (image, class, height, width), for the data set's classes."""
         if self.class_map:
-            scores = _best_of_each(scores, self.class_map, self.classes)
+            scores = _merged(scores, self.class_map, self.classes, add)
         if is_mirrored and self.mirrored_classes:
             scores = scores.index_select(1, _table(self.mirrored_classes, scores))
         return scores
 
-    def merge_scores(self, scores: Tensor) -> Tensor:
-        return _best_of_each(scores, self.merged_classes, None) if self.merged_classes else scores
+    def merge_scores(self, scores: Tensor, *, add: bool = False) -> Tensor:
+        return _merged(scores, self.merged_classes, None, add) if self.merged_classes else scores
 
     def map_ids(self, ids: Tensor) -> Tensor:
         """A model's own class ids, mapped and merged. Stray ones are kept in range."""
@@ -119,12 +119,13 @@ def _table(values: Sequence[int], like: Tensor) -> Tensor:
     return uploaded(torch.from_numpy(np.array(values, np.int64)), like.device)
 
 
-def _best_of_each(scores: Tensor, class_map: Sequence[int], classes: int | None) -> Tensor:
-    """Each class takes the best score of those that map to it."""
+def _merged(scores: Tensor, class_map: Sequence[int], classes: int | None, add: bool) -> Tensor:
+    """Each class takes the best score of those that map to it, or their sum."""
     count, _, height, width = scores.shape
-    merged = scores.new_full((count, classes or max(class_map) + 1, height, width), NEVER)
+    shape = count, classes or max(class_map) + 1, height, width
+    merged = scores.new_full(shape, 0 if add else NEVER)
     targets = _table(class_map, scores).view(1, -1, 1, 1).expand_as(scores)
-    return merged.scatter_reduce(1, targets, scores, "amax")
+    return merged.scatter_reduce(1, targets, scores, "sum" if add else "amax")
 
 
 def _plain(name: str) -> str:

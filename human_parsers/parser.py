@@ -27,6 +27,7 @@ from manifests.imaging.images import IGNORE, checked_rgb
 from manifests.support.errors import InputError
 
 Size = tuple[int, int]
+Resize = Callable[[Tensor], Tensor]
 
 
 def best_class(scores: Tensor) -> Tensor:
@@ -38,11 +39,13 @@ class PredictionOptions(NamedTuple):
     mapping: ClassMapping = ClassMapping()
     geometry: str = "exact"
     from_scores: Callable[[Tensor], Tensor] = best_class  # of (image, class, height, width)
+    with_confidences: bool = False
 
 
 class Prediction(NamedTuple):
     maps: list[Tensor]  # for each group of images
     is_sound: Tensor  # False after a NaN or a stray class id; reading it waits for the device
+    confidences: list[Tensor | None]  # on request, the probability of each pixel's class
 
 
 class Parser:
@@ -146,16 +149,17 @@ class Parser:
             options: How `evaluator.run` averages views and maps classes. By default, neither.
 
         Returns:
-            `maps`, each group's class ids as uint8 (image, height, width), and `is_sound`, which
-            is False if they came of a NaN.
+            `maps`, each group's class ids as uint8 (image, height, width); `is_sound`, which is
+            False if they came of a NaN; and the `confidences` in them, if the options ask.
 
         Example:
-            >>> (masks,), is_sound = parser.predict([torch.from_numpy(frames)])
+            >>> (masks,) = parser.predict([torch.from_numpy(frames)]).maps
         """
         options = options or PredictionOptions()
         network = partial(self._logits_of_view, options=options)
         by_frame = defaultdict(list)
         maps = {}
+        confidences = {}
         checks = []
         for index, group in enumerate(groups):
             by_frame[self.model.input_size(*group.shape[1:3])].append(index)
@@ -168,9 +172,15 @@ class Parser:
                 for index in members:
                     count, height, width, _ = groups[index].shape
                     own = [View(logits[start : start + count], flag) for logits, flag in views]
-                    maps[index] = self._at_image_size(own, frame, (height, width), options)
+                    size = height, width
+                    maps[index] = self._at_image_size(own, frame, size, options, self._classes)
+                    if options.with_confidences:
+                        chances = self._at_image_size(own, frame, size, options, self._chances)
+                        confidences[index] = chances.gather(1, maps[index][:, None].long())[:, 0]
                     start += count
-        return Prediction([maps[index] for index in range(len(groups))], torch.stack(checks).all())
+        order = range(len(groups))
+        is_sound = torch.stack(checks).all()
+        return Prediction([maps[i] for i in order], is_sound, [confidences.get(i) for i in order])
 
     def _logits_of_view(self, inputs: Tensor, options: PredictionOptions) -> Tensor:
         settings = self.preprocessing
@@ -193,16 +203,29 @@ class Parser:
             return output.sum().isfinite()
         return (output == output.round().clamp(0, (mapping.model_classes or IGNORE) - 1)).all()
 
+    def _classes(self, views: list[View], options: PredictionOptions, resize: Resize) -> Tensor:
+        scores = options.tta.average(views, options.mapping, self.preprocessing, resize)
+        return options.from_scores(scores)
+
+    def _chances(self, views: list[View], options: PredictionOptions, resize: Resize) -> Tensor:
+        def of_view(scores: Tensor) -> Tensor:
+            return self.model.probabilities(scores, resize)
+
+        return options.tta.probabilities(views, options.mapping, self.preprocessing, of_view)
+
     def _at_image_size(
-        self, views: list[View], frame: Size, size: Size, options: PredictionOptions
+        self,
+        views: list[View],
+        frame: Size,
+        size: Size,
+        options: PredictionOptions,
+        read: Callable[[list[View], PredictionOptions, Resize], Tensor],
     ) -> Tensor:
         """Undo the resize to `frame`, the network's input size, for one group of images."""
         settings = self.preprocessing
-        tta, mapping, geometry, from_scores = options
+        _, mapping, geometry, *_ = options
         resize = partial(resized, align_corners=settings.align_corners)
-
-        def averaged(resize_view: Callable[[Tensor], Tensor]) -> Tensor:
-            return from_scores(tta.average(views, mapping, settings, resize_view))
+        averaged = partial(read, views, options)
 
         def through(*sizes: Size) -> Tensor:
             if not self.model.gives_ids:

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from human_parsers.models.adapter import TRAINING_MODE, Adapter
+from human_parsers.models.outputs import are_probabilities
 from human_parsers.parser import Parser
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, warn
 
 # The mean change of the logits, as a share of their spread. Another kernel or order of summing
 # stays far below these, and dropout or a batch's own statistics go far above.
@@ -23,10 +24,9 @@ def probe(parser: Parser, image: Tensor, classes: Collection[int]) -> int | None
     `classes` has the counts that are expected. Gives the model's own, unless it gives class ids.
     """
     model = parser.model
-    window = parser.preprocessing.window or (None, None)
     other = 255 - image.flip(0) // 4
     with model.computing():
-        pair = parser.inputs([torch.stack([image, other])])[..., : window[0], : window[1]]
+        pair = _first_window(parser, torch.stack([image, other]))
         beside_other = model(pair, classes)[0]
         first, second = model(pair[[0, 0]], classes)
     if _differ(model, first, second):
@@ -36,6 +36,25 @@ def probe(parser: Parser, image: Tensor, classes: Collection[int]) -> int | None
             f"The answer of {model.title} depends on the other images in its batch. {TRAINING_MODE}"
         )
     return None if model.gives_ids else len(first)
+
+
+@torch.no_grad()
+def warn_of_unclear_scores(parser: Parser, image: Tensor) -> None:
+    """Before its confidence is measured: a sigmoid for each class is no logit or distribution."""
+    model = parser.model
+    with model.computing():
+        scores = model(_first_window(parser, image[None]))
+    is_known = model.gives_shares or (model.form and model.form.kind != "logits")
+    if not is_known and 0 <= scores.min() <= scores.max() <= 1 and not are_probabilities(scores):
+        warn(
+            f"The scores of {model.title} lie between 0 and 1, but do not add up to 1. Confidence "
+            "takes them for logits. If they are not, make logits of them with a postprocess."
+        )
+
+
+def _first_window(parser: Parser, images: Tensor) -> Tensor:
+    height, width = parser.preprocessing.window or (None, None)
+    return parser.inputs([images])[..., :height, :width]
 
 
 def _differ(model: Adapter, first: Tensor, second: Tensor) -> bool:

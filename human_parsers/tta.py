@@ -9,6 +9,8 @@ from human_parsers.class_mapping import ClassMapping
 from human_parsers.networks.blocks import resized
 from human_parsers.transforms.preprocessing import Preprocessing
 
+TINY = 1e-37  # near the least of float32
+
 
 class View(NamedTuple):
     logits: Tensor  # already turned the right way round
@@ -56,3 +58,22 @@ class TestTimeAugmentation(NamedTuple):
             total = scores if total is None else total + scores
         assert total is not None, "there is at least one scale"
         return mapping.merge_scores(total / len(views) if len(views) > 1 else total)
+
+    def probabilities(
+        self,
+        views: Sequence[View],
+        mapping: ClassMapping,
+        settings: Preprocessing,
+        of_view: Callable[[Tensor], Tensor],
+    ) -> Tensor:
+        """The probabilities that go with `average`. Where classes are merged, theirs add."""
+        each = [
+            mapping.map_scores(of_view(logits), is_mirrored=is_mirrored, add=True)
+            for logits, is_mirrored in views
+        ]
+        if len(each) == 1 or self.averages_probabilities(settings):
+            mean = sum(each[1:], each[0]) / len(each)
+        else:
+            logs = [view.clamp(min=TINY).log() for view in each]
+            mean = (sum(logs[1:], logs[0]) / len(logs)).softmax(1)
+        return mapping.merge_scores(mean, add=True)

@@ -19,7 +19,8 @@ import human_parsers
 from benchmark_builder import build
 from examples.synthetic_figures import draw_figure
 from human_parsers.runtime.devices import choose_device, device_name
-from manifests import Benchmark
+from manifests import Benchmark, InputError
+from manifests.sources.datasets import load_dataset
 from manifests.support.console import console
 from speed.inference import usual_loop
 from speed.measuring import Targets, seconds
@@ -27,6 +28,8 @@ from speed.networks import random_network
 from speed.training import measure_training
 
 IMAGE_SIZE = (230, 305)  # LIP's mean area
+SHIPPED_PARSER = "dinov2-small-pascal"
+FURTHER_MEASURES = ("confidence", "boundary")
 BATCH = 27  # a third of an image's variants
 
 
@@ -34,13 +37,14 @@ class Scale(NamedTuple):
     most_images: int
     side: int
     passes: int  # of the network alone
+    sample: int
     precisions: tuple[str, ...]
     training: dict[str, object]
 
 
-FULL = Scale(400, 473, 10, ("fp32", "fp16", "bf16"), {})
+FULL = Scale(400, 473, 10, 4, ("fp32", "fp16", "bf16"), {})
 TINY_NETWORK = {"depth": 18, "head_width": 0.125, "output_stride": 32}
-TINY = Scale(1, 33, 1, ("fp32",), {"network": TINY_NETWORK, "preprocessing.size": 33})
+TINY = Scale(1, 33, 1, 1, ("fp32",), {"network": TINY_NETWORK, "preprocessing.size": 33})
 SECONDS_FOR_A_RUN = 30
 
 
@@ -69,9 +73,11 @@ def network_speed(parser: human_parsers.Parser, device: torch.device, scale: Sca
     return scale.passes * BATCH / seconds(passes)
 
 
-def measure_inference(device: torch.device, scale: Scale, scratch: Path, targets: Targets) -> None:
-    bench = synthetic_benchmark(scale.most_images, scratch / "source")
-    network = random_network(path := scratch / "model.safetensors", small=scale is TINY).to(device)
+def measure_inference(
+    device: torch.device, scale: Scale, bench: Benchmark, targets: Targets
+) -> None:
+    path = bench.path.with_name("model.safetensors")
+    network = random_network(path, small=scale is TINY).to(device)
     usual_loop(bench, network, device, scale.side)
     usual = len(bench.ids) / seconds(lambda: usual_loop(bench, network, device, scale.side))
     print(f"Images a second. The usual loop, in fp32: {usual:.1f}")
@@ -94,6 +100,25 @@ def measure_inference(device: torch.device, scale: Scale, scratch: Path, targets
             targets.at_least("times the usual loop", ours / usual, 10)
 
 
+def measure_shipped_parser(scale: Scale, bench: Benchmark) -> None:
+    """A sample, with and without the further measures. Its classes need not fit for that."""
+    as_they_are = {"class_map": list(range(len(load_dataset("pascal-person-part").classes)))}
+    try:
+        parser = human_parsers.load(SHIPPED_PARSER, preprocessing=as_they_are)
+    except InputError as error:
+        print(f"{SHIPPED_PARSER} is left out. {error}")
+        return
+    run = partial(evaluator.run, bench, parser, sample=scale.sample)
+    passes = len(bench.ids) * (1 + scale.sample)
+    run(limit=1, measures=FURTHER_MEASURES)
+    plain = passes / seconds(run)
+    measured = passes / seconds(partial(run, measures=FURTHER_MEASURES))
+    print(
+        f"{SHIPPED_PARSER} at K = {scale.sample}, in fp32: {plain:.1f}, and {measured:.1f} with "
+        f"{' and '.join(FURTHER_MEASURES)}"
+    )
+
+
 @click.command(help=__doc__)
 def main() -> None:
     device, targets, console.quiet = choose_device(), Targets(), True
@@ -105,7 +130,9 @@ def main() -> None:
         print("No CUDA GPU: a tiny network shows that this runs, and its figures mean nothing.")
     scale = FULL if on_gpu else TINY
     with tempfile.TemporaryDirectory() as name:
-        measure_inference(device, scale, Path(name), targets)
+        bench = synthetic_benchmark(scale.most_images, Path(name, "source"))
+        measure_inference(device, scale, bench, targets)
+        measure_shipped_parser(scale, bench)
     # The recipe's batch of 28 needs a large card, and about an image for each 2 GB is safe.
     memory = torch.cuda.get_device_properties(device).total_memory if on_gpu else 0
     batch = {"batch_size": min(28, max(2, memory // 2**31))}

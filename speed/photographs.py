@@ -1,6 +1,6 @@
 """The three commands on 200 photographs of 12 megapixels: the time outside the network, and memory.
 
-The photographs are those in SOURCE, enlarged, given grain, and stored on their side as a phone does.
+They are those in SOURCE, enlarged, given grain, and stored on their side as a phone does.
 """
 
 import itertools

@@ -1,8 +1,8 @@
 """How well stability, which needs no labels, ranks conditions and models against the true mIoU.
 
-Stability is measured as a user would, on some of the validation photographs in SOURCE, a download of
-Pascal-Person-Part. The mIoU is that of a result on Pascal-Person-Part-C. Each MODEL is a name with a
-shipped result, a training's folder with its result.h5, or MODEL=RESULT.
+Stability is measured as a user would, on some of the validation photographs in SOURCE, a download
+of Pascal-Person-Part. The mIoU is that of a result on Pascal-Person-Part-C. Each MODEL is a name
+with a shipped result, a training's folder with its result.h5, or MODEL=RESULT.
 """
 
 import itertools

@@ -13,7 +13,7 @@ import human_parsers
 from human_parsers.heads import PUBLISHED_HEADS
 from manifests import InputError
 from tests import models
-from tests.support import photo, write_split
+from tests.support import dinov2_or_skip, photo, write_split
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
@@ -63,8 +63,24 @@ def test_a_nan_in_the_backbone_is_refused(bench, tmp_path):
         evaluator.run(bench, tmp_path, device=DEVICE, corruptions=[])
 
 
-def test_an_attack_lowers_the_score(bench):
-    options = {"preprocessing": models.PLAIN, "corruptions": [], "attack": "pgd", "iterations": [5]}
+def test_a_shipped_parsers_sample_and_measures_are_the_cpus(tmp_path):
+    dinov2_or_skip()
+    ids = [f"{number}" for number in range(4)]
+    names = {"images": "JPEGImages", "labels": "SegmentationPart", "listing": "list/val_id.txt"}
+    source = write_split(tmp_path / "source", ids, **names, classes=7)
+    bench = benchmark_builder.build("pascal-person-part", source=source, out=tmp_path / "b")
+    options = {"sample": 2, "measures": ["confidence", "boundary"]}
+    on_gpu = evaluator.run(bench, "dinov2-small-pascal", device=DEVICE, **options)
+    on_cpu = evaluator.run(bench, "dinov2-small-pascal", device="cpu", **options)
+    assert disagreement(on_gpu, on_cpu) < 0.002
+    keys = ["ece", "auroc", "boundary_miou"]
+    expected = on_cpu.metrics().loc["clean", keys].tolist()
+    assert on_gpu.metrics().loc["clean", keys].tolist() == pytest.approx(expected, abs=0.3)
+
+
+@pytest.mark.parametrize("kind", ["pgd", "segpgd", "cospgd"])
+def test_an_attack_lowers_the_score(bench, kind):
+    options = {"preprocessing": models.PLAIN, "corruptions": [], "attack": kind, "iterations": [5]}
     result = evaluator.run(bench, models.redness(), device=DEVICE, **options)
     (attacked,) = result.attacks.values()
     assert attacked.confusion.trace() < result.counts["clean"].confusion.trace()

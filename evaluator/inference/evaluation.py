@@ -13,11 +13,19 @@ from evaluator.inference.predictor import Predictor
 from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.seen_files import check_seen_files
 from evaluator.inference.stability import changed_masks, has_one_truth
-from evaluator.measures.measure import Arrays
+from evaluator.measures import FURTHER, chosen_measures
+from evaluator.measures.measure import Arrays, Measure
 from evaluator.plan import Plan
 from evaluator.results.provenance import Provenance, SubmissionInfo
 from evaluator.results.replacing import check_replaceable
-from evaluator.results.result import Result, all_counts, arrays_of, read_result, result_from
+from evaluator.results.result import (
+    Result,
+    all_counts,
+    arrays_of,
+    measures_of,
+    read_result,
+    result_from,
+)
 from evaluator.sampling import WHOLE, deal_of
 from human_parsers.runtime.ranks import barrier, from_first, rank
 from manifests.benchmark import check_labels
@@ -34,6 +42,7 @@ class Evaluation:
 
     predictor: Predictor
     conditions: list[str]  # and attacks, by name
+    measures: list[Measure]
     info: SubmissionInfo
     limit: int | None
     sample: int
@@ -51,13 +60,17 @@ class Evaluation:
         self.asked = Plan.of_turns(self.deal, dict.fromkeys(self.conditions, range(self.sample)))
         self.key = run_key(self.predictor, self.info)
         self.resumes = self.earlier_work == "resume" or self.predictor.is_identified
-        self.journal = Journal(self.out, journal_key(self.key, self.manifest)) if self.out else None
+        self.earlier = self._same_models_result()
+        self.predictor.count_with(self._counted_measures())
+        self.journal = (
+            Journal(self.out, journal_key(self.key, self.predictor)) if self.out else None
+        )
         folder = self.save_predictions
         self.saved = SavedPredictions(folder, self.key, self.benchmark.ids) if folder else None
         self.predictor.clean_masks.saved = self.saved
 
     def run(self) -> Result:
-        earlier = self._same_models_result()
+        earlier = self.earlier
         if earlier:
             self._keep_declarations_of(earlier)
         self.info = self.info.with_facts(self.predictor.facts)
@@ -74,6 +87,7 @@ class Evaluation:
                 names,
                 self.images,
                 samples,
+                [measure.name for measure in self.predictor.measures],
                 other_runs_too=self.is_out_named,
             )
         self._check_unfinished_work()
@@ -85,7 +99,7 @@ class Evaluation:
 
         known = self._still_valid(earlier) if earlier else {}
         growth = Growth(self.deal, known, earlier.samples if earlier else {})
-        plan = growth.plan(self.conditions, self.sample, self._has_masks)
+        plan = growth.plan(self.conditions, self.sample, self.measures, self._has_masks)
         if (kept := len(self.asked) - len(plan)) > 0:
             note(f"Continuing: {self.out} has {kept:,} of the {len(self.asked):,} predictions.")
         counted, speed = run_plan(self.predictor, plan, self.journal, self.saved)
@@ -131,6 +145,12 @@ class Evaluation:
             return None
         metadata = result.provenance.run
         return result if metadata and metadata.key == self.key else None
+
+    def _counted_measures(self) -> list[Measure]:
+        """Also those that the earlier result has, which it must keep as it grows."""
+        held = measures_of(self.earlier) if self.earlier else set()
+        wanted = held | {measure.name for measure in self.measures}
+        return chosen_measures(measure.name for measure in FURTHER if measure.name in wanted)
 
     def _keep_declarations_of(self, earlier: Result) -> None:
         self.info = self.info.keeping(earlier.provenance.declared)

@@ -1,10 +1,9 @@
 """What a run adds to the counts that its result already holds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from evaluator.accumulator import Accumulator, joined
-from evaluator.measures import MEASURES
-from evaluator.measures.measure import Arrays
+from evaluator.measures.measure import Arrays, Measure
 from evaluator.plan import Plan
 from evaluator.sampling import WHOLE, Deal, Samples
 
@@ -25,7 +24,11 @@ class Growth:
         self.turns: dict[str, range] = {}
 
     def plan(
-        self, names: Iterable[str], sample: int, has_masks: Callable[[str, int], bool]
+        self,
+        names: Iterable[str],
+        sample: int,
+        measures: Sequence[Measure],
+        has_masks: Callable[[str, int], bool],
     ) -> Plan:
         """The turns after those that are held, unless those lack a measure or their masks.
 
@@ -33,7 +36,7 @@ class Growth:
         """
         for name in names:
             held = self.held.get(name, 0)
-            if any(measure.name not in self.known.get(name, ()) for measure in MEASURES):
+            if any(measure.name not in self.known.get(name, ()) for measure in measures):
                 self.turns[name] = range(max(held, sample))
             else:
                 self.turns[name] = range(held if has_masks(name, min(held, sample)) else 0, sample)

@@ -4,9 +4,7 @@ import json
 from typing import Any
 
 from evaluator.inference.predictor import Predictor
-from evaluator.measures import MEASURES
 from evaluator.results.provenance import SubmissionInfo
-from manifests.manifest import Manifest
 from manifests.support.hashes import sha256
 
 # Each key of the preprocessing, and the value with which it is left out. A key that is added later
@@ -58,9 +56,10 @@ def _preprocessing_inputs(recorded: dict[str, Any]) -> dict[str, Any]:
     return {key: recorded[key] for key, value in left_out if recorded.get(key, value) != value}
 
 
-def journal_key(key: str, manifest: Manifest) -> str:
+def journal_key(key: str, predictor: Predictor) -> str:
     """The run's key, with any further measures, and the digest if the id leaves the pixels open."""
-    further = [measure.name for measure in MEASURES[1:]]
+    manifest = predictor.benchmark.manifest
+    further = [measure.name for measure in predictor.measures[1:]]
     if not manifest.description.reproducible or manifest.user_corruptions:
         further.append(manifest.digest)
     return sha256(" ".join([key, *further]).encode()) if further else key

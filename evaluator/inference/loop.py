@@ -24,7 +24,7 @@ def run_plan(
 ) -> tuple[Accumulator, float | None]:
     """All ranks' counts of the plan's pairs, and the images a second of those made now."""
     block_size = min(LARGEST_BLOCK, math.ceil(len(predictor.benchmark.ids) / FEWEST_BLOCKS))
-    own = Accumulator(plan.share(rank(), world_size(), block_size))
+    own = Accumulator(plan.share(rank(), world_size(), block_size), predictor.measures)
     if journal:
         for block in own.plan.blocks(block_size):
             _resume(predictor, block, own, journal, saved)
@@ -42,7 +42,7 @@ def run_plan(
 
     total = own
     if world_size() > 1:
-        total = Accumulator(plan)
+        total = Accumulator(plan, predictor.measures)
         for share in gathered(own):
             total.merge(share)
     return total, sum(gathered(speed)) or None
@@ -86,7 +86,7 @@ def _count_blocks(
 
 def _accumulated(predictor: Predictor, block: Plan, outcomes: list[Outcome]) -> Accumulator:
     """The block's outcomes, brought to the host in one transfer for each measure."""
-    accumulator = Accumulator(block)
+    accumulator = Accumulator(block, predictor.measures)
     on_device = zip(*(outcome.counts for outcome in outcomes), strict=True)
     on_host = [predictor.fetch_checked(counts) for counts in on_device]
     for (item, hashes, _, _), *counts in zip(outcomes, *on_host, strict=True):

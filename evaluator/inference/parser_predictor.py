@@ -15,14 +15,13 @@ from evaluator.inference.attacking import attacked
 from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem, halves
 from evaluator.inference.predictor import Outcome, Predictor
 from evaluator.inference.stability import with_classes
-from evaluator.measures import MEASURES
-from evaluator.measures.measure import Measure, Pair
+from evaluator.measures.measure import Measure, Pair, Pairs
 from evaluator.results.provenance import RunMetadata, SubmissionInfo
 from human_parsers.class_mapping import class_mapping
 from human_parsers.class_names import class_names_of
 from human_parsers.models.adapter import Adapter
 from human_parsers.parser import Parser, PredictionOptions
-from human_parsers.probe import probe
+from human_parsers.probe import probe, warn_of_unclear_scores
 from human_parsers.runtime.devices import (
     as_current,
     explaining_device_faults,
@@ -112,6 +111,18 @@ class ParserPredictor(Predictor):
         }
         self.key_inputs = {key: value for key, value in inputs.items() if value}
 
+    @property
+    def has_confidences(self) -> bool:
+        return not self.parser.model.gives_ids
+
+    def count_with(self, measures: list[Measure]) -> None:
+        super().count_with(measures)
+        is_needed = any(measure.needs_confidences for measure in measures)
+        self.options = self.options._replace(with_confidences=is_needed)
+        if is_needed and self.parser.model.needs_probe:
+            first = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
+            warn_of_unclear_scores(self.parser, first.to(self.parser.device))
+
     def on_its_device(self) -> AbstractContextManager[Any]:
         return as_current(self.parser.device)
 
@@ -164,23 +175,26 @@ class ParserPredictor(Predictor):
         prediction = self.parser.predict(groups, self.options)
         self._checks.append(prediction.is_sound)
         outcomes = []
-        for variants, label, masks in zip(batch, labels, prediction.maps, strict=True):
+        classes = len(self.benchmark.classes)
+        for variants, label, masks, confidences in zip(
+            batch, labels, prediction.maps, prediction.confidences, strict=True
+        ):
             if label is None:
                 label = self.clean_masks.of(variants.item, masks, self._uploaded)
-            counts = [self._count(measure, label, masks) for measure in MEASURES]
+            pairs = Pairs(label, masks, classes, confidences)
+            counts = [self._count(measure, pairs) for measure in self.measures]
             outcomes.append(Outcome(variants.item, variants.hashes, counts, masks))
         return outcomes
 
     def _uploaded(self, mask: np.ndarray) -> Tensor:
         return to_device(torch.from_numpy(mask), self.parser.device)
 
-    def _count(self, measure: Measure, label: Tensor, masks: Tensor) -> Tensor:
-        classes = len(self.benchmark.classes)
-        if (counts := measure.count_on_device(label, masks, classes)) is not None:
+    def _count(self, measure: Measure, pairs: Pairs) -> Tensor:
+        if (counts := measure.count_on_device(pairs)) is not None:
             return counts
-        label_on_host, masks_on_host = self.fetch_checked([label, masks])
-        pairs = (Pair(label_on_host, mask, classes, "The model") for mask in masks_on_host)
-        return torch.from_numpy(np.array([measure.count(pair) for pair in pairs]))
+        label, masks = self.fetch_checked([pairs.label, pairs.masks])
+        on_host = (Pair(label, mask, pairs.classes, "The model") for mask in masks)
+        return torch.from_numpy(np.array([measure.count(pair) for pair in on_host]))
 
     def fetch_checked(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         checks, self._checks = self._checks, []

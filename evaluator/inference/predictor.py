@@ -10,11 +10,12 @@ import numpy as np
 from evaluator.attacks import Attack
 from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem
 from evaluator.inference.stability import CleanMasks, with_classes
-from evaluator.measures import MEASURES
-from evaluator.measures.measure import Pair, count_pair
+from evaluator.measures import chosen_measures
+from evaluator.measures.confidence import NO_CONFIDENCE
+from evaluator.measures.measure import Measure, Pair, count_pair
 from evaluator.results.provenance import RunMetadata, SubmissionInfo
 from human_parsers.class_names import numbered
-from manifests.benchmark import Benchmark
+from manifests.benchmark import Benchmark, require_labels
 from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError
 
@@ -37,11 +38,24 @@ class Predictor(ABC):
     def __init__(self, benchmark: Benchmark) -> None:
         self.benchmark = benchmark
         self.clean_masks = CleanMasks(benchmark)  # the truth, where there are no labels
+        self.measures = chosen_measures()
         self.attacks: dict[str, Attack] = {}  # by name
         self.declared: dict[str, Any] = {}  # the test settings, by a submission's keys
         self.facts = SubmissionInfo()  # what the model's file or entry declares
         self.key_inputs: dict[str, Any] = {}  # what enters the run's key, besides `metadata`
         self.code: dict[str, str] = {}  # the hash of each file of the user's that it runs
+
+    @property
+    def has_confidences(self) -> bool:
+        return False
+
+    def count_with(self, measures: list[Measure]) -> None:
+        """Choose the measures, or refuse one that this model or benchmark cannot have."""
+        if measures[1:]:
+            require_labels(self.benchmark, f"The measure {measures[1].name}")
+        if any(measure.needs_confidences for measure in measures) and not self.has_confidences:
+            raise InputError(NO_CONFIDENCE)
+        self.measures = measures
 
     def on_its_device(self) -> AbstractContextManager[Any]:
         """NCCL gathers the ranks' counts through the current GPU."""
@@ -97,7 +111,7 @@ class FunctionPredictor(Predictor):
         pairs = (
             Pair(label, mask, classes, name) for mask, name in zip(answers, names, strict=True)
         )
-        counts = [count_pair(MEASURES, pair) for pair in pairs]
+        counts = [count_pair(self.measures, pair) for pair in pairs]
         return Outcome(item, hashes, list(zip(*counts, strict=True)), masks)
 
 

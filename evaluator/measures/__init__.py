@@ -1,6 +1,23 @@
-"""What is counted of each pair. A new measure is a file here, and an entry in `MEASURES`."""
+"""What is counted of each pair. A new measure is a file here, and an entry in `FURTHER`."""
 
+from collections.abc import Iterable
+
+from evaluator.measures.boundary import Boundary
+from evaluator.measures.confidence import Confidence
 from evaluator.measures.confusion import Confusion
 from evaluator.measures.measure import Measure
+from manifests.support.errors import check_choice
 
-MEASURES: list[Measure] = [Confusion()]
+FURTHER: list[Measure] = [Confidence(), Boundary()]  # each is counted on request
+
+
+def every_measure() -> list[Measure]:
+    return [Confusion(), *FURTHER]
+
+
+def chosen_measures(names: str | Iterable[str] = ()) -> list[Measure]:
+    """The confusion matrix, which every result has, and then those named."""
+    asked = names.replace(",", " ").split() if isinstance(names, str) else list(names)
+    for name in asked:
+        check_choice("measure", name, [measure.name for measure in FURTHER])
+    return [Confusion(), *(measure for measure in FURTHER if measure.name in asked)]

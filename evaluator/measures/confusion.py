@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evaluator.measures.measure import Arrays, Measure, Pair
+from evaluator.measures.measure import Arrays, Measure, Pair, Pairs
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -14,16 +14,18 @@ class Confusion(Measure):
     """Pixels by true and predicted class."""
 
     name = "confusion"
+    is_pooled = True
 
     def count(self, pair: Pair) -> np.ndarray:
         from evaluator.metrics.confusion import confusion_matrix  # reports need no numba
 
         return confusion_matrix(*pair)
 
-    def count_on_device(self, label: "Tensor", masks: "Tensor", classes: int) -> "Tensor":
+    def count_on_device(self, pairs: Pairs) -> "Tensor":
         """Truth 255 goes to an extra row, which is dropped."""
         import torch
 
+        label, masks, classes, _ = pairs
         places = (label.clamp(max=classes).long() * classes + masks).flatten(1)
         counts = places.new_zeros(len(masks), (classes + 1) * classes, dtype=torch.int32)
         counts.scatter_add_(1, places, counts.new_ones(1).expand_as(places))

@@ -2,11 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 import numpy as np
-
-from evaluator.metrics.robustness import Scores
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,37 +21,52 @@ class Pair(NamedTuple):
     name: object  # for messages
 
 
+class Pairs(NamedTuple):
+    """One image in several conditions, on the model's device."""
+
+    label: "Tensor"
+    masks: "Tensor"  # uint8 (condition, height, width)
+    classes: int
+    confidences: "Tensor | None" = None  # like the masks: the probability of each pixel's class
+
+
+class Heading(NamedTuple):
+    """How one of a measure's scores is shown."""
+
+    title: str
+    best: Literal["highest", "lowest"] = "highest"
+    needs_background: bool = False
+
+
 class Measure(ABC):
-    name: ClassVar[str]  # of its array in a result
-    titles: ClassVar[dict[str, str]] = {}  # the keys of its scores, with their headings in tables
+    name: ClassVar[str]  # of its array in a result, and in `--measures`
+    headings: ClassVar[dict[str, Heading]] = {}  # by the keys of its scores
+    note: ClassVar[str] = ""  # what those mean, for under a table
+    sample_note: ClassVar[str] = "In a sample, they are the scores of the images that were seen."
+    is_pooled: ClassVar[bool] = False  # whether its array is summed over the images
+    needs_confidences: ClassVar[bool] = False
 
     @abstractmethod
     def count(self, pair: Pair) -> np.ndarray:
         """Whole numbers, of the same shape for every pair."""
 
-    def scores(self, total: np.ndarray) -> dict[str, float]:
-        """One condition's scores by the keys of `titles`, from the sum of its images' counts."""
-        return {}
-
-    def count_on_device(self, label: "Tensor", masks: "Tensor", classes: int) -> "Tensor | None":
+    def count_on_device(self, pairs: Pairs) -> "Tensor | None":
         """`count` for each of one image's masks, in torch. None brings the masks to the host."""
         return None
 
     def arrays(self, counts: np.ndarray) -> Arrays:
-        """What is kept of the counts (condition, image, …). By default, all."""
-        return {self.name: counts.astype(np.int64, casting="safe")}
+        """What is kept of the counts (condition, image, …)."""
+        counts = counts.astype(np.int64, casting="safe")
+        return {self.name: counts.sum(1) if self.is_pooled else counts}
+
+    def totals(self, arrays: Arrays, sampled: Mapping[str, np.ndarray]) -> Arrays:
+        """By condition, its array's sum. `sampled` has the rows of those that lack some images."""
+        return {name: a if self.is_pooled else a.sum(0) for name, a in arrays.items()}
+
+    def scores(self, total: np.ndarray) -> dict[str, float]:
+        """One condition's scores, by the keys of `headings`."""
+        return {}
 
 
 def count_pair(measures: Iterable[Measure], pair: Pair) -> list[np.ndarray]:
     return [measure.count(pair) for measure in measures]
-
-
-def scores_of(measures: Iterable[Measure], arrays: Mapping[str, Arrays]) -> dict[str, Scores]:
-    """By their keys, the scores of those measures that a result has in any condition."""
-    scores: dict[str, dict[str, np.ndarray]] = {}
-    for measure in measures:
-        for condition, found in arrays.items():
-            if measure.name in found:
-                for key, score in measure.scores(found[measure.name].sum(0)).items():
-                    scores.setdefault(key, {})[condition] = np.asarray(score, float)
-    return {key: Scores(by_name) for key, by_name in scores.items()}

@@ -9,6 +9,14 @@ import numpy as np
 from evaluator.metrics.segmentation import Metric
 
 
+class ImageCounts(NamedTuple):
+    """Some pixels of each class, as (image, class). An estimate needs no more."""
+
+    true: np.ndarray
+    predicted: np.ndarray
+    correct: np.ndarray
+
+
 class Counts(NamedTuple):
     """One condition's counts, over the pixels whose truth is not 255."""
 

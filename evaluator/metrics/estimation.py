@@ -14,10 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evaluator.metrics.counts import Counts
+from evaluator.metrics.counts import Counts, ImageCounts
 from manifests.conditions import CONDITIONS_BY_NAME
 
 PRIOR_IMAGES = 0.5
+
+AnyCounts = Counts | ImageCounts
 
 # From some images' places and their counts (image, class), to the sums of those (…, class).
 Summing = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -27,7 +29,7 @@ class Sampled(NamedTuple):
     """One condition's counts on some of the images."""
 
     rows: np.ndarray
-    counts: Counts
+    counts: AnyCounts
 
 
 def plain_sum(_: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -35,7 +37,7 @@ def plain_sum(_: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def estimated_totals(
-    clean: Counts, sampled: Mapping[str, Sampled], summed: Summing = plain_sum
+    clean: AnyCounts, sampled: Mapping[str, Sampled], summed: Summing = plain_sum
 ) -> dict[str, np.ndarray]:
     """By condition, each class's true, predicted and correct pixels, as (3, …, class).
 
@@ -50,13 +52,13 @@ def estimated_totals(
 
 
 def _totals_of_pool(
-    clean: Counts, sampled: Mapping[str, Sampled], summed: Summing
+    clean: AnyCounts, sampled: Mapping[str, Sampled], summed: Summing
 ) -> dict[str, np.ndarray]:
     rows = [found.rows for found in sampled.values()]
     counts = [found.counts for found in sampled.values()]
     true = summed(np.arange(len(clean.true)), clean.true)
 
-    def total(count: Callable[[Counts], np.ndarray], extent: np.ndarray) -> np.ndarray:
+    def total(count: Callable[[AnyCounts], np.ndarray], extent: np.ndarray) -> np.ndarray:
         seen = list(map(count, counts))
         return _by_ratio(seen, rows, _base(seen, rows, count(clean), extent), summed)
 
@@ -71,7 +73,7 @@ def _totals_of_pool(
     }
 
 
-def _false(counts: Counts) -> np.ndarray:
+def _false(counts: AnyCounts) -> np.ndarray:
     return counts.predicted - counts.correct
 
 

@@ -56,7 +56,7 @@ class Scores:
 
     def without(self, names: Collection[str]) -> "Scores":
         """With NaN for these conditions, and so for every mean that needs one."""
-        return replace(self, by_name={**self.by_name, **{n: np.nan * self[n] for n in names}})
+        return replace(self, by_name={**self.by_name, **{n: np.nan * self.get(n) for n in names}})
 
     def of(self, conditions: Iterable[Condition]) -> np.ndarray:
         """These conditions' scores, on the last axis."""

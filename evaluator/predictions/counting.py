@@ -12,7 +12,7 @@ import numpy as np
 
 from evaluator.accumulator import Accumulator
 from evaluator.choices import RESIZE_RULES
-from evaluator.measures import MEASURES
+from evaluator.measures import chosen_measures
 from evaluator.measures.measure import Arrays, Measure, Pair, count_pair
 from evaluator.plan import Plan
 from evaluator.predictions.masks import MaskReader
@@ -63,6 +63,7 @@ def count_files(
     options: MaskOptions,
     problems: Problems,
     jobs: int | None,
+    measures: Sequence[Measure] = (),
 ) -> tuple[dict[str, Arrays], dict[str, MaskReader]]:
     """By condition: the arrays, valid if no problem was added, and the reader that gave them.
 
@@ -72,12 +73,13 @@ def count_files(
     reader = _first_reader(benchmark, options)
     palette = load_palette(options.palette, None if options.stored_values else reader.classes)
     readers = dict.fromkeys(files, reader)
-    first = _count(benchmark, files, readers, jobs)
+    measures = measures or chosen_measures()
+    first = _count(benchmark, files, readers, measures, jobs)
     passes = dict.fromkeys(files, first)
     readings = _settle(first.evidence, reader.reading.valid, palette)
     if again := {name: files[name] for name in files if readings[name] != reader.reading}:
         readers |= {name: replace(reader, reading=readings[name]) for name in again}
-        passes |= dict.fromkeys(again, _count(benchmark, again, readers, jobs))
+        passes |= dict.fromkeys(again, _count(benchmark, again, readers, measures, jobs))
     close_archives()
     for name, found in passes.items():
         problems.merge(found.problems[name])
@@ -112,7 +114,11 @@ class _Block(NamedTuple):
 
 
 def _count(
-    benchmark: Benchmark, files: dict[str, Files], readers: dict[str, MaskReader], jobs: int | None
+    benchmark: Benchmark,
+    files: dict[str, Files],
+    readers: dict[str, MaskReader],
+    measures: Sequence[Measure],
+    jobs: int | None,
 ) -> _Pass:
     plan = Plan.whole(files, range(len(benchmark.ids)))
     blocks = []
@@ -122,8 +128,8 @@ def _count(
         blocks.append(_Block(block, parts))
     if jobs is None:
         jobs = default_jobs(files.values())
-    count = functools.partial(_count_block, benchmark, readers, MEASURES)
-    whole = _Pass(plan, MEASURES)
+    count = functools.partial(_count_block, benchmark, readers, measures)
+    whole = _Pass(plan, measures)
     for part in run_tasks(count, blocks, "Scoring", jobs=jobs, steps=lambda b: len(b.plan.rows)):
         whole.merge(part)
     checked_digest(benchmark, LABELS, whole.label_hashes)
@@ -140,7 +146,7 @@ def default_jobs(files: Iterable[Files]) -> int:
 
 
 def _count_block(
-    benchmark: Benchmark, readers: dict[str, MaskReader], measures: list[Measure], block: _Block
+    benchmark: Benchmark, readers: dict[str, MaskReader], measures: Sequence[Measure], block: _Block
 ) -> _Pass:
     """Each label is decoded once, for all conditions."""
     found = _Pass(block.plan, measures)

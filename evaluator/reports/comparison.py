@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from evaluator.baselines import baseline_file, shipped_names
-from evaluator.measures import MEASURES
+from evaluator.measures import FURTHER
+from evaluator.measures.measure import Heading
 from evaluator.metrics.jackknife import FEWEST_IMAGES, FEWEST_IMAGES_OF_A_CLASS
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports.entry import Entry, RunScores
@@ -102,12 +103,10 @@ class Comparison:
         return [note for scope in self.scopes for note in scope.notes(self.metric.title)]
 
     @property
-    def measured(self) -> dict[str, str]:
-        """The titles of the further measures' scores that any entry has, by their keys."""
+    def measured(self) -> dict[str, Heading]:
+        """The further measures' scores that any entry has, by their keys."""
         found = {key for entry in self.entries for run in entry.runs for key in run.measured}
-        return {
-            k: title for measure in MEASURES for k, title in measure.titles.items() if k in found
-        }
+        return {k: h for measure in FURTHER for k, h in measure.headings.items() if k in found}
 
     @property
     def reference(self) -> str | None:

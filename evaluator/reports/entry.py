@@ -7,16 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from evaluator.baselines import SHIPPED
-from evaluator.measures import MEASURES
-from evaluator.measures.measure import scores_of
 from evaluator.metrics.jackknife import Estimate, margin, with_interval
 from evaluator.metrics.robustness import Scores, mean_scores
 from evaluator.metrics.segmentation import Metric, sides_of_pairs
 from evaluator.reports.scope import Retention, Scope, Statistic
 from evaluator.results.doubts import find_doubts
-from evaluator.results.estimates import replicates_of, totals_of
+from evaluator.results.estimates import measured_scores, measured_totals, replicates_of, totals_of
 from evaluator.results.finishing import images_by_class
 from evaluator.results.result import Result, all_counts
+from evaluator.results.sizes import thirds_of
 from manifests.conditions import conditions_among, extras_among
 
 NO_ESTIMATE = Estimate(np.nan, np.nan, np.nan)
@@ -31,7 +30,9 @@ class RunScores:
         seen: By condition or attack, the number of its images.
         scores: In the report's metric.
         sides: The two sums whose ratio is the left/right confusion.
-        measured: The scores of further measures, by their keys.
+        measured_totals: By the name of each further measure, its counts in each condition.
+        measured: The scores of those measures, by their keys.
+        thirds: The scores by subject size.
     """
 
     def __init__(
@@ -63,7 +64,9 @@ class RunScores:
                 for name, counts in every.items()
             }
         )
-        self.measured = scores_of(MEASURES, result.measures)
+        self.measured_totals = measured_totals(result)
+        self.measured = measured_scores(result, self.measured_totals)
+        self.thirds = thirds_of(result, self.metric)
         self.replicates = replicates_of(result, self.metric) if intervals or self.samples else None
 
     def scores_by(self, metric: str) -> Scores:

@@ -1,4 +1,4 @@
-"""Severity curves, heat maps and the loss by class."""
+"""Severity curves, heat maps, the loss by class, and reliability diagrams."""
 
 import io
 import math
@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from evaluator.reports import reliability
 from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
 from evaluator.reports.entry import Entry
 from evaluator.reports.scope import Scope, mean_of
@@ -150,6 +151,31 @@ def class_loss(comparison: Comparison, scope: Scope, *, plain: bool = False) -> 
     return figure
 
 
+def reliability_diagram(comparison: Comparison, *, plain: bool = False) -> Figure | None:
+    """A panel for the clean and the corrupted images, on all pixels and on the foreground."""
+    curves = {e: found for e in comparison.entries if (found := reliability.curves_of(e))}
+    if not curves:
+        return None
+    entries = list(curves)
+    pixels = list(curves[entries[0]])
+    images = sorted({name for found in curves.values() for name in found[pixels[0]]})
+    inches = 3 + 3 * len(images), 1 + 3 * len(pixels)
+    figure = _figure(comparison, entries, "reliability", inches, plain, [reliability.NOTE])
+    grid = figure.subplots(len(pixels), len(images), sharex=True, sharey=True, squeeze=False)
+    for (row, column), axes in np.ndenumerate(grid):
+        axes.plot([0, 100], [0, 100], color="0.6", linewidth=1, linestyle=":")
+        handles = []
+        for index, found in enumerate(curves.values()):
+            _, *points = found[pixels[row]].get(images[column], ([], [], []))
+            handles += axes.plot(*points, marker=MARKERS[index % len(MARKERS)], ms=4)
+        axes.set_title(f"{pixels[row]}, {images[column]}", fontsize=10)
+        axes.set(xlabel="Confidence", ylabel="Accuracy", aspect="equal")
+        axes.label_outer()
+        axes.grid(alpha=0.3)
+    _legend(figure, handles, entries)
+    return figure
+
+
 def save_figure(figure: Figure, path: Path) -> None:
     for text in figure.findobj(Text):
         text.set_parse_math(False)  # a $ in a name is not mathematics
@@ -171,6 +197,8 @@ def _figures(comparison: Comparison, plain: bool) -> Iterator[tuple[str, Figure]
         groups = [g for g in comparison.by_classes() if any(e.has(scope) for e in g.entries)]
         for number, group in enumerate(groups, 1):
             yield name + f"-{number}" * (len(groups) > 1), class_loss(group, scope, plain=plain)
+    if diagram := reliability_diagram(comparison, plain=plain):
+        yield "reliability", diagram
     for entry, slug in zip(entries, slugs([entry.label for entry in entries]), strict=True):
         if entry.corruptions:
             yield f"heat-map-{slug}", heat_map(comparison, entry, plain=plain)

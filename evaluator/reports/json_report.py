@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from operator import itemgetter
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry, RunScores
 from evaluator.reports.published import Published
 from evaluator.reports.scope import FULL, Scope, Statistic, mean_of
+from evaluator.results.sizes import Third
 from manifests.conditions import CLEAN, CORRUPTIONS
 
 FORMAT_VERSION = 1
@@ -42,7 +43,7 @@ def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]
 
     def cell(name: str) -> dict[str, Any]:
         return {
-            **_scores(by_metric, itemgetter(name), alone),
+            **_scores(by_metric, methodcaller("get", name), alone),
             "class_iou": list(map(number, run.metric.class_iou(*run.totals[name]))),
             "left_right_confusion": number(percent(*run.sides[name])),
         }
@@ -85,6 +86,7 @@ def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]
         "subset": None if subset.is_full else _subset(by_metric, subset, alone),
         "cells": {name: found for name, found in cells.items() if name in CORRUPTIONS},
         "extras": {name: found for name, found in cells.items() if name not in CORRUPTIONS},
+        "sizes": {size: _third(third, subset) for size, third in run.thirds.items()},
         "attacks": [attack.model_dump() | cell(attack.name) for attack in run.attacks],
         "notes": [*comparison.benchmark_notes(), *comparison.extras_notes()],
         "doubts": doubts,
@@ -118,6 +120,16 @@ def _subset(by_metric: dict[str, Scores], scope: Scope, entry: Entry) -> dict[st
         "conditions": [condition.name for condition in scope.conditions],
         "mean": _scores(by_metric, scope.mean, entry),
         **_breakdown(by_metric, scope, entry),
+    }
+
+
+def _third(third: Third, scope: Scope) -> dict[str, Any]:
+    """In the report's metric."""
+    return {
+        "images": third.images,
+        "foreground_share": list(map(float, third.shares)),
+        "clean": number(third.scores.clean),
+        **{found.mean_key: number(found.mean(third.scores)) for found in (FULL, scope)},
     }
 
 

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from evaluator.choices import FORMAT_BY_SUFFIX, TABLES
+from evaluator.measures.boundary import Boundary
+from evaluator.measures.confidence import Confidence
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import markup, tables
 from evaluator.reports.comparison import Comparison, compare
 from evaluator.reports.gate import DropError, drops
 from evaluator.reports.json_report import as_json
+from evaluator.reports.measure_tables import how_to_get
 from evaluator.reports.published import Published, read_published
 from evaluator.reports.table import Table
 from evaluator.reports.terminal import as_text
@@ -26,7 +29,22 @@ PRINTERS = {
     "csv": markup.as_csv,
     "markdown": markup.as_markdown,
 }
-DEFAULT_TABLES = ("summary", "corruptions", "extras", "severities", "attacks")
+DEFAULT_TABLES = (
+    "summary",
+    "corruptions",
+    "extras",
+    "severities",
+    "confidence",
+    "boundaries",
+    "attacks",
+)
+WHY_NO_TABLE = {
+    "attacks": "No result holds an attack. `evaluator run --attack pgd` adds one.",
+    "extras": "No result holds an extra corruption. `build --extras` adds them.",
+    "confidence": f"No result holds its confidence. {how_to_get(Confidence())}",
+    "boundaries": f"No result holds Boundary IoU. {how_to_get(Boundary())}",
+    "sizes": "Subject sizes need three images, and a data set with a background class.",
+}
 
 Source = str | Path | Result
 
@@ -56,7 +74,7 @@ def report(
     Args:
         results: Results, their files, or folders of those.
         table: Any of `summary`, `corruptions`, `severities`, `extras`, `classes`, `metrics`,
-            `attacks` and `benchmarks`.
+            `confidence`, `boundaries`, `sizes`, `attacks` and `benchmarks`.
         metric: Such as `miou` or `f1`. With no labels, `stability` takes the default's place.
         baseline: What to give paired gains and mCE against: the name of a row or else, as a row
             that is added, a result's file or a shipped result, such as `dinov2-small-pascal`.
@@ -112,7 +130,7 @@ def report(
         _warn_of_intervals(comparisons)
         text = as_json(comparisons, typed)
     else:
-        made = _tables(comparisons, names, typed)
+        made = _tables(comparisons, names, typed, are_chosen=bool(table))
         if format != "csv":
             filled = [found for found in made if table or found.has_values] or made
             made = [found.trimmed() for found in filled]
@@ -198,20 +216,25 @@ def _warn(comparisons: list[Comparison], typed: list[Published]) -> None:
 
 
 def _tables(
-    comparisons: list[Comparison], names: Sequence[str], typed: list[Published]
+    comparisons: list[Comparison], names: Sequence[str], typed: list[Published], *, are_chosen: bool
 ) -> list[Table]:
     made = []
+    empty = dict.fromkeys(name for name in names if name != "benchmarks")
     if "benchmarks" in names:
         made += tables.with_interval_notes([tables.benchmarks_table(comparisons)], comparisons)
     for comparison in comparisons:
         rows = [row for row in typed if _belongs(row, comparison)]
-        makers = [tables.TABLES_BY_NAME[name] for name in names if name != "benchmarks"]
-        own = [table for make in makers for table in make(comparison, rows)]
+        own = []
+        for name in (name for name in names if name != "benchmarks"):
+            for table in tables.TABLES_BY_NAME[name](comparison, rows):
+                own.append(table)
+                empty.pop(name, None)
         made += tables.with_interval_notes(own, [comparison])
-    if not made and "attacks" in names:
-        raise InputError("No result holds an attack. `evaluator run --attack pgd` adds one.")
+    causes = " ".join(WHY_NO_TABLE[name] for name in empty)
     if not made:
-        raise InputError("No result holds an extra corruption. `build --extras` adds them.")
+        raise InputError(causes)
+    if causes and are_chosen:
+        warn(causes)
     return made
 
 

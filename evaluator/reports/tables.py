@@ -1,37 +1,43 @@
 """The report's tables, for one comparison."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter, methodcaller
-from typing import Any
 
 import numpy as np
 
 from evaluator.metrics.jackknife import Estimate
 from evaluator.metrics.robustness import LEAST_LOSS
 from evaluator.metrics.segmentation import metrics_of, percent
+from evaluator.reports.columns import (
+    CLEAN_COLUMN,
+    Columns,
+    Source,
+    clean_columns,
+    mean_with_margin,
+    measured,
+    of_runs,
+    row_of,
+    scored,
+    spread_notes,
+    table_of,
+)
 from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
-from evaluator.reports.entry import NO_ESTIMATE, Entry, RunScores
+from evaluator.reports.entry import NO_ESTIMATE, Entry
+from evaluator.reports.measure_tables import boundaries_table, confidence_tables, sizes_table
 from evaluator.reports.published import Published
-from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of, severities_text
-from evaluator.reports.table import Column, Row, Score, Table, Value
-from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, Condition, at_severities
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, severities_text
+from evaluator.reports.table import Column, Row, Score, Table
+from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, at_severities
 
 MILD_NOISE_DATASETS = ("voc2012", "cityscapes")
-SPREAD_NOTE = "± is the sample standard deviation over a row's runs."
 INTERVAL_NOTE = (
     "Intervals are about the population that the images are drawn from, and count in any sample's "
     "error. They do not cover the variance between training seeds."
 )
 MARGIN_NOTE = "(±) is half of an estimate's 95% interval."
 ERROR_HEADINGS = {"mce": "mCE", "relative_mce": "Rel. mCE"}
-CLEAN_COLUMN = Column("clean", "Clean")
-FOREGROUND_COLUMN = Column("foreground_share", "Foreground", best=None)
 CLEAN_SCOPE = Scope((CLEAN,))
-
-# A table is described by its columns, each with the function that gives a row's value there.
-Source = Callable[[Entry], Value]
-Columns = dict[Column, Source]
 
 
 def short_title(corruption: str) -> str:
@@ -44,84 +50,6 @@ def long_title(corruption: str) -> str:
     return " ".join([short_title(corruption), *corruption.split("_")[1:]])
 
 
-def _of_runs(value_of: Callable[[RunScores], Any], like: Statistic) -> Source:
-    """It is an estimate wherever `like` is one."""
-    return lambda entry: Score.of(
-        [value_of(run) for run in entry.runs], is_estimate=entry.is_estimate(like)
-    )
-
-
-def _scored(statistic: Statistic, metric: str | None = None) -> Source:
-    """By default, in the report's metric."""
-    return _of_runs(
-        lambda run: statistic(run.scores_by(metric) if metric else run.scores), statistic
-    )
-
-
-def _mean(conditions: Sequence[Condition]) -> Source:
-    """An estimate of it has its margin beside it."""
-    of = mean_of(conditions)
-
-    def score(entry: Entry) -> Score:
-        values = [float(of(run.scores)) for run in entry.runs]
-        return Score.of(values, is_estimate=entry.is_estimate(of), margin=entry.margin(of))
-
-    return score
-
-
-def _clean(comparison: Comparison) -> Columns:
-    """With no labels every clean score is 100. The foreground's share shows what it is worth."""
-    if comparison.has_labels:
-        return {CLEAN_COLUMN: _scored(CLEAN_SCORE)}
-    return {FOREGROUND_COLUMN: _of_runs(attrgetter("foreground_share"), CLEAN_SCORE)}
-
-
-def _row(entry: Entry, columns: Columns) -> Row:
-    values = {column.key: of(entry) for column, of in columns.items()}
-    return Row(entry.label, values, entry.marks, entry.test_settings, entry.ranked, entry.doubts)
-
-
-def _table(
-    comparison: Comparison,
-    subject: str,
-    columns: Columns,
-    notes: Iterable[str] = (),
-    published: Sequence[Published] = (),
-    **metadata: str,
-) -> Table:
-    """A row for each entry, then any from papers."""
-    entries = comparison.entries
-    rows = [_row(entry, columns) for entry in entries]
-    rows += [Row(p.name, dict(p.scores), ["published", p.basis], p.source) for p in published]
-    notes = [
-        *comparison.benchmark_notes(),
-        settings_note(entries),
-        *notes,
-        *_published_notes(published),
-        *_spread_notes(entries),
-        *sample_notes(entries),
-        *doubt_notes(entries),
-    ]
-    metadata = {
-        "benchmark": comparison.description.id,
-        "dataset": comparison.description.dataset.name,
-        "split": comparison.description.split,
-        "metric": comparison.metric.name,
-        "absent_classes": comparison.metric.absent_classes,
-    } | metadata
-    return Table(f"{comparison.title}: {subject}", "Model", list(columns), rows, notes, metadata)
-
-
-def _spread_notes(entries: Iterable[Entry]) -> list[str]:
-    return [SPREAD_NOTE] if any(len(entry.runs) > 1 for entry in entries) else []
-
-
-def _published_notes(published: Sequence[Published]) -> list[str]:
-    sources = "; ".join(dict.fromkeys(p.source for p in published if p.source))
-    note = "Published rows were measured on other images, and are not ranked."
-    return [note + (f" From: {sources}." if sources else "")] if published else []
-
-
 def _mild_noise(comparison: Comparison) -> tuple[Columns, list[str]]:
     dataset = comparison.description.dataset
     if dataset.name not in MILD_NOISE_DATASETS:
@@ -129,14 +57,14 @@ def _mild_noise(comparison: Comparison) -> tuple[Columns, list[str]]:
     note = (
         f"Noise 1–3: the mean with each noise at severities 1 to 3, the rule for {dataset.title}."
     )
-    return {Column("corrupted_noise3", "Noise 1–3"): _scored(attrgetter("corrupted_noise3"))}, [
-        note
-    ]
+    return {Column("corrupted_noise3", "Noise 1–3"): scored(attrgetter("corrupted_noise3"))}, [note]
 
 
 def _means(comparison: Comparison) -> Columns:
     return {
-        Column(scope.mean_key, scope.mean_heading(comparison.metric.title)): _mean(scope.conditions)
+        Column(scope.mean_key, scope.mean_heading(comparison.metric.title)): mean_with_margin(
+            scope.conditions
+        )
         for scope in comparison.scopes
     }
 
@@ -147,16 +75,18 @@ def corruptions_table(comparison: Comparison, published: Sequence[Published]) ->
     mild_noise, notes = _mild_noise(comparison)
     for scope in [first, *(other for other in others if not other.has_every_severity)]:
         levels = scope.common_severities
-        columns = _clean(comparison)
+        columns = clean_columns(comparison)
         for name in FULL.corruptions:
             column = Column(name, short_title(name), GROUP_OF[name].capitalize())
-            columns[column] = _mean(at_severities([name], levels) or scope.of_corruption(name))
+            columns[column] = mean_with_margin(
+                at_severities([name], levels) or scope.of_corruption(name)
+            )
         columns |= _means(comparison) | mild_noise
         over = f"at {severities_text(levels)}" if levels else "each at its own severities"
         over = "mean of five severities" if scope.is_full else over
         subject = f"{comparison.metric.title} by corruption, {over}"
         typed = published if scope is first else ()
-        table = _table(comparison, subject, columns, notes + comparison.scope_notes(), typed)
+        table = table_of(comparison, subject, columns, notes + comparison.scope_notes(), typed)
         yield replace(table, is_in_csv=scope is first)
 
 
@@ -168,11 +98,11 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
         if scope.corruptions != FULL.corruptions:
             lines["Mean (subset)"] = scope.corruptions
         lines |= {f"{long_title(name)} (extra)": [name] for name in entry.extras}
-        own = _row(entry, _clean(comparison))
+        own = row_of(entry, clean_columns(comparison))
         alone = replace(comparison, entries=[entry])
-        (column,) = _clean(comparison)
+        (column,) = clean_columns(comparison)
         clean = f"{column.heading}: {column.text(own.value(column))}."
-        table = _table(
+        table = table_of(
             alone,
             f"{comparison.metric.title} of {own.marked_label} by severity",
             _by_severity([], scope),
@@ -180,7 +110,7 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
             model=own.marked_label,
         )
         rows = [
-            _row(entry, _by_severity(names, scope))._replace(label=title, marks=(), ranked=False)
+            row_of(entry, _by_severity(names, scope))._replace(label=title, marks=(), ranked=False)
             for title, names in lines.items()
         ]
         yield replace(table, first_heading="Corruption", rows=rows)
@@ -189,15 +119,15 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
 def _by_severity(corruptions: Sequence[str], scope: Scope) -> Columns:
     """The mean of these corruptions at each severity, and over the severities."""
     columns = {
-        Column(f"severity_{level}", str(level), "Severity"): _mean(
+        Column(f"severity_{level}", str(level), "Severity"): mean_with_margin(
             at_severities(corruptions, [level])
         )
         for level in SEVERITIES
     }
-    columns[Column("mean", "Mean")] = _mean(at_severities(corruptions))
+    columns[Column("mean", "Mean")] = mean_with_margin(at_severities(corruptions))
     if not scope.has_every_severity:
         held = [condition for name in corruptions for condition in scope.of_corruption(name)]
-        columns[Column(scope.mean_key, "Mean (subset)")] = _mean(held)
+        columns[Column(scope.mean_key, "Mean (subset)")] = mean_with_margin(held)
     return columns
 
 
@@ -211,16 +141,18 @@ def _extras_table(comparison: Comparison, notes: list[str]) -> Table:
     extras = comparison.extras
     held = {c for entry in comparison.entries for c in entry.conditions if c.corruption in extras}
     levels = sorted({condition.severity for condition in held})
-    columns = _clean(comparison)
-    columns |= {Column(n, long_title(n)): _mean(at_severities([n], levels)) for n in extras}
+    columns = clean_columns(comparison)
+    columns |= {
+        Column(n, long_title(n)): mean_with_margin(at_severities([n], levels)) for n in extras
+    }
     notes = [*notes, *comparison.extras_notes()]
     if comparison.has_labels and not all(
         np.isnan(entry.scores.mpc) for entry in comparison.entries
     ):
-        columns[Column("mpc", "mPC")] = _scored(attrgetter("mpc"))
+        columns[Column("mpc", "mPC")] = scored(attrgetter("mpc"))
         notes.append("mPC: the mean over ImageNet-C's 15 corruptions, as mmdetection gives it.")
     subject = f"{comparison.metric.title} under extra corruptions, at {severities_text(levels)}"
-    return _table(comparison, subject, columns, notes)
+    return table_of(comparison, subject, columns, notes)
 
 
 def _by_images(
@@ -229,11 +161,13 @@ def _by_images(
     """One table for the clean images, and one for the corrupted ones of each scope."""
     if comparison.has_labels:
         columns = columns_of(CLEAN_SCOPE)
-        yield _table(comparison, f"{subject}, clean", columns, metric=metric, images="clean")
+        yield table_of(comparison, f"{subject}, clean", columns, metric=metric, images="clean")
     for scope in comparison.shown_scopes:
         title = f"{subject}, {'corrupted' if scope.is_full else f'mean of {scope.count_text}'}"
         notes = scope.notes(comparison.metric.title)
-        yield _table(comparison, title, columns_of(scope), notes, metric=metric, images=scope.name)
+        yield table_of(
+            comparison, title, columns_of(scope), notes, metric=metric, images=scope.name
+        )
 
 
 def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
@@ -242,7 +176,7 @@ def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
 
 def _classes_tables(comparison: Comparison) -> Iterator[Table]:
     def of_class(scope: Scope, place: int) -> Source:
-        return _of_runs(lambda run: scope.mean(run.class_scores)[place], scope.mean)
+        return of_runs(lambda run: scope.mean(run.class_scores)[place], scope.mean)
 
     def columns(scope: Scope) -> Columns:
         names = comparison.description.dataset.classes
@@ -258,22 +192,16 @@ def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
     titles = metrics_of(dataset)
     metrics = [name for name in titles if dataset.background or name != "foreground_accuracy"]
 
-    def measured(scope: Scope, key: str) -> Source:
-        return _of_runs(
-            lambda run: scope.mean(run.measured[key]) if key in run.measured else np.nan,
-            scope.mean,
-        )
-
     def columns(scope: Scope) -> Columns:
-        found = {Column(name, titles[name]): _scored(scope.mean, name) for name in metrics}
+        found = {Column(name, titles[name]): scored(scope.mean, name) for name in metrics}
         if dataset.pairs and comparison.has_labels:
             column = Column("left_right_confusion", "Left/right confusion", best="lowest")
-            found[column] = _of_runs(lambda run: percent(*scope.mean(run.sides)), scope.mean)
-        for key, title in comparison.measured.items():
-            found[Column(key, title, best=None)] = measured(scope, key)
+            found[column] = of_runs(lambda run: percent(*scope.mean(run.sides)), scope.mean)
+        for key, heading in comparison.measured.items():
+            found[Column(key, heading.title, best=heading.best)] = measured(key, scope.mean)
         for group in scope.groups:
             column = Column(group, group.capitalize(), f"{comparison.metric.title} by group")
-            found[column] = _scored(scope.of_group(group))
+            found[column] = scored(scope.of_group(group))
         return found
 
     return _by_images(comparison, "all metrics", comparison.metric.name, columns)
@@ -288,15 +216,15 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
     baseline = comparison.baseline
     mild_noise, notes = _mild_noise(comparison)
 
-    columns = _clean(comparison)
+    columns = clean_columns(comparison)
     if has_labels:
         columns = _with_interval(Column("clean", title, "Clean"), CLEAN_SCORE)
     for scope in comparison.scopes:
         column = Column(scope.mean_key, scope.mean_heading(title), "Corrupted")
         columns |= _with_interval(column, scope.mean)
-    columns[Column(f"{other}_c", f"{titles[other]}_c", "Corrupted")] = _scored(FULL.mean, other)
+    columns[Column(f"{other}_c", f"{titles[other]}_c", "Corrupted")] = scored(FULL.mean, other)
     if has_labels:
-        columns |= mild_noise | {Column("retention", "Retention"): _scored(FULL.retention)}
+        columns |= mild_noise | {Column("retention", "Retention"): scored(FULL.retention)}
     if baseline:
         columns |= _gain("clean", "Clean", CLEAN_SCORE, baseline) if has_labels else {}
         for scope in comparison.scopes:
@@ -304,15 +232,15 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
         columns |= _errors(FULL, "", baseline) if has_labels else {}
         notes += _baseline_notes(baseline, comparison.scopes if has_labels else ())
     for subset in comparison.scopes[1:]:
-        columns[Column(subset.key(other), titles[other], "Subset")] = _scored(subset.mean, other)
+        columns[Column(subset.key(other), titles[other], "Subset")] = scored(subset.mean, other)
         if has_labels:
             retention = Column(subset.key("retention"), "Retention", "Subset")
-            columns[retention] = _scored(subset.retention)
+            columns[retention] = scored(subset.retention)
             columns |= _errors(subset, "Subset", baseline) if baseline else {}
 
     notes += comparison.scope_notes()
     sampled = {"baseline_sample": str(baseline.sample)} if baseline and baseline.sample else {}
-    yield _table(comparison, "summary", columns, notes, published, **sampled)
+    yield table_of(comparison, "summary", columns, notes, published, **sampled)
 
 
 def _interval_column(column: Column) -> Column:
@@ -321,7 +249,7 @@ def _interval_column(column: Column) -> Column:
 
 
 def _with_interval(column: Column, of: Statistic) -> Columns:
-    return {column: _scored(of), _interval_column(column): lambda entry: entry.estimate(of)[1:]}
+    return {column: scored(of), _interval_column(column): lambda entry: entry.estimate(of)[1:]}
 
 
 def _gain(key: str, heading: str, of: Statistic, baseline: Entry) -> Columns:
@@ -367,12 +295,12 @@ def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
         return
     found = {attack for entry in entries for attack in entry.first.attacks}
     attacks = sorted(found, key=attrgetter("kind", "epsilon", "step", "seed", "iterations"))
-    columns = {CLEAN_COLUMN: _scored(CLEAN_SCORE)}
+    columns = {CLEAN_COLUMN: scored(CLEAN_SCORE)}
     for attack in attacks:
         column = Column(attack.name, str(attack.iterations), attack.budget)
-        columns[column] = _scored(methodcaller("get", attack.name))
+        columns[column] = scored(methodcaller("get", attack.name))
     subject = f"{comparison.metric.title} under attack, by iterations"
-    yield _table(replace(comparison, entries=entries), subject, columns)
+    yield table_of(replace(comparison, entries=entries), subject, columns)
 
 
 def with_interval_notes(made: Sequence[Table], comparisons: Sequence[Comparison]) -> list[Table]:
@@ -399,11 +327,11 @@ def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
     for number, comparison in enumerate(comparisons, 1):
         group = comparison.title + (f" ({number})" if titles.count(comparison.title) > 1 else "")
         mild_noise, noise_notes = _mild_noise(comparison)
-        own = _clean(comparison) | _means(comparison) | mild_noise
+        own = clean_columns(comparison) | _means(comparison) | mild_noise
         own = {c._replace(key=f"{group} {c.key}", group=group): of for c, of in own.items()}
         columns += own
         for entry in comparison.entries:
-            by_label.setdefault(entry.label, []).append(_row(entry, own))
+            by_label.setdefault(entry.label, []).append(row_of(entry, own))
         texts = [
             *comparison.benchmark_notes(),
             settings_note(comparison.entries),
@@ -425,7 +353,7 @@ def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
         for label, parts in by_label.items()
     ]
     entries = [entry for comparison in comparisons for entry in comparison.entries]
-    notes += [*_spread_notes(entries), *sample_notes(entries)]
+    notes += [*spread_notes(entries), *sample_notes(entries)]
     metrics = {c.metric.name: c.metric.title for c in comparisons}
     ids = " ".join(c.description.id for c in comparisons)
     title = f"{' and '.join(metrics.values())}, clean and corrupted"
@@ -440,5 +368,8 @@ TABLES_BY_NAME: dict[str, Callable[[Comparison, Sequence[Published]], Iterator[T
     "extras": extras_table,
     "classes": classes_table,
     "metrics": metrics_table,
+    "confidence": confidence_tables,
+    "boundaries": boundaries_table,
+    "sizes": sizes_table,
     "attacks": attacks_table,
 }

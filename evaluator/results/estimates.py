@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from evaluator.measures import FURTHER
 from evaluator.metrics.estimation import Sampled, estimated_totals
 from evaluator.metrics.jackknife import jackknife
 from evaluator.metrics.robustness import Scores
@@ -21,6 +22,32 @@ def totals_of(result: "Result") -> dict[str, np.ndarray]:
     if result.samples:
         totals |= estimated_totals(result.counts[CLEAN.name], _sampled(result))
     return totals | {attack.name: np.array(c.totals) for attack, c in result.attacks.items()}
+
+
+def measured_totals(result: "Result") -> dict[str, Scores]:
+    """By the name of each further measure that it has, the summed counts of each condition."""
+    sampled = {name: result.rows(name) for name in result.samples}
+    totals = {}
+    for measure in FURTHER:
+        own = {
+            n: found[measure.name] for n, found in result.measures.items() if measure.name in found
+        }
+        if own:
+            totals[measure.name] = Scores(measure.totals(own, sampled))
+    return totals
+
+
+def measured_scores(result: "Result", totals: dict[str, Scores]) -> dict[str, Scores]:
+    """The scores that follow from `measured_totals`, by their keys."""
+    scores = {}
+    for measure in (measure for measure in FURTHER if measure.name in totals):
+        found = {
+            name: measure.scores(total) for name, total in totals[measure.name].by_name.items()
+        }
+        for key, heading in measure.headings.items():
+            if result.description.dataset.background or not heading.needs_background:
+                scores[key] = Scores({name: np.asarray(found[name][key], float) for name in found})
+    return scores
 
 
 def replicates_of(result: "Result", metric: Metric) -> Scores:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from evaluator.metrics.counts import Counts
 from evaluator.results import storage
 from evaluator.results.provenance import Provenance
 from evaluator.sampling import WHOLE, Samples
@@ -17,6 +18,7 @@ def check_replaceable(
     names: Collection[str],
     images: int,
     samples: Samples,
+    measures: Collection[str],
     *,
     other_runs_too: bool = True,
 ) -> None:
@@ -26,7 +28,7 @@ def check_replaceable(
     `other_runs_too`, the same name will do to show that it is the same model.
     """
     try:
-        earlier = storage.read(out).header
+        earlier, arrays, _ = storage.read(out)
     except InputError:
         return
     theirs = earlier.provenance
@@ -51,6 +53,10 @@ def check_replaceable(
         cause = (
             f"{whose}{other}, with conditions or attacks that this one lacks ({first_few(lost)})"
         )
+    elif lost := sorted(
+        {k for found in arrays.values() for k in found} - {*Counts._fields, *measures}
+    ):
+        cause = f"{whose}, with measures that this one lacks ({', '.join(lost)})"
     elif lost := list(provenance.declared.left_out_of(theirs.declared)):
         cause = f"{whose}, which declares {', '.join(lost)}, and this one's submission does not"
     elif theirs.run and not provenance.run:

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evaluator.attacks import Attack
-from evaluator.measures import MEASURES
-from evaluator.measures.measure import Arrays, scores_of
+from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.jackknife import Estimate, with_interval
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, metrics_of, number, percent
 from evaluator.results import storage
 from evaluator.results.doubts import find_doubts
-from evaluator.results.estimates import replicates_of, totals_of
+from evaluator.results.estimates import measured_scores, measured_totals, replicates_of, totals_of
 from evaluator.results.provenance import Provenance
 from evaluator.results.replacing import check_replaceable
 from evaluator.sampling import Samples, deal_of
@@ -54,7 +53,7 @@ class Result:
         provenance: The model's name, what its maker declares, and how it was run.
         counts: By condition, extras last. Each is of the images in its `rows`.
         attacks: The counts under each attack on the clean images.
-        measures: By the name of a condition or attack, any further measures' counts of each image.
+        measures: By the name of a condition or attack, the counts of any further measures.
         code: The hash of each file of the user's that was run.
         samples: For each condition that has only a sample of the images, that sample's K.
 
@@ -235,7 +234,7 @@ class Result:
         return deal_of(self.description.ids[: self.images]).rows(name, self.samples[name])
 
     def metrics(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
-        """Every metric in every condition.
+        """Every metric, and the scores of any further measures, in every condition.
 
         Args:
             absent_classes: Whether a class in neither truth nor prediction counts `zero` in mIoU,
@@ -261,7 +260,7 @@ class Result:
         totals = self._stacked_totals()
         for name in metrics_of(self.description.dataset):
             columns[name] = self._metric(name, absent_classes)(*totals)
-        for key, scores in scores_of(MEASURES, self.measures).items():
+        for key, scores in measured_scores(self, measured_totals(self)).items():
             columns[key] = scores.of(conditions)
         return _frame(columns, [c.name for c in conditions], "condition")
 
@@ -330,7 +329,13 @@ class Result:
         storage.check_destination(out)
         with exclusive(out):
             check_replaceable(
-                out, self.benchmark, self.provenance, all_counts(self), self.images, self.samples
+                out,
+                self.benchmark,
+                self.provenance,
+                all_counts(self),
+                self.images,
+                self.samples,
+                measures_of(self),
             )
             write_result(self, out)
         return out
@@ -385,6 +390,11 @@ def result_from(
 def all_counts(result: Result) -> dict[str, Counts]:
     """By the name of each condition and attack."""
     return result.counts | {attack.name: counts for attack, counts in result.attacks.items()}
+
+
+def measures_of(result: Result) -> set[str]:
+    """The names of the further measures that it has in any condition."""
+    return {name for found in result.measures.values() for name in found}
 
 
 def arrays_of(result: Result) -> dict[str, Arrays]:

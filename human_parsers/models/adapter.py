@@ -9,7 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from human_parsers.models.outputs import OutputForm, pick_output
+from human_parsers.models.outputs import (
+    LEAST_PROBABILITY,
+    OutputForm,
+    are_probabilities,
+    pick_output,
+)
 from human_parsers.runtime.devices import computing_on, device_name, is_device_fault
 from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.zoo import ModelEntry
@@ -33,6 +38,7 @@ class Adapter(ABC):
     recipe_sha256: str | None = None
     needs_probe = True  # whether it might be random, or depend on its batch
     resizes_once = False  # whether its scores go straight to the image's size, whatever the resize
+    gives_shares = False  # whether its scores are probabilities but for their sum
     # Its signature.
     fixed_batch: int | None = None
     input_dtype = torch.float32
@@ -106,6 +112,15 @@ class Adapter(ABC):
     def own_inputs(self, images: Tensor) -> Tensor | None:
         """The network's batch for RGB (image, height, width, 3), if the model makes that itself."""
         return None
+
+    def probabilities(self, scores: Tensor, resize: Callable[[Tensor], Tensor]) -> Tensor:
+        """From its scores (image, class, height, width), which may be probabilities already."""
+        assert self.form is not None
+        enlarged = resize(scores)
+        shares = enlarged / enlarged.sum(1, keepdim=True).clamp(min=LEAST_PROBABILITY)
+        if self.gives_shares:
+            return shares
+        return torch.where(are_probabilities(scores), shares, self.form.logits(enlarged).softmax(1))
 
     def unsound_error(self) -> InputError:
         """What to say of a prediction that was not sound."""

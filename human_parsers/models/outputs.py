@@ -14,6 +14,7 @@ Route = tuple[int | str, ...]
 
 FINAL_KEYS = (FINAL_OUTPUT, "out")  # ours and Hugging Face's; torchvision's
 LEAST_PROBABILITY = 1e-7
+SUM_TOLERANCE = 0.02  # half precision has two or three digits
 
 
 def tensors_in(output: Any, path: Route = ()) -> Iterator[tuple[Route, Tensor]]:
@@ -100,6 +101,12 @@ class OutputForm(NamedTuple):
     def logits(self, scores: Tensor) -> Tensor:
         """From what `standard` gave."""
         return (scores + 0.5).logit(LEAST_PROBABILITY) if self.kind == "one probability" else scores
+
+
+def are_probabilities(scores: Tensor) -> Tensor:
+    """For each image, as (image, 1, 1, 1), whether every pixel's scores are a distribution."""
+    fits = (scores.amin(1) >= 0) & ((scores.sum(1) - 1).abs() <= SUM_TOLERANCE)
+    return fits.flatten(1).all(1).view(-1, 1, 1, 1)
 
 
 def _is_channels_last(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evaluator.metrics.segmentation import Metric
-from evaluator.reports import markup, tables
+from evaluator.reports import markup, reliability, tables
 from evaluator.reports.comparison import compare
 from evaluator.reports.entry import Entry
 from evaluator.reports.footnotes import footnoted
@@ -28,6 +28,7 @@ INDEX = "index.html"
 MODELS = "models"
 SIGNATURE = '<meta name="generator" content="human-parsing-c leaderboard">'
 MOST_COPIED_BYTES = 500_000_000  # of result files: half of what GitHub Pages takes
+MODEL_TABLES = ("extras", "sizes", "boundaries", "confidence", "attacks")
 HELPERS = {
     "Number": Number,
     "build_of": build_of,
@@ -134,13 +135,16 @@ def _write_model(
     (folder / f"{slug}.csv").write_text(
         markup.as_csv([*tables.severities_table(alone, [])]), "utf-8"
     )
+    further = [table for name in MODEL_TABLES for table in tables.TABLES_BY_NAME[name](alone, [])]
     page = markup.render_page(
         "model.html",
         site=site,
         board=board,
         standing=standing,
         has_counts=copies,
-        report=footnoted([*tables.extras_table(alone, []), *tables.attacks_table(alone, [])]),
+        report=footnoted([table.trimmed() for table in further]),
+        reliability=reliability.curves_of(entry),
+        reliability_note=reliability.NOTE,
         warnings=[*alone.interval_warning(), *alone.condition_warning()],
         provenance=_provenance(entry),
         **HELPERS,

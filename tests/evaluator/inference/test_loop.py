@@ -10,6 +10,7 @@ import evaluator
 import human_parsers
 from evaluator.inference.batches import BatchReader, WorkItem, plan_batches
 from evaluator.inference.parser_predictor import ParserPredictor
+from evaluator.measures import chosen_measures
 from evaluator.plan import Plan
 from manifests import CONDITIONS, InputError
 from tests import models
@@ -63,6 +64,7 @@ def test_on_the_meta_device_a_batch_goes_from_pixels_to_counts(bench, tmp_path, 
     predictor = ParserPredictor(
         bench, human_parsers.Parser(loaded.model), flip=True, scales=[0.75, 1]
     )
+    predictor.count_with(chosen_measures(["confidence", "boundary"]))
     batch = BatchReader(bench)([WorkItem(0, NAMES), WorkItem(1, NAMES[:2])])
     outcomes = predictor.outcomes_of(
         [v._replace(pixels=torch.tensor(v.pixels), label=torch.tensor(v.label)) for v in batch]
@@ -71,6 +73,7 @@ def test_on_the_meta_device_a_batch_goes_from_pixels_to_counts(bench, tmp_path, 
         (True, 81, 20, 20),
         (True, 2, 20, 20),
     ]
+    assert [(counts.is_meta, len(counts)) for counts in outcomes[0].counts] == [(True, 81)] * 3
 
 
 def test_compiling_does_not_begin_again_for_each_shape(bench, monkeypatch):

@@ -7,13 +7,13 @@ import pytest
 
 import evaluator
 from evaluator.inference.journal import Journal
-from evaluator.measures import MEASURES
+from evaluator.measures import FURTHER
 from tests import models
 from tests.support import ROOT, report_json, write_predictions
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
-FOG = {"corruptions": ["fog"], "severities": [3]}
+FOG = {"corruptions": ["fog"], "severities": [3], "measures": "foreground"}
 
 
 @pytest.fixture
@@ -21,9 +21,9 @@ def register():
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     module = {}
     exec(re.search(r"```py\n(.*?)```", page, re.S)[1], module)
-    before = list(MEASURES)
-    yield lambda: MEASURES.append(module["Foreground"]())
-    MEASURES[:] = before
+    before = list(FURTHER)
+    yield lambda: FURTHER.append(module["Foreground"]())
+    FURTHER[:] = before
 
 
 def by_hand(bench, condition):
@@ -37,7 +37,7 @@ def with_a_network(bench, out):
 
 
 def with_a_function(bench, out, **options):
-    return evaluator.run(bench, models.by_redness, out=out, **FOG, **options)
+    return evaluator.run(bench, models.by_redness, out=out, **FOG | options)
 
 
 def from_masks(bench, out):
@@ -45,7 +45,7 @@ def from_masks(bench, out):
         return models.by_redness(bench.image(bench.ids[index], condition))
 
     masks = write_predictions(bench, out.parent / "masks", predict, ["clean", "fog_3"])
-    return evaluator.score(bench, masks, out=out, partial=True, jobs=1)
+    return evaluator.score(bench, masks, out=out, partial=True, jobs=1, measures="foreground")
 
 
 @pytest.mark.parametrize("measure", [with_a_network, with_a_function, from_masks])
@@ -80,7 +80,7 @@ def test_it_is_resumed_from_the_journal(bench, register, tmp_path, monkeypatch, 
 
 def test_an_earlier_result_opens_without_it_and_gains_it_in_the_next_run(bench, register, tmp_path):
     out = tmp_path / "result.h5"
-    with_a_function(bench, out)
+    with_a_function(bench, out, measures=())
     register()
     assert "foreground_recall" not in evaluator.read_result(out).metrics()
     again = with_a_function(bench, out, resume=True)

@@ -1,0 +1,99 @@
+"""The tables of what mIoU hides: confidence, boundaries, and the subject's size."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from evaluator.measures.boundary import Boundary
+from evaluator.measures.confidence import Confidence
+from evaluator.measures.measure import Measure
+from evaluator.reports.columns import Columns, Source, measured, of_runs, table_of
+from evaluator.reports.comparison import Comparison
+from evaluator.reports.published import Published
+from evaluator.reports.scope import CLEAN_SCORE, Scope, Statistic, mean_of
+from evaluator.reports.table import Column, Table
+from evaluator.results.sizes import Third
+from manifests.support.errors import first_few
+
+
+def how_to_get(measure: Measure) -> str:
+    commands = "`evaluator run`" if measure.needs_confidences else "`evaluator run` or `score`"
+    return f"Repeat its {commands} with `--measures {measure.name}`."
+
+
+def confidence_tables(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    return _tables_of(Confidence(), comparison)
+
+
+def boundaries_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    return _tables_of(Boundary(), comparison)
+
+
+def _tables_of(measure: Measure, comparison: Comparison) -> Iterator[Table]:
+    """One for each of its scores."""
+    scope = comparison.scopes[-1]
+    notes = [measure.note, *scope.notes(comparison.metric.title)]
+    for entry in comparison.entries:
+        totals = [run.measured_totals.get(measure.name, ()) for run in entry.runs]
+        if lacking := [c for c in entry.conditions if not all(c in found for found in totals)]:
+            where = (
+                f" in {first_few(list(map(str, lacking)))}" if lacking != entry.conditions else ""
+            )
+            notes.append(f"{entry.label} lacks this measure{where}. {how_to_get(measure)}")
+    notes += [measure.sample_note] * any(entry.sampled for entry in comparison.entries)
+    for key, heading in measure.headings.items():
+        if key in comparison.measured:
+            columns = {
+                column._replace(best=heading.best): measured(key, statistic)
+                for column, statistic in _breakdown(scope).items()
+            }
+            yield table_of(comparison, heading.title, columns, notes, metric=key)
+
+
+def _breakdown(scope: Scope) -> dict[Column, Statistic]:
+    found = {Column("clean", "Clean"): CLEAN_SCORE}
+    for level in scope.common_severities:
+        conditions = [condition for condition in scope.conditions if condition.severity == level]
+        found[Column(scope.key(f"severity_{level}"), str(level), "Severity")] = mean_of(conditions)
+    for group in scope.groups:
+        found[Column(scope.key(group), group.capitalize(), "Group")] = scope.of_group(group)
+    return found | {Column(scope.mean_key, "Mean"): scope.mean}
+
+
+def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    thirds = comparison.first.thirds
+    if not thirds:
+        return
+
+    def of_third(size: str, statistic: Statistic) -> Source:
+        return of_runs(
+            lambda run: statistic(run.thirds[size].scores) if run.thirds else np.nan, statistic
+        )
+
+    title = comparison.metric.title
+    scope = comparison.scopes[-1]
+    mean = scope.mean_key, scope.mean_heading(title)
+    groups: dict[tuple[str, str], Statistic] = {mean: scope.mean}
+    if comparison.has_labels:
+        retention = scope.key("retention"), "Retention"
+        groups = {("clean", "Clean"): CLEAN_SCORE, **groups, retention: scope.retention}
+    columns: Columns = {
+        Column(f"{key}_{size}", size.capitalize(), group): of_third(size, statistic)
+        for (key, group), statistic in groups.items()
+        for size in thirds
+    }
+    notes = [_thirds_note(thirds, comparison.has_labels), *scope.notes(title)]
+    if comparison.has_labels:
+        notes += [
+            f"The {size} subjects have no {first_few(third.absent_classes)}."
+            for size, third in thirds.items()
+            if third.absent_classes
+        ]
+    yield table_of(comparison, f"{title} by subject size", columns, notes)
+
+
+def _thirds_note(thirds: dict[str, Third], has_labels: bool) -> str:
+    if not has_labels:
+        return "Each is a third of the photographs, by the foreground in that model's clean masks."
+    ranges = (f"{size} {t.shares[0]:.1f} to {t.shares[1]:.1f}%" for size, t in thirds.items())
+    return f"Each is a third of the images, by the foreground's share: {', '.join(ranges)}."

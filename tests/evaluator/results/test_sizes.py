@@ -1,0 +1,72 @@
+import csv
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import jaccard_score
+
+import benchmark_builder
+import evaluator
+from evaluator.baselines import SHIPPED
+from evaluator.metrics.counts import Counts
+from evaluator.metrics.segmentation import Metric
+from evaluator.results.sizes import thirds_of
+from evaluator.sampling import deal_of
+from manifests import InputError
+from tests import models
+from tests.support import patches, report_json, save, write_split
+
+pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
+
+ROWS_OF_SUBJECT = {"a": 30, "b": 6, "c": 18, "d": 12, "e": 36, "f": 24}
+
+
+def test_each_third_is_scored_on_its_own_images(tmp_path):
+    source = write_split(tmp_path / "source", ROWS_OF_SUBJECT)
+    for index, (name, rows) in enumerate(ROWS_OF_SUBJECT.items()):
+        label = patches(36 + index % 3, 44 - index % 4, seed=index)
+        label[rows:] = 0
+        save(source / "val_segmentations" / f"{name}.png", label)
+    options = {"corruptions": "fog", "severities": 3}
+    bench = benchmark_builder.build("lip", source=source, out=tmp_path / "b", **options)
+    evaluator.run(bench, models.by_redness, out=tmp_path / "r.h5")
+
+    def miou(ids, condition):
+        true = np.concatenate([bench.label(i).flat for i in ids])
+        masks = np.concatenate([models.by_redness(bench.image(i, condition)).flat for i in ids])
+        return 100 * jaccard_score(true, masks, labels=range(20), average="macro", zero_division=0)
+
+    (body,) = report_json(tmp_path / "r.h5")
+    text = evaluator.report(tmp_path / "r.h5", table="sizes", format="csv")
+    (row,) = csv.DictReader(io.StringIO(text))
+    for size, ids in {"small": "bd", "medium": "cf", "large": "ae"}.items():
+        found = body["sizes"][size]
+        assert (found["images"], found["corrupted"]) == (2, None)
+        assert found["clean"] == float(row[f"clean_{size}"]) == pytest.approx(miou(ids, "clean"))
+        assert float(row[f"subset_mean_{size}"]) == pytest.approx(miou(ids, "fog_3"))
+    assert "The small subjects have no" in evaluator.report(tmp_path / "r.h5", table="sizes")
+
+
+def sampled(whole, sample):
+    deal = deal_of(whole.description.ids)
+    samples = {name: sample for name in whole.counts if name != "clean"}
+    counts = dict(whole.counts)
+    for name in samples:
+        rows = deal.rows(name, sample)
+        counts[name] = Counts(None, *(part[rows] for part in counts[name][1:]))
+    return replace(whole, counts=counts, samples=samples)
+
+
+def test_a_sample_estimates_each_third_of_a_real_run():
+    whole = evaluator.read_result(SHIPPED / "resnet18-baseline.h5")
+    exact, estimated = (thirds_of(result, Metric()) for result in (whole, sampled(whole, 4)))
+    for size, third in exact.items():
+        assert estimated[size].scores.clean == third.scores.clean
+        assert estimated[size].scores.corrupted == pytest.approx(third.scores.corrupted, abs=0.6)
+
+
+def test_two_images_have_no_thirds(bench):
+    result = evaluator.run(bench, models.by_redness, limit=2, corruptions=[])
+    with pytest.raises(InputError, match="need three images"):
+        evaluator.report(result, table="sizes")
