@@ -3,14 +3,18 @@
 import os
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import benchmark_builder
 import evaluator
 import heteraug
 import human_parsers
 import manifests
-from tests.support import python
+from heteraug.cli import main as heteraug_main
+from heteraug.recipes import builtin_recipes
+from tests.support import dinov2_or_skip, invoke, python
 
 HEAVY = {"numpy", "numba", "torch", "pandas", "h5py", "matplotlib", "pydantic", "PIL"}
 
@@ -72,3 +76,19 @@ def test_the_synthetic_demo_ends_with_tables_and_a_site_for_two_parsers_without_
     plain, steady = map(evaluator.read_result, sorted(tmp_path.glob("demo/results/*")))
     assert 50 < plain.scores().clean > plain.miou_c
     assert steady.miou_c > plain.miou_c
+
+
+def test_the_demo_ends_with_overlays_an_illustrated_report_and_the_real_leaderboard(tmp_path):
+    dinov2_or_skip()
+    python("-m", "examples.demo", tmp_path, "--sample", 1)
+    mask = np.array(Image.open(tmp_path / "parsed/masks/astronaut.png"))
+    assert (mask[120, 225], mask[330, 190], mask[20, 490]) == (1, 2, 0)  # head, torso, background
+    assert (tmp_path / "parsed/overlays/camera.jpg").is_file()
+    assert "data:image/" in (tmp_path / "report.html").read_text("utf-8")
+    assert "dinov2-small-pascal" in (tmp_path / "site/index.html").read_text("utf-8")
+
+
+def test_the_ablations_are_listed_only_on_request():
+    short, whole = (invoke(heteraug_main, "recipes", *flag).stdout for flag in ([], ["--all"]))
+    assert "schp-lip-heteraug" in short and "ce2p-lip-chain-30" not in short
+    assert all(name in whole for name in builtin_recipes())

@@ -21,7 +21,7 @@ from human_parsers.weights.checkpoints import read_checkpoint
 from manifests.corruptions.known_answers import formula_card
 from manifests.support.hashes import sha256
 from tests import models
-from tests.support import ROOT, TIMM_SETUP, python, report_json, same_counts
+from tests.support import ROOT, TIMM_SETUP, dinov2_or_skip, python, report_json, same_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -170,6 +170,7 @@ def test_a_version_2_checkpoint_recipe_and_site_file_are_read(tmp_path):
 
 
 THIRD = ROOT / "tests/fixtures/0.3.0"
+THIRD_EXPECTED = json.loads((THIRD / "expected.json").read_text(encoding="utf-8"))
 
 
 def test_version_3_files_are_read_and_the_checkpoint_gives_its_result_again():
@@ -181,6 +182,35 @@ def test_version_3_files_are_read_and_the_checkpoint_gives_its_result_again():
     again = evaluator.run(SECOND / "hdf5", model, weights=THIRD / "model.safetensors")
     assert same_counts(stored, again)
     assert stored.provenance.run.recipe_sha256 == again.provenance.run.recipe_sha256 == "7" * 64
+
+
+def test_version_3_photographs_open_and_give_their_stability_again():
+    bench = manifests.open_benchmark(THIRD / "photos")
+    assert (manifests.verify(bench, jobs=1), bench.manifest.description.settings.max_side) == (
+        [],
+        32,
+    )
+    stored = evaluator.read_result(THIRD / "stability.h5")
+    assert stored.metrics()["stability"].to_dict() == pytest.approx(THIRD_EXPECTED["stability"])
+    assert same_counts(stored, evaluator.run(bench, _redder_half))
+
+
+def test_version_3_measures_attacks_and_declarations_are_read():
+    stored = evaluator.read_result(THIRD / "measures.h5")
+    for key, scores in THIRD_EXPECTED["measures"].items():
+        assert stored.metrics()[key].to_dict() == pytest.approx(scores)
+    assert list(stored.attacks) == [evaluator.SegPGD(iterations=2), evaluator.CosPGD(iterations=2)]
+    again = evaluator.run(SECOND / "hdf5", _redder_half, submission=THIRD / "submission.toml")
+    assert all(found.provenance.declared.trained_on_test_images for found in (stored, again))
+    site = read_site(THIRD / "private-site.toml", THIRD)
+    assert (site.submit, site.cite) == (False, False)
+
+
+def test_a_version_3_head_finds_its_backbone():
+    dinov2_or_skip()
+    inputs = torch.tensor(formula_card(28, 28)).permute(2, 0, 1)[None] / 128 - 1
+    logits = human_parsers.load(THIRD / "head.safetensors", device="cpu").logits(inputs)
+    assert logits[0, :, 1, 2].tolist() == pytest.approx(THIRD_EXPECTED["head"], abs=1e-4)
 
 
 def test_a_version_2_container_is_whole_and_its_sample_is_version_1s():

@@ -217,3 +217,10 @@ def test_a_report_is_not_written_as_text_under_another_formats_name(tmp_path):
         main, "report", ROOT / "tests/fixtures/0.1.0/result.h5", "--out", tmp_path / "t.pdf"
     )
     assert (done.exit_code, ".tex" in done.stderr, list(tmp_path.iterdir())) == (1, True, [])
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_a_note_of_every_table_is_printed_once(results, bench, format):
+    text = " ".join(evaluator.report(results.values(), format=format).split())
+    assert text.count("by severity") >= 2
+    assert text.count(f"Benchmark {bench.id}") == 1

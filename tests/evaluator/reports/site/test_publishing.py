@@ -138,3 +138,13 @@ def test_results_too_large_for_github_pages_stay_in_the_repository(variant, tmp_
     variant("new").replace(old)
     invoke(main, "leaderboard", old.parent, "--out", tmp_path / "site")
     assert os.listdir(tmp_path / "site/models") == ["lip-c-new"]
+
+
+@pytest.mark.parametrize(("left_out", "kept"), [("submit", "cite"), ("cite", "submit")])
+def test_a_private_site_leaves_out_a_section_and_its_link(variant, tmp_path, left_out, kept):
+    folder = variant("Mine").parent
+    (tmp_path / "site.toml").write_text(f"{left_out} = false")
+    invoke(main, "leaderboard", folder, "--out", tmp_path / "site")
+    page = (tmp_path / "site/index.html").read_text("utf-8")
+    assert f'id="{kept}"' in page and f'href="#{kept}"' in page
+    assert f'id="{left_out}"' not in page and f'href="#{left_out}"' not in page
