@@ -12,6 +12,7 @@ METRICS = {
 # Where there are no labels, and the truth is the model's own clean mask.
 STABILITIES = {"stability": "Stability", "foreground_stability": "Foreground stability"}
 ABSENT_CLASS_RULES = ("zero", "skip")
+ATTACK_KINDS = ("pgd", "segpgd", "cospgd")
 RESIZE_RULES = ("stretch", "letterbox", "letterbox-ce2p")
 TABLES = (
     "summary",

@@ -10,6 +10,7 @@ import click
 import evaluator
 from evaluator.choices import (
     ABSENT_CLASS_RULES,
+    ATTACK_KINDS,
     FORMAT_BY_SUFFIX,
     METRICS,
     RESIZE_RULES,
@@ -189,9 +190,9 @@ def score(**options: Any) -> None:
 @click.option("--resume", is_flag=True, help="Continue a factory's run, although it has no hash.")
 @click.option(
     "--attack",
-    type=CommaList(),
+    type=CommaList(click.Choice(ATTACK_KINDS)),
     metavar="A,B",
-    help="Also attack the clean images: pgd, segpgd or cospgd.",
+    help=f"Also attack the clean images: {', '.join(ATTACK_KINDS)}.",
 )
 @click.option("--epsilon", type=_share, default="8/255", metavar="E", help="The attack's budget.")
 @click.option("--step", type=_share, default="2/255", metavar="S", help="The attack's step.")

@@ -50,7 +50,8 @@ def flags(command):
             continue
         default = option.default if isinstance(option.default, str | int | float) else None
         for flag in option.opts:
-            choices = {str(choice): {} for choice in getattr(option.type, "choices", ())}
+            kind = getattr(option.type, "item", option.type)  # one item is a list too
+            choices = {str(choice): {} for choice in getattr(kind, "choices", ())}
             found[flag] = {"required": option.required, "default": default, "choices": choices}
     return found
 

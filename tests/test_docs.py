@@ -54,7 +54,11 @@ def desk(bench, tmp_path_factory):
             folder / "People" / part, ids, images="images", labels="labels", listing=None, classes=3
         )
     save(folder / "photo.jpg", photo())
-    masks = write_predictions(bench, folder / "masks", conditions=CONDITIONS)
+
+    def predict(_, condition, index):
+        return models.by_redness(bench.image(bench.ids[index], condition))
+
+    masks = write_predictions(bench, folder / "masks", predict, CONDITIONS)
     for name in ("SCHP", "Mine"):
         evaluator.score(bench, masks, name=name, out=folder / f"results/{name.lower()}.h5")
     (folder / "my_parser.py").write_text("def predict(image):\n    return image[..., 0] // 13\n")

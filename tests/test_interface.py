@@ -17,6 +17,8 @@ def losses(before, now, path=""):
     """What the record `before` has and `now` lacks. A new parameter must have a default."""
     if not isinstance(before, dict):
         return [] if before == now else [f"{path}: {before!r} became {now!r}"]
+    if before.get("required") is True:  # whoever gave it still can, so it may gain a default
+        before = before | {key: now[key] for key in ("required", "default") if key in before}
     found = [f"{path}/{key} is gone" for key in before if key not in now]
     for key, value in now.items():
         if key in before:
@@ -40,6 +42,8 @@ def test_the_guard_sees_a_loss_a_changed_default_and_a_new_demand():
     before = {"f": {"a": {"default": 1}, "b": {"default": 2}}}
     now = {"f": {"a": {"default": 3}, "c": {"default": "required"}, "--d": {"required": True}}}
     assert len(losses(before, now)) == 4
+    needed, optional = {"required": True, "default": None}, {"required": False, "default": "a"}
+    assert (len(losses(needed, optional)), len(losses(optional, needed))) == (0, 2)
 
 
 def test_the_released_attributes_of_a_benchmark_and_a_result_are_there(bench):

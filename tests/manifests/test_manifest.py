@@ -126,7 +126,7 @@ def test_a_damaged_or_newer_container_gets_a_clear_message(bench, tmp_path):
         packed.image("a", "fog_1")
     assert [f[:2] for f in verify(packed, jobs=1)] == [("changed", "fog_1.h5")]
     with h5py.File(packed.path / "fog_2.h5", "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] += 1
     with pytest.raises(InputError, match="Upgrade"):
         packed.image("a", "fog_2")
 

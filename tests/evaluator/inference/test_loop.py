@@ -104,7 +104,7 @@ def test_a_limited_run_is_marked_stands_apart_and_never_replaces_a_whole_one(ben
     whole = evaluator.run(bench, models.by_redness, out=out, resume=True)
     assert quick.per_image("fog_2").equals(whole.per_image("fog_2")[:2])
     text = evaluator.report([quick, whole], table="summary", format="markdown")
-    assert (text.count("### "), "(partial)" in text, "the first 2 of 3 images" in text) == (
+    assert (text.count("### LIP-C"), "(partial)" in text, "the first 2 of 3 images" in text) == (
         2,
         True,
         True,

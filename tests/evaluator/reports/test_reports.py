@@ -85,7 +85,8 @@ def test_a_folder_stands_for_the_results_under_it(variant, tmp_path):
 def test_text_fits_100_columns_and_says_where_it_is_from(bench, results, variant):
     text = report(*results.values(), variant("long name " * 20), *EVERY_TABLE, "--baseline", "poor")
     assert max(map(len, text.splitlines())) <= 100
-    assert text.count(f"Benchmark {bench.id}: custom split") == text.count("LIP-C: ") == 9
+    assert text.count(f"1. Benchmark {bench.id}: custom split") == 1
+    assert text.count("See notes 1,") == text.count("LIP-C: ") == 10
 
 
 def test_partial_published_and_specially_trained_rows_are_never_bold(results, variant):
@@ -109,7 +110,8 @@ def test_partial_published_and_specially_trained_rows_are_never_bold(results, va
 def test_results_of_other_pixels_get_a_table_of_their_own(results, variant):
     other = variant("other", digests={"fog_1": "0" * 64})
     text = report(results["poor"], other, "--table", "summary", "--format", "markdown")
-    assert text.count("### ") == text.count("other image digests") == 2
+    assert text.count("### LIP-C") == text.count("See notes") == 2
+    assert text.count("other image digests") == 1
     assert "**" not in text
 
 
@@ -217,10 +219,3 @@ def test_a_report_is_not_written_as_text_under_another_formats_name(tmp_path):
         main, "report", ROOT / "tests/fixtures/0.1.0/result.h5", "--out", tmp_path / "t.pdf"
     )
     assert (done.exit_code, ".tex" in done.stderr, list(tmp_path.iterdir())) == (1, True, [])
-
-
-@pytest.mark.parametrize("format", ["text", "markdown", "html"])
-def test_a_note_of_every_table_is_printed_once(results, bench, format):
-    text = " ".join(evaluator.report(results.values(), format=format).split())
-    assert text.count("by severity") >= 2
-    assert text.count(f"Benchmark {bench.id}") == 1

@@ -18,9 +18,9 @@ def crowd(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def full(crowd):
-    return evaluator.run(crowd, models.by_redness, name="Full")
+    return evaluator.run(crowd, models.by_redness, name="Full", measures="boundary")
 
 
 @pytest.fixture(scope="session")
 def sampled(crowd):
-    return evaluator.run(crowd, models.by_redness, name="Sampled", sample=4)
+    return evaluator.run(crowd, models.by_redness, name="Sampled", sample=4, measures="boundary")

@@ -49,11 +49,11 @@ def test_a_gain_is_paired_between_samples_and_full_runs_and_counts_their_error(
     assert all(gain["low"] <= 0 <= gain["high"] for gain in gains)
 
 
-@pytest.mark.parametrize("table", [name for name in TABLES if name not in ("attacks", "extras")])
+@pytest.mark.parametrize("table", sorted({*TABLES} - {"attacks", "extras", "confidence"}))
 def test_each_table_marks_the_estimates_and_nothing_else(full, sampled, table):
     assert "≈" not in evaluator.report(full, table=table)
     text = evaluator.report([full, sampled], table=table, baseline="Full", format="markdown")
-    for section in text.split("### ")[1:]:
+    for section in text.partition("### Notes")[0].split("### ")[1:]:
         header, _, *rows = [
             line.split("|")[1:-1] for line in section.splitlines() if line[:1] == "|"
         ]

@@ -48,4 +48,6 @@ def test_what_would_have_no_effect_is_said(train, recipe, changes, message):
     ],
 )
 def test_the_keys_of_other_backbones_and_heads_are_unread(network, unread):
-    assert load_recipe(PLAIN, {"network": network}).network.unread_keys == unread
+    of_dinov2 = ["blocks", "head_channels", "head_depth"]
+    found = load_recipe(PLAIN, {"network": network}).network.unread_keys
+    assert sorted(found) == sorted(unread + of_dinov2)

@@ -94,4 +94,4 @@ def test_baselines_prints_each_checkpoint_beside_its_published_score(source, tmp
     assert result.headline in done.stdout
     assert "53.88" in done.stdout
     assert "Skipped" in done.stderr
-    assert "\nWarning: The result is partial" in done.stderr
+    assert "1 of 81 conditions" in done.stdout

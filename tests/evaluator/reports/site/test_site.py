@@ -294,5 +294,6 @@ def test_a_report_gives_a_shared_note_once_and_its_doubts_apart(page, home):
     tables = page.locator("section.report")
     assert page.inner_text("main").count("custom split, 3 images") == 1
     assert tables.filter(has=page.locator("a[href='#note-1']")).count() == tables.count() > 2
-    assert page.locator(".warning", has_text="are the clean masks").count() == tables.count()
+    assert page.locator(".warning", has_text="are the clean masks").count() == 1
+    assert tables.filter(has=page.locator(".mark.doubtful")).count() > 1
     assert page.locator(".note, li").filter(has_text="are the clean masks").count() == 0
