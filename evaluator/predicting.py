@@ -27,7 +27,9 @@ from manifests.support.hashes import sha256
 from manifests.support.locks import exclusive
 from manifests.support.records import parse_overrides
 
-SOURCE_KEY = "source-sha256"  # in a mask's PNG: which file it is of
+# In a mask's PNG, the hashes of its photograph's bytes and of its path.
+SOURCE_KEY = "source-sha256"
+PATH_KEY = "path-sha256"
 
 
 class _Model(NamedTuple):
@@ -81,11 +83,12 @@ def predict(
     loaded = _loaded(model, loading, device, precision)
     problems = Problems()
     with exclusive(folder):
-        _claim(folder, loaded.key)
-        left = [s for s in samples if not (loaded.is_identified and _is_done(s, folder))]
+        _check_folder(folder, loaded.key)
+        left = [s for s in samples if not (_is_done(s, folder) and loaded.is_identified)]
         if done := len(samples) - len(left):
             note(f"Continuing: {folder} has {done:,} of the {len(samples):,} masks.")
         names: tuple[str, ...] = ()
+        is_claimed = False
         with progress("Parsing", len(left)) as advance:
             for sample in left:
                 try:
@@ -93,8 +96,12 @@ def predict(
                 except FileFault as fault:
                     problems.add(fault)
                 else:
-                    names = names or _write_classes(loaded, picture, folder)
-                    _write(sample, picture, mask_of(picture, loaded.parse), names, folder)
+                    names = names or loaded.classes_given(working_pixels(picture))
+                    mask = mask_of(picture, loaded.parse)
+                    if not is_claimed:  # only now, so that a failed attempt leaves it free
+                        _claim(folder, loaded.key, names)
+                        is_claimed = True
+                    _write(sample, picture, mask, names, folder)
                 advance(1)
     problems.refuse(f"Some files cannot be read. Any others' masks are in {folder}")
     return {sample.image: _files_of(sample, folder)[0] for sample in samples}
@@ -119,15 +126,16 @@ def _loaded(model: Any, loading: dict[str, Any], device: str, precision: str) ->
 
     def classes_given(image: np.ndarray) -> tuple[str, ...]:
         count = probed_classes(parser, image) if adapter.needs_probe else adapter.classes
-        return class_names_of(parser, count)
+        return class_names_of(adapter.class_names, parser.preprocessing.class_map, count)
 
-    settings = parser.preprocessing.model_dump(mode="json", exclude={"postprocess"})
+    settings = parser.preprocessing.model_dump(mode="json")
+    settings["postprocess"] = Path(settings["postprocess"] or "").name
     parts = adapter.title, adapter.sha256, adapter.weights_key, adapter.code, adapter.precision
     key = sha256(json.dumps([*parts, settings], sort_keys=True).encode())
     return _Model(parser, classes_given, key, adapter.is_identified)
 
 
-def _claim(folder: Path, key: str) -> None:
+def _check_folder(folder: Path, key: str) -> None:
     """A folder holds the masks of one model."""
     stamp = folder / RUN_KEY_FILE
     names = (
@@ -138,29 +146,37 @@ def _claim(folder: Path, key: str) -> None:
             f"{folder} holds other files, or the masks of another model or setting. Choose a new "
             "folder for --out."
         )
-    write_atomically(stamp, key)
+
+
+def _claim(folder: Path, key: str, names: tuple[str, ...]) -> None:
+    write_atomically(folder / RUN_KEY_FILE, key)
+    listed = json.dumps(names, indent=1, ensure_ascii=False)
+    write_atomically(folder / "classes.json", listed + "\n")
 
 
 def _files_of(sample: Sample, folder: Path) -> tuple[Path, Path]:
     return folder / "masks" / f"{sample.id}.png", folder / "overlays" / f"{sample.id}.jpg"
 
 
+def _hashes_of(sample: Sample) -> dict[str, str]:
+    path = os.fsencode(sample.image.resolve())
+    return {SOURCE_KEY: sha256(read_file(sample.image)), PATH_KEY: sha256(path)}
+
+
 def _is_done(sample: Sample, folder: Path) -> bool:
+    """A photograph may have moved, or have changed. If both, the mask is another one's."""
     mask, overlay = _files_of(sample, folder)
     try:
         with opened(read_file(mask), mask) as stored:
-            is_of_it = stored.info.get(SOURCE_KEY) == sha256(read_file(sample.image))
+            same = [key for key, own in _hashes_of(sample).items() if stored.info.get(key) == own]
     except FileFault:
         return False
-    return is_of_it and overlay.is_file()
-
-
-def _write_classes(model: _Model, picture: Image.Image, folder: Path) -> tuple[str, ...]:
-    names = model.classes_given(working_pixels(picture))
-    write_atomically(
-        folder / "classes.json", json.dumps(names, indent=1, ensure_ascii=False) + "\n"
-    )
-    return names
+    if not same:
+        raise InputError(
+            f"{mask} is the mask of another photograph than {sample.image}. Choose a new folder "
+            "for --out, or give the folder that holds both."
+        )
+    return SOURCE_KEY in same and overlay.is_file()
 
 
 def _write(
@@ -172,7 +188,8 @@ def _write(
     overlays.draw_legend(drawn, overlays.classes_in(mask), names)
     write_atomically(overlay_file, overlays.as_jpeg(drawn), durable=False)
     text = PngInfo()
-    text.add_text(SOURCE_KEY, sha256(read_file(sample.image)))
+    for key, digest in _hashes_of(sample).items():
+        text.add_text(key, digest)
     buffer = io.BytesIO()
     overlays.coloured(mask).save(buffer, "PNG", pnginfo=text)
     write_atomically(mask_file, buffer.getvalue(), durable=False)

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from human_parsers.class_names import index_of, renamed
 from human_parsers.transforms.stretching import uploaded
 from manifests.imaging.images import IGNORE
-from manifests.sources.datasets import Dataset, mirrored, plain_name
+from manifests.sources.datasets import Dataset, mirrored
 from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
 
 NEVER = -1e9  # the score of a class that none of the model's maps to
-SYNONYMS = {"televisionreceiver": "television"}  # ADE20K's own lists have both
 
 
 class ClassMapping(NamedTuple):
@@ -128,39 +128,21 @@ def _merged(scores: Tensor, class_map: Sequence[int], classes: int | None, add: 
     return merged.scatter_reduce(1, targets, scores, "sum" if add else "amax")
 
 
-def _plain(name: str) -> str:
-    """Without case and separators, or the synonyms that ADE20K's names end in."""
-    plain = plain_name(name.partition(",")[0])
-    return SYNONYMS.get(plain, plain)
-
-
-def _index_of(name: str, names: Sequence[str]) -> int | None:
-    if name in names:
-        return names.index(name)
-    alike = [index for index, other in enumerate(names) if _plain(other) == _plain(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
 def _are_all_among(names: Sequence[str], classes: Sequence[str]) -> bool:
-    return all(_index_of(name, classes) is not None for name in names)
+    return all(index_of(name, classes) is not None for name in names)
 
 
 def _match_by_name(
     names: Sequence[str], classes: Sequence[str], table: Mapping[str, str]
 ) -> tuple[int, ...]:
     """The data set's class for each of the model's `names`. `table` renames some of those."""
-    renamed = dict(enumerate(names))
-    for source, target in table.items():
-        index = _index_of(source, names)
-        index = int(source) if index is None and source.isdecimal() else index
-        if index not in renamed:
-            raise InputError(f"class_map names {source!r}; the model has: {', '.join(names)}.")
-        if _index_of(target, classes) is None:
+    new_names = renamed(names, table)
+    for target in table.values():
+        if index_of(target, classes) is None:
             raise InputError(
                 f"class_map names {target!r}; the benchmark has: {', '.join(classes)}."
             )
-        renamed[index] = target
-    found = [_index_of(name, classes) for name in renamed.values()]
+    found = [index_of(name, classes) for name in new_names]
     if unknown := [name for name, index in zip(names, found, strict=True) if index is None]:
         raise InputError(
             f"The model's classes are not the benchmark's, which lacks {first_few(unknown)}. In "

@@ -40,6 +40,7 @@ class PredictionOptions(NamedTuple):
     geometry: str = "exact"
     from_scores: Callable[[Tensor], Tensor] = best_class  # of (image, class, height, width)
     with_confidences: bool = False
+    needs_logits: bool = False  # whether a model's probabilities are replaced by their logarithms
 
 
 class Prediction(NamedTuple):
@@ -196,7 +197,7 @@ class Parser:
             self.model.require_logits("Averaging over flips, scales or windows")
         if not self.model.gives_ids:
             options.mapping.check(logits.shape[1])
-        return logits
+        return self.model.as_logits(logits) if options.needs_logits else logits
 
     def _is_sound(self, output: Tensor, mapping: ClassMapping) -> Tensor:
         if not self.model.gives_ids:

@@ -1,8 +1,8 @@
 """How well stability, which needs no labels, ranks conditions and models against the true mIoU.
 
 Stability is measured as a user would, on some of the validation photographs in SOURCE, a download
-of Pascal-Person-Part. The mIoU is that of a result on Pascal-Person-Part-C. Each MODEL is a name
-with a shipped result, a training's folder with its result.h5, or MODEL=RESULT.
+of Pascal-Person-Part. Models are ranked against the mIoU of those same masks. Conditions are ranked
+against a stored result on many more images, which shares none of the sample's luck.
 """
 
 import itertools
@@ -13,42 +13,67 @@ from scipy.stats import spearmanr
 
 import benchmark_builder
 import evaluator
-from evaluator.baselines import baseline_file
+from evaluator.baselines import SHIPPED
+from evaluator.inference.saved_predictions import masks_beside
 from manifests.sources.datasets import load_dataset
 from manifests.sources.splits import find_samples
 from manifests.support.commands import EXISTING_FOLDER, OUTPUT_FOLDER
 
+DATASET = "pascal-person-part"
+# Each model at its own size, and made weaker by smaller ones.
+SIZES = {"bodypix": (513, 353, 225), "dinov2-small-pascal": (336, 224, 140)}
+STORED = {
+    "bodypix": Path(__file__).parents[1] / "study/bodypix-800.h5",
+    "dinov2-small-pascal": SHIPPED / "dinov2-small-pascal.h5",
+}
 
-def with_its_result(text: str) -> tuple[str, evaluator.Result]:
-    model, _, result = text.partition("=")
-    return model, evaluator.read_result(result or baseline_file(model) or Path(model, "result.h5"))
+
+def unstamped(masks: Path) -> Path:
+    """The same masks, without the name of the benchmark that has no labels."""
+    links = masks.with_name(f"{masks.name}-unstamped")
+    links.mkdir(exist_ok=True)
+    for folder in masks.iterdir():
+        if folder.is_dir():
+            (links / folder.name).unlink(missing_ok=True)
+            (links / folder.name).symlink_to(folder.absolute())
+    return links
 
 
 @click.command(help=__doc__)
 @click.argument("source", type=EXISTING_FOLDER)
-@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @click.option("--images", default=200)
 @click.option("--sample", default=2)
 @click.option("--out", type=OUTPUT_FOLDER, default="out/stability", help="Keeps its work.")
-def main(source: Path, models: tuple[str, ...], images: int, sample: int, out: Path) -> None:
-    samples = find_samples(load_dataset("pascal-person-part"), source)
-    ids = [found.id for found in samples[:: len(samples) // images][:images]]
+def main(source: Path, images: int, sample: int, out: Path) -> None:
+    samples = find_samples(load_dataset(DATASET), source)
+    ids = out / "ids.txt"
     out.mkdir(parents=True, exist_ok=True)
-    (out / "ids.txt").write_text("\n".join(ids))
-    options = {"ids": out / "ids.txt", "out": out / "benchmark", "container": "on-demand"}
-    bench = benchmark_builder.build("photos", source=samples[0].image.parent, **options)
+    ids.write_text("\n".join(found.id for found in samples[:: len(samples) // images][:images]))
+    photos = benchmark_builder.build(
+        "photos", source=samples[0].image.parent, ids=ids, out=out / "photos", container="on-demand"
+    )
+    labels = benchmark_builder.build(
+        DATASET, source=source, ids=ids, out=out / "labels", labels_only=True
+    )
     means = []
-    for model, labelled in map(with_its_result, models):
-        result = evaluator.run(bench, model, name=labelled.name, sample=sample, out=f"{out}/")
-        ours, true = result.scores(), labelled.scores()
-        by_corruption = spearmanr(ours.by_corruption, true.by_corruption).statistic
-        by_condition = spearmanr(ours.values[1:], true.values[1:]).statistic
-        print(
-            f"{labelled.name}: stability_c {ours.corrupted:.1f}, mIoU_c {true.corrupted:.1f}, "
-            f"retention {true.retention:.1f}. Spearman's correlation over the 16 corruptions "
-            f"{by_corruption:.2f}, and over the 80 conditions {by_condition:.2f}."
-        )
-        means.append((ours.corrupted, true.corrupted, true.retention))
+    for model, sizes in SIZES.items():
+        for size in sizes:
+            file = out / f"{model}-{size}.h5"
+            ours = evaluator.run(
+                photos, model, set={"size": size}, sample=sample, out=file
+            ).scores()
+            true = evaluator.score(labels, unstamped(masks_beside(file)), sample=sample).scores()
+            means.append((ours.corrupted, true.corrupted, true.retention))
+            figures = "stability_c {:.1f}, mIoU_c {:.1f}, retention {:.1f}".format(*means[-1])
+            print(f"{model} at {size} px: {figures}")
+            if size == sizes[0]:
+                stored = evaluator.read_result(STORED[model]).scores()
+                by_corruption = spearmanr(ours.by_corruption, stored.by_corruption).statistic
+                by_condition = spearmanr(ours.values[1:], stored.values[1:]).statistic
+                print(
+                    f"  Spearman's correlation over the 16 corruptions {by_corruption:.2f}, and "
+                    f"over the 80 conditions {by_condition:.2f}"
+                )
     pairs = list(itertools.combinations(means, 2))
     for place, title in ((1, "mIoU_c"), (2, "retention")):
         alike = sum((a[0] > b[0]) == (a[place] > b[place]) for a, b in pairs)

@@ -38,7 +38,7 @@ def attacked(
         are_probabilities = options.tta.averages_probabilities(parser.preprocessing)
         return scores.clamp(min=1e-30).log() if are_probabilities else scores
 
-    for_logits = options._replace(from_scores=as_logits, with_confidences=False)
+    for_logits = options._replace(from_scores=as_logits, with_confidences=False, needs_logits=True)
     clean = torch.cat([image.flatten() for image in images]).float()
     noise = torch.cat(
         [random_start(*pair, attack).flatten() for pair in zip(ids, images, strict=True)]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from evaluator.accumulator import Accumulator
 from evaluator.inference.growth import Growth
@@ -107,14 +107,16 @@ class Evaluation:
         digests = self.manifest.digests | self._checked_digests(counted)
         arrays, samples = growth.grown(counted)
         attacks = list(self.predictor.attacks.values())
+        timed: dict[str, Any] = {"images_per_second": speed}
         if earlier and earlier.provenance.run:
             digests = {n: d for n, d in earlier.digests.items() if n in known} | digests
             attacks = [attack for attack in earlier.attacks if attack.name in known] + attacks
-            speed = speed or earlier.provenance.run.images_per_second
+            if not speed:  # a speed is of its own device
+                timed = earlier.provenance.run.model_dump(include={"device", "images_per_second"})
         result = result_from(
             self.manifest.description,
             digests,
-            self._provenance(speed),
+            self._provenance(**timed),
             arrays,
             attacks,
             self.predictor.code,
@@ -130,9 +132,8 @@ class Evaluation:
             turns = {name: range(result.samples.get(name, WHOLE)) for name in all_counts(result)}
             self.journal.clear(Plan.of_turns(self.deal, turns))
 
-    def _provenance(self, speed: float | None = None) -> Provenance:
-        update = {"key": self.key, "images_per_second": speed}
-        metadata = self.predictor.metadata.model_copy(update=update)
+    def _provenance(self, **timed: Any) -> Provenance:
+        metadata = self.predictor.metadata.model_copy(update={"key": self.key} | timed)
         return Provenance(name=str(self.info.name), declared=self.info, run=metadata)
 
     def _same_models_result(self) -> Result | None:

@@ -18,7 +18,7 @@ from evaluator.inference.stability import with_classes
 from evaluator.measures.measure import Measure, Pair, Pairs
 from evaluator.results.provenance import RunMetadata, SubmissionInfo
 from human_parsers.class_mapping import class_mapping
-from human_parsers.class_names import class_names_of
+from human_parsers.class_names import background_first, class_names_of
 from human_parsers.models.adapter import Adapter
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import probe, warn_of_unclear_scores
@@ -34,7 +34,7 @@ from human_parsers.zoo.label_sets import class_map_of, has_seen
 from manifests.benchmark import Benchmark
 from manifests.sources.datasets import Dataset
 from manifests.support.console import note
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, warn
 
 # Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
 GPU_BATCH_PIXELS = 32 * 512 * 512
@@ -64,8 +64,9 @@ class ParserPredictor(Predictor):
         settings = parser.preprocessing
         classes = _probed_classes(parser, benchmark)
         if not benchmark.dataset.has_labels:
-            _check_unlabelled(model, attacks, flip)
-            benchmark = with_classes(benchmark, class_names_of(parser, classes))
+            names = class_names_of(model.class_names, settings.class_map, classes)
+            benchmark = with_classes(benchmark, background_first(names))
+            _check_unlabelled(parser, benchmark.dataset, attacks, flip)
         super().__init__(benchmark)
         dataset = benchmark.dataset
         self.parser = parser
@@ -223,13 +224,21 @@ def probed_classes(parser: Parser, image: np.ndarray, likely: Collection[int] = 
         return probe(parser, pixels, {len(own)} if own else likely)
 
 
-def _check_unlabelled(model: Adapter, attacks: Sequence[Attack], flip: bool) -> None:
+def _check_unlabelled(
+    parser: Parser, dataset: Dataset, attacks: Sequence[Attack], flip: bool
+) -> None:
     if attacks:
         raise InputError("An attack needs labels, and these photographs have none.")
-    if flip and not model.class_names:
+    title = parser.model.title
+    if flip and (not parser.model.class_names or isinstance(parser.preprocessing.class_map, tuple)):
         raise InputError(
-            f"{model.title} names no classes, and no data set does here, so flip cannot tell which "
-            "are left and right. Leave it out."
+            f"The classes of {title} have only numbers, and no data set names them here, so flip "
+            "cannot tell which are left and right. Leave it out."
+        )
+    if flip and not dataset.pairs:
+        warn(
+            f"No two classes of {title} are named left and right, so flip exchanges none. If some "
+            "have a side, rename them with a class_map."
         )
 
 

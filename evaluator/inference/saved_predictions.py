@@ -44,7 +44,7 @@ class SavedPredictions:
         ):
             raise InputError(
                 f"{self.folder} holds other files, or the predictions of another model or setting. "
-                "Choose a new folder for --save-predictions."
+                "Choose a new folder for --save-predictions, or remove that one."
             )
 
     def check_replaceable(self, info: SubmissionInfo, plan: Plan) -> None:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from evaluator.metrics.jackknife import FEWEST_IMAGES
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
-from evaluator.reports.scope import Scope, Statistic, mean_of
+from evaluator.reports.scope import FULL, Scope, Statistic, mean_of
 from evaluator.reports.table import ESTIMATED
 from evaluator.reports.tables import long_title
-from manifests.conditions import CLEAN
+from manifests.conditions import CLEAN, at_severities
 
 KEPT_SHARE = 0.9  # of the clean score, once a tenth is lost
 
@@ -22,14 +22,21 @@ class Verdict(NamedTuple):
 
 def verdict_of(comparison: Comparison) -> Verdict | None:
     """None where nothing corrupted was run."""
-    scope = comparison.shown_scopes[-1]
-    entries = [entry for entry in comparison.entries if entry.has(scope)]
+    entries = [entry for entry in comparison.entries if entry.has(entry.scope)]
     if not entries:
         return None
-    entries.sort(key=lambda entry: -float(scope.mean(entry.scores)))
-    rivals = [entry for entry in entries if not (entry.is_barred or entry.why_apart)]
+    eligible = [entry for entry in entries if not (entry.is_barred or entry.why_apart)]
+    # A trial of a few conditions must not decide between models that have them all.
+    whole = [entry for entry in eligible if entry.has(FULL)]
+    scope = Scope.shared_by(entry.first.totals for entry in (whole if whole[1:] else eligible))
+    rivals = [entry for entry in eligible if entry.has(scope)]
+    rivals.sort(key=lambda entry: -float(scope.mean(entry.scores)))
     caveats = [*_caveats(comparison, rivals), *scope.notes(comparison.metric.title)]
-    by_model = {entry.label: _account(entry, scope) for entry in entries}
+    is_reliable = not any(comparison.interval_warning())
+    by_model = {
+        entry.label: _account(entry, is_rival=entry in rivals, is_reliable=is_reliable)
+        for entry in dict.fromkeys([*rivals, *entries])
+    }
     return Verdict(_answer(comparison, scope, rivals), caveats, by_model)
 
 
@@ -42,7 +49,8 @@ def _answer(comparison: Comparison, scope: Scope, rivals: list[Entry]) -> str:
         return "No model here can be ranked."
     best, *others = rivals
     metric = comparison.metric.title if comparison.has_labels else comparison.metric.title.lower()
-    score = f"its mean {metric} under corruption is {_text(best, scope.mean)} of 100"
+    where = "under corruption" if scope.is_full else f"in {scope.count_text}"
+    score = f"its mean {metric} {where} is {_text(best, scope.mean)} of 100"
     if not others:
         return f"There is one model to rank, {best.label}: {score}."
     lead = f"{best.label} holds up best: {score}, and {others[0].label}'s is "
@@ -55,6 +63,8 @@ def _answer(comparison: Comparison, scope: Scope, rivals: list[Entry]) -> str:
     nearest = min(leads, key=lambda label: leads[label].low)
     _, low, high = leads[nearest]
     interval = f"the 95% interval of its lead over {nearest} is {low:+z.1f} to {high:+z.1f} points"
+    if low > 0 and any(comparison.interval_warning()):
+        return f"{lead} That is likely: {interval}, but rare classes make it unreliable."
     return f"{lead} That is {'sure' if low > 0 else 'not sure'}: {interval}."
 
 
@@ -71,27 +81,32 @@ def _caveats(comparison: Comparison, rivals: list[Entry]) -> Iterator[str]:
     yield from comparison.interval_warning()
 
 
-def _account(entry: Entry, scope: Scope) -> str:
+def _account(entry: Entry, *, is_rival: bool, is_reliable: bool) -> str:
     if entry.is_barred:
         return " ".join(entry.doubts)
     sentences = [f"It {mark}, and is left out of the ranking." for mark in entry.why_apart]
-    sentences += [_worst(entry, scope), _tenth_lost(entry, scope), *entry.doubts]
+    if not (is_rival or sentences):
+        sentences.append(f"It has only {entry.scope.count_text}, and is left out of the ranking.")
+    sentences += [_worst(entry, is_reliable), _tenth_lost(entry), *entry.doubts]
     if entry.foreground_share is not None:
         sentences.append(f"It calls {entry.foreground_share:.0f}% of the clean pixels foreground.")
     return " ".join(filter(None, sentences))
 
 
-def _worst(entry: Entry, scope: Scope) -> str:
-    means = {name: mean_of(scope.of_corruption(name)) for name in scope.corruptions}
-    worst, *others = sorted(means, key=lambda name: float(means[name](entry.scores)))
-    if not others:
+def _worst(entry: Entry, is_reliable: bool) -> str:
+    """Each corruption is taken at the same severities."""
+    corruptions = entry.scope.corruptions
+    severities = entry.scope.common_severities
+    if len(corruptions) < 2 or not severities:
         return ""
+    means = {name: mean_of(at_severities([name], severities)) for name in corruptions}
+    worst, *others = sorted(means, key=lambda name: float(means[name](entry.scores)))
 
     def named(name: str) -> str:
         return f"{_in_a_sentence(name)} ({_text(entry, means[name])})"
 
     gap = entry.estimate(lambda scores: means[others[0]](scores) - means[worst](scores))
-    then = "then" if gap.low > 0 else "or perhaps"
+    then = "then" if gap.low > 0 and is_reliable else "or perhaps"
     return f"It is hurt most by {named(worst)}, {then} by {named(others[0])}."
 
 
@@ -100,8 +115,9 @@ def _in_a_sentence(corruption: str) -> str:
     return title if title.startswith(("JPEG", "Gaussian")) else title.lower()
 
 
-def _tenth_lost(entry: Entry, scope: Scope) -> str:
+def _tenth_lost(entry: Entry) -> str:
     """Each severity is the mean of the same corruptions."""
+    scope = entry.scope
     severities = scope.common_severities
     if CLEAN not in entry.conditions or not severities:
         return ""

@@ -27,6 +27,7 @@ LEAST_SUBJECT = 0.05  # of an image's pixels; a smaller one is lost at once, and
 
 class Pair(NamedTuple):
     row: int
+    is_small: bool
     condition: Condition
     clean_score: float
     score: float
@@ -51,7 +52,8 @@ def worst_cases(entry: Entry, benchmark: Benchmark) -> WorstCases:
     metric = entry.first.metric
     cases = []
     shown: set[int] = set()
-    for pair in _varied(sorted(_pairs(result, metric), key=lambda p: p.score - p.clean_score)):
+    pairs = sorted(_pairs(result, metric), key=lambda p: (p.is_small, p.score - p.clean_score))
+    for pair in _varied(pairs):
         image_id = benchmark.ids[pair.row]
         masks = _checked_masks(result, benchmark, masks_beside(path), pair)
         shown.update(index for mask in masks for index in overlays.classes_in(mask))
@@ -67,9 +69,9 @@ def worst_cases(entry: Entry, benchmark: Benchmark) -> WorstCases:
 
 
 def _pairs(result: Result, metric: Metric) -> Iterator[Pair]:
-    """Of the images with a large subject, if there are any."""
+    """Those that score below their clean image."""
     if CLEAN.name not in result.counts:
-        return
+        raise InputError(f"pictures need the clean images' masks, which {result.name} lacks.")
     clean = result.counts[CLEAN.name]
     clean_scores = clean.by_image(metric)
     subjects = clean.true[:, int(result.description.dataset.background) :].sum(1)
@@ -77,8 +79,8 @@ def _pairs(result: Result, metric: Metric) -> Iterator[Pair]:
     for condition in (c for c in conditions_among(result.counts) if c != CLEAN):
         scores = result.counts[condition.name].by_image(metric)
         for row, score in zip(result.rows(condition.name).tolist(), scores, strict=True):
-            if (is_large[row] or not is_large.any()) and score < clean_scores[row]:
-                yield Pair(row, condition, clean_scores[row], score)
+            if score < clean_scores[row]:
+                yield Pair(row, not is_large[row], condition, clean_scores[row], score)
 
 
 def _varied(pairs: list[Pair]) -> Iterator[Pair]:
@@ -87,7 +89,9 @@ def _varied(pairs: list[Pair]) -> Iterator[Pair]:
     while pairs and len(chosen) < CASES:
         rows = [pair.row for pair in chosen]
         corruptions = [pair.condition.corruption for pair in chosen]
-        first = min(pairs, key=lambda p: (p.row in rows, p.condition.corruption in corruptions))
+        first = min(
+            pairs, key=lambda p: (p.is_small, p.row in rows, p.condition.corruption in corruptions)
+        )
         pairs.remove(first)
         chosen.append(first)
         yield first

@@ -122,6 +122,11 @@ class Adapter(ABC):
             return shares
         return torch.where(are_probabilities(scores), shares, self.form.logits(enlarged).softmax(1))
 
+    def as_logits(self, scores: Tensor) -> Tensor:
+        """Logits stay as they are."""
+        logs = scores.clamp(min=LEAST_PROBABILITY).log()
+        return logs if self.gives_shares else torch.where(are_probabilities(scores), logs, scores)
+
     def unsound_error(self) -> InputError:
         """What to say of a prediction that was not sound."""
         if self.gives_ids:

@@ -64,3 +64,17 @@ def test_three_attacks_are_stored_side_by_side_with_their_measures(bench, tmp_pa
         assert result.measures[attack.name]["confidence"].sum() == counts.confusion.sum()
     table = evaluator.report(out, table="attacks", format="markdown")
     assert all(f"| {kind.title} 8/255" in table for kind in kinds)
+
+
+@pytest.mark.parametrize("kind", [evaluator.PGD, evaluator.SegPGD, evaluator.CosPGD])
+def test_a_model_that_gives_probabilities_is_attacked_through_their_logits(bench, kind):
+    torch.manual_seed(0)
+    network = torch.nn.Conv2d(3, 20, 1)
+    image, label = torch.tensor(bench.image("a"))[None], torch.tensor(bench.label("a"))
+
+    def pixels(model):
+        parser = human_parsers.load(model, preprocessing=models.PLAIN | {"std": 128}, device="cpu")
+        return attacked(parser, PredictionOptions(), kind(iterations=3), "a", [image], [label])[0]
+
+    with_softmax = torch.nn.Sequential(network, torch.nn.Softmax(1))
+    assert (pixels(with_softmax) == pixels(network)).float().mean() > 0.999

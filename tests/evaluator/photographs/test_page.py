@@ -133,3 +133,31 @@ def test_with_labels_the_message_names_the_run_that_saves_the_masks(bench, tmp_p
         page_of(tmp_path, pictures=bench)
     evaluator.run(bench, models.by_redness, save_predictions=tmp_path / "mine-masks", **options)
     assert "mIoU of this image" in page_of(tmp_path, pictures=bench)
+
+
+def test_a_trial_of_one_condition_does_not_decide_between_whole_results(album, folder):
+    options = {"corruptions": "snow", "severities": 1}
+    trial = evaluator.run(album, failing(album, lambda *_: 1), name="Trial", **options)
+    text = page_of([folder, trial])
+    assert "<b>Steady holds up best: its mean stability under corruption" in text
+    assert "Trial It has only one corrupted condition, and is left out of the ranking." in text
+    assert "Trial holds up best: its mean stability in one corrupted condition" in page_of(
+        [folder / "frail.h5", trial]
+    )
+
+
+def test_corruptions_are_not_compared_at_unlike_severities(album):
+    result = evaluator.run(album, failing(album, lambda c, _: 5 * c.severity), sample=1)
+    assert result.missing and "hurt most" not in page_of(result)
+
+
+def test_small_subjects_are_shown_where_no_large_one_is_hurt(album, tmp_path):
+    large = [album.image(album.ids[0], name).tobytes() for name in ("clean", "fog_3")]
+    clean = [album.image(image_id).tobytes() for image_id in album.ids]
+
+    def model(image):
+        rows = 20 if image.tobytes() in large else int(image.tobytes() in clean)
+        return (np.indices(image.shape[:2])[0] < rows).astype(int)
+
+    evaluator.run(album, model, corruptions="fog", severities=3, out=tmp_path / "r.h5")
+    assert page_of(tmp_path, pictures=album).count("Fog at severity 3, on") == 3

@@ -118,3 +118,23 @@ def test_a_huge_photograph_is_parsed_smaller_and_its_mask_has_its_size(tmp_path,
     masks = evaluator.predict(save(tmp_path / "a.png", UPRIGHT), model, out=tmp_path / "p")
     assert seen == [(60, 45, 3)]
     assert np.array_equal(Image.open(*masks.values()), np.indices((120, 90))[0] // 60)
+
+
+def test_another_photograph_of_one_name_does_not_replace_its_mask(tmp_path):
+    for seed, day in enumerate(["monday", "tuesday"]):
+        save(tmp_path / day / "IMG_1.png", photo(seed=seed))
+    (mask,) = evaluator.predict(tmp_path / "monday", models.by_redness, out=tmp_path / "p").values()
+    before = mask.read_bytes()
+    with pytest.raises(InputError, match="the mask of another photograph"):
+        evaluator.predict(tmp_path / "tuesday", models.by_redness, out=tmp_path / "p")
+    assert mask.read_bytes() == before
+
+
+def test_a_failed_attempt_leaves_the_folder_free_and_a_postprocess_is_a_setting(folder, tmp_path):
+    model, out = checkpoint(tmp_path / "m.safetensors"), tmp_path / "parsed"
+    (tmp_path / "post.py").write_text("f = lambda out: out['logits']\ng = lambda out: -f(out)\n")
+    with pytest.raises(InputError, match="class_map"):
+        evaluator.predict(folder, model, out=out, set={"class_map": {"Hat": "Coat"}})
+    evaluator.predict(folder, model, out=out, set={"postprocess": f"{tmp_path}/post.py:f"})
+    with pytest.raises(InputError, match="another model or setting"):
+        evaluator.predict(folder, model, out=out, set={"postprocess": f"{tmp_path}/post.py:g"})

@@ -6,13 +6,16 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from sklearn.metrics import jaccard_score
 
 import evaluator
+import human_parsers
 from evaluator.cli import main
 from evaluator.inference.saved_predictions import read_mask
+from human_parsers.models.adapter import Adapter
 from human_parsers.transforms.preprocessing import Preprocessing
-from manifests import InputError
+from manifests import InputError, InputWarning
 from tests import models
 from tests.support import invoke, report_json, same_counts, save, torchrun
 
@@ -199,3 +202,43 @@ def test_a_model_that_finds_nothing_in_most_photographs_is_doubted(album):
         "results"
     ]
     assert "next to nothing in 14 of the 22" in body["doubts"][0]
+
+
+def named(names, order=(0, 1, 2), **settings):
+    """A parser of three levels of red, with its outputs in that order."""
+    network = torch.nn.Conv2d(3, 3, 1)
+    levels = torch.tensor([40.0, 128, 216])[list(order)]
+    network.weight.data.zero_()[:, 0, 0, 0] = levels / 128
+    network.bias.data = -(levels**2) / 256 + torch.tensor([0, 0.01, 0.02])[list(order)]
+    parser = human_parsers.load(network, preprocessing=models.PLAIN | settings, device="cpu")
+    parser.model.class_names = names
+    return parser
+
+
+def test_the_background_is_the_class_of_that_name_wherever_it_stands(album):
+    first = evaluator.run(album, named(("Background", "Hair", "Coat")), **FOG)
+    last = evaluator.run(album, named(("Hair", "Coat", "Background"), (1, 2, 0)), **FOG)
+    assert last.classes == first.classes and same_counts(first, last)
+
+
+@pytest.mark.parametrize("keys", [("Hair", "Coat"), ("hair", "COAT"), ("1", "2")])
+def test_a_class_map_finds_its_classes_by_any_spelling(album, keys):
+    names = "Background", "Hair", "Coat"
+    result = evaluator.run(album, named(names, class_map=dict.fromkeys(keys, "Person")), **FOG)
+    assert result.classes == ("Background", "Person")
+    assert same_counts(result, evaluator.run(album, named(names, class_map=[0, 1, 1]), **FOG))
+
+
+def test_flip_never_leaves_sides_unexchanged_in_silence(album):
+    with pytest.raises(InputError, match="have only numbers"):
+        evaluator.run(album, named(("None", "Left", "Right"), class_map=[0, 1, 2]), flip=True)
+    with pytest.warns(InputWarning, match="flip exchanges none"):
+        evaluator.run(album, named(("None", "l_arm", "r_arm")), flip=True, **FOG)
+
+
+def test_a_speed_that_is_kept_keeps_its_device(album, tmp_path, monkeypatch):
+    model = checkpoint(tmp_path / "a.safetensors", ["Background", "Dress"])
+    first = evaluator.run(album, model, out=tmp_path / "r.h5", **FOG)
+    monkeypatch.setattr(Adapter, "device_name", "Another device")
+    again = evaluator.run(album, model, out=tmp_path / "r.h5", **FOG)
+    assert again.provenance.run == first.provenance.run
