@@ -2,6 +2,7 @@
 
 import pytest
 
+import evaluator
 from evaluator.baselines import SHIPPED
 from tests.support import ROOT, report_json
 
@@ -19,3 +20,12 @@ def test_each_stored_results_scores_are_on_its_page(path):
     assert body["reference"] == "the reference benchmark"
     for estimate in (body["estimates"]["clean"], body["estimates"]["corrupted"]):
         assert "{value:.2f} [{low:.2f}, {high:.2f}]".format(**estimate) in page
+
+
+def test_the_readmes_leaderboard_is_that_of_the_shipped_results():
+    def rows(text):
+        return [line for line in text.splitlines() if line.startswith("|")]
+
+    readme = (ROOT / "README.md").read_text("utf-8")
+    section = readme.partition("## Leaderboard")[2].partition("\n## ")[0]
+    assert rows(section) == rows(evaluator.report(SHIPPED, table="benchmarks", format="markdown"))
