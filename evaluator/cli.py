@@ -206,6 +206,8 @@ def run(model: tuple[str, ...], **options: Any) -> None:
     On photographs with no labels, the score is stability: agreement with its own clean masks.
     """
     from human_parsers.runtime.ranks import process_group, rank
+    from human_parsers.zoo import check_bare_name
+    from manifests.support.user_code import names_function
 
     if len(model) > 1:
         if own := [f"--{key.replace('_', '-')}" for key in ONE_MODELS_OPTIONS if options[key]]:
@@ -213,13 +215,19 @@ def run(model: tuple[str, ...], **options: Any) -> None:
         if options["out"].endswith(".h5"):
             raise click.UsageError("For several models, --out is a folder.")
         options["out"] = options["out"].rstrip("/") + "/"
+        for chosen in model:  # before the first one's long run
+            if not names_function(chosen):
+                check_bare_name(chosen)
     with process_group():
         for number, chosen in enumerate(model, 1):
             result = evaluator.run(model=chosen, **options, distributed=True)
             if rank() == 0 and number < len(model):
                 click.echo(f"{result.headline}.")
-            elif rank() == 0:
+            elif rank() == 0 and result.description.dataset.has_labels:
                 _print_headline(result, options["out"])
+            elif rank() == 0:
+                page = f"{options['out']} --pictures {options['benchmark']} --out report.html"
+                click.echo(f"{result.headline}. For the report: evaluator report {page}")
 
 
 @main.command()

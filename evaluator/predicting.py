@@ -102,8 +102,9 @@ def predict(
                         _claim(folder, loaded.key, names)
                         is_claimed = True
                     _write(sample, picture, mask, names, folder)
+                    done += 1
                 advance(1)
-    problems.refuse(f"Some files cannot be read. Any others' masks are in {folder}")
+    problems.refuse(f"{folder} has {done:,} of the {len(samples):,} masks. These cannot be read")
     return {sample.image: _files_of(sample, folder)[0] for sample in samples}
 
 

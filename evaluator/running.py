@@ -12,7 +12,7 @@ from evaluator.inference.predictor import FunctionPredictor, Predictor
 from evaluator.inference.saved_predictions import masks_beside
 from evaluator.measures import chosen_measures
 from evaluator.plan import chosen_conditions
-from evaluator.results.finishing import store_and_warn, warn_of_small_sample
+from evaluator.results.finishing import note_rough_sample, store_and_warn, warn_of_small_sample
 from evaluator.results.provenance import SubmissionInfo
 from evaluator.results.result import Result
 from evaluator.results.storage import check_destination
@@ -192,6 +192,8 @@ def run(
         )
         if rank() == 0:
             warn_of_small_sample(evaluation.deal, conditions, sample)
+            if not opened.dataset.has_labels:
+                note_rough_sample(evaluation.images, sample)
         result = evaluation.run()
         if rank() == 0:
             store_and_warn(result, target)

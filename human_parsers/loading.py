@@ -26,7 +26,12 @@ from human_parsers.weights.checkpoints import (
     refuse_lfs_pointer,
 )
 from human_parsers.weights.pickles import is_torchscript
-from human_parsers.zoo import ModelEntry, entry_named, model_names, preprocessing_of
+from human_parsers.zoo import (
+    ModelEntry,
+    check_bare_name,
+    entry_named,
+    preprocessing_of,
+)
 from manifests.support.errors import InputError, check_choice, warn
 from manifests.support.records import validated
 from manifests.support.user_code import code_hash, file_of, names_function
@@ -143,12 +148,8 @@ def _from_file(model: str, weights: Path | None, key: str | None, device: torch.
         adapter = TorchScriptAdapter(path, device)
     elif suffix == ".pt2":
         adapter = ExportedAdapter(path, device)
-    elif not path.exists() and model == path.stem:
-        raise InputError(
-            f"The model {model} does not exist, as a file or as one of the names: "
-            f"{', '.join(model_names())}."
-        )
     else:
+        check_bare_name(model)
         return _from_checkpoint(checkpoint_in(path), weights, key)
     if weights is not None:
         raise InputError(MISPLACED_WEIGHTS)

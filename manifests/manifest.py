@@ -206,7 +206,8 @@ def read_manifest(path: Path) -> Manifest:
             raise InputError(f"{path} is not finished. Run the command that began it again.")
         raise InputError(
             f"{path} is not a benchmark: it has no {MANIFEST_NAME}. Make one with "
-            "`benchmark-builder build`, or `adopt` for a set built elsewhere."
+            "`benchmark-builder build`, or `adopt` for a set built elsewhere. For photographs with "
+            f"no labels: benchmark-builder build photos --source {path} --out Photos-C"
         )
     damaged = f"{file} is damaged"
     hint = "Restore it, or build the benchmark again in a new folder."

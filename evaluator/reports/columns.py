@@ -15,7 +15,7 @@ from manifests.conditions import Condition
 
 SPREAD_NOTE = "± is the sample standard deviation over a row's runs."
 CLEAN_COLUMN = Column("clean", "Clean")
-FOREGROUND_COLUMN = Column("foreground_share", "Foreground", best=None)
+FOREGROUND_COLUMN = Column("foreground_share", "Foreground share", best=None)
 
 Source = Callable[[Entry], Value]
 Columns = dict[Column, Source]

@@ -29,8 +29,8 @@ BYTES_WORTH_WORKERS = 100_000_000
 MOST_WORKERS = 4
 STABILITY_NOTE = (
     "Stability is how far a model's masks of the corrupted photographs agree with its own masks of "
-    "the clean ones. It does not say that those are right. Foreground is the per cent of the clean "
-    "pixels that it does not call background."
+    "the clean ones. It does not say that those are right. The foreground share is the per cent of "
+    "the clean pixels that it does not call background."
 )
 UNLIKE_CLASSES_NOTE = (
     "These models have different classes, and finer ones are harder to keep. "
@@ -154,6 +154,16 @@ class Comparison:
     @property
     def compares_unlike_classes(self) -> bool:
         return self.metric.name == "stability" and len(self.by_classes()) > 1
+
+    def like_with_like(self) -> "Comparison":
+        """In a metric that does not favour the model with the coarser classes."""
+        if not self.compares_unlike_classes:
+            return self
+        entries = [
+            Entry(entry.label, [run.of_foreground for run in entry.runs], entry.test_settings)
+            for entry in self.entries
+        ]
+        return Comparison(entries)
 
     def by_extras(self) -> list["Comparison"]:
         """Its entries in groups, within which an extra corruption's name means the same images."""

@@ -33,6 +33,7 @@ class RunScores:
         measured_totals: By the name of each further measure, its counts in each condition.
         measured: The scores of those measures, by their keys.
         thirds: The scores by subject size.
+        of_foreground: In place of stability, the same in foreground stability.
     """
 
     def __init__(
@@ -68,6 +69,10 @@ class RunScores:
         self.measured = measured_scores(result, self.measured_totals)
         self.thirds = thirds_of(result, self.metric)
         self.replicates = replicates_of(result, self.metric) if intervals or self.samples else None
+        self.of_foreground = self
+        if self.metric.name == "stability":
+            coarse = Metric("foreground_stability")
+            self.of_foreground = RunScores(result, path, coarse, intervals=intervals)
 
     def scores_by(self, metric: str) -> Scores:
         return self._scores(self.metric.named(metric))

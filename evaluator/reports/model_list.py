@@ -32,7 +32,9 @@ def _facts(entry: ModelEntry) -> dict[str, str]:
         "Trained on": entry.trained_on,
         "Ranked apart": ", ".join(f"on {name}" for name in entry.trained_on_test_images),
         "Terms": entry.terms,
-        "Run by us": "yes" if entry.we_ran_it else "no",
+        "Run by us": "yes"
+        if entry.we_ran_it
+        else "no, so look at its masks before you trust its scores",
     }
 
 

@@ -16,6 +16,7 @@ from evaluator.reports.measure_tables import how_to_get
 from evaluator.reports.published import Published, read_published
 from evaluator.reports.table import Table
 from evaluator.reports.terminal import as_text
+from evaluator.reports.verdict import verdict_of
 from evaluator.results.result import Result
 from evaluator.results.storage import results_in
 from manifests.benchmark import Benchmark, open_benchmark
@@ -108,7 +109,9 @@ def report(
     if pictures and format != "html":
         raise InputError("pictures are for an HTML report: add --out report.html.")
     if max_drop is not None and (baseline is None or not max_drop >= 0):
-        raise InputError("max_drop is a number of points, from 0, and needs a baseline.")
+        raise InputError(
+            "max_drop is a number of points, from 0, and needs a baseline: --baseline."
+        )
     names = [table] if isinstance(table, str) else table
     names = names or (["corruptions"] if format == "csv" else DEFAULT_TABLES)
     for name in names:
@@ -143,6 +146,9 @@ def report(
 
             opened = open_benchmark(pictures) if pictures else None
             text = as_page(made, comparisons if opened or not table else (), opened)
+        elif format == "text" and not table:
+            verdicts = [verdict_of(found) for found in comparisons if not found.has_labels]
+            text = as_text(made, [verdict.answer for verdict in verdicts if verdict])
         else:
             text = PRINTERS[format](made)
     if target:
@@ -226,16 +232,23 @@ def _tables(
         rows = [row for row in typed if _belongs(row, comparison)]
         own = []
         for name in (name for name in names if name != "benchmarks"):
+            if name == "severities" and not are_chosen and _is_sample_of_photographs(comparison):
+                continue
             for table in tables.TABLES_BY_NAME[name](comparison, rows):
                 own.append(table)
                 empty.pop(name, None)
         made += tables.with_interval_notes(own, [comparison])
-    causes = " ".join(WHY_NO_TABLE[name] for name in empty)
-    if not made:
-        raise InputError(causes)
-    if causes and are_chosen:
+    if empty and are_chosen:
+        causes = " ".join(WHY_NO_TABLE[name] for name in empty)
+        if not made:
+            raise InputError(causes)
         warn(causes)
     return made
+
+
+def _is_sample_of_photographs(comparison: Comparison) -> bool:
+    """Then a single condition has a few of them, and its score says little."""
+    return not comparison.has_labels and any(entry.sampled for entry in comparison.entries)
 
 
 def _belongs(row: Published, comparison: Comparison) -> bool:

@@ -14,9 +14,10 @@ WIDEST_HEADING = 30
 GAP = "  "
 
 
-def as_text(tables: Sequence[Table]) -> str:
+def as_text(tables: Sequence[Table], opening: Sequence[str] = ()) -> str:
     noted, shared = footnoted(tables, has_bold=False)
-    parts = [[*_lines(found.table), *_paragraphs(found.lines)] for found in noted]
+    parts = [_wrapped(paragraph, WIDTH) for paragraph in opening]
+    parts += [[*_lines(found.table), *_paragraphs(found.lines)] for found in noted]
     if shared:
         parts.append(["Notes", *_paragraphs(f"{n}. {note}" for n, note in enumerate(shared, 1))])
     return "\n".join("".join(f"{line.rstrip()}\n" for line in part) for part in parts)

@@ -12,6 +12,10 @@ from evaluator.reports.tables import long_title
 from manifests.conditions import CLEAN, at_severities
 
 KEPT_SHARE = 0.9  # of the clean score, once a tenth is lost
+UNLIKE_CLASSES = (
+    "These models have different classes, and finer ones are harder to keep. So all this is about "
+    "the foreground as a whole, and the tables have the stability of their own classes."
+)
 
 
 class Verdict(NamedTuple):
@@ -22,6 +26,8 @@ class Verdict(NamedTuple):
 
 def verdict_of(comparison: Comparison) -> Verdict | None:
     """None where nothing corrupted was run."""
+    caveats = [UNLIKE_CLASSES] * comparison.compares_unlike_classes
+    comparison = comparison.like_with_like()
     entries = [entry for entry in comparison.entries if entry.has(entry.scope)]
     if not entries:
         return None
@@ -31,7 +37,7 @@ def verdict_of(comparison: Comparison) -> Verdict | None:
     scope = Scope.shared_by(entry.first.totals for entry in (whole if whole[1:] else eligible))
     rivals = [entry for entry in eligible if entry.has(scope)]
     rivals.sort(key=lambda entry: -float(scope.mean(entry.scores)))
-    caveats = [*_caveats(comparison, rivals), *scope.notes(comparison.metric.title)]
+    caveats += [*_caveats(comparison, rivals), *scope.notes(comparison.metric.title)]
     is_reliable = not any(comparison.interval_warning())
     by_model = {
         entry.label: _account(entry, is_rival=entry in rivals, is_reliable=is_reliable)
@@ -55,8 +61,6 @@ def _answer(comparison: Comparison, scope: Scope, rivals: list[Entry]) -> str:
         return f"There is one model to rank, {best.label}: {score}."
     lead = f"{best.label} holds up best: {score}, and {others[0].label}'s is "
     lead += f"{_text(others[0], scope.mean)}."
-    if comparison.compares_unlike_classes:
-        return f"{lead} That is not sure, since they do not have the same classes."
     if comparison.first.images < FEWEST_IMAGES:
         return f"{lead} That is not sure: it takes {FEWEST_IMAGES} images or more to tell."
     leads = {other.label: best.estimate(scope.mean, over=other) for other in others}
@@ -74,8 +78,6 @@ def _caveats(comparison: Comparison, rivals: list[Entry]) -> Iterator[str]:
             "With no labels, this is stability: how well a model keeps its own masks of the clean "
             "photographs. Whether those are right, only your eyes can tell."
         )
-    if comparison.compares_unlike_classes:
-        yield "Finer classes are harder to keep. --metric foreground_stability compares fairly."
     if len({entry.first.provenance.test_settings for entry in rivals}) > 1:
         yield "Their test settings differ, which can move a score by a point or more."
     yield from comparison.interval_warning()
@@ -122,11 +124,13 @@ def _tenth_lost(entry: Entry) -> str:
     if CLEAN not in entry.conditions or not severities:
         return ""
     clean = float(entry.scores.clean)
-    own = f"clean score, {clean:.1f}," if entry.foreground_share is None else "stability"
+    title = entry.first.metric.title.lower()
+    own = f"clean score, {clean:.1f}," if entry.foreground_share is None else title
     tenth = f"a tenth of its {own}"
     for severity in severities:
         of = mean_of([c for c in scope.conditions if c.severity == severity])
         if of(entry.scores) <= KEPT_SHARE * clean:
             at = "at" if severity - 1 in (0, *severities) else "by"
-            return f"On average it has lost {tenth} {at} severity {severity} ({_text(entry, of)})."
+            where = f"{at} severity {severity} ({_text(entry, of)})"
+            return f"On average it has lost at least {tenth} {where}."
     return f"Even at severity {severity} it has not lost {tenth} on average ({_text(entry, of)})."

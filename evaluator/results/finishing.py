@@ -1,5 +1,6 @@
 """The last step of `score` and `run`, and what they and reports say of absent and rare classes."""
 
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -7,8 +8,11 @@ import numpy as np
 
 from evaluator.results.doubts import find_doubts
 from evaluator.results.result import Result, write_result
-from evaluator.sampling import Deal
+from evaluator.sampling import WHOLE, Deal
+from manifests.support.console import note
 from manifests.support.errors import warn
+
+PAIRS_FOR_A_VERDICT = 400  # 25 for each corruption
 
 
 def images_by_class(result: Result) -> dict[str, int]:
@@ -29,6 +33,16 @@ def warn_of_small_sample(deal: Deal, conditions: Iterable[str], sample: int) -> 
         warn(
             f"A sample of {sample} from {deal.images:,} images gives none to {len(empty)} of the "
             f"conditions, so the result is partial. A sample of {deal.smallest_sample} reaches all."
+        )
+
+
+def note_rough_sample(images: int, sample: int) -> None:
+    """On photographs, whose report says which corruption hurts most."""
+    enough = min(math.ceil(PAIRS_FOR_A_VERDICT / images), WHOLE)
+    if sample < enough:
+        note(
+            f"A sample of {sample} from {images:,} photographs gives a rough mean. To tell what "
+            f"hurts most, run it again with --sample {enough}, which adds the rest."
         )
 
 

@@ -7,6 +7,7 @@ from pydantic import StrictBool, model_validator
 
 from human_parsers.weights.downloads import Download
 from manifests.sources.datasets import load_dataset
+from manifests.support.errors import InputError
 from manifests.support.records import Record, Text, read_toml, validated
 
 ZOO = Path(__file__).parent
@@ -84,6 +85,16 @@ def entry_named(model: object) -> ModelEntry | None:
     """None for any other model. A file of that name wins."""
     is_name = isinstance(model, str) and model in model_names() and not _is_a_model(Path(model))
     return read_entry(str(model)) if is_name else None
+
+
+def check_bare_name(model: str) -> None:
+    """Refuse what can only be a name, and is none."""
+    path = Path(model)
+    if model == path.stem and not path.exists() and model not in model_names():
+        raise InputError(
+            f"The model {model} does not exist, as a file or as one of the names: "
+            f"{', '.join(model_names())}."
+        )
 
 
 def _is_a_model(path: Path) -> bool:

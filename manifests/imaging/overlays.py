@@ -9,8 +9,8 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 # The first ones are far apart, also for neighbouring ids, which are often neighbouring parts.
 FIRST_COLOURS = (
-    "#000000 #ffc21a #1f7bff #19c37d #ff4fa3 #9b5cff #ff6a1f #21d4e8 #c6e82a #e0243c #0b8a8f "
-    "#ffe9b0 #8a4b14 #b8c8ff #156b1e #ffb3c7 #3a2fa8 #9a9a00 #a8ffd4 #8c1d6b"
+    "#000000 #ffc21a #1f7bff #19c37d #ff4fa3 #9b5cff #ff6a1f #21d4e8 #c6e82a #e0243c #ffe9b0 "
+    "#0b8a8f #8a4b14 #b8c8ff #156b1e #ffb3c7 #3a2fa8 #9a9a00 #a8ffd4 #8c1d6b"
 )
 GOLDEN_TURN = 0.381966
 TINT = 0.62

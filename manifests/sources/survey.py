@@ -112,7 +112,8 @@ def survey(
     if reading != labels.reading:
         found = _inspect_all(samples, replace(labels, reading=reading), load_options, jobs)
     problems.merge(found.problems)
-    problems.refuse("The source cannot be used, and nothing was written")
+    advice = "" if dataset.has_labels else ". Move these out of the folder, or mend them"
+    problems.refuse(f"The source cannot be used, and nothing was written{advice}")
     _check_ignored(found.label_pixels, dataset)
     if cut := [file.sample.id for file in found.files if file.is_truncated]:
         warn(f"{len(cut):,} truncated JPEGs are read as far as they go: {', '.join(cut)}.")

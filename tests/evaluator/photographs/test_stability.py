@@ -242,3 +242,24 @@ def test_a_speed_that_is_kept_keeps_its_device(album, tmp_path, monkeypatch):
     monkeypatch.setattr(Adapter, "device_name", "Another device")
     again = evaluator.run(album, model, out=tmp_path / "r.h5", **FOG)
     assert again.provenance.run == first.provenance.run
+
+
+def test_models_of_unlike_classes_are_ranked_by_their_foregrounds(album):
+    names = "Background", "Hair", "Coat"
+    fine = evaluator.run(album, named(names), name="Fine", sample=4)
+    coarse = evaluator.run(album, named(names, class_map=[0, 0, 1]), name="Coarse", sample=4)
+    score = max(result.scores("foreground_stability").corrupted for result in (fine, coarse))
+    text = " ".join(evaluator.report([fine, coarse]).split())
+    assert f"its mean foreground stability under corruption is ≈{score:.1f}" in text
+    assert "That is sure" in text and "by severity" not in text
+
+
+def test_a_misspelt_second_model_is_refused_before_the_first_is_run(album, tmp_path):
+    first = checkpoint(tmp_path / "a.safetensors", ["Background", "Dress"])
+    done = invoke(main, "run", album.path, "--model", first, "--model=bodypics", "--out", tmp_path)
+    assert "bodypics does not exist" in done.stderr and not list(tmp_path.glob("*.h5"))
+
+
+def test_a_thin_sample_names_one_that_is_enough(album, capsys):
+    evaluator.run(album, reds, sample=4)
+    assert "--sample 19" in capsys.readouterr().err  # 22 × 19 is the first over 400
