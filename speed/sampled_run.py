@@ -21,6 +21,7 @@ from speed.sources import lip_samples, repeated_source
 PHOTOGRAPHS = 40
 COPIES = 10  # of each in the benchmark. The full run is timed on the first, and multiplied
 ROUNDS = 2
+CONTAINERS = ("on-demand", "folders", "hdf5")
 SIDE = 129  # that of the study's parsers
 
 
@@ -32,7 +33,8 @@ def timed_run(bench: Benchmark, parser: human_parsers.Parser, **options: int) ->
 
 @click.command(help=__doc__)
 @click.argument("source", type=EXISTING_FOLDER)
-def main(source: Path) -> None:
+@click.option("--container", "containers", multiple=True, default=CONTAINERS)
+def main(source: Path, containers: tuple[str, ...]) -> None:
     targets, console.quiet = Targets(), True
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
@@ -42,7 +44,7 @@ def main(source: Path) -> None:
         )
         random_network(path := scratch / "model.safetensors", small=True)
         parser = human_parsers.load(path, preprocessing={"size": SIDE})
-        for container in ("on-demand", "folders", "hdf5"):
+        for container in containers:
             bench = build("lip", source=links, out=scratch / container, container=container)
             assert bench is not None
             timed_run(bench, parser, limit=1)  # warms it up

@@ -6,6 +6,7 @@ against a stored result on many more images, which shares none of the sample's l
 """
 
 import itertools
+import warnings
 from pathlib import Path
 
 import click
@@ -45,6 +46,7 @@ def unstamped(masks: Path) -> Path:
 @click.option("--sample", default=2)
 @click.option("--out", type=OUTPUT_FOLDER, default="out/stability", help="Keeps its work.")
 def main(source: Path, images: int, sample: int, out: Path) -> None:
+    warnings.filterwarnings("ignore", ".* does not say which benchmark it is of")
     samples = find_samples(load_dataset(DATASET), source)
     ids = out / "ids.txt"
     out.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,9 @@ from tests.support import ROOT, report_json
 
 PAGES = {
     ROOT / "study/bodypix-800.h5": "sampling",
+    ROOT / "study/frozen-baseline.h5": "study",
+    SHIPPED / "dinov2-small-ccp.h5": "models",
+    SHIPPED / "dinov2-small-pascal.h5": "models",
     SHIPPED / "resnet18-baseline.h5": "study",
     SHIPPED / "resnet18-heteraug.h5": "study",
 }
