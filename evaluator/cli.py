@@ -1,5 +1,6 @@
 """The `evaluator` command."""
 
+import shlex
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
@@ -226,8 +227,9 @@ def run(model: tuple[str, ...], **options: Any) -> None:
             elif rank() == 0 and result.description.dataset.has_labels:
                 _print_headline(result, options["out"])
             elif rank() == 0:
-                page = f"{options['out']} --pictures {options['benchmark']} --out report.html"
-                click.echo(f"{result.headline}. For the report: evaluator report {page}")
+                paths = shlex.join([options["out"], "--pictures", str(options["benchmark"])])
+                command = f"evaluator report {paths} --out report.html"
+                click.echo(f"{result.headline}. For the report: {command}")
 
 
 @main.command()
