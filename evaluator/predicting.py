@@ -13,6 +13,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from evaluator.inference.models import is_plain_function, loaded_parser
 from evaluator.inference.predictor import check_class_ids, checked_answer
+from evaluator.inference.saved_predictions import is_free_for
 from human_parsers.class_names import class_names_of, numbered
 from human_parsers.photographs import mask_of, working_pixels
 from human_parsers.transforms.preprocessing import settings_table
@@ -20,7 +21,7 @@ from manifests.imaging import overlays
 from manifests.imaging.images import opened, read_file, read_photograph
 from manifests.sources.photographs import RUN_KEY_FILE, find_photographs
 from manifests.sources.splits import Sample
-from manifests.support.atomic import is_temporary, write_atomically
+from manifests.support.atomic import write_atomically
 from manifests.support.console import note, progress
 from manifests.support.errors import FileFault, InputError, Problems
 from manifests.support.hashes import sha256
@@ -138,11 +139,7 @@ def _loaded(model: Any, loading: dict[str, Any], device: str, precision: str) ->
 
 def _check_folder(folder: Path, key: str) -> None:
     """A folder holds the masks of one model."""
-    stamp = folder / RUN_KEY_FILE
-    names = (
-        [name for name in os.listdir(folder) if not is_temporary(name)] if folder.exists() else []
-    )
-    if names and not (stamp.is_file() and stamp.read_text("utf-8") == key):
+    if not is_free_for(folder, key):
         raise InputError(
             f"{folder} holds other files, or the masks of another model or setting. Choose a new "
             "folder for --out."

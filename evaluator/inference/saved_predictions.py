@@ -28,6 +28,14 @@ def read_mask(path: Path) -> np.ndarray:
     return np.array(stored_label(read_file(path), path), np.uint8)
 
 
+def is_free_for(folder: Path, key: str) -> bool:
+    """Whether it is absent, empty, or stamped with this key."""
+    if not folder.exists() or all(map(is_temporary, os.listdir(folder))):
+        return True
+    stamp = folder / RUN_KEY_FILE
+    return stamp.is_file() and stamp.read_text("utf-8") == key
+
+
 class SavedPredictions:
     """A stamped folder that `score` accepts, and that holds the masks of one run only."""
 
@@ -37,11 +45,7 @@ class SavedPredictions:
         self.ids = ids
 
     def check(self) -> None:
-        present = os.listdir(self.folder) if self.folder.exists() else []
-        names = [name for name in present if not is_temporary(name)]
-        if names and not (
-            RUN_KEY_FILE in names and (self.folder / RUN_KEY_FILE).read_text() == self.key
-        ):
+        if not is_free_for(self.folder, self.key):
             raise InputError(
                 f"{self.folder} holds other files, or the predictions of another model or setting. "
                 "Choose a new folder for --save-predictions, or remove that one."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from evaluator.measures.measure import Arrays, Heading, Measure, Pair, Pairs
+from evaluator.measures.measure import Arrays, Heading, Measure, Pair, Pairs, histograms
 from evaluator.metrics.counts import ImageCounts
 from evaluator.metrics.estimation import Sampled, estimated_totals
 from evaluator.metrics.segmentation import Metric
@@ -42,8 +42,7 @@ class Boundary(Measure):
 
         parts = torch.broadcast_tensors(*_boundaries(torch, pairs.label, pairs.masks))
         ids = torch.stack(parts, 1).flatten(2).long()
-        counts = ids.new_zeros(*ids.shape[:2], IGNORE + 1, dtype=torch.int32)
-        return counts.scatter_add_(2, ids, counts.new_ones(1).expand_as(ids))[..., : pairs.classes]
+        return histograms(ids, IGNORE + 1)[..., : pairs.classes]
 
     def arrays(self, counts: np.ndarray) -> Arrays:
         return {self.name: counts.astype(np.uint32)}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
-from evaluator.measures.measure import Heading, Measure, Pair, Pairs
+from evaluator.measures.measure import Heading, Measure, Pair, Pairs, histograms
 from evaluator.metrics.segmentation import percent
 from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError
@@ -79,9 +79,7 @@ class Confidence(Measure):
         bins = torch.bucketize(confidences.contiguous(), _ends_on(masks.device), right=True)
         kinds = (masks == label) * (1 + (label == 0)) + 3 * (label == IGNORE)
         places = (kinds * len(STARTS) + bins).flatten(1)
-        counts = places.new_zeros(len(masks), 4 * len(STARTS), dtype=torch.int32)
-        counts.scatter_add_(1, places, counts.new_ones(1).expand_as(places))
-        return counts.view(-1, 4, len(STARTS))[:, :3]
+        return histograms(places, 4 * len(STARTS)).view(-1, 4, len(STARTS))[:, :3]
 
     def scores(self, total: np.ndarray) -> dict[str, float]:
         return {

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evaluator.measures.measure import Arrays, Measure, Pair, Pairs
+from evaluator.measures.measure import Arrays, Measure, Pair, Pairs, histograms
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,12 +23,9 @@ class Confusion(Measure):
 
     def count_on_device(self, pairs: Pairs) -> "Tensor":
         """Truth 255 goes to an extra row, which is dropped."""
-        import torch
-
         label, masks, classes, _ = pairs
         places = (label.clamp(max=classes).long() * classes + masks).flatten(1)
-        counts = places.new_zeros(len(masks), (classes + 1) * classes, dtype=torch.int32)
-        counts.scatter_add_(1, places, counts.new_ones(1).expand_as(places))
+        counts = histograms(places, (classes + 1) * classes)
         return counts.view(-1, classes + 1, classes)[:, :classes]
 
     def arrays(self, counts: np.ndarray) -> Arrays:

@@ -68,5 +68,13 @@ class Measure(ABC):
         return {}
 
 
+def histograms(places: "Tensor", bins: int) -> "Tensor":
+    """How often each of the bins is named along the last axis. `bincount` would wait for a GPU."""
+    import torch
+
+    counts = places.new_zeros(*places.shape[:-1], bins, dtype=torch.int32)
+    return counts.scatter_add_(-1, places, counts.new_ones(1).expand_as(places))
+
+
 def count_pair(measures: Iterable[Measure], pair: Pair) -> list[np.ndarray]:
     return [measure.count(pair) for measure in measures]
