@@ -177,4 +177,5 @@ speed: $(VENV)/.torch $(PEER)/.ready ## Time against the peers, on LIP in SOURCE
 	$(BIN)/python -m speed.photographs $(call path,$(SOURCE))
 	$(BIN)/python -m speed.loading $(call path,$(SOURCE))
 	$(BIN)/python -m speed.inference $(call path,$(SOURCE))
+	$(BIN)/python -m speed.parsers $(call path,$(SOURCE))
 	$(BIN)/python -m speed.training

@@ -40,17 +40,19 @@ class Block(nn.Module):
         self.mlp_scale = nn.Parameter(torch.ones(width))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        normed = self.attention_norm(tokens)
+        tokens = tokens.addcmul(self.attention_scale, self._attention(self.attention_norm(tokens)))
+        return tokens.addcmul(self.mlp_scale, self._mlp(self.mlp_norm(tokens)))
+
+    def _attention(self, tokens: Tensor) -> Tensor:
         query, key, value = (
-            layer(normed).unflatten(2, (-1, HEAD_CHANNELS)).transpose(1, 2)
+            layer(tokens).unflatten(2, (-1, HEAD_CHANNELS)).transpose(1, 2)
             for layer in (self.query, self.key, self.value)
         )
         attended = functional.scaled_dot_product_attention(query, key, value)
-        tokens = tokens + self.attention_scale * self.attention_out(
-            attended.transpose(1, 2).flatten(2)
-        )
-        hidden = functional.gelu(self.mlp_in(self.mlp_norm(tokens)))
-        return tokens + self.mlp_scale * self.mlp_out(hidden)
+        return self.attention_out(attended.transpose(1, 2).flatten(2))
+
+    def _mlp(self, tokens: Tensor) -> Tensor:
+        return self.mlp_out(functional.gelu(self.mlp_in(tokens)))
 
 
 class Dinov2(Stages):
