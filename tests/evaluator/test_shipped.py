@@ -37,12 +37,13 @@ def test_each_result_is_named_as_its_file_and_a_leaderboard_would_accept_it():
 
 
 @needs_shared
-def test_the_small_parser_gives_its_shipped_counts_on_the_same_pairs(tmp_path):
-    dinov2_or_skip()
+@pytest.mark.parametrize(("backbone", "images"), [("dinov2-small", 4), ("dinov2-base", 2)])
+def test_a_parser_gives_its_shipped_counts_on_the_same_pairs(tmp_path, backbone, images):
+    dinov2_or_skip(backbone)
     source = DATA / "pascal-person-part"
-    ids = (source / "list/val_id.txt").read_text().split()[:4]
-    shipped = evaluator.read_result(SHIPPED / "dinov2-small-pascal.h5")
-    parser = human_parsers.load("dinov2-small-pascal")
+    ids = (source / "list/val_id.txt").read_text().split()[:images]
+    shipped = evaluator.read_result(SHIPPED / f"{backbone}-pascal.h5")
+    parser = human_parsers.load(f"{backbone}-pascal")
     pairs = [
         (shipped.description.ids[row], name, place)
         for name in shipped.counts
