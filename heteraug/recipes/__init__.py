@@ -10,7 +10,7 @@ from heteraug.recipe import Recipe
 from human_parsers.backbones import BACKBONES
 from human_parsers.network_config import registered
 from manifests.sources.datasets import builtin_datasets
-from manifests.support.errors import InputError, unknown_choice
+from manifests.support.errors import InputError, first_few, unknown_choice
 from manifests.support.formats import Table
 from manifests.support.records import merged, parse_overrides, read_toml, validated
 from manifests.support.user_code import names_function
@@ -107,7 +107,11 @@ def differences(first: Recipe, second: Recipe) -> list[str]:
     """Such as `epochs: 150 → 1`. A new description, or a file that has moved, is none."""
     before, after = (dict(flattened(recipe.model_dump(mode="json"))) for recipe in (first, second))
     changed = [key for key in before if not _means_the_same(key, before[key], after[key])]
-    return [f"{key}: {before[key]} → {after[key]}" for key in changed]
+    return [f"{key}: {_brief(before[key])} → {_brief(after[key])}" for key in changed]
+
+
+def _brief(value: object) -> object:
+    return f"[{first_few(value)}]" if isinstance(value, list) else value
 
 
 def _means_the_same(key: str, before: Any, after: Any) -> bool:

@@ -11,7 +11,7 @@ import benchmark_builder
 import evaluator
 import human_parsers
 from heteraug.cli import main
-from heteraug.recipes import builtin_recipes, load_recipe
+from heteraug.recipes import builtin_recipes, differences, load_recipe
 from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner
 from manifests import InputError
@@ -62,6 +62,12 @@ def test_a_recipe_differs_from_its_baseline_in_augmentation_alone(name):
         for n in (name, baseline)
     )
     assert [key for key in ours if ours[key] != theirs[key]] == ["augment"]
+
+
+def test_a_long_list_of_held_out_ids_is_told_briefly():
+    held_out = load_recipe("small-baseline", {"exclude": list("abcdefgh")})
+    told = differences(load_recipe("small-baseline"), held_out)
+    assert told == ["exclude: [] → [a, b, c, d, e and 3 more]"]
 
 
 def test_a_resume_is_exact_also_across_a_self_correction_cycle(train, monkeypatch):
