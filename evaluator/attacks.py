@@ -180,7 +180,9 @@ def chosen_attacks(
     """The attacks that `run` is given: as objects, or as kinds with the four options."""
     if attack is None:
         return []
-    given = [attack] if isinstance(attack, str | Attack) else list(attack)
+    if isinstance(attack, str):
+        attack = attack.split(",")
+    given = [attack] if isinstance(attack, Attack) else list(attack)
     kinds = [found for found in given if isinstance(found, str)]
     attacks = [found for found in given if not isinstance(found, str)]
     if attacks and (epsilon, step, tuple(iterations), seed) != (EPSILON, STEP, ITERATIONS, 0):
@@ -203,6 +205,6 @@ def chosen_attacks(
 def _check_budget(epsilon: float, step: float) -> None:
     if not 1 / 255 - 1e-9 <= epsilon < 1 or not 0 < step < 1:
         raise InputError(
-            "--epsilon and --step are shares of the pixel range, and the budget is at least one "
-            "level: write 8 levels as 8/255."
+            "An attack's epsilon and step are shares of the pixel range, and the budget is at "
+            "least one level: write 8 levels as 8/255."
         )

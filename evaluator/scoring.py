@@ -89,8 +89,8 @@ def score(
         if samples and CLEAN.name not in files:
             raise InputError(f"{root} has no clean masks, from which a sample is estimated.")
         if target and not problems:
-            kept = [measure.name for measure in counted]
-            check_replaceable(target, opened.id, provenance, files, len(opened.ids), samples, kept)
+            kept = dict.fromkeys(files, tuple(measure.name for measure in counted))
+            check_replaceable(target, opened.id, provenance, kept, len(opened.ids), samples)
 
         options = MaskOptions(palette, resize, stored_values)
         arrays, _ = count_files(opened, files, options, problems, jobs, counted)

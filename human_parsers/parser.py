@@ -176,8 +176,10 @@ class Parser:
                     size = height, width
                     maps[index] = self._at_image_size(own, frame, size, options, self._classes)
                     if options.with_confidences:
-                        chances = self._at_image_size(own, frame, size, options, self._chances)
-                        confidences[index] = chances.gather(1, maps[index][:, None].long())[:, 0]
+                        of_classes = self._at_image_size(
+                            own, frame, size, options, self._probabilities, repeats_edge=True
+                        )
+                        confidences[index] = of_classes.gather(1, maps[index][:, None].long())[:, 0]
                     start += count
         order = range(len(groups))
         is_sound = torch.stack(checks).all()
@@ -208,11 +210,10 @@ class Parser:
         scores = options.tta.average(views, options.mapping, self.preprocessing, resize)
         return options.from_scores(scores)
 
-    def _chances(self, views: list[View], options: PredictionOptions, resize: Resize) -> Tensor:
-        def of_view(scores: Tensor) -> Tensor:
-            return self.model.probabilities(scores, resize)
-
-        return options.tta.probabilities(views, options.mapping, self.preprocessing, of_view)
+    def _probabilities(
+        self, views: list[View], options: PredictionOptions, resize: Resize
+    ) -> Tensor:
+        return options.tta.probabilities(views, options.mapping, self.model, resize)
 
     def _at_image_size(
         self,
@@ -221,8 +222,13 @@ class Parser:
         size: Size,
         options: PredictionOptions,
         read: Callable[[list[View], PredictionOptions, Resize], Tensor],
+        *,
+        repeats_edge: bool = False,
     ) -> Tensor:
-        """Undo the resize to `frame`, the network's input size, for one group of images."""
+        """Undo the resize to `frame`, the network's input size, for one group of images.
+
+        A pixel that a letterbox leaves outside gets 0 or, with `repeats_edge`, the nearest value.
+        """
         settings = self.preprocessing
         _, mapping, geometry, *_ = options
         resize = partial(resized, align_corners=settings.align_corners)
@@ -239,6 +245,9 @@ class Parser:
             in_two_steps = settings.resize == "fit" and not self.model.resizes_once
             return through(frame, size) if in_two_steps else through(size)
         rows, columns = letterbox_of(settings, size, truncate=geometry == "paper").nearest(*size)
+        if repeats_edge:
+            rows = rows.clip(0, frame[0] - 1)
+            columns = columns.clip(0, frame[1] - 1)
         is_coarse = all(2 * view.logits.shape[2] <= frame[0] for view in views)
         is_small = size[0] * size[1] < frame[0] * frame[1]
         if is_coarse and is_small and not mapping.class_map and not self.model.gives_ids:

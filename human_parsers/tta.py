@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from human_parsers.class_mapping import ClassMapping
+from human_parsers.models.adapter import Adapter
 from human_parsers.networks.blocks import resized
 from human_parsers.transforms.preprocessing import Preprocessing
 
@@ -63,17 +64,17 @@ class TestTimeAugmentation(NamedTuple):
         self,
         views: Sequence[View],
         mapping: ClassMapping,
-        settings: Preprocessing,
-        of_view: Callable[[Tensor], Tensor],
+        model: Adapter,
+        resize: Callable[[Tensor], Tensor],
     ) -> Tensor:
         """The probabilities that go with `average`. Where classes are merged, theirs add."""
         each = [
-            mapping.map_scores(of_view(logits), is_mirrored=is_mirrored, add=True)
-            for logits, is_mirrored in views
+            mapping.map_scores(model.probabilities(scores, resize), is_mirrored=flag, add=True)
+            for scores, flag in views
         ]
-        if len(each) == 1 or self.averages_probabilities(settings):
-            mean = sum(each[1:], each[0]) / len(each)
-        else:
+        mean = sum(each[1:], each[0]) / len(each)
+        if len(each) > 1 and not self.averages_probabilities(model.preprocessing):
             logs = [view.clamp(min=TINY).log() for view in each]
-            mean = (sum(logs[1:], logs[0]) / len(logs)).softmax(1)
+            of_logits = (sum(logs[1:], logs[0]) / len(logs)).softmax(1)
+            mean = mean.where(model.is_linear(views[0].logits), of_logits)
         return mapping.merge_scores(mean, add=True)

@@ -22,7 +22,7 @@ def plain_counts(pair: Pair) -> np.ndarray:
     """With OpenCV's erosion, which is much faster than SciPy's."""
     reach = max(1, round(0.02 * math.hypot(*pair.label.shape)))
     square = np.ones((3, 3), np.uint8)
-    mask = np.where(pair.label == IGNORE, IGNORE, pair.mask)
+    is_labelled = pair.label != IGNORE
 
     def boundary(is_class: np.ndarray) -> np.ndarray:
         eroded = cv2.erode(is_class.view(np.uint8), square, iterations=reach, borderValue=0)
@@ -31,7 +31,7 @@ def plain_counts(pair: Pair) -> np.ndarray:
     counts = []
     for index in range(pair.classes):
         true = boundary(pair.label == index)
-        predicted = boundary(mask == index)
+        predicted = boundary(pair.mask == index) & is_labelled
         counts.append([np.count_nonzero(part) for part in (true, predicted, true & predicted)])
     return np.transpose(counts)
 

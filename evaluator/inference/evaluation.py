@@ -31,7 +31,7 @@ from human_parsers.runtime.ranks import barrier, from_first, rank
 from manifests.benchmark import check_labels
 from manifests.conditions import CLEAN
 from manifests.support.console import note
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, first_few
 
 EarlierWork = Literal["resume", "ask", "discard"]  # what to do with it, if the model has no hash
 
@@ -73,7 +73,7 @@ class Evaluation:
         earlier = self.earlier
         if earlier:
             self._keep_declarations_of(earlier)
-        self.info = self.info.with_facts(self.predictor.facts)
+        self.info = self.info.with_models_own(self.predictor.models_own)
         if earlier and earlier.images == self.images:
             self._check_code(earlier.code, self.out)
         elif self.out:
@@ -84,10 +84,9 @@ class Evaluation:
                 self.out,
                 self.benchmark.id,
                 self._provenance(),
-                names,
+                dict.fromkeys(names, tuple(measure.name for measure in self.predictor.measures)),
                 self.images,
                 samples,
-                [measure.name for measure in self.predictor.measures],
                 other_runs_too=self.is_out_named,
             )
         self._check_unfinished_work()
@@ -102,6 +101,8 @@ class Evaluation:
         plan = growth.plan(self.conditions, self.sample, self.measures, self._has_masks)
         if (kept := len(self.asked) - len(plan)) > 0:
             note(f"Continuing: {self.out} has {kept:,} of the {len(self.asked):,} predictions.")
+        if lacking := growth.lacking(self.conditions, self.measures):
+            note(f"{self.out} lacks a measure in {first_few(lacking)}, so they are run again.")
         counted, speed = run_plan(self.predictor, plan, self.journal, self.saved)
 
         digests = self.manifest.digests | self._checked_digests(counted)
@@ -150,6 +151,11 @@ class Evaluation:
     def _counted_measures(self) -> list[Measure]:
         """Also those that the earlier result has, which it must keep as it grows."""
         held = measures_of(self.earlier) if self.earlier else set()
+        if unknown := sorted(held - {measure.name for measure in FURTHER}):
+            raise InputError(
+                f"{self.out} has a measure that this release cannot count ({', '.join(unknown)}), "
+                "and would lose it. Use the code that made it, or choose another --out."
+            )
         wanted = held | {measure.name for measure in self.measures}
         return chosen_measures(measure.name for measure in FURTHER if measure.name in wanted)
 

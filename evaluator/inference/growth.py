@@ -36,11 +36,16 @@ class Growth:
         """
         for name in names:
             held = self.held.get(name, 0)
-            if any(measure.name not in self.known.get(name, ()) for measure in measures):
+            if not held or self.lacking([name], measures):
                 self.turns[name] = range(max(held, sample))
             else:
                 self.turns[name] = range(held if has_masks(name, min(held, sample)) else 0, sample)
         return Plan.of_turns(self.deal, self.turns)
+
+    def lacking(self, names: Iterable[str], measures: Sequence[Measure]) -> list[str]:
+        """Those that are held, but without one of the measures."""
+        held = (name for name in names if name in self.known)
+        return [n for n in held if any(measure.name not in self.known[n] for measure in measures)]
 
     def grown(self, counted: Accumulator) -> tuple[dict[str, Arrays], dict[str, int]]:
         """Every condition's arrays once the plan is counted, and the K of the sampled ones."""

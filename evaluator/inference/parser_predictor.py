@@ -103,7 +103,7 @@ class ParserPredictor(Predictor):
         self.is_identified = model.is_identified
         self.code = model.code
         self.declared = {"flip": flip, "scales": scales}
-        self.facts = _facts_of(model, dataset)
+        self.models_own = _declarations_of(model, dataset)
         inputs = {
             "weights_key": model.weights_key,
             "merged_classes": mapping.merged_classes,
@@ -242,7 +242,7 @@ def _check_unlabelled(
         )
 
 
-def _facts_of(model: Adapter, dataset: Dataset) -> SubmissionInfo:
+def _declarations_of(model: Adapter, dataset: Dataset) -> SubmissionInfo:
     known = {
         "extra_data": model.extra_data,
         "trained_on_test_corruptions": model.trained_on_test_corruptions,

@@ -41,7 +41,7 @@ class Predictor(ABC):
         self.measures = chosen_measures()
         self.attacks: dict[str, Attack] = {}  # by name
         self.declared: dict[str, Any] = {}  # the test settings, by a submission's keys
-        self.facts = SubmissionInfo()  # what the model's file or entry declares
+        self.models_own = SubmissionInfo()  # what its file or entry declares
         self.key_inputs: dict[str, Any] = {}  # what enters the run's key, besides `metadata`
         self.code: dict[str, str] = {}  # the hash of each file of the user's that it runs
 

@@ -30,6 +30,10 @@ class Boundary(Measure):
         "their class's edge."
     )
     sample_note = "In a sample it is estimated as mIoU is, but has no interval."
+    absent_classes = "skip"
+
+    def count_shape(self, classes: int) -> tuple[int, ...]:
+        return 3, classes
 
     def count(self, pair: Pair) -> np.ndarray:
         from evaluator.metrics.confusion import confusion_matrix  # reports need no numba
@@ -55,7 +59,7 @@ class Boundary(Measure):
         return totals | estimated_totals(_counts(arrays[CLEAN.name]), seen)
 
     def scores(self, total: np.ndarray) -> dict[str, float]:
-        return {"boundary_miou": float(Metric("miou", "skip")(*total))}
+        return {"boundary_miou": float(Metric("miou", self.absent_classes)(*total))}
 
 
 def _counts(array: np.ndarray) -> ImageCounts:
@@ -65,12 +69,12 @@ def _counts(array: np.ndarray) -> ImageCounts:
 def _boundaries(xp: ModuleType, label: Any, masks: Any) -> tuple[Any, Any, Any]:
     """Class ids in the true boundaries, the predicted ones and both, and 255 elsewhere.
 
-    `xp` is NumPy or torch. An ignored pixel is of no class in the masks either, so that a mask that
-    is right on every labelled pixel scores 100.
+    `xp` is NumPy or torch. Ignored pixels leave a mask's boundary only after its erosion. Else the
+    outlines of VOC's labels would give any mask the true edges.
     """
     reach = max(1, round(SHARE_OF_DIAGONAL * math.hypot(*label.shape)))
     true = _hollowed(xp, label, reach)
-    predicted = _hollowed(xp, _ignoring(xp, masks, label == IGNORE), reach)
+    predicted = _ignoring(xp, _hollowed(xp, masks, reach), label == IGNORE)
     return true, predicted, _ignoring(xp, predicted, true != predicted)
 
 

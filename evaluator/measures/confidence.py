@@ -67,6 +67,9 @@ class Confidence(Measure):
     is_pooled = True
     needs_confidences = True
 
+    def count_shape(self, classes: int) -> tuple[int, ...]:
+        return 3, len(STARTS)
+
     def count(self, pair: Pair) -> np.ndarray:
         raise InputError(NO_CONFIDENCE)
 

@@ -45,6 +45,11 @@ class Measure(ABC):
     sample_note: ClassVar[str] = "In a sample, they are the scores of the images that were seen."
     is_pooled: ClassVar[bool] = False  # whether its array is summed over the images
     needs_confidences: ClassVar[bool] = False
+    absent_classes: ClassVar[str] = ""  # its rule for them, if its scores are means over classes
+
+    def count_shape(self, classes: int) -> tuple[int, ...] | None:
+        """Of what `count` gives. A stored array that does not fit it is refused."""
+        return None
 
     @abstractmethod
     def count(self, pair: Pair) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from evaluator.baselines import baseline_file, shipped_names
 from evaluator.measures import FURTHER
-from evaluator.measures.measure import Heading
+from evaluator.measures.measure import Heading, Measure
 from evaluator.metrics.jackknife import FEWEST_IMAGES, FEWEST_IMAGES_OF_A_CLASS
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports.entry import Entry, RunScores
@@ -98,6 +98,12 @@ class Comparison:
         """Those in which some entry has scores."""
         shown = [scope for scope in self.scopes if any(e.has(scope) for e in self.entries)]
         return shown or [FULL]
+
+    def scope_of(self, measure: Measure) -> Scope:
+        """The conditions that all share, of the runs that have this measure under a corruption."""
+        totals = [run.measured_totals.get(measure.name, ()) for e in self.entries for run in e.runs]
+        names = [{c.name for c in FULL.conditions if c in found} for found in totals]
+        return Scope.shared_by(filter(None, names))
 
     def scope_notes(self) -> list[str]:
         return [note for scope in self.scopes for note in scope.notes(self.metric.title)]

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from evaluator.measures.confidence import Confidence
 from evaluator.reports import reliability
 from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
 from evaluator.reports.entry import Entry
@@ -153,14 +154,16 @@ def class_loss(comparison: Comparison, scope: Scope, *, plain: bool = False) -> 
 
 def reliability_diagram(comparison: Comparison, *, plain: bool = False) -> Figure | None:
     """A panel for the clean and the corrupted images, on all pixels and on the foreground."""
-    curves = {e: found for e in comparison.entries if (found := reliability.curves_of(e))}
+    every = {entry: reliability.curves_of(entry, comparison) for entry in comparison.entries}
+    curves = {entry: found for entry, found in every.items() if found}
     if not curves:
         return None
     entries = list(curves)
     pixels = list(curves[entries[0]])
     images = sorted({name for found in curves.values() for name in found[pixels[0]]})
     inches = 3 + 3 * len(images), 1 + 3 * len(pixels)
-    figure = _figure(comparison, entries, "reliability", inches, plain, [reliability.NOTE])
+    notes = [reliability.NOTE, *comparison.scope_of(Confidence()).notes("ECE")]
+    figure = _figure(comparison, entries, "reliability", inches, plain, notes)
     grid = figure.subplots(len(pixels), len(images), sharex=True, sharey=True, squeeze=False)
     for (row, column), axes in np.ndenumerate(grid):
         axes.plot([0, 100], [0, 100], color="0.6", linewidth=1, linestyle=":")

@@ -86,7 +86,7 @@ def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]
         "subset": None if subset.is_full else _subset(by_metric, subset, alone),
         "cells": {name: found for name, found in cells.items() if name in CORRUPTIONS},
         "extras": {name: found for name, found in cells.items() if name not in CORRUPTIONS},
-        "sizes": {size: _third(third, subset) for size, third in run.thirds.items()},
+        "sizes": {size: _third(third, subset, alone) for size, third in run.thirds.items()},
         "attacks": [attack.model_dump() | cell(attack.name) for attack in run.attacks],
         "notes": [*comparison.benchmark_notes(), *comparison.extras_notes()],
         "doubts": doubts,
@@ -123,11 +123,13 @@ def _subset(by_metric: dict[str, Scores], scope: Scope, entry: Entry) -> dict[st
     }
 
 
-def _third(third: Third, scope: Scope) -> dict[str, Any]:
+def _third(third: Third, scope: Scope, entry: Entry) -> dict[str, Any]:
     """In the report's metric."""
     return {
         "images": third.images,
-        "foreground_share": list(map(float, third.shares)),
+        "foreground_range": list(map(float, third.shares)),
+        "absent_classes": third.absent_classes,
+        "estimated": entry.is_estimate(scope.mean),
         "clean": number(third.scores.clean),
         **{found.mean_key: number(found.mean(third.scores)) for found in (FULL, scope)},
     }

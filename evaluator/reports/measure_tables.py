@@ -25,13 +25,13 @@ def confidence_tables(comparison: Comparison, _: Sequence[Published]) -> Iterato
     return _tables_of(Confidence(), comparison)
 
 
-def boundaries_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+def boundary_tables(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
     return _tables_of(Boundary(), comparison)
 
 
 def _tables_of(measure: Measure, comparison: Comparison) -> Iterator[Table]:
     """One for each of its scores."""
-    scope = comparison.scopes[-1]
+    scope = comparison.scope_of(measure)
     notes = [measure.note, *scope.notes(comparison.metric.title)]
     for entry in comparison.entries:
         totals = [run.measured_totals.get(measure.name, ()) for run in entry.runs]
@@ -40,14 +40,18 @@ def _tables_of(measure: Measure, comparison: Comparison) -> Iterator[Table]:
                 f" in {first_few(list(map(str, lacking)))}" if lacking != entry.conditions else ""
             )
             notes.append(f"{entry.label} lacks this measure{where}. {how_to_get(measure)}")
-    notes += [measure.sample_note] * any(entry.sampled for entry in comparison.entries)
+    if any(entry.sampled for entry in comparison.entries):
+        notes.append(measure.sample_note)
+    rule = measure.absent_classes
     for key, heading in measure.headings.items():
         if key in comparison.measured:
             columns = {
                 column._replace(best=heading.best): measured(key, statistic)
                 for column, statistic in _breakdown(scope).items()
             }
-            yield table_of(comparison, heading.title, columns, notes, metric=key)
+            yield table_of(
+                comparison, heading.title, columns, notes, metric=key, absent_classes=rule
+            )
 
 
 def _breakdown(scope: Scope) -> dict[Column, Statistic]:
@@ -85,7 +89,8 @@ def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tabl
     notes = [_thirds_note(thirds, comparison.has_labels), *scope.notes(title)]
     if comparison.has_labels:
         notes += [
-            f"The {size} subjects have no {first_few(third.absent_classes)}."
+            f"The {size} subjects have no {first_few(third.absent_classes)}, which their means "
+            "leave out."
             for size, third in thirds.items()
             if third.absent_classes
         ]

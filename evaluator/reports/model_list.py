@@ -15,16 +15,16 @@ def described_models(name: str | None = None) -> str:
     if name is not None:
         check_choice("model", name, model_names())
         entry = read_entry(name)
-        return _paragraph(entry, _facts(entry) | _details(entry))
+        return _paragraph(entry, _rows(entry) | _details(entry))
     ending = (
         "`evaluator models NAME` also gives its classes, and where its weights come from. Shipped "
         f"results, for `evaluator report --baseline`: {', '.join(shipped_names())}."
     )
-    paragraphs = [_paragraph(entry, _facts(entry)) for entry in list_models()]
+    paragraphs = [_paragraph(entry, _rows(entry)) for entry in list_models()]
     return "\n\n".join([*paragraphs, textwrap.fill(ending, WIDTH, break_on_hyphens=False)])
 
 
-def _facts(entry: ModelEntry) -> dict[str, str]:
+def _rows(entry: ModelEntry) -> dict[str, str]:
     whose = f"those of {entry.classes}" if isinstance(entry.classes, str) else "its own"
     return {
         "Classes": f"{len(entry.class_names)}, {whose}",
@@ -47,9 +47,9 @@ def _details(entry: ModelEntry) -> dict[str, str]:
     }
 
 
-def _paragraph(entry: ModelEntry, facts: dict[str, str]) -> str:
+def _paragraph(entry: ModelEntry, rows: dict[str, str]) -> str:
     lines = [_hanging(f"{entry.name}: ", entry.description, 2)]
-    for heading, text in facts.items():
+    for heading, text in rows.items():
         if text:
             lines.append(_hanging(f"  {heading:{HEADING_WIDTH}}", text, 2 + HEADING_WIDTH))
     return "\n".join(lines)

@@ -24,7 +24,7 @@ from evaluator.reports.columns import (
 )
 from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
 from evaluator.reports.entry import NO_ESTIMATE, Entry
-from evaluator.reports.measure_tables import boundaries_table, confidence_tables, sizes_table
+from evaluator.reports.measure_tables import boundary_tables, confidence_tables, sizes_table
 from evaluator.reports.published import Published
 from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, severities_text
 from evaluator.reports.table import Column, Row, Score, Table
@@ -369,7 +369,7 @@ TABLES_BY_NAME: dict[str, Callable[[Comparison, Sequence[Published]], Iterator[T
     "classes": classes_table,
     "metrics": metrics_table,
     "confidence": confidence_tables,
-    "boundaries": boundaries_table,
+    "boundaries": boundary_tables,
     "sizes": sizes_table,
     "attacks": attacks_table,
 }

@@ -46,12 +46,12 @@ class SubmissionInfo(VersionedRecord):
         """With those declarations, for more work by the same model."""
         return self.model_copy(update=self.left_out_of(earlier))
 
-    def with_facts(self, known: "SubmissionInfo") -> "SubmissionInfo":
+    def with_models_own(self, known: "SubmissionInfo") -> "SubmissionInfo":
         """With what the model itself declares. What counts against it cannot be denied."""
-        facts: dict[str, Any] = {key: True for key in RANKED_APART if getattr(known, key)}
+        binding: dict[str, Any] = {key: True for key in RANKED_APART if getattr(known, key)}
         if known.uses_extra_data and not self.uses_extra_data:
-            facts["extra_data"] = known.extra_data
-        return self.keeping(known).model_copy(update=facts)
+            binding["extra_data"] = known.extra_data
+        return self.keeping(known).model_copy(update=binding)
 
     @property
     def uses_extra_data(self) -> bool:

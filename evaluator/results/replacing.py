@@ -1,6 +1,6 @@
 """The one rule for writing over a result: nothing that it holds may be lost."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from evaluator.metrics.counts import Counts
@@ -15,17 +15,17 @@ def check_replaceable(
     out: Path,
     benchmark: str,
     provenance: Provenance,
-    names: Collection[str],
+    measures: Mapping[str, Collection[str]],
     images: int,
     samples: Samples,
-    measures: Collection[str],
     *,
     other_runs_too: bool = True,
 ) -> None:
     """Refuse unless the new result is the same model's, and has all that the one in `out` has.
 
-    `names` are its conditions and attacks. A damaged or absent file holds nothing. With
-    `other_runs_too`, the same name will do to show that it is the same model.
+    `measures` has the names of those in each of its conditions and attacks. A damaged or absent
+    file holds nothing. With `other_runs_too`, the same name will do to show that it is the same
+    model.
     """
     try:
         earlier, arrays, _ = storage.read(out)
@@ -48,13 +48,13 @@ def check_replaceable(
         if name in earlier.groups
     ):
         cause = f"{whose} on more images of a condition than this sample has"
-    elif lost := [name for name in earlier.groups if name not in names]:
+    elif lost := [name for name in earlier.groups if name not in measures]:
         other = "" if is_same_run else " from other weights or settings"
         cause = (
             f"{whose}{other}, with conditions or attacks that this one lacks ({first_few(lost)})"
         )
     elif lost := sorted(
-        {k for found in arrays.values() for k in found} - {*Counts._fields, *measures}
+        {key for name in arrays for key in arrays[name].keys() - {*Counts._fields, *measures[name]}}
     ):
         cause = f"{whose}, with measures that this one lacks ({', '.join(lost)})"
     elif lost := list(provenance.declared.left_out_of(theirs.declared)):

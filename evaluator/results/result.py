@@ -329,13 +329,7 @@ class Result:
         storage.check_destination(out)
         with exclusive(out):
             check_replaceable(
-                out,
-                self.benchmark,
-                self.provenance,
-                all_counts(self),
-                self.images,
-                self.samples,
-                measures_of(self),
+                out, self.benchmark, self.provenance, arrays_of(self), self.images, self.samples
             )
             write_result(self, out)
         return out

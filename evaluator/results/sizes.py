@@ -17,7 +17,7 @@ SIZES = ("small", "medium", "large")
 class Third(NamedTuple):
     images: int
     shares: tuple[float, float]  # the least and the most per cent of an image that is foreground
-    absent_classes: list[str]  # that other images' labels have
+    absent_classes: list[str]  # that other images' labels have, and its means leave out
     scores: Scores
 
 
@@ -33,12 +33,13 @@ def thirds_of(result: Result, metric: Metric) -> dict[str, Third]:
     for size, members in zip(SIZES, np.array_split(order, len(SIZES)), strict=True):
         rows = np.sort(members)
         totals = _totals(result, rows, sampled)
-        values = metric(*np.stack(list(totals.values()), 1))
-        (absent,) = np.nonzero(true.any(0) & ~true[rows].any(0))
+        is_absent = true.any(0) & ~true[rows].any(0)
+        is_absent[0] = False  # the metrics know the background by its place
+        values = metric(*np.stack(list(totals.values()), 1)[..., ~is_absent])
         thirds[size] = Third(
             len(rows),
             (shares[members[0]], shares[members[-1]]),
-            [result.classes[place] for place in absent],
+            [result.classes[place] for place in np.flatnonzero(is_absent)],
             Scores(dict(zip(totals, values, strict=True))),
         )
     return thirds

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from evaluator.attacks import StoredAttack
+from evaluator.measures import FURTHER
 from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
 from evaluator.results.provenance import Provenance
@@ -143,9 +144,18 @@ def _read(file: h5py.File, version: int) -> Contents:
         true = shared
         if sample := header.samples.get(name):
             true = shared[deal_of(header.description.ids[: header.images]).rows(name, sample)]
-        shapes = dict.fromkeys(Counts._fields, true.shape) | {"confusion": (classes, classes)}
+        shapes = _shapes(len(true), classes)
         own = {key: array(found, shapes.get(key)) for key, found in file[group].items()}
         arrays[name] = {SHARED: true} | own
         if not Counts.among(arrays[name]).add_up():
             raise ValueError(f"the counts of {group} do not add up")
     return Contents(header, arrays, json.loads(file.attrs.get("code", "{}")))
+
+
+def _shapes(images: int, classes: int) -> dict[str, tuple[int, ...]]:
+    """Of one condition's arrays."""
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(Counts._fields, (images, classes))
+    for measure in FURTHER:
+        if shape := measure.count_shape(classes):
+            shapes[measure.name] = shape if measure.is_pooled else (images, *shape)
+    return shapes | {"confusion": (classes, classes)}

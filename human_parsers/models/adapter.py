@@ -124,8 +124,17 @@ class Adapter(ABC):
 
     def as_logits(self, scores: Tensor) -> Tensor:
         """Logits stay as they are."""
+        assert self.form is not None
         logs = scores.clamp(min=LEAST_PROBABILITY).log()
-        return logs if self.gives_shares else torch.where(are_probabilities(scores), logs, scores)
+        if self.gives_shares:
+            return logs
+        return torch.where(are_probabilities(scores), logs, self.form.logits(scores))
+
+    def is_linear(self, scores: Tensor) -> Tensor:
+        """For each image, whether a mean of such scores is a mean of probabilities."""
+        assert self.form is not None
+        is_always = self.gives_shares or self.form.kind == "one probability"
+        return are_probabilities(scores) | is_always
 
     def unsound_error(self) -> InputError:
         """What to say of a prediction that was not sound."""

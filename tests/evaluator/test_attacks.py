@@ -4,6 +4,7 @@ import torch
 
 import evaluator
 import human_parsers
+from evaluator.attacks import chosen_attacks
 from evaluator.cli import main
 from evaluator.inference.attacking import attacked
 from human_parsers.parser import PredictionOptions
@@ -67,14 +68,22 @@ def test_three_attacks_are_stored_side_by_side_with_their_measures(bench, tmp_pa
 
 
 @pytest.mark.parametrize("kind", [evaluator.PGD, evaluator.SegPGD, evaluator.CosPGD])
-def test_a_model_that_gives_probabilities_is_attacked_through_their_logits(bench, kind):
+@pytest.mark.parametrize(("channels", "last"), [(20, torch.nn.Softmax(1)), (1, torch.nn.Sigmoid())])
+def test_a_model_that_gives_probabilities_is_attacked_through_their_logits(
+    bench, kind, channels, last
+):
     torch.manual_seed(0)
-    network = torch.nn.Conv2d(3, 20, 1)
-    image, label = torch.tensor(bench.image("a"))[None], torch.tensor(bench.label("a"))
+    network = torch.nn.Conv2d(3, channels, 3, padding=1)
+    image = torch.tensor(bench.image("a"))[None]
+    label = torch.tensor(bench.label("a")) % max(channels, 2)
 
     def pixels(model):
         parser = human_parsers.load(model, preprocessing=models.PLAIN | {"std": 128}, device="cpu")
         return attacked(parser, PredictionOptions(), kind(iterations=3), "a", [image], [label])[0]
 
-    with_softmax = torch.nn.Sequential(network, torch.nn.Softmax(1))
-    assert (pixels(with_softmax) == pixels(network)).float().mean() > 0.999
+    assert (pixels(torch.nn.Sequential(network, last)) == pixels(network)).float().mean() > 0.999
+
+
+def test_kinds_may_be_listed_in_one_string():
+    chosen = chosen_attacks("pgd,cospgd", 8 / 255, 2 / 255, [5], 0)
+    assert chosen == [evaluator.PGD(iterations=5), evaluator.CosPGD(iterations=5)]

@@ -143,7 +143,7 @@ def _write_model(
         standing=standing,
         has_counts=copies,
         report=footnoted([table.trimmed() for table in further]),
-        reliability=reliability.curves_of(entry),
+        reliability=reliability.curves_of(entry, alone),
         reliability_note=reliability.NOTE,
         warnings=[*alone.interval_warning(), *alone.condition_warning()],
         provenance=_provenance(entry),

@@ -24,8 +24,9 @@ def by_erosion(label, mask, classes):
     for index in range(classes):
         true, predicted = (
             area & ~binary_erosion(area, np.ones((3, 3)), steps) if area.any() else area
-            for area in (label == index, (mask == index) & (label != 255))
+            for area in (label == index, mask == index)
         )
+        predicted = predicted & (label != 255)
         counts[:, index] = true.sum(), predicted.sum(), (true & predicted).sum()
     return counts
 
@@ -63,12 +64,14 @@ def test_any_shape_gives_what_erosion_gives(height, width, cell, seed):
     assert both_ways(label, mask, 3) == (expected, expected)
 
 
-def test_a_mask_that_is_right_on_every_labelled_pixel_scores_100():
+def test_an_ignored_outline_lends_a_mask_no_edges():
     label = np.zeros((100, 100), np.uint8)
     label[20:70, 20:70] = 255
     label[25:65, 25:65] = 1
-    mask = np.where(label == 255, -7, label.astype(int))
-    counts = Boundary().count(Pair(label, mask, 3, "mask"))
+    true, _, both = Boundary().count(Pair(label, np.ones_like(label), 3, "mask"))
+    assert (true[1], both[1]) == (40**2 - 34**2, 0)
+    copy = np.where(label == 255, -7, label.astype(int))
+    counts = Boundary().count(Pair(label, copy, 3, "mask"))
     assert Boundary().scores(counts) == {"boundary_miou": 100}
 
 

@@ -12,6 +12,7 @@ import evaluator
 import human_parsers
 from evaluator.measures.confidence import STARTS, Confidence
 from evaluator.measures.measure import Pairs
+from human_parsers.parser import PredictionOptions
 from manifests import InputError, InputWarning
 from tests import models
 from tests.support import DATA, dinov2_or_skip, needs_shared, same_counts, write_split
@@ -138,6 +139,31 @@ def test_views_are_averaged_as_the_masks_are(bench, average):
 
     result = evaluator.run(bench, network, flip=True, set={"average": average}, **CLEAN)
     assert clean_scores(result) == expected_of(bench, averaged)
+
+
+def test_a_models_own_probabilities_are_averaged_as_its_masks_are(bench):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(3, 20, 5, padding=2), nn.Softmax(1))
+    network[0].weight.data /= 20
+    sides = list(bench.dataset.mirrored_classes)
+
+    def averaged(image):
+        return (network(image) + network(image.flip(3)).flip(3)[:, sides]) / 2
+
+    result = evaluator.run(bench, network, flip=True, **CLEAN)
+    assert clean_scores(result) == expected_of(bench, averaged)
+
+
+@pytest.mark.parametrize("stride", [1, 4])
+def test_a_pixel_outside_the_letterbox_has_its_neighbours_confidence(stride):
+    layer = nn.Conv2d(3, 2, stride, stride)
+    layer.weight.data.zero_()
+    layer.bias.data = torch.tensor([0.9, 0.1]).log()
+    settings = models.PLAIN | {"resize": "letterbox-ce2p", "size": 64}
+    parser = human_parsers.load(layer, preprocessing=settings, device="cpu")
+    image = torch.zeros(1, 200, 10, 3, dtype=torch.uint8)
+    (sure,) = parser.predict([image], PredictionOptions(with_confidences=True)).confidences
+    assert sure.numpy() == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize("resize", ["letterbox", "stretch", "fit"])

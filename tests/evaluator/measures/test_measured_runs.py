@@ -2,7 +2,10 @@
 
 import csv
 import io
+import shutil
+from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 
@@ -10,6 +13,10 @@ import benchmark_builder
 import evaluator
 from evaluator.cli import main
 from evaluator.inference.journal import Journal
+from evaluator.metrics.segmentation import Metric
+from evaluator.reports.comparison import Comparison
+from evaluator.reports.entry import Entry, RunScores
+from evaluator.reports.reliability import curves_of
 from manifests import InputError, InputWarning
 from tests import models
 from tests.support import invoke, report_json, torchrun, write_split
@@ -130,6 +137,53 @@ def test_a_measure_of_some_conditions_leaves_the_others_empty(bench, tmp_path):
     assert body["cells"]["fog"]["1"]["ece"] > 0
     assert body["cells"]["snow"]["1"]["ece"] is body["ece_c"] is None
     assert "Red lacks this measure in defocus" in evaluator.report(out, format="markdown")
+    (row,) = csv.DictReader(io.StringIO(evaluator.report(out, table="boundaries", format="csv")))
+    assert float(row["subset_mean"]) == pytest.approx(body["corruptions"]["fog"]["boundary_miou"])
+    assert row["absent_classes"] == "skip"
+
+
+def test_adding_one_says_what_is_run_again(bench, tmp_path, capsys):
+    run(bench, tmp_path / "r.h5", corruptions=[])
+    assert "run again" not in capsys.readouterr().err
+    run(bench, tmp_path / "r.h5", corruptions=[], measures="boundary")
+    assert "lacks a measure in clean, so" in " ".join(capsys.readouterr().err.split())
+
+
+def test_saving_does_not_take_a_measure_from_any_condition(whole, tmp_path):
+    result = evaluator.read_result(whole)
+    result.save(tmp_path / "r.h5")
+    with pytest.raises(InputError, match=r"measures that this one lacks \(boundary, confidence\)"):
+        replace(result, measures=result.measures | {"fog_3": {}}).save(tmp_path / "r.h5")
+
+
+def test_a_result_with_an_unknown_measure_opens_and_is_not_grown(bench, tmp_path):
+    run(bench, tmp_path / "r.h5", corruptions=[])
+    with h5py.File(tmp_path / "r.h5", "a") as file:
+        file["conditions/clean/later"] = np.ones((3, 2), int)
+    with pytest.raises(InputError, match=r"cannot count \(later\)"):
+        run(bench, tmp_path / "r.h5", corruptions="fog")
+    assert list(evaluator.read_result(tmp_path / "r.h5").measures["clean"]) == ["later"]
+
+
+@pytest.mark.parametrize("name", BOTH)
+def test_an_array_that_is_cut_short_is_refused(whole, tmp_path, name):
+    with h5py.File(shutil.copy(whole, tmp_path), "a") as file:
+        group = file["conditions/fog_3"]
+        group[name] = group.pop(name)[:2]
+    with pytest.raises(InputError, match="is damaged"):
+        evaluator.read_result(tmp_path / whole.name)
+
+
+def test_the_diagram_weighs_each_condition_alike(whole):
+    def shares(result):
+        entry = Entry("Red", [RunScores(result, None, Metric(), intervals=False)], "")
+        return curves_of(entry, Comparison([entry]))["All pixels"]["corrupted"].share
+
+    result = evaluator.read_result(whole)
+    more_fog = {"fog_5": {"confidence": 1000 * result.measures["fog_5"]["confidence"]}}
+    assert shares(replace(result, measures=result.measures | more_fog)) == pytest.approx(
+        shares(result)
+    )
 
 
 def test_the_reliability_diagram_is_a_figure_and_on_the_models_page(whole, results, tmp_path):
