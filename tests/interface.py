@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import click
+import pydantic
 
 PACKAGES = ["manifests", "benchmark_builder", "human_parsers", "evaluator", "heteraug"]
 PROGRAMS = ["benchmark_builder", "evaluator", "heteraug"]
@@ -27,6 +28,11 @@ def parameters(function):
 
 def members(kind):
     names = [name for name in dir(kind) if not name.startswith("_") or name == "__call__"]
+    if issubclass(kind, pydantic.BaseModel):
+        names = [
+            *kind.model_fields,
+            *(name for name in names if name not in dir(pydantic.BaseModel)),
+        ]
     found = {name: {} for name in [*names, *INSTANCE_MEMBERS.get(kind.__name__, [])]}
     for name in [*names, "__init__"]:
         if inspect.isfunction(member := getattr(kind, name, None)):

@@ -32,7 +32,7 @@ def marks(flag):
     return [key for key, value in flag.items() if value is True]
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0", "0.3.0"])
 def test_every_released_name_parameter_flag_and_recipe_is_still_there(release):
     record = (ROOT / f"tests/records/interface-{release}.json").read_text()
     assert losses(json.loads(record, object_hook=without_wording), interface(ROOT)) == []
