@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from manifests.support.errors import InputError
+
 SHIPPED = Path(__file__).parent
 
 
@@ -13,4 +15,8 @@ def baseline_file(name: str) -> Path | None:
     """The file of that name, or else the shipped result."""
     if name in shipped_names() and not Path(name).is_file():
         return SHIPPED / f"{name}.h5"
-    return Path(name) if Path(name).is_file() else None
+    if Path(name).is_file():
+        return Path(name)
+    if name.endswith(".h5"):
+        raise InputError(f"The baseline {name} does not exist.")
+    return None

@@ -60,7 +60,7 @@ class Evaluation:
         self.asked = Plan.of_turns(self.deal, dict.fromkeys(self.conditions, range(self.sample)))
         self.key = run_key(self.predictor, self.info)
         self.resumes = self.earlier_work == "resume" or self.predictor.is_identified
-        self.earlier = self._same_models_result()
+        self.earlier = self._result_under_key() if self.resumes else None
         self.predictor.count_with(self._counted_measures())
         self.journal = (
             Journal(self.out, journal_key(self.key, self.predictor)) if self.out else None
@@ -78,6 +78,8 @@ class Evaluation:
             self._check_code(earlier.code, self.out)
         elif self.out:
             earlier = None
+            if not self.resumes and self._result_under_key():
+                note(f"No hash shows that this model is unchanged. --resume adds to {self.out}.")
             names = self.asked.conditions
             samples = self.deal.incomplete(dict.fromkeys(names, self.sample))
             check_replaceable(
@@ -137,9 +139,9 @@ class Evaluation:
         metadata = self.predictor.metadata.model_copy(update={"key": self.key} | timed)
         return Provenance(name=str(self.info.name), declared=self.info, run=metadata)
 
-    def _same_models_result(self) -> Result | None:
-        """The result in `out`, if it is known to be of this model and these settings."""
-        if self.out is None or not self.resumes:
+    def _result_under_key(self) -> Result | None:
+        """The result in `out`, if nothing shows it to be of another model or other settings."""
+        if self.out is None:
             return None
         try:
             result = read_result(self.out)

@@ -323,7 +323,8 @@ def _baseline_run(
         ours = "; ".join(dict.fromkeys(_images_text(runs[0]) for runs in groups))
         raise InputError(
             f"The baseline {run.provenance.name} is of {_images_text(run)}, and no result is of "
-            f"the same files: {ours}. Run that model on your benchmark, and report both results."
+            f"the same files: {ours}. Run both models on one benchmark, with the same --limit or "
+            "none, and report both results."
         )
     return run
 

@@ -18,7 +18,7 @@ from manifests.support.errors import first_few
 
 def how_to_get(measure: Measure) -> str:
     commands = "`evaluator run`" if measure.needs_confidences else "`evaluator run` or `score`"
-    return f"Repeat its {commands} with `--measures {measure.name}`."
+    return f"{commands} counts it with `--measures {measure.name}`, where there are labels."
 
 
 def confidence_tables(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:

@@ -104,7 +104,9 @@ def _checked_masks(
     image_id = benchmark.ids[pair.row]
     names = CLEAN.name, pair.condition.name
     files = [folder / name / f"{image_id}.png" for name in names]
-    advice = f"For pictures, run the model again with --save-predictions {folder}."
+    advice = (
+        f"Pictures need its masks beside it: copy them, or run with --save-predictions {folder}."
+    )
     if missing := [file for file in files if not file.is_file()]:
         raise InputError(f"{missing[0]} does not exist. {advice}")
     masks = [read_mask(file) for file in files]

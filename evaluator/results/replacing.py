@@ -56,7 +56,10 @@ def check_replaceable(
     elif lost := sorted(
         {key for name in arrays for key in arrays[name].keys() - {*Counts._fields, *measures[name]}}
     ):
-        cause = f"{whose}, with measures that this one lacks ({', '.join(lost)})"
+        raise InputError(
+            f"{whose}, with measures that this one lacks ({', '.join(lost)}). Count them too, "
+            "with --measures, or choose another --out."
+        )
     elif lost := list(provenance.declared.left_out_of(theirs.declared)):
         cause = f"{whose}, which declares {', '.join(lost)}, and this one's submission does not"
     elif theirs.run and not provenance.run:

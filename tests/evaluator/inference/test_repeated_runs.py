@@ -175,6 +175,7 @@ def test_masks_do_not_replace_their_runs_record_and_a_replacement_is_said(
     run(save_predictions=tmp_path / "masks")
     said = capsys.readouterr().err
     assert "redness, which will be replaced" in said and "are made afresh" in said
+    assert "--resume adds to" in " ".join(said.split())
 
 
 def test_in_a_folder_a_result_is_named_as_its_model_and_replaces_no_other(bench, tmp_path):

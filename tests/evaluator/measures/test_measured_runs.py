@@ -126,7 +126,7 @@ def test_a_result_without_a_measure_says_how_to_get_it(bench, whole, results):
     with pytest.warns(InputWarning, match="--measures boundary"):
         evaluator.report(results["good"], table=["summary", "boundaries"])
     beside = evaluator.report([whole, results["good"]], table="boundaries", format="markdown")
-    assert "good lacks this measure. Repeat its" in beside
+    assert "good lacks this measure. `evaluator run`" in beside
 
 
 def test_a_measure_of_some_conditions_leaves_the_others_empty(bench, tmp_path):

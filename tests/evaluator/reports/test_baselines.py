@@ -36,3 +36,8 @@ def test_one_of_another_benchmark_is_refused(variant, bench):
         InputError, match=f"of 1,817 images of Pascal.*3 images of LIP-C {bench.id}"
     ):
         evaluator.report(variant("New"), baseline="resnet18-baseline")
+
+
+def test_a_baselines_missing_file_is_called_missing(variant):
+    with pytest.raises(InputError, match=r"The baseline released\.h5 does not exist"):
+        evaluator.report(variant("New"), baseline="released.h5")
