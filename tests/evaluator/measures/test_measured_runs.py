@@ -121,12 +121,12 @@ def test_a_sample_is_marked_and_has_no_exact_mean(bench):
 
 
 def test_a_result_without_a_measure_says_how_to_get_it(bench, whole, results):
-    with pytest.raises(InputError, match="`evaluator run` with `--measures confidence`"):
+    with pytest.raises(InputError, match="`evaluator run` counts it with `--measures confidence`"):
         evaluator.report(results["good"], table="confidence")
     with pytest.warns(InputWarning, match="--measures boundary"):
         evaluator.report(results["good"], table=["summary", "boundaries"])
     beside = evaluator.report([whole, results["good"]], table="boundaries", format="markdown")
-    assert "good lacks this measure. `evaluator run`" in beside
+    assert r"good lacks this measure. \`evaluator run\` or \`score\` counts it" in beside
 
 
 def test_a_measure_of_some_conditions_leaves_the_others_empty(bench, tmp_path):
