@@ -70,6 +70,11 @@ def clean_benchmark(source: Path, count: int, folder: Path) -> Benchmark:
     return bench
 
 
+def megabytes_in_run(model: Path, bench: Benchmark) -> float:
+    options = "--model", model, "--set", "size=65", "--out", bench.path.with_suffix(".h5")
+    return command("evaluator", "run", bench.path, *options).megabytes
+
+
 @click.command(help=__doc__)
 @click.argument("source", type=EXISTING_FOLDER)
 @click.option("--trained", type=EXISTING_FILE, help="A LIP checkpoint, to compare precisions with.")
@@ -108,12 +113,8 @@ def main(source: Path, trained: Path | None, rounds: int) -> None:
             targets.at_most("mIoU between fp16 and fp32", abs(exact - quick), 0.05)
 
         random_network(path, small=True)
-        options = ["--model", path, "--set", "size=65", "--out", scratch / "result.h5"]
         few, many = (
-            command(
-                "evaluator", "run", clean_benchmark(source, size, scratch).path, *options
-            ).megabytes
-            for size in (200, 4000)
+            megabytes_in_run(path, clean_benchmark(source, size, scratch)) for size in (200, 4000)
         )
         print(
             f"Host memory with a small network: {few:.0f} MB for 200 images, {many:.0f} for 4,000"

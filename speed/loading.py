@@ -1,7 +1,6 @@
 """The run's loader on one core: stored against 0.1.0's, and on demand against its floor."""
 
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import click
@@ -14,7 +13,15 @@ from manifests import CONDITIONS, Benchmark
 from manifests.imaging.jpeg import decode_variant, encode_jpeg
 from manifests.support.commands import EXISTING_FOLDER
 from manifests.support.console import console
-from speed.measuring import Targets, alternating, median_ratio, one_core, seconds, timed_job
+from speed.measuring import (
+    Targets,
+    alternating,
+    built_by,
+    median_ratio,
+    one_core,
+    seconds,
+    timed_job,
+)
 
 ROUNDS, BATCH = 3, 16
 
@@ -40,9 +47,11 @@ def floor(images: dict[str, np.ndarray]) -> None:
 def main(source: Path, limit: int) -> None:
     targets, console.quiet = Targets(), True
     with tempfile.TemporaryDirectory() as name:
-        built = partial(build, "lip", source=source, limit=limit, jobs=1)
-        stored, lazy = built(out=Path(name, "a")), built(out=Path(name, "b"), container="on-demand")
-        assert stored and lazy
+        stored = built_by("0.1.0", source, Path(name, "stored"), limit=limit)
+        lazy = build(
+            "lip", source=source, out=Path(name, "lazy"), limit=limit, container="on-demand"
+        )
+        assert lazy
         images = {image_id: stored.image(image_id) for image_id in stored.ids}
         with one_core():
             times = alternating(ROUNDS, on_demand=lambda: load(lazy), floor=lambda: floor(images))

@@ -13,6 +13,8 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import NamedTuple
 
+from manifests import Benchmark, open_benchmark
+
 ROOT = Path(__file__).parents[1]
 RELEASES = {"0.1.0": "036d7df", "0.2.0": "4e76ce2"}
 
@@ -97,6 +99,13 @@ def timed_job(release: str, *arguments: object) -> Timing:
     with job_timer(release) as timed:
         timed(*arguments)
         return timed(*arguments)
+
+
+def built_by(release: str, source: Path, out: Path, **options: object) -> Benchmark:
+    """A benchmark of LIP that this code and the release both read, since the release wrote it."""
+    with job_timer(release) as timed:
+        timed("write", source, out, json.dumps(options))
+    return open_benchmark(out)
 
 
 class Targets:

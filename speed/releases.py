@@ -11,10 +11,9 @@ from pathlib import Path
 import click
 
 import evaluator
-from benchmark_builder import build
 from manifests.support.commands import EXISTING_FOLDER
 from manifests.support.console import console
-from speed.measuring import Targets, Timing, job_timer, median_ratio, one_core
+from speed.measuring import Targets, Timing, built_by, job_timer, median_ratio, one_core
 
 LAST_RELEASE = "0.2.0"
 NOISE = 0.05  # allowed for; `--control` shows how far this code's ratio to itself strays from 1
@@ -47,8 +46,8 @@ def main(source: Path, limit: int, rounds: int, control: bool) -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         few, many, masks = (scratch / folder for folder in ("few", "many", "masks"))
-        build("lip", source=source, out=few, limit=limit // 5)
-        build("lip", source=source, out=many, limit=limit, container="on-demand")
+        built_by(LAST_RELEASE, source, few, limit=limit // 5)
+        built_by(LAST_RELEASE, source, many, limit=limit, container="on-demand")
         evaluator.run(many, lambda image: image[..., 0] >> 6, name="red", save_predictions=masks)
         archive = shutil.make_archive(str(masks), "zip", masks)
         jobs: dict[str, list[object]] = {

@@ -19,6 +19,7 @@ from manifests.support.console import console
 from speed.measuring import (
     Targets,
     alternating,
+    built_by,
     command,
     median_ratio,
     one_core,
@@ -79,6 +80,9 @@ def decode_only(bench: Benchmark, masks: Path) -> None:
 def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
     counts = evaluator.score(bench, masks).counts.values()
     assert np.array_equal([c.confusion.ravel() for c in counts], usual_scorer(bench, masks))
+    earlier = built_by(
+        "0.1.0", masks.with_name("source"), masks.with_name("earlier"), labels_only=True
+    )
     with one_core():
         times = alternating(
             3,
@@ -87,7 +91,7 @@ def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
             decoding=lambda: decode_only(bench, masks),
         )
         ours = partial(evaluator.score, bench, masks, jobs=1)
-        first = partial(timed_job, "0.1.0", "score", bench.path, masks)
+        first = partial(timed_job, "0.1.0", "score", earlier.path, masks)
         to_first = [seconds(ours) / first().seconds for _ in range(3)]
     files = len(bench.ids) * len(CONDITIONS)
     print(

@@ -36,6 +36,11 @@ def build(source: str, limit: str, folder: str) -> str:
     return benchmark_builder.build("lip", source=source, out=out, limit=int(limit), jobs=1).digest
 
 
+def write(source: str, out: str, options: str) -> str:
+    benchmark_builder.build("lip", source=source, out=out, jobs=1, **json.loads(options))
+    return out
+
+
 def score(path: str, masks: str) -> str:
     return _hash(evaluator.score(path, masks, jobs=1).counts.values())
 
