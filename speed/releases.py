@@ -10,7 +10,6 @@ from pathlib import Path
 
 import click
 
-import evaluator
 from manifests.support.commands import EXISTING_FOLDER
 from manifests.support.console import console
 from speed.measuring import Targets, Timing, built_by, job_timer, median_ratio, one_core
@@ -48,7 +47,8 @@ def main(source: Path, limit: int, rounds: int, control: bool) -> None:
         few, many, masks = (scratch / folder for folder in ("few", "many", "masks"))
         built_by(LAST_RELEASE, source, few, limit=limit // 5)
         built_by(LAST_RELEASE, source, many, limit=limit, container="on-demand")
-        evaluator.run(many, lambda image: image[..., 0] >> 6, name="red", save_predictions=masks)
+        with job_timer(LAST_RELEASE) as last:
+            last("write_masks", many, masks)
         archive = shutil.make_archive(str(masks), "zip", masks)
         jobs: dict[str, list[object]] = {
             "Build": ["build", source, limit // 5, scratch],

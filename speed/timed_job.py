@@ -41,6 +41,11 @@ def write(source: str, out: str, options: str) -> str:
     return out
 
 
+def write_masks(path: str, out: str) -> str:
+    evaluator.run(path, lambda image: image[..., 0] >> 6, name="red", save_predictions=out)
+    return out
+
+
 def score(path: str, masks: str) -> str:
     return _hash(evaluator.score(path, masks, jobs=1).counts.values())
 
