@@ -33,7 +33,7 @@ def thirds_of(result: Result, metric: Metric) -> dict[str, Third]:
     for size, members in zip(SIZES, np.array_split(order, len(SIZES)), strict=True):
         rows = np.sort(members)
         totals = _totals(result, rows, sampled)
-        is_absent = true.any(0) & ~true[rows].any(0)
+        is_absent = (true.sum(0) > 0) & (true[rows].sum(0) == 0)
         is_absent[0] = False  # the metrics know the background by its place
         values = metric(*np.stack(list(totals.values()), 1)[..., ~is_absent])
         thirds[size] = Third(
