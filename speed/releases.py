@@ -1,5 +1,6 @@
 """This code against the last release, in turns on one core: building, scoring and running."""
 
+import json
 import shutil
 import statistics
 import tempfile
@@ -12,7 +13,7 @@ import click
 
 from manifests.support.commands import EXISTING_FOLDER
 from manifests.support.console import console
-from speed.measuring import Targets, Timing, built_by, job_timer, median_ratio, one_core
+from speed.measuring import Targets, Timing, job_timer, median_ratio, one_core
 
 LAST_RELEASE = "0.2.0"
 NOISE = 0.05  # allowed for; `--control` shows how far this code's ratio to itself strays from 1
@@ -45,9 +46,9 @@ def main(source: Path, limit: int, rounds: int, control: bool) -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         few, many, masks = (scratch / folder for folder in ("few", "many", "masks"))
-        built_by(LAST_RELEASE, source, few, limit=limit // 5)
-        built_by(LAST_RELEASE, source, many, limit=limit, container="on-demand")
-        with job_timer(LAST_RELEASE) as last:
+        with job_timer(LAST_RELEASE) as last:  # it cannot read what this code writes
+            last("write", source, few, json.dumps({"limit": limit // 5}))
+            last("write", source, many, json.dumps({"limit": limit, "container": "on-demand"}))
             last("write_masks", many, masks)
         archive = shutil.make_archive(str(masks), "zip", masks)
         jobs: dict[str, list[object]] = {
