@@ -23,14 +23,14 @@ from manifests.imaging.images import (
 )
 from manifests.imaging.jpeg import encode_jpeg
 from manifests.manifest import ADOPTED, LABELS, Description, Identity, labels_identity
-from manifests.sources.datasets import Dataset, load_dataset
+from manifests.sources.datasets import Dataset, is_builtin, load_dataset
 from manifests.sources.folders import ImageFolder
 from manifests.sources.id_lists import read_ids
 from manifests.sources.labels import LabelReader
 from manifests.sources.splits import Sample, Source, split_kind
 from manifests.sources.survey import LoadOptions, Surveyed, survey
 from manifests.support.console import note
-from manifests.support.errors import FileFault, InputError, Problems
+from manifests.support.errors import FileFault, InputError, Problems, recording_warnings
 from manifests.support.hashes import pixels_hash
 from manifests.variants import File, png_file
 
@@ -95,9 +95,11 @@ def adopt(
             samples.append(sample)
         except FileFault as fault:
             problems.add(fault)
-    surveyed = survey(
-        samples, definition, LoadOptions(exif, palette, allow_truncated), jobs, problems
+    options = LoadOptions(
+        exif, palette, allow_truncated, strips_metadata=not is_builtin(definition)
     )
+    with recording_warnings() as warnings:
+        surveyed = survey(samples, definition, options, jobs, problems)
     labels_part = labels_identity(len(definition.classes), surveyed.labels_digest)
     description = Description(
         identity=Identity(images=ADOPTED, labels=labels_part, settings=ADOPTED),
@@ -107,6 +109,7 @@ def adopt(
         encoding=_describe_encoding([own[name] for name in names], ids),
         reproducible=False,
         ids=tuple(ids),
+        warnings=tuple(warnings),
     )
     note(f"Found {len(names)} of the 80 corrupted conditions, encoded as {description.encoding}.")
     assembly = Assembly(

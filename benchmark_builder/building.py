@@ -27,13 +27,21 @@ from manifests.manifest import (
     identity_of_labels,
     with_labels,
 )
-from manifests.sources.datasets import builtin_datasets, load_dataset
+from manifests.sources.datasets import Dataset, builtin_datasets, is_builtin, load_dataset
 from manifests.sources.id_lists import composed, read_ids
 from manifests.sources.photographs import DEFAULT_MAX_SIDE, PHOTOS, find_photographs
 from manifests.sources.splits import Sample, check_limit, find_samples, split_kind
 from manifests.sources.survey import LoadOptions, Surveyed, describe_labels, survey
 from manifests.support.console import note
-from manifests.support.errors import InputError, Problems, check_choice, first_few, warn
+from manifests.support.errors import (
+    InputError,
+    Problems,
+    check_choice,
+    first_few,
+    recording_warnings,
+    warn,
+    warn_about_scores,
+)
 from manifests.support.records import validated
 
 DEFAULT_JPEG_QUALITY = 95
@@ -59,6 +67,7 @@ def build(
     exif: ExifRule | None = None,
     palette: str | Path | None = None,
     allow_truncated: bool = False,
+    skip_damaged: bool = False,
     container: Container = "folders",
     engine: str = "fast",
     jobs: int | None = None,
@@ -88,6 +97,7 @@ def build(
         exif: `apply` or `ignore`, for images with an EXIF rotation. `photos` applies it.
         palette: How to read colour labels: a palette's name or file, `grey` or `indices`.
         allow_truncated: Accept JPEGs that are cut short.
+        skip_damaged: For `photos`, build without the files that cannot be read, and list them.
         container: `folders`, `hdf5`, or `on-demand`, which makes variants when they are read.
         engine: `fast`, or `imagecorruptions` for that package.
         jobs: Worker processes. By default, all cores.
@@ -107,6 +117,11 @@ def build(
             raise InputError("Photographs have no labels: leave out labels_only and palette.")
         exif = exif or "apply"
         max_side = DEFAULT_MAX_SIDE if max_side is None else max_side
+    elif skip_damaged:
+        raise InputError(
+            "--skip-damaged is for photographs. To leave images out of a labelled dataset, give "
+            "the others with --ids."
+        )
     added = parse_extras(extras)
     functions = {name: function for name, function in added.items() if function}
     conditions = select_conditions(corruptions, severities)
@@ -121,17 +136,28 @@ def build(
         check_choice("exif rule", exif, get_args(ExifRule))
     part = _parse_shard(shard)
 
+    load_options = LoadOptions(
+        exif=exif,
+        palette=palette,
+        allow_truncated=allow_truncated,
+        max_side=max_side,
+        skip_damaged=skip_damaged,
+        strips_metadata=not is_builtin(definition),
+    )
     problems = Problems()
     id_list = Path(ids) if ids else None
-    if definition.has_labels:
-        samples = find_samples(
-            definition, Path(source), ids=id_list, limit=limit, problems=problems
-        )
-    else:
-        samples = _chosen(find_photographs(Path(source)), id_list, limit)
-    load_options = LoadOptions(exif, palette, allow_truncated, max_side)
-    found = survey(samples, definition, load_options, jobs, problems)
-    image_ids = tuple(sample.id for sample in samples)
+    with recording_warnings() as warnings:
+        if definition.has_labels:
+            samples = find_samples(
+                definition, Path(source), ids=id_list, limit=limit, problems=problems
+            )
+        else:
+            samples = _chosen(find_photographs(Path(source)), id_list, limit)
+        found = survey(samples, definition, load_options, jobs, problems)
+        _warn_of_large_images(found.files, definition)
+    if engine != "fast":
+        warn("The reference engine's pixels vary with its libraries: other builds may differ.")
+    image_ids = tuple(file.sample.id for file in found.files)
     description = Description(
         identity=Identity(
             images=found.images_digest,
@@ -140,6 +166,7 @@ def build(
         ),
         dataset=definition,
         split=split_kind(definition.benchmark, image_ids),
+        warnings=tuple(warnings),
         settings=settings,
         encoding=settings.encoding_text,
         reproducible=engine == "fast",
@@ -169,9 +196,10 @@ def build(
     assembly.check_destination()
     contents = f"{len(conditions)} conditions" if conditions else "labels only"
     split = f" ({description.split} split)" if definition.has_labels else ""
-    contents = f"{len(samples):,} images{split}, {contents}"
+    contents = f"{len(image_ids):,} images{split}, {contents}"
     note(f"{definition.benchmark_title} {description.id}: {contents}.")
-    _describe_sizes(found.files, description)
+    if shrunk := sum(file.is_shrunk for file in found.files):
+        note(f"{shrunk:,} are shrunk to {max_side:,} px on the longer side.")
     if definition.has_labels and str(dataset) not in builtin_datasets():
         describe_labels(found, definition)
     if functions:
@@ -181,7 +209,6 @@ def build(
         )
     if engine != "fast":
         load_package()
-        warn("The reference engine's pixels vary with its libraries: other builds may differ.")
     if kernels := [c.corruption for c in conditions if _is_ours(c, functions) and not unstored]:
         note("Checking the kernels; a new installation first compiles them, in half a minute.")
         check_known_answers(kernels)
@@ -200,17 +227,16 @@ def _chosen(photographs: list[Sample], ids: Path | None, limit: int | None) -> l
     return [by_id[image_id] for image_id in listed[:limit]]
 
 
-def _describe_sizes(files: list[Surveyed], description: Description) -> None:
+def _warn_of_large_images(files: list[Surveyed], dataset: Dataset) -> None:
     """A blur's radius is in pixels, so on a large image every blur is harmless."""
     typical = statistics.median_low(max(file.size) for file in files)
-    is_published = description.split == "standard" or description.dataset.name == "cityscapes"
-    if shrunk := [file for file in files if file.is_shrunk]:
-        note(f"{len(shrunk):,} are shrunk to {shrunk[0].max_side:,} px on the longer side.")
-    elif typical > LARGE_SIDE and not (is_published or files[0].max_side):
-        warn(
-            f"These images are about {typical:,} px long. A blur's radius is in pixels, so it will "
-            f"harm them far less than a benchmark's. --max-side {DEFAULT_MAX_SIDE} shrinks them "
-            "first."
+    split = split_kind(dataset.benchmark, [file.sample.id for file in files])
+    is_published = split == "standard" or dataset.name == "cityscapes"
+    if typical > LARGE_SIDE and not (is_published or files[0].max_side):
+        warn_about_scores(
+            f"The benchmark's images are about {typical:,} px long. A blur's radius is in pixels, "
+            "so it harms them far less than it harms LIP-C's. "
+            f"`benchmark-builder build --max-side {DEFAULT_MAX_SIDE}` shrinks them first."
         )
 
 

@@ -81,6 +81,9 @@ def main() -> None:
 @label_palette_option
 @truncated_option
 @click.option(
+    "--skip-damaged", is_flag=True, help="For photos: leave out the files that cannot be read."
+)
+@click.option(
     "--container",
     type=CONTAINERS,
     default="folders",

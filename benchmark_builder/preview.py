@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from benchmark_builder.corrupting import corrupt
 from manifests.conditions import EXTRAS, select_conditions
-from manifests.imaging.images import decode_image, read_file
 from manifests.imaging.sheets import check_sheet_name, write_sheet
+from manifests.imaging.viewing import read_photograph
 from manifests.support.parallel import in_blocks
 
 TILE_SIDE = 320
@@ -23,7 +25,7 @@ def write_preview(
 ) -> None:
     """A row for each corruption, beginning with the clean image; for one severity, four a row."""
     check_sheet_name(out)
-    clean = decode_image(read_file(image), image, "apply")
+    clean = np.array(read_photograph(image))
     conditions = select_conditions(corruptions, severities, EXTRAS if corruptions else ())[1:]
     tiles = [
         (c.name, corrupt(clean, *c, seed=seed, image_id=image.stem, engine=engine))

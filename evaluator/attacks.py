@@ -1,10 +1,12 @@
 """Attacks under the L∞ norm. Each is a name and a loss, which `inference/attacking.py` climbs."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
 
 from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError, check_choice
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 EPSILON = 8 / 255
 STEP = 2 / 255
 ITERATIONS = (1, 5, 10)
+STEPS_IN_BUDGET = 4  # by default
+STORED = "stored"
 
 
 class Attack(Record, ABC):
@@ -29,6 +33,26 @@ class Attack(Record, ABC):
     iterations: Annotated[int, Field(ge=1)] = max(ITERATIONS)
     seed: Annotated[int, Field(ge=0)] = 0
 
+    @model_validator(mode="before")
+    @classmethod
+    def _in_whole_levels(cls, values: Any, info: ValidationInfo) -> Any:
+        """Round the budget to the nearest 8-bit level, and let the default step follow it.
+
+        A stored attack keeps its values, because they name its counts.
+        """
+        epsilon = values.get("epsilon", EPSILON) if isinstance(values, dict) else None
+        if info.context == STORED or not isinstance(epsilon, Real) or not 0 < float(epsilon) <= 1:
+            return values
+        levels = round(255 * float(epsilon))
+        step = values.get("step")
+        step = max(1, levels / STEPS_IN_BUDGET) / 255 if step is None else step
+        return values | {"epsilon": levels / 255 if levels else epsilon, "step": step}
+
+    @property
+    def levels(self) -> int:
+        """The budget in whole 8-bit levels, which is as far as a pixel is moved."""
+        return math.floor(self.epsilon * 255 + 1e-6)
+
     @property
     def name(self) -> str:
         """Such as `pgd_8_2_10_0`. It stands where a condition's name would."""
@@ -39,7 +63,7 @@ class Attack(Record, ABC):
     def budget(self) -> str:
         """Such as `PGD 8/255, step 2/255`."""
         seed = f", seed {self.seed}" if self.seed else ""
-        return f"{self.title} {self.epsilon * 255:g}/255, step {self.step * 255:g}/255{seed}"
+        return f"{self.title} {self.levels}/255, step {self.step * 255:g}/255{seed}"
 
     @abstractmethod
     def loss(self, logits: "Tensor", label: "Tensor", iteration: int) -> "Tensor":
@@ -50,8 +74,8 @@ class PGD(Attack):
     """Projected gradient descent on the cross-entropy (Madry et al. 2018), for `run(attack=…)`.
 
     Args:
-        epsilon: The budget, as a share of the pixel range.
-        step: Each iteration's step, likewise.
+        epsilon: The budget, as a fraction of the pixel range. It is rounded to the nearest 1/255.
+        step: Each iteration's step, likewise. By default, a quarter of the budget, or 1/255.
         iterations: How many steps it takes.
         seed: Of its random start.
 
@@ -85,8 +109,8 @@ class SegPGD(Attack):
     """PGD that first spends its steps on the pixels that are still right (Gu et al. 2022).
 
     Args:
-        epsilon: The budget, as a share of the pixel range.
-        step: Each iteration's step, likewise.
+        epsilon: The budget, as a fraction of the pixel range. It is rounded to the nearest 1/255.
+        step: Each iteration's step, likewise. By default, a quarter of the budget, or 1/255.
         iterations: How many steps it takes.
         seed: Of its random start.
 
@@ -121,8 +145,8 @@ class CosPGD(Attack):
     """PGD that weighs each pixel by how close it is to its label (Agnihotri et al. 2024).
 
     Args:
-        epsilon: The budget, as a share of the pixel range.
-        step: Each iteration's step, likewise.
+        epsilon: The budget, as a fraction of the pixel range. It is rounded to the nearest 1/255.
+        step: Each iteration's step, likewise. By default, a quarter of the budget, or 1/255.
         iterations: How many steps it takes.
         seed: Of its random start.
 
@@ -164,7 +188,9 @@ ATTACKS: dict[str, type[Attack]] = {"pgd": PGD, "segpgd": SegPGD, "cospgd": CosP
 
 
 def _of_its_kind(attack: Any) -> Any:
-    return ATTACKS[attack["kind"]](**attack) if isinstance(attack, dict) else attack
+    if not isinstance(attack, dict):
+        return attack
+    return ATTACKS[attack["kind"]].model_validate(attack, context=STORED)
 
 
 StoredAttack = Annotated[SerializeAsAny[Attack], BeforeValidator(_of_its_kind)]
@@ -173,7 +199,7 @@ StoredAttack = Annotated[SerializeAsAny[Attack], BeforeValidator(_of_its_kind)]
 def chosen_attacks(
     attack: str | Attack | Iterable[str | Attack] | None,
     epsilon: float,
-    step: float,
+    step: float | None,
     iterations: Sequence[int],
     seed: int,
 ) -> list[Attack]:
@@ -185,7 +211,7 @@ def chosen_attacks(
     given = [attack] if isinstance(attack, Attack) else list(attack)
     kinds = [found for found in given if isinstance(found, str)]
     attacks = [found for found in given if not isinstance(found, str)]
-    if attacks and (epsilon, step, tuple(iterations), seed) != (EPSILON, STEP, ITERATIONS, 0):
+    if attacks and (epsilon, step, tuple(iterations), seed) != (EPSILON, None, ITERATIONS, 0):
         raise InputError("An attack object has its own epsilon, step, iterations and seed.")
     for kind in kinds:
         check_choice("attack", kind, ATTACKS)
@@ -202,8 +228,8 @@ def chosen_attacks(
     return list({found.name: found for found in attacks}.values())
 
 
-def _check_budget(epsilon: float, step: float) -> None:
-    if not 1 / 255 - 1e-9 <= epsilon < 1 or not 0 < step < 1:
+def _check_budget(epsilon: float, step: float | None) -> None:
+    if not 0.5 / 255 < epsilon < 1 or not (step is None or 0 < step < 1):
         raise InputError(
             "An attack's epsilon and step are shares of the pixel range, and the budget is at "
             "least one level: write 8 levels as 8/255."

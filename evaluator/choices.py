@@ -11,7 +11,7 @@ METRICS = {
 }
 # Where there are no labels, and the truth is the model's own clean mask.
 STABILITIES = {"stability": "Stability", "foreground_stability": "Foreground stability"}
-ABSENT_CLASS_RULES = ("zero", "skip")
+ABSENT_CLASS_RULES = ("exclude", "zero", "skip")
 ATTACK_KINDS = ("pgd", "segpgd", "cospgd")
 RESIZE_RULES = ("stretch", "letterbox", "letterbox-ce2p")
 TABLES = (

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from contextlib import nullcontext
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import evaluator
+from evaluator.baselines import result_file
 from evaluator.choices import (
     ABSENT_CLASS_RULES,
     ATTACK_KINDS,
@@ -29,6 +31,7 @@ from manifests.support.commands import (
     corruptions_option,
     device_option,
     jobs_option,
+    mistakes_exit_with_two,
     severities_option,
 )
 
@@ -68,6 +71,18 @@ sample_option = click.option(
 )
 
 
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace a result in --out that would otherwise be kept."
+)
+results_argument = click.argument(
+    "results",
+    metavar="RESULT...",
+    nargs=-1,
+    required=True,
+    callback=lambda context, parameter, names: tuple(
+        EXISTING_PATH.convert(result_file(name), parameter, context) for name in names
+    ),
+)
 site_option = click.option(
     "--site", type=EXISTING_FILE, help="The maintainer's settings. [default: a site.toml nearby]"
 )
@@ -135,6 +150,7 @@ def main() -> None:
 @click.argument("predictions", type=EXISTING_PATH)
 @name_option
 @click.option("--out", type=OUTPUT_FILE, required=True, help="The result file (.h5).")
+@overwrite_option
 @sample_option
 @click.option("--measures", default="", metavar="boundary", help="Also count Boundary IoU.")
 @click.option("--partial", is_flag=True, help="Accept missing conditions. It is never ranked.")
@@ -162,6 +178,7 @@ def score(**options: Any) -> None:
     default="results/",
     help="The result file (.h5), or a folder/ in which it is named as the model.",
 )
+@overwrite_option
 @loading_options
 @click.option("--flip", is_flag=True, help="Average with the mirrored image.")
 @click.option("--scales", type=CommaList(click.FLOAT), metavar="0.5,1", help="Average over these.")
@@ -195,8 +212,16 @@ def score(**options: Any) -> None:
     metavar="A,B",
     help=f"Also attack the clean images: {', '.join(ATTACK_KINDS)}.",
 )
-@click.option("--epsilon", type=_share, default="8/255", metavar="E", help="The attack's budget.")
-@click.option("--step", type=_share, default="2/255", metavar="S", help="The attack's step.")
+@click.option(
+    "--epsilon",
+    type=_share,
+    default="8/255",
+    metavar="E",
+    help="The attack's budget, rounded to the nearest 1/255.",
+)
+@click.option(
+    "--step", type=_share, metavar="S", help="The attack's step. [default: a quarter of the budget]"
+)
 @click.option(
     "--iterations", type=CommaList(click.IntRange(min=1)), default="1,5,10", metavar="1,5"
 )
@@ -256,7 +281,7 @@ def models(name: str | None) -> None:
 
 
 @main.command()
-@click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=EXISTING_PATH)
+@results_argument
 @click.option(
     "--table",
     type=click.Choice(TABLES),
@@ -277,8 +302,8 @@ def models(name: str | None) -> None:
 @click.option(
     "--absent-classes",
     type=click.Choice(ABSENT_CLASS_RULES),
-    default="zero",
-    help="How a class in neither truth nor prediction counts in mIoU.",
+    default="exclude",
+    help="Exclude a class that no label has, count it as 0, or skip it unless it is predicted.",
 )
 @click.option("--published", metavar="CSV", help="Add typed rows; `paper` adds the paper's own.")
 @click.option(
@@ -301,19 +326,28 @@ def models(name: str | None) -> None:
     "--max-drop",
     type=click.FloatRange(min=0),
     metavar="X",
-    help="Exit with 1 if a clean or corrupted score is over X points below the baseline's.",
+    help="Exit with 1 if a result lacks what the baseline has, or scores over X points below it.",
+)
+@click.option(
+    "--judge",
+    type=CommaList(),
+    metavar="A,B",
+    help="For --max-drop, only these conditions, corruptions, groups, attacks or severities.",
 )
 def report(**options: Any) -> None:
     """Print the paper's tables for result files, or for folders of them.
 
     With --out report.html it writes one page, which opens with the answer in words.
     """
-    try:
-        text = evaluator.report(**options)
-    except evaluator.DropError as error:
-        click.echo(options["out"] or error.report.removesuffix("\n"))
-        raise
+    failure = None
+    with nullcontext() if options["max_drop"] is None else mistakes_exit_with_two():
+        try:
+            text = evaluator.report(**options)
+        except evaluator.DropError as error:
+            text, failure = error.report, error
     click.echo(options["out"] or text.removesuffix("\n"))
+    if failure:
+        raise failure
 
 
 @main.command()
@@ -343,6 +377,11 @@ def gallery(**options: Any) -> None:
 @metric_option
 @click.option("--title", default="Human parsing under corruption", help="The site's heading.")
 @site_option
+@click.option(
+    "--publish-file-names",
+    is_flag=True,
+    help="Also offer results on your own data for download. They list the images' names.",
+)
 def leaderboard(**options: Any) -> None:
     """Make a static site from a folder of results."""
     from evaluator.reports.site.leaderboard import write_leaderboard
@@ -351,7 +390,7 @@ def leaderboard(**options: Any) -> None:
 
 
 @main.command()
-@click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=EXISTING_PATH)
+@results_argument
 @site_option
 def check(results: tuple[Path, ...], site: Path | None) -> None:
     """Check results for a leaderboard: the benchmark, completeness, declarations and doubts."""
@@ -359,9 +398,10 @@ def check(results: tuple[Path, ...], site: Path | None) -> None:
     from evaluator.reports.site.settings import read_site
     from evaluator.results.storage import results_in
 
-    files = [file for path in results for file in (results_in(path) if path.is_dir() else [path])]
-    folder = results[0] if results[0].is_dir() else results[0].parent
-    faults = check_results(list(dict.fromkeys(files)), read_site(site, folder))
+    with mistakes_exit_with_two():
+        files = [f for path in results for f in (results_in(path) if path.is_dir() else [path])]
+        folder = results[0] if results[0].is_dir() else results[0].parent
+        faults = check_results(list(dict.fromkeys(files)), read_site(site, folder))
     for path, found in faults.items():
         click.echo(f"{path}: {'refused' if found else 'accepted'}")
         for fault in found:

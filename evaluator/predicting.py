@@ -11,14 +11,15 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from evaluator.inference.models import is_plain_function, loaded_parser
+from evaluator.inference.models import is_plain_function, loaded_parser, refuse_options_of_networks
 from evaluator.inference.predictor import check_class_ids, checked_answer
 from evaluator.inference.saved_predictions import is_free_for
 from human_parsers.class_names import class_names_of, numbered
 from human_parsers.photographs import mask_of, working_pixels
 from human_parsers.transforms.preprocessing import settings_table
 from manifests.imaging import overlays
-from manifests.imaging.images import opened, read_file, read_photograph
+from manifests.imaging.images import read_file
+from manifests.imaging.viewing import opened_photograph, read_photograph
 from manifests.sources.photographs import RUN_KEY_FILE, find_photographs
 from manifests.sources.splits import Sample
 from manifests.support.atomic import write_atomically
@@ -111,8 +112,7 @@ def predict(
 
 def _loaded(model: Any, loading: dict[str, Any], device: str, precision: str) -> _Model:
     if is_plain_function(model):
-        if any(loading.values()) or precision != "fp32":
-            raise InputError("A plain function does its own preprocessing and inference.")
+        refuse_options_of_networks(loading | {"precision": precision != "fp32"})
 
         def parse(image: np.ndarray) -> np.ndarray:
             mask = checked_answer(model(image), image, "The model's answer")
@@ -133,7 +133,8 @@ def _loaded(model: Any, loading: dict[str, Any], device: str, precision: str) ->
     settings = parser.preprocessing.model_dump(mode="json")
     settings["postprocess"] = Path(settings["postprocess"] or "").name
     parts = adapter.title, adapter.sha256, adapter.weights_key, adapter.code, adapter.precision
-    key = sha256(json.dumps([*parts, settings], sort_keys=True).encode())
+    weights = [adapter.weights_sha256] if adapter.weights_sha256 else []
+    key = sha256(json.dumps([*parts, *weights, settings], sort_keys=True).encode())
     return _Model(parser, classes_given, key, adapter.is_identified)
 
 
@@ -165,7 +166,7 @@ def _is_done(sample: Sample, folder: Path) -> bool:
     """A photograph may have moved, or have changed. If both, the mask is another one's."""
     mask, overlay = _files_of(sample, folder)
     try:
-        with opened(read_file(mask), mask) as stored:
+        with opened_photograph(read_file(mask), mask) as stored:
             same = [key for key, own in _hashes_of(sample).items() if stored.info.get(key) == own]
     except FileFault:
         return False

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluator.attacks import EPSILON, ITERATIONS, STEP, Attack, chosen_attacks
+from evaluator.attacks import EPSILON, ITERATIONS, Attack, chosen_attacks
 from evaluator.inference.evaluation import EarlierWork, Evaluation
-from evaluator.inference.models import is_plain_function, loaded_parser
+from evaluator.inference.models import is_plain_function, loaded_parser, refuse_options_of_networks
 from evaluator.inference.predictor import FunctionPredictor, Predictor
 from evaluator.inference.saved_predictions import masks_beside
 from evaluator.measures import chosen_measures
 from evaluator.plan import chosen_conditions
-from evaluator.results.finishing import note_rough_sample, store_and_warn, warn_of_small_sample
+from evaluator.results.finishing import advise_on_sample, store_and_warn
 from evaluator.results.provenance import SubmissionInfo
 from evaluator.results.result import Result
 from evaluator.results.storage import check_destination
@@ -55,9 +55,10 @@ def run(
     save_predictions: str | Path | None = None,
     submission: str | Path | None = None,
     resume: bool = False,
+    overwrite: bool = False,
     attack: str | Attack | Iterable[str | Attack] | None = None,
     epsilon: float = EPSILON,
-    step: float = STEP,
+    step: float | None = None,
     iterations: Sequence[int] = ITERATIONS,
     seed: int = 0,
     distributed: bool = False,
@@ -97,10 +98,12 @@ def run(
             the truth, and by default lie beside `out`, in `<its stem>-masks`.
         submission: A `submission.toml` with your declarations.
         resume: Continue the work of a model that no hash identifies, such as a factory.
+        overwrite: Replace any result that is in `out`, and the masks that a run has saved.
         attack: Also attack the clean images: with one or more such as `evaluator.PGD(…)`, or with
             any of `pgd`, `segpgd` and `cospgd`, and the next four options.
-        epsilon: The attack's budget, as a share of the pixel range.
-        step: The attack's step, likewise.
+        epsilon: The attack's budget, as a fraction of the pixel range. It is rounded to the nearest
+            1/255.
+        step: The attack's step. By default, a quarter of the budget, and at least 1/255.
         iterations: An attack is run for each of these counts.
         seed: Of the attack's random start.
         distributed: Under torchrun, share the work among the ranks, which must all make this call.
@@ -135,11 +138,18 @@ def run(
 
     predictor: Predictor
     if is_plain_function(model):
-        is_changed = (scales, geometry, precision) != ((1,), "exact", "fp32")
-        if is_changed or flip or attacks or any(loading.values()):
-            raise InputError(
-                "A plain function does its own preprocessing and inference, and cannot be attacked."
-            )
+        refuse_options_of_networks(
+            loading
+            | {
+                "preprocessing": preprocessing,
+                "set": parse_overrides(set),
+                "flip": flip,
+                "scales": scales != (1,),
+                "geometry": geometry != "exact",
+                "precision": precision != "fp32",
+                "attack": attacks,
+            }
+        )
         predictor = FunctionPredictor(opened, model)
     else:
         from evaluator.inference.parser_predictor import ParserPredictor
@@ -179,21 +189,20 @@ def run(
     ):
         evaluation = Evaluation(
             predictor,
-            names,
-            counted,
-            info,
-            limit,
-            sample,
-            target,
-            saving,
-            earlier,
-            is_named,
-            not is_folder,
+            conditions=names,
+            measures=counted,
+            info=info,
+            limit=limit,
+            sample=sample,
+            out=target,
+            save_predictions=saving,
+            earlier_work=earlier,
+            is_named=is_named,
+            overwrite=overwrite,
         )
         if rank() == 0:
-            warn_of_small_sample(evaluation.deal, conditions, sample)
-            if not opened.dataset.has_labels:
-                note_rough_sample(evaluation.images, sample)
+            wants_verdict = not opened.dataset.has_labels
+            advise_on_sample(evaluation.deal, conditions, sample, wants_verdict=wants_verdict)
         result = evaluation.run()
         if rank() == 0:
             store_and_warn(result, target)

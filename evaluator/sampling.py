@@ -6,7 +6,6 @@ changes. `examples/predict_benchmark.py` has a copy.
 """
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 
@@ -66,11 +65,6 @@ class Deal:
     def incomplete(self, by_name: Samples) -> dict[str, int]:
         """Those that leave an image out of their condition."""
         return {name: k for name, k in by_name.items() if self.turns(name).max() >= k}
-
-    @property
-    def smallest_sample(self) -> int:
-        """The least K that gives each of the 80 conditions an image."""
-        return math.ceil(WHOLE / self.images)
 
     @functools.cached_property
     def _turns(self) -> np.ndarray:

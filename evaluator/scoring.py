@@ -8,10 +8,10 @@ from evaluator.measures import chosen_measures
 from evaluator.measures.confidence import NO_CONFIDENCE
 from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.submission import find_submission
-from evaluator.results.finishing import store_and_warn, warn_of_small_sample
+from evaluator.results.finishing import advise_on_sample, store_and_warn
 from evaluator.results.provenance import Provenance
-from evaluator.results.replacing import check_replaceable
-from evaluator.results.result import Result, result_from
+from evaluator.results.replacing import check_replaceable, check_same_counts
+from evaluator.results.result import Result, contents_of, result_from
 from evaluator.results.storage import check_destination
 from evaluator.sampling import checked_sample, deal_of
 from manifests.benchmark import Benchmark, open_benchmark, require_labels
@@ -27,6 +27,7 @@ def score(
     *,
     name: str | None = None,
     out: str | Path | None = None,
+    overwrite: bool = False,
     sample: int | None = None,
     measures: str | Iterable[str] = (),
     partial: bool = False,
@@ -43,6 +44,7 @@ def score(
         predictions: A folder or zip with a folder of masks for each condition.
         name: The model's name in tables. By default, the submission's or the folder's.
         out: The result file.
+        overwrite: Replace any result that is in `out`.
         sample: Score each image clean and in only so many of the 80 conditions, as `run` and
             `predict_benchmark.py` choose them, and estimate the scores.
         measures: `boundary` also counts Boundary IoU.
@@ -88,7 +90,7 @@ def score(
             problems.add(FileFault(cause, missing))
         if samples and CLEAN.name not in files:
             raise InputError(f"{root} has no clean masks, from which a sample is estimated.")
-        if target and not problems:
+        if target and not (problems or overwrite):
             kept = dict.fromkeys(files, tuple(measure.name for measure in counted))
             check_replaceable(target, opened.id, provenance, kept, len(opened.ids), samples)
 
@@ -99,6 +101,8 @@ def score(
         result = result_from(
             manifest.description, manifest.digests, provenance, arrays, samples=samples
         )
-        warn_of_small_sample(deal, CONDITIONS_BY_NAME, sample)
+        if target and not overwrite:
+            check_same_counts(target, contents_of(result))
+        advise_on_sample(deal, CONDITIONS_BY_NAME, sample)
         store_and_warn(result, target)
     return result

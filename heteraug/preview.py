@@ -4,15 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
 from heteraug.augment.composition import HeterAug
 from heteraug.augment.fourier_waves import FourierWaves
 from heteraug.augment.grid_mask import GridMask
 from heteraug.augment.prime import Prime
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from manifests.imaging.images import decode_image, read_file
 from manifests.imaging.sheets import check_sheet_name, write_sheet
+from manifests.imaging.viewing import read_photograph
 
 TILE_SIDE = 256
 DRAWS = 5
@@ -21,7 +20,7 @@ DRAWS = 5
 def write_preview(image: Path, *, out: Path, seed: int = 0) -> None:
     """A row of draws for each augmentation. Model-aware values are clipped only for the picture."""
     check_sheet_name(out)
-    picture = Image.fromarray(decode_image(read_file(image), image, "apply"))
+    picture = read_photograph(image)
     picture.thumbnail((TILE_SIDE, TILE_SIDE))
     original = np.array(picture)
     mean, std = (255 * torch.tensor(values) for values in (IMAGENET_MEAN, IMAGENET_STD))

@@ -19,6 +19,7 @@ from heteraug.training.learner import Learner
 from heteraug.training.loop import run_steps
 from heteraug.training.method import method_hash
 from heteraug.training.optimizers import training_precision
+from heteraug.training.overlap import copies_in_benchmark
 from heteraug.training.run_folder import RunFolder
 from heteraug.training.schedule import LRSchedule
 from heteraug.training.validation import Validation
@@ -119,6 +120,8 @@ def train(
     with as_current(chosen), process_group(cuda=chosen.type == "cuda"), held_by_first(folder.path):
         # Every file is read now, so that a bad one is not refused hours later.
         files = from_first(partial(survey, samples, dataset, load_options, workers, Problems()))
+        if opened:
+            from_first(partial(_check_contents, files, dataset, opened, workers))
         data = TrainingBatches(files, dataset, resolved)
         data_digest = _data_digest(files, dataset)
         code = _code_hashes(resolved, hooks)
@@ -166,6 +169,31 @@ def _check_benchmark(benchmark: Benchmark, dataset: Dataset, samples: Sequence[S
             f"{len(shared):,} training ids are also in the benchmark, which would inflate its "
             f"scores: {first_few(shared)}. Take them out of the training split or, if they are "
             "other pictures with the same names, rename them."
+        )
+
+
+def _check_contents(
+    files: Survey, dataset: Dataset, benchmark: Benchmark, jobs: int | None
+) -> None:
+    """Refuse training images that the benchmark has under other names.
+
+    Two published splits are kept as they are, since others' scores rest on them too.
+    """
+    copies = copies_in_benchmark(files.files, benchmark, jobs)
+    if not copies:
+        return
+    listed = first_few([f"{ours} = {theirs}" for ours, theirs in copies.items()])
+    cause = (
+        f"{len(copies):,} training images are also in the benchmark, under other names: {listed}."
+    )
+    assert dataset.train is not None
+    own_split = split_kind(dataset.train, [file.sample.id for file in files.files])
+    if own_split == benchmark.manifest.description.split == "standard":
+        warn(f"{cause} Both splits are the published ones, so they are used as they are.")
+    else:
+        raise InputError(
+            f"{cause} They would inflate its scores. Take them out of the training split, or list "
+            "their ids under the recipe's `exclude`."
         )
 
 
@@ -244,7 +272,7 @@ def _fit(
 ) -> None:
     saved = folder.load()
     validate = partial(validation.miou, device=str(device)) if validation else None
-    hint = "Raise accumulate with --set, or use more GPUs."
+    hint = f"Split each step into more parts with --set accumulate={2 * recipe.accumulate}."
     with explaining_device_faults(hint), computing_on(device, fixed_shapes=True):
         network = initial_network(recipe, card, pretrained=saved is None)
         learner = Learner(recipe, network, len(card.class_names), device, hooks)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple,
 from pydantic import Field, model_validator
 
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from human_parsers.weights.downloads import Download
+from human_parsers.weights.downloads import Download, how_to_log_in
 from manifests.support.errors import InputError
 from manifests.support.records import Record
 
@@ -228,6 +228,7 @@ BACKBONES: dict[str, type[Backbone]] = {
 
 def not_fetched(source: str, error: Exception) -> InputError:
     return InputError(
-        f"{source} could not be fetched from the Hugging Face hub ({type(error).__name__}). "
-        "Download the weights elsewhere, and pass --set network.pretrained=FILE."
+        f"{source} could not be fetched from the Hugging Face hub ({type(error).__name__})."
+        f"{how_to_log_in(error)} Download the weights elsewhere, and pass "
+        "--set network.pretrained=FILE."
     )

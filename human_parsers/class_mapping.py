@@ -47,7 +47,7 @@ class ClassMapping(NamedTuple):
         if not mapping and classes not in (None, predicted):
             raise InputError(
                 f"The model has {predicted} classes, and the benchmark {classes}. Use a checkpoint "
-                "for this data set, or give a class_map in --preprocessing."
+                "for this data set, or give a class_map in its preprocessing."
             )
         if not mapping and predicted > IGNORE:
             raise InputError(

@@ -13,7 +13,7 @@ from human_parsers.models.exported import ExportedAdapter, TorchScriptAdapter
 from human_parsers.models.hub_files import is_hugging_face_folder
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import ModuleAdapter
-from human_parsers.models.onnx_file import OnnxAdapter
+from human_parsers.models.onnx_file import OnnxAdapter, automatic_device
 from human_parsers.models.ours import MISPLACED_WEIGHTS, BuiltinNetworkAdapter
 from human_parsers.parser import Parser
 from human_parsers.runtime.devices import PRECISIONS, choose_device, computing_on
@@ -25,6 +25,7 @@ from human_parsers.weights.checkpoints import (
     read_checkpoint,
     refuse_lfs_pointer,
 )
+from human_parsers.weights.hashing import weights_hash
 from human_parsers.weights.pickles import is_torchscript
 from human_parsers.zoo import (
     ModelEntry,
@@ -32,7 +33,7 @@ from human_parsers.zoo import (
     entry_named,
     preprocessing_of,
 )
-from manifests.support.errors import InputError, check_choice, warn
+from manifests.support.errors import InputError, check_choice, recording_warnings, warn_about_scores
 from manifests.support.records import validated
 from manifests.support.user_code import code_hash, file_of, names_function
 
@@ -80,10 +81,13 @@ def load(
     given = settings_table(preprocessing)
     if entry := entry_named(model):
         given = preprocessing_of(entry) | given
+    file = entry.download.file if entry and entry.download else model
+    if device == "auto" and isinstance(file, str | Path) and Path(file).suffix.lower() == ".onnx":
+        chosen = automatic_device(chosen)
     if isinstance(given.get("class_map"), list | tuple):
         classes = len(given["class_map"])
     weights = None if weights is None else Path(weights)
-    with computing_on(chosen, fixed_shapes=False):
+    with computing_on(chosen, fixed_shapes=False), recording_warnings() as warnings:
         if entry:
             adapter = _from_entry(entry, weights, weights_key, chosen)
         elif isinstance(model, nn.Module) or names_function(str(model)):
@@ -93,10 +97,12 @@ def load(
         origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
         settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
         adapter.prepare(settings, chosen, precision, compile=compile)
+        parser = Parser(adapter)
     adapter.weights_key = weights_key
+    adapter.warnings = warnings
     if settings.postprocess:
         adapter.code[file_of(settings.postprocess).name] = code_hash(settings.postprocess)
-    return Parser(adapter)
+    return parser
 
 
 def _from_entry(
@@ -122,12 +128,17 @@ def _from_code(
         adapter = ModuleAdapter.of_module(model)
     else:
         if checkpoint is None:
-            warn(f"With no --weights, {model} is untrained unless it loads its own.")
+            warn_about_scores(
+                f"{Path(model).name} was given no weights, so it is untrained unless it loads its "
+                "own."
+            )
         elif card := read_card(checkpoint):
             classes = len(card.class_names)
         adapter = ModuleAdapter.of_factory(str(model), classes)
     if checkpoint is not None:
         adapter.load_weights(checkpoint, key)
+    else:
+        adapter.weights_sha256 = weights_hash(adapter.network)
     return adapter
 
 
@@ -160,5 +171,6 @@ def _from_file(model: str, weights: Path | None, key: str | None, device: torch.
 
 def _from_checkpoint(path: Path, backbone: Path | None, key: str | None) -> Adapter:
     if path.name == LATEST_NAME:
-        warn(f"The training in {path.parent} has not ended. These are its latest weights.")
+        run = path.absolute().parent.name
+        warn_about_scores(f"The training in {run} has not ended. These are its latest weights.")
     return BuiltinNetworkAdapter(path, key, backbone)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from manifests.imaging.images import checked_rgb, orientation_of, read_photograph, rgb_picture
+from manifests.imaging.images import checked_rgb
 from manifests.imaging.shrinking import resized_ids, shrunk_image
+from manifests.imaging.viewing import MAX_PHOTOGRAPH_SIDE, read_photograph, view_image
 
 WORKING_SIDE = 2048  # every class's score at each pixel of a larger image would take gigabytes
 
@@ -19,7 +20,8 @@ def parse(
     """Give one photograph's mask. For many, `load` the model once, and pass that.
 
     Args:
-        image: A file or a Pillow image, which is turned upright, or RGB uint8 (height, width, 3).
+        image: A file, a Pillow image, or RGB uint8 (height, width, 3). The first two are read as an
+            image viewer shows them: upright, in sRGB, and with any transparency on white.
         model: What `load` takes or gives.
         options: Those of `load`.
 
@@ -35,9 +37,9 @@ def parse(
     if isinstance(image, str | Path):
         picture = read_photograph(Path(image))
     elif isinstance(image, Image.Image):
-        picture = rgb_picture(image, orientation_of(image))
+        picture = view_image(image, "The image").picture
     else:
-        picture = Image.fromarray(checked_rgb(image))
+        picture = Image.fromarray(checked_rgb(image, MAX_PHOTOGRAPH_SIDE))
     is_loaded = isinstance(model, Parser) and not options
     return mask_of(picture, model if is_loaded else load(model, **options))
 

@@ -16,9 +16,9 @@ from manifests.sources.splits import SplitKind
 from manifests.support.errors import InputError
 from manifests.support.formats import Format
 from manifests.support.hashes import pairs_digest
-from manifests.support.records import Record, read_text, validated
+from manifests.support.records import Record, Text, read_text, validated
 
-FORMAT = Format(3)
+FORMAT = Format(4)
 MANIFEST_NAME = "manifest.json"
 MAX_MANIFEST_BYTES = 256 << 20
 WORK_FOLDER = ".work"
@@ -115,6 +115,7 @@ class Description(Record):
     encoding: str
     reproducible: bool  # whether another machine builds the same bytes
     ids: tuple[str, ...]
+    warnings: tuple[Text, ...] = ()  # those of its build that bear on scores
 
     @model_validator(mode="after")
     def _check_ids(self) -> Self:

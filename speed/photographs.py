@@ -17,13 +17,13 @@ import psutil
 from PIL import Image
 
 from manifests.corruptions.known_answers import check_known_answers
-from manifests.imaging.images import ORIENTATION_TAG, read_photograph
+from manifests.imaging.images import ORIENTATION_TAG
+from manifests.imaging.viewing import read_photograph
 from manifests.sources.photographs import find_photographs
 from manifests.support.commands import EXISTING_FOLDER
 from speed.measuring import Targets, Usage
 
 COUNT = 200
-DIFFERENT = 20  # the others are links to these
 WIDTH, HEIGHT = 4032, 3024
 MODELS = ("dinov2-small-pascal", "dinov2-small-ccp")
 # The command, with a clock around the network.
@@ -52,11 +52,13 @@ def write_photographs(source: Path, folder: Path) -> None:
     samples = itertools.cycle(find_photographs(source))
     for number, sample in zip(range(COUNT), samples, strict=False):
         path = folder / f"IMG_{number:04}.JPG"
-        if number >= DIFFERENT:
-            path.symlink_to(f"IMG_{number % DIFFERENT:04}.JPG")
-            continue
         turned = read_photograph(sample.image).transpose(Image.Transpose.ROTATE_90)
-        pixels = (np.array(turned.resize((WIDTH, HEIGHT))) + grain).clip(0, 255).astype(np.uint8)
+        # Each gets its own grain, since a build counts identical photographs once.
+        pixels = (
+            (np.array(turned.resize((WIDTH, HEIGHT))) + np.roll(grain, number))
+            .clip(0, 255)
+            .astype(np.uint8)
+        )
         Image.fromarray(pixels).save(path, "JPEG", quality=92, exif=exif)
 
 

@@ -40,7 +40,7 @@ from manifests.manifest import (
 )
 from manifests.support.atomic import write_atomically
 from manifests.support.console import format_bytes, note
-from manifests.support.errors import InputError, Problems, warn
+from manifests.support.errors import InputError, Problems, advice, warn
 from manifests.support.hashes import pairs_digest, sha256
 from manifests.support.parallel import in_blocks, run_tasks
 from manifests.verification import check_collections, trusted_checksums
@@ -83,8 +83,8 @@ class Assembly:
         note(f"This needs about {format_bytes(needed)}; {format_bytes(free)} are free.")
         if needed > free:
             raise InputError(
-                f"The disk of {self.out} is too full. Free some space, choose another --out, "
-                "or build fewer --corruptions."
+                f"The disk of {self.out} is too full. Free some space, or choose another --out."
+                + advice(" Fewer --corruptions need less space.")
             )
 
     def run(self) -> Benchmark | None:
@@ -107,7 +107,10 @@ class Assembly:
         wanted = [*self.names, *(previous.manifest.collections if previous else ())]
         names = [name for name in dict.fromkeys(wanted) if name not in intact]
         if lacking := set(extras_among(names)) - {*EXTRAS, *self.user_corruptions}:
-            raise InputError(f"To mend {', '.join(lacking)}, give its function again in --extras.")
+            raise InputError(
+                f"To mend {', '.join(lacking)}, give its function again to "
+                "`benchmark-builder build --extras`."
+            )
         entries = self._write_blocks(names, previous)
         if self.shard:
             return None

@@ -8,10 +8,11 @@ import numpy as np
 from benchmark_builder.user_corruptions import UserFunction
 from manifests.conditions import CLEAN, parse_condition
 from manifests.corruptions.known_answers import check_known_answers
-from manifests.imaging.images import JPEG_START, UPRIGHT, opened, orientation_of, read_file
+from manifests.imaging.images import read_file
+from manifests.imaging.jpeg_segments import split_jpeg
 from manifests.manifest import LABELS, Settings
 from manifests.sources.labels import LabelReader
-from manifests.sources.survey import Surveyed
+from manifests.sources.survey import STRIPPED, Surveyed
 from manifests.support.errors import FileFault
 from manifests.support.hashes import sha256
 from manifests.variants import File, corrupted_file, encoded_file, png_file
@@ -49,17 +50,15 @@ class Production:
 
 
 def read_source(source: Surveyed) -> tuple[np.ndarray, File | None]:
-    """The upright pixels, and the file itself if every reader takes it the same way."""
+    """Return the upright pixels and, if the clean image keeps its JPEG data, that file."""
     path = source.sample.image
     data = read_file(path)
     if sha256(data) != source.image_hash:
         raise FileFault(CHANGED, path)
-    if source.is_shrunk or not data.startswith(JPEG_START):
+    if not source.is_copied:
         return source.image(data), None
-    with opened(data, path) as image:
-        is_jpeg = image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L")
-        is_plain = is_jpeg and orientation_of(image) == UPRIGHT and not source.is_truncated
-    return source.image(data), File(data, ".jpg") if is_plain else None
+    stored = split_jpeg(data).picture if source.edit == STRIPPED else data
+    return source.image(data), File(stored, ".jpg")
 
 
 def label_file(source: Surveyed, labels: LabelReader) -> File:

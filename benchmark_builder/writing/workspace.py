@@ -7,7 +7,7 @@ from pathlib import Path
 
 from manifests.manifest import MANIFEST_NAME, WORK_FOLDER, how_ids_differ, read_manifest
 from manifests.support.atomic import is_temporary, temporary_name
-from manifests.support.errors import InputError, first_few
+from manifests.support.errors import InputError, advice, first_few
 
 CLAIM = "claim"
 
@@ -33,7 +33,8 @@ def check_owner(out: Path, benchmark_id: str, container: str, in_place: bool) ->
         if owner_container != container:
             raise InputError(
                 f"{out} holds this benchmark in the {owner_container} container. "
-                f"Pass --container {owner_container}, or choose another --out."
+                + advice(f"Pass --container {owner_container}, or choose", "Choose")
+                + " another --out."
             )
     if present and not owners and not in_place:
         raise InputError(

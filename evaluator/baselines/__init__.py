@@ -11,8 +11,14 @@ def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.h5"))
 
 
+def result_file(name: str | Path) -> Path:
+    """Return the path of that name if it exists, and else the shipped result of that name."""
+    is_shipped = str(name) in shipped_names() and not Path(name).exists()
+    return SHIPPED / f"{name}.h5" if is_shipped else Path(name)
+
+
 def baseline_file(name: str) -> Path | None:
-    """The file of that name, or else the shipped result."""
+    """Return the result file that a baseline's name stands for, if it stands for one."""
     if name in shipped_names() and not Path(name).is_file():
         return SHIPPED / f"{name}.h5"
     if Path(name).is_file():

@@ -1,22 +1,38 @@
 """Climb an attack's loss by signed gradient steps, on the pixels of the original image."""
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from evaluator.attacks import Attack
 from human_parsers.parser import Parser, PredictionOptions
+from human_parsers.runtime.devices import to_device
 from manifests.support.errors import InputError
 from manifests.support.hashes import sha256
+
+NO_GRADIENT = (
+    "An attack needs the gradient at the model's input, and this model gives none or a gradient of "
+    "0. It may round or detach its input, or run a part under torch.no_grad(). Its score under "
+    "attack would only look like robustness."
+)
+NOT_FINITE = "The attack's gradient is NaN or infinite. Try --precision fp32."
+
+
+class Attacked(NamedTuple):
+    """The attacked images, with two checks of the gradients. Reading a check waits for a GPU."""
+
+    images: list[Tensor]  # uint8 (1, height, width, 3)
+    is_finite: Tensor
+    has_gradients: Tensor
 
 
 def random_start(image_id: str, image: Tensor, attack: Attack) -> Tensor:
     """Uniform in −1 to 1. It depends only on the image's id and the seed."""
     seed = int(sha256(f"{attack.seed} {image_id}".encode())[:15], 16)
     noise = torch.rand(image.shape, generator=torch.Generator().manual_seed(seed))
-    return 2 * noise.to(image.device) - 1
+    return 2 * to_device(noise, image.device) - 1
 
 
 def attacked(
@@ -26,9 +42,9 @@ def attacked(
     ids: Sequence[str],
     images: Sequence[Tensor],
     labels: Sequence[Tensor],
-) -> list[Tensor]:
-    """The images (1, height, width, 3), still 8-bit, changed to raise the attack's loss."""
-    budget = math.floor(attack.epsilon * 255 + 1e-6)  # whole levels, so that rounding keeps to it
+) -> Attacked:
+    """Change the images (1, height, width, 3) within the attack's budget, to raise its loss."""
+    budget = attack.levels
 
     def split(flat: Tensor) -> list[Tensor]:
         parts = flat.split([image.numel() for image in images])
@@ -45,6 +61,8 @@ def attacked(
     )
     lowest, highest = (clean - budget).clamp(min=0), (clean + budget).clamp(max=255)
     pixels = (clean + budget * noise).clamp(lowest, highest)
+    finite = []
+    usable = []
     for iteration in range(attack.iterations):
         with torch.enable_grad(), parser.model.computing():
             scores = parser.predict(split(pixels.requires_grad_()), for_logits).maps
@@ -52,10 +70,18 @@ def attacked(
                 attack.loss(logits, label[None].long(), iteration)
                 for logits, label in zip(scores, labels, strict=True)
             ]
-            if not losses[0].requires_grad:
-                raise InputError("An attack needs gradients, and none reach this model's input.")
-            (gradient,) = torch.autograd.grad(torch.stack(losses).sum(), pixels)
-        if not gradient.isfinite().all():
-            raise InputError("The attack's gradient is NaN or infinite. Try --precision fp32.")
+            total = torch.stack(losses).sum()
+            if not total.requires_grad:
+                raise InputError(NO_GRADIENT)
+            (gradient,) = torch.autograd.grad(total, pixels, allow_unused=True)
+        if gradient is None:
+            raise InputError(NO_GRADIENT)
+        finite.append(gradient.isfinite().all())
+        if iteration == 0:  # an image with no correct pixel has nothing left to attack
+            usable = [
+                own.any() | (logits.max(1).indices != label).all()
+                for own, logits, label in zip(split(gradient), scores, labels, strict=True)
+            ]
         pixels = (pixels.detach() + attack.step * 255 * gradient.sign()).clamp(lowest, highest)
-    return split(pixels.round().to(torch.uint8))
+    changed = split(pixels.round().to(torch.uint8))
+    return Attacked(changed, torch.stack(finite).all(), torch.stack(usable).all())

@@ -54,9 +54,12 @@ def plan_batches(
     attacks: Mapping[str, Attack],
     capacity: Callable[[Size, Attack | None], int],
 ) -> Iterator[list[WorkItem]]:
-    """Split and join the images' pairs, in order. `capacity` is the variants that fill a batch."""
-    batch: list[WorkItem] = []
-    filled = 0.0
+    """Split and join the images' pairs into batches. `capacity` is how many variants fill one.
+
+    Each attack fills batches of its own. Within those, and within the others, the order is kept.
+    """
+    batches: dict[Attack | None, list[WorkItem]] = {}
+    filled: dict[Attack | None, float] = {}
     for row, names in plan.by_image():
         size = _size_of(benchmark, benchmark.ids[row])
         conditions = [name for name in names if name not in attacks]
@@ -70,14 +73,12 @@ def plan_batches(
         items += [WorkItem(row, [name], attacks[name]) for name in names if name in attacks]
         for item in items:
             load = len(item.conditions) / capacity(size, item.attack)
-            if batch and (filled + load > 1 + 1e-9 or batch[0].attack != item.attack):
-                yield batch
-                batch = []
-                filled = 0.0
-            batch.append(item)
-            filled += load
-    if batch:
-        yield batch
+            if item.attack in batches and filled[item.attack] + load > 1 + 1e-9:
+                yield batches.pop(item.attack)
+                del filled[item.attack]
+            batches.setdefault(item.attack, []).append(item)
+            filled[item.attack] = filled.get(item.attack, 0) + load
+    yield from batches.values()
 
 
 def _size_of(benchmark: Benchmark, image_id: str) -> Size:

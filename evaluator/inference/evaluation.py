@@ -1,6 +1,7 @@
 """Around the loop: give a run its key, keep what that key has finished, and make the result."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,22 +15,25 @@ from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.seen_files import check_seen_files
 from evaluator.inference.stability import changed_masks, has_one_truth
 from evaluator.measures import FURTHER, chosen_measures
+from evaluator.measures.boundary import Boundary
 from evaluator.measures.measure import Arrays, Measure
 from evaluator.plan import Plan
 from evaluator.results.provenance import Provenance, SubmissionInfo
-from evaluator.results.replacing import check_replaceable
+from evaluator.results.replacing import check_replaceable, check_same_counts
 from evaluator.results.result import (
     Result,
     all_counts,
     arrays_of,
+    contents_of,
     measures_of,
     read_result,
     result_from,
 )
 from evaluator.sampling import WHOLE, deal_of
-from human_parsers.runtime.ranks import barrier, from_first, rank
+from human_parsers.runtime.ranks import barrier, from_first, gathered, rank
 from manifests.benchmark import check_labels
 from manifests.conditions import CLEAN
+from manifests.imaging.images import IGNORE
 from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
 
@@ -50,7 +54,7 @@ class Evaluation:
     save_predictions: Path | None
     earlier_work: EarlierWork
     is_named: bool  # whether the user gave the name in `info`
-    is_out_named: bool  # or only its folder
+    overwrite: bool
 
     def __post_init__(self) -> None:
         self.benchmark = self.predictor.benchmark
@@ -60,23 +64,29 @@ class Evaluation:
         self.asked = Plan.of_turns(self.deal, dict.fromkeys(self.conditions, range(self.sample)))
         self.key = run_key(self.predictor, self.info)
         self.resumes = self.earlier_work == "resume" or self.predictor.is_identified
-        self.earlier = self._result_under_key() if self.resumes else None
+        self.earlier = self._result_under_key() if self.resumes and not self.overwrite else None
         self.predictor.count_with(self._counted_measures())
         self.journal = (
             Journal(self.out, journal_key(self.key, self.predictor)) if self.out else None
         )
         folder = self.save_predictions
-        self.saved = SavedPredictions(folder, self.key, self.benchmark.ids) if folder else None
+        self.saved = None
+        if folder:
+            may_change = self.resumes or self.overwrite
+            self.saved = SavedPredictions(
+                folder, self.key, self.benchmark.ids, may_change=may_change
+            )
         self.predictor.clean_masks.saved = self.saved
 
     def run(self) -> Result:
         earlier = self.earlier
+        self._check_weights(earlier)
         if earlier:
             self._keep_declarations_of(earlier)
         self.info = self.info.with_models_own(self.predictor.models_own)
         if earlier and earlier.images == self.images:
             self._check_code(earlier.code, self.out)
-        elif self.out:
+        elif self.out and not self.overwrite:
             earlier = None
             if not self.resumes and self._result_under_key():
                 note(f"No hash shows that this model is unchanged. --resume adds to {self.out}.")
@@ -89,7 +99,6 @@ class Evaluation:
                 dict.fromkeys(names, tuple(measure.name for measure in self.predictor.measures)),
                 self.images,
                 samples,
-                other_runs_too=self.is_out_named,
             )
         self._check_unfinished_work()
         from_first(lambda: check_labels(self.benchmark))
@@ -99,11 +108,17 @@ class Evaluation:
         barrier()
 
         known = self._still_valid(earlier) if earlier else {}
+        measures = self.measures
+        old_boundaries = self._old_boundaries(earlier, known) if earlier else []
+        for name in set(old_boundaries) & set(self.conditions):
+            del known[name][Boundary.name]  # so that it is counted again
+            old_boundaries.remove(name)
+            measures = self.predictor.measures
         growth = Growth(self.deal, known, earlier.samples if earlier else {})
-        plan = growth.plan(self.conditions, self.sample, self.measures, self._has_masks)
+        plan = growth.plan(self.conditions, self.sample, measures, self._has_masks)
         if (kept := len(self.asked) - len(plan)) > 0:
             note(f"Continuing: {self.out} has {kept:,} of the {len(self.asked):,} predictions.")
-        if lacking := growth.lacking(self.conditions, self.measures):
+        if lacking := growth.lacking(self.conditions, measures):
             note(f"{self.out} lacks a measure in {first_few(lacking)}, so they are run again.")
         counted, speed = run_plan(self.predictor, plan, self.journal, self.saved)
 
@@ -124,9 +139,12 @@ class Evaluation:
             attacks,
             self.predictor.code,
             samples,
+            old_boundaries,
         )
         if self.saved and not self.benchmark.dataset.has_labels and not has_one_truth(result):
             raise changed_masks(self.saved)
+        if self.out and not (self.resumes or self.overwrite):
+            from_first(partial(check_same_counts, self.out, contents_of(result)))
         return result
 
     def clear_journal(self, result: Result) -> None:
@@ -137,7 +155,31 @@ class Evaluation:
 
     def _provenance(self, **timed: Any) -> Provenance:
         metadata = self.predictor.metadata.model_copy(update={"key": self.key} | timed)
-        return Provenance(name=str(self.info.name), declared=self.info, run=metadata)
+        stored = self.earlier.provenance.warnings if self.earlier else ()
+        warnings = tuple(dict.fromkeys([*stored, *self.predictor.warnings]))
+        return Provenance(
+            name=str(self.info.name), declared=self.info, run=metadata, warnings=warnings
+        )
+
+    def _check_weights(self, earlier: Result | None) -> None:
+        """Refuse to mix the counts of two networks that have no checkpoint, in time or by rank."""
+        ours = self.predictor.metadata
+        remedy = "If they are random, seed them or load them from a checkpoint."
+        if len(set(gathered(ours.weights_sha256))) > 1:
+            raise InputError(f"The ranks have built networks with different weights. {remedy}")
+        begun = self.journal.weights_sha256 if self.journal and self.resumes else None
+        stored = earlier.provenance.run if earlier else None
+        if begun not in (None, ours.weights_sha256) or (stored and stored.has_other_weights(ours)):
+            raise InputError(
+                f"The work for {self.out} was done with other weights than this model has, so it "
+                f"cannot be resumed. {remedy}"
+            )
+
+    def _old_boundaries(self, earlier: Result, known: dict[str, Arrays]) -> list[str]:
+        """Return the conditions whose old boundary counts are wrong, because of ignored pixels."""
+        names = [name for name in earlier.old_boundaries if name in known]
+        labels = map(self.benchmark.label, self.benchmark.ids[: self.images] if names else ())
+        return names if any((label == IGNORE).any() for label in labels) else []
 
     def _result_under_key(self) -> Result | None:
         """The result in `out`, if nothing shows it to be of another model or other settings."""
@@ -168,9 +210,7 @@ class Evaluation:
 
     def _check_unfinished_work(self) -> None:
         if self.saved:
-            self.saved.check()
-        if self.saved and not self.resumes:
-            self.saved.check_replaceable(self.info, self.asked)
+            self.saved.check(overwrite=self.overwrite)
         if not self.journal or not self.journal.has_work:
             return
         if self.resumes or self.earlier_work == "ask":
@@ -191,11 +231,11 @@ class Evaluation:
 
     def _begin(self) -> None:
         if self.saved:
-            self.saved.begin(self._info_of_masks(), afresh=not self.resumes)
+            self.saved.begin(self._info_of_masks(), afresh=self.overwrite and not self.resumes)
         if self.journal:
             if not self.resumes:
                 self.journal.clear()
-            self.journal.begin(self.predictor.code)
+            self.journal.begin(self.predictor.code, self.predictor.metadata.weights_sha256)
 
     def _info_of_masks(self) -> SubmissionInfo:
         """With what `score` could not know of them otherwise."""
@@ -226,9 +266,7 @@ class Evaluation:
         return self.saved.has(name, self.deal.rows(name, sample))
 
     def _checked_digests(self, counted: Accumulator) -> dict[str, str]:
-        """Of the files that the model saw. A limited run has seen too few for a digest."""
-        if self.images < len(self.benchmark.ids):
-            return {}
+        """Check the files that the model saw, and return the digests of whole conditions."""
         attacks = self.predictor.attacks
         digests, faults = from_first(lambda: check_seen_files(self.benchmark, counted, attacks))
         if not faults:

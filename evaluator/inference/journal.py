@@ -21,6 +21,7 @@ from manifests.support.atomic import write_atomically
 from manifests.support.hashes import sha256
 
 CODE_FILE = "code.json"
+WEIGHTS_FILE = "weights.sha256"
 CONDITIONS = "tasks"  # the array of their names, in a part
 PAIRS = "pairs"  # which of its grid it holds; without this array, all
 DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
@@ -42,7 +43,15 @@ class Journal:
         path = self.folder / CODE_FILE
         return json.loads(path.read_text()) if self.has_work and path.exists() else {}
 
-    def begin(self, code: Mapping[str, str]) -> None:
+    @property
+    def weights_sha256(self) -> str | None:
+        """The hash of the weights that did this work, if they had no checkpoint."""
+        path = self.folder / WEIGHTS_FILE
+        return path.read_text() if self.has_work and path.exists() else None
+
+    def begin(self, code: Mapping[str, str], weights_sha256: str | None) -> None:
+        if weights_sha256:
+            write_atomically(self.folder / WEIGHTS_FILE, weights_sha256)
         if code:
             write_atomically(self.folder / CODE_FILE, json.dumps(code))
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -66,22 +67,30 @@ def _resume(
 def _count_blocks(
     predictor: Predictor, plan: Plan, block_size: int, saved: SavedPredictions | None
 ) -> Iterator[Accumulator]:
-    """Batches run on across blocks. Counts stay on the device until their block is whole."""
+    """Yield each block's counts as soon as all of its pairs are predicted.
+
+    Batches run on across blocks, and counts stay on the device until their block is whole.
+    """
     batches = list(plan_batches(predictor.benchmark, plan, predictor.attacks, predictor.capacity))
-    outcomes = predictor.outcomes(batches)
+    blocks = list(plan.blocks(block_size))
+    block_of_row = {row: block for block in blocks for row in block.rows.tolist()}
+    awaited = {block: len(block) for block in blocks}
+    pending: dict[Plan, list[Outcome]] = defaultdict(list)
     with progress("Running" if world_size() == 1 else f"Rank {rank()}", len(plan)) as advance:
-        for block in plan.blocks(block_size):
-            pending: list[Outcome] = []
-            awaited = len(block)
-            while awaited:
-                outcome = next(outcomes)
-                row, conditions, attack = outcome.item
-                if saved and not attack:
-                    saved.write(row, conditions, *predictor.fetch_checked([outcome.masks]))
-                pending.append(outcome._replace(masks=None))
-                awaited -= len(conditions)
-                advance(len(conditions))
-            yield _accumulated(predictor, block, pending)
+        for outcome in predictor.outcomes(batches):
+            row, conditions, attack = outcome.item
+            if saved and not attack:
+                saved.write(row, conditions, *predictor.fetch_checked([outcome.masks]))
+            block = block_of_row[row]
+            pending[block].append(outcome._replace(masks=None))
+            awaited[block] -= len(conditions)
+            advance(len(conditions))
+            if not awaited[block]:
+                del awaited[block]
+                counted = _accumulated(predictor, block, pending.pop(block))
+                if len(awaited) in (len(blocks) - 1, 0):  # after the first block and the last
+                    predictor.check_unchanged()
+                yield counted
 
 
 def _accumulated(predictor: Predictor, block: Plan, outcomes: list[Outcome]) -> Accumulator:

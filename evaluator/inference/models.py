@@ -38,3 +38,12 @@ def loaded_parser(
         if parser.device.type == "cuda" and parser.model.precision == "fp32":
             note_once("On a GPU, --precision fp16 is faster.")
     return parser
+
+
+def refuse_options_of_networks(given: dict[str, object]) -> None:
+    """Refuse the options that are set in `given`, because a plain function cannot take them."""
+    if names := [name for name, value in given.items() if value]:
+        raise InputError(
+            "A plain function does its own preprocessing and inference, and gives no gradients. "
+            f"Leave out {', '.join(names)}, or give the network as a torch module."
+        )

@@ -1,17 +1,18 @@
 """Run a torch parser. From uint8 pixels to counts, all work is on its device, and none waits."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from evaluator.attacks import Attack
-from evaluator.inference.attacking import attacked
+from evaluator.inference.attacking import NO_GRADIENT, NOT_FINITE, attacked
 from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem, halves
 from evaluator.inference.predictor import Outcome, Predictor
 from evaluator.inference.stability import with_classes
@@ -21,20 +22,21 @@ from human_parsers.class_mapping import class_mapping
 from human_parsers.class_names import background_first, class_names_of
 from human_parsers.models.adapter import Adapter
 from human_parsers.parser import Parser, PredictionOptions
-from human_parsers.probe import probe, warn_of_unclear_scores
+from human_parsers.probe import Probe, warn_of_unclear_scores
 from human_parsers.runtime.devices import (
     as_current,
     explaining_device_faults,
     is_out_of_memory,
     to_device,
+    without_inference_mode,
 )
 from human_parsers.runtime.loaders import data_loader
 from human_parsers.tta import TestTimeAugmentation
 from human_parsers.zoo.label_sets import class_map_of, has_seen
 from manifests.benchmark import Benchmark
 from manifests.sources.datasets import Dataset
-from manifests.support.console import note
-from manifests.support.errors import InputError, warn
+from manifests.support.console import note_once
+from manifests.support.errors import InputError, recording_warnings, warn_about_scores
 
 # Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
 GPU_BATCH_PIXELS = 32 * 512 * 512
@@ -45,6 +47,25 @@ NETWORK_CHANNELS = 64  # a network takes about the memory of so many maps of its
 ATTACK_MEMORY_FACTOR = 8  # an attack keeps every view's activations for its gradient
 BATCHES_WORTH_WORKERS = 8
 MEMORY_HINT = "Even one image is too much: choose a smaller size or window, or --precision bf16."
+
+
+class _Load(NamedTuple):
+    """What decides how much memory a batch takes."""
+
+    images: int
+    largest_area: int
+    is_attacked: bool
+
+    @classmethod
+    def of(cls, batch: Sequence[Variants]) -> "_Load":
+        return cls(
+            images=sum(len(variants.pixels) for variants in batch),
+            largest_area=max(math.prod(variants.pixels.shape[1:3]) for variants in batch),
+            is_attacked=batch[0].item.attack is not None,
+        )
+
+    def is_at_least(self, other: "_Load") -> bool:
+        return all(ours >= theirs for ours, theirs in zip(self, other, strict=True))
 
 
 class ParserPredictor(Predictor):
@@ -62,19 +83,24 @@ class ParserPredictor(Predictor):
     ) -> None:
         model = parser.model
         settings = parser.preprocessing
-        classes = _probed_classes(parser, benchmark)
+        self._probe = _probe_of(parser, benchmark) if model.needs_probe else None
+        classes = _classes_after(self._probe) if self._probe else model.classes
+        warnings: list[str] = []
         if not benchmark.dataset.has_labels:
             names = class_names_of(model.class_names, settings.class_map, classes)
             benchmark = with_classes(benchmark, background_first(names))
-            _check_unlabelled(parser, benchmark.dataset, attacks, flip)
+            with recording_warnings() as warnings:
+                _check_unlabelled(parser, benchmark.dataset, attacks, flip)
         super().__init__(benchmark)
+        self.warnings = [*model.warnings, *warnings]
         dataset = benchmark.dataset
         self.parser = parser
         self.attacks = {attack.name: attack for attack in attacks}
         self.batch_size = batch_size
         self.jobs = jobs
-        self._checks: list[Tensor] = []
-        self._too_many = math.inf  # images in a batch
+        # Flags on the device that must be True, each with a function that makes its error.
+        self._checks: list[tuple[Tensor, Callable[[], InputError]]] = []
+        self._too_large: list[_Load] = []  # batches that did not fit in memory
         class_map = settings.class_map
         if model.entry and not class_map:
             class_map = class_map_of(model.entry, dataset)
@@ -94,6 +120,7 @@ class ParserPredictor(Predictor):
             key="",
             architecture=model.title,
             checkpoint_sha256=model.sha256,
+            weights_sha256=model.weights_sha256,
             recipe_sha256=model.recipe_sha256,
             preprocessing=recorded,
             geometry=geometry if settings.is_letterbox else None,
@@ -108,6 +135,8 @@ class ParserPredictor(Predictor):
             "weights_key": model.weights_key,
             "merged_classes": mapping.merged_classes,
             "mirrored_classes": mapping.mirrored_classes,
+            # Release 0.3.0 resized wrongly with this filter, so its counts must not be added to.
+            "resize_version": 2 if settings.interpolation == "opencv-area" else None,
             "code": model.code if model.is_identified else None,
         }
         self.key_inputs = {key: value for key, value in inputs.items() if value}
@@ -122,10 +151,18 @@ class ParserPredictor(Predictor):
         self.options = self.options._replace(with_confidences=is_needed)
         if is_needed and self.parser.model.needs_probe:
             first = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
-            warn_of_unclear_scores(self.parser, first.to(self.parser.device))
+            with recording_warnings() as warnings:
+                warn_of_unclear_scores(self.parser, first.to(self.parser.device))
+            self.warnings += warnings
 
-    def on_its_device(self) -> AbstractContextManager[Any]:
-        return as_current(self.parser.device)
+    @contextmanager
+    def on_its_device(self) -> Iterator[None]:
+        with as_current(self.parser.device), without_inference_mode():
+            yield
+
+    def check_unchanged(self) -> None:
+        if self._probe:
+            self._probe.check_unchanged()
 
     def capacity(self, size: Size, attack: Attack | None) -> int:
         if self.batch_size:
@@ -151,17 +188,18 @@ class ParserPredictor(Predictor):
                 yield from self._outcomes_within_memory(batch)
 
     def _outcomes_within_memory(self, batch: Sequence[Variants]) -> list[Outcome]:
-        """A batch that does not fit is halved, and so is every later one that is as large."""
-        count = sum(len(variants.pixels) for variants in batch)
-        if count < self._too_many:
+        """A batch that does not fit is halved, and so is a later one of images as large."""
+        load = _Load.of(batch)
+        count = load.images
+        if not any(map(load.is_at_least, self._too_large)):
             try:
                 return self.outcomes_of(batch)
             except Exception as error:
                 if count == 1 or not is_out_of_memory(error):
                     raise
             # Outside the handler, whose traceback holds the failed call's tensors.
-            self._too_many = count
-            note(f"A batch of {count} does not fit the device's memory, and is halved.")
+            self._too_large.append(load)
+            note_once(f"A batch of {count} does not fit the device's memory, and is halved.")
         return [found for half in halves(batch) for found in self._outcomes_within_memory(half)]
 
     def outcomes_of(self, batch: Sequence[Variants]) -> list[Outcome]:
@@ -172,9 +210,13 @@ class ParserPredictor(Predictor):
         ]
         if attack := batch[0].item.attack:
             ids = [self.benchmark.ids[variants.item.row] for variants in batch]
-            groups = attacked(self.parser, self.options, attack, ids, groups, labels)
+            groups, is_finite, has_gradients = attacked(
+                self.parser, self.options, attack, ids, groups, labels
+            )
+            self._checks.append((is_finite, partial(InputError, NOT_FINITE)))
+            self._checks.append((has_gradients, partial(InputError, NO_GRADIENT)))
         prediction = self.parser.predict(groups, self.options)
-        self._checks.append(prediction.is_sound)
+        self._checks.append((prediction.is_sound, self.parser.model.unsound_error))
         outcomes = []
         classes = len(self.benchmark.classes)
         for variants, label, masks, confidences in zip(
@@ -199,29 +241,34 @@ class ParserPredictor(Predictor):
 
     def fetch_checked(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         checks, self._checks = self._checks, []
-        if checks and not torch.stack(checks).all():
-            raise self.parser.model.unsound_error()
+        if checks and not torch.stack([flag for flag, _ in checks]).all():
+            raise next(error() for flag, error in checks if not flag)
         flat = torch.cat([array.flatten() for array in arrays]).cpu().numpy()
         parts = np.split(flat, np.cumsum([array.numel() for array in arrays[:-1]], dtype=int))
         return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
 
-def _probed_classes(parser: Parser, benchmark: Benchmark) -> int | None:
-    """The model's class count, if it gives logits."""
-    if not parser.model.needs_probe:
-        return parser.model.classes
+def _probe_of(parser: Parser, benchmark: Benchmark) -> Probe:
     dataset = benchmark.dataset
     # On a merged label set, a model may have either its classes or the unmerged ones.
     counts = {len(dataset.classes), len(dataset.stored_classes)} if dataset.has_labels else ()
-    return probed_classes(parser, benchmark.image(benchmark.ids[0]), counts)
+    return _probe_on(parser, benchmark.image(benchmark.ids[0]), counts)
 
 
-def probed_classes(parser: Parser, image: np.ndarray, likely: Collection[int] = ()) -> int | None:
+def _probe_on(parser: Parser, image: np.ndarray, likely: Collection[int] = ()) -> Probe:
     class_map = parser.preprocessing.class_map
     own = class_map if isinstance(class_map, tuple) else parser.model.class_names
-    pixels = torch.from_numpy(image).to(parser.device)
+    return Probe(parser, torch.from_numpy(image).to(parser.device), {len(own)} if own else likely)
+
+
+def _classes_after(probe: Probe) -> int | None:
     with explaining_device_faults(MEMORY_HINT):
-        return probe(parser, pixels, {len(own)} if own else likely)
+        return probe.run()
+
+
+def probed_classes(parser: Parser, image: np.ndarray) -> int | None:
+    """Probe the model on an image, and return its class count if it gives logits."""
+    return _classes_after(_probe_on(parser, image))
 
 
 def _check_unlabelled(
@@ -236,7 +283,7 @@ def _check_unlabelled(
             "cannot tell which are left and right. Leave it out."
         )
     if flip and not dataset.pairs:
-        warn(
+        warn_about_scores(
             f"No two classes of {title} are named left and right, so flip exchanges none. If some "
             "have a side, rename them with a class_map."
         )

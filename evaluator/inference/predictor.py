@@ -14,12 +14,14 @@ from evaluator.measures import chosen_measures
 from evaluator.measures.confidence import NO_CONFIDENCE
 from evaluator.measures.measure import Measure, Pair, count_pair
 from evaluator.results.provenance import RunMetadata, SubmissionInfo
+from human_parsers.adaptation import NO_ADAPTATION
 from human_parsers.class_names import numbered
 from manifests.benchmark import Benchmark, require_labels
 from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError
 
 FUNCTION_BATCH_PIXELS = 1 << 20  # a function gets one image, but several are read and kept at once
+CHANGED_PIXELS_TOLERANCE = 0.001  # a GPU need not repeat its rounding
 
 
 class Outcome(NamedTuple):
@@ -44,6 +46,7 @@ class Predictor(ABC):
         self.models_own = SubmissionInfo()  # what its file or entry declares
         self.key_inputs: dict[str, Any] = {}  # what enters the run's key, besides `metadata`
         self.code: dict[str, str] = {}  # the hash of each file of the user's that it runs
+        self.warnings: list[str] = []  # those that bear on its scores
 
     @property
     def has_confidences(self) -> bool:
@@ -70,6 +73,10 @@ class Predictor(ABC):
         """One for each work item, in order."""
 
     @abstractmethod
+    def check_unchanged(self) -> None:
+        """Refuse a model that now answers its first image otherwise than it did."""
+
+    @abstractmethod
     def fetch_checked(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         """Bring arrays of one type to the host at once. This is where a NaN is refused."""
 
@@ -83,6 +90,7 @@ class FunctionPredictor(Predictor):
         self.function = function
         name = getattr(function, "__name__", type(function).__name__)
         self.metadata = RunMetadata(key="", architecture=name)
+        self._first: tuple[np.ndarray, np.ndarray] | None = None  # an image, and its answer
 
     def capacity(self, size: Size, attack: Attack | None) -> int:
         return max(1, FUNCTION_BATCH_PIXELS // (size[0] * size[1]))
@@ -94,15 +102,28 @@ class FunctionPredictor(Predictor):
     def fetch_checked(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         return list(arrays)
 
+    def check_unchanged(self) -> None:
+        assert self._first is not None
+        image, answer = self._first
+        again = checked_answer(self.function(image.copy()), image, "The model's answer")
+        if (again != answer).mean() > CHANGED_PIXELS_TOLERANCE:
+            raise InputError(
+                f"{self.metadata.architecture} gives two answers for one image, so it is random or "
+                f"its state changes from call to call. {NO_ADAPTATION}"
+            )
+
     def _outcome(self, variants: Variants) -> Outcome:
         item, images, label, hashes = variants
         classes = len(self.benchmark.classes)
         image_id = self.benchmark.ids[item.row]
         names = [f"The model's answer for {condition}/{image_id}" for condition in item.conditions]
+        first_image = None if self._first else images[0].copy()  # a function may draw on its input
         answers = [
             checked_answer(self.function(image), image, name)
             for image, name in zip(images, names, strict=True)
         ]
+        if first_image is not None:
+            self._first = first_image, answers[0]
         masks = np.array(answers).astype(np.uint8)
         if label is None:
             label = self.clean_masks.of(item, masks, np.asarray)

@@ -7,15 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluator.plan import Plan
 from evaluator.results.provenance import SUBMISSION_FILE, SubmissionInfo
 from manifests.benchmark import stored_label
 from manifests.conditions import parse_condition
 from manifests.imaging.images import encode_png, read_file
 from manifests.sources.photographs import RUN_KEY_FILE
 from manifests.support.atomic import is_temporary, write_atomically
-from manifests.support.console import note
-from manifests.support.errors import InputError, first_few
+from manifests.support.errors import InputError
 from manifests.support.records import read_toml, validated
 
 
@@ -37,41 +35,37 @@ def is_free_for(folder: Path, key: str) -> bool:
 
 
 class SavedPredictions:
-    """A stamped folder that `score` accepts, and that holds the masks of one run only."""
+    """A stamped folder that `score` accepts, and that holds the masks of one run only.
 
-    def __init__(self, folder: Path, key: str, ids: Sequence[str]) -> None:
+    Unless its masks `may_change`, one that exists is replaced only by an equal one. That protects
+    the masks of a model that no hash identifies.
+    """
+
+    def __init__(self, folder: Path, key: str, ids: Sequence[str], *, may_change: bool) -> None:
         self.folder = folder
         self.key = key
         self.ids = ids
+        self.may_change = may_change
 
-    def check(self) -> None:
-        if not is_free_for(self.folder, self.key):
+    def check(self, *, overwrite: bool) -> None:
+        is_of_a_run = all(
+            (self.folder / name).is_file() for name in (RUN_KEY_FILE, SUBMISSION_FILE)
+        )
+        if not (is_free_for(self.folder, self.key) or (overwrite and is_of_a_run)):
             raise InputError(
                 f"{self.folder} holds other files, or the predictions of another model or setting. "
                 "Choose a new folder for --save-predictions, or remove that one."
             )
 
-    def check_replaceable(self, info: SubmissionInfo, plan: Plan) -> None:
-        """Before the masks are made afresh: those that are here must all be made again."""
-        lost = [
-            folder.name
-            for folder in self._condition_folders()
-            if set(folder.glob("*.png")) - set(self._files_in(plan, folder.name))
-        ]
-        if lost := [*lost, *info.left_out_of(self._stamp())]:
-            raise InputError(
-                f"{self.folder} holds masks or declarations that this run would remove and not "
-                f"make again ({first_few(lost)}). Choose a new folder for --save-predictions or, "
-                "if the model is unchanged, pass --resume."
-            )
-
     def begin(self, info: SubmissionInfo, *, afresh: bool) -> None:
+        """Stamp the folder. Another run's masks, which `check` has let pass, are removed first."""
+        if afresh or not is_free_for(self.folder, self.key):
+            for folder in self._condition_folders():
+                shutil.rmtree(folder, ignore_errors=True)
+        else:
+            info = info.keeping(self._stamp())
         write_atomically(self.folder / RUN_KEY_FILE, self.key)
-        if earlier := self._condition_folders() if afresh else []:
-            note(f"The masks in {self.folder} are made afresh: no hash shows the model unchanged.")
-        for folder in earlier:
-            shutil.rmtree(folder, ignore_errors=True)
-        write_atomically(self.folder / SUBMISSION_FILE, info.keeping(self._stamp()).to_toml())
+        write_atomically(self.folder / SUBMISSION_FILE, info.to_toml())
 
     def _condition_folders(self) -> list[Path]:
         return [path for path in sorted(self.folder.glob("*")) if parse_condition(path.name)]
@@ -85,14 +79,16 @@ class SavedPredictions:
 
     def write(self, row: int, conditions: Sequence[str], masks: np.ndarray) -> None:
         for condition, mask in zip(conditions, masks, strict=True):
-            write_atomically(self._file(condition, row), encode_png(mask), durable=False)
+            file = self._file(condition, row)
+            if not self.may_change and file.is_file() and not np.array_equal(read_mask(file), mask):
+                raise InputError(
+                    f"{file} differs from this model's mask, so it is another model's. Choose a "
+                    "new folder for --save-predictions, or pass --overwrite to replace the masks."
+                )
+            write_atomically(file, encode_png(mask), durable=False)
 
     def read(self, condition: str, row: int) -> np.ndarray:
         return read_mask(self._file(condition, row))
 
     def _file(self, condition: str, row: int) -> Path:
         return self.folder / condition / f"{self.ids[row]}.png"
-
-    def _files_in(self, plan: Plan, condition: str) -> list[Path]:
-        rows = plan.rows_of(condition) if condition in plan.conditions else ()
-        return [self._file(condition, row) for row in rows]

@@ -30,7 +30,8 @@ class Boundary(Measure):
         "their class's edge."
     )
     sample_note = "In a sample it is estimated as mIoU is, but has no interval."
-    absent_classes = "skip"
+    absent_classes = "exclude"
+    version = 2
 
     def count_shape(self, classes: int) -> tuple[int, ...]:
         return 3, classes
@@ -67,32 +68,57 @@ def _counts(array: np.ndarray) -> ImageCounts:
 
 
 def _boundaries(xp: ModuleType, label: Any, masks: Any) -> tuple[Any, Any, Any]:
-    """Class ids in the true boundaries, the predicted ones and both, and 255 elsewhere.
+    """Return the class ids in the true boundaries, the predicted ones and both, and 255 elsewhere.
 
-    `xp` is NumPy or torch. Ignored pixels leave a mask's boundary only after its erosion. Else the
-    outlines of VOC's labels would give any mask the true edges.
+    `xp` is NumPy or torch. Ignored pixels have no width: each row and column is read as if they had
+    been cut out of it. So an ignored outline between two classes is an edge in the label and in a
+    correct mask alike, and it is no edge in a mask that has one class on both sides.
     """
     reach = max(1, round(SHARE_OF_DIAGONAL * math.hypot(*label.shape)))
-    true = _hollowed(xp, label, reach)
-    predicted = _ignoring(xp, _hollowed(xp, masks, reach), label == IGNORE)
+    is_ignored = label == IGNORE
+    # Looking for ignored pixels would wait for a GPU, so only NumPy takes the short cut.
+    has_gaps = xp is not np or is_ignored.any()
+    gaps = [_Gaps(xp, flags) if has_gaps else None for flags in (is_ignored, is_ignored.T)]
+
+    def boundary_of(ids: Any) -> Any:
+        inside = ids
+        for along in gaps:  # the rows, and then the columns
+            eroded = _eroded_rows(xp, along.closed(inside) if along else inside, reach)
+            inside = (along.reopened(eroded) if along else eroded).swapaxes(-1, -2)
+        return _ignoring(xp, ids, inside != IGNORE)
+
+    true = boundary_of(label)
+    predicted = boundary_of(_ignoring(xp, masks, is_ignored))
     return true, predicted, _ignoring(xp, predicted, true != predicted)
 
 
-def _hollowed(xp: ModuleType, maps: Any, reach: int) -> Any:
-    """With 255 wherever the square of side 2 × reach + 1 is inside the image, and of one class.
+class _Gaps:
+    """Moves the ignored pixels of each row to its end, and back again."""
 
-    It is of one class if each of its rows is, and so is its middle column.
-    """
-    if min(maps.shape[-2:]) <= 2 * reach:
-        return maps
-    is_plain = _all_of_next(maps[..., 1:] == maps[..., :-1], 2 * reach)
-    middle = maps[..., reach:-reach]
-    is_like_next = middle[..., 1:, :] == middle[..., :-1, :]
-    is_joined = is_plain[..., 1:, :] & is_plain[..., :-1, :] & is_like_next
-    is_inside = xp.zeros_like(maps, dtype=bool)
-    inner = _all_of_next(is_joined.swapaxes(-1, -2), 2 * reach).swapaxes(-1, -2)
-    is_inside[..., reach:-reach, reach:-reach] = inner
-    return _ignoring(xp, maps, is_inside)
+    def __init__(self, xp: ModuleType, is_ignored: Any) -> None:
+        self._xp = xp
+        kept, ignored = (~is_ignored).cumsum(-1), is_ignored.cumsum(-1)
+        self._places = xp.where(is_ignored, kept[:, -1:] + ignored, kept) - 1
+
+    def closed(self, ids: Any) -> Any:
+        moved = self._xp.empty_like(ids)
+        if self._xp is np:
+            np.put_along_axis(moved, self._places, ids, -1)
+            return moved
+        return moved.scatter_(-1, self._places.expand_as(ids), ids)
+
+    def reopened(self, ids: Any) -> Any:
+        if self._xp is np:
+            return np.take_along_axis(ids, self._places, -1)
+        return ids.gather(-1, self._places.expand_as(ids))
+
+
+def _eroded_rows(xp: ModuleType, ids: Any, reach: int) -> Any:
+    """Keep each id whose `reach` neighbours on both sides exist and equal it. The rest are 255."""
+    is_edge = xp.ones_like(ids, dtype=bool)
+    if ids.shape[-1] > 2 * reach:
+        is_edge[..., reach:-reach] = ~_all_of_next(ids[..., 1:] == ids[..., :-1], 2 * reach)
+    return _ignoring(xp, ids, is_edge)
 
 
 def _all_of_next(flags: Any, count: int) -> Any:

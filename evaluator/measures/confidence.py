@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from evaluator.measures.measure import Heading, Measure, Pair, Pairs, histograms
+from evaluator.metrics.jackknife import FEWEST_IMAGES
 from evaluator.metrics.segmentation import percent
 from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError
@@ -61,9 +62,10 @@ class Confidence(Measure):
         "chance. The foreground is where truth or prediction is not background."
     )
     sample_note = (
-        "In a sample they are those of the images that were seen, with no interval, and few "
-        "images overstate ECE."
+        "In a sample they are those of the images that were seen. A condition with fewer than "
+        f"{FEWEST_IMAGES} images has none, because few images overstate ECE."
     )
+    fewest_sampled_images = FEWEST_IMAGES
     is_pooled = True
     needs_confidences = True
 

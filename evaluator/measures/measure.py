@@ -43,6 +43,8 @@ class Measure(ABC):
     headings: ClassVar[dict[str, Heading]] = {}  # by the keys of its scores
     note: ClassVar[str] = ""  # what those mean, for under a table
     sample_note: ClassVar[str] = "In a sample, they are the scores of the images that were seen."
+    fewest_sampled_images: ClassVar[int] = 1  # a sampled condition with fewer gets no scores
+    version: ClassVar[int] = 1  # of its definition
     is_pooled: ClassVar[bool] = False  # whether its array is summed over the images
     needs_confidences: ClassVar[bool] = False
     absent_classes: ClassVar[str] = ""  # its rule for them, if its scores are means over classes

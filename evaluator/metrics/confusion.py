@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manifests.support.errors import FileFault
+from manifests.support.errors import FileFault, advice
 from manifests.support.jit import kernel
 
 WORD = 8
@@ -22,7 +22,8 @@ def confusion_matrix(
         stray = prediction[(label < classes) & (ids >= classes)][0]
         cause = (
             f"predicts a value outside the classes 0 to {classes - 1} on a labelled pixel; "
-            "save class ids, not grey levels; for the label files' values, pass --stored-values"
+            "save class ids, not grey levels"
+            + advice("; for the label files' values, pass --stored-values")
         )
         raise FileFault(cause, name, f"value {stray}")
     return matrix[:classes, :classes]

@@ -5,7 +5,7 @@ differences of two models' replicates give a paired interval.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +13,18 @@ import numpy as np
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.estimation import Sampled, estimated_totals
 from evaluator.metrics.robustness import Scores
-from evaluator.metrics.segmentation import Metric
+from evaluator.metrics.segmentation import Metric, stability_weights
 from manifests.conditions import CLEAN
+from manifests.support.errors import first_few
 
 MOST_REPLICATES = 1000  # more images than this are left out in so many groups
 FEWEST_IMAGES = 20
 FEWEST_IMAGES_OF_A_CLASS = 10
+METRICS_OF_PIXELS = ("pixel_accuracy", "foreground_accuracy", "foreground_stability")
 
 
 class Estimate(NamedTuple):
-    """A score, and the ends of its 95% interval.
+    """A score, and the ends of its 95% interval. The ends are NaN if too few images support one.
 
     Example:
         >>> value, low, high = result.estimate()
@@ -31,6 +33,23 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+
+def why_no_intervals(true: np.ndarray, classes: Sequence[str], metric: Metric) -> str | None:
+    """Say why intervals would be too narrow to trust, given the labelled pixels (image, class)."""
+    if len(true) < FEWEST_IMAGES:
+        return f"No intervals are given, because there are fewer than {FEWEST_IMAGES} images."
+    images = np.count_nonzero(true, axis=0)
+    is_rare = (images > 0) & (images < FEWEST_IMAGES_OF_A_CLASS)
+    if metric.name == "stability":
+        is_rare &= stability_weights(true.sum(0)) >= 0.5
+    if metric.name in METRICS_OF_PIXELS or not is_rare.any():
+        return None
+    rare = first_few([name for name, flag in zip(classes, is_rare, strict=True) if flag])
+    return (
+        f"No intervals are given for {metric.title}, because it is a mean over classes, and fewer "
+        f"than {FEWEST_IMAGES_OF_A_CLASS} images have {rare}."
+    )
 
 
 def with_interval(

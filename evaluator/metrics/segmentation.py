@@ -9,6 +9,10 @@ from evaluator.choices import ABSENT_CLASS_RULES, METRICS, STABILITIES
 from manifests.sources.datasets import Dataset
 from manifests.support.errors import InputError, check_choice
 
+# A class has its full weight in stability once it has this fraction and this number of the pixels.
+FULL_WEIGHT_FRACTION = 0.001
+FULL_WEIGHT_PIXELS = 100
+
 
 def percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """NaN where the whole is 0."""
@@ -26,6 +30,16 @@ def _class_mean(scores: np.ndarray, *, skip: bool) -> np.ndarray:
     return np.nansum(scores, axis=-1) / np.where(counted == 0, np.nan, counted)
 
 
+def stability_weights(true: np.ndarray) -> np.ndarray:
+    """Return each class's weight in stability, from 0 to 1, given its pixels in the clean masks.
+
+    Classes weigh the same, as in mIoU, except that the weight of a tiny class falls with the square
+    of its size. Otherwise a few stray pixels would cost as much as losing the torso.
+    """
+    enough = np.maximum(FULL_WEIGHT_FRACTION * true.sum(-1, keepdims=True), FULL_WEIGHT_PIXELS)
+    return np.minimum(true / enough, 1) ** 2
+
+
 def metrics_of(dataset: Dataset) -> dict[str, str]:
     """Those that its results have, with their titles."""
     return METRICS if dataset.has_labels else STABILITIES
@@ -35,12 +49,13 @@ def metrics_of(dataset: Dataset) -> dict[str, str]:
 class Metric:
     """A metric with its options. Call it on each class's true, predicted and correct pixels.
 
-    `absent_classes` says whether a class in neither truth nor prediction counts 0 or is skipped. It
-    concerns mIoU and mean accuracy; the other class means always skip their 0/0.
+    `absent_classes` is the rule for a class that the labels lack. `exclude` leaves it out of every
+    mean. `skip` leaves it out only if it is never predicted either. `zero` counts it as 0 in mIoU
+    and mean accuracy. F1, precision and recall always leave out a class whose score is 0/0.
     """
 
     name: str = "miou"
-    absent_classes: str = "zero"
+    absent_classes: str = "exclude"
     has_background: bool = True
 
     def __post_init__(self) -> None:
@@ -53,7 +68,7 @@ class Metric:
 
     @property
     def skips_absent(self) -> bool:
-        return self.absent_classes == "skip"
+        return self.absent_classes != "zero"
 
     def named(self, name: str) -> "Metric":
         """Another metric, with the same options."""
@@ -74,18 +89,23 @@ class Metric:
     def class_iou(self, true: np.ndarray, predicted: np.ndarray, correct: np.ndarray) -> np.ndarray:
         """An absent class is 0 or, if it is skipped, NaN."""
         ious = class_iou(true, predicted, correct)
-        if self.name in STABILITIES:  # one stray pixel of a new class must not cost a whole class
+        if self.name in STABILITIES or self.absent_classes == "exclude":
             return np.where(true > 0, ious, np.nan)
         return ious if self.skips_absent else np.nan_to_num(ious)
 
     def __call__(self, true: np.ndarray, predicted: np.ndarray, correct: np.ndarray) -> np.ndarray:
+        def of_labelled(scores: np.ndarray) -> np.ndarray:
+            return (
+                np.where(true > 0, scores, np.nan) if self.absent_classes == "exclude" else scores
+            )
+
         match self.name:
             case "miou":
-                return _class_mean(class_iou(true, predicted, correct), skip=self.skips_absent)
+                return _class_mean(self.class_iou(true, predicted, correct), skip=True)
             case "f1":
-                return _class_mean(percent(2 * correct, true + predicted), skip=True)
+                return _class_mean(of_labelled(percent(2 * correct, true + predicted)), skip=True)
             case "precision":
-                return _class_mean(percent(correct, predicted), skip=True)
+                return _class_mean(of_labelled(percent(correct, predicted)), skip=True)
             case "recall":
                 return _class_mean(percent(correct, true), skip=True)
             case "mean_accuracy":
@@ -96,7 +116,9 @@ class Metric:
                 foreground = percent(correct[..., 1:].sum(-1), true[..., 1:].sum(-1))
                 return foreground if self.has_background else foreground * np.nan
             case "stability":
-                return _class_mean(self.class_iou(true, predicted, correct), skip=True)
+                weights = stability_weights(true)
+                ious = self.class_iou(true, predicted, correct)
+                return percent(np.nansum(weights * ious, -1), 100 * weights.sum(-1))
             case "foreground_stability":  # the IoU of all but the background
                 lost = predicted[..., 0] - correct[..., 0]
                 kept = np.maximum(true[..., 1:].sum(-1) - lost, 0)

@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
-
 from evaluator.baselines import baseline_file, shipped_names
 from evaluator.measures import FURTHER
 from evaluator.measures.measure import Heading, Measure
-from evaluator.metrics.jackknife import FEWEST_IMAGES, FEWEST_IMAGES_OF_A_CLASS
+from evaluator.metrics.jackknife import FEWEST_IMAGES
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports.entry import Entry, RunScores
 from evaluator.reports.scope import FULL, Scope
@@ -21,7 +19,7 @@ from evaluator.results.result import Result, read_result
 from manifests.conditions import CONDITIONS_BY_NAME, EXTRAS, conditions_among
 from manifests.manifest import LABELS, Description
 from manifests.references import compare_with_reference
-from manifests.support.errors import InputError, check_choice, first_few, warn
+from manifests.support.errors import InputError, check_choice, warn
 from manifests.support.parallel import run_tasks
 
 RANKED_COLLECTIONS = (LABELS, *CONDITIONS_BY_NAME)  # results of one ranking agree in their digests
@@ -34,7 +32,7 @@ STABILITY_NOTE = (
 )
 UNLIKE_CLASSES_NOTE = (
     "These models have different classes, and finer ones are harder to keep. "
-    "--metric foreground_stability compares like with like."
+    "The metric foreground_stability compares like with like."
 )
 
 
@@ -105,6 +103,13 @@ class Comparison:
         names = [{c.name for c in FULL.conditions if c in found} for found in totals]
         return Scope.shared_by(filter(None, names))
 
+    def mean_heading(self, scope: Scope, metric_title: str | None = None) -> str:
+        """Return the heading of a scope's mean. Only all images and conditions give mIoU_c."""
+        title = metric_title or self.metric.title
+        if not scope.is_full:
+            return "Mean"
+        return f"Mean {title}" if self.first.is_limited else f"{title}_c"
+
     def scope_notes(self) -> list[str]:
         return [note for scope in self.scopes for note in scope.notes(self.metric.title)]
 
@@ -140,11 +145,13 @@ class Comparison:
         if not self.has_labels:
             yield STABILITY_NOTE
             yield from [UNLIKE_CLASSES_NOTE] * self.compares_unlike_classes
-        elif self.metric.skips_absent:
+        elif self.metric.absent_classes == "skip":
             yield "Classes in neither truth nor prediction are skipped; the paper counts them 0."
         elif self.absent_classes:
-            yield f"Absent from the labels, and 0 in mIoU: {', '.join(self.absent_classes)}."
-        if self.absent_classes and any(entry.sampled for entry in self.entries):
+            fate = "left out of the means" if self.metric.skips_absent else "0 in mIoU"
+            yield f"Absent from the labels, and {fate}: {', '.join(self.absent_classes)}."
+        is_sampled = any(entry.sampled for entry in self.entries)
+        if self.absent_classes and is_sampled and self.metric.absent_classes != "exclude":
             yield (
                 "A sample may miss a stray prediction of a class that no label has. That moves "
                 "F1, precision and any mean that skips such a class by more than its interval."
@@ -196,24 +203,17 @@ class Comparison:
         return [name for name, images in counts.items() if self.has_labels and not images]
 
     def interval_warning(self) -> Iterator[str]:
-        """The widest reason, if there is one, not to trust its intervals."""
-        counts = (pair for e in self.entries for pair in e.first.images_by_class.items())
-        rare = list(dict.fromkeys(n for n, count in counts if 0 < count < FEWEST_IMAGES_OF_A_CLASS))
-        if self.first.images < FEWEST_IMAGES:
-            yield f"The intervals are unreliable: there are fewer than {FEWEST_IMAGES} images."
-        elif rare and self.metric.name != "foreground_stability":
-            yield (
-                f"The intervals are unreliable: fewer than {FEWEST_IMAGES_OF_A_CLASS} images have "
-                f"{first_few(rare)}."
-            )
+        """Yield the reasons, if there are any, for which entries have no intervals."""
+        reasons = (run.why_no_intervals for entry in self.entries for run in entry.runs)
+        yield from dict.fromkeys(filter(None, reasons))
 
     def condition_warning(self) -> Iterator[str]:
-        """For where a single condition's interval is shown, unless no interval can be trusted."""
+        """Yield why some estimates have no interval, unless none has one."""
         seen = min(count for e in self.entries for run in e.runs for count in run.seen.values())
         if seen < FEWEST_IMAGES and not any(self.interval_warning()):
             yield (
-                f"Each single condition's interval is unreliable: it rests on as few as {seen} "
-                f"images, and needs {FEWEST_IMAGES}."
+                f"An estimate has no interval if it rests on fewer than {FEWEST_IMAGES} images, "
+                f"and a single condition has as few as {seen} here."
             )
 
     def warnings(self) -> Iterator[str]:
@@ -248,7 +248,7 @@ def compare(
     results: Iterable[Path | Result],
     metric: Metric,
     *,
-    baseline: str | None = None,
+    baseline: str | Path | Result | None = None,
     seeds: bool = False,
     rename: Mapping[str, str] | None = None,
     order: Sequence[str] = (),
@@ -260,16 +260,19 @@ def compare(
     """
     groups: list[list[RunScores]] = []
     unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
-    for run in _scored(list(unique.values()), metric, intervals):
+    runs = dict(zip(unique, _scored(list(unique.values()), metric, intervals), strict=True))
+    for run in runs.values():
         if not _join(run, groups):
             groups.append([run])
 
     rename = rename or {}
     outsider = None
-    is_named = baseline is None or baseline in [*_names(groups), *rename.values()]
-    if not is_named and (file := baseline_file(str(baseline))):
-        outsider = _baseline_run(file, groups, metric, intervals)
-    comparisons = [Comparison(_entries(runs, rename, seeds)) for runs in groups]
+    if isinstance(baseline, Result):
+        outsider = runs.get(baseline) or _baseline_run(baseline, groups, metric, intervals)
+    elif baseline is not None and baseline not in [*_names(groups), *rename.values()]:
+        file = baseline_file(str(baseline))
+        outsider = _baseline_run(file, groups, metric, intervals) if file else None
+    comparisons = [Comparison(_entries(group, rename, seeds)) for group in groups]
     for name in rename:
         check_choice("name to rename", name, _names(groups))
     labels = dict.fromkeys(entry.label for found in comparisons for entry in found.entries)
@@ -277,8 +280,11 @@ def compare(
     for name in wanted:
         check_choice("name to order", name, labels)
     if outsider:
-        baseline = next(e.label for c in comparisons for e in c.entries if outsider in e.runs)
+        entries = [entry for comparison in comparisons for entry in comparison.entries]
+        own = [entry for entry in entries if outsider in entry.runs]
+        baseline = (own or [entry for entry in entries if entry.includes(outsider)])[0].label
     elif baseline is not None:
+        baseline = str(baseline)
         baseline = baseline if baseline in labels else rename.get(baseline, baseline)
         twins = [label for label in labels if label.startswith(f"{baseline} [")]
         if twins and baseline not in labels:
@@ -312,13 +318,13 @@ def _names(groups: list[list[RunScores]]) -> list[str]:
 
 
 def _baseline_run(
-    file: Path, groups: list[list[RunScores]], metric: Metric, intervals: bool
+    item: Path | Result, groups: list[list[RunScores]], metric: Metric, intervals: bool
 ) -> RunScores:
     """One of the runs, or else one that joins them."""
     for run in (run for runs in groups for run in runs):
-        if run.path and run.path.samefile(file):
+        if run.path and isinstance(item, Path) and run.path.samefile(item):
             return run
-    run = _scores_of(file, metric=metric, intervals=intervals)
+    run = _scores_of(item, metric=metric, intervals=intervals)
     if not _join(run, groups):
         ours = "; ".join(dict.fromkeys(_images_text(runs[0]) for runs in groups))
         raise InputError(
@@ -384,8 +390,10 @@ def _entries(runs: list[RunScores], rename: Mapping[str, str], seeds: bool) -> l
         label = rename.get(told_apart, rename.get(name, name))
         members[label, settings, _kind_of(run) if seeds else place].append(run)
     for (label, _, _), found in members.items():
-        if len({np.array([*run.totals.values()]).tobytes() for run in found}) < len(found):
-            warn(f"Some runs of {label} have the same counts. A copy is not another seed.")
+        distinct = {run.counts_hash: run for run in found}
+        if len(distinct) < len(found):
+            warn(f"Some runs of {label} have the same counts. Each such copy counts once.")
+            found[:] = distinct.values()
         metadata = found[0].provenance.run
         if len(found) > 1 and not (metadata and metadata.recipe_sha256):
             warn(

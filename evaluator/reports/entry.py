@@ -7,7 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from evaluator.baselines import SHIPPED
-from evaluator.metrics.jackknife import Estimate, margin, with_interval
+from evaluator.metrics.jackknife import (
+    FEWEST_IMAGES,
+    Estimate,
+    margin,
+    why_no_intervals,
+    with_interval,
+)
 from evaluator.metrics.robustness import Scores, mean_scores
 from evaluator.metrics.segmentation import Metric, sides_of_pairs
 from evaluator.reports.scope import Retention, Scope, Statistic
@@ -16,7 +22,8 @@ from evaluator.results.estimates import measured_scores, measured_totals, replic
 from evaluator.results.finishing import images_by_class
 from evaluator.results.result import Result, all_counts
 from evaluator.results.sizes import thirds_of
-from manifests.conditions import conditions_among, extras_among
+from manifests.conditions import CLEAN, conditions_among, extras_among
+from manifests.support.hashes import sha256
 
 NO_ESTIMATE = Estimate(np.nan, np.nan, np.nan)
 
@@ -45,6 +52,7 @@ class RunScores:
         self.provenance = result.provenance
         self.images = result.images
         self.complete = result.complete
+        self.is_limited = result.is_limited
         self.is_partial = bool(result.missing) or result.is_limited
         self.samples = result.samples
         self.sample = result.sample
@@ -52,12 +60,15 @@ class RunScores:
         self.foreground_share = result.foreground_share
         self.doubts = find_doubts(result)
         self.images_by_class = images_by_class(result)
+        labelled = next(iter(result.counts.values())).true
+        self.why_no_intervals = why_no_intervals(labelled, result.classes, self.metric)
         self.attacks = list(result.attacks)
         self.conditions = list(result.counts)
         pairs = result.description.dataset.pairs
         every = all_counts(result)
         self.seen = {name: len(counts.true) for name, counts in every.items()}
         self.totals = totals_of(result)
+        self.counts_hash = sha256(np.array([*self.totals.values()]).tobytes())
         self.scores = self.scores_by(self.metric.name)
         self.sides = Scores(
             {
@@ -82,7 +93,9 @@ class RunScores:
         """Each class's IoU. A class that the labels lack is NaN, if the metric skips it."""
         is_left_out = [self.metric.skips_absent and not n for n in self.images_by_class.values()]
         return self._scores(
-            lambda *totals: np.where(is_left_out, np.nan, Metric().class_iou(*totals))
+            lambda *totals: np.where(
+                is_left_out, np.nan, Metric(absent_classes="zero").class_iou(*totals)
+            )
         )
 
     def _scores(self, of_totals: Callable[..., np.ndarray]) -> Scores:
@@ -107,10 +120,28 @@ class Entry:
         self.sample = min((run.sample for run in runs if run.sample), default=None)
 
     @cached_property
-    def replicates(self) -> Scores:
+    def _replicates(self) -> Scores:
         found = [run.replicates for run in self.runs if run.replicates]
         assert len(found) == len(self.runs), "the runs were read with intervals"
         return mean_scores(found)
+
+    def replicates(self, of: Statistic) -> np.ndarray:
+        """Return a statistic's jackknife replicates, or NaN if too few images support them."""
+        return of(self._replicates) * (1 if self._sampled_images(of) >= FEWEST_IMAGES else np.nan)
+
+    def _sampled_images(self, of: Statistic) -> float:
+        """Count the images in the corrupted conditions on which an estimated statistic rests."""
+        if not self.is_estimate(of):
+            return np.inf
+        is_needed = np.isnan(of(self._scores_lacking_each))
+        needed = [name for name, flag in zip(self.scores, is_needed, strict=True) if flag]
+        return min(sum(run.seen[n] for n in needed if n != CLEAN.name) for run in self.runs)
+
+    @cached_property
+    def _scores_lacking_each(self) -> Scores:
+        """The scores along a new axis, whose n-th place has NaN for the n-th condition."""
+        gaps = np.where(np.eye(len(self.scores.by_name)), np.nan, 1)
+        return Scores({n: self.scores[n] * gap for n, gap in zip(self.scores, gaps, strict=True)})
 
     @cached_property
     def _exact_scores(self) -> Scores:
@@ -140,7 +171,12 @@ class Entry:
 
     def margin(self, of: Statistic) -> float:
         """Half of the statistic's interval if it is an estimate from a sample, or else NaN."""
-        return float(margin(of(self.replicates))) if self.is_estimate(of) else np.nan
+        return float(margin(self.replicates(of))) if self.is_estimate(of) else np.nan
+
+    def includes(self, run: RunScores) -> bool:
+        """Tell whether the run, or a copy of it under the same name, is among its runs."""
+        alike = (own for own in self.runs if own.provenance.name == run.provenance.name)
+        return any(own.counts_hash == run.counts_hash for own in alike)
 
     def has(self, scope: Scope) -> bool:
         return set(scope.conditions) <= set(self.conditions)
@@ -149,9 +185,9 @@ class Entry:
         """A statistic with its interval; with `over`, its paired difference from that entry's."""
         if over is not None:
             difference = float(of(self.scores) - of(over.scores))
-            return with_interval(difference, of(self.replicates) - of(over.replicates))
+            return with_interval(difference, self.replicates(of) - over.replicates(of))
         most = np.inf if isinstance(of, Retention) else 100
-        return with_interval(float(of(self.scores)), of(self.replicates), 0, most)
+        return with_interval(float(of(self.scores)), self.replicates(of), 0, most)
 
     @property
     def doubts(self) -> list[str]:
@@ -188,11 +224,13 @@ class Entry:
 
     @property
     def marks(self) -> list[str]:
+        doubts = [doubt for run in self.runs for doubt in run.doubts]
         applies = {
             f"{len(self.runs)} runs": len(self.runs) > 1,
             f"estimate at K = {self.sample}": bool(self.sample),
             "partial": self.first.is_partial,
-            "doubtful": bool(self.doubts),
+            "doubtful": any(not doubt.is_warning for doubt in doubts),
+            "has warnings": any(doubt.is_warning for doubt in doubts),
             "unverified": not all(run.provenance.verified for run in self.runs),
             **dict.fromkeys(self.why_apart, True),
             "extra data": self.first.description.dataset.has_labels

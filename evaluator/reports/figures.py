@@ -75,7 +75,8 @@ def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
     columns = min(len(titles), PANELS_IN_A_ROW)
     rows = math.ceil(len(titles) / columns)
     inches = 3 + 2 * max(columns, 2), 0.5 + 2 * max(rows, 1.5)
-    notes = ["Bands are the estimates' 95% intervals."] * any(entry.sampled for entry in entries)
+    margins = (entry.margin(mean_of([c])) for entry in entries for c in entry.conditions)
+    notes = ["Bands are the estimates' 95% intervals."] * any(map(np.isfinite, margins))
     notes += [*comparison.interval_warning(), *comparison.condition_warning()] if notes else []
     figure = _figure(comparison, entries, f"{metric} by severity", inches, plain, notes)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)

@@ -1,13 +1,22 @@
-"""`--max-drop`: fail where a result has fallen too far below the baseline."""
+"""The gate for CI: fail a result that does not match its baseline, within `--max-drop` points."""
 
 from collections.abc import Iterator, Sequence
+from operator import methodcaller
+
+import numpy as np
 
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
-from evaluator.reports.scope import CLEAN_SCORE, Scope
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of
 from evaluator.reports.table import ESTIMATED
-from manifests.conditions import CLEAN
-from manifests.support.errors import InputError, first_few
+from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, conditions_among, extras_among
+from manifests.support.errors import InputError, check_choice, first_few
+
+# With no labels, a model that finds little is very stable. So its clean masks must keep these
+# fractions of the baseline's foreground and background, and of each of its larger classes.
+LEAST_FOREGROUND_FRACTION = 0.75
+LEAST_CLASS_FRACTION = 0.25
+LARGE_CLASS_PERCENT = 1
 
 
 class DropError(InputError):
@@ -26,8 +35,14 @@ class DropError(InputError):
     report = ""
 
 
-def drops(comparisons: Sequence[Comparison], most: float) -> list[str]:
-    """A line for each failure. What cannot be compared is refused, so that it never passes."""
+def drops(comparisons: Sequence[Comparison], most: float, judge: Sequence[str] = ()) -> list[str]:
+    """Return a line for each failure. What cannot be compared is refused, and so never passes.
+
+    Args:
+        comparisons: The report's comparisons, each with its baseline.
+        most: How many points a score may lie below the baseline's.
+        judge: The conditions to judge. By default, all that the baseline has.
+    """
     lines = []
     for comparison in comparisons:
         baseline = comparison.baseline
@@ -37,16 +52,39 @@ def drops(comparisons: Sequence[Comparison], most: float) -> list[str]:
                 f"max_drop cannot judge {first_few([entry.label for entry in others])}: the "
                 "baseline is not of the same benchmark and images."
             )
-        lines += [line for entry in others for line in _drops_of(entry, baseline, most)]
+        names = _judged_names(baseline, judge)
+        lines += [line for entry in others for line in _failures(entry, baseline, names, most)]
     if all(len(comparison.entries) == 1 for comparison in comparisons):
         raise InputError("max_drop needs another result than the baseline.")
     return lines
 
 
-def _drops_of(entry: Entry, baseline: Entry, most: float) -> Iterator[str]:
+def _judged_names(baseline: Entry, judge: Sequence[str]) -> list[str]:
+    """Return the names of the baseline's conditions and attacks that `judge` selects.
+
+    A word selects by name, corruption, group or kind of attack, and a number keeps that severity.
+    """
+    words_of = {
+        c.name: {c.name, c.corruption, GROUP_OF.get(c.corruption, c.name)}
+        for c in baseline.conditions
+    }
+    words_of |= {attack.name: {attack.name, attack.kind} for attack in baseline.first.attacks}
+    severities = [int(word) for word in judge if word in map(str, SEVERITIES)]
+    words = {word for word in judge if word not in map(str, severities)}
+    for word in words:
+        check_choice("condition of the baseline", word, sorted(set().union(*words_of.values())))
+    for severity in severities:
+        check_choice("severity of the baseline", severity, baseline.severities)
+    left_out = {c.name for c in baseline.conditions if severities and c.severity not in severities}
+    chosen = [n for n, own in words_of.items() if n not in left_out and (own & words or not words)]
+    if judge and not chosen:
+        raise InputError(f"The baseline has no condition that matches {', '.join(judge)}.")
+    return [name for name in words_of if name in chosen or name == CLEAN.name]
+
+
+def _failures(entry: Entry, baseline: Entry, names: list[str], most: float) -> Iterator[str]:
     dataset = entry.first.description.dataset
-    metric = entry.first.metric
-    if metric.name == "stability" and dataset != baseline.first.description.dataset:
+    if entry.first.metric.name == "stability" and dataset != baseline.first.description.dataset:
         raise InputError(
             f"{entry.label} has other classes than {baseline.label}, so max_drop needs "
             "--metric foreground_stability."
@@ -54,17 +92,66 @@ def _drops_of(entry: Entry, baseline: Entry, most: float) -> Iterator[str]:
     if barred := next((side for side in (entry, baseline) if side.is_barred), None):
         yield f"{barred.label} cannot be judged: {barred.doubts[0]}"
         return
-    statistics = {}
-    if dataset.has_labels and all(CLEAN in side.conditions for side in (entry, baseline)):
-        statistics[f"clean {metric.title}"] = CLEAN_SCORE
-    scope = Scope.shared_by([entry.first.totals, baseline.first.totals])
-    if entry.has(scope) and baseline.has(scope):
-        name = f"{metric.title}_c" if scope.is_full else f"mean over {scope.count_text}"
-        statistics[name] = scope.mean
-    elif not statistics or entry.corruptions or baseline.corruptions:
-        raise InputError(f"{entry.label} and {baseline.label} share no corrupted condition.")
+    if not dataset.has_labels:
+        yield from _lost_areas(entry, baseline)
+    if lacking := [name for name in names if name not in entry.scores]:
+        yield (
+            f"{entry.label} lacks {first_few(lacking)}, which {baseline.label} has. Run them, or "
+            "name the conditions to judge with --judge."
+        )
+    digests = entry.digests, baseline.digests
+    if unlike := [n for n in names if len({own[n] for own in digests if n in own}) > 1]:
+        yield f"{entry.label} and {baseline.label} have different images of {first_few(unlike)}."
+    statistics = _statistics(entry, [n for n in names if n not in (*lacking, *unlike)])
+    if not (statistics or lacking or unlike):
+        raise InputError(
+            f"{baseline.label} has no corrupted condition, so there is nothing to judge."
+        )
     for name, of in statistics.items():
         drop = float(of(baseline.scores) - of(entry.scores))
         mark = ESTIMATED * (entry.is_estimate(of) or baseline.is_estimate(of))
         if not drop <= most:  # nor does NaN pass
             yield f"{entry.label}: its {name} is {mark}{drop:.2f} below {baseline.label}'s."
+
+
+def _statistics(entry: Entry, names: list[str]) -> dict[str, Statistic]:
+    """Return what is judged: the clean score, the paper's mean, and each extra and attack alone."""
+    title = entry.first.metric.title
+    statistics = {}
+    if entry.first.description.dataset.has_labels and CLEAN.name in names:
+        statistics[f"clean {title}"] = CLEAN_SCORE
+    if papers := tuple(c for c in FULL.conditions if c.name in names):
+        scope = Scope(papers)
+        is_whole = scope.is_full and not entry.first.is_limited
+        statistics[f"{title}_c" if is_whole else f"mean over {scope.count_text}"] = scope.mean
+    for extra in extras_among(name for name in names if name in entry.first.conditions):
+        own = [c for c in conditions_among(names) if c.corruption == extra]
+        statistics[f"{title} on {extra}"] = mean_of(own)
+    for attack in (attack for attack in entry.first.attacks if attack.name in names):
+        heading = f"{title} under {attack.budget}, {attack.iterations} iterations"
+        statistics[heading] = methodcaller("get", attack.name)
+    return statistics
+
+
+def _lost_areas(entry: Entry, baseline: Entry) -> Iterator[str]:
+    """Compare how much of the clean photographs the two models give to each class."""
+    ours, theirs = _clean_percentages(entry), _clean_percentages(baseline)
+    areas = {
+        "foreground": (100 - ours[0], 100 - theirs[0], LEAST_FOREGROUND_FRACTION),
+        "background": (ours[0], theirs[0], LEAST_FOREGROUND_FRACTION),
+    }
+    classes = entry.first.description.dataset.classes
+    if classes == baseline.first.description.dataset.classes:
+        large = (place for place in range(1, len(classes)) if theirs[place] >= LARGE_CLASS_PERCENT)
+        areas |= {f"class {classes[p]}": (ours[p], theirs[p], LEAST_CLASS_FRACTION) for p in large}
+    for name, (own, baselines, least) in areas.items():
+        if own < least * baselines:
+            yield (
+                f"{entry.label} finds {name} in {own:.1f}% of the clean pixels, and "
+                f"{baseline.label} in {baselines:.1f}%, so their stabilities cannot be compared."
+            )
+
+
+def _clean_percentages(entry: Entry) -> np.ndarray:
+    pixels = np.sum([run.totals[CLEAN.name][0] for run in entry.runs], 0)
+    return 100 * pixels / pixels.sum()

@@ -39,7 +39,8 @@ def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]
     by_metric |= run.measured
     has_labels = description.dataset.has_labels
 
-    exact = {metric: scores.without(run.samples) for metric, scores in by_metric.items()}
+    inexact = run.conditions if run.is_limited else run.samples
+    exact = {metric: scores.without(inexact) for metric, scores in by_metric.items()}
 
     def cell(name: str) -> dict[str, Any]:
         return {

@@ -76,7 +76,7 @@ def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tabl
 
     title = comparison.metric.title
     scope = comparison.scopes[-1]
-    mean = scope.mean_key, scope.mean_heading(title)
+    mean = scope.mean_key, comparison.mean_heading(scope)
     groups: dict[tuple[str, str], Statistic] = {mean: scope.mean}
     if comparison.has_labels:
         retention = scope.key("retention"), "Retention"
@@ -87,6 +87,8 @@ def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tabl
         for size in thirds
     }
     notes = [_thirds_note(thirds, comparison.has_labels), *scope.notes(title)]
+    if any(entry.sampled for entry in comparison.entries):
+        notes.append("A sample has no corrupted scores by size: a third of it is too few images.")
     if comparison.has_labels:
         notes += [
             f"The {size} subjects have no {first_few(third.absent_classes)}, which their means "

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from evaluator.baselines import result_file
 from evaluator.choices import FORMAT_BY_SUFFIX, TABLES
 from evaluator.measures.boundary import Boundary
 from evaluator.measures.confidence import Confidence
@@ -55,11 +56,11 @@ def report(
     *,
     table: str | Sequence[str] = (),
     metric: str = "miou",
-    baseline: str | None = None,
+    baseline: Source | None = None,
     seeds: bool = False,
     rename: Mapping[str, str] | Iterable[str] = (),
     order: str | Sequence[str] = (),
-    absent_classes: str = "zero",
+    absent_classes: str = "exclude",
     published: str | Path | None = None,
     format: str | None = None,
     label: str | None = None,
@@ -69,21 +70,22 @@ def report(
     plain_figures: bool = False,
     pictures: str | Path | Benchmark | None = None,
     max_drop: float | None = None,
+    judge: str | Iterable[str] | None = None,
 ) -> str:
     """Make the paper's tables. The options are the command's flags.
 
     Args:
-        results: Results, their files, or folders of those.
+        results: Results, their files, folders of those, or the names of shipped results.
         table: Any of `summary`, `corruptions`, `severities`, `extras`, `classes`, `metrics`,
             `confidence`, `boundaries`, `sizes`, `attacks` and `benchmarks`.
         metric: Such as `miou` or `f1`. With no labels, `stability` takes the default's place.
         baseline: What to give paired gains and mCE against: the name of a row or else, as a row
-            that is added, a result's file or a shipped result, such as `dinov2-small-pascal`.
+            that is added, a result, its file, or a shipped result such as `dinov2-small-pascal`.
         seeds: Make one row, mean ± standard deviation, of the results that share a name.
         rename: New names by old ones, or `OLD=NEW` strings.
         order: The names of the rows that come first.
-        absent_classes: Whether a class in neither truth nor prediction counts `zero` in mIoU, or is
-            left out (`skip`).
+        absent_classes: What to do with a class that no label has. `exclude` leaves it out of the
+            means, `zero` counts it as 0 in mIoU, and `skip` leaves it out if it is never predicted.
         published: A CSV file of typed rows, or `paper` for the paper's own.
         format: `text`, `json`, `csv`, `markdown`, `latex` or `html`. By default, that of `out`.
         label: The `\\label` of a LaTeX table.
@@ -93,8 +95,10 @@ def report(
         plain_figures: Draw them with no title or footer.
         pictures: The results' benchmark, to embed pictures of the worst cases in HTML. Each
             result's masks must lie beside it, in `<its stem>-masks`.
-        max_drop: Raise `DropError` if a result's clean or corrupted score is more than so many
-            points below the baseline's.
+        max_drop: Raise `DropError` if a result lacks a condition or an attack that the baseline
+            has, or if a score is more than so many points below the baseline's.
+        judge: For `max_drop`, judge only these conditions, corruptions, groups or attacks, and the
+            clean images. A number from 1 to 5 keeps only that severity.
 
     Returns:
         The report's text. In HTML it opens with the answer in words, unless `table` chooses.
@@ -112,6 +116,9 @@ def report(
         raise InputError(
             "max_drop is a number of points, from 0, and needs a baseline: --baseline."
         )
+    judged = judge.replace(",", " ").split() if isinstance(judge, str) else [*map(str, judge or ())]
+    if judged and max_drop is None:
+        raise InputError("--judge names the conditions that the gate judges. Add --max-drop.")
     names = [table] if isinstance(table, str) else table
     names = names or (["corruptions"] if format == "csv" else DEFAULT_TABLES)
     for name in names:
@@ -126,7 +133,7 @@ def report(
         order=[order] if isinstance(order, str) else order,
         intervals=format == "json" or "summary" in names or bool(pictures),
     )
-    failures = [] if max_drop is None else drops(comparisons, max_drop)
+    failures = [] if max_drop is None else drops(comparisons, max_drop, judged)
     _warn(comparisons, typed)
 
     if format == "json":
@@ -137,7 +144,7 @@ def report(
         if format != "csv":
             filled = [found for found in made if table or found.has_values] or made
             made = [found.trimmed() for found in filled]
-        elif any(found.has_intervals for found in made):
+        elif any(found.lacks_intervals for found in made):
             _warn_of_intervals(comparisons)
         if format == "latex":
             text = markup.as_latex(made, label=label, tabular=tabular)
@@ -174,7 +181,8 @@ def _sources(results: Iterable[Source]) -> Iterator[Path | Result]:
         if isinstance(result, Result):
             yield result
         else:
-            yield from results_in(Path(result)) if Path(result).is_dir() else [Path(result)]
+            path = result_file(result)
+            yield from results_in(path) if path.is_dir() else [path]
 
 
 def _checked_format(format: str | None, out: Path | None, sources: list[Path | Result]) -> str:

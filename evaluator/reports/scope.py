@@ -91,9 +91,6 @@ class Scope:
         """Another statistic's name there."""
         return statistic if self.is_full else f"subset_{statistic}"
 
-    def mean_heading(self, metric: str) -> str:
-        return f"{metric}_c" if self.is_full else "Mean"
-
     def mean(self, scores: Scores) -> np.ndarray:
         """Over all 80 conditions, this is mIoU_c."""
         return scores.mean(self.conditions)

@@ -118,7 +118,16 @@ class Table:
 
     @property
     def has_intervals(self) -> bool:
-        return any(c.is_interval or "margin" in self.attachments(c) for c in self.columns)
+        return any(_has_interval(row.value(c)) for c in self.columns for row in self.rows)
+
+    @property
+    def lacks_intervals(self) -> bool:
+        """Whether a row's interval columns are empty, or an estimate has no margin beside it."""
+        if any(column.is_interval for column in self.columns):
+            own_rows = (row for row in self.rows if "published" not in row.marks)
+            return not all(any(map(_has_interval, row.values.values())) for row in own_rows)
+        values = (row.value(column) for column in self.columns for row in self.rows)
+        return any(isinstance(v, Score) and v.is_estimate and not _has_interval(v) for v in values)
 
     @property
     def has_values(self) -> bool:
@@ -160,6 +169,11 @@ class Table:
                 if not column.signed or round(best, 2) > 0:
                     bests[column.key] = best
         return bests
+
+
+def _has_interval(value: Value) -> bool:
+    end = value[0] if isinstance(value, tuple) else getattr(value, "margin", math.nan)
+    return not math.isnan(end)
 
 
 def _competes(row: Row, column: Column) -> bool:

@@ -62,9 +62,7 @@ def _mild_noise(comparison: Comparison) -> tuple[Columns, list[str]]:
 
 def _means(comparison: Comparison) -> Columns:
     return {
-        Column(scope.mean_key, scope.mean_heading(comparison.metric.title)): mean_with_margin(
-            scope.conditions
-        )
+        Column(scope.mean_key, comparison.mean_heading(scope)): mean_with_margin(scope.conditions)
         for scope in comparison.scopes
     }
 
@@ -106,7 +104,7 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
             alone,
             f"{comparison.metric.title} of {own.marked_label} by severity",
             _by_severity([], scope),
-            [clean, *comparison.extras_notes(), *alone.condition_warning()],
+            [clean, *comparison.extras_notes()],
             model=own.marked_label,
         )
         rows = [
@@ -220,15 +218,17 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
     if has_labels:
         columns = _with_interval(Column("clean", title, "Clean"), CLEAN_SCORE)
     for scope in comparison.scopes:
-        column = Column(scope.mean_key, scope.mean_heading(title), "Corrupted")
+        column = Column(scope.mean_key, comparison.mean_heading(scope), "Corrupted")
         columns |= _with_interval(column, scope.mean)
-    columns[Column(f"{other}_c", f"{titles[other]}_c", "Corrupted")] = scored(FULL.mean, other)
+    key = f"mean_{other}" if comparison.first.is_limited else f"{other}_c"
+    heading = comparison.mean_heading(FULL, titles[other])
+    columns[Column(key, heading, "Corrupted")] = scored(FULL.mean, other)
     if has_labels:
         columns |= mild_noise | {Column("retention", "Retention"): scored(FULL.retention)}
     if baseline:
         columns |= _gain("clean", "Clean", CLEAN_SCORE, baseline) if has_labels else {}
         for scope in comparison.scopes:
-            columns |= _gain(scope.mean_key, scope.mean_heading(title), scope.mean, baseline)
+            columns |= _gain(scope.mean_key, comparison.mean_heading(scope), scope.mean, baseline)
         columns |= _errors(FULL, "", baseline) if has_labels else {}
         notes += _baseline_notes(baseline, comparison.scopes if has_labels else ())
     for subset in comparison.scopes[1:]:
@@ -304,15 +304,18 @@ def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
 
 
 def with_interval_notes(made: Sequence[Table], comparisons: Sequence[Comparison]) -> list[Table]:
-    """Each table says what its intervals mean, and the first with any whether to trust them."""
-    unsaid = list(dict.fromkeys(text for c in comparisons for text in c.interval_warning()))
+    """Add to each table what its intervals mean. The first that lacks some says why."""
+    reasons = (t for c in comparisons for t in (*c.interval_warning(), *c.condition_warning()))
+    unsaid = list(dict.fromkeys(reasons))
     noted = []
     for table in made:
         notes = list(table.notes)
         if any("margin" in table.attachments(column) for column in table.columns):
             notes.append(MARGIN_NOTE)
         if table.has_intervals:
-            notes += [INTERVAL_NOTE, *unsaid]
+            notes.append(INTERVAL_NOTE)
+        if table.lacks_intervals:
+            notes += unsaid
             unsaid = []
         noted.append(replace(table, notes=notes))
     return noted

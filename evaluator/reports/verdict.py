@@ -1,9 +1,9 @@
 """The answer that opens an HTML report, in plain sentences."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evaluator.metrics.jackknife import FEWEST_IMAGES
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
 from evaluator.reports.scope import FULL, Scope, Statistic, mean_of
@@ -38,9 +38,8 @@ def verdict_of(comparison: Comparison) -> Verdict | None:
     rivals = [entry for entry in eligible if entry.has(scope)]
     rivals.sort(key=lambda entry: -float(scope.mean(entry.scores)))
     caveats += [*_caveats(comparison, rivals), *scope.notes(comparison.metric.title)]
-    is_reliable = not any(comparison.interval_warning())
     by_model = {
-        entry.label: _account(entry, is_rival=entry in rivals, is_reliable=is_reliable)
+        entry.label: _account(entry, is_rival=entry in rivals)
         for entry in dict.fromkeys([*rivals, *entries])
     }
     return Verdict(_answer(comparison, scope, rivals), caveats, by_model)
@@ -61,14 +60,12 @@ def _answer(comparison: Comparison, scope: Scope, rivals: list[Entry]) -> str:
         return f"There is one model to rank, {best.label}: {score}."
     lead = f"{best.label} holds up best: {score}, and {others[0].label}'s is "
     lead += f"{_text(others[0], scope.mean)}."
-    if comparison.first.images < FEWEST_IMAGES:
-        return f"{lead} That is not sure: it takes {FEWEST_IMAGES} images or more to tell."
     leads = {other.label: best.estimate(scope.mean, over=other) for other in others}
+    if any(math.isnan(estimate.low) for estimate in leads.values()):
+        return f"{lead} There are too few images to tell whether that is chance."
     nearest = min(leads, key=lambda label: leads[label].low)
     _, low, high = leads[nearest]
     interval = f"the 95% interval of its lead over {nearest} is {low:+z.1f} to {high:+z.1f} points"
-    if low > 0 and any(comparison.interval_warning()):
-        return f"{lead} That is likely: {interval}, but rare classes make it unreliable."
     return f"{lead} That is {'sure' if low > 0 else 'not sure'}: {interval}."
 
 
@@ -83,19 +80,19 @@ def _caveats(comparison: Comparison, rivals: list[Entry]) -> Iterator[str]:
     yield from comparison.interval_warning()
 
 
-def _account(entry: Entry, *, is_rival: bool, is_reliable: bool) -> str:
+def _account(entry: Entry, *, is_rival: bool) -> str:
     if entry.is_barred:
         return " ".join(entry.doubts)
     sentences = [f"It {mark}, and is left out of the ranking." for mark in entry.why_apart]
     if not (is_rival or sentences):
         sentences.append(f"It has only {entry.scope.count_text}, and is left out of the ranking.")
-    sentences += [_worst(entry, is_reliable), _tenth_lost(entry), *entry.doubts]
+    sentences += [_worst(entry), _tenth_lost(entry), *entry.doubts]
     if entry.foreground_share is not None:
         sentences.append(f"It calls {entry.foreground_share:.0f}% of the clean pixels foreground.")
     return " ".join(filter(None, sentences))
 
 
-def _worst(entry: Entry, is_reliable: bool) -> str:
+def _worst(entry: Entry) -> str:
     """Each corruption is taken at the same severities."""
     corruptions = entry.scope.corruptions
     severities = entry.scope.common_severities
@@ -108,7 +105,12 @@ def _worst(entry: Entry, is_reliable: bool) -> str:
         return f"{_in_a_sentence(name)} ({_text(entry, means[name])})"
 
     gap = entry.estimate(lambda scores: means[others[0]](scores) - means[worst](scores))
-    then = "then" if gap.low > 0 and is_reliable else "or perhaps"
+    if any(math.isnan(entry.estimate(means[name]).low) for name in (worst, others[0])):
+        return (
+            f"Its lowest scores are on {named(worst)} and {named(others[0])}, but there are too "
+            "few images to tell what hurts it most."
+        )
+    then = "then" if gap.low > 0 else "or perhaps"
     return f"It is hurt most by {named(worst)}, {then} by {named(others[0])}."
 
 

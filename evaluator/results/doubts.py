@@ -33,14 +33,26 @@ SAME_ON_GREY = ("saturate_1", "saturate_2", "saturate_3")  # they only scale the
 UNHARMED_SHARE = 0.97
 UNHARMED_SHARE_OF_CLEAN = 0.9
 CONSTANT_SHARE = 0.995  # of the pixels, in one class
+OLD_BOUNDARIES = (
+    "Release 0.3.0 counted its Boundary IoU, which is too low if the labels have ignored pixels. "
+    "Repeat the command that made the result to count it again."
+)
 
 
 class Doubt(NamedTuple):
     text: str
     bars_ranking: bool = False
+    is_warning: bool = False  # whether it was stored with the result, and not found in its counts
 
 
 def find_doubts(result: "Result") -> list[Doubt]:
+    """Return what looks wrong in a result's counts, and then the warnings that it stores."""
+    stored = [*result.description.warnings, *result.provenance.warnings]
+    stored += [OLD_BOUNDARIES] if result.old_boundaries else []
+    return [*_doubts_of_counts(result), *(Doubt(text, is_warning=True) for text in stored)]
+
+
+def _doubts_of_counts(result: "Result") -> list[Doubt]:
     if not result.description.dataset.has_labels:
         return list(_empty_or_constant(result))
     doubts = list(_wrong_classes(result))
@@ -88,7 +100,8 @@ def _wrong_classes(result: "Result") -> Iterator[Doubt]:
     if dataset.background and _has_other_background(next(iter(result.counts.values())).confusion):
         yield Doubt(
             "The background and another class look exchanged. If the masks or the labels are "
-            "palette PNGs, their indices may not be class ids: pass --palette FILE."
+            "palette PNGs, their indices may not be class ids. The commands that read them take a "
+            "palette file."
         )
     others = {n: _other_numbering(c, dataset) for n, c in confusions.items() if n not in swapped}
     renumbered = [name for name, numbering in others.items() if numbering]

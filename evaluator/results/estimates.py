@@ -6,7 +6,7 @@ import numpy as np
 
 from evaluator.measures import FURTHER
 from evaluator.metrics.estimation import Sampled, estimated_totals
-from evaluator.metrics.jackknife import jackknife
+from evaluator.metrics.jackknife import MOST_REPLICATES, jackknife, why_no_intervals
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
 from evaluator.sampling import deal_of
@@ -44,14 +44,23 @@ def measured_scores(result: "Result", totals: dict[str, Scores]) -> dict[str, Sc
         found = {
             name: measure.scores(total) for name, total in totals[measure.name].by_name.items()
         }
+        too_few = [
+            name
+            for name in result.samples
+            if name in found and len(result.rows(name)) < measure.fewest_sampled_images
+        ]
         for key, heading in measure.headings.items():
             if result.description.dataset.background or not heading.needs_background:
-                scores[key] = Scores({name: np.asarray(found[name][key], float) for name in found})
+                values = Scores({name: np.asarray(found[name][key], float) for name in found})
+                scores[key] = values.without(too_few)
     return scores
 
 
 def replicates_of(result: "Result", metric: Metric) -> Scores:
-    """The jackknife's, in each condition."""
+    """Return the jackknife replicates for each condition, or NaN if they cannot be trusted."""
+    if why_no_intervals(next(iter(result.counts.values())).true, result.classes, metric):
+        groups = min(result.images, MOST_REPLICATES)
+        return Scores(dict.fromkeys(result.counts, np.full(groups, np.nan)))
     whole = {name: counts for name, counts in result.counts.items() if name not in result.samples}
     order = deal_of(result.description.ids[: result.images]).order
     return jackknife(whole, _sampled(result), metric, order)

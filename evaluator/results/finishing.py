@@ -21,29 +21,30 @@ def images_by_class(result: Result) -> dict[str, int]:
 
 
 def absent_class_warning(images: dict[str, int]) -> Iterator[str]:
+    """Yield a warning for the rule `zero`, if the labels lack some classes."""
     if absent := [name for name, count in images.items() if not count]:
-        yield (
-            f"No label has these classes, so each counts 0 in mIoU: {', '.join(absent)}. "
-            "`report --absent-classes skip` leaves out those that are never predicted."
-        )
+        yield f"No label has these classes, so each counts 0 in mIoU: {', '.join(absent)}."
 
 
-def warn_of_small_sample(deal: Deal, conditions: Iterable[str], sample: int) -> None:
+def advise_on_sample(
+    deal: Deal, conditions: Iterable[str], sample: int, *, wants_verdict: bool = False
+) -> None:
+    """Recommend one larger sample, if this one leaves conditions empty or is too rough.
+
+    A report on photographs says which corruption hurts most, and that `wants_verdict` more images.
+    """
+    pairs = PAIRS_FOR_A_VERDICT if wants_verdict else WHOLE
+    enough = min(math.ceil(pairs / deal.images), WHOLE)
+    opening = f"A sample of {sample} from {deal.images:,} images"
+    aim = "To tell what hurts most" if wants_verdict else "To reach them all"
+    remedy = f"{aim}, repeat the command with --sample {enough}."
     if empty := [name for name in conditions if not deal.rows(name, sample).size]:
         warn(
-            f"A sample of {sample} from {deal.images:,} images gives none to {len(empty)} of the "
-            f"conditions, so the result is partial. A sample of {deal.smallest_sample} reaches all."
+            f"{opening} gives none to {len(empty)} of the conditions, so the result is partial. "
+            + remedy
         )
-
-
-def note_rough_sample(images: int, sample: int) -> None:
-    """On photographs, whose report says which corruption hurts most."""
-    enough = min(math.ceil(PAIRS_FOR_A_VERDICT / images), WHOLE)
-    if sample < enough:
-        note(
-            f"A sample of {sample} from {images:,} photographs gives a rough mean. To tell what "
-            f"hurts most, run it again with --sample {enough}, which adds the rest."
-        )
+    elif wants_verdict and sample < enough:
+        note(f"{opening} gives a rough mean. {remedy}")
 
 
 def store_and_warn(result: Result, out: Path | None) -> None:
@@ -53,7 +54,8 @@ def store_and_warn(result: Result, out: Path | None) -> None:
         if out.suffix != ".h5":
             warn(f"{out} is an HDF5 file, and is found in a folder only if it ends in .h5.")
     for doubt in find_doubts(result):
-        warn(doubt.text)
-    if result.description.dataset.has_labels:
-        for message in absent_class_warning(images_by_class(result)):
-            warn(message)
+        if doubt.text not in result.provenance.warnings:  # those were shown as the model loaded
+            warn(doubt.text)
+    absent = [name for name, images in images_by_class(result).items() if not images]
+    if absent and result.description.dataset.has_labels:
+        note(f"No label has these classes, so the means leave them out: {', '.join(absent)}.")

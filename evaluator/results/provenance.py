@@ -69,6 +69,7 @@ class RunMetadata(Record):
     key: str  # a hash of all that decides the counts
     architecture: Text
     checkpoint_sha256: str | None = None
+    weights_sha256: str | None = None  # of weights that no checkpoint's hash covers
     recipe_sha256: str | None = None  # of all that decided its training here, but the seed
     preprocessing: dict[str, Any] | None = None
     geometry: Text | None = None
@@ -76,12 +77,17 @@ class RunMetadata(Record):
     device: Text | None = None
     images_per_second: float | None = None
 
+    def has_other_weights(self, other: "RunMetadata") -> bool:
+        """Tell whether the hashes of two runs' weights differ. Older results record none."""
+        return len({self.weights_sha256, other.weights_sha256} - {None}) > 1
+
 
 class Provenance(Record):
     name: Name
     declared: SubmissionInfo = SubmissionInfo()
     resize: Text | None = None
     run: RunMetadata | None = None
+    warnings: tuple[Text, ...] = ()  # those of its run that bear on its scores
     version: str = Field(default_factory=lambda: importlib.metadata.version("human-parsing-c"))
 
     @property

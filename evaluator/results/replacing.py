@@ -3,12 +3,13 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+import numpy as np
+
 from evaluator.metrics.counts import Counts
 from evaluator.results import storage
 from evaluator.results.provenance import Provenance
 from evaluator.sampling import WHOLE, Samples
-from manifests.support.console import note
-from manifests.support.errors import InputError, first_few
+from manifests.support.errors import InputError, advice, first_few
 
 
 def check_replaceable(
@@ -18,28 +19,23 @@ def check_replaceable(
     measures: Mapping[str, Collection[str]],
     images: int,
     samples: Samples,
-    *,
-    other_runs_too: bool = True,
 ) -> None:
-    """Refuse unless the new result is the same model's, and has all that the one in `out` has.
+    """Refuse, before any work, a new result that is another model's or covers less than `out`.
 
-    `measures` has the names of those in each of its conditions and attacks. A damaged or absent
-    file holds nothing. With `other_runs_too`, the same name will do to show that it is the same
-    model.
+    `measures` names those of the new result, in each of its conditions and attacks.
     """
-    try:
-        earlier, arrays, _ = storage.read(out)
-    except InputError:
+    if (contents := _contents(out)) is None:
         return
-    theirs = earlier.provenance
-    is_same_run = theirs.run and provenance.run and theirs.run.key == provenance.run.key
+    earlier, arrays, _ = contents
+    theirs, ours = earlier.provenance, provenance
+    is_same_run = theirs.run and ours.run and theirs.run.key == ours.run.key
     whose = f"{out} holds the result of {theirs.name}"
     if earlier.description.id != benchmark:
         cause = f"{whose} on another benchmark, {earlier.description.id}"
-    elif theirs.name != provenance.name and not is_same_run:
-        cause = f"{whose}, and this one is named {provenance.name}"
-    elif not is_same_run and not other_runs_too:
-        raise InputError(f"{whose}, from other weights or settings. Choose a --name for this one.")
+    elif theirs.name != ours.name and not is_same_run:
+        cause = f"{whose}, and this one is named {ours.name}"
+    elif theirs.run and ours.run and (not is_same_run or theirs.run.has_other_weights(ours.run)):
+        cause = f"{whose}, from other weights or settings"
     elif images < earlier.images:
         cause = f"{whose} on more images"
     elif any(
@@ -49,22 +45,44 @@ def check_replaceable(
     ):
         cause = f"{whose} on more images of a condition than this sample has"
     elif lost := [name for name in earlier.groups if name not in measures]:
-        other = "" if is_same_run else " from other weights or settings"
-        cause = (
-            f"{whose}{other}, with conditions or attacks that this one lacks ({first_few(lost)})"
-        )
+        cause = f"{whose}, with conditions or attacks that this one lacks ({first_few(lost)})"
     elif lost := sorted(
         {key for name in arrays for key in arrays[name].keys() - {*Counts._fields, *measures[name]}}
     ):
-        raise InputError(
-            f"{whose}, with measures that this one lacks ({', '.join(lost)}). Count them too, "
-            "with --measures, or choose another --out."
-        )
-    elif lost := list(provenance.declared.left_out_of(theirs.declared)):
+        cause = f"{whose}, with measures that this one lacks ({', '.join(lost)})"
+    elif lost := list(ours.declared.left_out_of(theirs.declared)):
         cause = f"{whose}, which declares {', '.join(lost)}, and this one's submission does not"
-    elif theirs.run and not provenance.run:
+    elif theirs.run and not ours.run:
         cause = f"{whose}, with a record of its run that masks do not have"
     else:
-        note(f"{whose}, which will be replaced.")
         return
-    raise InputError(f"{cause}. Choose another --out, or remove that file.")
+    raise _refusal(cause)
+
+
+def check_same_counts(out: Path, new: storage.Contents) -> None:
+    """Refuse a finished result that differs from the one in `out` on an image that both have.
+
+    No hash identifies masks or a function, so only their counts show whether the model is the same.
+    """
+    if (earlier := _contents(out)) is None:
+        return
+    for name in earlier.arrays.keys() & new.arrays.keys():
+        rows = earlier.header.rows(name), new.header.rows(name)
+        _, theirs, ours = np.intersect1d(*rows, assume_unique=True, return_indices=True)
+        for key in ("predicted", "correct"):
+            if not np.array_equal(earlier.arrays[name][key][theirs], new.arrays[name][key][ours]):
+                whose = earlier.header.provenance.name
+                raise _refusal(f"{out} holds another result of {whose}, with other scores")
+
+
+def _contents(out: Path) -> storage.Contents | None:
+    """A damaged or absent file holds nothing that could be lost."""
+    try:
+        return storage.read(out)
+    except InputError:
+        return None
+
+
+def _refusal(cause: str) -> InputError:
+    replace = advice("pass --overwrite to replace it", "remove that file")
+    return InputError(f"{cause}. Choose another --out, or {replace}.")

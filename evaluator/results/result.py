@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evaluator.attacks import Attack
+from evaluator.baselines import result_file
 from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.jackknife import Estimate, with_interval
@@ -18,7 +19,7 @@ from evaluator.results import storage
 from evaluator.results.doubts import find_doubts
 from evaluator.results.estimates import measured_scores, measured_totals, replicates_of, totals_of
 from evaluator.results.provenance import Provenance
-from evaluator.results.replacing import check_replaceable
+from evaluator.results.replacing import check_replaceable, check_same_counts
 from evaluator.sampling import Samples, deal_of
 from manifests.conditions import (
     CLEAN,
@@ -56,6 +57,7 @@ class Result:
         measures: By the name of a condition or attack, the counts of any further measures.
         code: The hash of each file of the user's that was run.
         samples: For each condition that has only a sample of the images, that sample's K.
+        old_boundaries: The conditions whose boundaries release 0.3.0 counted, by its definition.
 
     Example:
         >>> result = evaluator.read_result("results/schp.h5")
@@ -70,6 +72,7 @@ class Result:
     measures: dict[str, Arrays] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
     samples: dict[str, int] = field(default_factory=dict)
+    old_boundaries: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.attacks = self.attacks or {}
@@ -127,17 +130,17 @@ class Result:
 
     @property
     def doubts(self) -> list[str]:
-        """What looks wrong in its counts. It is empty for an ordinary result."""
+        """What looks wrong in its counts, and the warnings stored with it. Usually it is empty."""
         return [doubt.text for doubt in find_doubts(self)]
 
     @property
     def miou_c(self) -> float | None:
-        """The mean mIoU of the 80 conditions, or None if one is missing or sampled."""
+        """The mean mIoU of the 80 conditions, or None unless each has all of the images."""
         return self._exact_mean("miou")
 
     @property
     def f1_c(self) -> float | None:
-        """The mean F1 of the 80 conditions, or None if one is missing or sampled."""
+        """The mean F1 of the 80 conditions, or None unless each has all of the images."""
         return self._exact_mean("f1")
 
     @property
@@ -165,7 +168,8 @@ class Result:
             values = {mean: self.stability_c}
         parts = [f"{title} {value:.2f}" for title, value in values.items() if value is not None]
         if values[mean] is None and (estimate := self.estimate()):
-            parts.append("{} ≈ {:.2f} [{:.2f}, {:.2f}]".format(mean, *estimate))
+            interval = "" if np.isnan(estimate.low) else " [{1:.2f}, {2:.2f}]".format(*estimate)
+            parts.append(f"{mean} ≈ {estimate.value:.2f}{interval}")
         if self.foreground_share is not None:
             parts.append(f"foreground {self.foreground_share:.1f}%")
         if self.sample:
@@ -176,7 +180,7 @@ class Result:
             parts.append(f"partial: {self.images:,} of {len(self.description.ids):,} images")
         return f"{self.name}: {', '.join(parts)}"
 
-    def scores(self, metric: str = "miou", *, absent_classes: str = "zero") -> Scores:
+    def scores(self, metric: str = "miou", *, absent_classes: str = "exclude") -> Scores:
         """One metric in every condition, with its means.
 
         Args:
@@ -194,7 +198,7 @@ class Result:
         chosen = self._metric(metric, absent_classes)
         return Scores({name: chosen(*totals) for name, totals in totals_of(self).items()})
 
-    def estimate(self, metric: str = "miou", *, absent_classes: str = "zero") -> Estimate | None:
+    def estimate(self, metric: str = "miou", *, absent_classes: str = "exclude") -> Estimate | None:
         """The mean of the 80 conditions, from a sample or a full run, with its 95% interval.
 
         The interval is about the population that the images are drawn from, and counts a sample's
@@ -205,7 +209,8 @@ class Result:
             absent_classes: As for `metrics`.
 
         Returns:
-            `value`, `low` and `high`, or None if a condition is missing.
+            `value`, `low` and `high`, or None if a condition is missing. `low` and `high` are NaN
+            with fewer than 20 images, or if fewer than 10 images have one of the classes.
 
         Example:
             >>> value, low, high = evaluator.run("LIP-C", "schp.pth", sample=1).estimate()
@@ -233,12 +238,13 @@ class Result:
             return np.arange(self.images)
         return deal_of(self.description.ids[: self.images]).rows(name, self.samples[name])
 
-    def metrics(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
+    def metrics(self, *, absent_classes: str = "exclude") -> "pd.DataFrame":
         """Every metric, and the scores of any further measures, in every condition.
 
         Args:
-            absent_classes: Whether a class in neither truth nor prediction counts `zero` in mIoU,
-                or is left out (`skip`).
+            absent_classes: What to do with a class that no label has. `exclude` leaves it out of
+                the means, `zero` counts it as 0 in mIoU, and `skip` leaves it out only if it is
+                never predicted.
 
         Returns:
             A row for each condition, with its group, corruption and severity. An extra
@@ -264,12 +270,11 @@ class Result:
             columns[key] = scores.of(conditions)
         return _frame(columns, [c.name for c in conditions], "condition")
 
-    def class_iou(self, *, absent_classes: str = "zero") -> "pd.DataFrame":
+    def class_iou(self, *, absent_classes: str = "exclude") -> "pd.DataFrame":
         """Each class's IoU in every condition.
 
         Args:
-            absent_classes: Whether a class in neither truth nor prediction is 0 (`zero`) or NaN
-                (`skip`).
+            absent_classes: As for `metrics`. A class that is left out is NaN.
 
         Returns:
             Conditions by classes.
@@ -313,11 +318,12 @@ class Result:
         columns = {f"image_{name}": counts.by_image(self._metric(name)) for name in names}
         return _frame(columns, [self.description.ids[row] for row in self.rows(condition)], "id")
 
-    def save(self, path: str | Path) -> Path:
-        """Write the result file. It replaces only this model's, and only if nothing is lost.
+    def save(self, path: str | Path, *, overwrite: bool = False) -> Path:
+        """Write the result file. By default, it replaces a result only if nothing is lost.
 
         Args:
             path: The file, by custom ending in `.h5`.
+            overwrite: Replace any result that is in the file.
 
         Returns:
             That path.
@@ -328,17 +334,19 @@ class Result:
         out = Path(path)
         storage.check_destination(out)
         with exclusive(out):
-            check_replaceable(
-                out, self.benchmark, self.provenance, arrays_of(self), self.images, self.samples
-            )
+            if not overwrite:
+                check_replaceable(
+                    out, self.benchmark, self.provenance, arrays_of(self), self.images, self.samples
+                )
+                check_same_counts(out, contents_of(self))
             write_result(self, out)
         return out
 
-    def _metric(self, name: str, absent_classes: str = "zero") -> Metric:
+    def _metric(self, name: str, absent_classes: str = "exclude") -> Metric:
         return Metric(name, absent_classes).on(self.description.dataset)
 
     def _exact_mean(self, metric: str) -> float | None:
-        if metric not in metrics_of(self.description.dataset):
+        if self.is_limited or metric not in metrics_of(self.description.dataset):
             return None
         return number(self.scores(metric).without(self.samples).corrupted)
 
@@ -360,6 +368,7 @@ def result_from(
     attacks: Iterable[Attack] = (),
     code: Mapping[str, str] | None = None,
     samples: Samples | None = None,
+    old_boundaries: Iterable[str] = (),
 ) -> Result:
     """A result of the accumulator's arrays, by the name of each condition and attack."""
     by_name = {attack.name: attack for attack in attacks}
@@ -378,6 +387,7 @@ def result_from(
         measures,
         dict(code or {}),
         {name: samples[name] for name in conditions if name in samples} if samples else {},
+        tuple(old_boundaries),
     )
 
 
@@ -399,7 +409,8 @@ def arrays_of(result: Result) -> dict[str, Arrays]:
     }
 
 
-def write_result(result: Result, out: Path) -> None:
+def contents_of(result: Result) -> storage.Contents:
+    """Return the result in the form that its file holds."""
     header = storage.Header(
         description=result.description,
         digests=result.digests,
@@ -408,8 +419,13 @@ def write_result(result: Result, out: Path) -> None:
         attacks=tuple(result.attacks),
         limit=result.images if result.is_limited else None,
         samples=result.samples,
+        old_boundaries=result.old_boundaries,
     )
-    storage.write(storage.Contents(header, arrays_of(result), result.code), out)
+    return storage.Contents(header, arrays_of(result), result.code)
+
+
+def write_result(result: Result, out: Path) -> None:
+    storage.write(contents_of(result), out)
 
 
 def read_result(path: str | Path) -> Result:
@@ -417,6 +433,7 @@ def read_result(path: str | Path) -> Result:
 
     Args:
         path: A file that `score`, `run` or `Result.save` wrote, in this or an earlier release.
+            It may also be the name of a shipped result, such as `dinov2-small-pascal`.
 
     Returns:
         The result.
@@ -424,7 +441,7 @@ def read_result(path: str | Path) -> Result:
     Example:
         >>> evaluator.read_result("results/schp.h5").miou_c
     """
-    header, arrays, code = storage.read(path)
+    header, arrays, code = storage.read(result_file(path))
     return result_from(
         header.description,
         header.digests,
@@ -433,6 +450,7 @@ def read_result(path: str | Path) -> Result:
         header.attacks,
         code,
         header.samples,
+        header.old_boundaries,
     )
 
 

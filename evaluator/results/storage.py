@@ -12,6 +12,7 @@ from pydantic import Field
 
 from evaluator.attacks import StoredAttack
 from evaluator.measures import FURTHER
+from evaluator.measures.boundary import Boundary
 from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
 from evaluator.results.provenance import Provenance
@@ -24,7 +25,7 @@ from manifests.support.formats import Format
 from manifests.support.records import Record
 
 KIND = "human-parsing-c result"
-FORMAT = Format(3)
+FORMAT = Format(4)
 MAX_ARRAY_BYTES = 1 << 28
 SHARED = "true"  # every condition has its images' rows of this array, which is stored once
 
@@ -37,10 +38,17 @@ class Header(Record):
     attacks: tuple[StoredAttack, ...]
     limit: int | None = None  # only the first so many images are counted
     samples: dict[str, Annotated[int, Field(ge=1, lt=WHOLE)]] = {}  # K, where images are left out
+    old_boundaries: tuple[str, ...] = ()  # conditions whose boundaries have the first definition
 
     @property
     def images(self) -> int:
         return self.limit or len(self.description.ids)
+
+    def rows(self, name: str) -> np.ndarray:
+        """Return the places of the images that a condition or an attack has."""
+        if name not in self.samples:
+            return np.arange(self.images)
+        return deal_of(self.description.ids[: self.images]).rows(name, self.samples[name])
 
     @property
     def groups(self) -> dict[str, str]:
@@ -111,7 +119,10 @@ def _is_a_sites_copy(path: Path) -> bool:
 
 def read(path: str | Path) -> Contents:
     if not Path(path).is_file():
-        raise InputError(f"{path} is not a file. `evaluator score` and `run` write result files.")
+        raise InputError(
+            f"{path} does not exist, or is not a file. "
+            "`evaluator score` and `run` write result files."
+        )
     try:
         with h5py.File(path, "r", locking=False) as file:
             if file.attrs["format"] != KIND:
@@ -141,14 +152,15 @@ def _read(file: h5py.File, version: int) -> Contents:
     shared = array(file[SHARED], (header.images, classes))
     arrays = {}
     for name, group in header.groups.items():
-        true = shared
-        if sample := header.samples.get(name):
-            true = shared[deal_of(header.description.ids[: header.images]).rows(name, sample)]
+        true = shared[header.rows(name)] if name in header.samples else shared
         shapes = _shapes(len(true), classes)
         own = {key: array(found, shapes.get(key)) for key, found in file[group].items()}
         arrays[name] = {SHARED: true} | own
         if not Counts.among(arrays[name]).add_up():
             raise ValueError(f"the counts of {group} do not add up")
+    if version < 4:
+        counted = tuple(name for name in arrays if Boundary.name in arrays[name])
+        header = header.model_copy(update={"old_boundaries": counted})
     return Contents(header, arrays, json.loads(file.attrs.get("code", "{}")))
 
 

@@ -1,7 +1,8 @@
 """Read recipes: TOML files that extend one another. The built-in ones lie in this folder."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -85,12 +86,17 @@ def _on_top(base: Table, changes: Table) -> Table:
 def _anchored(table: Table, folder: Path) -> Table:
     """Paths in a recipe are relative to its file."""
 
+    def absolute(path: str) -> str:
+        return os.path.normpath(folder.resolve() / path)
+
     def anchored(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(anchored, value))
         is_text = isinstance(value, str) and value not in ("", *DEFAULT_WEIGHTS)
-        is_path = is_text and (names_function(value) or (folder / value).is_file())
-        return str(folder.resolve() / value) if is_path else value
+        is_path = is_text and (
+            names_function(value) or value.startswith("../") or (folder / value).is_file()
+        )
+        return absolute(value) if is_path else value
 
     dataset = table.get("dataset")
     if isinstance(dataset, str) and dataset not in builtin_datasets() and dataset.endswith(".toml"):
@@ -99,18 +105,47 @@ def _anchored(table: Table, folder: Path) -> Table:
         if isinstance(inner := table.get(name), dict):
             inner |= {key: anchored(inner[key]) for key in keys if key in inner}
     if isinstance(network := table.get("network"), dict) and network.get("init"):
-        network["init"] = str(folder.resolve() / str(network["init"]))  # it may be a run's folder
+        network["init"] = absolute(str(network["init"]))  # it may be a run's folder
     return table
+
+
+def relative_path(value: Any, folder: Path) -> Any:
+    """Make an absolute path, or each in a list, relative to `folder`. Other values are kept."""
+
+    def relative(path: Path) -> str:
+        try:
+            return Path(os.path.relpath(path, folder.resolve())).as_posix()
+        except ValueError:  # on Windows, no relative path leads to another drive
+            return str(path)
+
+    return _with_paths(value, relative)
+
+
+def relative_to(recipe: Recipe, folder: Path) -> Recipe:
+    """Return the recipe as a file in `folder` states it, with every path relative to that."""
+    stated = dict(flattened(recipe.model_dump(mode="json")))
+    changes = {key: relative_path(stated[key], folder) for key in FILE_KEYS}
+    return Recipe.model_validate(merged(recipe.model_dump(mode="json"), parse_overrides(changes)))
+
+
+def _with_paths(value: Any, change: Callable[[Path], str]) -> Any:
+    """Apply `change` to a value that is an absolute path, or to each such item of a list."""
+    if isinstance(value, list):
+        return [_with_paths(item, change) for item in value]
+    return change(Path(value)) if isinstance(value, str) and Path(value).is_absolute() else value
 
 
 def differences(first: Recipe, second: Recipe) -> list[str]:
     """Such as `epochs: 150 → 1`. A new description, or a file that has moved, is none."""
     before, after = (dict(flattened(recipe.model_dump(mode="json"))) for recipe in (first, second))
     changed = [key for key in before if not _means_the_same(key, before[key], after[key])]
-    return [f"{key}: {_brief(before[key])} → {_brief(after[key])}" for key in changed]
+    return [f"{key}: {_brief(key, before[key])} → {_brief(key, after[key])}" for key in changed]
 
 
-def _brief(value: object) -> object:
+def _brief(key: str, value: object) -> object:
+    """Shorten a list, and name a file without its folders, which may be private."""
+    if key in FILE_KEYS:
+        value = _with_paths(value, lambda path: path.name)
     return f"[{first_few(value)}]" if isinstance(value, list) else value
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from heteraug.recipe import Recipe
-from heteraug.recipes import differences, load_recipe
+from heteraug.recipes import differences, load_recipe, relative_path, relative_to
 from heteraug.training.hooks import IN_MEMORY
 from human_parsers.weights.checkpoints import LATEST_NAME, MODEL_NAME
 from manifests.support.atomic import is_temporary, write_atomically
@@ -107,10 +107,11 @@ class RunFolder:
         comments = "".join(
             f"{line}\n" for line in lines + self._allowed_changes(recipe, data_digest, code)
         )
-        write_atomically(self.recipe, comments + recipe.to_toml())
+        write_atomically(self.recipe, comments + relative_to(recipe, self.path).to_toml())
         write_atomically(self.data, f"{data_digest}\n")
         if code:
-            write_atomically(self.code, json.dumps(code, indent=1))
+            by_relative_path = {relative_path(name, self.path): code[name] for name in code}
+            write_atomically(self.code, json.dumps(by_relative_path, indent=1))
         else:
             self.code.unlink(missing_ok=True)
         for name in filter(is_temporary, os.listdir(self.path)):  # of a run that was killed

@@ -17,13 +17,14 @@ from human_parsers.models.outputs import (
 )
 from human_parsers.runtime.devices import computing_on, device_name, is_device_fault
 from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.weights.downloads import how_to_log_in
 from human_parsers.zoo import ModelEntry
 from manifests.support.console import note
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, advice
 from manifests.support.user_code import blaming, load_function
 
 RAW_PIXELS = {"pixel_range": 255, "mean": (0, 0, 0), "std": (1, 1, 1)}
-TRAINING_MODE = "It looks as if it is in training mode: call .eval() before you trace or export it."
+TRAINING_MODE = "If it is in training mode, call .eval() before you trace or export it."
 
 
 class Adapter(ABC):
@@ -36,6 +37,7 @@ class Adapter(ABC):
     trained_on_test_corruptions = False
     extra_data = ""
     recipe_sha256: str | None = None
+    weights_sha256: str | None = None  # of weights that `sha256`, a file's hash, does not cover
     needs_probe = True  # whether it might be random, or depend on its batch
     resizes_once = False  # whether its scores go straight to the image's size, whatever the resize
     gives_shares = False  # whether its scores are probabilities but for their sum
@@ -49,6 +51,7 @@ class Adapter(ABC):
         self.sha256 = sha256
         self.stated_preprocessing: dict[str, Any] = {}  # the keys that its file gives
         self.code: dict[str, str] = {}  # the hash of each file of the user's that it runs
+        self.warnings: list[str] = []  # those of its loading that bear on its scores
         self.form: OutputForm | None = None  # known after the first call
 
     def __str__(self) -> str:
@@ -197,7 +200,7 @@ class Adapter(ABC):
             dtype = str(self.input_dtype).removeprefix("torch.")
             raise InputError(
                 f"{self.title} failed on a {dtype} input of shape {[*inputs.shape]}; check its "
-                f"size and --scales. {type(error).__name__}: {cause}"
+                f"size{advice(' and --scales')}. {type(error).__name__}: {cause}"
             ) from error
 
     def _as_model_input(self, inputs: Tensor) -> Tensor:
@@ -230,4 +233,4 @@ class Adapter(ABC):
 
 def unreadable(path: str | Path, kind: str, error: Exception) -> InputError:
     cause = "".join(str(error).strip().splitlines()[:1]) or type(error).__name__
-    return InputError(f"{path} cannot be loaded as {kind}: {cause}")
+    return InputError(f"{path} cannot be loaded as {kind}: {cause}{how_to_log_in(error)}")

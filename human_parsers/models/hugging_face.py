@@ -15,7 +15,7 @@ from human_parsers.models.hub_files import checked_folder, folder_hash
 from human_parsers.models.image_processor import ImageProcessor
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.networks.blocks import resized
-from manifests.support.errors import InputError, first_few, warn
+from manifests.support.errors import InputError, first_few, warn_about_scores
 
 # Those that predict a class and a mask for each query, with the size at which their own
 # post-processing joins the masks.
@@ -97,10 +97,10 @@ class HuggingFaceAdapter(TorchAdapter):
         if not self.processor.gives_scores:
             raise InputError(f"{self.title} needs a later transformers. Upgrade that.")
         if self.processor.crops:
-            warn(
+            warn_about_scores(
                 f"The image processor of {self.title} crops each image, and Transformers stretches "
-                "the crop's mask over all of it. So do we. To show the model the whole image, pass "
-                "--set resize=stretch and --set size with the size of its training."
+                "the crop's mask over all of it. So do we. To show the model the whole image, set "
+                "its preprocessing to resize=stretch and to the size of its training."
             )
         self.through_processor = True
         return {"resize": "processor", "channels": "rgb", **RAW_PIXELS}

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -18,11 +19,12 @@ from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.checkpoints import Checkpoint
 from human_parsers.weights.strict import counts_batches, load_strictly
 from manifests.support.console import note
-from manifests.support.errors import InputError, warn
+from manifests.support.errors import InputError, warn_about_scores
 from manifests.support.hashes import file_sha256
 from manifests.support.user_code import code_hash, file_of, load_function
 
 CLASS_COUNT_PARAMETERS = ("classes", "num_classes")
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 # What torch's operators, TorchScript and a model's own checks raise for a wrong shape.
 SHAPE_ERRORS = (RuntimeError, ValueError, IndexError, AssertionError, torch.jit.Error)
 
@@ -68,7 +70,10 @@ class InferredInputAdapter(TorchAdapter):
     """
 
     def __init__(self, title: str, sha256: str | None, network: nn.Module) -> None:
+        _announce_eval_mode(title, network)
         super().__init__(title, sha256, network.eval())
+        if _quantises_dynamically(network):
+            self.fixed_batch = 1  # its scales are those of the whole batch
         floats = (weight.dtype for weight in network.parameters() if weight.is_floating_point())
         self.input_dtype = next(floats, torch.float32)
 
@@ -121,17 +126,20 @@ class ModuleAdapter(InferredInputAdapter):
         load_strictly(self.network, state, weights)
         self.sha256 = file_sha256(weights)
         if not counts_batches(state) and _has_negative_scales(self.network):
-            warn(
-                f"{weights} has negative norm scales and no batch counts, as InPlaceABN leaves "
-                "them. If it was trained with that, its scores will be too low: replace each "
-                "norm's weight by abs(weight) + 1e-5."
+            warn_about_scores(
+                f"{weights.name} has negative norm scales and no batch counts, as InPlaceABN "
+                "leaves them. If it was trained with that, its scores will be too low: replace "
+                "each norm's weight by abs(weight) + 1e-5."
             )
         if card := read_card(checkpoint):
             self.stated_preprocessing = card.preprocessing.model_dump()
             self._take_card(card)
             for file, digest in self.code.items():
                 if card.factory_sha256 not in (None, digest):
-                    warn(f"{file} has changed since {weights} was trained. Is it the same network?")
+                    warn_about_scores(
+                        f"{file} has changed since {weights.name} was trained. Check that it still "
+                        "builds the same network."
+                    )
 
 
 class _DetachingCopies(TorchFunctionMode):
@@ -143,6 +151,26 @@ class _DetachingCopies(TorchFunctionMode):
         if function is Tensor.__deepcopy__ and not args[0].is_leaf:
             return args[0].detach().clone()
         return function(*args, **(kwargs or {}))
+
+
+def _announce_eval_mode(title: str, network: nn.Module) -> None:
+    """Say that batch norms leave training mode, since that changes the model's answers.
+
+    Every new module is in training mode. Only a network in eval mode has chosen it for its norms.
+    """
+    norms = (m for m in network.modules() if isinstance(m, BATCH_NORMS) and m.track_running_stats)
+    if any(norm.training for norm in norms):
+        say = note if network.training else warn_about_scores
+        say(
+            f"{title} has batch norms in training mode. They are switched to eval mode, and so use "
+            "their stored statistics, with no test-time adaptation."
+        )
+
+
+def _quantises_dynamically(network: nn.Module) -> bool:
+    if isinstance(network, torch.jit.ScriptModule) and hasattr(network, "forward"):
+        return re.search(r"quantized::\w+_dynamic", str(network.inlined_graph)) is not None
+    return any("quantized.dynamic" in type(module).__module__ for module in network.modules())
 
 
 def _has_negative_scales(module: nn.Module) -> bool:

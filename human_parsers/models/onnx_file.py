@@ -15,8 +15,9 @@ from torch import Tensor
 
 from human_parsers.models.adapter import TRAINING_MODE, Adapter, unreadable
 from human_parsers.transforms.preprocessing import Preprocessing
-from manifests.support.errors import InputError, warn
-from manifests.support.hashes import file_sha256
+from manifests.support.console import note
+from manifests.support.errors import InputError, advice, warn
+from manifests.support.hashes import file_sha256, sha256
 
 DTYPES = {
     "tensor(float)": torch.float32,
@@ -48,8 +49,12 @@ class OnnxAdapter(Adapter):
             raise InputError(f"{path} normalises with each batch's own statistics. {TRAINING_MODE}")
         # Large models keep their weights in a file beside the graph, which the hash does not cover.
         tensors = [part for part in parts if isinstance(part, onnx.TensorProto)]
-        is_whole = not any(map(onnx.external_data_helper.uses_external_data, tensors))
-        super().__init__("ONNX", file_sha256(path) if is_whole else None)
+        external = filter(onnx.external_data_helper.uses_external_data, tensors)
+        beside = {onnx.external_data_helper.ExternalDataInfo(part).location for part in external}
+        super().__init__("ONNX", None if beside else file_sha256(path))
+        if beside:
+            files = [path, *(path.parent / name for name in sorted(beside))]
+            self.weights_sha256 = sha256(" ".join(map(file_sha256, files)).encode())
         inputs = self.session.get_inputs()
         if len(inputs) != 1 or inputs[0].type not in DTYPES:
             found = ", ".join(f"{entrance.name} {entrance.type}" for entrance in inputs)
@@ -77,7 +82,8 @@ class OnnxAdapter(Adapter):
         own = self.weights_precision or self._own_precision() or "fp32"
         if precision not in ("fp32", own) or compile:
             raise InputError(
-                "An ONNX model runs as it was exported: leave out --precision and --compile."
+                "An ONNX model runs as it was exported: leave out --precision"
+                f"{advice(' and --compile')}."
             )
         super().prepare(settings, device, own, compile=False)
 
@@ -127,6 +133,16 @@ def _tensor_of(value: Any) -> Tensor:
         return torch.from_numpy(value.numpy().copy())
     bits = bytearray(ctypes.string_at(value.data_ptr(), 2 * torch.Size(value.shape()).numel()))
     return torch.frombuffer(bits, dtype=torch.bfloat16).view(value.shape())
+
+
+def automatic_device(gpu_or_cpu: torch.device) -> torch.device:
+    """Return the device for `--device auto`: the CPU, unless onnxruntime can use torch's GPU."""
+    import onnxruntime
+
+    if gpu_or_cpu.type != "cuda" or CUDA in onnxruntime.get_available_providers():
+        return gpu_or_cpu
+    note("The ONNX model runs on the CPU, because onnxruntime-gpu is not installed.")
+    return torch.device("cpu")
 
 
 def _session(path: Path, device: torch.device) -> Any:

@@ -16,7 +16,7 @@ from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.checkpoints import Checkpoint, State, read_checkpoint
 from human_parsers.weights.strict import load_strictly
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, advice
 from manifests.support.hashes import file_sha256
 
 MISPLACED_WEIGHTS = (
@@ -68,7 +68,9 @@ def read_network(
     if card.network is None:  # a file of weights must not make us run code
         raise InputError(
             f"{path} holds weights for your own network. "
-            f"Pass --model {card.factory} --weights {path}."
+            + advice(
+                f"Pass --model {card.factory} --weights {path}.", f"Name it as {card.factory}."
+            )
         )
     network = card.network.build_for_loading()
     published = _published_state(network, card, backbone) if card.backbone_sha256 else {}

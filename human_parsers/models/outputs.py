@@ -57,7 +57,7 @@ def _which_output(output: Any) -> InputError:
     )
     return InputError(
         "Say which output holds the final logits, as floats (batch, class, height, width), with "
-        f"--set output=…, or make them with a postprocess. "
+        "the preprocessing key `output`, or make them with a postprocess. "
         f"The network returns:{listed or ' no tensor'}"
     )
 

@@ -12,7 +12,7 @@ from human_parsers.networks.resnet import BLOCKS, ResNet
 from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.checkpoints import State
 from human_parsers.weights.strict import counts_batches, load_renamed
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, advice
 from manifests.support.records import validated
 
 ABN_EPSILON = 1e-5
@@ -31,7 +31,10 @@ def recognise(state: State, origin: object) -> str:
         titles = ", ".join(head.TITLE for head in PUBLISHED_HEADS.values())
         raise InputError(
             f"{origin} is {f'a checkpoint of {other}, ' if other else ''}not one of {titles}. "
-            "Give its network as --model file.py:factory, and this file as --weights."
+            + advice(
+                "Give its network as --model file.py:factory, and this file as --weights.",
+                "Name its network as a file.py:factory.",
+            )
         )
     return found
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from human_parsers.networks.blocks import DROPOUT, LEAKY, LINEAR, ConvNormAct, resized
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, advice
 
 HALVINGS = (2, 3, 4)  # of the gathered map: extents 4, 8 and 16
 
@@ -50,7 +50,7 @@ class GatherExcite(nn.Module):
             height, width = self.input_size
             raise InputError(
                 f"PGECNet's global kernel ties these weights to inputs of about {height}×{width}. "
-                "Leave out --scales, and keep the size."
+                + advice("Leave out --scales, and keep the size.", "Keep that size.")
             )
         branches = [self.plain(features), *(branch(features) for branch in self.gated)]
         return self.dropout(self.merge(torch.cat(branches, 1)))

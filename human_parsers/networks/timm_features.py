@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from human_parsers.networks.blocks import Stages
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, advice
 
 STAGES = 4
 LIKELY_DIVISORS = (32, 64)
@@ -41,7 +41,7 @@ class TimmFeatures(Stages):
                 raise
             is_own = size == self.input_size
             way = (
-                "leave out --scales, and keep"
+                advice("leave out --scales, and keep", "keep")
                 if is_own
                 else "set preprocessing.size and any crop to"
             )

@@ -8,21 +8,26 @@ from typing import Any
 
 import torch
 
+from human_parsers.runtime.loaders import worker_error
+from manifests.support.console import note_once
 from manifests.support.errors import InputError
-from manifests.support.parallel import WORKER_KILLED
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 OPERATIONS = ("conv", "rnn", "matmul")
 # In the words of torch and CUDA, of cuBLAS and cuDNN, and of onnxruntime.
-OUT_OF_MEMORY = re.compile("out of memory|_ALLOC(ATION)?_FAILED|Failed to allocate memory")
+OUT_OF_MEMORY = re.compile("out of memory|_ALLOC(ATION)?_FAILED|(Failed to|can't) allocate memory")
 LACKING_ON_MPS = re.compile(
     r"(?=.*\bMPS\b).*(not (currently )?(implemented|supported)|Unsupported)"
 )
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """`auto` is a CUDA GPU if there is one: the current one or, under torchrun, the rank's own."""
-    if name == "auto":
+    """Return the device to compute on.
+
+    `auto` is a CUDA GPU if torch can use one: the current one or, under torchrun, the rank's own.
+    """
+    is_automatic = name == "auto"
+    if is_automatic:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         device = torch.device(name)
@@ -39,10 +44,33 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
                 f"{torch.cuda.device_count()} GPUs. Pass --device cpu, or check the driver and "
                 "that torch is a CUDA build."
             )
-        return torch.device("cuda", index)
+        gpu = torch.device("cuda", index)
+        if not _lacks_kernels(gpu):
+            return gpu
+        cause = f"torch {torch.__version__} has no kernels for {device_name(gpu)}"
+        if not is_automatic:
+            raise InputError(f"{cause}. Install a build of torch that has, or pass --device cpu.")
+        note_once(f"{cause}, so the CPU is used. Another build of torch may support this GPU.")
+        return torch.device("cpu")
     if device.type != "cpu" and not (device.type == "mps" and torch.backends.mps.is_available()):
         raise InputError(f"torch cannot use {device} on this machine. Pass --device cpu.")
     return device
+
+
+def _lacks_kernels(gpu: torch.device) -> bool:
+    """Tell whether none of torch's compiled architectures runs on this GPU.
+
+    A binary (`sm_86`) runs on later GPUs of its major version, and PTX (`compute_86`) on all later
+    GPUs. A ROCm build names its architectures otherwise, and is not checked.
+    """
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not built:
+        return False
+    own = torch.cuda.get_device_capability(gpu)
+    return not any(
+        (int(major), int(minor)) <= own and (kind == "compute" or int(major) == own[0])
+        for kind, major, minor in built
+    )
 
 
 def device_name(device: torch.device) -> str:
@@ -57,6 +85,14 @@ def as_current(device: torch.device) -> AbstractContextManager[Any]:
 def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
     is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
     return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
+
+
+@contextmanager
+def without_inference_mode() -> Iterator[None]:
+    """Leave the caller's `torch.inference_mode()`, whose tensors an attack could not use."""
+    has_gradients = torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(has_gradients):
+        yield
 
 
 def to_device(values: torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -80,6 +116,7 @@ def computing_on(device: torch.device, *, fixed_shapes: bool) -> Iterator[None]:
     with (
         as_current(device),
         without_autocast(device),
+        without_inference_mode(),
         ExitStack() as restoring,
     ):
         for operation in newer:
@@ -124,17 +161,14 @@ def explaining_device_faults(memory_hint: str) -> Iterator[None]:
         raise
     except Exception as error:
         if is_out_of_memory(error):
-            raise InputError(f"The GPU ran out of memory. {memory_hint}") from error
+            raise InputError(f"The device ran out of memory. {memory_hint}") from error
         if LACKING_ON_MPS.match(str(error)):
             cause = re.split(r"\.\s", str(error))[0]
             raise InputError(
                 f"torch {torch.__version__} lacks an operation on mps: {cause}. Upgrade torch, or "
                 "pass --device cpu."
             ) from error
-        if "DataLoader worker" in str(error) and "shared memory" in str(error):
-            raise InputError(
-                "The loading processes filled /dev/shm. Enlarge it, or pass --jobs 0."
-            ) from error
-        if "DataLoader worker" in str(error) and re.search("killed|exited unexp", str(error)):
-            raise InputError(WORKER_KILLED) from error
+        # torch reports a worker's death from a signal handler, wherever the main process then is.
+        if explained := worker_error(error):
+            raise explained from error
         raise

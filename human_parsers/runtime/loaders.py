@@ -1,9 +1,14 @@
 """Make batches in worker processes, ahead of the device that uses them."""
 
+import errno
+import itertools
+import multiprocessing
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Generic, TypeVar
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import joblib
 import torch
@@ -11,11 +16,16 @@ from torch.utils.data import DataLoader
 
 from human_parsers.runtime.ranks import ranks_on_machine
 from manifests.support.errors import InputError
-from manifests.support.parallel import end_with_parent
+from manifests.support.parallel import end_with_parent, worker_killed
 
 Key = TypeVar("Key")
 Batch = TypeVar("Batch")
 MOST_JOBS = 12
+SHARED_MEMORY_FULL = "The loading processes found /dev/shm full. Enlarge it, or pass --jobs 0."
+NO_MAIN_GUARD = (
+    "A loading process ended as it started. On this system each one imports your script again, so "
+    'put the script\'s work under `if __name__ == "__main__":`, or pass jobs=0.'
+)
 
 
 class _Made(torch.utils.data.Dataset, Generic[Key, Batch]):
@@ -24,9 +34,44 @@ class _Made(torch.utils.data.Dataset, Generic[Key, Batch]):
 
     def __getitem__(self, key: Key) -> Batch | InputError:
         try:
-            return self.make(key)
+            batch = self.make(key)
         except InputError as error:
             return error  # raised here, it would reach the user wrapped in a traceback
+        return _sendable(batch) if torch.utils.data.get_worker_info() else batch
+
+
+class _ThroughPipe:
+    """Carries a tensor's values inside its pickle, and is unpickled as a tensor."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.values = tensor.numpy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return torch.from_numpy, (self.values,)
+
+
+def _sendable(batch: Any) -> Any:
+    """Move a batch's tensors to shared memory. Those that do not fit are sent through the pipe.
+
+    Left to itself, torch moves them in a background thread. If `/dev/shm` is full, that thread
+    drops the batch, and the main process waits for it for ever.
+    """
+    if isinstance(batch, torch.Tensor):
+        try:
+            return batch.share_memory_()
+        except RuntimeError as error:
+            _remove_unused_segment(error)
+            return _ThroughPipe(batch)
+    if isinstance(batch, list | tuple):
+        parts = map(_sendable, batch)
+        return batch._make(parts) if hasattr(batch, "_make") else type(batch)(parts)
+    return batch
+
+
+def _remove_unused_segment(error: RuntimeError) -> None:
+    """torch leaves an empty file behind when it cannot allocate one, and names it in its error."""
+    if segment := re.search(r"</(torch_\w+)>", str(error)):
+        Path("/dev/shm", segment[1]).unlink(missing_ok=True)
 
 
 def _unchanged(batch: Batch) -> Batch:
@@ -56,7 +101,35 @@ def data_loader(
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),  # or starting it would draw from dropout's generator
     )
-    for batch in loader:
+    try:
+        batches = iter(loader)
+        first = list(itertools.islice(batches, 1))
+    except (RuntimeError, OSError, EOFError) as error:
+        if loader.num_workers and (explained := _starting_error(error)):
+            raise explained from error
+        raise
+    for batch in itertools.chain(first, batches):
         if isinstance(batch, InputError):
             raise batch
         yield batch
+
+
+def _starting_error(error: Exception) -> InputError | None:
+    """Explain why the loading processes gave no first batch, if the cause is known."""
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # no room for a semaphore
+        return InputError(SHARED_MEMORY_FULL)
+    has_exited = "exited unexpectedly" in str(error) or isinstance(
+        error, ConnectionError | EOFError
+    )
+    imports_the_script = multiprocessing.get_start_method() != "fork"
+    if has_exited and imports_the_script and "killed" not in str(error.__cause__):
+        return InputError(NO_MAIN_GUARD)
+    return None
+
+
+def worker_error(error: Exception) -> InputError | None:
+    """Explain torch's report that a loading process has died. Any other error gives None."""
+    report = f"{error} {error.__cause__}"
+    if not re.search(r"DataLoader worker \(pid.*(killed|exited)", report):
+        return None
+    return InputError(SHARED_MEMORY_FULL) if "shared memory" in report else worker_killed()

@@ -20,11 +20,12 @@ def stretched(images: Tensor, size: tuple[int, int], interpolation: str) -> Tens
     height, width = images.shape[1:3]
     if (height, width) == size:
         return planes(images)
-    if interpolation == "linear" and is_bytes:
-        return planes(_opencv_linear(images, *size))
+    shrinks = size[0] <= height and size[1] <= width
+    enlarges_by_area = interpolation == "opencv-area" and not shrinks
+    if is_bytes and (interpolation == "linear" or enlarges_by_area):
+        return planes(_opencv_linear(images, *size, by_area=enlarges_by_area))
     pixels = planes(images)
     if interpolation == "opencv-area":
-        shrinks = size[0] <= height and size[1] <= width
         down = _area_weights(height, size[0], shrinks, images.device)
         return down @ pixels @ _area_weights(width, size[1], shrinks, images.device).T
     if not interpolation.startswith("pillow-"):
@@ -72,30 +73,43 @@ def _area_weights(side: int, count: int, shrinks: bool, device: torch.device) ->
     places = np.arange(side)
     shares = (np.minimum(edges[1:], places + 1) - np.maximum(edges[:-1], places)).clip(0)
     if not shrinks:
-        first = np.floor(edges[:-1])
-        beyond = (np.arange(1, count + 1)[:, None] - (first + 1) * (count / side)).clip(0) % 1
+        first, beyond = (part[:, None] for part in _area_positions(side, count))
         shares = (places == first) * (1 - beyond) + (
             places == np.minimum(first + 1, side - 1)
         ) * beyond
     return uploaded(torch.from_numpy((shares / shares.sum(1, keepdims=True)).astype("f")), device)
 
 
-def _opencv_linear(images: Tensor, height: int, width: int) -> Tensor:
+def _area_positions(side: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each new pixel's first old pixel, and the weight of the next, as OpenCV enlarges.
+
+    OpenCV takes the reciprocal of `count / side`, which may round otherwise than `side / count`.
+    Where a new pixel starts exactly on an old one's edge, that decides which of two it reads.
+    """
+    factor = count / side
+    first = np.floor(np.arange(count) * (1 / factor))
+    beyond = (np.arange(1, count + 1) - (first + 1) * factor).astype(np.float32)
+    return first, beyond.clip(0) % 1
+
+
+def _opencv_linear(images: Tensor, height: int, width: int, *, by_area: bool) -> Tensor:
     """Fixed point: 4 bits are dropped after the first pass, and 16 from each term of the second."""
-    left, right, near, far = _taps(images.shape[2], width, 1, images.device)
+    left, right, near, far = _taps(images.shape[2], width, 1, by_area, images.device)
     rows = (images.index_select(2, left) * near + images.index_select(2, right) * far) >> 4
-    top, bottom, near, far = _taps(images.shape[1], height, 2, images.device)
+    top, bottom, near, far = _taps(images.shape[1], height, 2, by_area, images.device)
     upper, lower = rows.index_select(1, top) * near, rows.index_select(1, bottom) * far
     return ((upper >> 16) + (lower >> 16) + 2) >> 2
 
 
 @functools.lru_cache(maxsize=4096)
-def _taps(side: int, count: int, later_axes: int, device: torch.device) -> tuple[Tensor, ...]:
+def _taps(
+    side: int, count: int, later_axes: int, by_area: bool, device: torch.device
+) -> tuple[Tensor, ...]:
     """int32: each new pixel's two neighbours, and their weights."""
     places = ((np.arange(count) + 0.5) * (side / count) - 0.5).astype(np.float32)
-    first = np.floor(places)
+    first, beyond = _area_positions(side, count) if by_area else np.divmod(places, 1)
     neighbours = np.stack([first, first + 1]).clip(0, side - 1)
-    weights = (WEIGHT_ONE * np.stack([1 - (places - first), places - first])).round()
+    weights = (WEIGHT_ONE * np.stack([1 - beyond, beyond])).round()
     taps = uploaded(
         torch.from_numpy(np.concatenate([neighbours, weights]).astype(np.int32)), device
     )

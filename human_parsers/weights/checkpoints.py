@@ -11,7 +11,7 @@ from torch import Tensor
 
 from human_parsers.weights.pickles import DAMAGED, Inert, read_pickle
 from manifests.support.console import note
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, advice
 
 State = dict[str, Tensor]
 
@@ -65,10 +65,11 @@ class Checkpoint(NamedTuple):
         if others and not same:
             raise InputError(
                 f"Several sets of weights in {self.path} fit the network: {', '.join(fitting)}. "
-                "Choose one with --weights-key."
+                + advice("Choose one with --weights-key.", "Save one of them in a file of its own.")
             )
         if others or not same:
-            also = f" Others that fit, for --weights-key: {', '.join(others)}." if others else ""
+            also = f" Others that fit{advice(', for --weights-key')}: {', '.join(others)}."
+            also = also if others else ""
             note(f"Taking the weights under {chosen or 'no key'} in {self.path}.{also}")
         return fitting[chosen]
 

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from manifests.support.console import note
-from manifests.support.errors import InputError, warn
+from manifests.support.errors import InputError, warn_about_scores
 from manifests.support.hashes import file_sha256
 from manifests.support.records import Record
 
@@ -20,6 +20,19 @@ def models_folder() -> Path:
     import pooch
 
     return Path(os.environ.get(FOLDER_VARIABLE) or pooch.os_cache("human-parsing-c")).expanduser()
+
+
+def how_to_log_in(error: BaseException | None) -> str:
+    """Return a sentence of advice if the error came from a gated repository, and else nothing."""
+    from huggingface_hub.errors import GatedRepoError
+
+    while error and not isinstance(error, GatedRepoError):
+        error = error.__cause__
+    advice = (
+        " The repository is gated: accept its terms on its page on the hub, and then log in with "
+        "`hf auth login` or set HF_TOKEN."
+    )
+    return advice if error else ""
 
 
 class Download(Record):
@@ -56,25 +69,37 @@ class Download(Record):
             if not needed.is_file():
                 raise InputError(f"{needed} does not exist. {self._by_hand(path)}")
         if self.sha256 is None:
-            warn(f"No hash is known for {path.name}, so nothing shows that it is the right file.")
-        elif (found := file_sha256(path)) != self.sha256:
+            warn_about_scores(
+                f"No hash is known for {path.name}, so nothing shows that it is the right file."
+            )
+            return path
+        found = file_sha256(path)
+        is_cached = not given and (self.site or path != self.place)  # not put there by the user
+        if found != self.sha256 and is_cached:
+            note(f"The cached {path.name} has the wrong SHA-256, so it is fetched again.")
+            path = self._fetched(again=True)
+            found = file_sha256(path)
+        if found != self.sha256:
             raise InputError(
                 f"{path} is damaged or is another file: its SHA-256 is {found}, and not "
                 f"{self.sha256}. {self._by_hand(path if given else self.place)}"
             )
         return path
 
-    def _fetched(self) -> Path:
+    def _fetched(self, *, again: bool = False) -> Path:
+        """Fetch the file. With `again`, a cached copy is damaged and must be replaced."""
         if self.sha256 is None:
             cause = f"No hash is known for {self.place.name}, so it is not fetched for you."
             raise InputError(f"{cause} {self._by_hand(self.place)}")
         try:
-            return self._from_site() if self.site else self._from_hub()
+            return self._from_site() if self.site else self._from_hub(again=again)
         except (ModuleNotFoundError, InputError):
             raise
         except Exception as error:  # they come from whichever HTTP library is used
             cause = f"{self.repository} could not be fetched ({type(error).__name__})."
-            raise InputError(f"{cause} {self._by_hand(self.place)}") from error
+            cached = " The cached file has the wrong SHA-256." if again else ""
+            remedies = f"{how_to_log_in(error)} {self._by_hand(self.place)}"
+            raise InputError(cause + cached + remedies) from error
 
     def _from_site(self) -> Path:
         import pooch
@@ -85,14 +110,18 @@ class Download(Record):
             cause = f"The file that arrived does not have the SHA-256 {self.sha256}."
             raise InputError(f"{cause} {self._by_hand(self.place)}") from error
 
-    def _from_hub(self) -> Path:
+    def _from_hub(self, *, again: bool) -> Path:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         if not try_to_load_from_cache(self.repository, self.file, revision=self.revision):
             note(f"Fetching {self.repository} from the Hugging Face hub, into its cache.")
         for name in self.beside:
             hf_hub_download(self.repository, name, revision=self.revision)
-        return Path(hf_hub_download(self.repository, self.file, revision=self.revision))
+        return Path(
+            hf_hub_download(
+                self.repository, self.file, revision=self.revision, force_download=again
+            )
+        )
 
     def _by_hand(self, place: Path) -> str:
         others = f", with {' and '.join(self.beside)} beside it" if self.beside else ""

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, advice
 
 DAMAGED = "is truncated, damaged or not a checkpoint. Download it again."
 TENSOR_BUILDERS = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_parameter")
@@ -77,7 +77,10 @@ def is_torchscript(path: Path) -> bool:
 def read_pickle(path: Path) -> Any:
     """The file's content, with an `Inert` for each object that is not plain data or a tensor."""
     if is_torchscript(path):
-        raise InputError(f"{path} is TorchScript, which is a whole model. Give it as --model.")
+        raise InputError(
+            f"{path} is TorchScript, which is a whole model and not a checkpoint."
+            + advice(" Give it as --model.")
+        )
     with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
         try:
             try:

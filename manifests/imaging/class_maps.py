@@ -21,10 +21,10 @@ from manifests.imaging.images import (
     opened,
 )
 from manifests.imaging.palettes import GREY, PALETTES, WHITE, Palette, is_grey, packed, rgb_of
-from manifests.support.errors import FileFault, InputError
+from manifests.support.errors import FileFault, InputError, advice
 from manifests.support.jit import kernel
 
-UNKNOWN_COLOUR = "colours outside the palette; save class ids, or pass --palette NAME or FILE"
+UNKNOWN_COLOUR = "colours outside the palette; save class ids"
 
 
 class ClassMap(NamedTuple):
@@ -149,7 +149,8 @@ class Reading:
             table[present] = [colour & 255 for colour in shown]
         else:
             stray = (c for c in shown if not is_grey(c) and c not in (self.palette or ()))
-            raise FileFault(UNKNOWN_COLOUR, name, f"RGB {rgb_of(next(stray, shown[-1]))}")
+            cause = UNKNOWN_COLOUR + advice(", or pass --palette NAME or FILE")
+            raise FileFault(cause, name, f"RGB {rgb_of(next(stray, shown[-1]))}")
         return table[values]
 
     def _may_show_colours(self, levels: np.ndarray) -> bool:

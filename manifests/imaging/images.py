@@ -1,17 +1,17 @@
-"""Decode photographs, in any form that users have them, to RGB."""
+"""Decode a dataset's images to RGB, as a data loader does. `viewing.py` reads photographs."""
 
 import io
+import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
 from typing import Literal
 
 import imagecodecs
 import numpy as np
 from PIL import Image
 
-from manifests.imaging.shrinking import shrunk_image
+from manifests.imaging.shrinking import Size, shrunk_image
 from manifests.support.errors import FileFault, InputError
 
 IGNORE = 255  # in a label: a pixel that is not scored
@@ -23,7 +23,10 @@ PNG_COLOUR_TYPE_AT = 25
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 HEIC_SIGNATURES = (b"ftypheic", b"ftypheix", b"ftypmif1")
 ORIENTATION_TAG = 0x0112
+BITS_PER_SAMPLE_TAG = 0x0102
 UPRIGHT = 1
+SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that exchange width and height
+INVERSE_ORIENTATIONS = {6: 8, 8: 6}  # each other orientation undoes itself
 TRANSPOSE_BY_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -35,7 +38,9 @@ TRANSPOSE_BY_ORIENTATION = {
 }
 TOO_LARGE = f"a side is over the limit of {MAX_SIDE:,} px; shrink it"
 DAMAGED = "truncated, damaged or not an image; get it again"
-CUT_JPEG = "a truncated JPEG; get it again, or pass --allow-truncated to read it as OpenCV does"
+CUT_JPEG = "a truncated JPEG; get it again"
+# What Pillow's plugins raise for a file or a tag that they cannot parse.
+PARSING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
 
 ExifRule = Literal["apply", "ignore"]
 
@@ -53,33 +58,36 @@ def read_file(path: object) -> bytes:
 
 
 @contextmanager
-def opened(data: bytes, name: object, *, takes_heic: bool = False) -> Iterator[Image.Image]:
-    """The image with only its header read. Faults, now or in decoding, are said of `name`.
+def opened(data: bytes, name: object) -> Iterator[Image.Image]:
+    """Open a dataset's image and read only its header. Decoding errors are reported for `name`.
 
-    HEIC is for one's own photographs: a benchmark that others rebuild must not rest on a plugin.
+    HEIC is refused, because a benchmark that others rebuild must not depend on a plugin.
     """
-    is_heic = takes_heic and data[4:12] in HEIC_SIGNATURES
-    try:
-        image = _heic_image(data, name) if is_heic else Image.open(io.BytesIO(data))
+    if is_heic(data):
+        raise FileFault("a HEIC photograph, whatever its name; convert it to JPEG or PNG", name)
+    with decoding_errors(data, name):
+        image = Image.open(io.BytesIO(data))
         if max(image.size) > MAX_SIDE:
             raise FileFault(TOO_LARGE, name, f"{image.width}×{image.height}")
         yield image
+
+
+@contextmanager
+def decoding_errors(data: bytes, name: object) -> Iterator[None]:
+    """Turn Pillow's errors about the file `data` into a `FileFault` that names the cause."""
+    try:
+        yield
     except FileFault:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise FileFault(TOO_LARGE, name) from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise FileFault(DAMAGED if is_heic else _cause_of(error, data), name) from error
+    except PARSING_ERRORS as error:
+        raise FileFault(_cause_of(error, data), name) from error
 
 
-def _heic_image(data: bytes, name: object) -> Image.Image:
-    """The plugin turns it upright, and resets its EXIF orientation."""
-    try:
-        from pillow_heif import HeifImageFile
-    except ModuleNotFoundError:
-        cause = "a HEIC photograph; run `pip install pillow-heif`, or convert it to JPEG"
-        raise FileFault(cause, name) from None
-    return HeifImageFile(io.BytesIO(data))
+def is_heic(data: bytes) -> bool:
+    """AVIF files share the brand `mif1` with HEIC, and list `avif` among their other brands."""
+    return data[4:12] in HEIC_SIGNATURES and b"avif" not in data[8 : int.from_bytes(data[:4])]
 
 
 def _cause_of(error: Exception, data: bytes) -> str:
@@ -87,8 +95,6 @@ def _cause_of(error: Exception, data: bytes) -> str:
         return "a text chunk or profile over Pillow's limit; strip it, as `oxipng --strip all` does"
     if data.startswith(JPEG_START) and "image file is truncated" in str(error):
         return CUT_JPEG
-    if data[4:12] in HEIC_SIGNATURES:
-        return "a HEIC photograph, whatever its name; convert it to JPEG or PNG"
     return DAMAGED
 
 
@@ -105,6 +111,8 @@ def check_depth(image: Image.Image, data: bytes, name: object) -> None:
         highest = np.asarray(image).max()
     elif data.startswith(PNG_SIGNATURE) and data[PNG_BIT_DEPTH_AT] == 16:
         highest = imagecodecs.png_decode(data)[..., : 1 if image.mode == "LA" else 3].max()
+    elif data and np.max(getattr(image, "tag_v2", {}).get(BITS_PER_SAMPLE_TAG, 8)) == 16:
+        highest = _highest_of_tiff(image, data)
     else:
         return
     if 0 < highest <= 255 or highest > 65535:
@@ -112,11 +120,20 @@ def check_depth(image: Image.Image, data: bytes, name: object) -> None:
         raise FileFault(cause, name, f"its highest is {highest}")
 
 
+def _highest_of_tiff(image: Image.Image, data: bytes) -> int:
+    """Return the highest colour value of a 16-bit TIFF, of which Pillow keeps the high bytes."""
+    if highest := int(np.asarray(image.convert("RGB")).max()):
+        return highest << 8
+    values = imagecodecs.tiff_decode(data)
+    return int(values[values < 256].max(initial=0))  # a higher one can only be alpha
+
+
 def orientation_of(image: Image.Image) -> int:
-    """The EXIF orientation. Readers treat a value outside 1 to 8 as upright, and so do we."""
-    with warnings.catch_warnings(action="ignore"):  # about other, damaged tags
+    """Return the EXIF orientation. Malformed EXIF counts as upright, as it does in viewers."""
+    orientation = None
+    with warnings.catch_warnings(action="ignore"), suppress(*PARSING_ERRORS, TypeError):
         orientation = image.getexif().get(ORIENTATION_TAG)
-    return int(orientation) if orientation in TRANSPOSE_BY_ORIENTATION else UPRIGHT
+    return int(orientation) if orientation and orientation in TRANSPOSE_BY_ORIENTATION else UPRIGHT
 
 
 def orientation_to_apply(image: Image.Image, name: object, exif: ExifRule | None) -> int:
@@ -130,41 +147,53 @@ def orientation_to_apply(image: Image.Image, name: object, exif: ExifRule | None
     return orientation if exif == "apply" else UPRIGHT
 
 
-def rgb_picture(image: Image.Image, orientation: int = UPRIGHT) -> Image.Image:
-    """In RGB: 16 bits as `v >> 8`, alpha dropped, profiles ignored."""
+def is_turned_on_loading(image: Image.Image) -> bool:
+    """Pillow turns a TIFF upright as it loads it, and then removes the orientation tag."""
+    return image.format == "TIFF" and orientation_of(image) != UPRIGHT
+
+
+def size_when_turned(image: Image.Image, orientation: int) -> Size:
+    """Return the (height, width) that `turned` will give. The image must not be loaded yet."""
+    width, height = image.size
+    is_exchanged = getattr(image, "tag_v2", {}).get(ORIENTATION_TAG) in SIDEWAYS  # by Pillow
+    return (width, height) if (orientation in SIDEWAYS) != is_exchanged else (height, width)
+
+
+def turned(image: Image.Image, orientation: int) -> Image.Image:
+    """Load the image, and return its stored pixels with exactly this orientation applied."""
+    applied = orientation_of(image) if is_turned_on_loading(image) else UPRIGHT
     image.load()
-    image.info.pop("transparency", None)
-    if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if orientation != UPRIGHT:
-        image = image.transpose(TRANSPOSE_BY_ORIENTATION[orientation])
-    return image if image.mode == "RGB" else image.convert("RGB")
+    if applied == orientation:
+        return image
+    for step in (INVERSE_ORIENTATIONS.get(applied, applied), orientation):
+        if step != UPRIGHT:
+            image = image.transpose(TRANSPOSE_BY_ORIENTATION[step])
+    return image
+
+
+def in_eight_bits(image: Image.Image) -> Image.Image:
+    """Reduce a 16-bit grey image to its high bytes. Pillow does that itself for colour images."""
+    is_deep = image.mode.startswith("I")
+    return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if is_deep else image
 
 
 def rgb_pixels(
     image: Image.Image, orientation: int = UPRIGHT, max_side: int | None = None
 ) -> np.ndarray:
-    """RGB uint8 (height, width, 3)."""
-    picture = rgb_picture(image, orientation)
+    """Return RGB uint8 (height, width, 3). Alpha and colour profiles are ignored."""
+    picture = in_eight_bits(turned(image, orientation))
+    picture.info.pop("transparency", None)
+    picture = picture if picture.mode == "RGB" else picture.convert("RGB")
     return np.array(shrunk_image(picture, max_side) if max_side else picture)
 
 
-def read_photograph(path: Path) -> Image.Image:
-    """Upright, and in RGB."""
-    data = read_file(path)
-    with opened(data, path, takes_heic=True) as image:
-        image.load()
-        check_depth(image, data, path)
-        return rgb_picture(image, orientation_of(image))
-
-
-def decode_image(data: bytes, name: object, exif: ExifRule | None = "ignore") -> np.ndarray:
+def decode_image(data: bytes, name: object) -> np.ndarray:
+    """Decode a file's stored pixels, whatever its orientation tag says."""
     with opened(data, name) as image:
-        turn = UPRIGHT if exif == "ignore" else orientation_to_apply(image, name, exif)
-        return rgb_pixels(image, turn)
+        return rgb_pixels(image)
 
 
-def checked_rgb(image: np.ndarray) -> np.ndarray:
+def checked_rgb(image: np.ndarray, max_side: int = MAX_SIDE) -> np.ndarray:
     """A caller's image as a contiguous, writable array, which numba and torch both want."""
     image = np.asarray(image)
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
@@ -172,8 +201,8 @@ def checked_rgb(image: np.ndarray) -> np.ndarray:
             f"An image must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}."
         )
     height, width = image.shape[:2]
-    if not 0 < min(height, width) <= max(height, width) <= MAX_SIDE:
-        raise InputError(f"An image's sides must be 1 to {MAX_SIDE:,} px, not {width}×{height}.")
+    if not 0 < min(height, width) <= max(height, width) <= max_side:
+        raise InputError(f"An image's sides must be 1 to {max_side:,} px, not {width}×{height}.")
     return image if image.flags.c_contiguous and image.flags.writeable else image.copy()
 
 

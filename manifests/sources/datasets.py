@@ -152,6 +152,16 @@ def builtin_datasets() -> list[str]:
     return sorted(path.stem for path in DEFINITIONS.glob("*.toml"))
 
 
+def is_builtin(dataset: Dataset) -> bool:
+    """Tell a public dataset that we define from a user's own, which may be private."""
+    if dataset.name not in builtin_datasets():
+        return False
+    ours = load_dataset(dataset.name)
+    keys = ("classes", "left_right", "label_map", "background")
+    has_our_labels = all(getattr(ours, key) == getattr(dataset, key) for key in keys)
+    return has_our_labels and set(dataset.benchmark.images) <= set(ours.benchmark.images)
+
+
 def load_dataset(dataset: str | Path) -> Dataset:
     """A built-in data set by name, or a user's by the path of its TOML file."""
     found = _load(str(dataset), Path(), ())

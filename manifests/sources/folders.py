@@ -1,19 +1,25 @@
 """The image or label files under a folder or a name pattern, by id."""
 
+import bisect
 import fnmatch
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from manifests.sources.datasets import ID_MARK
 from manifests.sources.id_lists import IMAGE_SUFFIXES, USUAL_SUFFIXES, composed
-from manifests.support.errors import FileFault
+from manifests.support.errors import FileFault, first_few
 
 LABEL_SUFFIXES = (*IMAGE_SUFFIXES, ".mat")
 TWO_FILES = (
     'two files for one id; say which is meant by a pattern, such as "{id}.jpg" or "{id}.png"'
+)
+SEVERAL_FILES = (
+    "several files for one image, as when a tool exports one for each class or region; merge them "
+    "into one PNG of class ids or, if one of them already has every class, match only that one"
 )
 
 
@@ -107,7 +113,10 @@ class ImageFolder:
             raise self._missing(image_id)
         if len(files) > 1:
             names = " and ".join(os.path.relpath(path, self.path) for path in files)
-            raise FileFault(TWO_FILES, self.path, names)
+            differ_in_suffix_only = len({path.with_suffix("") for path in files}) == 1
+            is_of_labels = self.pattern.suffixes == LABEL_SUFFIXES
+            cause = SEVERAL_FILES if is_of_labels and not differ_in_suffix_only else TWO_FILES
+            raise FileFault(cause, self.path, names)
         return files[0]
 
     def _missing(self, image_id: str) -> FileFault:
@@ -117,20 +126,57 @@ class ImageFolder:
 
     def _why_missing(self, image_id: str) -> str:
         """Names a file that is there, if one has the id, or the start of it, in its name."""
-        files = [*self.others, *(files[0][1] for files in self._files.values())]
+        files = [*self.others, *(path for files in self._files.values() for _, path in files)]
         holding = re.compile(rf"(.*[\W_])?{re.escape(image_id)}([\W_].*)?")
         start = re.split(r"[\W_](?=[^\W_]*$)", image_id)[0]
         cause = "listed, but there is no such"
         if near := next((path for path in files if holding.fullmatch(path.stem)), None):
+            if several := self._several_for_one_id(near, image_id, files):
+                return f"{SEVERAL_FILES} ({first_few(several)})"
             if near.stem == image_id:
                 return f"{cause} image file, only {near.name}; save such files as PNG"
             pattern = f"{near.parent.name}/{near.name.replace(image_id, ID_MARK, 1)}"
             return f'{cause} file, only names like {near.name}; the pattern "{pattern}" would fit'
         named_alike = (path for path in files if re.match(rf"{re.escape(start)}[\W_]", path.name))
         if start != image_id and (near := next(named_alike, None)):
+            if several := self._several_for_one_id(near, start, files):
+                return f"{SEVERAL_FILES} ({first_few(several)})"
             ours, theirs = image_id.removeprefix(start), near.name.removeprefix(start)
             return (
                 f"{cause} file; restore it or, if {near.name} is meant, end the definition's "
                 f'patterns in "{ID_MARK}{ours}" for images and "{ID_MARK}{theirs}" for labels'
             )
         return f"{cause} image file; restore it"
+
+    def _several_for_one_id(self, near: Path, image_id: str, files: list[Path]) -> list[str]:
+        """Return one image's label files, if a pattern made from `near` would drop some of them.
+
+        `near` is a file or folder that has `image_id` in its name. Other images are searched too,
+        because this one may have a single region.
+        """
+        if self.pattern.suffixes != LABEL_SUFFIXES:
+            return []
+        if near.is_dir():
+            return _if_several([f"{near.name}/{name}" for name in sorted(os.listdir(near))])
+        alike = sorted(path.name for path in files if path.suffix.lower() == near.suffix.lower())
+        before, _, after = near.stem.partition(image_id)
+        separator = after[:1]
+        if not separator:  # the class comes first, as in `hat_1.png`
+            return _if_several(
+                [n for n in alike if n.endswith(before[-1:] + image_id + near.suffix)]
+            )
+        # The names are sorted, so those that begin with one id follow each other.
+        ending = after + near.suffix
+        for start in (
+            name.removesuffix(ending) + separator for name in alike if name.endswith(ending)
+        ):
+            first, last = (
+                bisect.bisect_left(alike, start + end) for end in ("", chr(sys.maxunicode))
+            )
+            if last - first > 1:
+                return alike[first:last]
+        return []
+
+
+def _if_several(names: list[str]) -> list[str]:
+    return names if len(names) > 1 else []

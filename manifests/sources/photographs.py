@@ -5,6 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from manifests.imaging.images import IGNORE, JPEG_START
+from manifests.imaging.viewing import opened_photograph
 from manifests.sources.datasets import Dataset, Layout
 from manifests.sources.id_lists import IMAGE_SUFFIXES, composed, is_plain_id, split_image_name
 from manifests.sources.splits import Sample
@@ -25,6 +29,17 @@ RUN_KEY_FILE = ".run-key"
 # A folder with all the names of a set holds masks, a benchmark, or an unfinished one.
 MARKS_OF_OUTPUT = ({RUN_KEY_FILE}, {"manifest.json", "checksums"}, {".work"})
 THUMBNAIL_FOLDERS = ("@eaDir", "__MACOSX")  # Synology's, and those of a zip from a Mac
+# Where Windows, Synology and QNAP keep deleted files and snapshots. Other systems hide theirs.
+RECYCLE_BINS = (
+    "$recycle.bin",
+    "recycler",
+    "#recycle",
+    "@recycle",
+    "#snapshot",
+    "@recently-snapshot",
+)
+MOST_CLASSES_IN_A_MAP = 64
+FLAT_FRACTION = 0.8  # of a label map's pixels have the same value as their left neighbour
 LONGEST_ID = 200  # bytes, so that it can name a file
 
 
@@ -36,7 +51,7 @@ def find_photographs(source: Path) -> list[Sample]:
         raise InputError(f"{source} does not exist.")
     skipped: Counter[str] = Counter()
     paths = []
-    for path in _files_under(source, skipped, {source.resolve()}):
+    for path in _files_under(source, os.listdir(source), skipped, {source.resolve()}):
         if path.suffix.lower() in PHOTO_SUFFIXES:
             paths.append(path)
         else:
@@ -51,17 +66,57 @@ def find_photographs(source: Path) -> list[Sample]:
     return sorted(Sample(image_id, path, None) for image_id, path in zip(ids, paths, strict=True))
 
 
-def _files_under(folder: Path, skipped: Counter[str], visited: set[Path]) -> Iterator[Path]:
-    for path in (folder / name for name in sorted(os.listdir(folder))):
+def _files_under(
+    folder: Path, names: list[str], skipped: Counter[str], visited: set[Path]
+) -> Iterator[Path]:
+    """Yield the files among a folder's `names` and in its subfolders, and count what is skipped."""
+    for path in (folder / name for name in sorted(names)):
         if path.name.startswith(".") or path.name in THUMBNAIL_FOLDERS:
             skipped["hidden ones"] += 1
-        elif not path.is_dir():
+        elif not os.path.isdir(path):
             yield path
-        elif any(marks <= set(os.listdir(path)) for marks in MARKS_OF_OUTPUT):
+        elif path.name.casefold() in RECYCLE_BINS:
+            skipped["recycle bins"] += 1
+        elif not os.access(path, os.R_OK | os.X_OK) or (inside := _listing(path)) is None:
+            skipped["folders that cannot be read"] += 1
+        elif any(marks <= set(inside) for marks in MARKS_OF_OUTPUT):
             skipped["benchmarks or masks"] += 1
         elif path.resolve() not in visited:  # a link may lead to it again
             visited.add(path.resolve())
-            yield from _files_under(path, skipped, visited)
+            yield from _files_under(path, inside, skipped, visited)
+
+
+def _listing(folder: Path) -> list[str] | None:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return None
+
+
+def is_label_map(data: bytes, name: object) -> bool:
+    """Tell a label map or a predicted mask from a photograph.
+
+    A label map has few colours. They are either class ids, which are nearly black, or they fill
+    flat regions and are greys, a palette's, or drawn on black.
+    """
+    if data.startswith(JPEG_START):
+        return False
+    with opened_photograph(data, name) as image:
+        is_indexed = image.mode == "P"
+        if image.mode.startswith("I"):  # converting it would clip its values
+            return False
+        image.info.pop("transparency", None)
+        picture = image.convert("RGB")
+    counts = picture.getcolors(MOST_CLASSES_IN_A_MAP)
+    if counts is None:
+        return False
+    colours = np.array([colour for _, colour in counts])
+    is_grey = bool((colours == colours[:, :1]).all())
+    if is_grey and colours[colours != IGNORE].max(initial=0) < MOST_CLASSES_IN_A_MAP:
+        return True
+    pixels = np.asarray(picture)
+    is_flat = picture.width > 1 and (pixels[:, 1:] == pixels[:, :-1]).all(2).mean() >= FLAT_FRACTION
+    return bool(is_flat and (is_grey or is_indexed or not colours.any(1).all()))
 
 
 def _ids_of(paths: Sequence[Path]) -> list[str]:

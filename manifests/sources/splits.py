@@ -16,7 +16,14 @@ from manifests.sources.id_lists import (
     split_image_name,
 )
 from manifests.support.console import note
-from manifests.support.errors import FileFault, InputError, Problems, first_few, warn
+from manifests.support.errors import (
+    FileFault,
+    InputError,
+    Problems,
+    advice,
+    first_few,
+    warn_about_scores,
+)
 from manifests.support.hashes import ids_digest
 
 SplitKind = Literal["standard", "custom"]
@@ -78,9 +85,10 @@ class Source:
                 if all(path.is_file() for path in paths):
                     ids = read_ids(paths)
                     if len(ids) == self.layout.doubtful_count:
-                        warn(
-                            f"{paths[0]} has {len(ids)} ids, like the validation split. "
-                            "The benchmark is built on the test split: pass that list with --ids."
+                        warn_about_scores(
+                            f"The id list {paths[0].name} has {len(ids)} ids, like the validation "
+                            "split. The published benchmark is the test split, whose list "
+                            "`benchmark-builder build --ids` takes."
                         )
                     return ids
         return None
@@ -90,12 +98,9 @@ class Source:
             return listed
         if self.layout.ids and self.layout.unlisted_start is None:
             is_training = self.layout is self.dataset.train
-            hint = (
-                "name another data set with --set dataset=…"
-                if is_training
-                else "give a list with --ids"
-            )
-            raise self._not_found("id list", self.layout.ids, f", or {hint}")
+            other_dataset = advice(", or name another data set with --set dataset=…")
+            own_list = "" if is_training else advice(", or give a list with --ids")
+            raise self._not_found("id list", self.layout.ids, own_list or other_dataset)
         images = self.find_folder("images")
         ids = self._unlisted(self._every_image(images))
         if not ids:
@@ -119,9 +124,9 @@ class Source:
                     return part
         chosen = ids[start:][:count]
         if standard and 0 < len(chosen) < len(ids) and ids_digest(chosen) != standard.digest:
-            warn(
+            warn_about_scores(
                 f"With no list of ids, the rule of {self.dataset.name} takes {len(chosen):,} of "
-                f"the {len(ids):,} images in {self.folder}. They are not its published split."
+                f"the {len(ids):,} images. They are not its published split."
             )
         return chosen
 

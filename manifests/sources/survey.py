@@ -2,40 +2,54 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from manifests.imaging.class_maps import IGNORE, Evidence, settle
 from manifests.imaging.images import (
     CUT_JPEG,
+    UPRIGHT,
     ExifRule,
     check_depth,
     check_same_size,
     completed_jpeg,
+    is_turned_on_loading,
     opened,
+    orientation_of,
     orientation_to_apply,
     read_file,
     rgb_pixels,
+    size_when_turned,
 )
+from manifests.imaging.jpeg_segments import split_jpeg
 from manifests.imaging.palettes import load_palette
 from manifests.imaging.shrinking import Size, shrunk_label, size_within
+from manifests.imaging.viewing import view_file
 from manifests.sources.datasets import Dataset
 from manifests.sources.labels import LabelReader
+from manifests.sources.photographs import is_label_map
 from manifests.sources.splits import Sample
 from manifests.support.console import note
-from manifests.support.errors import FileFault, InputError, Problems, first_few, warn
+from manifests.support.errors import (
+    FileFault,
+    InputError,
+    Problems,
+    first_few,
+    warn,
+    warn_about_scores,
+)
 from manifests.support.hashes import pairs_digest, pixels_hash, sha256
 from manifests.support.parallel import in_blocks, run_tasks
 
 SURVEY_BLOCK = 256
 PHOTOGRAPHS_IN_A_BLOCK = 16  # a phone's are large
-SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that exchange width and height
+# How a stored image may differ from a plain copy or decoding of its file. These enter the id.
+STRIPPED = "stripped"
+TURNED_TIFF = "turned"
 
 
 class LoadOptions(NamedTuple):
@@ -45,9 +59,20 @@ class LoadOptions(NamedTuple):
     palette: str | Path | None = None
     allow_truncated: bool = False
     max_side: int | None = None
+    skip_damaged: bool = False
+    strips_metadata: bool = False
 
 
 class Surveyed(NamedTuple):
+    """What the survey found out about one image and its label.
+
+    Attributes:
+        is_copied: Whether the clean image is stored as its own JPEG data, and not as a PNG.
+        edit: Empty if the stored image is a plain copy or decoding of the file. Otherwise it says
+            how the image differs, so that other bytes always give another benchmark id.
+        content: For a photograph, a hash of its picture that its copies share.
+    """
+
     sample: Sample
     image_hash: str
     orientation: int
@@ -55,6 +80,14 @@ class Surveyed(NamedTuple):
     label_hash: str
     size: Size  # upright, before any shrinking
     max_side: int | None
+    is_copied: bool
+    edit: str
+    content: str = ""
+
+    @property
+    def identity(self) -> str:
+        """The text with which this image enters the benchmark's id."""
+        return f"{self.image_hash} {self.orientation} {self.edit}".rstrip()
 
     @property
     def is_shrunk(self) -> bool:
@@ -66,8 +99,12 @@ class Surveyed(NamedTuple):
 
     def image(self, data: bytes) -> np.ndarray:
         """The upright RGB pixels of the image file's bytes."""
-        whole = completed_jpeg(data) if self.is_truncated else data
-        with _opened(whole, self.sample) as image:
+        name = self.sample.image
+        if self.sample.label is None:
+            exif: ExifRule = "ignore" if self.orientation == UPRIGHT else "apply"
+            viewed = view_file(data, name, exif=exif, max_side=self.max_side, allow_truncated=True)
+            return np.array(viewed.picture)
+        with opened(completed_jpeg(data) if self.is_truncated else data, name) as image:
             return rgb_pixels(image, self.orientation, self.max_side)
 
     def label(self, reader: LabelReader) -> np.ndarray:
@@ -80,12 +117,13 @@ class Survey:
     labels: LabelReader
     files: list[Surveyed] = field(default_factory=list)
     problems: Problems = field(default_factory=Problems)
+    label_maps: list[str] = field(default_factory=list)  # ids of those among photographs
     evidence: Evidence = field(default_factory=Evidence)
     label_pixels: np.ndarray = field(default_factory=lambda: np.zeros(256, np.int64))  # by class id
 
     @property
     def images_digest(self) -> str:
-        return pairs_digest((s.sample.id, f"{s.image_hash} {s.orientation}") for s in self.files)
+        return pairs_digest((s.sample.id, s.identity) for s in self.files)
 
     @property
     def labels_digest(self) -> str:
@@ -112,12 +150,36 @@ def survey(
     if reading != labels.reading:
         found = _inspect_all(samples, replace(labels, reading=reading), load_options, jobs)
     problems.merge(found.problems)
-    advice = "" if dataset.has_labels else ". Move these out of the folder, or mend them"
-    problems.refuse(f"The source cannot be used, and nothing was written{advice}")
-    _check_ignored(found.label_pixels, dataset)
+    if dataset.has_labels:
+        problems.refuse("The source cannot be used, and nothing was written")
+        _check_ignored(found.label_pixels, dataset)
+    else:
+        _keep_distinct_photographs(found, problems, skip_damaged=load_options.skip_damaged)
     if cut := [file.sample.id for file in found.files if file.is_truncated]:
-        warn(f"{len(cut):,} truncated JPEGs are read as far as they go: {', '.join(cut)}.")
+        note(f"These JPEGs are truncated: {', '.join(cut)}.")
+        warn_about_scores(f"{len(cut):,} truncated JPEGs are read as far as they go.")
     return found
+
+
+def _keep_distinct_photographs(found: Survey, problems: Problems, *, skip_damaged: bool) -> None:
+    """Remove the copies from the survey's files, and say what was left out of them."""
+    if not (skip_damaged and found.files):
+        hint = "Pass --skip-damaged to build without these files." if found.files else ""
+        problems.refuse("The source cannot be used, and nothing was written", hint)
+    if not found.files:
+        raise InputError(
+            f"These images are label maps, and not photographs: {first_few(found.label_maps)}. "
+            "Give the folder of the photographs as --source."
+        )
+    if problems:
+        note(f"Skipped {len(problems):,} files that cannot be read:\n{problems.listing()}")
+    if maps := found.label_maps:
+        note(f"Skipped {len(maps):,} label maps, which are not photographs: {first_few(maps)}.")
+    originals: dict[str, Surveyed] = {}
+    copies = [f.sample.id for f in found.files if originals.setdefault(f.content, f) is not f]
+    if copies:
+        note(f"Skipped {len(copies):,} copies of other photographs: {first_few(copies)}.")
+    found.files = list(originals.values())
 
 
 def _check_ignored(pixels: np.ndarray, dataset: Dataset) -> None:
@@ -127,17 +189,19 @@ def _check_ignored(pixels: np.ndarray, dataset: Dataset) -> None:
     zero = dataset.class_of_stored.get(0, IGNORE)
     others = pixels[:IGNORE].sum() - pixels[zero]
     name = dataset.classes[1] if len(dataset.classes) == 2 else "…"
-    advice = (
+    remedy = (
         "In the data set's definition, say what 255 is: "
         f'label_map = {{ 255 = "{name}" }}, or "ignore".'
     )
     if zero != IGNORE and pixels[zero] and not others:
         raise InputError(
             "As read, the labels hold only 0 and 255, and 255 means ignore, so no object would be "
-            "scored. " + advice
+            "scored. " + remedy
         )
     if dataset.background and zero != IGNORE and pixels[IGNORE] > others and dataset.label_map:
-        warn(f"More pixels are ignored than belong to any object, and 255 means ignore. {advice}")
+        warn_about_scores(
+            f"More pixels are ignored than belong to any object, and 255 means ignore. {remedy}"
+        )
 
 
 def describe_labels(found: Survey, dataset: Dataset) -> None:
@@ -160,6 +224,7 @@ def _inspect_all(
     inspect = partial(_inspect_block, labels, load_options)
     for part in run_tasks(inspect, blocks, "Checking the source", jobs=jobs, steps=len):
         whole.files += part.files
+        whole.label_maps += part.label_maps
         whole.problems.merge(part.problems)
         whole.evidence.merge(part.evidence)
         whole.label_pixels += part.label_pixels
@@ -172,44 +237,109 @@ def _inspect_block(
     found = Survey(labels)
     for sample in samples:
         try:
-            found.files.append(_inspect(sample, load_options, found))
+            if sample.label is None:
+                _inspect_photograph(sample, load_options, found)
+            else:
+                _inspect_labelled(sample, load_options, found)
         except FileFault as fault:
+            if fault.cause == CUT_JPEG:
+                fault.cause += ", or pass --allow-truncated to read it as OpenCV does"
             found.problems.add(fault)
     return found
 
 
-def _inspect(sample: Sample, load_options: LoadOptions, found: Survey) -> Surveyed:
-    label = found.labels.read(sample.label, found.evidence) if sample.label else None
-    if label is not None:
-        found.label_pixels += np.bincount(label.ravel(), minlength=256)
+def _inspect_photograph(sample: Sample, options: LoadOptions, found: Survey) -> None:
+    data = read_file(sample.image)
+    viewed = view_file(
+        data,
+        sample.image,
+        exif=options.exif or "apply",
+        max_side=options.max_side,
+        allow_truncated=options.allow_truncated,
+        draft=True,
+    )
+    if is_label_map(data, sample.image):
+        found.label_maps.append(sample.id)
+        return
+    content = pixels_hash(np.asarray(viewed.picture))
+    is_plain_jpeg = viewed.is_plain_jpeg and not viewed.is_truncated
+    is_copied, edit = _storage_of(data, viewed.size, options, is_plain_jpeg=is_plain_jpeg)
+    file = Surveyed(
+        sample,
+        image_hash=sha256(data),
+        orientation=viewed.orientation,
+        is_truncated=viewed.is_truncated,
+        label_hash="",
+        size=viewed.size,
+        max_side=options.max_side,
+        is_copied=is_copied,
+        # Colour conversion may vary with Pillow's version, so the id covers its outcome.
+        edit=content if viewed.is_edited else edit,
+        content=content,
+    )
+    found.files.append(file)
+
+
+def _inspect_labelled(sample: Sample, options: LoadOptions, found: Survey) -> None:
+    assert sample.label is not None
+    label = found.labels.read(sample.label, found.evidence)
+    found.label_pixels += np.bincount(label.ravel(), minlength=256)
     data = read_file(sample.image)
     is_truncated = False
     try:
-        shape, orientation = _look_at(data, sample, load_options.exif)
+        header = _checked_header(data, sample.image, options.exif)
     except FileFault as fault:
-        if fault.cause != CUT_JPEG or not load_options.allow_truncated:
+        if fault.cause != CUT_JPEG or not options.allow_truncated:
             raise
-        shape, orientation = _look_at(completed_jpeg(data), sample, load_options.exif)
+        header = _checked_header(completed_jpeg(data), sample.image, options.exif)
         is_truncated = True
-    max_side = load_options.max_side
-    label_hash = ""
-    if label is not None:
-        check_same_size(shape, label.shape, sample.image)
-        label_hash = pixels_hash(shrunk_label(label, max_side))
-    return Surveyed(sample, sha256(data), orientation, is_truncated, label_hash, shape, max_side)
+    check_same_size(header.size, label.shape, sample.image)
+    is_plain_jpeg = header.is_plain_jpeg and not is_truncated
+    is_copied, edit = _storage_of(data, header.size, options, is_plain_jpeg=is_plain_jpeg)
+    file = Surveyed(
+        sample,
+        image_hash=sha256(data),
+        orientation=header.orientation,
+        is_truncated=is_truncated,
+        label_hash=pixels_hash(shrunk_label(label, options.max_side)),
+        size=header.size,
+        max_side=options.max_side,
+        is_copied=is_copied,
+        edit=TURNED_TIFF if header.is_turned_tiff else edit,
+    )
+    found.files.append(file)
 
 
-def _opened(data: bytes, sample: Sample) -> AbstractContextManager[Image.Image]:
-    return opened(data, sample.image, takes_heic=sample.label is None)
+def _storage_of(
+    data: bytes, size: Size, options: LoadOptions, *, is_plain_jpeg: bool
+) -> tuple[bool, str]:
+    """Decide whether a clean image keeps its JPEG data, and return that with its `edit`."""
+    if not is_plain_jpeg or size_within(size, options.max_side) != size:
+        return False, ""
+    if not options.strips_metadata:
+        return True, ""
+    jpeg = split_jpeg(data)
+    if not jpeg.has_end_marker:  # nothing shows where its picture ends and other data begins
+        return False, STRIPPED
+    return True, "" if jpeg.picture == data else STRIPPED
 
 
-def _look_at(data: bytes, sample: Sample, exif: ExifRule | None) -> tuple[Size, int]:
-    """The upright image's (height, width), and the orientation that makes it upright."""
-    path = sample.image
-    with _opened(data, sample) as image:
-        width, height = image.size
+class _Header(NamedTuple):
+    size: Size  # once `orientation` is applied
+    orientation: int
+    is_plain_jpeg: bool  # whether any reader decodes it to the same pixels
+    is_turned_tiff: bool
+
+
+def _checked_header(data: bytes, path: Path, exif: ExifRule | None) -> _Header:
+    """Describe a dataset's image, and refuse it unless it can be read to its end."""
+    with opened(data, path) as image:
         orientation = orientation_to_apply(image, path, exif)
+        is_jpeg = image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L")
+        is_plain = is_jpeg and orientation_of(image) == UPRIGHT
+        size = size_when_turned(image, orientation)
+        header = _Header(size, orientation, is_plain, is_turned_on_loading(image))
         image.draft(None, (1, 1))  # a JPEG is read to its end without being decoded in full
         image.load()
         check_depth(image, data, path)
-    return (width, height) if orientation in SIDEWAYS else (height, width), orientation
+    return header

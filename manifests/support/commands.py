@@ -4,6 +4,7 @@ import errno
 import io
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 import click
 
-from manifests.support.errors import InputError, InputWarning
+from manifests.support.errors import InputError, InputWarning, command_flags
 
 EXTRA_BY_MODULE = {
     "torch": "torch",
@@ -34,8 +35,34 @@ OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 OUTPUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
+class Command(click.Command):
+    """A command that refuses a repeated option, and whose messages name only its own flags."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            # click would keep the last value, and silently drop the others.
+            if (
+                count > 1
+                and isinstance(option, click.Option)
+                and not (option.multiple or option.is_flag)
+            ):
+                hint = " Separate its values by commas." * isinstance(option.type, CommaList)
+                ctx.fail(f"{option.opts[0]} is given {count} times, and may be given once.{hint}")
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        token = command_flags.set([flag for option in self.params for flag in option.opts])
+        try:
+            return super().invoke(ctx)
+        finally:
+            command_flags.reset(token)
+
+
 class Program(click.Group):
     """A group of commands with `--version`, `-h` and plain messages."""
+
+    command_class = Command
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs["context_settings"] = {
@@ -79,6 +106,20 @@ def plain_messages() -> Iterator[None]:
     except KeyboardInterrupt:
         click.echo("\nInterrupted. Run the same command again to finish.", err=True)
         raise click.exceptions.Exit(INTERRUPTED) from None
+
+
+@contextmanager
+def mistakes_exit_with_two() -> Iterator[None]:
+    """Keep exit status 1 for a command's verdict. Errors get 2, as click's usage errors do."""
+    try:
+        with plain_messages():
+            yield
+    except click.ClickException as error:
+        raise _Mistake(error.message) from error
+
+
+class _Mistake(click.ClickException):
+    exit_code = click.UsageError.exit_code
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,10 +1,18 @@
 """How a fault in the user's input is raised, collected and worded."""
 
 import difflib
+import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 NAMED_EXAMPLES = 5
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+
+# The flags of the command that is running. It is None for a caller in Python.
+command_flags: ContextVar[Collection[str] | None] = ContextVar("command_flags", default=None)
+_recorders: ContextVar[tuple[list[str], ...]] = ContextVar("recorders", default=())
 
 
 class InputError(ValueError):
@@ -45,8 +53,8 @@ class Problems:
         self._counts: dict[str, int] = {}
         self._examples: dict[str, list[str]] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._counts)
+    def __len__(self) -> int:
+        return sum(self._counts.values())
 
     def add(self, fault: FileFault) -> None:
         self._record(fault.cause, 1, [fault.example])
@@ -68,14 +76,45 @@ class Problems:
         self._counts[cause] = self._counts.get(cause, 0) + count
         self._examples[cause] = (self._examples.get(cause, []) + examples)[:NAMED_EXAMPLES]
 
-    def refuse(self, headline: str) -> None:
+    def refuse(self, headline: str, remedy: str = "") -> None:
         """Raise one error that lists every cause, if there is any."""
         if self:
-            raise InputError(f"{headline}:\n{self.listing()}")
+            raise InputError(f"{headline}:\n{self.listing()}\n{remedy}".rstrip())
 
 
 def warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def warn_about_scores(message: str) -> None:
+    """Warn of something that may change scores, and have it stored with the benchmark or result.
+
+    Users share those files, so the message must name no folder.
+    """
+    for recorded in _recorders.get():
+        if message not in recorded:
+            recorded.append(message)
+    warnings.warn(message, InputWarning, stacklevel=3)
+
+
+@contextmanager
+def recording_warnings() -> Iterator[list[str]]:
+    """Yield a list that collects the messages of `warn_about_scores`."""
+    recorded: list[str] = []
+    token = _recorders.set((*_recorders.get(), recorded))
+    try:
+        yield recorded
+    finally:
+        _recorders.reset(token)
+
+
+def advice(text: str, otherwise: str = "") -> str:
+    """Return `text` if the running command has every flag that it names, and else `otherwise`.
+
+    Code that several commands share passes the part of a message that names a flag through this.
+    """
+    flags = command_flags.get()
+    return text if flags is None or set(FLAG.findall(text)) <= set(flags) else otherwise
 
 
 def first_few(items: Sequence[object]) -> str:

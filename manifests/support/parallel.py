@@ -9,17 +9,21 @@ from functools import partial
 from typing import TypeVar
 
 from manifests.support.console import progress
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, advice
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_FOR_FIRST_WORKER = 600
-WORKER_KILLED = (
-    "A worker process was killed, most likely for lack of memory. "
-    "Run the same command again with fewer --jobs; finished work is kept."
-)
+
+
+def worker_killed() -> InputError:
+    """Return the error for a worker process that ended without an answer."""
+    return InputError(
+        "A worker process was killed, most likely for lack of memory. Run the same command again"
+        f"{advice(' with fewer --jobs')}; finished work is kept."
+    )
 
 
 def in_blocks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
@@ -85,7 +89,7 @@ def _local(
     try:
         yield from parallel(joblib.delayed(function)(task) for task in tasks)
     except BrokenExecutor as error:
-        raise InputError(WORKER_KILLED) from error
+        raise worker_killed() from error
 
 
 def _on_dask(
@@ -109,4 +113,4 @@ def _on_dask(
             try:
                 yield future.result()
             except KilledWorker as error:
-                raise InputError(WORKER_KILLED) from error
+                raise worker_killed() from error

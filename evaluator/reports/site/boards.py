@@ -41,7 +41,7 @@ class Number(NamedTuple):
         column = Column("", "", signed=signed)
         known = number(value)
         detail = ""
-        if interval and known is not None:
+        if interval and not np.isnan(interval[0]):
             detail = column._replace(is_interval=True).text((interval[0], interval[1]))
         return cls(known, column.text(Score.of([value], is_estimate=is_estimate)), detail)
 
@@ -88,9 +88,8 @@ class Standing:
         """With a margin, if it is estimated from a sample."""
         is_estimate = self.entry.is_estimate(of)
         found = Number.of(of(self.entry.scores), is_estimate=is_estimate)
-        if is_estimate:
-            return found._replace(detail=f"±{self.entry.margin(of):.2f}")
-        return found
+        reach = self.entry.margin(of)
+        return found if np.isnan(reach) else found._replace(detail=f"±{reach:.2f}")
 
     def mean(self, conditions: Sequence[Condition]) -> Number:
         return self.score(mean_of(conditions))
@@ -173,7 +172,7 @@ class Board:
         """The rows in which two models are compared, by their headings."""
         with_labels = {"Clean": CLEAN_SCORE, "Retention": scope.retention}
         return {
-            scope.mean_heading(self.comparison.metric.title): scope.mean,
+            self.comparison.mean_heading(scope): scope.mean,
             **(with_labels if self.comparison.has_labels else {}),
             **{group.capitalize(): scope.of_group(group) for group in scope.groups},
         }
@@ -190,7 +189,7 @@ class Board:
             mean_of(scope.of_corruption(name)) for scope in scopes for name in self.corruptions
         ]
         values = np.array([[of(entry.scores) for of in rows] for entry in entries])
-        replicates = np.array([[of(entry.replicates) for of in rows] for entry in entries])
+        replicates = np.array([[entry.replicates(of) for of in rows] for entry in entries])
         models = []
         for place, standing in enumerate(self.standings):
             gains = values[place] - values[place + 1 :]

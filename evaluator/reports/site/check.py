@@ -30,6 +30,8 @@ def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
         keys[path] = result.description.id, result.provenance.name
         if caveat := _unchecked(result, site):
             warn(caveat)
+        for doubt in (doubt for doubt in find_doubts(result) if doubt.is_warning):
+            warn(f"{path}: {doubt.text}")
         for name in (name for name in RANKED_COLLECTIONS if name in result.digests):
             digest = result.digests[name]
             first, other = digests.setdefault((result.description.id, name), (digest, path))
@@ -78,4 +80,4 @@ def _own_faults(result: Result) -> Iterator[str]:
     if silent := [key for key in DECLARATIONS if getattr(declared, key) in (None, "")]:
         where = "a file for `run --submission`" if result.provenance.run else "its submission.toml"
         yield f"It does not declare {', '.join(silent)}. Put them in {where}."
-    yield from (doubt.text for doubt in find_doubts(result))
+    yield from (doubt.text for doubt in find_doubts(result) if not doubt.is_warning)

@@ -17,6 +17,7 @@ from evaluator.reports.site.settings import DEFAULT_TITLE, Site, read_site
 from evaluator.reports.site.submitting import build_of
 from evaluator.results.storage import results_in
 from manifests.conditions import CORRUPTIONS, GROUPS, at_severities
+from manifests.sources.datasets import is_builtin
 from manifests.support.atomic import is_temporary, temporary_name
 from manifests.support.console import progress
 from manifests.support.errors import InputError, warn
@@ -48,8 +49,13 @@ def write_leaderboard(
     metric: str = "miou",
     title: str = DEFAULT_TITLE,
     site: Path | None = None,
+    publish_file_names: bool = False,
 ) -> Path:
-    """Write the site, and return its front page. Only `index.html` and `models/` are replaced."""
+    """Write the site, and return its front page. Only `index.html` and `models/` are replaced.
+
+    A result file lists the names of its images. So a result on a user's own data is offered for
+    download only with `publish_file_names`.
+    """
     _check_destination(results, out)
     settings = read_site(site, results)
     if title != DEFAULT_TITLE:
@@ -66,7 +72,7 @@ def write_leaderboard(
     with exclusive(out / INDEX):
         draft = Path(temporary_name(out))
         try:
-            _write_pages(boards, settings, draft)
+            _write_pages(boards, settings, draft, names_images=publish_file_names)
             _publish(draft, out)
         finally:
             for name in filter(is_temporary, os.listdir(out)):  # also those of a killed run
@@ -74,15 +80,19 @@ def write_leaderboard(
     return out / INDEX
 
 
-def _write_pages(boards: list[Board], site: Site, draft: Path) -> None:
+def _write_pages(boards: list[Board], site: Site, draft: Path, *, names_images: bool) -> None:
     paths = [standing.entry.first.path for board in boards for standing in board.standings]
     copies = sum(path.stat().st_size for path in paths if path) <= MOST_COPIED_BYTES
     with progress("Drawing", len(paths)) as advance:
         for board in boards:
+            is_public = names_images or is_builtin(board.comparison.description.dataset)
             for standing in board.standings:
-                _write_model(board, standing, site, draft / MODELS / standing.slug, copies=copies)
+                folder = draft / MODELS / standing.slug
+                _write_model(board, standing, site, folder, copies=copies and is_public)
                 advance(1)
-    page = markup.render_page("index.html", site=site, boards=boards, **HELPERS)
+    page = markup.render_page(
+        "index.html", site=site, boards=boards, names_images=names_images, **HELPERS
+    )
     (draft / INDEX).write_text(page, "utf-8")
 
 

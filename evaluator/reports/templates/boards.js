@@ -28,7 +28,7 @@ function showRows() {
 // Each board has its own pair in the address. An earlier site's links have one `a` and `b` for all.
 const keyOf = (board, side) => board.id.replace("board", side);
 const marked = (models, row) => (models.some((model) => model.estimated[row]) ? "≈" : "");
-const bracketed = (low, high) => `[${signed(low)}, ${signed(high)}]`;
+const bracketed = (low, high) => (low === null ? "" : `[${signed(low)}, ${signed(high)}]`);
 
 // Each model holds its paired gains over the later ones: [difference, low, high] for each row.
 function gainsOf(models, a, b) {
@@ -51,7 +51,7 @@ function showComparison(board, data) {
   const rows = [...board.querySelectorAll(".compare tbody tr")];
   rows.forEach((row, index) => {
     const [gain, low, high] = gains[index];
-    const interval = gain === null ? "–" : bracketed(low, high);
+    const interval = bracketed(low, high) || "–";
     const scores = pair.map((model) => marked([model], index) + fixed(model.scores[index]));
     const texts = [...scores, (gain === null ? "" : marked(pair, index)) + signed(gain), interval];
     texts.forEach((text, column) => (row.cells[column + 1].textContent = text));
@@ -73,7 +73,7 @@ function showComparison(board, data) {
     ...[...new Set(pair)].flatMap((model) => model.doubts.map((doubt) => `${model.name}: ${doubt}`)),
   ].filter(Boolean).join(" ");
   const first = rows.length + bodies.indexOf(shown) * data.corruptions.length;
-  const captions = gains.slice(first).map(([gain, low, high], index) => (gain === null ? "" : `${marked(pair, first + index)}${signed(gain)}\n${bracketed(low, high)}`));
+  const captions = gains.slice(first).map(([gain, low, high], index) => (gain === null ? "" : `${marked(pair, first + index)}${signed(gain)}\n${bracketed(low, high)}`.trim()));
   drawCurves(board.querySelector(".curves"), data, pair, captions);
   markCutCells();
 }

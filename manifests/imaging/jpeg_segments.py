@@ -1,0 +1,96 @@
+"""Separate a JPEG file's picture from its metadata, without decoding or recompressing it."""
+
+import re
+from typing import NamedTuple
+
+from manifests.imaging.images import JPEG_END, JPEG_START
+
+# In compressed data, 0xFF is followed by 0 or by a restart marker. Any other byte ends the scan.
+MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+END_OF_IMAGE = 0xD9
+START_OF_SCAN = 0xDA
+COMMENT = 0xFE
+APPLICATION_MARKERS = range(0xE0, 0xF0)
+TABLE_MARKERS = (0xC4, 0xCC, 0xDB, 0xDD)
+MARKERS_BETWEEN_SCANS = {START_OF_SCAN, COMMENT, *TABLE_MARKERS, *APPLICATION_MARKERS}
+JFIF = b"JFIF\0"
+ADOBE = b"Adobe"
+EXIF = b"Exif\0\0"
+XMP = b"http://ns.adobe.com/xap/1.0/\0"
+ICC_PROFILE = b"ICC_PROFILE\0"
+HEADER_BYTES = 12  # of a JFIF segment before its thumbnail, and of a whole Adobe segment
+
+
+class SplitJpeg(NamedTuple):
+    """The two parts of a JPEG file.
+
+    Attributes:
+        picture: A JPEG file with the same pixels and no metadata. It has no end marker if the
+            original has none.
+        metadata: The content of each application and comment segment that was removed.
+    """
+
+    picture: bytes
+    metadata: list[bytes]
+
+    @property
+    def has_end_marker(self) -> bool:
+        return self.picture.endswith(JPEG_END)
+
+    @property
+    def pillow_info(self) -> dict[str, bytes]:
+        """The metadata that decides how the picture looks, under Pillow's keys."""
+        exif, xmp, chunks = (
+            [part.removeprefix(start) for part in self.metadata if part.startswith(start)]
+            for start in (EXIF, XMP, ICC_PROFILE)
+        )
+        profile = b"".join(chunk[2:] for chunk in sorted(chunks))  # two bytes number each chunk
+        info = {"exif": b"".join(exif), "xmp": b"".join(xmp), "icc_profile": profile}
+        return {key: value for key, value in info.items() if value}
+
+
+def split_jpeg(data: bytes) -> SplitJpeg:
+    """Split a JPEG file. Whatever follows the picture, such as a phone's video, is dropped."""
+    kept = [JPEG_START]
+    metadata: list[bytes] = []
+    position = len(JPEG_START)
+    kept_after_last_scan = 0
+    while found := MARKER.search(data, position):
+        marker = data[found.end() - 1]
+        # Only fill bytes may lie between two segments, once the compressed data has begun.
+        if kept_after_last_scan and data[position : found.start()].strip(b"\xff"):
+            break
+        if marker == END_OF_IMAGE:
+            return SplitJpeg(b"".join([*kept, JPEG_END]), metadata)
+        position = found.end() + max(int.from_bytes(data[found.end() : found.end() + 2]), 2)
+        content = data[found.end() + 2 : position]
+        if kept_after_last_scan and not _may_follow_a_scan(marker, content):
+            break
+        if marker == START_OF_SCAN:
+            following = MARKER.search(data, position)
+            position = following.start() if following else len(data)
+            kept.append(data[found.start() : position])
+            kept_after_last_scan = len(kept)
+        elif marker != COMMENT and marker not in APPLICATION_MARKERS:
+            kept.append(data[found.start() : position])
+        elif header := _colour_header(marker, content):
+            kept.append(found[0] + (len(header) + 2).to_bytes(2) + header)
+        else:
+            metadata.append(content)
+    return SplitJpeg(b"".join(kept[:kept_after_last_scan] or kept), metadata)
+
+
+def _may_follow_a_scan(marker: int, content: bytes) -> bool:
+    """Tell a further segment from foreign bytes that happen to look like a marker."""
+    if marker == START_OF_SCAN:
+        return bool(content) and len(content) == 4 + 2 * content[0]
+    return marker in MARKERS_BETWEEN_SCANS
+
+
+def _colour_header(marker: int, content: bytes) -> bytes:
+    """Return the part of a JFIF or Adobe segment that tells a decoder the colour space."""
+    if len(content) < HEADER_BYTES:
+        return b""
+    if marker == 0xE0 and content.startswith(JFIF):
+        return content[:HEADER_BYTES] + bytes(2)  # a thumbnail of 0 × 0 pixels
+    return content[:HEADER_BYTES] if marker == 0xEE and content.startswith(ADOBE) else b""

@@ -1,0 +1,198 @@
+"""Turn a user's photograph into the picture that an image viewer would show.
+
+The picture is upright, opaque and in sRGB, and it carries no metadata. Building a benchmark of
+photographs, predicting, parsing and the previews all read their files through this module.
+"""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from manifests.imaging.colour_profiles import transform_to_srgb
+from manifests.imaging.images import (
+    CUT_JPEG,
+    JPEG_END,
+    JPEG_START,
+    UPRIGHT,
+    ExifRule,
+    check_depth,
+    decoding_errors,
+    in_eight_bits,
+    is_heic,
+    is_turned_on_loading,
+    orientation_of,
+    read_file,
+    size_when_turned,
+    turned,
+)
+from manifests.imaging.jpeg_segments import split_jpeg
+from manifests.imaging.shrinking import Size, shrunk_image, size_within
+from manifests.support.errors import FileFault
+
+MAX_PIXELS = 256_000_000  # the largest phone sensors have 200 million
+MAX_PHOTOGRAPH_SIDE = 65_500  # the most that a JPEG overlay can have
+TOO_LARGE = (
+    f"over the limit of {MAX_PIXELS // 10**6} megapixels, or of {MAX_PHOTOGRAPH_SIDE:,} px a side; "
+    "shrink it"
+)
+VIDEO = "a video, and videos are not supported; save its frames as images"
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mts")
+VIDEO_BRANDS = (b"ftypiso", b"ftypmp4", b"ftypqt", b"ftypM4V", b"ftyp3g", b"ftypavc")
+BACKGROUND = "white"
+FILLER = b"\x55\xaa" * 64
+
+
+class Viewed(NamedTuple):
+    """A decoded photograph, and how it was made from its file.
+
+    Attributes:
+        picture: The RGB picture.
+        size: The upright (height, width), before any shrinking.
+        orientation: The EXIF orientation that was applied.
+        is_edited: Whether transparency, a colour profile or a TIFF's rotation changed the pixels.
+        is_plain_jpeg: Whether the file is a JPEG that any reader decodes to the same pixels.
+        is_truncated: Whether the file is a JPEG that is cut short.
+    """
+
+    picture: Image.Image
+    size: Size
+    orientation: int
+    is_edited: bool
+    is_plain_jpeg: bool
+    is_truncated: bool = False
+
+
+def read_photograph(path: Path) -> Image.Image:
+    """Read a photograph's file, and return its picture at full size."""
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        raise FileFault(VIDEO, path)
+    return view_file(read_file(path), path).picture
+
+
+def view_file(
+    data: bytes,
+    name: object,
+    *,
+    exif: ExifRule = "apply",
+    max_side: int | None = None,
+    allow_truncated: bool = False,
+    draft: bool = False,
+) -> Viewed:
+    """Decode the bytes of a photograph.
+
+    Args:
+        data: The file's bytes.
+        name: What to call the file in an error message.
+        exif: With `ignore`, the picture is not turned upright.
+        max_side: Shrink a larger picture to this longer side.
+        allow_truncated: Read a JPEG that is cut short as far as it goes.
+        draft: Decode a large JPEG at a reduced scale, which is faster but gives other pixels.
+    """
+    is_truncated = False
+    info = {}
+    if data.startswith(JPEG_START):
+        # Pillow refuses some whole pictures for their malformed metadata, so it is read apart.
+        jpeg = split_jpeg(data)
+        info = jpeg.pillow_info
+        data = jpeg.picture if jpeg.has_end_marker else jpeg.picture + JPEG_END
+        is_truncated = not jpeg.has_end_marker and _lacks_data(jpeg.picture, name)
+        if is_truncated and not allow_truncated:
+            raise FileFault(CUT_JPEG, name)
+    with opened_photograph(data, name) as image:
+        image.info.update(info.items())
+        viewed = view_image(image, name, data=data, exif=exif, max_side=max_side, draft=draft)
+    return viewed._replace(is_truncated=is_truncated)
+
+
+def view_image(
+    image: Image.Image,
+    name: object,
+    *,
+    data: bytes = b"",
+    exif: ExifRule = "apply",
+    max_side: int | None = None,
+    draft: bool = False,
+) -> Viewed:
+    """Do the same as `view_file` for a Pillow image. `data` is its file, if that is known."""
+    stated = orientation_of(image)
+    orientation = stated if exif == "apply" else UPRIGHT
+    is_turned_tiff = is_turned_on_loading(image)
+    size = size_when_turned(image, orientation)
+    if draft:
+        image.draft(None, size_within(image.size, max_side))
+    upright = turned(image, orientation)
+    check_depth(image, data, name)
+    picture = in_eight_bits(upright)
+    channels = "CMYK" if picture.mode == "CMYK" else Image.getmodebase(picture.mode)
+    channels = "RGB" if channels == "P" else channels
+    transform = transform_to_srgb(image.info.get("icc_profile"), channels)
+    picture, is_transparent = _opaque(picture, channels if transform else "RGB")
+    picture = shrunk_image(picture, max_side)  # a copy, and quicker to convert
+    if transform:
+        picture = transform.apply(picture)
+    picture.info = {}
+    is_edited = is_turned_tiff or is_transparent or transform is not None
+    is_plain = image.format == "JPEG" and image.mode in ("RGB", "L") and stated == UPRIGHT
+    return Viewed(picture, size, orientation, is_edited, is_plain and not is_edited)
+
+
+def _opaque(picture: Image.Image, mode: str) -> tuple[Image.Image, bool]:
+    """Composite the picture on the plain background, and say whether it had any transparency."""
+    if not picture.has_transparency_data:
+        return picture if picture.mode == mode else picture.convert(mode), False
+    picture = picture.convert("RGBA")
+    alpha = picture.getchannel("A")
+    background = Image.new(mode, picture.size, BACKGROUND)
+    background.paste(picture.convert(mode), mask=alpha)
+    return background, alpha.getextrema() != (255, 255)
+
+
+@contextmanager
+def opened_photograph(data: bytes, name: object) -> Iterator[Image.Image]:
+    """Open a photograph, or a mask of its size, and read only the header.
+
+    Unlike a dataset's image, it may be a HEIC file, and it may be as large as phones make them.
+    """
+    if data[4:].startswith(VIDEO_BRANDS):
+        raise FileFault(VIDEO, name)
+    pillows_limit = Image.MAX_IMAGE_PIXELS
+    Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is lower than ours, and has no other switch
+    try:
+        with decoding_errors(data, name):
+            image = _heic_image(data, name) if is_heic(data) else Image.open(io.BytesIO(data))
+            check_photograph_size(image.size, name)
+            yield image
+    finally:
+        Image.MAX_IMAGE_PIXELS = pillows_limit
+
+
+def check_photograph_size(size: tuple[int, int], name: object) -> None:
+    width, height = size
+    if width * height > MAX_PIXELS or max(size) > MAX_PHOTOGRAPH_SIDE:
+        raise FileFault(TOO_LARGE, name, f"{width}×{height}")
+
+
+def _heic_image(data: bytes, name: object) -> Image.Image:
+    """Open a HEIC file. The plugin turns it upright, and resets its EXIF orientation."""
+    try:
+        from pillow_heif import HeifImageFile
+    except ModuleNotFoundError:
+        cause = "a HEIC photograph; run `pip install pillow-heif`, or convert it to JPEG"
+        raise FileFault(cause, name) from None
+    return HeifImageFile(io.BytesIO(data))
+
+
+def _lacks_data(jpeg: bytes, name: object) -> bool:
+    """Tell whether a JPEG with no end marker is cut short.
+
+    The decoder stops after the last pixel, so further bytes change only an incomplete picture.
+    """
+    decoded = []
+    for ending in (JPEG_END, FILLER + JPEG_END):
+        with opened_photograph(jpeg + ending, name) as image:
+            decoded.append(hash(image.tobytes()))
+    return decoded[0] != decoded[1]
