@@ -127,9 +127,9 @@ def main() -> None:
         options.error(f"{args.parser} is not file.py:function, with a file that exists")
     manifest = json.loads((args.bench / "manifest.json").read_text(encoding="utf-8"))
     conditions = [name for name in manifest["collections"] if name != "labels"]
-    if manifest["format_version"] > 3 or manifest["container"] != "folders" or not conditions:
+    if manifest["format_version"] > 4 or manifest["container"] != "folders" or not conditions:
         sys.exit(
-            "This script needs the images as files, in a benchmark of format 3 or earlier. "
+            "This script needs the images as files, in a benchmark of format 4 or earlier. "
             "`benchmark-builder convert --container folders` writes them."
         )
     sys.path.insert(0, os.path.dirname(os.path.abspath(file)))

@@ -53,9 +53,16 @@ def save(path, pixels, **options):
 
 
 def write_split(
-    root, ids, *, images="val_images", labels="val_segmentations", listing="val_id.txt", classes=20
+    root,
+    ids,
+    *,
+    images="val_images",
+    labels="val_segmentations",
+    listing="val_id.txt",
+    classes=20,
+    first_seed=0,
 ):
-    for index, image_id in enumerate(ids):
+    for index, image_id in enumerate(ids, first_seed):
         height, width = 36 + index % 3, 44 - index % 4
         save(root / images / f"{image_id}.jpg", photo(height, width, index))
         save(root / labels / f"{image_id}.png", patches(height, width, classes, index))

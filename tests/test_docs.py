@@ -19,7 +19,7 @@ from tests.support import ROOT, invoke, photo, python, save, write_predictions, 
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 PROGRAMS = {
     "benchmark-builder": builder_cli.main,
     "evaluator": evaluator_cli.main,
@@ -51,7 +51,13 @@ def desk(bench, tmp_path_factory):
     (folder / "examples").symlink_to(ROOT / "examples")
     for part, ids in {"test": "ab", "train": "cdef"}.items():
         write_split(
-            folder / "People" / part, ids, images="images", labels="labels", listing=None, classes=3
+            folder / "People" / part,
+            ids,
+            images="images",
+            labels="labels",
+            listing=None,
+            classes=3,
+            first_seed=ord(ids[0]),
         )
     save(folder / "photo.jpg", photo())
 

@@ -20,7 +20,7 @@ from human_parsers.transforms.preprocessing import Preprocessing, settings_table
 from human_parsers.weights.checkpoints import read_checkpoint
 from manifests.corruptions.known_answers import formula_card
 from manifests.support.hashes import sha256
-from tests import models
+from tests import models, scenes
 from tests.support import ROOT, TIMM_SETUP, dinov2_or_skip, python, report_json, same_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -273,3 +273,39 @@ def test_every_recipe_reads_back_as_it_is_printed_and_takes_a_typed_warmup(tmp_p
 
 def test_every_key_of_the_preprocessing_enters_a_runs_key():
     assert {*PREPROCESSING_KEYS, "format_version"} == {*Preprocessing.model_fields}
+
+
+def test_a_version_3_result_keeps_its_old_boundaries_until_its_run_is_repeated(tmp_path):
+    out = shutil.copy(THIRD / "outlined/result.h5", tmp_path)
+    stored = evaluator.read_result(out)
+    assert stored.metrics()["boundary_miou"].tolist() == pytest.approx([12.7036] * 2, abs=1e-3)
+    assert "Release 0.3.0 counted its Boundary IoU" in stored.doubts[0]
+    (attack,) = stored.attacks
+    assert (attack.epsilon, attack.budget) == (0.031, "PGD 7/255, step 2/255")  # as it was run
+
+    options = {"out": out, "resume": True}
+    partly = scenes.run(THIRD / "outlined/bench", scenes.ByColour(), **options)
+    assert partly.metrics()["boundary_miou"].tolist() == pytest.approx([100, 12.7036], abs=1e-3)
+    assert evaluator.read_result(out).doubts == stored.doubts
+    scenes.run(THIRD / "outlined/bench", scenes.ByColour(), corruptions=None, **options)
+    again = evaluator.read_result(out)
+    assert again.metrics()["boundary_miou"].tolist() == [100, 100]
+    assert same_counts(again, stored) and list(again.attacks) == [attack]
+    assert again.old_boundaries == (attack.name,)
+
+
+FOURTH = ROOT / "tests/fixtures/0.4.0"
+
+
+def test_version_4_keeps_the_warnings_of_a_build_and_a_run_and_the_hash_of_the_weights():
+    bench = manifests.open_benchmark(FOURTH / "bench")
+    assert (bench.id, manifests.verify(bench, jobs=1)) == (
+        "8969337c94c1-a8229eaa4f6c-6c5c2aad3b70",
+        [],
+    )
+    stored = evaluator.read_result(FOURTH / "result.h5")
+    again = scenes.run(bench, f"{scenes.__file__}:ByColour", corruptions=None)
+    assert same_counts(stored, again) and stored.doubts == again.doubts
+    assert "1,100 px long" in stored.doubts[0] and "no weights" in stored.doubts[1]
+    assert stored.provenance.run.weights_sha256.startswith("640aea5d3a7b")
+    assert stored.metrics()["boundary_miou"].tolist() == [100, 100]

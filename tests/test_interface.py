@@ -4,6 +4,7 @@ import importlib
 import inspect
 import json
 import pydoc
+import re
 
 import pytest
 
@@ -11,6 +12,11 @@ import evaluator
 from tests import models
 from tests.interface import PACKAGES, interface, without_wording
 from tests.support import ROOT
+
+# The defaults that have changed on purpose. CHANGELOG.md gives the upgrade step for each.
+IN_THE_CHANGELOG = (
+    r"absent.classes/default: 'zero' became 'exclude'|run/(--)?step/default: .* became None"
+)
 
 
 def losses(before, now, path=""):
@@ -35,7 +41,8 @@ def marks(flag):
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0", "0.3.0"])
 def test_every_released_name_parameter_flag_and_recipe_is_still_there(release):
     record = (ROOT / f"tests/records/interface-{release}.json").read_text()
-    assert losses(json.loads(record, object_hook=without_wording), interface(ROOT)) == []
+    found = losses(json.loads(record, object_hook=without_wording), interface(ROOT))
+    assert [loss for loss in found if not re.search(IN_THE_CHANGELOG, loss)] == []
 
 
 def test_the_guard_sees_a_loss_a_changed_default_and_a_new_demand():

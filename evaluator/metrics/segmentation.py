@@ -10,7 +10,7 @@ from manifests.sources.datasets import Dataset
 from manifests.support.errors import InputError, check_choice
 
 # A class has its full weight in stability once it has this fraction and this number of the pixels.
-FULL_WEIGHT_FRACTION = 0.001
+FULL_WEIGHT_FRACTION = 0.0005  # glasses and belts have a little more, in full-length photographs
 FULL_WEIGHT_PIXELS = 100
 
 

@@ -143,7 +143,7 @@ def _lost_areas(entry: Entry, baseline: Entry) -> Iterator[str]:
     classes = entry.first.description.dataset.classes
     if classes == baseline.first.description.dataset.classes:
         large = (place for place in range(1, len(classes)) if theirs[place] >= LARGE_CLASS_PERCENT)
-        areas |= {f"class {classes[p]}": (ours[p], theirs[p], LEAST_CLASS_FRACTION) for p in large}
+        areas |= {classes[p]: (ours[p], theirs[p], LEAST_CLASS_FRACTION) for p in large}
     for name, (own, baselines, least) in areas.items():
         if own < least * baselines:
             yield (

@@ -35,7 +35,7 @@ def check_replaceable(
     elif theirs.name != ours.name and not is_same_run:
         cause = f"{whose}, and this one is named {ours.name}"
     elif theirs.run and ours.run and (not is_same_run or theirs.run.has_other_weights(ours.run)):
-        cause = f"{whose}, from other weights or settings"
+        cause = f"{whose}, from other weights or settings. In a folder, each needs its own --name"
     elif images < earlier.images:
         cause = f"{whose} on more images"
     elif any(

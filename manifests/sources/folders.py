@@ -131,15 +131,16 @@ class ImageFolder:
         start = re.split(r"[\W_](?=[^\W_]*$)", image_id)[0]
         cause = "listed, but there is no such"
         if near := next((path for path in files if holding.fullmatch(path.stem)), None):
-            if several := self._several_for_one_id(near, image_id, files):
+            before, after = holding.findall(near.stem)[0]
+            if several := self._several_for_one_id(near, before, after, files):
                 return f"{SEVERAL_FILES} ({first_few(several)})"
             if near.stem == image_id:
                 return f"{cause} image file, only {near.name}; save such files as PNG"
-            pattern = f"{near.parent.name}/{near.name.replace(image_id, ID_MARK, 1)}"
+            pattern = f"{near.parent.name}/{before}{ID_MARK}{after}{near.suffix}"
             return f'{cause} file, only names like {near.name}; the pattern "{pattern}" would fit'
         named_alike = (path for path in files if re.match(rf"{re.escape(start)}[\W_]", path.name))
         if start != image_id and (near := next(named_alike, None)):
-            if several := self._several_for_one_id(near, start, files):
+            if several := self._several_for_one_id(near, "", near.stem.removeprefix(start), files):
                 return f"{SEVERAL_FILES} ({first_few(several)})"
             ours, theirs = image_id.removeprefix(start), near.name.removeprefix(start)
             return (
@@ -148,23 +149,23 @@ class ImageFolder:
             )
         return f"{cause} image file; restore it"
 
-    def _several_for_one_id(self, near: Path, image_id: str, files: list[Path]) -> list[str]:
+    def _several_for_one_id(
+        self, near: Path, before: str, after: str, files: list[Path]
+    ) -> list[str]:
         """Return one image's label files, if a pattern made from `near` would drop some of them.
 
-        `near` is a file or folder that has `image_id` in its name. Other images are searched too,
-        because this one may have a single region.
+        `near` is a file or folder whose stem is an id between `before` and `after`. Other images
+        are searched too, because this one may have a single region.
         """
         if self.pattern.suffixes != LABEL_SUFFIXES:
             return []
         if near.is_dir():
             return _if_several([f"{near.name}/{name}" for name in sorted(os.listdir(near))])
         alike = sorted(path.name for path in files if path.suffix.lower() == near.suffix.lower())
-        before, _, after = near.stem.partition(image_id)
         separator = after[:1]
         if not separator:  # the class comes first, as in `hat_1.png`
-            return _if_several(
-                [n for n in alike if n.endswith(before[-1:] + image_id + near.suffix)]
-            )
+            ending = before[-1:] + near.name.removeprefix(before)
+            return _if_several([name for name in alike if name.endswith(ending)])
         # The names are sorted, so those that begin with one id follow each other.
         ending = after + near.suffix
         for start in (

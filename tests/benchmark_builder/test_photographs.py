@@ -14,8 +14,9 @@ import evaluator
 from benchmark_builder import build, convert
 from benchmark_builder.cli import main
 from manifests import InputError, InputWarning, verify
+from manifests.imaging.overlays import coloured
 from manifests.support.hashes import pixels_hash
-from tests.support import invoke, patches, photo, save, write_split
+from tests.support import DATA, invoke, needs_shared, patches, photo, save, write_split
 
 FOG = {"corruptions": "fog", "severities": 3, "jobs": 1}
 
@@ -56,9 +57,12 @@ def test_a_turned_photograph_gives_the_pixels_of_an_upright_one(tmp_path):
     upright = photo(700, 530)
     save(tmp_path / "photos/upright.png", upright)
     save(tmp_path / "photos/turned.png", np.rot90(upright), exif=turned_exif())
-    bench = photos(tmp_path)
-    assert bench.image("upright").shape == (512, 388, 3)
-    assert np.array_equal(bench.image("turned"), bench.image("upright"))
+    pictures = []
+    for name in ("upright", "turned"):
+        (tmp_path / "ids.txt").write_text(name)
+        pictures.append(photos(tmp_path, name, ids=tmp_path / "ids.txt").image(name))
+    assert pictures[0].shape == (512, 388, 3)
+    assert np.array_equal(*pictures)
 
 
 def test_heic_is_read_upright_through_the_plugin_or_names_it(tmp_path, monkeypatch):
@@ -76,11 +80,79 @@ def test_every_file_that_cannot_be_read_is_named_and_nothing_is_written(tmp_path
     whole = save(tmp_path / "photos/whole.jpg", photo()).read_bytes()
     (tmp_path / "photos/cut.jpg").write_bytes(whole[:900])
     (tmp_path / "photos/empty.png").touch()
-    wide = save(tmp_path / "photos/wide.png", np.zeros((8, 9000), np.uint8))
+    wide = save(tmp_path / "photos/wide.png", np.zeros((8, 70000), np.uint8))
     wide.write_bytes(wide.read_bytes()[:60])  # only its header can tell
-    with pytest.raises(InputError, match=r"(?s)truncated.*cut\.jpg.*empty\.png.*8,192.*9000×8"):
+    causes = r"(?s)truncated.*cut\.jpg.*empty\.png.*65,500.*70000×8.*--skip-damaged"
+    with pytest.raises(InputError, match=causes):
         photos(tmp_path)
     assert not (tmp_path / "b").exists()
+
+
+def test_skip_damaged_builds_the_benchmark_of_the_other_files_and_names_these(tmp_path, capsys):
+    whole = save(tmp_path / "photos/whole.jpg", photo())
+    expected = photos(tmp_path, "expected").id
+    (tmp_path / "photos/cut.jpg").write_bytes(whole.read_bytes()[:900])
+    assert photos(tmp_path, skip_damaged=True).id == expected
+    assert "cut.jpg" in capsys.readouterr().err
+    whole.unlink()
+    with pytest.raises(InputError, match=r"cut\.jpg"):
+        photos(tmp_path, "none", skip_damaged=True)
+
+
+@pytest.mark.parametrize("size", [(36, 44), (1100, 1300)])
+def test_copies_of_a_photograph_count_once(size, tmp_path, capsys):
+    for name in ("a/1.jpg", "b/1.jpg"):
+        save(tmp_path / "photos" / name, photo(*size))
+    save(tmp_path / "photos/c/tagged.jpg", photo(*size), comment="The same picture")
+    for name in ("d.png", "e.bmp"):
+        save(tmp_path / "photos" / name, photo(*size, seed=1))
+    assert photos(tmp_path).ids == ("a__1", "d")
+    assert "Skipped 3 copies of other photographs: b__1, c__tagged, e." in capsys.readouterr().err
+
+
+def test_label_maps_are_skipped_and_a_folder_of_only_those_is_refused(tmp_path, capsys):
+    label = patches(120, 120)
+    maps = {
+        "ids": label,
+        "ids with a void": np.where(label == 3, 255, label),
+        "noisy ids": np.random.RandomState(0).randint(0, 20, (40, 40), np.uint8),
+        "blank": 0 * label,
+        "binary": Image.fromarray(label > 9),
+        "palette": coloured(label + 1),
+        "colours": coloured(label).convert("RGB"),
+    }
+    for name, pixels in maps.items():
+        save(tmp_path / f"photos/labels/{name}.png", pixels)
+    with pytest.raises(InputError, match="label maps, and not photographs"):
+        photos(tmp_path)
+    on_white = np.pad(photo()[..., 0], 80, constant_values=255)
+    pictures = {"grey": on_white, "few colours": Image.fromarray(photo()).quantize(32)}
+    for name, pixels in pictures.items():
+        save(tmp_path / f"photos/{name}.png", pixels)
+    assert set(photos(tmp_path).ids) == set(pictures)
+    assert f"Skipped {len(maps)} label maps" in capsys.readouterr().err
+
+
+@needs_shared
+@pytest.mark.parametrize(("folder", "count"), [("atr", 17), ("voc2012", 5), ("cihp", 3)])
+def test_of_a_real_dataset_only_the_photographs_are_taken(folder, count, tmp_path):
+    bench = build("photos", source=DATA / folder, out=tmp_path, corruptions=[], jobs=1)
+    assert len(bench.ids) == count and all("Images" in image_id for image_id in bench.ids)
+
+
+def test_recycle_bins_and_unreadable_folders_are_skipped_and_counted(tmp_path, capsys, monkeypatch):
+    for seed, name in enumerate(["a", "$RECYCLE.BIN/S-1-5/b", "#recycle/c", "locked/d"]):
+        save(tmp_path / f"photos/{name}.jpg", photo(seed=seed))
+    listdir = os.listdir
+
+    def refusing(path):  # permissions do not bind root, who may run these tests
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied")
+        return listdir(path)
+
+    monkeypatch.setattr(os, "listdir", refusing)
+    assert photos(tmp_path).ids == ("a",)
+    assert "recycle bins (2), folders that cannot be read (1)" in capsys.readouterr().err
 
 
 def test_a_folder_with_no_photograph_says_what_it_has(tmp_path):
@@ -93,15 +165,15 @@ def test_a_folder_with_no_photograph_says_what_it_has(tmp_path):
 def test_a_name_that_is_too_long_or_is_no_text_gets_an_id(tmp_path):
     deep = tmp_path / "photos" / ("é" * 100) / ("ü" * 100)
     save(deep / "a.png", photo())
-    save(tmp_path / "photos" / os.fsdecode(b"caf\xe9.png"), photo())
+    save(tmp_path / "photos" / os.fsdecode(b"caf\xe9.png"), photo(seed=1))
     bench = photos(tmp_path)
     assert (bench.ids[0], bench.ids[1][-4:], verify(bench, jobs=1)) == ("caf_", "ü__a", [])
 
 
 @pytest.mark.parametrize("container", ["hdf5", "on-demand"])
 def test_every_container_holds_them(container, tmp_path):
-    for name in "abc":
-        save(tmp_path / f"photos/{name}.jpg", photo())
+    for seed, name in enumerate("abc"):
+        save(tmp_path / f"photos/{name}.jpg", photo(seed=seed))
     (tmp_path / "ids.txt").write_text("c\nb.jpg\n")
     bench = photos(tmp_path, ids=tmp_path / "ids.txt")
     other = convert(bench, container=container, out=tmp_path / "other", jobs=1)

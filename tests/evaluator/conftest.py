@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import benchmark_builder
 import evaluator
 from evaluator.results.result import read_result, write_result
 from manifests import CONDITIONS
-from tests.support import write_predictions
+from tests.support import write_predictions, write_split
 
 ODD_NAMES = ["<b>x</b> & 50%_a", "a|b", "=1+1"]
 
@@ -40,12 +41,34 @@ def results(bench, submissions, tmp_path_factory):
     return {name: root / f"{name}.h5" for name in submissions}
 
 
+@pytest.fixture(scope="session")
+def crowd(tmp_path_factory):
+    """A benchmark of 22 images: enough for intervals, and for a sample of 4 in every condition."""
+    folder = tmp_path_factory.mktemp("crowd")
+    source = write_split(folder / "source", [f"image {number}" for number in range(22)])
+    return benchmark_builder.build("lip", source=source, out=folder / "LIP-C", jobs=1)
+
+
+@pytest.fixture(scope="session")
+def crowd_results(crowd, tmp_path_factory):
+    """Result files on that benchmark, by name."""
+    root = tmp_path_factory.mktemp("crowd-results")
+    shares = {"good": 0.1, "fair": 0.2, "poor": 0.4}
+    for name, share in shares.items():
+        masks = write_predictions(crowd, root / name, erring(share), CONDITIONS)
+        evaluator.score(crowd, masks, out=root / f"{name}.h5", jobs=1)
+    return {name: root / f"{name}.h5" for name in shares}
+
+
 @pytest.fixture
 def variant(results, tmp_path):
-    """Store a copy of a result with another name, other declarations or fewer conditions."""
+    """Store a copy of a result with another name, other declarations or fewer conditions.
+
+    `of` is a name among `results`, or a result file.
+    """
 
     def make(name, of="good", conditions=None, digests=(), **declared):
-        result = read_result(results[of])
+        result = read_result(results.get(of, of))
         stamp = result.provenance.declared.model_copy(update=declared)
         changed = replace(
             result,

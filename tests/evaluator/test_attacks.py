@@ -40,13 +40,13 @@ def test_each_loss_is_a_weighted_cross_entropy_whose_weights_have_no_gradient(
 
 
 @pytest.mark.parametrize("kind", [evaluator.PGD, evaluator.SegPGD, evaluator.CosPGD])
-@pytest.mark.parametrize(("epsilon", "levels"), [(8 / 255, 8), (0.03, 7)])
+@pytest.mark.parametrize(("epsilon", "levels"), [(8 / 255, 8), (0.03, 8), (0.028, 7)])
 def test_every_perturbation_reaches_its_bound_and_stays_within_it(bench, kind, epsilon, levels):
     parser = human_parsers.load(models.redness(), preprocessing=models.PLAIN, device="cpu")
     images = [torch.tensor(bench.image(i))[None] for i in bench.ids]
     labels = [torch.tensor(bench.label(i)) for i in bench.ids]
     attack = kind(epsilon=epsilon, step=0.01, iterations=6)
-    changed = attacked(parser, PredictionOptions(), attack, bench.ids, images, labels)
+    changed = attacked(parser, PredictionOptions(), attack, bench.ids, images, labels).images
     for before, after in zip(images, changed, strict=True):
         assert (after.int() - before).abs().max() == levels
 
@@ -79,7 +79,9 @@ def test_a_model_that_gives_probabilities_is_attacked_through_their_logits(
 
     def pixels(model):
         parser = human_parsers.load(model, preprocessing=models.PLAIN | {"std": 128}, device="cpu")
-        return attacked(parser, PredictionOptions(), kind(iterations=3), "a", [image], [label])[0]
+        return attacked(
+            parser, PredictionOptions(), kind(iterations=3), "a", [image], [label]
+        ).images[0]
 
     assert (pixels(torch.nn.Sequential(network, last)) == pixels(network)).float().mean() > 0.999
 

@@ -157,12 +157,12 @@ def test_a_failed_run_keeps_its_blocks_for_itself_alone(
     assert not (tmp_path / "r.h5").exists()
     mended = True
     assert run(geometry="paper")[1] == 3
-    resumed, passes = run()
+    resumed, passes = run(overwrite=True)
     assert passes == 1
     assert same_counts(resumed, whole)
     assert run()[1] == 0
     torch.jit.script(torch.nn.Conv2d(3, 20, 1)).save(model)
-    assert run()[1] == 3
+    assert run(overwrite=True)[1] == 3
 
 
 def test_a_function_resumes_only_when_asked_and_saved_masks_are_never_mixed(bench, model, tmp_path):
@@ -179,7 +179,7 @@ def test_a_function_resumes_only_when_asked_and_saved_masks_are_never_mixed(benc
 
     first = run(lambda image: image[..., 0] // 13)
     assert same_counts(run(lambda image: 1 / 0, resume=True), first)
-    assert not same_counts(run(lambda image: image[..., 1] // 13), first)
+    assert not same_counts(run(lambda image: image[..., 1] // 13, overwrite=True), first)
     with pytest.raises(InputError, match="another model or setting"):
         run(model, preprocessing=LETTERBOX)
 
@@ -252,7 +252,7 @@ def test_pgd_keeps_its_budget_and_hurts_a_trained_model_more_than_noise(tmp_path
         evaluator.PGD(epsilon=8 / 255, step=2 / 255, iterations=10),
     )
     ids, clean, labels = clean_batch(bench)
-    pixels = attacked(parser, PredictionOptions(), attack, ids, clean, labels)
+    pixels = attacked(parser, PredictionOptions(), attack, ids, clean, labels).images
     assert max((a.int() - b).abs().max() for a, b in zip(pixels, clean, strict=True)) == 8
     right = []
     for image_id, image, label in zip(ids, clean, labels, strict=True):
@@ -288,7 +288,7 @@ def test_pgd_follows_the_logits_gradient_where_probabilities_are_averaged(bench)
     def pixels(average):
         settings = models.PLAIN | {"std": 64, "average": average}
         parser = human_parsers.load(network, preprocessing=settings, device="cpu")
-        return attacked(parser, twice, attack, *clean_batch(bench))[0]
+        return attacked(parser, twice, attack, *clean_batch(bench)).images[0]
 
     assert (pixels("probabilities") == pixels("logits")).float().mean() > 0.999
 

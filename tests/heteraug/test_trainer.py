@@ -101,7 +101,7 @@ def test_a_resume_may_follow_the_hint_for_a_full_gpu_and_records_it(train, monke
         return real(self, *arguments)
 
     monkeypatch.setattr(Learner, "step", step)
-    with pytest.raises(InputError, match="Raise accumulate"):
+    with pytest.raises(InputError, match="--set accumulate=2"):
         train(**settings)
     train(**settings, accumulate=2)
     recipe = train(**settings, accumulate=2, description="Reworded").with_name("recipe.toml")

@@ -39,6 +39,7 @@ def write_training(root, count=5, layout=("train_images", "train_segmentations",
         labels=labels,
         listing=listing,
         classes=7,
+        first_seed=120,  # other pictures than any benchmark's
     )
 
 

@@ -40,7 +40,7 @@ def test_a_variant_costs_at_most_3_operations_and_an_image_one_call(bench, resiz
     )
     with operations:
         evaluator.run(bench, parser)
-    assert calls == [2, 2, 81, 81, 81]  # the probe's, and one for each image
+    assert calls == [2, 2, 2, 81, 2, 81, 81, 2]  # one for each image, and the probe's pairs
     assert operations.count <= 3 * 81 * 3
 
 
@@ -122,6 +122,6 @@ def test_conditions_are_added_to_a_result_across_containers(bench, tmp_path):
 
     evaluator.run(lazy, parser, corruptions="snow", out=tmp_path / "r.h5")
     wider = evaluator.run(bench, parser, corruptions="fog", out=tmp_path / "r.h5", resume=True)
-    assert len(seen) == 3 * 11
+    assert len(seen) == 3 * 11 + 2 * 2  # each run repeats its first image twice, as a check
     assert same_counts(wider, evaluator.run(bench, parser, corruptions=["fog", "snow"]))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["b", "r.h5"]

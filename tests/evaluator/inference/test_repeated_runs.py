@@ -53,12 +53,12 @@ def test_a_factorys_unfinished_work_is_kept_until_the_user_says_what_to_do(
 
 
 def test_a_result_is_not_replaced_by_a_narrower_one_of_other_settings(run, bench, tmp_path):
-    with pytest.warns(InputWarning, match="no --weights"):
+    with pytest.warns(InputWarning, match="given no weights"):
         run(flip=True)
     with pytest.raises(InputError, match=r"lacks \(fog_1"):
         masks = write_predictions(bench, tmp_path / "masks")
         evaluator.score(bench, masks, name="redness", partial=True, out=tmp_path / "r.h5")
-    with pytest.raises(InputError, match=r"lacks \(fog_1"):
+    with pytest.raises(InputError, match="other weights or settings"):
         run(corruptions=["clean"])
     assert len(evaluator.read_result(tmp_path / "r.h5").metrics()) == 6
 
@@ -70,7 +70,11 @@ def test_mending_the_left_right_pairs_runs_a_flip_again(run, source, tmp_path):
     matrices = []
     for dataset in (tmp_path / "unpaired.toml", "lip"):
         built = benchmark_builder.build(dataset, source=source, out=tmp_path / "b", corruptions=[])
-        matrices.append(run(tmp_path / "model.pt", built, flip=True, corruptions=[]).confusion())
+        options = {"flip": True, "corruptions": []}
+        if matrices:
+            with pytest.raises(InputError, match="other weights or settings"):
+                run(tmp_path / "model.pt", built, **options)
+        matrices.append(run(tmp_path / "model.pt", built, overwrite=True, **options).confusion())
     assert not matrices[0].equals(matrices[1])
 
 
@@ -140,8 +144,7 @@ def test_another_models_or_benchmarks_result_is_never_replaced(run, bench, sourc
 def test_a_quick_look_removes_none_of_a_full_runs_masks(bench, tmp_path, narrower):
     options = {"corruptions": "fog", "save_predictions": tmp_path}
     evaluator.run(bench, models.by_redness, **options)
-    with pytest.raises(InputError, match="would remove and not make again"):
-        evaluator.run(bench, models.by_redness, **options, **narrower)
+    evaluator.run(bench, models.by_redness, **options, **narrower)
     assert len(list(tmp_path.rglob("*.png"))) == 18
 
 
@@ -166,7 +169,7 @@ def test_a_changed_label_is_found_before_the_first_prediction(source, tmp_path, 
         evaluator.run(built, lambda image: 1 / 0, limit=limit)
 
 
-def test_masks_do_not_replace_their_runs_record_and_a_replacement_is_said(
+def test_masks_do_not_replace_their_runs_record_and_a_repeated_run_names_resume(
     run, bench, tmp_path, capsys
 ):
     run(save_predictions=tmp_path / "masks")
@@ -174,7 +177,6 @@ def test_masks_do_not_replace_their_runs_record_and_a_replacement_is_said(
         evaluator.score(bench, tmp_path / "masks", partial=True, out=tmp_path / "r.h5")
     run(save_predictions=tmp_path / "masks")
     said = capsys.readouterr().err
-    assert "redness, which will be replaced" in said and "are made afresh" in said
     assert "--resume adds to" in " ".join(said.split())
 
 
@@ -185,7 +187,7 @@ def test_in_a_folder_a_result_is_named_as_its_model_and_replaces_no_other(bench,
         models.save(config.build(), config, bench.classes, tmp_path / run / "My Net.safetensors")
     first = evaluator.run(bench, tmp_path / "a/My Net.safetensors", **options)
     evaluator.run(bench, tmp_path / "a/My Net.safetensors", **options)
-    with pytest.raises(InputError, match=r"from other weights or settings\. Choose a --name"):
+    with pytest.raises(InputError, match=r"from other weights or settings\. .* its own --name"):
         evaluator.run(bench, tmp_path / "b/My Net.safetensors", **options)
     evaluator.run(bench, tmp_path / "b/My Net.safetensors", name="Second", **options)
     assert sorted(path.name for path in tmp_path.glob("results/*.h5")) == ["my-net.h5", "second.h5"]

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from scipy.ndimage import binary_erosion
+from scipy.ndimage import binary_erosion, minimum_filter1d
 
 import benchmark_builder
 import evaluator
@@ -18,15 +18,25 @@ pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
 
 def by_erosion(label, mask, classes):
-    """Cheng et al.'s definition, class by class."""
+    """Cheng et al.'s definition, class by class, with ignored pixels cut out of each line."""
     steps = max(1, round(0.02 * np.sqrt(label.shape[0] ** 2 + label.shape[1] ** 2)))
+    is_labelled = label != 255
+
+    def eroded(area):
+        if is_labelled.all():
+            return binary_erosion(area, np.ones((3, 3)), steps)
+        area = area.copy()
+        for lines, kept in ((area, is_labelled), (area.T, is_labelled.T)):
+            for line, own in zip(lines, kept, strict=True):
+                line[own] = minimum_filter1d(line[own], 2 * steps + 1, mode="constant")
+        return area
+
     counts = np.zeros((3, classes), int)
     for index in range(classes):
         true, predicted = (
-            area & ~binary_erosion(area, np.ones((3, 3)), steps) if area.any() else area
-            for area in (label == index, mask == index)
+            area & ~eroded(area) if area.any() else area
+            for area in (label == index, (mask == index) & is_labelled)
         )
-        predicted = predicted & (label != 255)
         counts[:, index] = true.sum(), predicted.sum(), (true & predicted).sum()
     return counts
 
@@ -57,7 +67,7 @@ def test_any_shape_gives_what_erosion_gives(height, width, cell, seed):
     random = np.random.RandomState(seed)
     label, mask = (
         random.choice(np.uint8(values), (150, 150)).repeat(cell, 0)[:height].repeat(cell, 1)
-        for values in ([0, 0, 1, 2, 255], [0, 0, 1, 2])
+        for values in ([0, 0, 1, 2, 255 * (seed % 2)], [0, 0, 1, 2])
     )
     label, mask = label[:, :width].copy(), mask[:, 3 % cell :][:, :width].copy()
     expected = by_erosion(label, mask, 3).tolist()
@@ -75,6 +85,22 @@ def test_an_ignored_outline_lends_a_mask_no_edges():
     assert Boundary().scores(counts) == {"boundary_miou": 100}
 
 
+@pytest.mark.parametrize(("side", "outline"), [(40, 2), (100, 2), (100, 10), (400, 5)])
+def test_with_ignored_outlines_a_perfect_mask_scores_100_and_an_empty_one_gains_nothing(
+    side, outline
+):
+    distance = np.hypot(*(np.indices((side, side)) - side / 2))
+    perfect = (distance < side / 4).astype(np.uint8)
+    label = np.where(abs(distance - side / 4) < outline / 2, np.uint8(255), perfect)
+
+    def score(truth, mask):
+        return Boundary().scores(Boundary().count(Pair(truth, mask, 2, "mask")))["boundary_miou"]
+
+    assert score(label, perfect) == 100
+    assert score(label, 0 * perfect) == pytest.approx(score(perfect, 0 * perfect), abs=2)
+    assert score(label, 0 * perfect) < 35
+
+
 def expected_score(bench, condition, classes=lambda ids: ids):
     true, predicted, both = sum(
         by_erosion(
@@ -85,7 +111,7 @@ def expected_score(bench, condition, classes=lambda ids: ids):
         for i in bench.ids
     )
     union = true + predicted - both
-    return 100 * np.mean(both[union > 0] / union[union > 0])
+    return 100 * np.mean(both[true > 0] / union[true > 0])
 
 
 def test_a_network_a_function_and_masks_give_the_pooled_score(bench, tmp_path):

@@ -134,12 +134,12 @@ def test_a_measure_of_some_conditions_leaves_the_others_empty(bench, tmp_path):
     run(bench, out, sample=40)
     run(bench, out, sample=40, corruptions="fog", measures=BOTH)
     (body,) = report_json(out)
-    assert body["cells"]["fog"]["1"]["ece"] > 0
-    assert body["cells"]["snow"]["1"]["ece"] is body["ece_c"] is None
+    assert body["cells"]["fog"]["1"]["boundary_miou"] > 0
+    assert body["cells"]["snow"]["1"]["boundary_miou"] is body["boundary_miou_c"] is None
     assert "Red lacks this measure in defocus" in evaluator.report(out, format="markdown")
     (row,) = csv.DictReader(io.StringIO(evaluator.report(out, table="boundaries", format="csv")))
     assert float(row["subset_mean"]) == pytest.approx(body["corruptions"]["fog"]["boundary_miou"])
-    assert row["absent_classes"] == "skip"
+    assert row["absent_classes"] == "exclude"
 
 
 def test_adding_one_says_what_is_run_again(bench, tmp_path, capsys):

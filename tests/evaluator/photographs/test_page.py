@@ -84,7 +84,7 @@ def test_a_lead_within_the_error_is_not_sure(album):
 
 def test_a_lead_on_a_few_images_is_not_sure(results):
     assert "good holds up best" in (text := page_of(results.values()))
-    assert "not sure: it takes 20 images" in text
+    assert "too few images to tell whether that is chance" in text
 
 
 def test_on_real_results_the_words_are_the_tables_numbers():

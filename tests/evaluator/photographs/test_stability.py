@@ -116,7 +116,7 @@ def test_a_sample_grows_into_the_full_run_without_predicting_a_clean_mask_again(
     _, low, high = sampled.estimate()
     assert sampled.stability_c is None and low < evaluator.read_result(full).stability_c < high
     assert same_counts(evaluator.run(album, model, **options), evaluator.read_result(full))
-    assert len(seen) == 81 * 22
+    assert len(seen) == 81 * 22 + 2 * 2  # each run repeats its first image twice, as a check
 
 
 @pytest.mark.parametrize("change", [np.zeros_like, lambda mask: mask[1:]])

@@ -238,7 +238,7 @@ def test_a_value_past_the_classes_is_refused_unless_the_truth_is_ignored(tmp_pat
         score(bench, tmp_path / "0")
 
 
-def test_absent_classes_count_zero_with_a_warning_or_are_skipped(tmp_path):
+def test_absent_classes_are_named_and_left_out_unless_they_are_to_count_zero(tmp_path):
     bench, out = with_labels(tmp_path, lambda label: label % 2), tmp_path / "r.h5"
     done = invoke(
         main,
@@ -250,7 +250,8 @@ def test_absent_classes_count_zero_with_a_warning_or_are_skipped(tmp_path):
         out,
     )
     assert "Hair, Glove" in done.stderr
-    assert report_json(out)[0]["clean"]["miou"] == 10
+    assert report_json(out)[0]["clean"]["miou"] == 100
+    assert report_json(out, "--absent-classes", "zero")[0]["clean"]["miou"] == 10
     assert len(report_json(out)[0]["absent_classes"]) == 18
     assert report_json(out, "--absent-classes", "skip")[0]["clean"]["miou"] == 100
 

@@ -1,11 +1,16 @@
 """`report --max-drop`."""
 
+import re
+
+import numpy as np
 import pytest
 
 import evaluator
 from evaluator.baselines import SHIPPED
 from evaluator.cli import main
 from manifests import InputError
+from tests import scenes
+from tests.scenes import by_colour
 from tests.support import invoke
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -29,12 +34,85 @@ def test_it_fails_just_past_the_drop_and_still_reports(results, tmp_path):
     assert (tmp_path / "r.md").read_text("utf-8") == raised.value.report
 
 
-def test_a_partial_result_is_judged_on_what_it_shares_with_the_baseline(results, variant):
+def test_a_result_that_lacks_conditions_fails_unless_the_others_are_named(results, variant):
     good, poor = (evaluator.read_result(results[name]).scores() for name in ("good", "poor"))
     partial = variant("New", "poor", ["clean", "fog_3"])
-    done = gate(partial, results["good"], 1, variant("Other", conditions=["clean", "snow_1"]))
+    done = gate(partial, results["good"], 100)
+    assert (done.exit_code, "New lacks defocus_blur_1" in done.stderr) == (1, True)
+    for judged, status in {"fog_3": 0, "fog,3": 0, "fog": 1, "weather,3": 1, "mist": 2}.items():
+        assert gate(partial, results["good"], 100, "--judge", judged).exit_code == status
+    done = gate(partial, results["good"], 1, "--judge", "fog_3")
     assert f"one corrupted condition is {good['fog_3'] - poor['fog_3']:.2f} below" in done.stderr
-    assert "Other:" not in done.stderr
+    assert gate(results["good"], partial, 0).exit_code == 0  # it may have more than the baseline
+    no_clean = variant("Dirty", conditions=["fog_3"])
+    assert "lacks clean" in gate(no_clean, results["good"], 100, "--judge", "fog_3").stderr
+
+
+def failures(old, new, **options):
+    try:
+        evaluator.report(new, baseline=old, max_drop=1, table="summary", **options)
+    except evaluator.DropError as error:
+        return str(error)
+    return ""
+
+
+@pytest.mark.parametrize("corruptions", ["night", "night,brightness"])
+def test_each_extra_corruption_is_judged(corruptions, tmp_path):
+    (tmp_path / "own.py").write_text("def night(image, severity, random): return image // 4 * 3")
+    bench = scenes.labelled(tmp_path, noise=2, extras=f"{tmp_path}/own.py:night")
+    options = {"corruptions": corruptions, "severities": 1}
+    old, same = (evaluator.run(bench, by_colour, name=n, **options) for n in ("old", "same"))
+    new = evaluator.run(bench, lambda image: by_colour(image) * (image.max() > 190), **options)
+    assert failures(old, same) == ""
+    assert re.fullmatch(r".*\n.*its mIoU on night is \d\d\.\d\d below old's.", failures(old, new))
+    same.digests["night_1"] = "0" * 64
+    assert "different images of night_1" in failures(old, same)
+
+
+def test_an_attack_of_the_baseline_is_judged(tmp_path):
+    bench = scenes.labelled(tmp_path, noise=0, corruptions=[])
+    attack = evaluator.PGD(epsilon=40 / 255)
+    old = scenes.run(bench, scenes.ByColour(), name="old", attack=attack)
+    assert "lacks pgd_40_10_10_0" in failures(old, scenes.run(bench, scenes.ByColour()))
+    weaker = scenes.run(bench, scenes.ByColour(bias=2.5), attack=attack)
+    assert weaker.scores().clean == 100 and "under PGD 40/255" in failures(old, weaker)
+    assert failures(old, weaker, judge="clean") == ""
+
+
+@pytest.mark.parametrize("metric", ["stability", "foreground_stability"])
+@pytest.mark.parametrize(
+    ("change", "lost"),
+    [
+        (lambda mask: np.where(np.arange(36)[:, None] == 12, mask, 0), "foreground"),
+        (
+            lambda mask: np.where(np.arange(36)[:, None] < 3, mask, np.maximum(mask, 1)),
+            "background",
+        ),
+        (lambda mask: np.minimum(mask, 1), "Class 2"),
+    ],
+)
+def test_with_no_labels_a_model_that_is_stable_because_it_sees_little_fails(
+    change, lost, metric, tmp_path
+):
+    bench = scenes.unlabelled(tmp_path)
+    options = {"corruptions": "jpeg_compression", "severities": 1}
+    old, same = (evaluator.run(bench, by_colour, name=n, **options) for n in ("old", "same"))
+    new = evaluator.run(bench, lambda image: change(by_colour(image)), **options)
+    assert f"finds {lost} in" in failures(old, new, metric=metric)
+    assert failures(old, same, metric=metric) == ""
+
+
+def test_a_mistake_in_the_command_exits_with_2(results, tmp_path):
+    (tmp_path / "damaged.h5").write_text("no result")
+    mistakes = [
+        (results["poor"], "nobody", 1),
+        (results["poor"], tmp_path / "absent.h5", 1),
+        (tmp_path / "damaged.h5", results["good"], 1),
+        (results["poor"], results["good"], 1, "--out", tmp_path / "report.xyz"),
+    ]
+    assert [gate(*mistake).exit_code for mistake in mistakes] == [2] * 4
+    (tmp_path / "empty").mkdir()
+    assert invoke(main, "check", tmp_path / "empty").exit_code == 2
 
 
 def test_a_sample_is_judged_by_its_estimate():
@@ -46,7 +124,7 @@ def test_a_sample_is_judged_by_its_estimate():
 def test_what_cannot_be_compared_never_passes(results, variant):
     fog, snow = (variant(name, conditions=["clean", f"{name}_1"]) for name in ("fog", "snow"))
     cases = {
-        "share no corrupted condition": ([fog, snow], "fog"),
+        "snow lacks fog_1": ([fog, snow], "fog"),
         "not of the same benchmark": ([fog, variant("B", digests={"fog_1": "0" * 64})], "fog"),
         "another result than the baseline": ([fog], "fog"),
         "needs a baseline": ([fog, snow], None),

@@ -30,21 +30,17 @@ def rows_of(results, **options):
     return list(csv.DictReader(io.StringIO(evaluator.report(results, format="csv", **options))))
 
 
-def test_seeds_give_a_mean_a_deviation_and_gains_over_the_baselines_mean(results, variant):
-    good, poor = (evaluator.read_result(results[name]).miou_c for name in ("good", "poor"))
-    files = [
-        variant("base", "poor"),
-        variant("base"),
-        *(variant("ours", of) for of in ("good", "good", "poor")),
-    ]
+def test_seeds_give_a_mean_a_deviation_and_gains_over_the_baselines_mean(crowd_results, variant):
+    good, fair, poor = (evaluator.read_result(file).miou_c for file in crowd_results.values())
+    files = [variant("base", crowd_results[name]) for name in ("poor", "good")]
+    files += [variant("ours", file) for file in crowd_results.values()]
     base, ours = rows_of(files, seeds=True, baseline="base", table="summary")
     assert (base["model"], ours["marks"]) == ("base", "3 runs")
-    assert float(ours["corrupted"]) == pytest.approx((2 * good + poor) / 3)
-    assert float(ours["corrupted_std"]) == pytest.approx(statistics.stdev([good, good, poor]))
-    assert float(ours["corrupted_gain"]) == pytest.approx((good - poor) / 6)
-    assert (
-        float(ours["corrupted_gain_low"]) < (good - poor) / 6 < float(ours["corrupted_gain_high"])
-    )
+    assert float(ours["corrupted"]) == pytest.approx((good + fair + poor) / 3)
+    assert float(ours["corrupted_std"]) == pytest.approx(statistics.stdev([good, fair, poor]))
+    gain = (good + fair + poor) / 3 - (good + poor) / 2
+    assert float(ours["corrupted_gain"]) == pytest.approx(gain)
+    assert float(ours["corrupted_gain_low"]) < gain < float(ours["corrupted_gain_high"])
     text = invoke(main, "report", *files, "--seeds").stdout
     assert f"{(good + poor) / 2:.2f} ± {statistics.stdev([good, poor]):.2f}" in text
     body = json.loads(evaluator.report(files, seeds=True, format="json"))
@@ -183,7 +179,7 @@ def test_every_cell_of_a_partial_table_is_at_the_severities_in_its_title(bench, 
 
 
 def test_a_copy_among_the_seeds_is_named(variant):
-    with pytest.warns(InputWarning, match="A copy is not another seed"):
+    with pytest.warns(InputWarning, match="Each such copy counts once"):
         evaluator.report([variant("ours"), variant("ours")], seeds=True, table="summary")
 
 
@@ -210,8 +206,9 @@ def test_a_clean_result_prints_no_table_of_dashes_and_is_not_replaced_by_another
 @pytest.mark.parametrize(
     ("format", "minus"), [("latex", "$-$"), ("markdown", "-"), ("html", "-"), ("text", "-")]
 )
-def test_a_loss_and_its_interval_keep_their_signs(results, format, minus):
-    files, options = [results["good"], results["poor"]], {"baseline": "good", "table": "summary"}
+def test_a_loss_and_its_interval_keep_their_signs(crowd_results, format, minus):
+    files = [crowd_results["good"], crowd_results["poor"]]
+    options = {"baseline": "good", "table": "summary"}
     _, body = json.loads(evaluator.report(files, format="json", **options))["results"]
     gain = body["baseline"]["gains"]["corrupted"]
     value, low, high = (f"{minus}{-gain[key]:.2f}" for key in ("value", "low", "high"))

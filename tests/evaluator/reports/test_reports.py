@@ -60,15 +60,16 @@ def test_the_tables_hold_the_scores_of_the_files(bench, submissions, results):
     )
 
 
-def test_gains_are_paired_and_a_twin_gains_exactly_nothing(results, variant):
-    good, poor, twin = report_json(*results.values(), variant("twin"), "--baseline", "good")
+def test_gains_are_paired_and_a_twin_gains_exactly_nothing(crowd_results, results, variant):
+    files = crowd_results["good"], crowd_results["poor"], variant("twin", crowd_results["good"])
+    good, poor, twin = report_json(*files, "--baseline", "good")
     assert twin["baseline"]["gains"]["corrupted"] == {"value": 0, "low": 0, "high": 0}
     gain = poor["baseline"]["gains"]["corrupted"]
     assert gain["value"] == pytest.approx(poor["miou_c"] - good["miou_c"])
     assert gain["low"] < gain["value"] < gain["high"] < 0
     assert good["baseline"]["mce"] == pytest.approx(100)
     assert poor["baseline"]["mce"] > 100
-    assert "fewer than 20 images" in good["warnings"][0]
+    assert good["warnings"] == []
     assert (
         "Did you mean good?" in invoke(main, "report", results["good"], "--baseline", "god").stderr
     )

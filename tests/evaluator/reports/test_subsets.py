@@ -20,8 +20,8 @@ TABLES = ["summary", "corruptions", "severities", "classes", "metrics", "benchma
 
 
 @pytest.fixture
-def pair(variant):
-    return [variant(name, name, ["clean", *THREE]) for name in ("good", "poor")]
+def pair(crowd_results, variant):
+    return [variant(name, crowd_results[name], ["clean", *THREE]) for name in ("good", "poor")]
 
 
 def rows_of(results, **options):

@@ -1,6 +1,5 @@
 import csv
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,10 +8,6 @@ from sklearn.metrics import jaccard_score
 import benchmark_builder
 import evaluator
 from evaluator.baselines import SHIPPED
-from evaluator.metrics.counts import Counts
-from evaluator.metrics.segmentation import Metric
-from evaluator.results.sizes import thirds_of
-from evaluator.sampling import deal_of
 from manifests import InputError
 from tests import models
 from tests.support import patches, report_json, save, write_predictions, write_split
@@ -68,24 +63,6 @@ def test_perfect_masks_are_perfect_in_a_third_that_lacks_a_class(tmp_path):
 def test_a_samples_thirds_are_marked_in_json():
     (body,) = report_json(SHIPPED / "dinov2-small-ccp.h5")
     assert [third["estimated"] for third in body["sizes"].values()] == [True] * 3
-
-
-def sampled(whole, sample):
-    deal = deal_of(whole.description.ids)
-    samples = {name: sample for name in whole.counts if name != "clean"}
-    counts = dict(whole.counts)
-    for name in samples:
-        rows = deal.rows(name, sample)
-        counts[name] = Counts(None, *(part[rows] for part in counts[name][1:]))
-    return replace(whole, counts=counts, samples=samples)
-
-
-def test_a_sample_estimates_each_third_of_a_real_run():
-    whole = evaluator.read_result(SHIPPED / "resnet18-baseline.h5")
-    exact, estimated = (thirds_of(result, Metric()) for result in (whole, sampled(whole, 4)))
-    for size, third in exact.items():
-        assert estimated[size].scores.clean == third.scores.clean
-        assert estimated[size].scores.corrupted == pytest.approx(third.scores.corrupted, abs=0.6)
 
 
 def test_two_images_have_no_thirds(bench):

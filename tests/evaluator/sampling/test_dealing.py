@@ -33,7 +33,7 @@ def test_each_sample_holds_the_last_and_is_balanced_over_images_and_conditions(i
         assert grid[before].all()
         assert (grid.sum(0) == sample).all()
         assert np.ptp(grid.sum(1)) <= 1
-        assert grid.any(1).all() == (sample >= deal.smallest_sample)
+        assert grid.any(1).all() == (sample * deal.images >= 80)
         before = grid
 
 

@@ -89,7 +89,8 @@ def test_sampled_extras_leave_an_exact_result_exact(full, sampled):
     assert "≈" in evaluator.report(mixed, table="extras")
 
 
-def test_a_corruptions_margin_is_in_every_format(sampled):
+def test_a_corruptions_margin_is_in_every_format(crowd):
+    sampled = evaluator.run(crowd, models.by_redness, sample=16)  # 22 images in each corruption
     (body,) = bodies(sampled)
     fog = body["corruptions"]["fog"]["estimate"]
     half = fog["high"] - fog["value"]
@@ -101,16 +102,16 @@ def test_a_corruptions_margin_is_in_every_format(sampled):
         assert rf"$\approx${fog['value']:.2f} ($\pm${half:.2f})" in latex and latex.isascii()
     (row,) = csv.DictReader(io.StringIO(evaluator.report(sampled, format="csv")))
     assert float(row["fog_margin"]) == pytest.approx(half)
-    assert "clean_margin" not in row and "estimate at K = 4" in row["marks"]
+    assert "clean_margin" not in row and "estimate at K = 16" in row["marks"]
 
 
 def test_too_few_images_for_an_interval_are_spoken_of_once(results, sampled, recwarn):
-    assert evaluator.report(results["good"]).count("unreliable: there are fewer than 20") == 1
-    assert " ".join(evaluator.report(sampled).split()).count("is unreliable") == 1
-    assert not [found for found in recwarn if "unreliable" in str(found.message)]
+    assert evaluator.report(results["good"]).count("No intervals are given") == 1
+    assert " ".join(evaluator.report(sampled).split()).count("has no interval") == 1
+    assert not [found for found in recwarn if "interval" in str(found.message)]
 
 
-def test_a_rare_class_is_named_as_the_cause_of_unreliable_intervals(full):
+def test_a_rare_class_is_named_as_the_cause_of_missing_intervals(full):
     true = full.counts["clean"].true.copy()
     true[5:, 1] = 0
     rare = replace(full, counts={"clean": full.counts["clean"]._replace(true=true)})

@@ -36,8 +36,9 @@ class Counted:
 
 
 def calls_for(bench, out, **options):
+    """Return the result and its predictions, less the two that check the model's state."""
     model = Counted()
-    return evaluator.run(bench, model, out=out, resume=True, **options), model.calls
+    return evaluator.run(bench, model, out=out, resume=True, **options), max(model.calls - 2, 0)
 
 
 def test_a_sample_has_the_full_runs_counts_of_its_pairs(full, sampled):
@@ -188,7 +189,7 @@ def test_a_sample_replaces_a_limited_run_that_has_fewer_images_of_each_condition
 
 
 def test_too_few_images_for_every_condition_give_a_partial_result(bench):
-    with pytest.warns(InputWarning, match="none to 74 of the conditions.*A sample of 27 reaches"):
+    with pytest.warns(InputWarning, match="none to 74 of the conditions.*--sample 27"):
         result = evaluator.run(bench, models.by_redness, sample=2)
     assert (len(result.counts), result.estimate(), result.miou_c) == (7, None, None)
 

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 import evaluator
 import heteraug
+from heteraug.recipes import load_recipe
 from manifests import InputError, InputWarning
 from tests import models
 from tests.heteraug.tiny import (
@@ -164,6 +165,11 @@ def test_a_renamed_project_resumes_and_reordered_hooks_do_not(tmp_path, monkeypa
     with stopping_at(3, monkeypatch):
         train("old")
     (tmp_path / "old").rename(tmp_path / "new")
+    for name in ("recipe.toml", "code.json"):
+        text = (tmp_path / "new/run" / name).read_text()
+        assert '"../hooks.py:dimmed"' in text and str(tmp_path) not in text
+    moved = load_recipe(tmp_path / "new/run/recipe.toml")
+    assert moved.network.architecture == f"{tmp_path}/new/net.py:small"
     with pytest.raises(InputError, match=r"differs in: augment\.custom"):
         train("new", ("squared", "dimmed"))
     assert same_weights(train("new"), whole)

@@ -192,7 +192,7 @@ def test_torchvisions_out_is_taken_and_a_postprocess_gets_the_raw_output(one, tm
     )
     assert is_right(one, path, tmp_path / "in.toml", out=tmp_path / "r.h5")
     (tmp_path / "post.py").write_text("def mended(output):\n    return +output['minus']\n")
-    assert not is_right(one, path, tmp_path / "in.toml", out=tmp_path / "r.h5")
+    assert not is_right(one, path, tmp_path / "in.toml", out=tmp_path / "r.h5", overwrite=True)
 
 
 def test_a_module_with_a_kept_map_and_weight_norm_is_left_as_it_was(one):

@@ -125,7 +125,8 @@ def test_a_cropping_processor_is_named_and_takes_no_scales_attacks_or_colours(be
     hugging_face.saved("mobilevit", tmp_path, num_labels=20)
     run = partial(evaluator.run, bench, tmp_path, corruptions=[])
     with pytest.warns(InputWarning, match="crops each image"):
-        assert run(flip=True).provenance.input == "its processor's size"
+        cropped = run(flip=True).provenance
+    assert cropped.input == "its processor's size" and "crops each image" in cropped.warnings[0]
     for options, cause in [
         ({"scales": [1, 2]}, "would undo any scales"),
         ({"attack": "pgd"}, "gradients cannot pass"),

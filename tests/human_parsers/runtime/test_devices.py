@@ -6,12 +6,14 @@ import pytest
 import torch
 from torch import nn
 
+import benchmark_builder
 import evaluator
 import human_parsers
 from human_parsers.runtime.devices import choose_device, to_device
 from manifests import InputError
-from tests import models
-from tests.support import photo, same_counts
+from manifests.support.console import note_once
+from tests import models, scenes
+from tests.support import patches, photo, same_counts, save
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -100,3 +102,74 @@ def test_a_batch_that_does_not_fit_is_halved_and_never_tried_again(bench, tmp_pa
 def test_an_operation_that_mps_lacks_is_named(bench, error):
     with pytest.raises(InputError, match=r"lacks an operation on mps: .*(backward|Border).*cpu"):
         evaluator.run(bench, Limited(0, error), preprocessing=AREA)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """Return a function that pretends one GPU of some compute capability is there."""
+
+    def pretend(capability, built=("sm_75", "sm_80", "sm_90")):
+        answers = {
+            "is_available": True,
+            "device_count": 1,
+            "get_device_name": "the GPU",
+            "get_device_capability": capability,
+            "get_arch_list": list(built),
+        }
+        for name, answer in answers.items():
+            monkeypatch.setattr(torch.cuda, name, mock.Mock(return_value=answer))
+
+    return pretend
+
+
+@pytest.mark.parametrize(
+    ("capability", "built", "expected"),
+    [
+        ((6, 1), ["sm_75", "sm_90"], "cpu"),
+        ((12, 0), ["sm_75", "sm_90"], "cpu"),
+        ((8, 9), ["sm_75", "sm_86"], "cuda"),
+        ((12, 0), ["sm_90", "compute_90"], "cuda"),
+        ((12, 0), ["sm_100", "sm_120"], "cuda"),
+        ((9, 4), ["gfx942"], "cuda"),
+    ],
+)
+def test_auto_takes_the_cpu_if_torch_has_no_kernels_for_the_gpu(capability, built, expected, gpu):
+    gpu(capability, built)
+    assert choose_device().type == expected
+
+
+def test_a_gpu_with_no_kernels_is_named_and_refused_if_it_is_asked_for(gpu, capsys):
+    gpu((6, 1))
+    note_once.cache_clear()
+    choose_device()
+    assert "has no kernels for the GPU, so the CPU is used" in capsys.readouterr().err
+    with pytest.raises(InputError, match="has no kernels for the GPU"):
+        choose_device("cuda")
+
+
+def test_auto_runs_an_onnx_model_on_the_cpu_without_onnxruntime_gpu(
+    gpu, tmp_path, capsys, monkeypatch
+):
+    torch.onnx.export(models.redness().eval(), (torch.zeros(1, 3, 36, 44),), tmp_path / "m.onnx")
+    gpu((8, 0))
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
+    parser = human_parsers.load(tmp_path / "m.onnx", preprocessing=models.PLAIN)
+    assert parser.device.type == "cpu" and "runs on the CPU" in capsys.readouterr().err
+    assert (parser(photo()) == models.by_redness(photo())).all()
+
+
+def test_a_large_image_that_does_not_fit_leaves_the_batches_of_small_ones_whole(source, tmp_path):
+    save(source / "val_images/a.jpg", photo(90, 90))
+    save(source / "val_segmentations/a.png", patches(90, 90))
+    bench = benchmark_builder.build("lip", source=source, out=tmp_path / "b", corruptions="fog")
+    batches = []
+
+    def limited(inputs):
+        batches.append(len(inputs))
+        if inputs.numel() > 3 * 3 * 90 * 90:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return inputs
+
+    network = nn.Sequential(scenes.ByColour(limited), nn.Conv2d(4, 20, 1))
+    evaluator.run(bench, network, preprocessing=models.PLAIN, batch_size=6)
+    assert [size for size in batches if size > 2] == [6, 3, 3, 6, 6]

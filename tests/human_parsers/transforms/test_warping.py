@@ -58,3 +58,11 @@ def test_the_pooling_for_apples_gpus_is_adaptive_pooling(bins):
     maps = torch.randn(2, 3, 32, 5)
     expected = torch.nn.functional.adaptive_avg_pool2d(maps, bins)
     torch.testing.assert_close(pooled_by_products(maps, bins), expected)
+
+
+def test_opencv_area_is_exact_at_every_height_where_it_enlarges():
+    cv2 = pytest.importorskip("cv2", exc_type=ImportError)
+    noise = np.random.RandomState(0).randint(0, 256, (576, 6, 3), np.uint8)
+    for height in range(200, 576):
+        expected = cv2.resize(noise[:height], (4, 576), interpolation=cv2.INTER_AREA)
+        assert np.array_equal(ours(noise[:height], (576, 4), "opencv-area"), expected), height

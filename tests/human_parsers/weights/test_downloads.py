@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import threading
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
@@ -89,3 +89,49 @@ def test_with_no_hub_the_message_has_the_pinned_address(bench, folder, tmp_path)
         "81d01d79/SCHP/exp-schp-201908261155-lip.pth, and put it at "
         f"{folder}/CatVTON/exp-schp-201908261155-lip.pth."
     ) in done.stderr
+
+
+def test_a_cached_file_with_the_wrong_hash_is_fetched_again(site):
+    download(site).checked_file().write_bytes(b"damaged")
+    assert download(site).checked_file().read_bytes() == WEIGHTS
+
+
+class Hub(BaseHTTPRequestHandler):
+    """Answers as the hub does: for a public repository `owner/net`, and for any gated one."""
+
+    def do_HEAD(self):
+        is_public = "/owner/net/" in self.path
+        headers = {"X-Repo-Commit": "1" * 40, "ETag": SHA256, "Content-Length": len(WEIGHTS)}
+        self.send_response(200 if is_public else 401)
+        for name, value in (headers if is_public else {"X-Error-Code": "GatedRepo"}).items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(WEIGHTS)
+
+
+FROM_THE_HUB = f"""
+from human_parsers.weights.downloads import Download
+for name in ("net", "net", "gated"):
+    pins = dict(revision="1" * 40, sha256="{SHA256}")
+    path = Download(repository=f"owner/{{name}}", file="w", **pins).checked_file()
+    print(path.read_text())
+    path.write_text("damaged")
+"""
+
+
+def test_the_hubs_cache_is_repaired_and_a_gated_repository_says_how_to_log_in(tmp_path):
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        hub = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path / "home"),
+            "HF_HUB_CACHE": str(tmp_path / "cache"),
+            "HF_HUB_OFFLINE": "0",
+        }
+        done = python("-c", FROM_THE_HUB, env=hub, check=False)
+        server.shutdown()
+    assert done.stdout.splitlines() == [WEIGHTS.decode()] * 2
+    assert "log in with `hf auth login`" in done.stderr.splitlines()[-1]

@@ -41,7 +41,7 @@ def test_a_label_map_makes_another_benchmark_with_nothing_said_of_a_background(
     table = np.uint8([0, 0, 0, 255, *[0] * 10, 1, 1, 2, 2, 0, 0])
     assert (limbs.label("a") == table[bench.label("a")]).all()
     assert limbs.id != bench.id
-    assert json.loads((limbs.path / "manifest.json").read_text())["format_version"] == 3
+    assert json.loads((limbs.path / "manifest.json").read_text())["format_version"] == 4
     masks = write_predictions(limbs, tmp_path / "masks", lambda label, *_: label % 255)
     evaluator.score(limbs, masks, partial=True, out=tmp_path / "r.h5")
     clean = report_json(tmp_path / "r.h5")[0]["clean"]

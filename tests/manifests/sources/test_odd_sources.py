@@ -18,7 +18,7 @@ from benchmark_builder.writing import assembly
 from manifests import InputError, InputWarning, open_benchmark, verify
 from manifests.sources.datasets import load_dataset
 from manifests.sources.splits import find_samples
-from tests.support import invoke, photo, save, write_predictions, write_split
+from tests.support import invoke, patches, photo, save, write_predictions, write_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -83,14 +83,16 @@ def test_an_image_that_would_come_out_black_is_refused(own, tmp_path, name, writ
         own()
 
 
-def test_a_cut_jpeg_is_read_as_opencv_reads_it_only_on_request(own, tmp_path):
+def test_a_cut_jpeg_is_read_as_opencv_reads_it_only_on_request(own, tmp_path, capsys):
     cv2 = pytest.importorskip("cv2", exc_type=ImportError)
     path = tmp_path / "own/img/b.jpg"
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="--allow-truncated"):
         own()
-    with pytest.warns(InputWarning, match="1 truncated JPEGs .*: b"):
+    with pytest.warns(InputWarning, match="1 truncated JPEGs"):
         built = own(allow_truncated=True)
+    assert "These JPEGs are truncated: b." in capsys.readouterr().err
+    assert "1 truncated JPEGs" in built.manifest.description.warnings[0]
     assert (built.image("b") == cv2.imread(str(path))[..., ::-1]).all()
 
 
@@ -220,3 +222,28 @@ def test_voc_trains_on_both_label_folders_as_mmsegmentation_prepares_them(tmp_pa
         "SegmentationClass",
         "SegmentationClassAug",
     ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("gt", ["a_hair.png", "a_skin.png", "b_hair.png"]),
+        ("gt", ["a-0.png", "b-0.png", "b-1.png"]),  # the first image has only one region
+        ("gt", ["hair_a.png", "skin_a.png"]),
+        ("gt", ["a/hair.png", "a/skin.png"]),
+        ("gt/{id}_*.png", ["a_hair.png", "a_skin.png"]),
+        ("gt/*/{id}", ["hair/a.png", "skin/a.png"]),
+    ],
+)
+def test_several_label_files_for_an_image_get_no_pattern_that_drops_some(pattern, names, tmp_path):
+    for image_id in "ab":
+        save(tmp_path / f"img/{image_id}.jpg", photo())
+    for name in names:
+        save(tmp_path / "gt" / name, patches(classes=2))
+    definition = tmp_path / "d.toml"
+    definition.write_text(
+        f'name = "d"\nclasses = ["a", "b"]\n[benchmark]\nimages = "img"\nlabels = "{pattern}"\n'
+    )
+    with pytest.raises(InputError, match="several files for one image") as raised:
+        build(definition, source=tmp_path, out=tmp_path / "b")
+    assert "{id}" not in str(raised.value)

@@ -29,5 +29,6 @@ def test_a_sample_is_ranked_by_its_estimate_and_marked(bench, submissions, brows
 
     first.locator("a").click()
     cells = page.locator("#severities td").all_inner_texts()
-    assert len(cells) == 96 and all(cell[0] == "≈" and "±" in cell for cell in cells)
+    assert len(cells) == 96 and all(cell[0] == "≈" for cell in cells)
+    assert "±" not in "".join(cells)  # three images support no interval
     assert not faults

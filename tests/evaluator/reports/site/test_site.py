@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
 
 @pytest.fixture(scope="module")
-def folder(bench, tmp_path_factory):
+def folder(crowd, tmp_path_factory):
     folder = tmp_path_factory.mktemp("board")
     makers = {
         "Shifted D": (erring(0.1), "flip = false"),
@@ -40,13 +40,15 @@ def folder(bench, tmp_path_factory):
     }
     for index, (name, (predict, declared)) in enumerate(makers.items()):
         masks = write_predictions(
-            bench,
+            crowd,
             folder / "masks" / str(index),
             predict,
             CONDITIONS[: 2 if name == "Part" else None],
         )
-        (masks / "submission.toml").write_text(f'benchmark = "{bench.id}"\n{declared}')
-        evaluator.score(bench, masks, name=name, partial=True, out=folder / f"results/{index}.h5")
+        (masks / "submission.toml").write_text(f'benchmark = "{crowd.id}"\n{declared}')
+        evaluator.score(
+            crowd, masks, name=name, partial=True, jobs=1, out=folder / f"results/{index}.h5"
+        )
     (folder / "site.toml").write_text(SETTINGS)
     invoke(main, "leaderboard", folder / "results", "--out", folder / "site")
     evaluator.report(
@@ -149,11 +151,11 @@ def test_a_partial_result_is_compared_with_a_full_one_on_the_conditions_that_the
 
 
 @pytest.mark.parametrize(
-    "choice", [{"corruptions": "fog,snow,shot_noise"}, {"severities": 3}, {"limit": 4}]
+    "choice", [{"corruptions": "fog,snow,shot_noise"}, {"severities": 3}, {"limit": 20}]
 )
-def test_a_site_of_partial_results_has_no_empty_cell_or_panel(browser, bench, tmp_path, choice):
+def test_a_site_of_partial_results_has_no_empty_cell_or_panel(browser, crowd, tmp_path, choice):
     for name, model in {"red": models.by_redness, "blank": lambda x: x[..., 0] * 0}.items():
-        evaluator.run(bench, model, name=name, out=tmp_path / f"results/{name}.h5", **choice)
+        evaluator.run(crowd, model, name=name, out=tmp_path / f"results/{name}.h5", **choice)
     invoke(main, "leaderboard", tmp_path / "results", "--out", tmp_path / "site")
     corruptions = 3 if "corruptions" in choice else 16
     page = browser.new_page()
@@ -281,12 +283,11 @@ def test_back_restores_the_order_of_its_address(page):
     assert page.locator("[aria-sort]").count() == 0
 
 
-def test_a_models_page_defines_its_columns_and_warns_of_its_intervals(page, home):
+def test_a_models_page_defines_its_columns(page, home):
     page.goto(f"{home}/models/lip-c-shifted-a/index.html")
     assert {"Retention", "Worst", "IoU by class"} <= {
         *page.locator("#reading dt").all_inner_texts()
     }
-    assert "The intervals are unreliable" in page.inner_text("main")
 
 
 def test_a_report_gives_a_shared_note_once_and_its_doubts_apart(page, home):

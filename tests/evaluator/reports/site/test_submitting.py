@@ -32,7 +32,14 @@ def test_it_gives_accepted_results_on_a_standard_definition_and_on_ones_own(
         out = tmp_path / f"results/{number}.h5"
         evaluator.run(bench, lambda image: image[..., 0] >> 7, corruptions=[], out=out)
     (tmp_path / "site.toml").write_text(f'package = "{PACKAGE}"')
-    invoke(main, "leaderboard", tmp_path / "results", "--out", tmp_path / "site")
+    invoke(
+        main,
+        "leaderboard",
+        tmp_path / "results",
+        "--out",
+        tmp_path / "site",
+        "--publish-file-names",
+    )
 
     page = browser.new_page()
     page.goto((tmp_path / "site/index.html").as_uri())
