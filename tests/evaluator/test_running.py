@@ -180,6 +180,7 @@ def test_a_function_resumes_only_when_asked_and_saved_masks_are_never_mixed(benc
     first = run(lambda image: image[..., 0] // 13)
     assert same_counts(run(lambda image: 1 / 0, resume=True), first)
     assert not same_counts(run(lambda image: image[..., 1] // 13, overwrite=True), first)
+    (tmp_path / "r.h5").unlink()
     with pytest.raises(InputError, match="another model or setting"):
         run(model, preprocessing=LETTERBOX)
 

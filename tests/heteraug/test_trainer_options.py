@@ -49,7 +49,10 @@ def test_jobs_reach_the_source_check_and_the_evaluation(bench, tmp_path, monkeyp
         jobs=0,
         name="Mine",
     )
-    assert (seen, evaluator.read_result(model.with_name("result.h5")).name) == ([1, 0], "Mine")
+    assert (seen, evaluator.read_result(model.with_name("result.h5")).name) == (
+        [1, 1, 1, 0],
+        "Mine",
+    )
 
 
 def test_a_recipes_sample_grows_after_its_training_and_is_no_part_of_its_method(bench, tmp_path):

@@ -45,8 +45,8 @@ def test_scores_go_by_name_and_take_their_means_over_any_conditions(results):
         scores["fog3"]
 
 
-def test_json_and_csv_give_a_subsets_means_under_other_names_than_the_papers(results, pair):
-    good, poor = (evaluator.read_result(results[name]).metrics() for name in ("good", "poor"))
+def test_json_and_csv_give_a_subsets_means_under_other_names_than_the_papers(crowd_results, pair):
+    good, poor = (evaluator.read_result(crowd_results[name]).metrics() for name in ("good", "poor"))
     mean = good.loc[THREE, "miou"].mean()
     errors = [100 - found.loc[THREE].groupby("corruption")["miou"].mean() for found in (good, poor)]
     expected = {
@@ -77,8 +77,8 @@ def test_json_and_csv_give_a_subsets_means_under_other_names_than_the_papers(res
     ] * 3
 
 
-def test_a_subsets_classes_and_metrics_are_its_conditions_means(results, pair):
-    result = evaluator.read_result(results["good"])
+def test_a_subsets_classes_and_metrics_are_its_conditions_means(crowd_results, pair):
+    result = evaluator.read_result(crowd_results["good"])
     rows = rows_of(pair, table="classes")
     assert [row["images"] for row in rows] == ["clean", "clean", "subset", "subset"]
     assert float(rows[2]["Hair"]) == pytest.approx(result.class_iou().loc[THREE, "Hair"].mean())

@@ -107,7 +107,7 @@ def test_a_corruptions_margin_is_in_every_format(crowd):
 
 def test_too_few_images_for_an_interval_are_spoken_of_once(results, sampled, recwarn):
     assert evaluator.report(results["good"]).count("No intervals are given") == 1
-    assert " ".join(evaluator.report(sampled).split()).count("has no interval") == 1
+    assert " ".join(evaluator.report(sampled).split()).count("has no interval if") == 1
     assert not [found for found in recwarn if "interval" in str(found.message)]
 
 

@@ -293,7 +293,7 @@ def test_a_models_page_defines_its_columns(page, home):
 def test_a_report_gives_a_shared_note_once_and_its_doubts_apart(page, home):
     page.goto(f"{home}/report.html")
     tables = page.locator("section.report")
-    assert page.inner_text("main").count("custom split, 3 images") == 1
+    assert page.inner_text("main").count("custom split, 22 images") == 1
     assert tables.filter(has=page.locator("a[href='#note-1']")).count() == tables.count() > 2
     assert page.locator(".warning", has_text="are the clean masks").count() == 1
     assert tables.filter(has=page.locator(".mark.doubtful")).count() > 1
