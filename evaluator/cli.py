@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import evaluator
-from evaluator.baselines import result_file
+from evaluator.baselines import result_path
 from evaluator.choices import (
     ABSENT_CLASS_RULES,
     ATTACK_KINDS,
@@ -80,7 +80,7 @@ results_argument = click.argument(
     nargs=-1,
     required=True,
     callback=lambda context, parameter, names: tuple(
-        EXISTING_PATH.convert(result_file(name), parameter, context) for name in names
+        EXISTING_PATH.convert(result_path(name), parameter, context) for name in names
     ),
 )
 site_option = click.option(
@@ -340,7 +340,8 @@ def report(**options: Any) -> None:
     With --out report.html it writes one page, which opens with the answer in words.
     """
     failure = None
-    with nullcontext() if options["max_drop"] is None else mistakes_exit_with_two():
+    is_gate = options["max_drop"] is not None or options["judge"]
+    with mistakes_exit_with_two() if is_gate else nullcontext():
         try:
             text = evaluator.report(**options)
         except evaluator.DropError as error:

@@ -14,6 +14,7 @@ from PIL.PngImagePlugin import PngInfo
 from evaluator.inference.models import is_plain_function, loaded_parser, refuse_options_of_networks
 from evaluator.inference.predictor import check_class_ids, checked_answer
 from evaluator.inference.saved_predictions import is_free_for
+from evaluator.results.replacing import are_same_masks
 from human_parsers.class_names import class_names_of, numbered
 from human_parsers.photographs import mask_of, working_pixels
 from human_parsers.transforms.preprocessing import settings_table
@@ -32,6 +33,8 @@ from manifests.support.records import parse_overrides
 # In a mask's PNG, the hashes of its photograph's bytes and of its path.
 SOURCE_KEY = "source-sha256"
 PATH_KEY = "path-sha256"
+# Masks without this mark came of photographs that were read otherwise, and are made again.
+READING_KEY, READING = "reading", "as viewed"
 
 
 class _Model(NamedTuple):
@@ -100,6 +103,8 @@ def predict(
                 else:
                     names = names or loaded.classes_given(working_pixels(picture))
                     mask = mask_of(picture, loaded.parse)
+                    if not loaded.is_identified and _is_done(sample, folder):
+                        _check_same_mask(sample, mask, folder)
                     if not is_claimed:  # only now, so that a failed attempt leaves it free
                         _claim(folder, loaded.key, names)
                         is_claimed = True
@@ -167,6 +172,7 @@ def _is_done(sample: Sample, folder: Path) -> bool:
     mask, overlay = _files_of(sample, folder)
     try:
         with opened_photograph(read_file(mask), mask) as stored:
+            is_current = stored.info.get(READING_KEY) == READING
             same = [key for key, own in _hashes_of(sample).items() if stored.info.get(key) == own]
     except FileFault:
         return False
@@ -175,7 +181,16 @@ def _is_done(sample: Sample, folder: Path) -> bool:
             f"{mask} is the mask of another photograph than {sample.image}. Choose a new folder "
             "for --out, or give the folder that holds both."
         )
-    return SOURCE_KEY in same and overlay.is_file()
+    return SOURCE_KEY in same and is_current and overlay.is_file()
+
+
+def _check_same_mask(sample: Sample, mask: np.ndarray, folder: Path) -> None:
+    """No hash tells two functions apart, so only an equal mask may replace an earlier one."""
+    file = _files_of(sample, folder)[0]
+    with opened_photograph(read_file(file), file) as stored:
+        earlier = np.asarray(stored)
+    if not are_same_masks(earlier, mask):
+        raise InputError(f"{file} is the mask of another model. Choose a new folder for --out.")
 
 
 def _write(
@@ -187,6 +202,7 @@ def _write(
     overlays.draw_legend(drawn, overlays.classes_in(mask), names)
     write_atomically(overlay_file, overlays.as_jpeg(drawn), durable=False)
     text = PngInfo()
+    text.add_text(READING_KEY, READING)
     for key, digest in _hashes_of(sample).items():
         text.add_text(key, digest)
     buffer = io.BytesIO()

@@ -179,7 +179,7 @@ def run(
         saving = masks_beside(target)
     # An object in memory is expected to have changed; a file is expected to be the same.
     is_file = isinstance(model, str | Path)
-    earlier: EarlierWork = "resume" if resume else "ask" if is_file else "discard"
+    earlier: EarlierWork = "resume" if resume else "ask" if is_file and not overwrite else "discard"
     names = conditions + [attack.name for attack in attacks]
     with (
         predictor.on_its_device(),

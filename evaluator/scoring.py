@@ -82,7 +82,7 @@ def score(
         samples = deal.incomplete(dict.fromkeys(files, sample))
         if name is None:
             name = info.name or root.absolute().name.removesuffix(".zip")
-        stated = {"name": name, "declared": info, "resize": resize}
+        stated = {"name": name, "declared": info, "warnings": info.warnings, "resize": resize}
         provenance = validated(Provenance, stated, "--name")
         needed = [] if partial else [c for c in CONDITIONS_BY_NAME if deal.rows(c, sample).size]
         for missing in (c for c in needed if c not in files):

@@ -1,5 +1,6 @@
 """A short trial that refuses a model whose answer for an image depends on anything else."""
 
+import math
 from collections.abc import Collection
 
 import torch
@@ -15,6 +16,16 @@ from manifests.support.errors import InputError, warn_about_scores
 # lower precision. Another place in the batch may take another kernel, and so round otherwise.
 OTHER_PLACE_TOLERANCES = 0.02, 0.08
 SAME_PLACE_TOLERANCES = 2e-5, 2e-3
+WARM_UP_CALLS = 3  # on a GPU, TorchScript fuses operations only after its first calls
+# The gradient is tried on changes of several sizes: rounding spoils the small ones, and curvature
+# the large ones. For one of them, it must explain this fraction of the change in the output.
+TRIAL_CHANGES = (0.001, 0.01, 0.1)
+LEAST_EXPLAINED_FRACTION = 0.25
+NO_GRADIENT = (
+    "An attack needs the gradient at the model's input, and this model's is missing, 0 or "
+    "incomplete. It may round or detach its input, run a part under torch.no_grad(), or give "
+    "logits so large that the loss is flat. Its score under attack would only look like robustness."
+)
 
 
 class Probe:
@@ -29,12 +40,18 @@ class Probe:
     def __init__(self, parser: Parser, image: Tensor, likely_classes: Collection[int]) -> None:
         self._model = parser.model
         self._likely_classes = likely_classes
-        self._images = torch.stack([image, 255 - image.flip(0) // 4])
+        # The neighbour has another mean, spread, minimum and maximum than the dulled image.
+        neighbour = 255 - image.flip(0) // 4
+        neighbour[: len(image) // 4] = 0
+        neighbour[-1] = 255
+        self._images = torch.stack([32 + image // 2, neighbour])
         self._parser = parser
 
     def run(self) -> int | None:
         """Run the trial, and return the model's class count, unless it gives class ids."""
         model = self._model
+        for _ in range(0 if model.device.type == "cpu" else WARM_UP_CALLS):
+            self._answers([0, 0])
         self._first, twin = self._answers([0, 0])
         if _differ(model, self._first, twin, OTHER_PLACE_TOLERANCES):
             raise InputError(
@@ -56,6 +73,35 @@ class Probe:
                 f"{self._model.title} gives two answers for one image, so it is random or its "
                 f"state changes from call to call. {NO_ADAPTATION}"
             )
+
+    def check_gradients(self) -> None:
+        """Refuse a model whose gradient explains little of how its output follows its input."""
+        with self._model.computing():
+            with torch.no_grad():
+                image, other = _first_window(self._parser, self._images.clone()).split(1)
+            image = image.lerp(
+                other, 1 / math.pi
+            )  # between whole levels, as an attack's pixels are
+            changes = (fraction * (other - image) for fraction in TRIAL_CHANGES)
+            # A NaN, as from a model that ignores its input, is left to the attack's own checks.
+            if all(self._explained(image, c) < LEAST_EXPLAINED_FRACTION for c in changes):
+                raise InputError(NO_GRADIENT)
+
+    def _explained(self, inputs: Tensor, change: Tensor) -> float:
+        """Return the part of the output's change that the gradient halfway along predicts."""
+        with torch.no_grad():
+            before = self._model(inputs).clone()
+            actual = self._model(inputs + change) - before
+        halfway = (inputs + change / 2).requires_grad_()
+        with torch.enable_grad():
+            output = self._model(halfway)
+        if not output.requires_grad:
+            return 0
+        size = actual.abs().max()  # scaled to 1, the gradient does not vanish in fp16
+        (gradient,) = torch.autograd.grad(output, halfway, actual / size, allow_unused=True)
+        if gradient is None:
+            return 0
+        return float((gradient * change).sum() * size / actual.square().sum())
 
     @torch.no_grad()
     def _answers(self, places: list[int]) -> Tensor:

@@ -307,5 +307,7 @@ def test_version_4_keeps_the_warnings_of_a_build_and_a_run_and_the_hash_of_the_w
     again = scenes.run(bench, f"{scenes.__file__}:ByColour", corruptions=None)
     assert same_counts(stored, again) and stored.doubts == again.doubts
     assert "1,100 px long" in stored.doubts[0] and "no weights" in stored.doubts[1]
+    scored = evaluator.score(bench, FOURTH / "masks", partial=True)
+    assert scored.provenance.warnings == stored.provenance.warnings
     assert stored.provenance.run.weights_sha256.startswith("640aea5d3a7b")
     assert stored.metrics()["boundary_miou"].tolist() == [100, 100]

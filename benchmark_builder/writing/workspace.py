@@ -28,7 +28,8 @@ def check_owner(out: Path, benchmark_id: str, container: str, in_place: bool) ->
         if owner_id != benchmark_id:
             raise InputError(
                 f"{out} holds benchmark {owner_id}, and this one is {benchmark_id}: "
-                f"{how_ids_differ(owner_id, benchmark_id)}. Choose another --out."
+                f"{how_ids_differ(owner_id, benchmark_id)}. Choose another --out. A benchmark of "
+                "your own images from release 0.3.0 may differ too, if it kept their metadata."
             )
         if owner_container != container:
             raise InputError(

@@ -8,15 +8,11 @@ from torch import Tensor
 
 from evaluator.attacks import Attack
 from human_parsers.parser import Parser, PredictionOptions
+from human_parsers.probe import NO_GRADIENT
 from human_parsers.runtime.devices import to_device
 from manifests.support.errors import InputError
 from manifests.support.hashes import sha256
 
-NO_GRADIENT = (
-    "An attack needs the gradient at the model's input, and this model gives none or a gradient of "
-    "0. It may round or detach its input, or run a part under torch.no_grad(). Its score under "
-    "attack would only look like robustness."
-)
 NOT_FINITE = "The attack's gradient is NaN or infinite. Try --precision fp32."
 
 

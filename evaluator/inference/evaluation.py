@@ -30,12 +30,12 @@ from evaluator.results.result import (
     result_from,
 )
 from evaluator.sampling import WHOLE, deal_of
-from human_parsers.runtime.ranks import barrier, from_first, gathered, rank
+from human_parsers.runtime.ranks import barrier, from_first, rank
 from manifests.benchmark import check_labels
 from manifests.conditions import CLEAN
 from manifests.imaging.images import IGNORE
 from manifests.support.console import note
-from manifests.support.errors import InputError, first_few
+from manifests.support.errors import InputError, advice, first_few
 
 EarlierWork = Literal["resume", "ask", "discard"]  # what to do with it, if the model has no hash
 
@@ -57,6 +57,7 @@ class Evaluation:
     overwrite: bool
 
     def __post_init__(self) -> None:
+        self.predictor.take_weights_of_first_rank()
         self.benchmark = self.predictor.benchmark
         self.manifest = self.benchmark.manifest
         self.images = len(self.benchmark.ids[: self.limit])
@@ -74,7 +75,11 @@ class Evaluation:
         if folder:
             may_change = self.resumes or self.overwrite
             self.saved = SavedPredictions(
-                folder, self.key, self.benchmark.ids, may_change=may_change
+                folder,
+                self.key,
+                self.benchmark.ids,
+                weights_sha256=self.predictor.metadata.weights_sha256,
+                may_change=may_change,
             )
         self.predictor.clean_masks.saved = self.saved
 
@@ -143,8 +148,9 @@ class Evaluation:
         )
         if self.saved and not self.benchmark.dataset.has_labels and not has_one_truth(result):
             raise changed_masks(self.saved)
-        if self.out and not (self.resumes or self.overwrite):
-            from_first(partial(check_same_counts, self.out, contents_of(result)))
+        if self.out and not (self.earlier or self.overwrite):
+            kept = advice(" With --resume as well, this run's work is not repeated.")
+            from_first(partial(check_same_counts, self.out, contents_of(result), kept))
         return result
 
     def clear_journal(self, result: Result) -> None:
@@ -162,17 +168,14 @@ class Evaluation:
         )
 
     def _check_weights(self, earlier: Result | None) -> None:
-        """Refuse to mix the counts of two networks that have no checkpoint, in time or by rank."""
+        """Refuse to mix the counts of two networks that have no checkpoint."""
         ours = self.predictor.metadata
-        remedy = "If they are random, seed them or load them from a checkpoint."
-        if len(set(gathered(ours.weights_sha256))) > 1:
-            raise InputError(f"The ranks have built networks with different weights. {remedy}")
         begun = self.journal.weights_sha256 if self.journal and self.resumes else None
         stored = earlier.provenance.run if earlier else None
         if begun not in (None, ours.weights_sha256) or (stored and stored.has_other_weights(ours)):
             raise InputError(
                 f"The work for {self.out} was done with other weights than this model has, so it "
-                f"cannot be resumed. {remedy}"
+                "cannot be resumed. If they are random, seed them or load them from a checkpoint."
             )
 
     def _old_boundaries(self, earlier: Result, known: dict[str, Arrays]) -> list[str]:
@@ -244,6 +247,7 @@ class Evaluation:
             "input": Provenance(name="masks", run=metadata).input,
             "geometry": metadata.geometry if metadata.geometry == "paper" else None,
             "precision": metadata.precision if metadata.precision != "fp32" else None,
+            "warnings": self._provenance().warnings,
             "digest": None if self.manifest.description.settings else self.manifest.digest,
         }
         return self.info.model_copy(update={key: value for key, value in known.items() if value})

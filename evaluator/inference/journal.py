@@ -87,7 +87,7 @@ class Journal:
         """Remove the parts that hold no other pairs than these, or all parts."""
         for path in list(self.folder.glob("*.npz")):
             if stored is None or stored.holds(_pairs_in(path)):
-                path.unlink()
+                path.unlink(missing_ok=True)  # another rank may be clearing too
         if not self.has_work:
             with suppress(OSError):
                 for path in list(self.folder.iterdir()):

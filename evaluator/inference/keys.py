@@ -59,7 +59,9 @@ def _preprocessing_inputs(recorded: dict[str, Any]) -> dict[str, Any]:
 def journal_key(key: str, predictor: Predictor) -> str:
     """The run's key, with any further measures, and the digest if the id leaves the pixels open."""
     manifest = predictor.benchmark.manifest
-    further = [f"{measure.name} {measure.version}" for measure in predictor.measures[1:]]
+    further = [
+        m.name if m.version == 1 else f"{m.name} {m.version}" for m in predictor.measures[1:]
+    ]
     if not manifest.description.reproducible or manifest.user_corruptions:
         further.append(manifest.digest)
     return sha256(" ".join([key, *further]).encode()) if further else key

@@ -15,6 +15,7 @@ from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.plan import Plan
 from human_parsers.runtime.ranks import gathered, rank, world_size
 from manifests.support.console import note, progress
+from manifests.support.errors import InputError
 
 LARGEST_BLOCK = 8
 FEWEST_BLOCKS = 16
@@ -34,7 +35,10 @@ def run_plan(
         note(f"Continuing: {len(own.done):,} of {len(own.plan):,} predictions are done.")
 
     started = time.perf_counter()
-    for finished in _count_blocks(predictor, left, block_size, saved):
+    last = sum(1 for _ in left.blocks(block_size)) - 1
+    for number, finished in enumerate(_count_blocks(predictor, left, block_size, saved)):
+        if number in (0, last):
+            _check_unchanged(predictor, journal)
         own.merge(finished)
         if journal:
             journal.write(finished)
@@ -47,6 +51,16 @@ def run_plan(
         for share in gathered(own):
             total.merge(share)
     return total, sum(gathered(speed)) or None
+
+
+def _check_unchanged(predictor: Predictor, journal: Journal | None) -> None:
+    """Refuse a model whose state has changed, and discard its counts so that none is resumed."""
+    try:
+        predictor.check_unchanged()
+    except InputError:
+        if journal:
+            journal.clear()
+        raise
 
 
 def _resume(
@@ -86,11 +100,7 @@ def _count_blocks(
             awaited[block] -= len(conditions)
             advance(len(conditions))
             if not awaited[block]:
-                del awaited[block]
-                counted = _accumulated(predictor, block, pending.pop(block))
-                if len(awaited) in (len(blocks) - 1, 0):  # after the first block and the last
-                    predictor.check_unchanged()
-                yield counted
+                yield _accumulated(predictor, block, pending.pop(block))
 
 
 def _accumulated(predictor: Predictor, block: Plan, outcomes: list[Outcome]) -> Accumulator:

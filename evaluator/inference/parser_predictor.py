@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from evaluator.attacks import Attack
-from evaluator.inference.attacking import NO_GRADIENT, NOT_FINITE, attacked
+from evaluator.inference.attacking import NOT_FINITE, attacked
 from evaluator.inference.batches import BatchReader, Size, Variants, WorkItem, halves
 from evaluator.inference.predictor import Outcome, Predictor
 from evaluator.inference.stability import with_classes
@@ -21,8 +21,9 @@ from evaluator.results.provenance import RunMetadata, SubmissionInfo
 from human_parsers.class_mapping import class_mapping
 from human_parsers.class_names import background_first, class_names_of
 from human_parsers.models.adapter import Adapter
+from human_parsers.models.modules import TorchAdapter
 from human_parsers.parser import Parser, PredictionOptions
-from human_parsers.probe import Probe, warn_of_unclear_scores
+from human_parsers.probe import NO_GRADIENT, Probe, warn_of_unclear_scores
 from human_parsers.runtime.devices import (
     as_current,
     explaining_device_faults,
@@ -31,6 +32,7 @@ from human_parsers.runtime.devices import (
     without_inference_mode,
 )
 from human_parsers.runtime.loaders import data_loader
+from human_parsers.runtime.ranks import from_first, gathered
 from human_parsers.tta import TestTimeAugmentation
 from human_parsers.zoo.label_sets import class_map_of, has_seen
 from manifests.benchmark import Benchmark
@@ -108,6 +110,9 @@ class ParserPredictor(Predictor):
         self.options = PredictionOptions(TestTimeAugmentation(scales, flip), mapping, geometry)
         if attacks:
             model.require_gradients()
+            if self._probe:
+                with explaining_device_faults(MEMORY_HINT):
+                    self._probe.check_gradients()
         if set(scales) != {1}:
             model.require_any_size()
 
@@ -159,6 +164,21 @@ class ParserPredictor(Predictor):
     def on_its_device(self) -> Iterator[None]:
         with as_current(self.parser.device), without_inference_mode():
             yield
+
+    def take_weights_of_first_rank(self) -> None:
+        """Under DistributedDataParallel, for example, each rank has its own norm statistics."""
+        hashes = gathered(self.metadata.weights_sha256)
+        if len(set(hashes)) == 1:
+            return
+        model = self.parser.model
+        if not isinstance(model, TorchAdapter):
+            raise InputError(f"The ranks have different weights for {model.title}.")
+        state = model.network.state_dict()
+        model.network.load_state_dict(from_first(lambda: {k: v.cpu() for k, v in state.items()}))
+        model.weights_sha256 = hashes[0]
+        self.metadata = self.metadata.model_copy(update={"weights_sha256": hashes[0]})
+        if self._probe:
+            _classes_after(self._probe)  # its first answer was that of the old weights
 
     def check_unchanged(self) -> None:
         if self._probe:

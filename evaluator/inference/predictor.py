@@ -14,6 +14,7 @@ from evaluator.measures import chosen_measures
 from evaluator.measures.confidence import NO_CONFIDENCE
 from evaluator.measures.measure import Measure, Pair, count_pair
 from evaluator.results.provenance import RunMetadata, SubmissionInfo
+from evaluator.results.replacing import are_same_masks
 from human_parsers.adaptation import NO_ADAPTATION
 from human_parsers.class_names import numbered
 from manifests.benchmark import Benchmark, require_labels
@@ -21,7 +22,6 @@ from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError
 
 FUNCTION_BATCH_PIXELS = 1 << 20  # a function gets one image, but several are read and kept at once
-CHANGED_PIXELS_TOLERANCE = 0.001  # a GPU need not repeat its rounding
 
 
 class Outcome(NamedTuple):
@@ -59,6 +59,9 @@ class Predictor(ABC):
         if any(measure.needs_confidences for measure in measures) and not self.has_confidences:
             raise InputError(NO_CONFIDENCE)
         self.measures = measures
+
+    def take_weights_of_first_rank(self) -> None:  # noqa: B027
+        """Make all ranks run one model, where each has built or trained its own copy."""
 
     def on_its_device(self) -> AbstractContextManager[Any]:
         """NCCL gathers the ranks' counts through the current GPU."""
@@ -106,7 +109,7 @@ class FunctionPredictor(Predictor):
         assert self._first is not None
         image, answer = self._first
         again = checked_answer(self.function(image.copy()), image, "The model's answer")
-        if (again != answer).mean() > CHANGED_PIXELS_TOLERANCE:
+        if not are_same_masks(again, answer):
             raise InputError(
                 f"{self.metadata.architecture} gives two answers for one image, so it is random or "
                 f"its state changes from call to call. {NO_ADAPTATION}"

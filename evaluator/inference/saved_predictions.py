@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from evaluator.results.provenance import SUBMISSION_FILE, SubmissionInfo
+from evaluator.results.replacing import are_same_masks
 from manifests.benchmark import stored_label
 from manifests.conditions import parse_condition
 from manifests.imaging.images import encode_png, read_file
@@ -15,6 +16,8 @@ from manifests.sources.photographs import RUN_KEY_FILE
 from manifests.support.atomic import is_temporary, write_atomically
 from manifests.support.errors import InputError
 from manifests.support.records import read_toml, validated
+
+WEIGHTS_FILE = ".weights-sha256"  # of a network that has no checkpoint
 
 
 def masks_beside(result: Path) -> Path:
@@ -41,17 +44,32 @@ class SavedPredictions:
     the masks of a model that no hash identifies.
     """
 
-    def __init__(self, folder: Path, key: str, ids: Sequence[str], *, may_change: bool) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        key: str,
+        ids: Sequence[str],
+        *,
+        weights_sha256: str | None,
+        may_change: bool,
+    ) -> None:
         self.folder = folder
         self.key = key
         self.ids = ids
+        self.weights_sha256 = weights_sha256
         self.may_change = may_change
+
+    def _is_ours(self) -> bool:
+        """Tell whether the folder is free, or is stamped with this run's key and weights."""
+        file = self.folder / WEIGHTS_FILE
+        has_other_weights = file.is_file() and file.read_text() != self.weights_sha256
+        return is_free_for(self.folder, self.key) and not has_other_weights
 
     def check(self, *, overwrite: bool) -> None:
         is_of_a_run = all(
             (self.folder / name).is_file() for name in (RUN_KEY_FILE, SUBMISSION_FILE)
         )
-        if not (is_free_for(self.folder, self.key) or (overwrite and is_of_a_run)):
+        if not (self._is_ours() or (overwrite and is_of_a_run)):
             raise InputError(
                 f"{self.folder} holds other files, or the predictions of another model or setting. "
                 "Choose a new folder for --save-predictions, or remove that one."
@@ -59,12 +77,16 @@ class SavedPredictions:
 
     def begin(self, info: SubmissionInfo, *, afresh: bool) -> None:
         """Stamp the folder. Another run's masks, which `check` has let pass, are removed first."""
-        if afresh or not is_free_for(self.folder, self.key):
+        if afresh or not self._is_ours():
             for folder in self._condition_folders():
                 shutil.rmtree(folder, ignore_errors=True)
         else:
             info = info.keeping(self._stamp())
         write_atomically(self.folder / RUN_KEY_FILE, self.key)
+        if self.weights_sha256:
+            write_atomically(self.folder / WEIGHTS_FILE, self.weights_sha256)
+        else:
+            (self.folder / WEIGHTS_FILE).unlink(missing_ok=True)
         write_atomically(self.folder / SUBMISSION_FILE, info.to_toml())
 
     def _condition_folders(self) -> list[Path]:
@@ -80,7 +102,7 @@ class SavedPredictions:
     def write(self, row: int, conditions: Sequence[str], masks: np.ndarray) -> None:
         for condition, mask in zip(conditions, masks, strict=True):
             file = self._file(condition, row)
-            if not self.may_change and file.is_file() and not np.array_equal(read_mask(file), mask):
+            if not self.may_change and file.is_file() and not are_same_masks(read_mask(file), mask):
                 raise InputError(
                     f"{file} differs from this model's mask, so it is another model's. Choose a "
                     "new folder for --save-predictions, or pass --overwrite to replace the masks."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from evaluator.baselines import result_file
+from evaluator.baselines import result_path
 from evaluator.choices import FORMAT_BY_SUFFIX, TABLES
 from evaluator.measures.boundary import Boundary
 from evaluator.measures.confidence import Confidence
@@ -112,10 +112,10 @@ def report(
     _check_latex_options(format, label, tabular)
     if pictures and format != "html":
         raise InputError("pictures are for an HTML report: add --out report.html.")
-    if max_drop is not None and (baseline is None or not max_drop >= 0):
-        raise InputError(
-            "max_drop is a number of points, from 0, and needs a baseline: --baseline."
-        )
+    if max_drop is not None and not max_drop >= 0:
+        raise InputError(f"max_drop must be a number of points from 0, not {max_drop}.")
+    if max_drop is not None and baseline is None:
+        raise InputError("max_drop needs a baseline to compare with. Add --baseline.")
     judged = judge.replace(",", " ").split() if isinstance(judge, str) else [*map(str, judge or ())]
     if judged and max_drop is None:
         raise InputError("--judge names the conditions that the gate judges. Add --max-drop.")
@@ -181,7 +181,7 @@ def _sources(results: Iterable[Source]) -> Iterator[Path | Result]:
         if isinstance(result, Result):
             yield result
         else:
-            path = result_file(result)
+            path = result_path(result)
             yield from results_in(path) if path.is_dir() else [path]
 
 

@@ -77,11 +77,20 @@ def _empty_or_constant(result: "Result") -> Iterator[Doubt]:
     elif len(harshest) > 1 and all(np.array_equal(c.correct, c.true) for c in harshest):
         text = "Not one pixel of its masks changes at severity 5"
         yield Doubt(f"{text}, {means_nothing} {advice}", bars_ranking=True)
+    elif result.images > 2 and not _areas_vary(clean.true):
+        text = "It gives every photograph the same areas of each class"
+        yield Doubt(f"{text}, {means_nothing} {advice}", bars_ranking=True)
     elif 2 * empty > result.images:
         yield Doubt(
             f"It finds next to nothing in {empty:,} of the {result.images:,} clean photographs, "
             f"and its stability rests on the others. {advice}"
         )
+
+
+def _areas_vary(pixels: np.ndarray) -> bool:
+    """Tell whether any class's share differs between images, given pixels (image, class)."""
+    shares = pixels / pixels.sum(1, keepdims=True)
+    return bool(np.ptp(shares, axis=0).max() > 1 - CONSTANT_SHARE)
 
 
 def _wrong_classes(result: "Result") -> Iterator[Doubt]:

@@ -31,7 +31,7 @@ def advise_on_sample(
 ) -> None:
     """Recommend one larger sample, if this one leaves conditions empty or is too rough.
 
-    A report on photographs says which corruption hurts most, and that `wants_verdict` more images.
+    With `wants_verdict`, the sample must be large enough to tell which corruption hurts most.
     """
     pairs = PAIRS_FOR_A_VERDICT if wants_verdict else WHOLE
     enough = min(math.ceil(pairs / deal.images), WHOLE)
@@ -54,7 +54,8 @@ def store_and_warn(result: Result, out: Path | None) -> None:
         if out.suffix != ".h5":
             warn(f"{out} is an HDF5 file, and is found in a folder only if it ends in .h5.")
     for doubt in find_doubts(result):
-        if doubt.text not in result.provenance.warnings:  # those were shown as the model loaded
+        was_shown = result.provenance.run and doubt.text in result.provenance.warnings  # on loading
+        if not was_shown:
             warn(doubt.text)
     absent = [name for name, images in images_by_class(result).items() if not images]
     if absent and result.description.dataset.has_labels:

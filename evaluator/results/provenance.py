@@ -20,7 +20,7 @@ SILENT = ("", None)
 class SubmissionInfo(VersionedRecord):
     """`submission.toml`. What is left out is shown as not declared."""
 
-    FORMAT = Format(3)
+    FORMAT = Format(4)
 
     benchmark: Name | None = None
     digest: Name | None = None  # tells apart adopted sets, whose id covers only their labels
@@ -36,6 +36,7 @@ class SubmissionInfo(VersionedRecord):
     extra_data: Text = ""
     trained_on_test_corruptions: StrictBool | None = None
     trained_on_test_images: StrictBool | None = None  # true also if it only may have
+    warnings: tuple[Text, ...] = ()  # of the run that saved the masks
 
     def left_out_of(self, earlier: "SubmissionInfo") -> dict[str, Any]:
         """What that one declares, and this one is silent on. No run can find these out."""

@@ -11,6 +11,16 @@ from evaluator.results.provenance import Provenance
 from evaluator.sampling import WHOLE, Samples
 from manifests.support.errors import InputError, advice, first_few
 
+# A GPU need not repeat its rounding. So when one model runs again, these fractions of the pixels
+# may change: of a whole condition's, and of one mask's.
+CONDITION_TOLERANCE = 1e-4
+MASK_TOLERANCE = 1e-3
+
+
+def are_same_masks(first: np.ndarray, second: np.ndarray) -> bool:
+    """Tell whether two masks differ by no more than two runs of one model may."""
+    return first.shape == second.shape and (first != second).mean() <= MASK_TOLERANCE
+
 
 def check_replaceable(
     out: Path,
@@ -59,7 +69,7 @@ def check_replaceable(
     raise _refusal(cause)
 
 
-def check_same_counts(out: Path, new: storage.Contents) -> None:
+def check_same_counts(out: Path, new: storage.Contents, remark: str = "") -> None:
     """Refuse a finished result that differs from the one in `out` on an image that both have.
 
     No hash identifies masks or a function, so only their counts show whether the model is the same.
@@ -69,10 +79,14 @@ def check_same_counts(out: Path, new: storage.Contents) -> None:
     for name in earlier.arrays.keys() & new.arrays.keys():
         rows = earlier.header.rows(name), new.header.rows(name)
         _, theirs, ours = np.intersect1d(*rows, assume_unique=True, return_indices=True)
-        for key in ("predicted", "correct"):
-            if not np.array_equal(earlier.arrays[name][key][theirs], new.arrays[name][key][ours]):
-                whose = earlier.header.provenance.name
-                raise _refusal(f"{out} holds another result of {whose}, with other scores")
+        before, now = earlier.arrays[name], new.arrays[name]
+        changed = max(
+            np.abs(before[key][theirs].astype(np.int64) - now[key][ours]).sum()
+            for key in ("predicted", "correct")
+        )
+        if changed > CONDITION_TOLERANCE * now["true"][ours].sum():
+            whose = earlier.header.provenance.name
+            raise _refusal(f"{out} holds another result of {whose}, with other scores", remark)
 
 
 def _contents(out: Path) -> storage.Contents | None:
@@ -83,6 +97,6 @@ def _contents(out: Path) -> storage.Contents | None:
         return None
 
 
-def _refusal(cause: str) -> InputError:
+def _refusal(cause: str, remark: str = "") -> InputError:
     replace = advice("pass --overwrite to replace it", "remove that file")
-    return InputError(f"{cause}. Choose another --out, or {replace}.")
+    return InputError(f"{cause}. Choose another --out, or {replace}.{remark}")

@@ -169,6 +169,7 @@ class Result:
         parts = [f"{title} {value:.2f}" for title, value in values.items() if value is not None]
         if values[mean] is None and (estimate := self.estimate()):
             interval = "" if np.isnan(estimate.low) else " [{1:.2f}, {2:.2f}]".format(*estimate)
+            mean = f"mean {mean.removesuffix('_c')}" if self.is_limited else mean
             parts.append(f"{mean} ≈ {estimate.value:.2f}{interval}")
         if self.foreground_share is not None:
             parts.append(f"foreground {self.foreground_share:.1f}%")

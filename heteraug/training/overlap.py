@@ -12,9 +12,10 @@ from manifests.imaging.images import read_file
 from manifests.sources.survey import Surveyed
 from manifests.support.parallel import in_blocks, run_tasks
 
-THUMBNAIL_SIDE = 12
-# Saving a picture again or resizing it moves a thumbnail's grey levels by less than this.
-LEVELS_OF_A_COPY = 3.5
+# Coarse thumbnails find candidates, and fine ones confirm them. Saving a picture again or resizing
+# it moves their grey levels by less than these.
+COARSE_SIDE, COARSE_LEVELS = 12, 3.5
+FINE_SIDE, FINE_LEVELS = 64, 12
 IMAGES_IN_A_TASK = 256
 
 
@@ -23,30 +24,44 @@ def copies_in_benchmark(
 ) -> dict[str, str]:
     """Return the id of each training image that the benchmark has too, with its id there.
 
-    Images are compared by small grey thumbnails, so a resized or recompressed copy is found too.
+    Images are compared by grey thumbnails, so a resized, recompressed or mirrored copy is found.
     """
     from scipy.spatial import KDTree
 
-    def thumbnails(of: Callable[[Any], np.ndarray], items: Sequence[Any]) -> np.ndarray:
+    def thumbnails(pixels_of: Callable[[Any], np.ndarray], items: Sequence[Any]) -> np.ndarray:
         blocks = in_blocks(items, IMAGES_IN_A_TASK)
-        made = run_tasks(partial(_thumbnails, of), blocks, "Comparing", jobs=jobs, steps=len)
-        return np.concatenate(list(made))
+        task = partial(_coarse_thumbnails, pixels_of)
+        return np.concatenate(list(run_tasks(task, blocks, "Comparing", jobs=jobs, steps=len)))
 
-    tested = KDTree(thumbnails(benchmark.image, benchmark.ids))
-    distances, places = tested.query(
-        thumbnails(_pixels_of, files), p=np.inf, distance_upper_bound=LEVELS_OF_A_COPY
+    tested = KDTree(thumbnails(benchmark.image, benchmark.ids).reshape(len(benchmark.ids), -1))
+    trained = thumbnails(_pixels_of, files)
+    copies = {}
+    for direction in (1, -1):
+        points = trained[..., ::direction].reshape(len(files), -1)
+        distances, places = tested.query(points, p=np.inf, distance_upper_bound=COARSE_LEVELS)
+        for row in np.flatnonzero(np.isfinite(distances)).tolist():
+            image_id = benchmark.ids[places[row]]
+            if _are_alike(_pixels_of(files[row])[:, ::direction], benchmark.image(image_id)):
+                copies[files[row].sample.id] = image_id
+    return copies
+
+
+def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
+    """Two frames from a fixed camera differ only where their small subjects are."""
+    side = max(
+        1, min(FINE_SIDE, *(length // 3 for length in (*first.shape[:2], *second.shape[:2])))
     )
-    found = zip(files, distances, places, strict=True)
-    return {file.sample.id: benchmark.ids[at] for file, gap, at in found if np.isfinite(gap)}
+    return bool(abs(_thumbnail(first, side) - _thumbnail(second, side)).max() <= FINE_LEVELS)
 
 
 def _pixels_of(file: Surveyed) -> np.ndarray:
     return file.image(read_file(file.sample.image))
 
 
-def _thumbnails(pixels_of: Callable[[Any], np.ndarray], items: Sequence[Any]) -> np.ndarray:
-    """Return uint8 (image, THUMBNAIL_SIDE²)."""
-    size = THUMBNAIL_SIDE, THUMBNAIL_SIDE
-    greys = (Image.fromarray(pixels_of(item)).convert("L") for item in items)
-    small = [np.array(grey.resize(size, Image.Resampling.BILINEAR)) for grey in greys]
-    return np.reshape(small, (len(items), -1))
+def _coarse_thumbnails(pixels_of: Callable[[Any], np.ndarray], items: Sequence[Any]) -> np.ndarray:
+    return np.array([_thumbnail(pixels_of(item), COARSE_SIDE) for item in items])
+
+
+def _thumbnail(pixels: np.ndarray, side: int) -> np.ndarray:
+    grey = Image.fromarray(pixels).convert("L")
+    return np.array(grey.resize((side, side), Image.Resampling.BILINEAR), np.int16)

@@ -20,7 +20,7 @@ from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.downloads import how_to_log_in
 from human_parsers.zoo import ModelEntry
 from manifests.support.console import note
-from manifests.support.errors import InputError, advice
+from manifests.support.errors import InputError
 from manifests.support.user_code import blaming, load_function
 
 RAW_PIXELS = {"pixel_range": 255, "mean": (0, 0, 0), "std": (1, 1, 1)}
@@ -200,7 +200,7 @@ class Adapter(ABC):
             dtype = str(self.input_dtype).removeprefix("torch.")
             raise InputError(
                 f"{self.title} failed on a {dtype} input of shape {[*inputs.shape]}; check its "
-                f"size{advice(' and --scales')}. {type(error).__name__}: {cause}"
+                f"size and any scales. {type(error).__name__}: {cause}"
             ) from error
 
     def _as_model_input(self, inputs: Tensor) -> Tensor:

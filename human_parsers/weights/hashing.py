@@ -13,7 +13,8 @@ def weights_hash(network: nn.Module) -> str:
     digest = hashlib.sha256()
     for tensor in _tensors_in(list(network.state_dict().values())):
         values = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
-        digest.update(values.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+        flat = values.cpu().flatten().clone(memory_format=torch.contiguous_format)
+        digest.update(flat.view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 

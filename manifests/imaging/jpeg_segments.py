@@ -1,5 +1,6 @@
 """Separate a JPEG file's picture from its metadata, without decoding or recompressing it."""
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ END_OF_IMAGE = 0xD9
 START_OF_SCAN = 0xDA
 COMMENT = 0xFE
 APPLICATION_MARKERS = range(0xE0, 0xF0)
+START_OF_FRAME = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
+COEFFICIENTS = 64  # of each block of a component
 TABLE_MARKERS = (0xC4, 0xCC, 0xDB, 0xDD)
 MARKERS_BETWEEN_SCANS = {START_OF_SCAN, COMMENT, *TABLE_MARKERS, *APPLICATION_MARKERS}
 JFIF = b"JFIF\0"
@@ -28,10 +31,13 @@ class SplitJpeg(NamedTuple):
         picture: A JPEG file with the same pixels and no metadata. It has no end marker if the
             original has none.
         metadata: The content of each application and comment segment that was removed.
+        has_every_scan: Whether its scans reach the last bit of every coefficient. A progressive
+            file that is cut between two scans still decodes, to a coarser picture.
     """
 
     picture: bytes
     metadata: list[bytes]
+    has_every_scan: bool
 
     @property
     def has_end_marker(self) -> bool:
@@ -55,18 +61,22 @@ def split_jpeg(data: bytes) -> SplitJpeg:
     metadata: list[bytes] = []
     position = len(JPEG_START)
     kept_after_last_scan = 0
+    awaited: set[tuple[int, int]] = set()  # (component, coefficient)
     while found := MARKER.search(data, position):
         marker = data[found.end() - 1]
         # Only fill bytes may lie between two segments, once the compressed data has begun.
         if kept_after_last_scan and data[position : found.start()].strip(b"\xff"):
             break
         if marker == END_OF_IMAGE:
-            return SplitJpeg(b"".join([*kept, JPEG_END]), metadata)
+            return SplitJpeg(b"".join([*kept, JPEG_END]), metadata, not awaited)
         position = found.end() + max(int.from_bytes(data[found.end() : found.end() + 2]), 2)
         content = data[found.end() + 2 : position]
         if kept_after_last_scan and not _may_follow_a_scan(marker, content):
             break
+        if marker in START_OF_FRAME:
+            awaited = set(itertools.product(content[6::3], range(COEFFICIENTS)))
         if marker == START_OF_SCAN:
+            awaited -= _finished_by_scan(content)
             following = MARKER.search(data, position)
             position = following.start() if following else len(data)
             kept.append(data[found.start() : position])
@@ -77,7 +87,14 @@ def split_jpeg(data: bytes) -> SplitJpeg:
             kept.append(found[0] + (len(header) + 2).to_bytes(2) + header)
         else:
             metadata.append(content)
-    return SplitJpeg(b"".join(kept[:kept_after_last_scan] or kept), metadata)
+    return SplitJpeg(b"".join(kept[:kept_after_last_scan] or kept), metadata, not awaited)
+
+
+def _finished_by_scan(header: bytes) -> set[tuple[int, int]]:
+    """Return the (component, coefficient) pairs whose last bit a scan with this header holds."""
+    if len(header) < 4 or header[-1] & 0x0F:  # the low half of that byte is its lowest bit
+        return set()
+    return set(itertools.product(header[1:-3:2], range(header[-3], header[-2] + 1)))
 
 
 def _may_follow_a_scan(marker: int, content: bytes) -> bool:

@@ -5,6 +5,8 @@ photographs, predicting, parsing and the previews all read their files through t
 """
 
 import io
+import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,10 +42,11 @@ TOO_LARGE = (
     "shrink it"
 )
 VIDEO = "a video, and videos are not supported; save its frames as images"
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mts")
+VIDEO_SUFFIXES = re.compile(r"\.(mp4|m4v|mov|3gp|avi|mkv|webm|wmv|flv|mpe?g|m2?ts|ogv)", re.I)
 VIDEO_BRANDS = (b"ftypiso", b"ftypmp4", b"ftypqt", b"ftypM4V", b"ftyp3g", b"ftypavc")
 BACKGROUND = "white"
 FILLER = b"\x55\xaa" * 64
+_LIMIT_LOCK = threading.RLock()
 
 
 class Viewed(NamedTuple):
@@ -68,7 +71,7 @@ class Viewed(NamedTuple):
 
 def read_photograph(path: Path) -> Image.Image:
     """Read a photograph's file, and return its picture at full size."""
-    if path.suffix.lower() in VIDEO_SUFFIXES:
+    if VIDEO_SUFFIXES.fullmatch(path.suffix):
         raise FileFault(VIDEO, path)
     return view_file(read_file(path), path).picture
 
@@ -99,7 +102,9 @@ def view_file(
         jpeg = split_jpeg(data)
         info = jpeg.pillow_info
         data = jpeg.picture if jpeg.has_end_marker else jpeg.picture + JPEG_END
-        is_truncated = not jpeg.has_end_marker and _lacks_data(jpeg.picture, name)
+        is_truncated = not jpeg.has_end_marker and (
+            _lacks_data(jpeg.picture, name) or not jpeg.has_every_scan
+        )
         if is_truncated and not allow_truncated:
             raise FileFault(CUT_JPEG, name)
     with opened_photograph(data, name) as image:
@@ -159,21 +164,22 @@ def opened_photograph(data: bytes, name: object) -> Iterator[Image.Image]:
     """
     if data[4:].startswith(VIDEO_BRANDS):
         raise FileFault(VIDEO, name)
-    pillows_limit = Image.MAX_IMAGE_PIXELS
-    Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is lower than ours, and has no other switch
-    try:
-        with decoding_errors(data, name):
-            image = _heic_image(data, name) if is_heic(data) else Image.open(io.BytesIO(data))
-            check_photograph_size(image.size, name)
-            yield image
-    finally:
-        Image.MAX_IMAGE_PIXELS = pillows_limit
+    with _without_pillows_limit(), decoding_errors(data, name):
+        image = _heic_image(data, name) if is_heic(data) else Image.open(io.BytesIO(data))
+        if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_PHOTOGRAPH_SIDE:
+            raise FileFault(TOO_LARGE, name, f"{image.width}×{image.height}")
+        yield image
 
 
-def check_photograph_size(size: tuple[int, int], name: object) -> None:
-    width, height = size
-    if width * height > MAX_PIXELS or max(size) > MAX_PHOTOGRAPH_SIDE:
-        raise FileFault(TOO_LARGE, name, f"{width}×{height}")
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    """Pillow's limit on pixels is lower than ours, and its only switch is a global variable."""
+    with _LIMIT_LOCK:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _heic_image(data: bytes, name: object) -> Image.Image:

@@ -14,6 +14,7 @@ from manifests.sources.id_lists import IMAGE_SUFFIXES, USUAL_SUFFIXES, composed
 from manifests.support.errors import FileFault, first_few
 
 LABEL_SUFFIXES = (*IMAGE_SUFFIXES, ".mat")
+LOSSLESS_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".mat")
 TWO_FILES = (
     'two files for one id; say which is meant by a pattern, such as "{id}.jpg" or "{id}.png"'
 )
@@ -130,7 +131,10 @@ class ImageFolder:
         holding = re.compile(rf"(.*[\W_])?{re.escape(image_id)}([\W_].*)?")
         start = re.split(r"[\W_](?=[^\W_]*$)", image_id)[0]
         cause = "listed, but there is no such"
-        if near := next((path for path in files if holding.fullmatch(path.stem)), None):
+        named = [path for path in files if holding.fullmatch(path.stem)]
+        if several := self._own_label_files(image_id, named):
+            return f"{SEVERAL_FILES} ({first_few(several)})"
+        if near := next(iter(named), None):
             before, after = holding.findall(near.stem)[0]
             if several := self._several_for_one_id(near, before, after, files):
                 return f"{SEVERAL_FILES} ({first_few(several)})"
@@ -149,6 +153,15 @@ class ImageFolder:
             )
         return f"{cause} image file; restore it"
 
+    def _own_label_files(self, image_id: str, named: list[Path]) -> list[str]:
+        """Return this image's label files, if it has several: named after it, or in subfolders."""
+        if self.pattern.suffixes != LABEL_SUFFIXES:
+            return []
+        beside = [path for path in named if path.stem != image_id]
+        below = [f for d in self.others if d.is_dir() for f in d.iterdir() if f.stem == image_id]
+        own = (path for path in (*beside, *below) if path.suffix.lower() in LOSSLESS_SUFFIXES)
+        return _if_several([os.path.relpath(path, self.path) for path in own])
+
     def _several_for_one_id(
         self, near: Path, before: str, after: str, files: list[Path]
     ) -> list[str]:
@@ -163,9 +176,8 @@ class ImageFolder:
             return _if_several([f"{near.name}/{name}" for name in sorted(os.listdir(near))])
         alike = sorted(path.name for path in files if path.suffix.lower() == near.suffix.lower())
         separator = after[:1]
-        if not separator:  # the class comes first, as in `hat_1.png`
-            ending = before[-1:] + near.name.removeprefix(before)
-            return _if_several([name for name in alike if name.endswith(ending)])
+        if not separator:
+            return []
         # The names are sorted, so those that begin with one id follow each other.
         ending = after + near.suffix
         for start in (

@@ -39,6 +39,8 @@ RECYCLE_BINS = (
     "@recently-snapshot",
 )
 MOST_CLASSES_IN_A_MAP = 64
+LARGEST_SMALL_ID = 20  # as in LIP and VOC; a photograph with no brighter pixel shows nothing
+MAP_BACKGROUNDS = {(0, 0, 0), (255, 255, 255), (68, 1, 84)}  # the last is Matplotlib's
 FLAT_FRACTION = 0.8  # of a label map's pixels have the same value as their left neighbour
 LONGEST_ID = 200  # bytes, so that it can name a file
 
@@ -96,27 +98,32 @@ def _listing(folder: Path) -> list[str] | None:
 def is_label_map(data: bytes, name: object) -> bool:
     """Tell a label map or a predicted mask from a photograph.
 
-    A label map has few colours. They are either class ids, which are nearly black, or they fill
-    flat regions and are greys, a palette's, or drawn on black.
+    A label map has few colours. They are either small class ids, or they fill flat regions and are
+    greys, a palette's, or drawn on a usual background.
     """
     if data.startswith(JPEG_START):
         return False
     with opened_photograph(data, name) as image:
-        is_indexed = image.mode == "P"
-        if image.mode.startswith("I"):  # converting it would clip its values
+        if image.format in ("AVIF", "HEIF"):
             return False
+        is_indexed = image.mode == "P"
         image.info.pop("transparency", None)
-        picture = image.convert("RGB")
-    counts = picture.getcolors(MOST_CLASSES_IN_A_MAP)
-    if counts is None:
-        return False
-    colours = np.array([colour for _, colour in counts])
+        if image.mode.startswith("I"):  # converting 16 bits would clip them
+            pixels = np.asarray(image)[..., None]
+            colours = np.unique(pixels)[:, None]
+        elif counts := (picture := image.convert("RGB")).getcolors(MOST_CLASSES_IN_A_MAP):
+            pixels = np.asarray(picture)
+            colours = np.array([colour for _, colour in counts])
+        else:
+            return False
     is_grey = bool((colours == colours[:, :1]).all())
-    if is_grey and colours[colours != IGNORE].max(initial=0) < MOST_CLASSES_IN_A_MAP:
+    if is_grey and colours[colours != IGNORE].max(initial=0) <= LARGEST_SMALL_ID:
         return True
-    pixels = np.asarray(picture)
-    is_flat = picture.width > 1 and (pixels[:, 1:] == pixels[:, :-1]).all(2).mean() >= FLAT_FRACTION
-    return bool(is_flat and (is_grey or is_indexed or not colours.any(1).all()))
+    if len(colours) > MOST_CLASSES_IN_A_MAP or pixels.shape[1] == 1:
+        return False
+    is_flat = (pixels[:, 1:] == pixels[:, :-1]).all(2).mean() >= FLAT_FRACTION
+    has_background = not MAP_BACKGROUNDS.isdisjoint(map(tuple, colours.tolist()))
+    return bool(is_flat and (is_grey or is_indexed or has_background))
 
 
 def _ids_of(paths: Sequence[Path]) -> list[str]:

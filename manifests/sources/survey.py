@@ -70,7 +70,7 @@ class Surveyed(NamedTuple):
         is_copied: Whether the clean image is stored as its own JPEG data, and not as a PNG.
         edit: Empty if the stored image is a plain copy or decoding of the file. Otherwise it says
             how the image differs, so that other bytes always give another benchmark id.
-        content: For a photograph, a hash of its picture that its copies share.
+        content: A hash that its copies share: of a photograph's picture, or else of its file.
     """
 
     sample: Sample
@@ -82,7 +82,7 @@ class Surveyed(NamedTuple):
     max_side: int | None
     is_copied: bool
     edit: str
-    content: str = ""
+    content: str
 
     @property
     def identity(self) -> str:
@@ -154,15 +154,15 @@ def survey(
         problems.refuse("The source cannot be used, and nothing was written")
         _check_ignored(found.label_pixels, dataset)
     else:
-        _keep_distinct_photographs(found, problems, skip_damaged=load_options.skip_damaged)
+        _check_photographs(found, problems, skip_damaged=load_options.skip_damaged)
     if cut := [file.sample.id for file in found.files if file.is_truncated]:
         note(f"These JPEGs are truncated: {', '.join(cut)}.")
         warn_about_scores(f"{len(cut):,} truncated JPEGs are read as far as they go.")
     return found
 
 
-def _keep_distinct_photographs(found: Survey, problems: Problems, *, skip_damaged: bool) -> None:
-    """Remove the copies from the survey's files, and say what was left out of them."""
+def _check_photographs(found: Survey, problems: Problems, *, skip_damaged: bool) -> None:
+    """Refuse the files that cannot be read, or else say which files were left out."""
     if not (skip_damaged and found.files):
         hint = "Pass --skip-damaged to build without these files." if found.files else ""
         problems.refuse("The source cannot be used, and nothing was written", hint)
@@ -175,11 +175,17 @@ def _keep_distinct_photographs(found: Survey, problems: Problems, *, skip_damage
         note(f"Skipped {len(problems):,} files that cannot be read:\n{problems.listing()}")
     if maps := found.label_maps:
         note(f"Skipped {len(maps):,} label maps, which are not photographs: {first_few(maps)}.")
-    originals: dict[str, Surveyed] = {}
-    copies = [f.sample.id for f in found.files if originals.setdefault(f.content, f) is not f]
+
+
+def without_copies(files: Sequence[Surveyed]) -> list[Surveyed]:
+    """Keep the first of several equal images with equal labels, so that each counts once."""
+    originals: dict[tuple[str, str], Surveyed] = {}
+    copies = [
+        f.sample.id for f in files if originals.setdefault((f.content, f.label_hash), f) is not f
+    ]
     if copies:
-        note(f"Skipped {len(copies):,} copies of other photographs: {first_few(copies)}.")
-    found.files = list(originals.values())
+        note(f"Skipped {len(copies):,} copies of other images: {first_few(copies)}.")
+    return list(originals.values())
 
 
 def _check_ignored(pixels: np.ndarray, dataset: Dataset) -> None:
@@ -250,6 +256,9 @@ def _inspect_block(
 
 def _inspect_photograph(sample: Sample, options: LoadOptions, found: Survey) -> None:
     data = read_file(sample.image)
+    if is_label_map(data, sample.image):
+        found.label_maps.append(sample.id)
+        return
     viewed = view_file(
         data,
         sample.image,
@@ -258,9 +267,6 @@ def _inspect_photograph(sample: Sample, options: LoadOptions, found: Survey) -> 
         allow_truncated=options.allow_truncated,
         draft=True,
     )
-    if is_label_map(data, sample.image):
-        found.label_maps.append(sample.id)
-        return
     content = pixels_hash(np.asarray(viewed.picture))
     is_plain_jpeg = viewed.is_plain_jpeg and not viewed.is_truncated
     is_copied, edit = _storage_of(data, viewed.size, options, is_plain_jpeg=is_plain_jpeg)
@@ -294,11 +300,12 @@ def _inspect_labelled(sample: Sample, options: LoadOptions, found: Survey) -> No
         header = _checked_header(completed_jpeg(data), sample.image, options.exif)
         is_truncated = True
     check_same_size(header.size, label.shape, sample.image)
+    image_hash = sha256(data)
     is_plain_jpeg = header.is_plain_jpeg and not is_truncated
     is_copied, edit = _storage_of(data, header.size, options, is_plain_jpeg=is_plain_jpeg)
     file = Surveyed(
         sample,
-        image_hash=sha256(data),
+        image_hash=image_hash,
         orientation=header.orientation,
         is_truncated=is_truncated,
         label_hash=pixels_hash(shrunk_label(label, options.max_side)),
@@ -306,6 +313,7 @@ def _inspect_labelled(sample: Sample, options: LoadOptions, found: Survey) -> No
         max_side=options.max_side,
         is_copied=is_copied,
         edit=TURNED_TIFF if header.is_turned_tiff else edit,
+        content=image_hash,
     )
     found.files.append(file)
 

@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import evaluator
 from benchmark_builder import build, convert
@@ -16,6 +16,7 @@ from benchmark_builder.cli import main
 from manifests import InputError, InputWarning, verify
 from manifests.imaging.overlays import coloured
 from manifests.support.hashes import pixels_hash
+from tests import scenes
 from tests.support import DATA, invoke, needs_shared, patches, photo, save, write_split
 
 FOG = {"corruptions": "fog", "severities": 3, "jobs": 1}
@@ -107,7 +108,14 @@ def test_copies_of_a_photograph_count_once(size, tmp_path, capsys):
     for name in ("d.png", "e.bmp"):
         save(tmp_path / "photos" / name, photo(*size, seed=1))
     assert photos(tmp_path).ids == ("a__1", "d")
-    assert "Skipped 3 copies of other photographs: b__1, c__tagged, e." in capsys.readouterr().err
+    assert "Skipped 3 copies of other images: b__1, c__tagged, e." in capsys.readouterr().err
+
+
+def test_copies_in_a_labelled_dataset_of_ones_own_count_once(tmp_path):
+    expected = scenes.labelled(tmp_path / "once", count=2, corruptions=[]).id
+    for folder, pixels in zip(("img", "gt"), scenes.scene(0), strict=True):
+        save(tmp_path / "twice" / folder / "copy.png", pixels)
+    assert scenes.labelled(tmp_path / "twice", count=2, corruptions=[]).id == expected
 
 
 def test_label_maps_are_skipped_and_a_folder_of_only_those_is_refused(tmp_path, capsys):
@@ -120,13 +128,19 @@ def test_label_maps_are_skipped_and_a_folder_of_only_those_is_refused(tmp_path, 
         "binary": Image.fromarray(label > 9),
         "palette": coloured(label + 1),
         "colours": coloured(label).convert("RGB"),
+        "colours on white": ImageOps.invert(coloured(label).convert("RGB")),
+        "16 bits": label.astype(np.uint16) * 1000,
     }
     for name, pixels in maps.items():
         save(tmp_path / f"photos/labels/{name}.png", pixels)
     with pytest.raises(InputError, match="label maps, and not photographs"):
         photos(tmp_path)
     on_white = np.pad(photo()[..., 0], 80, constant_values=255)
-    pictures = {"grey": on_white, "few colours": Image.fromarray(photo()).quantize(32)}
+    pictures = {
+        "grey": on_white,
+        "night": photo()[..., 0] // 5,
+        "few colours": Image.fromarray(photo()).quantize(32),
+    }
     for name, pixels in pictures.items():
         save(tmp_path / f"photos/{name}.png", pixels)
     assert set(photos(tmp_path).ids) == set(pictures)

@@ -52,8 +52,8 @@ def test_a_shared_message_names_only_flags_that_its_command_has(bench, source, t
         done = invoke(program, command, *arguments)
         own = {flag for option in program.commands[command].params for flag in option.opts}
         assert cause in done.stderr and set(FLAG.findall(done.stderr)) <= own, done.stderr
-    run = "run", bench.path, "--out", tmp_path / "r.h5", "--model", f"{tmp_path}/net.py:build"
-    assert "--scales" in invoke(main, *run, *settings).stderr
+    run = "run", bench.path, "--out", tmp_path / "r.h5", "--model", tmp_path / "other.pth"
+    assert "this file as --weights" in invoke(main, *run).stderr
 
 
 @pytest.mark.parametrize(

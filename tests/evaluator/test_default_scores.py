@@ -64,7 +64,7 @@ def test_predicting_a_class_that_no_label_has_adds_no_class_by_default(metric, r
 def test_a_limited_run_has_no_miou_c_anywhere(boxes, tmp_path):
     result = evaluator.run(boxes, by_colour, limit=2, out=tmp_path / "r.h5")
     body = as_json(result)
-    assert (result.miou_c, result.f1_c) == (None, None)
+    assert (result.miou_c, result.f1_c) == (None, None) and "mIoU_c" not in result.headline
     assert [body[key] for key in ("miou_c", "f1_c", "retention", "miou_c_noise3")] == [None] * 4
     assert body["estimates"]["corrupted"]["value"] == result.estimate().value
     for format in ("text", "csv", "markdown"):

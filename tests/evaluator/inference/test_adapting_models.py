@@ -55,9 +55,17 @@ def test_a_function_that_remembers_earlier_images_is_refused(boxes):
         evaluator.run(boxes, remembering, corruptions="fog")
 
 
-@pytest.mark.parametrize("fraction", [0.1, 0.01])
-def test_a_network_that_mixes_in_its_batchs_statistics_is_refused(fraction, boxes):
-    network = scenes.ByColour(lambda x: x - fraction * x.mean((0, 2, 3), keepdim=True))
+@pytest.mark.parametrize(
+    "before",
+    [
+        lambda x: x - 0.1 * x.mean((0, 2, 3), keepdim=True),
+        lambda x: x - 0.01 * x.mean(),
+        lambda x: x / x.max(),
+        lambda x: x - x.min(),
+    ],
+)
+def test_a_network_that_mixes_in_its_batchs_statistics_is_refused(before, boxes):
+    network = scenes.ByColour(before)
     with pytest.raises(InputError, match=r"other images in its batch.*Test-time adaptation"):
         scenes.run(boxes, network)
 
@@ -98,3 +106,16 @@ def test_a_run_says_that_it_switches_batch_norm_to_eval_mode(boxes, capsys):
     assert "eval mode" not in capsys.readouterr().err
     network.before.train()  # as a test-time method does on purpose
     assert "switched to eval mode" in scenes.run(boxes, network).doubts[0]
+
+
+def test_the_counts_of_a_model_that_was_refused_late_are_not_resumed(boxes, tmp_path, capsys):
+    calls = itertools.count()
+
+    def changing_late(image):
+        return scenes.by_colour(image) * (next(calls) < 9)
+
+    options = {"corruptions": "fog", "name": "m", "out": tmp_path / "r.h5"}
+    with pytest.raises(InputError, match="state changes"):
+        evaluator.run(boxes, changing_late, **options)
+    resumed = evaluator.run(boxes, scenes.by_colour, resume=True, **options)
+    assert same_counts(resumed, evaluator.run(boxes, scenes.by_colour, corruptions="fog"))

@@ -32,8 +32,10 @@ def attacked(bench, network=None, **options):
         lambda x: x.detach(),
         lambda x: (255 * x).byte() / 255,
         torch.no_grad()(lambda x: x * 1),
+        lambda x: x.detach() - 0.05 * x,
+        lambda x: (255 * x).round() / 255 + 0.05 * x,
     ],
-    ids=["rounds", "detaches", "casts", "no_grad"],
+    ids=["rounds", "detaches", "casts", "no_grad", "detaches a part", "rounds a part"],
 )
 def test_a_model_with_no_gradient_at_its_input_is_refused(before, kind, boxes):
     with pytest.raises(InputError, match="needs the gradient"):
@@ -79,7 +81,8 @@ def test_an_attack_fills_its_batches(boxes):
 
     options = {"attack": "pgd,segpgd", "iterations": [1, 3], "corruptions": "fog"}
     full = scenes.run(boxes, scenes.ByColour(counting), batch_size=8, **options)
-    assert attacked_batches == [8] * 2 * 2 * (1 + 3)  # 16 images, 2 kinds, and their iterations
+    # The probe tries one gradient. Then come 16 images, in 2 kinds of attack, for each iteration.
+    assert attacked_batches == [1] + [8] * 2 * 2 * (1 + 3)
     single = scenes.run(boxes, scenes.ByColour(), batch_size=1, **options)
     for attack, counts in full.attacks.items():
         assert (counts.correct == single.attacks[attack].correct).all()

@@ -102,6 +102,16 @@ def test_with_no_labels_a_model_that_is_stable_because_it_sees_little_fails(
     assert failures(old, same, metric=metric) == ""
 
 
+def test_with_no_labels_a_model_that_ignores_its_input_fails(tmp_path):
+    bench = scenes.unlabelled(tmp_path)
+    fixed = scenes.scene(0)[1]
+    old, new = (
+        evaluator.run(bench, model, corruptions="fog", severities=3)
+        for model in (by_colour, lambda image: fixed)
+    )
+    assert "gives every photograph the same areas" in failures(old, new)
+
+
 def test_a_mistake_in_the_command_exits_with_2(results, tmp_path):
     (tmp_path / "damaged.h5").write_text("no result")
     mistakes = [

@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from torch import nn
 
 import benchmark_builder
@@ -14,7 +16,16 @@ from evaluator.inference.journal import Journal
 from manifests import InputError
 from tests import models, scenes
 from tests.scenes import ByColour, by_colour
-from tests.support import invoke, patches, photo, same_counts, save, write_predictions
+from tests.support import (
+    ROOT,
+    invoke,
+    patches,
+    photo,
+    same_counts,
+    save,
+    torchrun,
+    write_predictions,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -171,3 +182,56 @@ def test_a_copy_of_a_result_is_not_another_seed(variant):
     scores = [evaluator.read_result(file).miou_c for file in files[1:]]
     assert seeds["runs"] == 2
     assert seeds["estimates"]["corrupted"]["std"] == pytest.approx(np.std(scores, ddof=1))
+
+
+def test_a_checkpoint_does_not_replace_the_scored_masks_of_another_model(boxes, tmp_path):
+    writers("masks", boxes, tmp_path)[0](name="best")
+    with pytest.raises(InputError, match="--overwrite"):
+        scenes.run(boxes, tmp_path / "3/best.pt", out=tmp_path / "r.h5")
+    assert evaluator.read_result(tmp_path / "r.h5").scores().clean == 100
+
+
+def test_saved_masks_keep_their_runs_warnings_and_never_mix_two_networks(boxes, tmp_path):
+    masks = tmp_path / "masks"
+    scenes.run(boxes, FACTORY, corruptions="fog", save_predictions=masks)
+    assert "given no weights" in evaluator.score(boxes, masks, partial=True).doubts[-1]
+    with pytest.raises(InputError, match="another model"):
+        scenes.run(boxes, FACTORY, save_predictions=masks, resume=True)
+    scenes.run(boxes, FACTORY, save_predictions=masks, resume=True, overwrite=True)
+    assert [path.name for path in masks.iterdir() if path.is_dir()] == ["clean"]
+
+
+def test_predict_keeps_another_functions_masks_and_remakes_those_read_the_old_way(tmp_path):
+    picture = save(tmp_path / "a.png", scenes.scene(0)[0])
+    (mask,) = evaluator.predict(
+        picture, lambda image: by_colour(image), out=tmp_path / "f"
+    ).values()
+    with pytest.raises(InputError, match="mask of another model"):
+        evaluator.predict(picture, lambda image: 0 * by_colour(image), out=tmp_path / "f")
+    assert np.array(Image.open(mask)).any()
+
+    torch.jit.script(ByColour().head).save(tmp_path / "m.pt")
+    options = {"out": tmp_path / "n", "preprocessing": scenes.UNIT}
+    (mask,) = evaluator.predict(picture, tmp_path / "m.pt", **options).values()
+    old = PngInfo()
+    for key in ("source-sha256", "path-sha256"):
+        old.add_text(key, Image.open(mask).info[key])
+    save(mask, np.zeros((36, 44), np.uint8), pnginfo=old)
+    evaluator.predict(picture, tmp_path / "m.pt", **options)
+    assert np.array(Image.open(mask)).any()
+
+
+RANKS = """
+import sys, torch
+from human_parsers.runtime.ranks import rank
+from tests import models, scenes
+torch.manual_seed(rank())
+scenes.run(sys.argv[1], models.small(4), out=sys.argv[2], distributed=True)
+"""
+
+
+def test_ranks_with_different_weights_all_run_those_of_the_first(boxes, tmp_path):
+    (tmp_path / "ranks.py").write_text(f"import sys; sys.path.insert(0, {str(ROOT)!r}){RANKS}")
+    torchrun(tmp_path / "ranks.py", boxes.path, tmp_path / "r.h5")
+    torch.manual_seed(0)
+    assert same_counts(evaluator.read_result(tmp_path / "r.h5"), scenes.run(boxes, models.small(4)))

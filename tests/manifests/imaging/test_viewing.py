@@ -1,6 +1,7 @@
 """A photograph is read as a viewer shows it, by `build photos`, `predict` and `parse` alike."""
 
 import io
+import re
 import shutil
 import struct
 import subprocess
@@ -265,3 +266,13 @@ def test_a_video_is_called_a_video(name, start, folder):
     (folder / name).write_bytes(start + bytes(100))
     with pytest.raises(InputError, match="videos are not supported"):
         evaluator.predict(folder / name, models.by_redness, out=folder.with_name("parsed"))
+
+
+def test_a_progressive_jpeg_that_is_cut_between_two_scans_is_refused(folder):
+    whole = encoded(photo(), progressive=True)
+    cuts = [found.start() for found in re.finditer(b"\xff[\xc4\xda]", whole)][4:]
+    assert len(cuts) > 8
+    for cut in cuts:
+        (folder / "a.jpg").write_bytes(whole[:cut])
+        with pytest.raises(InputError, match="truncated"):
+            read_photograph(folder / "a.jpg")

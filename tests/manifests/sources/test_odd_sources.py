@@ -230,6 +230,9 @@ def test_voc_trains_on_both_label_folders_as_mmsegmentation_prepares_them(tmp_pa
         ("gt", ["a_hair.png", "a_skin.png", "b_hair.png"]),
         ("gt", ["a-0.png", "b-0.png", "b-1.png"]),  # the first image has only one region
         ("gt", ["hair_a.png", "skin_a.png"]),
+        ("gt", ["hair_a_0.png", "skin_a_1.png"]),
+        ("gt", ["a_hair.png", "a-skin.tif"]),
+        ("gt", ["hair/a.png", "skin/a.png"]),
         ("gt", ["a/hair.png", "a/skin.png"]),
         ("gt/{id}_*.png", ["a_hair.png", "a_skin.png"]),
         ("gt/*/{id}", ["hair/a.png", "skin/a.png"]),
