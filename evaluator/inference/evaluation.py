@@ -149,8 +149,8 @@ class Evaluation:
         if self.saved and not self.benchmark.dataset.has_labels and not has_one_truth(result):
             raise changed_masks(self.saved)
         if self.out and not (self.earlier or self.overwrite):
-            kept = advice(" With --resume as well, this run's work is not repeated.")
-            from_first(partial(check_same_counts, self.out, contents_of(result), kept))
+            remark = advice(" With --resume as well, this run's work is not repeated.")
+            from_first(partial(check_same_counts, self.out, contents_of(result), remark))
         return result
 
     def clear_journal(self, result: Result) -> None:
