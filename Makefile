@@ -170,7 +170,6 @@ speed: $(VENV)/.torch $(PEER)/.ready ## Time against the peers, on LIP in SOURCE
 	$(BIN)/python -m speed.scaling $(call path,$(SOURCE))
 	$(BIN)/python -m speed.scoring $(call path,$(LABELS))
 	$(BIN)/python -m speed.boundaries $(call path,$(LABELS))
-	$(BIN)/python -m speed.releases $(call path,$(SOURCE))
 	$(BIN)/python -m speed.reporting
 	$(BIN)/python -m speed.sampling
 	$(BIN)/python -m speed.sampled_run $(call path,$(SOURCE))

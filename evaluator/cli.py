@@ -376,7 +376,6 @@ def gallery(**options: Any) -> None:
 @click.argument("results", metavar="RESULTS_DIR", type=EXISTING_FOLDER)
 @click.option("--out", type=OUTPUT_FOLDER, required=True, help="The site's folder.")
 @metric_option
-@click.option("--title", default="Human parsing under corruption", help="The site's heading.")
 @site_option
 @click.option(
     "--publish-file-names",

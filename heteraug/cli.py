@@ -36,7 +36,6 @@ def main() -> None:
     metavar="KEY=VALUE",
     help="Override a value, such as epochs=1 or network.depth=50. Repeat it for more.",
 )
-@click.option("--compile", is_flag=True, help="Use torch.compile.")
 @exif_option
 @label_palette_option
 @truncated_option

@@ -64,7 +64,6 @@ def train(
     set: Iterable[str] | Mapping[str, Any] = (),
     augment: Functions = None,
     loss: Functions = None,
-    compile: bool = False,
     exif: ExifRule | None = None,
     palette: str | Path | None = None,
     allow_truncated: bool = False,
@@ -85,7 +84,6 @@ def train(
             recipe's `augment.custom`.
         loss: One or more functions `(network, inputs, heads, labels) -> {name: scalar}`, as the
             recipe's `loss.custom`.
-        compile: Use `torch.compile`.
         exif: `apply` or `ignore`, for images with an EXIF rotation.
         palette: How to read colour labels: a palette's name or file, `grey` or `indices`.
         allow_truncated: Accept JPEGs that are cut short.
@@ -99,7 +97,7 @@ def train(
     Example:
         >>> heteraug.train("schp-lip-heteraug", source="LIP", benchmark="LIP-C", out="runs/schp")
     """
-    overrides = parse_overrides(set) | ({"compile": True} if compile else {})
+    overrides = parse_overrides(set)
     resolved = load_recipe(recipe, overrides)
     name = resolved.name if name is None else checked_name(name, "--name")
     dataset = load_dataset(resolved.dataset)

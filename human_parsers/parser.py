@@ -53,7 +53,7 @@ class Parser:
     """A model with its preprocessing. `load` makes one, and `evaluator.run` takes one.
 
     Args:
-        pipeline: A model that is prepared: on its device, and with its preprocessing.
+        model: A model that is prepared: on its device, and with its preprocessing.
 
     Attributes:
         model: That model, behind the one call that every kind of model has.
@@ -64,8 +64,8 @@ class Parser:
         >>> mask = human_parsers.load("schp.pth")(image)
     """
 
-    def __init__(self, pipeline: Adapter) -> None:
-        self.model = pipeline
+    def __init__(self, model: Adapter) -> None:
+        self.model = model
         self.preprocessing = self.model.preprocessing
         self.device = self.model.device
         self._normalise = Normaliser(self.preprocessing, self.device)
@@ -105,7 +105,7 @@ class Parser:
             The network's batch, as float32 (image, 3, height, width).
 
         Example:
-            >>> logits = parser.logits(parser.inputs([torch.from_numpy(image)[None]]))
+            >>> batch = parser.inputs([torch.from_numpy(image)[None]])
         """
         with without_autocast(self.device):
             parts = [self._inputs_of(group) for group in groups]
@@ -117,25 +117,6 @@ class Parser:
         pixels = warped(images, self.preprocessing, self.model.input_size(*images.shape[1:3]))
         # The originals warp 8-bit images. An attack needs the gradient that rounding loses.
         return self._normalise(pixels if pixels.requires_grad else pixels.round())
-
-    @torch.no_grad()
-    def logits(self, inputs: Tensor) -> Tensor:
-        """Run the network alone.
-
-        Args:
-            inputs: A batch that is already resized and normalised, (batch, 3, height, width).
-
-        Returns:
-            The final head before any upsampling, as float32 (batch, class, height, width).
-
-        Example:
-            >>> logits = parser.logits(torch.zeros(1, 3, 473, 473))
-        """
-        with self.model.computing():
-            logits = self.model(inputs.to(self.device))
-        self.model.require_logits("Parser.logits")
-        assert self.model.form is not None
-        return self.model.form.logits(logits)
 
     def predict(
         self, groups: Sequence[Tensor], options: PredictionOptions | None = None

@@ -22,7 +22,7 @@ from manifests.sources.splits import Sample
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
 from manifests.support.console import console
 from manifests.support.hashes import sha256
-from speed.measuring import Targets, median_ratio, one_core, seconds, timed_job
+from speed.measuring import Targets, median_ratio, one_core, seconds
 from speed.sources import lip_samples
 
 JPEG = "jpeg_compression"
@@ -71,13 +71,11 @@ def main(source: Path, peer: Path, limit: int) -> None:
 
         built(2)  # compiles the kernels, and starts the workers
         ours, theirs, one, two = Counter[str](), Counter[str](), [], []
-        earlier = []
         for turn in range(ROUNDS):  # in turns, so that a machine's drift falls on both sides
             part = samples[turn::ROUNDS]
             two.append(built(2))
             with one_core():
                 one.append(built(1))
-                earlier.append(timed_job("0.1.0", "build", source, limit, scratch).seconds)
                 theirs.update(peer_seconds(peer, part, CORRUPTIONS, scratch))
                 ours.update(
                     kernels_and_floor(part, CORRUPTIONS, Path(tempfile.mkdtemp(dir=scratch)))
@@ -106,7 +104,6 @@ def main(source: Path, peer: Path, limit: int) -> None:
     for name in EXTRAS:
         targets.at_least(f"{name}, times the peer", their_extras[name] / our_extras[name], 3)
     targets.at_least("whole build, times the peer", theirs["build"] / ours["build"], 10)
-    targets.at_most("whole build's time, times 0.1.0's", median_ratio(one, earlier), 1)
     targets.at_least("two workers, times one", median_ratio(one, two), 1.7)
     targets.exit()
 

@@ -65,8 +65,9 @@ def network_speed(parser: human_parsers.Parser, device: torch.device, scale: Sca
     inputs = torch.randn(BATCH, 3, scale.side, scale.side, device=device)
 
     def passes() -> None:
-        for _ in range(scale.passes):
-            parser.logits(inputs)
+        with torch.no_grad(), parser.model.computing():
+            for _ in range(scale.passes):
+                parser.model(inputs)
         torch.get_device_module(device).synchronize()
 
     passes()

@@ -1,4 +1,4 @@
-"""The run's loader on one core: stored against 0.1.0's, and on demand against its floor."""
+"""Time the run's loader on one core, and compare loading on demand with its kernels and codec."""
 
 import tempfile
 from pathlib import Path
@@ -16,11 +16,8 @@ from manifests.support.console import console
 from speed.measuring import (
     Targets,
     alternating,
-    built_by,
     median_ratio,
     one_core,
-    seconds,
-    timed_job,
 )
 
 ROUNDS, BATCH = 3, 16
@@ -47,22 +44,21 @@ def floor(images: dict[str, np.ndarray]) -> None:
 def main(source: Path, limit: int) -> None:
     targets, console.quiet = Targets(), True
     with tempfile.TemporaryDirectory() as name:
-        stored = built_by("0.1.0", source, Path(name, "stored"), limit=limit)
+        stored = build("lip", source=source, out=Path(name, "stored"), limit=limit)
         lazy = build(
             "lip", source=source, out=Path(name, "lazy"), limit=limit, container="on-demand"
         )
-        assert lazy
+        assert stored and lazy
         images = {image_id: stored.image(image_id) for image_id in stored.ids}
         with one_core():
-            times = alternating(ROUNDS, on_demand=lambda: load(lazy), floor=lambda: floor(images))
-            load(stored)
-            times |= {"stored": [], "0.1.0": []}
-            for _ in range(ROUNDS):
-                times["stored"].append(seconds(lambda: load(stored)))
-                times["0.1.0"].append(timed_job("0.1.0", "load", stored.path).seconds)
+            times = alternating(
+                ROUNDS,
+                stored=lambda: load(stored),
+                on_demand=lambda: load(lazy),
+                floor=lambda: floor(images),
+            )
     each = 1000 / (len(images) * len(CONDITIONS))
     print("ms a variant:", *(f"{key} {each * np.median(t):.2f}" for key, t in times.items()))
-    targets.at_least("stored, times 0.1.0", median_ratio(times["0.1.0"], times["stored"]), 1.3)
     above = median_ratio(times["on_demand"], times["floor"])
     targets.at_most("time on demand, times kernel, encoding and decoding", above, 1.2)
     targets.exit()

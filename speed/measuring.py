@@ -1,22 +1,16 @@
 """Clocks, peak memory and the verdict on each target."""
 
-import json
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from subprocess import PIPE
 from typing import NamedTuple
 
-from manifests import Benchmark, open_benchmark
-
 ROOT = Path(__file__).parents[1]
-RELEASES = {"0.1.0": "036d7df", "0.2.0": "4e76ce2"}
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -65,47 +59,6 @@ def command(*arguments: object) -> Usage:
     if done.returncode:
         sys.exit(done.stderr)
     return Usage(time.perf_counter() - started, int(done.stdout) * 1024 / 1e6)
-
-
-class Timing(NamedTuple):
-    seconds: float
-    made: str  # a hash of the job's output
-
-
-@contextmanager
-def job_timer(release: str | None) -> Iterator[Callable[..., Timing]]:
-    """Times the jobs of `timed_job.py`, in one process with a release's code from git's history.
-
-    With None, it is this code. A job's first call is slow, since it imports and compiles.
-    """
-    with tempfile.TemporaryDirectory() as code:
-        if release:
-            archive = subprocess.check_output(["git", "archive", RELEASES[release]], cwd=ROOT)
-            subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
-        words = [sys.executable, str(ROOT / "speed/timed_job.py")]
-        environment = os.environ | {"PYTHONPATH": code if release else str(ROOT)}
-        with subprocess.Popen(words, env=environment, stdin=PIPE, stdout=PIPE, text=True) as worker:
-
-            def timed(*arguments: object) -> Timing:
-                assert worker.stdin and worker.stdout
-                print(json.dumps(list(map(str, arguments))), file=worker.stdin, flush=True)
-                return Timing(*json.loads(worker.stdout.readline()))
-
-            yield timed
-
-
-def timed_job(release: str, *arguments: object) -> Timing:
-    """One warm run of a job."""
-    with job_timer(release) as timed:
-        timed(*arguments)
-        return timed(*arguments)
-
-
-def built_by(release: str, source: Path, out: Path, **options: object) -> Benchmark:
-    """A benchmark of LIP that this code and the release both read, since the release wrote it."""
-    with job_timer(release) as timed:
-        timed("write", source, out, json.dumps(options))
-    return open_benchmark(out)
 
 
 class Targets:

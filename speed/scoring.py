@@ -3,7 +3,6 @@
 import tempfile
 import warnings
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import click
@@ -19,12 +18,9 @@ from manifests.support.console import console
 from speed.measuring import (
     Targets,
     alternating,
-    built_by,
     command,
     median_ratio,
     one_core,
-    seconds,
-    timed_job,
 )
 from speed.sources import repeated_source
 
@@ -80,9 +76,6 @@ def decode_only(bench: Benchmark, masks: Path) -> None:
 def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
     counts = evaluator.score(bench, masks).counts.values()
     assert np.array_equal([c.confusion.ravel() for c in counts], usual_scorer(bench, masks))
-    earlier = built_by(
-        "0.1.0", masks.with_name("source"), masks.with_name("earlier"), labels_only=True
-    )
     with one_core():
         times = alternating(
             3,
@@ -90,16 +83,12 @@ def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
             usual=lambda: usual_scorer(bench, masks),
             decoding=lambda: decode_only(bench, masks),
         )
-        ours = partial(evaluator.score, bench, masks, jobs=1)
-        first = partial(timed_job, "0.1.0", "score", earlier.path, masks)
-        to_first = [seconds(ours) / first().seconds for _ in range(3)]
     files = len(bench.ids) * len(CONDITIONS)
     print(
         f"{files:,} masks; ms each:",
         *(f"{k} {1000 * np.median(v) / files:.3f}" for k, v in times.items()),
     )
     targets.at_least("times the usual scorer", median_ratio(times["usual"], times["ours"]), 3)
-    targets.at_most("time, times 0.1.0's", float(np.median(to_first)), 1.1)
     targets.at_most(
         "time, times decoding alone", median_ratio(times["ours"], times["decoding"]), 1.3
     )

@@ -53,3 +53,11 @@ def save(network, config, names, path, settings=None):
     settings = settings or config.head.PREPROCESSING
     card = Card(network=config, class_names=tuple(names), preprocessing=settings)
     write_checkpoint(network, card, path)
+
+
+@torch.no_grad()
+def logits_of(parser, inputs):
+    """Run a parser's network alone, on a batch that is already resized and normalised."""
+    with parser.model.computing():
+        output = parser.model(inputs.to(parser.device))
+    return parser.model.form.logits(output)

@@ -29,6 +29,7 @@ from human_parsers.heads import PUBLISHED_HEADS
 from human_parsers.networks.published_names import KEY_NAMES, resnet_names
 from tests import models
 from tests.heteraug.tiny import CYCLES, TINY, write_training
+from tests.models import logits_of
 from tests.support import ROOT, patches, photo, save, write_predictions
 
 RELEASE = ROOT / "tests/fixtures/0.1.0"
@@ -82,7 +83,10 @@ def networks(folder):
         torch.save({k: weight_by_formula(k, s) for k, s in shapes.items()}, folder / "model.pth")
         parser = human_parsers.load(folder / "model.pth", device="cpu")
         side, step = (473, 24) if name == "pgecnet" else (65, 4)
-        yield f"{name} logits", parser.logits(noise("x", 1, 3, side, side))[0, ::3, ::step, ::step]
+        yield (
+            f"{name} logits",
+            logits_of(parser, noise("x", 1, 3, side, side))[0, ::3, ::step, ::step],
+        )
         described = repr(parser).encode()
         yield f"{name} input", np.frombuffer(described, np.uint8)
 

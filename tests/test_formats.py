@@ -21,6 +21,7 @@ from human_parsers.weights.checkpoints import read_checkpoint
 from manifests.corruptions.known_answers import formula_card
 from manifests.support.hashes import sha256
 from tests import models, scenes
+from tests.models import logits_of
 from tests.support import ROOT, TIMM_SETUP, dinov2_or_skip, python, report_json, same_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -79,7 +80,7 @@ def test_each_architectures_checkpoint_gives_the_same_logits(release, expected, 
     )
     for name, logits in expected["logits"].items():
         path.write_bytes(lzma.decompress((release / f"{name}.safetensors.xz").read_bytes()))
-        found = human_parsers.load(path).logits(inputs)[0, :, 1, 2]
+        found = logits_of(human_parsers.load(path), inputs)[0, :, 1, 2]
         assert found.tolist() == pytest.approx(logits, abs=1e-4), name
 
 
@@ -133,7 +134,7 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
         parser = human_parsers.load(sys.argv[2], weights=path, classes=3)
     else:
         parser = human_parsers.load(path)
-    found[path.stem] = repr(parser), parser.logits(inputs)[0, :, 1, 2].tolist()
+    found[path.stem] = repr(parser), logits_of(parser, inputs)[0, :, 1, 2].tolist()
 print(json.dumps(found))
 """
 
@@ -161,7 +162,7 @@ def test_a_version_2_checkpoint_recipe_and_site_file_are_read(tmp_path):
     path.write_bytes(lzma.decompress((SECOND / "ce2p.safetensors.xz").read_bytes()))
     inputs = torch.tensor(formula_card(33, 33)).permute(2, 0, 1)[None] / 128 - 1
     parser = human_parsers.load(path)
-    found = parser.logits(inputs)[0, :, 1, 2].tolist()
+    found = logits_of(parser, inputs)[0, :, 1, 2].tolist()
     assert found == pytest.approx(SECOND_EXPECTED["logits"], abs=1e-4)
     assert "in windows of 17×17" in repr(parser)
     recipe = load_recipe(SECOND / "recipe.toml")
@@ -209,7 +210,7 @@ def test_version_3_measures_attacks_and_declarations_are_read():
 def test_a_version_3_head_finds_its_backbone():
     dinov2_or_skip()
     inputs = torch.tensor(formula_card(28, 28)).permute(2, 0, 1)[None] / 128 - 1
-    logits = human_parsers.load(THIRD / "head.safetensors", device="cpu").logits(inputs)
+    logits = logits_of(human_parsers.load(THIRD / "head.safetensors", device="cpu"), inputs)
     assert logits[0, :, 1, 2].tolist() == pytest.approx(THIRD_EXPECTED["head"], abs=1e-4)
 
 

@@ -13,6 +13,7 @@ import human_parsers
 from human_parsers.heads import PUBLISHED_HEADS
 from manifests import InputError
 from tests import models
+from tests.models import logits_of
 from tests.support import dinov2_or_skip, photo, write_split
 
 pytestmark = [
@@ -49,9 +50,11 @@ def test_our_folded_networks_give_the_cpus_logits(name, precision, tolerance, tm
     config = models.config(name, 3, depth=50, width=0.125, size=65)
     models.save(config.build(), config, "abc", tmp_path / "model.safetensors")
     inputs = torch.randn(2, 3, 65, 65)
-    expected = human_parsers.load(tmp_path, device="cpu").logits(inputs)
+    expected = logits_of(human_parsers.load(tmp_path, device="cpu"), inputs)
     parser = human_parsers.load(tmp_path, device=DEVICE, precision=precision)
-    assert (parser.logits(inputs).cpu() - expected).abs().max() <= tolerance * expected.abs().max()
+    assert (
+        logits_of(parser, inputs).cpu() - expected
+    ).abs().max() <= tolerance * expected.abs().max()
 
 
 def test_a_nan_in_the_backbone_is_refused(bench, tmp_path):

@@ -7,7 +7,6 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from manifests.support.hashes import sha256
 CODE_FILE = "code.json"
 WEIGHTS_FILE = "weights.sha256"
 CONDITIONS = "tasks"  # the array of their names, in a part
-PAIRS = "pairs"  # which of its grid it holds; without this array, all
+PAIRS = "pairs"  # which of its grid it holds
 DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
@@ -78,10 +77,9 @@ class Journal:
             with suppress(*DAMAGE):
                 with np.load(path) as stored:
                     arrays = dict(stored)
-                pairs = arrays.get(PAIRS, np.ones(arrays["predicted"].shape[:2], bool))
                 is_kept = ~np.isin(arrays[CONDITIONS], list(conditions))
                 path.unlink()  # if the disk is full, it is better lost than left as it is
-                _save(path, arrays | {PAIRS: pairs & is_kept[:, None]})
+                _save(path, arrays | {PAIRS: arrays[PAIRS] & is_kept[:, None]})
 
     def clear(self, stored: Plan | None = None) -> None:
         """Remove the parts that hold no other pairs than these, or all parts."""
@@ -114,8 +112,7 @@ def _span(block: Plan) -> str:
 
 
 def _plan_of(part: Mapping[str, np.ndarray], rows: Iterable[int]) -> Plan:
-    whole = Plan.whole(part[CONDITIONS].tolist(), rows)
-    return replace(whole, pairs=part.get(PAIRS, whole.pairs))
+    return Plan(part[CONDITIONS].tolist(), np.array(list(rows), int), part[PAIRS])
 
 
 def _pairs_in(path: Path) -> Plan:

@@ -99,10 +99,6 @@ class Scores:
         return self._of_corruptions(self.corruptions)
 
     @property
-    def by_group(self) -> np.ndarray:
-        return np.stack([self.of_group(group) for group in GROUPS], -1)
-
-    @property
     def corrupted(self) -> np.ndarray:
         """The plain mean of the conditions. Of the 80, it is the paper's mIoU_c or F1_c."""
         return self.mean(self.conditions)

@@ -190,7 +190,7 @@ class Result:
 
         Returns:
             Scores by the name of each condition and attack, with `clean`, `corrupted`,
-            `by_corruption`, `by_group` and `retention`. A mean that lacks one of its conditions is
+            `by_corruption` and `retention`. A mean that lacks one of its conditions is
             NaN; `over(conditions)` gives the same means for a subset.
 
         Example:

@@ -72,7 +72,7 @@ class RunFolder:
         changes = [change for change in found if change not in allowed]
         if self.data.is_file() and read_text(self.data).strip() != data_digest:
             changes.append("the training images or labels")
-        changes += self._code_changes(recipe, code)
+        changes += self._code_changes(code)
         if changes:
             raise InputError(
                 f"{self.path} holds a training that differs in: {'; '.join(changes)}. "
@@ -81,16 +81,12 @@ class RunFolder:
         earlier = [line for line in read_text(self.recipe).split("\n") if line.startswith(RESUMED)]
         return earlier + [RESUMED + change for change in allowed]
 
-    def _code_changes(self, recipe: Recipe, code: dict[str, str]) -> list[str]:
-        # Release 0.1.0 kept no hash of a factory, which was the only code that it could have.
-        unknown = {name: code[name] for name in code if name == recipe.network.architecture}
-        before = json.loads(read_text(self.code)) if self.code.is_file() else unknown
+    def _code_changes(self, code: dict[str, str]) -> list[str]:
+        before = json.loads(read_text(self.code)) if self.code.is_file() else {}
         # A file goes by its name, so that its folder may move.
         old, new = ([(Path(name).name, h) for name, h in found.items()] for found in (before, code))
         unhashed = [name for name, digest in new if digest == IN_MEMORY]
-        if self.resume:  # release 0.2.0 stored a guess at their hash
-            old = [(name, IN_MEMORY if name in unhashed else digest) for name, digest in old]
-        elif unhashed:
+        if unhashed and not self.resume:
             return [
                 f"{', '.join(unhashed)}, which may have changed, since no hash covers a function "
                 "in memory (if it has not, pass resume=True)"

@@ -17,6 +17,7 @@ from human_parsers.models import published
 from human_parsers.networks.published_names import KEY_NAMES, resnet_names
 from manifests import InputError, InputWarning
 from tests import models
+from tests.models import logits_of
 from tests.support import photo
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -141,7 +142,7 @@ def test_every_form_loads_with_batch_norms_signs_and_no_part_of_it_does(schp, tm
     (network, state), path = schp, tmp_path / "model.pth"
     SAVERS[form](state, path)
     assert torch.allclose(
-        human_parsers.load(path).logits(INPUTS), network(INPUTS)["logits"], atol=1e-4
+        logits_of(human_parsers.load(path), INPUTS), network(INPUTS)["logits"], atol=1e-4
     )
     for size in (path.stat().st_size // 2, 500, 0):
         os.truncate(path, size)
@@ -191,7 +192,7 @@ def test_our_checkpoints_carry_their_preprocessing_and_fold_to_the_same_logits(n
     models.save(network, config, "abc", tmp_path / "model.safetensors", settings)
     parser = human_parsers.load(tmp_path)
     assert "33×33" in repr(parser)
-    assert torch.allclose(parser.logits(INPUTS), network.eval()(INPUTS)["logits"], atol=1e-4)
+    assert torch.allclose(logits_of(parser, INPUTS), network.eval()(INPUTS)["logits"], atol=1e-4)
     assert parser(IMAGE).shape == IMAGE.shape[:2]
 
 

@@ -14,6 +14,7 @@ from human_parsers.transforms.preprocessing import Preprocessing
 from manifests import InputError
 from manifests.support.records import validated
 from tests import models
+from tests.models import logits_of
 
 
 class Convolution(Stages):
@@ -70,7 +71,7 @@ def test_a_checkpoint_keeps_the_settings_of_a_new_backbone_and_head(head, tmp_pa
     parser = human_parsers.load(tmp_path / "m", device="cpu")
     inputs = torch.randn(1, 3, 9, 9)
     assert f"{config.head.TITLE} (one-layer)" in repr(parser)
-    assert torch.allclose(parser.logits(inputs), network(inputs)["logits"], atol=1e-4)
+    assert torch.allclose(logits_of(parser, inputs), network(inputs)["logits"], atol=1e-4)
 
 
 @pytest.mark.parametrize(

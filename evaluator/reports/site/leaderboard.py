@@ -13,7 +13,7 @@ from evaluator.reports.footnotes import footnoted
 from evaluator.reports.json_report import as_json
 from evaluator.reports.scope import CLEAN_SCORE
 from evaluator.reports.site.boards import Board, Number, Standing
-from evaluator.reports.site.settings import DEFAULT_TITLE, Site, read_site
+from evaluator.reports.site.settings import Site, read_site
 from evaluator.reports.site.submitting import build_of
 from evaluator.results.storage import results_in
 from manifests.conditions import CORRUPTIONS, GROUPS, at_severities
@@ -22,7 +22,6 @@ from manifests.support.atomic import is_temporary, temporary_name
 from manifests.support.console import progress
 from manifests.support.errors import InputError, warn
 from manifests.support.locks import exclusive
-from manifests.support.records import without_controls
 from manifests.support.slugs import slugs
 
 INDEX = "index.html"
@@ -47,7 +46,6 @@ def write_leaderboard(
     *,
     out: Path,
     metric: str = "miou",
-    title: str = DEFAULT_TITLE,
     site: Path | None = None,
     publish_file_names: bool = False,
 ) -> Path:
@@ -58,8 +56,6 @@ def write_leaderboard(
     """
     _check_destination(results, out)
     settings = read_site(site, results)
-    if title != DEFAULT_TITLE:
-        settings = settings.model_copy(update={"title": without_controls(title)})
     comparisons = compare(results_in(results, outside=out / MODELS), Metric(metric))
     comparisons.sort(key=lambda c: (c.title, c.description.split != "standard", c.description.id))
     for message in dict.fromkeys(text for c in comparisons for text in c.warnings()):

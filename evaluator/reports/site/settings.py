@@ -8,13 +8,12 @@ from manifests.support.formats import Format, VersionedRecord
 from manifests.support.records import Name, Text, read_toml, validated
 
 SITE_FILE = "site.toml"
-DEFAULT_TITLE = "Human parsing under corruption"
 
 
 class Site(VersionedRecord):
     FORMAT = Format(3)
 
-    title: Name = DEFAULT_TITLE
+    title: Name = "Human parsing under corruption"
     description: Text = ""
     contact: Text = ""  # an e-mail or a web address
     repository: Text = ""  # where submissions arrive as pull requests

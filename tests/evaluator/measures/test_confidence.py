@@ -15,6 +15,7 @@ from evaluator.measures.measure import Pairs
 from human_parsers.parser import PredictionOptions
 from manifests import InputError, InputWarning
 from tests import models
+from tests.models import logits_of
 from tests.support import DATA, dinov2_or_skip, needs_shared, same_counts, write_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -83,7 +84,7 @@ def test_a_shipped_parser_on_real_labels_agrees_with_torchmetrics_and_scikit_lea
     parser = human_parsers.load("dinov2-small-pascal", device="cpu")
 
     def probabilities(image):
-        logits = parser.logits(parser.inputs([image.permute(0, 2, 3, 1).byte()]))
+        logits = logits_of(parser, parser.inputs([image.permute(0, 2, 3, 1).byte()]))
         return nn.functional.interpolate(logits, image.shape[2:], mode="bilinear").softmax(1)
 
     result = evaluator.run(bench, parser, measures="confidence")

@@ -13,6 +13,7 @@ from heteraug.training.learner import Learner
 from human_parsers.networks.dinov2 import Dinov2
 from manifests import InputError
 from tests.heteraug.tiny import log_of, same_weights, stopping_at
+from tests.models import logits_of
 from tests.support import dinov2_or_skip
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -127,9 +128,9 @@ def test_on_the_published_backbone_only_the_head_is_stored(
     assert {key.partition(".")[0] for key in load_file(head)} == {"head"}
     assert {key.partition(".")[0] for key in load_file(whole)} == {"head", "backbone"}
     inputs = torch.randn(1, 3, 28, 42)
-    expected = human_parsers.load(whole).logits(inputs)
+    expected = logits_of(human_parsers.load(whole), inputs)
     for weights in (None, backbone, backbone.parent):
-        assert torch.equal(human_parsers.load(head, weights=weights).logits(inputs), expected)
+        assert torch.equal(logits_of(human_parsers.load(head, weights=weights), inputs), expected)
     with pytest.raises(InputError, match=r"is damaged or is another file.*facebook/dinov2-small"):
         human_parsers.load(head, weights=whole)
     with pytest.raises(InputError, match="--weights goes with"):

@@ -21,6 +21,7 @@ from human_parsers.models.cards import Card, write_checkpoint
 from human_parsers.parser import PredictionOptions
 from manifests import InputError, InputWarning
 from tests import models
+from tests.models import logits_of
 from tests.support import DATA, ROOT, invoke, needs_shared, photo, python, same_counts, write_split
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -318,7 +319,7 @@ def test_the_manuals_bodypix_example_gives_the_independent_scripts_score(tmp_pat
 def test_one_sigmoid_channel_comes_back_as_true_logits():
     shares = torch.tensor([0.99, 0.5, 0.2]).view(1, 1, 1, 3)
     parser = human_parsers.load(Around(after=lambda _: shares), preprocessing=models.PLAIN)
-    found = parser.logits(torch.zeros(1, 3, 1, 3)).softmax(1)
+    found = logits_of(parser, torch.zeros(1, 3, 1, 3)).softmax(1)
     torch.testing.assert_close(found, torch.cat([1 - shares, shares], 1))
 
 

@@ -12,6 +12,7 @@ import evaluator
 import human_parsers
 from human_parsers.models.ours import read_network
 from human_parsers.weights.checkpoints import read_checkpoint
+from tests.models import logits_of
 from tests.support import DATA, NETWORKS, needs_shared, python
 
 pytestmark = [needs_shared, pytest.mark.filterwarnings("ignore::manifests.InputWarning")]
@@ -54,7 +55,7 @@ def test_logits_and_masks_are_the_originals(name, tmp_path):
     path.unlink()
     network.training = True  # gives the side heads too, and leaves every layer in eval mode
     with torch.no_grad():
-        heads = network(inputs) | {"logits": parser.logits(inputs)}
+        heads = network(inputs) | {"logits": logits_of(parser, inputs)}
     assert set(heads) == {
         key.removesuffix("_stride") for key in reference if key.endswith("_stride")
     }

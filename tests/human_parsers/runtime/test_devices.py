@@ -13,6 +13,7 @@ from human_parsers.runtime.devices import choose_device, to_device
 from manifests import InputError
 from manifests.support.console import note_once
 from tests import models, scenes
+from tests.models import logits_of
 from tests.support import patches, photo, same_counts, save
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -23,7 +24,7 @@ AREA = models.PLAIN | {"resize": "stretch", "size": 30, "interpolation": "opencv
 def test_the_callers_autocast_changes_no_logit_and_no_count(bench):
     def outcome():
         parser = human_parsers.load(models.redness(), preprocessing=AREA, device="cpu")
-        logits = parser.logits(parser.inputs([torch.tensor(photo())[None]]))
+        logits = logits_of(parser, parser.inputs([torch.tensor(photo())[None]]))
         return logits, evaluator.run(bench, parser, corruptions=[])
 
     expected = outcome()
