@@ -20,7 +20,7 @@ from manifests.conditions import CORRUPTIONS, EXTRAS, SEVERITIES, Condition
 from manifests.imaging.jpeg import encode_jpeg
 from manifests.sources.splits import Sample
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
-from manifests.support.console import console
+from manifests.support.console import logger
 from manifests.support.hashes import sha256
 from speed.measuring import Targets, median_ratio, one_core, seconds
 from speed.sources import lip_samples
@@ -60,7 +60,7 @@ def kernels_and_floor(samples: list[Sample], names: Sequence[str], out: Path) ->
 @click.option("--peer", type=EXISTING_FILE, required=True, help="The peer environment's python.")
 @click.option("--limit", default=200, help="Images of LIP to use.")
 def main(source: Path, peer: Path, limit: int) -> None:
-    samples, targets, console.quiet = lip_samples(source, limit), Targets(), True
+    samples, targets, logger.disabled = lip_samples(source, limit), Targets(), True
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
 

@@ -21,7 +21,7 @@ from examples.synthetic_figures import draw_figure
 from human_parsers.runtime.devices import choose_device, device_name
 from manifests import Benchmark, InputError
 from manifests.sources.datasets import load_dataset
-from manifests.support.console import console
+from manifests.support.console import logger
 from speed.inference import usual_loop
 from speed.measuring import Targets, seconds
 from speed.networks import random_network
@@ -122,7 +122,7 @@ def measure_shipped_parser(scale: Scale, bench: Benchmark) -> None:
 
 @click.command(help=__doc__)
 def main() -> None:
-    device, targets, console.quiet = choose_device(), Targets(), True
+    device, targets, logger.disabled = choose_device(), Targets(), True
     on_gpu = device.type == "cuda"
     warnings.simplefilter("ignore")
     versions = f"torch {torch.__version__}, Python {platform.python_version()}"

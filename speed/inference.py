@@ -22,7 +22,7 @@ from human_parsers.transforms.letterbox import Letterbox
 from manifests import Benchmark
 from manifests.sources.datasets import load_dataset
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
-from manifests.support.console import console
+from manifests.support.console import logger
 from speed.measuring import Targets, alternating, command, median_ratio
 from speed.networks import random_network
 from speed.sources import lip_samples, repeated_source
@@ -80,7 +80,7 @@ def megabytes_in_run(model: Path, bench: Benchmark) -> float:
 @click.option("--trained", type=EXISTING_FILE, help="A LIP checkpoint, to compare precisions with.")
 @click.option("--rounds", default=3)
 def main(source: Path, trained: Path | None, rounds: int) -> None:
-    targets, device, console.quiet = Targets(), choose_device(), True
+    targets, device, logger.disabled = Targets(), choose_device(), True
     on_gpu = device.type == "cuda"
     count, precision = (2000, "fp16") if on_gpu else (4, "fp32")
     warnings.simplefilter("ignore")

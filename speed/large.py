@@ -12,7 +12,7 @@ from manifests.corruptions.known_answers import check_known_answers
 from manifests.sources.datasets import load_dataset
 from manifests.sources.splits import find_samples
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
-from manifests.support.console import console
+from manifests.support.console import logger
 from speed.building import peer_seconds
 from speed.measuring import Targets, command, one_core, seconds
 from speed.networks import random_network
@@ -26,7 +26,7 @@ CITYSCAPES_IMAGES, SEVERAL = 500, 6
 @click.option("--peer", type=EXISTING_FILE, required=True, help="The peer environment's python.")
 @click.option("--images", default=16, help="Mocks to build on all cores: 8 for each.")
 def main(source: Path, peer: Path, images: int) -> None:
-    targets, console.quiet = Targets(), True
+    targets, logger.disabled = Targets(), True
     check_known_answers()  # fills the cache of compiled kernels
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

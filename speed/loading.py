@@ -12,7 +12,7 @@ from evaluator.plan import Plan
 from manifests import CONDITIONS, Benchmark
 from manifests.imaging.jpeg import decode_variant, encode_jpeg
 from manifests.support.commands import EXISTING_FOLDER
-from manifests.support.console import console
+from manifests.support.console import logger
 from speed.measuring import (
     Targets,
     alternating,
@@ -42,7 +42,7 @@ def floor(images: dict[str, np.ndarray]) -> None:
 @click.argument("source", type=EXISTING_FOLDER)
 @click.option("--limit", default=30, help="Images of LIP to use.")
 def main(source: Path, limit: int) -> None:
-    targets, console.quiet = Targets(), True
+    targets, logger.disabled = Targets(), True
     with tempfile.TemporaryDirectory() as name:
         stored = build("lip", source=source, out=Path(name, "stored"), limit=limit)
         lazy = build(

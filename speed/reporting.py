@@ -15,7 +15,7 @@ from evaluator.results.result import Result, write_result
 from examples.synthetic_demo import TEST_FIGURES
 from examples.synthetic_figures import write_dataset
 from manifests.sources.datasets import load_dataset
-from manifests.support.console import console
+from manifests.support.console import logger
 from speed.measuring import Targets, command
 
 MANY, FEW, LIP_IMAGES = 60, 10, 10_000
@@ -53,7 +53,7 @@ def of_lips_size(result: Result) -> tuple[Result, np.ndarray]:
 
 @click.command(help=__doc__)
 def main() -> None:
-    targets, console.quiet = Targets(), True
+    targets, logger.disabled = Targets(), True
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

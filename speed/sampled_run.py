@@ -13,7 +13,7 @@ import human_parsers
 from benchmark_builder import build
 from manifests import CONDITIONS, Benchmark
 from manifests.support.commands import EXISTING_FOLDER
-from manifests.support.console import console
+from manifests.support.console import logger
 from speed.measuring import Targets, seconds
 from speed.networks import random_network
 from speed.sources import lip_samples, repeated_source
@@ -35,7 +35,7 @@ def timed_run(bench: Benchmark, parser: human_parsers.Parser, **options: int) ->
 @click.argument("source", type=EXISTING_FOLDER)
 @click.option("--container", "containers", multiple=True, default=CONTAINERS)
 def main(source: Path, containers: tuple[str, ...]) -> None:
-    targets, console.quiet = Targets(), True
+    targets, logger.disabled = Targets(), True
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

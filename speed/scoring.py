@@ -14,7 +14,7 @@ from benchmark_builder import build
 from manifests import CONDITIONS, Benchmark
 from manifests.sources.splits import Sample
 from manifests.support.commands import EXISTING_FOLDER
-from manifests.support.console import console
+from manifests.support.console import logger
 from speed.measuring import (
     Targets,
     alternating,
@@ -127,7 +127,7 @@ def with_many_classes(samples: list[Sample], folder: Path, targets: Targets) -> 
 @click.argument("labels", type=EXISTING_FOLDER)
 @click.option("--quick", is_flag=True, help="Leave out the full size.")
 def main(labels: Path, quick: bool) -> None:
-    targets, console.quiet = Targets(), True
+    targets, logger.disabled = Targets(), True
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         samples = list(write_maps(labels, Path(name, "maps")))

@@ -28,3 +28,15 @@ def bench(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bench")
     source = write_split(folder / "source", IDS)
     return benchmark_builder.build("lip", source=source, out=folder / "LIP-C", jobs=1)
+
+
+@pytest.fixture
+def notes(caplog):
+    """A function that returns the notes that were logged since its last call."""
+
+    def read():
+        text = "\n".join(caplog.messages)
+        caplog.clear()
+        return text
+
+    return read

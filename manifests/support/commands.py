@@ -2,6 +2,7 @@
 
 import errno
 import io
+import logging
 import sys
 import warnings
 from collections import Counter
@@ -86,6 +87,9 @@ class Program(click.Group):
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Show a warning as one line, and a fault of the user's as a message and an exit status."""
+    logger = logging.getLogger("human_parsing_c")
+    propagates = logger.propagate
+    logger.propagate = False  # a model's own code may give the root logger a handler
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", InputWarning)
@@ -106,6 +110,8 @@ def plain_messages() -> Iterator[None]:
     except KeyboardInterrupt:
         click.echo("\nInterrupted. Run the same command again to finish.", err=True)
         raise click.exceptions.Exit(INTERRUPTED) from None
+    finally:
+        logger.propagate = propagates
 
 
 @contextmanager

@@ -1,6 +1,10 @@
-"""Progress and notes, on standard error. Results go to standard output through click."""
+"""Notes and progress. They go through the logger `human_parsing_c`, at the level INFO.
+
+A program that has not set up logging sees them on standard error.
+"""
 
 import functools
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,11 +16,30 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 SECONDS_TO_FIRST_LOG_LINE = 5
 SECONDS_BETWEEN_LOG_LINES = 30
 
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+logger = logging.getLogger("human_parsing_c")
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class _DefaultHandler(logging.Handler):
+    """Prints a message on standard error, unless a handler of the caller's will receive it."""
+
+    @property
+    def is_in_charge(self) -> bool:
+        return logger.handlers == [self] and not (logger.propagate and logging.root.handlers)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self.is_in_charge:
+            _console.print(record.getMessage())
+
+
+_default_handler = _DefaultHandler()
+logger.addHandler(_default_handler)
+logger.setLevel(logger.level or logging.INFO)  # the caller may have set it before importing us
 
 
 def note(message: str) -> None:
-    console.print(message)
+    """Tell the user something that needs no action."""
+    logger.info(message)
 
 
 @functools.cache
@@ -35,11 +58,12 @@ def format_bytes(count: float) -> str:
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield `advance(steps)`. A terminal gets a bar; a log gets a line twice a minute."""
-    if not console.is_terminal:
+    is_shown = logger.isEnabledFor(logging.INFO) and _default_handler.is_in_charge
+    if not (is_shown and _console.is_terminal):
         yield _log_lines(description, total)
         return
     columns = [TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()]
-    with Progress(*columns, TimeRemainingColumn(), "left", console=console, transient=True) as bar:
+    with Progress(*columns, TimeRemainingColumn(), "left", console=_console, transient=True) as bar:
         task = bar.add_task(description, total=total)
         yield lambda steps: bar.advance(task, steps)
 

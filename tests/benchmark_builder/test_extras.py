@@ -107,12 +107,12 @@ def test_a_folder_of_masks_that_matches_no_condition_is_named(bench, tmp_path):
 
 
 @pytest.mark.parametrize("draw", ["numpy.random.randint(99)", "random.randrange(99)"])
-def test_a_function_that_draws_globally_is_mended_to_its_pixels(source, tmp_path, draw, capsys):
+def test_a_function_that_draws_globally_is_mended_to_its_pixels(source, tmp_path, draw, notes):
     code = f"import numpy, random\ndef hiss(image, *_):\n    return image // 2 + {draw}\n"
     (tmp_path / "mine.py").write_text(code)
     options = {"source": source, "out": tmp_path / "b", "corruptions": [], "jobs": 1}
     first = build("lip", extras=f"{tmp_path}/mine.py:hiss", **options)
-    assert "hiss must not move, turn or crop the picture" in capsys.readouterr().err
+    assert "hiss must not move, turn or crop the picture" in notes()
     (first.path / "extras/hiss/hiss_2/a.jpg").unlink()
     np.random.seed(5)
     again = build("lip", extras=f"{tmp_path}/mine.py:hiss", **options)

@@ -89,26 +89,26 @@ def test_every_file_that_cannot_be_read_is_named_and_nothing_is_written(tmp_path
     assert not (tmp_path / "b").exists()
 
 
-def test_skip_damaged_builds_the_benchmark_of_the_other_files_and_names_these(tmp_path, capsys):
+def test_skip_damaged_builds_the_benchmark_of_the_other_files_and_names_these(tmp_path, notes):
     whole = save(tmp_path / "photos/whole.jpg", photo())
     expected = photos(tmp_path, "expected").id
     (tmp_path / "photos/cut.jpg").write_bytes(whole.read_bytes()[:900])
     assert photos(tmp_path, skip_damaged=True).id == expected
-    assert "cut.jpg" in capsys.readouterr().err
+    assert "cut.jpg" in notes()
     whole.unlink()
     with pytest.raises(InputError, match=r"cut\.jpg"):
         photos(tmp_path, "none", skip_damaged=True)
 
 
 @pytest.mark.parametrize("size", [(36, 44), (1100, 1300)])
-def test_copies_of_a_photograph_count_once(size, tmp_path, capsys):
+def test_copies_of_a_photograph_count_once(size, tmp_path, notes):
     for name in ("a/1.jpg", "b/1.jpg"):
         save(tmp_path / "photos" / name, photo(*size))
     save(tmp_path / "photos/c/tagged.jpg", photo(*size), comment="The same picture")
     for name in ("d.png", "e.bmp"):
         save(tmp_path / "photos" / name, photo(*size, seed=1))
     assert photos(tmp_path).ids == ("a__1", "d")
-    assert "Skipped 3 copies of other images: b__1, c__tagged, e." in capsys.readouterr().err
+    assert "Skipped 3 copies of other images: b__1, c__tagged, e." in notes()
 
 
 def test_copies_in_a_labelled_dataset_of_ones_own_count_once(tmp_path):
@@ -118,7 +118,7 @@ def test_copies_in_a_labelled_dataset_of_ones_own_count_once(tmp_path):
     assert scenes.labelled(tmp_path / "twice", count=2, corruptions=[]).id == expected
 
 
-def test_label_maps_are_skipped_and_a_folder_of_only_those_is_refused(tmp_path, capsys):
+def test_label_maps_are_skipped_and_a_folder_of_only_those_is_refused(tmp_path, notes):
     label = patches(120, 120)
     maps = {
         "ids": label,
@@ -144,7 +144,7 @@ def test_label_maps_are_skipped_and_a_folder_of_only_those_is_refused(tmp_path, 
     for name, pixels in pictures.items():
         save(tmp_path / f"photos/{name}.png", pixels)
     assert set(photos(tmp_path).ids) == set(pictures)
-    assert f"Skipped {len(maps)} label maps" in capsys.readouterr().err
+    assert f"Skipped {len(maps)} label maps" in notes()
 
 
 @needs_shared
@@ -154,7 +154,7 @@ def test_of_a_real_dataset_only_the_photographs_are_taken(folder, count, tmp_pat
     assert len(bench.ids) == count and all("Images" in image_id for image_id in bench.ids)
 
 
-def test_recycle_bins_and_unreadable_folders_are_skipped_and_counted(tmp_path, capsys, monkeypatch):
+def test_recycle_bins_and_unreadable_folders_are_skipped_and_counted(tmp_path, notes, monkeypatch):
     for seed, name in enumerate(["a", "$RECYCLE.BIN/S-1-5/b", "#recycle/c", "locked/d"]):
         save(tmp_path / f"photos/{name}.jpg", photo(seed=seed))
     listdir = os.listdir
@@ -166,7 +166,7 @@ def test_recycle_bins_and_unreadable_folders_are_skipped_and_counted(tmp_path, c
 
     monkeypatch.setattr(os, "listdir", refusing)
     assert photos(tmp_path).ids == ("a",)
-    assert "recycle bins (2), folders that cannot be read (1)" in capsys.readouterr().err
+    assert "recycle bins (2), folders that cannot be read (1)" in notes()
 
 
 def test_a_folder_with_no_photograph_says_what_it_has(tmp_path):

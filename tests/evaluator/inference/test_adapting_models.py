@@ -98,17 +98,17 @@ def test_a_dynamically_quantised_network_gets_one_image_at_a_time(boxes):
         assert same_counts(*(scenes.run(boxes, network, batch_size=n, **options) for n in (1, 6)))
 
 
-def test_a_run_says_that_it_switches_batch_norm_to_eval_mode(boxes, capsys):
+def test_a_run_says_that_it_switches_batch_norm_to_eval_mode(boxes, notes):
     network = scenes.ByColour(nn.BatchNorm2d(3))
     assert scenes.run(boxes, network).doubts == []
-    assert "switched to eval mode" in capsys.readouterr().err
+    assert "switched to eval mode" in notes()
     scenes.run(boxes, network.eval())
-    assert "eval mode" not in capsys.readouterr().err
+    assert "eval mode" not in notes()
     network.before.train()  # as a test-time method does on purpose
     assert "switched to eval mode" in scenes.run(boxes, network).doubts[0]
 
 
-def test_the_counts_of_a_model_that_was_refused_late_are_not_resumed(boxes, tmp_path, capsys):
+def test_the_counts_of_a_model_that_was_refused_late_are_not_resumed(boxes, tmp_path, notes):
     calls = itertools.count()
 
     def changing_late(image):

@@ -40,16 +40,14 @@ def interrupt(run, monkeypatch, after):
         run()
 
 
-def test_a_factorys_unfinished_work_is_kept_until_the_user_says_what_to_do(
-    run, monkeypatch, capsys
-):
+def test_a_factorys_unfinished_work_is_kept_until_the_user_says_what_to_do(run, monkeypatch, notes):
     interrupt(run, monkeypatch, after=2)
     with pytest.raises(InputError, match="--resume"):
         run()
     run(resume=True, severities=[1])  # a narrower run leaves the other parts alone
-    capsys.readouterr()
+    notes()
     run(resume=True)
-    assert "Continuing: 8 of 12" in capsys.readouterr().err
+    assert "Continuing: 8 of 12" in notes()
 
 
 def test_a_result_is_not_replaced_by_a_narrower_one_of_other_settings(run, bench, tmp_path):
@@ -148,7 +146,7 @@ def test_a_quick_look_removes_none_of_a_full_runs_masks(bench, tmp_path, narrowe
     assert len(list(tmp_path.rglob("*.png"))) == 18
 
 
-def test_only_the_condition_of_a_changed_file_is_run_again(run, scripted, source, tmp_path, capsys):
+def test_only_the_condition_of_a_changed_file_is_run_again(run, scripted, source, tmp_path, notes):
     options = {"source": source, "out": tmp_path / "b", "corruptions": "fog"}
     built = benchmark_builder.build("lip", **options)
     expected = evaluator.run(built, models.by_redness)
@@ -156,9 +154,9 @@ def test_only_the_condition_of_a_changed_file_is_run_again(run, scripted, source
     with pytest.raises(InputError, match="fog_2 images"):
         run(scripted, built)
     benchmark_builder.build("lip", **options)
-    capsys.readouterr()
+    notes()
     assert same_counts(run(scripted, built), expected)
-    assert "Continuing: 15 of 18" in capsys.readouterr().err
+    assert "Continuing: 15 of 18" in notes()
 
 
 @pytest.mark.parametrize("limit", [None, 1])
@@ -170,13 +168,13 @@ def test_a_changed_label_is_found_before_the_first_prediction(source, tmp_path, 
 
 
 def test_masks_do_not_replace_their_runs_record_and_a_repeated_run_names_resume(
-    run, bench, tmp_path, capsys
+    run, bench, tmp_path, notes
 ):
     run(save_predictions=tmp_path / "masks")
     with pytest.raises(InputError, match="a record of its run"):
         evaluator.score(bench, tmp_path / "masks", partial=True, out=tmp_path / "r.h5")
     run(save_predictions=tmp_path / "masks")
-    said = capsys.readouterr().err
+    said = notes()
     assert "--resume adds to" in " ".join(said.split())
 
 

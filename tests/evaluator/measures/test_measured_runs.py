@@ -58,7 +58,7 @@ def test_they_are_added_to_a_result_one_after_the_other(bench, whole, tmp_path):
     assert same_measures(result, evaluator.read_result(whole))
 
 
-def test_they_are_resumed(bench, whole, tmp_path, monkeypatch, capsys):
+def test_they_are_resumed(bench, whole, tmp_path, monkeypatch, notes):
     def write_and_stop(journal, block, write=Journal.write):
         write(journal, block)
         raise KeyboardInterrupt
@@ -67,7 +67,7 @@ def test_they_are_resumed(bench, whole, tmp_path, monkeypatch, capsys):
         patch.setattr(Journal, "write", write_and_stop)
         run(bench, tmp_path / "r.h5", measures=BOTH)
     assert same_measures(run(bench, tmp_path / "r.h5", measures=BOTH), evaluator.read_result(whole))
-    assert "81 of 243 predictions are done" in capsys.readouterr().err
+    assert "81 of 243 predictions are done" in notes()
 
 
 def test_two_ranks_count_what_one_does(bench, whole, tmp_path):
@@ -142,11 +142,11 @@ def test_a_measure_of_some_conditions_leaves_the_others_empty(bench, tmp_path):
     assert row["absent_classes"] == "exclude"
 
 
-def test_adding_one_says_what_is_run_again(bench, tmp_path, capsys):
+def test_adding_one_says_what_is_run_again(bench, tmp_path, notes):
     run(bench, tmp_path / "r.h5", corruptions=[])
-    assert "run again" not in capsys.readouterr().err
+    assert "run again" not in notes()
     run(bench, tmp_path / "r.h5", corruptions=[], measures="boundary")
-    assert "lacks a measure in clean, so" in " ".join(capsys.readouterr().err.split())
+    assert "lacks a measure in clean, so" in " ".join(notes().split())
 
 
 def test_saving_does_not_take_a_measure_from_any_condition(whole, tmp_path):

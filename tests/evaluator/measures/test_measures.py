@@ -64,7 +64,7 @@ def test_it_is_counted_stored_and_reported(bench, register, measure, tmp_path):
     assert "Foreground recall" in table and f"{expected['clean']:.2f}" in table
 
 
-def test_it_is_resumed_from_the_journal(bench, register, tmp_path, monkeypatch, capsys):
+def test_it_is_resumed_from_the_journal(bench, register, tmp_path, monkeypatch, notes):
     def write_and_stop(journal, block, write=Journal.write):
         write(journal, block)
         raise KeyboardInterrupt
@@ -74,7 +74,7 @@ def test_it_is_resumed_from_the_journal(bench, register, tmp_path, monkeypatch, 
         patch.setattr(Journal, "write", write_and_stop)
         with_a_function(bench, tmp_path / "result.h5")
     result = with_a_function(bench, tmp_path / "result.h5", resume=True)
-    assert "2 of 6 predictions are done" in capsys.readouterr().err
+    assert "2 of 6 predictions are done" in notes()
     assert result.metrics()["foreground_recall"]["fog_3"] == pytest.approx(by_hand(bench, "fog_3"))
 
 

@@ -260,6 +260,6 @@ def test_a_misspelt_second_model_is_refused_before_the_first_is_run(album, tmp_p
     assert "bodypics does not exist" in done.stderr and not list(tmp_path.glob("*.h5"))
 
 
-def test_a_thin_sample_names_one_that_is_enough(album, capsys):
+def test_a_thin_sample_names_one_that_is_enough(album, notes):
     evaluator.run(album, reds, sample=4)
-    assert "--sample 19" in capsys.readouterr().err  # 22 × 19 is the first over 400
+    assert "--sample 19" in notes()  # 22 × 19 is the first over 400

@@ -112,9 +112,9 @@ def test_any_layout_type_and_form_of_output_runs(one, tmp_path, name, form):
     assert is_right(one, tmp_path / name)
 
 
-def test_channels_last_is_announced_and_is_tried_only_after_a_shape_error(one, capsys):
+def test_channels_last_is_announced_and_is_tried_only_after_a_shape_error(one, notes):
     assert is_right(one, FORMS["channels last"][0])
-    assert "is given channels last" in capsys.readouterr().err
+    assert "is given channels last" in notes()
     shapes = []
 
     def broken(images):

@@ -139,23 +139,23 @@ def test_auto_takes_the_cpu_if_torch_has_no_kernels_for_the_gpu(capability, buil
     assert choose_device().type == expected
 
 
-def test_a_gpu_with_no_kernels_is_named_and_refused_if_it_is_asked_for(gpu, capsys):
+def test_a_gpu_with_no_kernels_is_named_and_refused_if_it_is_asked_for(gpu, notes):
     gpu((6, 1))
     note_once.cache_clear()
     choose_device()
-    assert "has no kernels for the GPU, so the CPU is used" in capsys.readouterr().err
+    assert "has no kernels for the GPU, so the CPU is used" in notes()
     with pytest.raises(InputError, match="has no kernels for the GPU"):
         choose_device("cuda")
 
 
 def test_auto_runs_an_onnx_model_on_the_cpu_without_onnxruntime_gpu(
-    gpu, tmp_path, capsys, monkeypatch
+    gpu, tmp_path, notes, monkeypatch
 ):
     torch.onnx.export(models.redness().eval(), (torch.zeros(1, 3, 36, 44),), tmp_path / "m.onnx")
     gpu((8, 0))
     monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
     parser = human_parsers.load(tmp_path / "m.onnx", preprocessing=models.PLAIN)
-    assert parser.device.type == "cpu" and "runs on the CPU" in capsys.readouterr().err
+    assert parser.device.type == "cpu" and "runs on the CPU" in notes()
     assert (parser(photo()) == models.by_redness(photo())).all()
 
 

@@ -77,11 +77,11 @@ def test_a_real_lightning_checkpoint_lists_its_two_networks_and_loads_either(tmp
     assert not is_right(tmp_path / "last.ckpt", weights_key="net")
 
 
-def test_a_real_mmengine_checkpoint_loads_and_says_what_was_taken(tmp_path, capsys):
+def test_a_real_mmengine_checkpoint_loads_and_says_what_was_taken(tmp_path, notes):
     python("-c", MMENGINE, tmp_path)
     assert b"HistoryBuffer" in (tmp_path / "last.pth").read_bytes()
     assert is_right(tmp_path / "last.pth")
-    assert "under state_dict.head." in capsys.readouterr().err
+    assert "under state_dict.head." in notes()
 
 
 @pytest.mark.parametrize(

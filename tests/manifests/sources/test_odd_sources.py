@@ -83,7 +83,7 @@ def test_an_image_that_would_come_out_black_is_refused(own, tmp_path, name, writ
         own()
 
 
-def test_a_cut_jpeg_is_read_as_opencv_reads_it_only_on_request(own, tmp_path, capsys):
+def test_a_cut_jpeg_is_read_as_opencv_reads_it_only_on_request(own, tmp_path, notes):
     cv2 = pytest.importorskip("cv2", exc_type=ImportError)
     path = tmp_path / "own/img/b.jpg"
     path.write_bytes(path.read_bytes()[:-9])
@@ -91,7 +91,7 @@ def test_a_cut_jpeg_is_read_as_opencv_reads_it_only_on_request(own, tmp_path, ca
         own()
     with pytest.warns(InputWarning, match="1 truncated JPEGs"):
         built = own(allow_truncated=True)
-    assert "These JPEGs are truncated: b." in capsys.readouterr().err
+    assert "These JPEGs are truncated: b." in notes()
     assert "1 truncated JPEGs" in built.manifest.description.warnings[0]
     assert (built.image("b") == cv2.imread(str(path))[..., ::-1]).all()
 

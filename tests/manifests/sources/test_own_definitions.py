@@ -154,11 +154,11 @@ def test_plain_colours_with_an_adaptive_palette_are_no_ids(build, tmp_path, colo
     assert result.scores().clean == 100
 
 
-def test_a_build_shows_each_class_share_and_names_an_absent_one(build, tmp_path, capsys):
+def test_a_build_shows_each_class_share_and_names_an_absent_one(build, tmp_path, notes):
     with_labels(tmp_path, np.uint8([[0] * 22 + [1] * 11 + [255] * 11] * 36))
     with pytest.warns(InputWarning, match="No label has a pixel of Hat"):
         build(f'name = "d"\nclasses = ["Background", "Object", "Hat"]\n{FOLDERS}')
-    assert "Background 50%, Object 25%, Hat 0%, ignored 25%" in capsys.readouterr().err
+    assert "Background 50%, Object 25%, Hat 0%, ignored 25%" in notes()
 
 
 def test_a_heic_photograph_named_jpg_is_named(build, tmp_path):
@@ -192,11 +192,11 @@ def test_a_rule_that_the_user_gives_wins_over_the_standard_split(tmp_path):
     assert [sample.id for sample in find_samples(dataset, tmp_path)] == ["c", "d"]
 
 
-def test_an_inherited_list_is_named_and_an_inherited_label_map_is_respelt(tmp_path, capsys):
+def test_an_inherited_list_is_named_and_an_inherited_label_map_is_respelt(tmp_path, notes):
     text = f'extends = "lip-person"\nclasses = ["background", "person"]\n{FOLDERS}'
     (tmp_path / "e.toml").write_text(text)
     assert load_dataset(tmp_path / "e.toml").class_of_stored[13] == 1
-    assert "still takes its ids from lip-person's list" in capsys.readouterr().err
+    assert "still takes its ids from lip-person's list" in notes()
 
 
 def test_a_palette_whose_only_black_is_ignore_holds_ids(build, tmp_path):
