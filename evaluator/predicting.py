@@ -3,21 +3,19 @@
 import io
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from evaluator.inference.models import is_plain_function, loaded_parser, refuse_options_of_networks
-from evaluator.inference.predictor import check_class_ids, checked_answer
+from evaluator.inference.models import load_model
+from evaluator.inference.options import Loading
 from evaluator.inference.saved_predictions import is_free_for
 from evaluator.results.replacing import are_same_masks
-from human_parsers.class_names import class_names_of, numbered
 from human_parsers.photographs import mask_of, working_pixels
-from human_parsers.transforms.preprocessing import settings_table
 from manifests.imaging import overlays
 from manifests.imaging.images import read_file
 from manifests.imaging.viewing import opened_photograph, read_photograph
@@ -28,20 +26,12 @@ from manifests.support.console import note, progress
 from manifests.support.errors import FileFault, InputError, Problems
 from manifests.support.hashes import sha256
 from manifests.support.locks import exclusive
-from manifests.support.records import parse_overrides
 
 # In a mask's PNG, the hashes of its photograph's bytes and of its path.
 SOURCE_KEY = "source-sha256"
 PATH_KEY = "path-sha256"
 # Masks without this mark came of photographs that were read otherwise, and are made again.
 READING_KEY, READING = "reading", "as viewed"
-
-
-class _Model(NamedTuple):
-    parse: Callable[[np.ndarray], np.ndarray]
-    classes_given: Callable[[np.ndarray], tuple[str, ...]]  # their names, after a trial image
-    key: str
-    is_identified: bool  # whether the key covers all that decides its masks
 
 
 def predict(
@@ -80,16 +70,20 @@ def predict(
     """
     samples = find_photographs(Path(photos))
     folder = Path(out)
-    loading = {
-        "weights": weights,
-        "weights_key": weights_key,
-        "preprocessing": settings_table(preprocessing) | parse_overrides(set),
-    }
-    loaded = _loaded(model, loading, device, precision)
+    loading = Loading(
+        weights=weights,
+        weights_key=weights_key,
+        preprocessing=preprocessing,
+        set=set,
+        device=device,
+        precision=precision,
+    )
+    loaded = load_model(model, loading)
+    key = loaded.info.folder_key()
     problems = Problems()
     with exclusive(folder):
-        _check_folder(folder, loaded.key)
-        left = [s for s in samples if not (_is_done(s, folder) and loaded.is_identified)]
+        _check_folder(folder, key)
+        left = [s for s in samples if not (_is_done(s, folder) and loaded.info.is_identified)]
         if done := len(samples) - len(left):
             note(f"Continuing: {folder} has {done:,} of the {len(samples):,} masks.")
         names: tuple[str, ...] = ()
@@ -101,46 +95,18 @@ def predict(
                 except FileFault as fault:
                     problems.add(fault)
                 else:
-                    names = names or loaded.classes_given(working_pixels(picture))
+                    names = names or loaded.class_names(working_pixels(picture))
                     mask = mask_of(picture, loaded.parse)
-                    if not loaded.is_identified and _is_done(sample, folder):
+                    if not loaded.info.is_identified and _is_done(sample, folder):
                         _check_same_mask(sample, mask, folder)
                     if not is_claimed:  # only now, so that a failed attempt leaves it free
-                        _claim(folder, loaded.key, names)
+                        _claim(folder, key, names)
                         is_claimed = True
                     _write(sample, picture, mask, names, folder)
                     done += 1
                 advance(1)
     problems.refuse(f"{folder} has {done:,} of the {len(samples):,} masks. These cannot be read")
     return {sample.image: _files_of(sample, folder)[0] for sample in samples}
-
-
-def _loaded(model: Any, loading: dict[str, Any], device: str, precision: str) -> _Model:
-    if is_plain_function(model):
-        refuse_options_of_networks(loading | {"precision": precision != "fp32"})
-
-        def parse(image: np.ndarray) -> np.ndarray:
-            mask = checked_answer(model(image), image, "The model's answer")
-            check_class_ids(mask, "The model's answer")
-            return mask.astype(np.uint8)
-
-        return _Model(parse, lambda _: numbered(), getattr(model, "__name__", "function"), False)
-
-    from evaluator.inference.parser_predictor import probed_classes
-
-    parser = loaded_parser(model, loading, None, device, precision)
-    adapter = parser.model
-
-    def classes_given(image: np.ndarray) -> tuple[str, ...]:
-        count = probed_classes(parser, image) if adapter.needs_probe else adapter.classes
-        return class_names_of(adapter.class_names, parser.preprocessing.class_map, count)
-
-    settings = parser.preprocessing.model_dump(mode="json")
-    settings["postprocess"] = Path(settings["postprocess"] or "").name
-    parts = adapter.title, adapter.sha256, adapter.weights_key, adapter.code, adapter.precision
-    weights = [adapter.weights_sha256] if adapter.weights_sha256 else []
-    key = sha256(json.dumps([*parts, *weights, settings], sort_keys=True).encode())
-    return _Model(parser, classes_given, key, adapter.is_identified)
 
 
 def _check_folder(folder: Path, key: str) -> None:

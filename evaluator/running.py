@@ -1,32 +1,20 @@
 """Run a model over a benchmark, and score it."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from evaluator.attacks import EPSILON, ITERATIONS, Attack, chosen_attacks
-from evaluator.inference.evaluation import EarlierWork, Evaluation
-from evaluator.inference.models import is_plain_function, loaded_parser, refuse_options_of_networks
-from evaluator.inference.predictor import FunctionPredictor, Predictor
-from evaluator.inference.saved_predictions import masks_beside
+from evaluator.inference.loop import run_plan
+from evaluator.inference.models import load_model
+from evaluator.inference.options import Destination, Inference, Loading, Request, read_declarations
+from evaluator.inference.store import open_store
 from evaluator.measures import chosen_measures
 from evaluator.plan import chosen_conditions
-from evaluator.results.finishing import advise_on_sample, store_and_warn
-from evaluator.results.provenance import SubmissionInfo
 from evaluator.results.result import Result
-from evaluator.results.storage import check_destination
 from evaluator.sampling import checked_sample
-from human_parsers.runtime.ranks import alone, held_by_first, process_group, rank
-from human_parsers.transforms.preprocessing import settings_table
-from human_parsers.zoo import entry_named
+from human_parsers.runtime.ranks import alone, process_group
 from manifests.benchmark import Benchmark, open_benchmark
-from manifests.support.errors import InputError, check_choice
-from manifests.support.records import parse_overrides, read_toml, validated
-from manifests.support.slugs import slugs
-from manifests.support.user_code import names_function
-
-LARGEST_SCALE = 4
 
 
 def run(
@@ -115,114 +103,35 @@ def run(
         >>> result = evaluator.run("LIP-C", "schp-lip", flip=True, sample=1)
     """
     opened = open_benchmark(benchmark)
-    conditions = chosen_conditions(opened, corruptions, severities)
-    attacks = chosen_attacks(attack, epsilon, step, iterations, seed)
-    scales = _checked_scales(scales)
-    check_choice("geometry", geometry, ["exact", "paper"])
-    for option, count in {"batch_size": batch_size, "limit": limit}.items():
-        if count is not None and count < 1:
-            raise InputError(f"{option} must be 1 or more, not {count}.")
-    sample = checked_sample(sample)
-    counted = chosen_measures(measures)
-    target = None if out is None else Path(out)
-    is_folder = target is not None and (target.is_dir() or str(out).endswith(("/", os.sep)))
-    if target and not is_folder:
-        check_destination(target)
-    declared = read_toml(Path(submission)) if submission else {}
-    loading = {
-        "weights": weights,
-        "weights_key": weights_key,
-        "preprocessing": settings_table(preprocessing) | parse_overrides(set),
-        "compile": compile,
-    }
+    request = Request(
+        conditions=chosen_conditions(opened, corruptions, severities),
+        attacks=chosen_attacks(attack, epsilon, step, iterations, seed),
+        measures=chosen_measures(measures),
+        sample=checked_sample(sample),
+        limit=limit,
+    )
+    loading = Loading(
+        weights=weights,
+        weights_key=weights_key,
+        preprocessing=preprocessing,
+        set=set,
+        device=device,
+        precision=precision,
+        compile=compile,
+    )
+    inference = Inference(
+        flip=flip, scales=scales, geometry=geometry, batch_size=batch_size, jobs=jobs
+    )
+    submitted = read_declarations(submission, name)
+    destination = Destination(
+        out=out, masks=save_predictions, submitted=submitted, resume=resume, overwrite=overwrite
+    )
 
-    predictor: Predictor
-    if is_plain_function(model):
-        refuse_options_of_networks(
-            loading
-            | {
-                "preprocessing": preprocessing,
-                "set": parse_overrides(set),
-                "flip": flip,
-                "scales": scales != (1,),
-                "geometry": geometry != "exact",
-                "precision": precision != "fp32",
-                "attack": attacks,
-            }
-        )
-        predictor = FunctionPredictor(opened, model)
-    else:
-        from evaluator.inference.parser_predictor import ParserPredictor
-
-        classes = len(opened.classes) if opened.dataset.has_labels else None
-        parser = loaded_parser(model, loading, classes, device, precision)
-        predictor = ParserPredictor(
-            opened,
-            parser,
-            flip=flip,
-            scales=scales,
-            geometry=geometry,
-            attacks=attacks,
-            batch_size=batch_size,
-            jobs=jobs,
-        )
-
-    is_named = name is not None or "name" in declared
-    declared = {"name": _default_name(model, predictor)} | declared | predictor.declared
-    declared |= {"benchmark": opened.id} | ({} if name is None else {"name": name})
-    info = validated(SubmissionInfo, declared, submission or "--name")
-    if target and is_folder:
-        target /= f"{slugs([str(info.name)])[0]}.h5"
-        check_destination(target)
-    saving = None if save_predictions is None else Path(save_predictions)
-    if target and not saving and not opened.dataset.has_labels:
-        saving = masks_beside(target)
-    # An object in memory is expected to have changed; a file is expected to be the same.
-    is_file = isinstance(model, str | Path)
-    earlier: EarlierWork = "resume" if resume else "ask" if is_file and not overwrite else "discard"
-    names = conditions + [attack.name for attack in attacks]
-    with (
-        predictor.on_its_device(),
-        process_group() if distributed else alone(),
-        held_by_first(target),
-        held_by_first(saving),
-    ):
-        evaluation = Evaluation(
-            predictor,
-            conditions=names,
-            measures=counted,
-            info=info,
-            limit=limit,
-            sample=sample,
-            out=target,
-            save_predictions=saving,
-            earlier_work=earlier,
-            is_named=is_named,
-            overwrite=overwrite,
-        )
-        if rank() == 0:
-            wants_verdict = not opened.dataset.has_labels
-            advise_on_sample(evaluation.deal, conditions, sample, wants_verdict=wants_verdict)
-        result = evaluation.run()
-        if rank() == 0:
-            store_and_warn(result, target)
-            evaluation.clear_journal(result)
-    return result
-
-
-def _default_name(model: Any, predictor: Predictor) -> str:
-    if not isinstance(model, str | Path):
-        return predictor.metadata.architecture
-    if entry := entry_named(model):
-        return entry.name
-    if names_function(str(model)):
-        return str(model).rpartition(":")[2]
-    path = Path(model).absolute()
-    return path.name if path.is_dir() else path.stem
-
-
-def _checked_scales(scales: Sequence[float] | None) -> tuple[float, ...]:
-    found = (1.0,) if scales is None else tuple(sorted({float(scale) for scale in scales}))
-    if not found or not all(0 < scale <= LARGEST_SCALE for scale in found):
-        raise InputError(f"Scales must be above 0 and at most {LARGEST_SCALE}, such as 0.5,1,1.5.")
-    return found
+    with process_group() if distributed else alone():
+        predictor = load_model(model, loading, opened.dataset).predictor(opened, request, inference)
+        with (
+            predictor.on_its_device(),
+            open_store(destination, predictor.benchmark, predictor.info, request) as store,
+        ):
+            counts, images_per_second = run_plan(predictor, store.missing(), store)
+            return store.commit(counts, images_per_second)

@@ -10,9 +10,9 @@ from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.submission import find_submission
 from evaluator.results.finishing import advise_on_sample, store_and_warn
 from evaluator.results.provenance import Provenance
-from evaluator.results.replacing import check_replaceable, check_same_counts
-from evaluator.results.result import Result, contents_of, result_from
-from evaluator.results.storage import check_destination
+from evaluator.results.replacing import Coverage, check_replaceable, check_same_counts
+from evaluator.results.result import Result
+from evaluator.results.storage import prepare_folder, read_destination
 from evaluator.sampling import checked_sample, deal_of
 from manifests.benchmark import Benchmark, open_benchmark, require_labels
 from manifests.conditions import CLEAN, CONDITIONS_BY_NAME
@@ -74,8 +74,9 @@ def score(
     problems = Problems()
     target = None if out is None else Path(out)
     if target:
-        check_destination(target)
+        prepare_folder(target)
     with exclusive(target) if target else nullcontext():
+        earlier = read_destination(target) if target else None
         files, info = find_submission(
             root, opened, pattern, problems, stored_values=stored_values, sample=sample
         )
@@ -90,19 +91,18 @@ def score(
             problems.add(FileFault(cause, missing))
         if samples and CLEAN.name not in files:
             raise InputError(f"{root} has no clean masks, from which a sample is estimated.")
-        if target and not (problems or overwrite):
+        if target and earlier and not (problems or overwrite):
             kept = dict.fromkeys(files, tuple(measure.name for measure in counted))
-            check_replaceable(target, opened.id, provenance, kept, len(opened.ids), samples)
+            coverage = Coverage(opened.id, provenance, kept, len(opened.ids), samples)
+            check_replaceable(target, earlier, coverage)
 
         options = MaskOptions(palette, resize, stored_values)
         arrays, _ = count_files(opened, files, options, problems, jobs, counted)
         problems.refuse(f"{root} cannot be scored")
         manifest = opened.manifest
-        result = result_from(
-            manifest.description, manifest.digests, provenance, arrays, samples=samples
-        )
-        if target and not overwrite:
-            check_same_counts(target, contents_of(result))
-        advise_on_sample(deal, CONDITIONS_BY_NAME, sample)
+        result = Result(manifest.description, manifest.digests, provenance, arrays, samples=samples)
+        if target and earlier and not overwrite:
+            check_same_counts(target, earlier, result)
+        advise_on_sample(deal, CONDITIONS_BY_NAME, sample, opened.dataset)
         store_and_warn(result, target)
     return result

@@ -11,7 +11,8 @@ import numpy as np
 import evaluator
 from benchmark_builder import build
 from evaluator.metrics.counts import Counts
-from evaluator.results.result import Result, write_result
+from evaluator.results import storage
+from evaluator.results.result import Result
 from examples.synthetic_demo import TEST_FIGURES
 from examples.synthetic_figures import write_dataset
 from manifests.sources.datasets import load_dataset
@@ -37,7 +38,8 @@ def write_results(result: Result, true: np.ndarray, count: int, folder: Path) ->
         counts = {name: made_up(true, random, skill * random.uniform()) for name in result.counts}
         counts["clean"] = made_up(true, random, skill)
         provenance = result.provenance.model_copy(update={"name": file.stem})
-        write_result(replace(result, provenance=provenance, counts=counts), file)
+        arrays = {name: own._asdict() for name, own in counts.items()}
+        storage.write(replace(result, provenance=provenance, arrays=arrays), file)
     return files
 
 

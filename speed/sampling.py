@@ -78,15 +78,15 @@ class Population:
     ) -> Result:
         """The result of a sample, were those images to have these ids."""
         deal = deal_of(ids)
-        counts = {}
+        arrays = {}
         for place, name in enumerate(CONDITIONS_BY_NAME):
             own = deal.rows(name, sample)
             parts = self.true, self.predicted[place], self.correct[place]
             margins = [_split(p[rows[own]], None if kinds is None else kinds[own]) for p in parts]
-            counts[name] = Counts(_confusion_with(*margins), *margins)
+            arrays[name] = Counts(_confusion_with(*margins), *margins)._asdict()
         description = self.result.description.model_copy(update={"ids": ids})
-        samples = deal.incomplete(dict.fromkeys(counts, sample))
-        return replace(self.result, description=description, counts=counts, samples=samples)
+        samples = deal.incomplete(dict.fromkeys(arrays, sample))
+        return replace(self.result, description=description, arrays=arrays, samples=samples)
 
 
 def _split(counts: np.ndarray, kinds: np.ndarray | None) -> np.ndarray:

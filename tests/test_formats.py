@@ -12,7 +12,7 @@ import benchmark_builder
 import evaluator
 import human_parsers
 import manifests
-from evaluator.inference.keys import PREPROCESSING_KEYS
+from evaluator.inference.model_info import PREPROCESSING_KEYS
 from evaluator.reports.site.settings import read_site
 from heteraug.recipes import builtin_recipes, load_recipe
 from human_parsers.models.cards import read_card

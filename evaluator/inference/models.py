@@ -1,17 +1,36 @@
-"""Take a model in any form: a plain function, a loaded parser, or what `load` takes."""
+"""Load a model in any form: a plain function, a loaded parser, or what `load` takes."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from human_parsers.runtime.ranks import rank
-from manifests.support.console import note, note_once
-from manifests.support.errors import InputError
+from evaluator.inference.function_model import FunctionModel, refuse_options_of_networks
+from evaluator.inference.model_info import ModelInfo
+from evaluator.inference.options import Loading
+from evaluator.inference.predictor import Model
+from evaluator.inference.truth import expected_class_counts
+from manifests.sources.datasets import Dataset
 
-if TYPE_CHECKING:
-    from human_parsers.parser import Parser
+
+def load_model(model: Any, loading: Loading, dataset: Dataset | None = None) -> Model:
+    """Load a model and describe it. A factory may be told the number of the dataset's classes."""
+    if not _is_plain_function(model):
+        from evaluator.inference.parser_model import load_parser
+
+        classes = expected_class_counts(dataset) if dataset else ()
+        return load_parser(model, loading, classes[0] if classes else None)
+    refuse_options_of_networks(
+        weights=loading.weights,
+        weights_key=loading.weights_key,
+        preprocessing=loading.preprocessing,
+        set=loading.set,
+        compile=loading.compile,
+        precision=loading.precision != "fp32",
+    )
+    name = getattr(model, "__name__", type(model).__name__)
+    return FunctionModel(model, ModelInfo(name=name, architecture=name))
 
 
-def is_plain_function(model: Any) -> bool:
+def _is_plain_function(model: Any) -> bool:
     """Without torch imported, nothing can be a module or a parser."""
     if not callable(model) or sys.modules.get("torch") is None:
         return callable(model)
@@ -20,30 +39,3 @@ def is_plain_function(model: Any) -> bool:
     from human_parsers.parser import Parser
 
     return not isinstance(model, nn.Module | Parser)
-
-
-def loaded_parser(
-    parser: Any, options: dict[str, Any], classes: int | None, device: str, precision: str
-) -> "Parser":
-    from human_parsers.loading import load
-    from human_parsers.parser import Parser
-
-    if not isinstance(parser, Parser):
-        parser = load(parser, classes=classes, device=device, precision=precision, **options)
-    elif any(options.values()) or (device, precision) != ("auto", "fp32"):
-        raise InputError("This parser is loaded already: give such options to `load`.")
-    if rank() == 0:
-        name = f"{parser.model.entry.name}: " if parser.model.entry else ""
-        note(f"{name}{parser.model}; {parser.model.precision} on {parser.model.device_name}.")
-        if parser.device.type == "cuda" and parser.model.precision == "fp32":
-            note_once("On a GPU, --precision fp16 is faster.")
-    return parser
-
-
-def refuse_options_of_networks(given: dict[str, object]) -> None:
-    """Refuse the options that are set in `given`, because a plain function cannot take them."""
-    if names := [name for name, value in given.items() if value]:
-        raise InputError(
-            "A plain function does its own preprocessing and inference, and gives no gradients. "
-            f"Leave out {', '.join(names)}, or give the network as a torch module."
-        )

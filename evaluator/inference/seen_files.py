@@ -22,7 +22,7 @@ def check_seen_files(
     labelled = plan.pairs.any(0)
     # Each collection's images and their hashes, and the conditions whose counts rest on them.
     checks = []
-    if benchmark.dataset.has_labels:
+    if LABELS in benchmark.manifest.collections:
         hashes = counted.arrays["label_hashes"][labelled]
         checks.append((LABELS, plan.rows[labelled], hashes, plan.conditions))
     for name in plan.conditions:

@@ -5,8 +5,8 @@ differences of two models' replicates give a paired interval.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,16 +23,45 @@ FEWEST_IMAGES_OF_A_CLASS = 10
 METRICS_OF_PIXELS = ("pixel_accuracy", "foreground_accuracy", "foreground_stability")
 
 
-class Estimate(NamedTuple):
-    """A score, and the ends of its 95% interval. The ends are NaN if too few images support one.
+@dataclass(frozen=True)
+class Estimate:
+    """A score with its 95% interval. Every number in a report is one. It unpacks into three.
+
+    Attributes:
+        value: The score. For several runs of one model, it is the mean of their scores.
+        low: The interval's lower end, or NaN if there is no interval that can be trusted.
+        high: The interval's upper end, likewise.
+        margin: Half of the interval's width, before its ends are kept within 0 to 100.
+        deviation: The sample standard deviation of several runs, or NaN for one run.
+        is_sampled: Whether the score rests on a sample of the corrupted images.
 
     Example:
         >>> value, low, high = result.estimate()
     """
 
-    value: float
-    low: float
-    high: float
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    margin: float = math.nan
+    deviation: float = math.nan
+    is_sampled: bool = False
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.value, self.low, self.high))
+
+    @classmethod
+    def of_runs(cls, values: Sequence[float], *, is_sampled: bool) -> "Estimate":
+        """Return the mean and the deviation of some runs' scores, with no interval."""
+        deviation = float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
+        return cls(float(np.mean(values)), deviation=deviation, is_sampled=is_sampled)
+
+    def with_interval(
+        self, replicates: np.ndarray, least: float = -np.inf, most: float = np.inf
+    ) -> "Estimate":
+        """Return the score with the interval that its jackknife replicates give."""
+        reach = float(margin(replicates))
+        low, high = np.clip([self.value - reach, self.value + reach], least, most).tolist()
+        return replace(self, low=low, high=high, margin=reach)
 
 
 def why_no_intervals(true: np.ndarray, classes: Sequence[str], metric: Metric) -> str | None:
@@ -50,13 +79,6 @@ def why_no_intervals(true: np.ndarray, classes: Sequence[str], metric: Metric) -
         f"No intervals are given for {metric.title}, because it is a mean over classes, and fewer "
         f"than {FEWEST_IMAGES_OF_A_CLASS} images have {rare}."
     )
-
-
-def with_interval(
-    value: float, replicates: np.ndarray, least: float = -np.inf, most: float = np.inf
-) -> Estimate:
-    reach = margin(replicates)
-    return Estimate(value, *np.clip([value - reach, value + reach], least, most).tolist())
 
 
 def margin(replicates: np.ndarray) -> np.ndarray:

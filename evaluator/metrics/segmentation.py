@@ -67,6 +67,16 @@ class Metric:
         return (METRICS | STABILITIES)[self.name]
 
     @property
+    def is_stability(self) -> bool:
+        """Whether the truth is the model's own clean mask, so that every clean score is 100."""
+        return self.name in STABILITIES
+
+    @property
+    def class_title(self) -> str:
+        """What one class's score is called."""
+        return "Stability" if self.is_stability else "IoU"
+
+    @property
     def skips_absent(self) -> bool:
         return self.absent_classes != "zero"
 
@@ -89,7 +99,7 @@ class Metric:
     def class_iou(self, true: np.ndarray, predicted: np.ndarray, correct: np.ndarray) -> np.ndarray:
         """An absent class is 0 or, if it is skipped, NaN."""
         ious = class_iou(true, predicted, correct)
-        if self.name in STABILITIES or self.absent_classes == "exclude":
+        if self.is_stability or self.absent_classes == "exclude":
             return np.where(true > 0, ious, np.nan)
         return ious if self.skips_absent else np.nan_to_num(ious)
 

@@ -6,56 +6,63 @@ from typing import Any
 
 import numpy as np
 
+from evaluator.metrics.jackknife import Estimate
 from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
-from evaluator.reports.entry import Entry, RunScores
+from evaluator.reports.entry import Entry
 from evaluator.reports.published import Published
 from evaluator.reports.scope import CLEAN_SCORE, Statistic, mean_of
-from evaluator.reports.table import Column, Row, Score, Table, Value
+from evaluator.reports.summary import Summary
+from evaluator.reports.table import Column, Row, Table
 from manifests.conditions import Condition
 
 SPREAD_NOTE = "± is the sample standard deviation over a row's runs."
 CLEAN_COLUMN = Column("clean", "Clean")
 FOREGROUND_COLUMN = Column("foreground_share", "Foreground share", best=None)
 
-Source = Callable[[Entry], Value]
-Columns = dict[Column, Source]
+CellMaker = Callable[[Entry], Estimate]
+Columns = dict[Column, CellMaker]
 
 
-def of_runs(value_of: Callable[[RunScores], Any], like: Statistic) -> Source:
-    """It is an estimate wherever `like` is one."""
-    return lambda entry: Score.of(
-        [value_of(run) for run in entry.runs], is_estimate=entry.is_estimate(like)
-    )
+def scored(statistic: Statistic) -> CellMaker:
+    """Make cells of a statistic in the comparison's metric, with its interval."""
+    return lambda entry: entry.estimate(statistic)
 
 
-def scored(statistic: Statistic, metric: str | None = None) -> Source:
-    """By default, in the report's metric."""
+def of_runs(value_of: Callable[[Summary], Any], like: Statistic) -> CellMaker:
+    """Make cells of any value of a run. They count as sampled wherever `like` does."""
+    return lambda entry: entry.mean_of_runs(value_of, like=like)
+
+
+def scored_by(metric: str, statistic: Statistic) -> CellMaker:
+    """Make cells of a statistic in another metric."""
+    return of_runs(lambda run: statistic(run.scores_by(metric)), statistic)
+
+
+def measured(key: str, statistic: Statistic) -> CellMaker:
+    """Make cells of a statistic of an optional metric, such as `ece`."""
     return of_runs(
-        lambda run: statistic(run.scores_by(metric) if metric else run.scores), statistic
+        lambda run: statistic(run.measured[key]) if key in run.measured else np.nan, statistic
     )
 
 
-def mean_with_margin(conditions: Sequence[Condition]) -> Source:
-    """An estimate of it has its margin beside it."""
-    of = mean_of(conditions)
-
-    def score(entry: Entry) -> Score:
-        values = [float(of(run.scores)) for run in entry.runs]
-        return Score.of(values, is_estimate=entry.is_estimate(of), margin=entry.margin(of))
-
-    return score
+def mean_column(
+    key: str, heading: str, conditions: Sequence[Condition], group: str = ""
+) -> Columns:
+    """Return a column of the mean over some conditions. A sampled mean has its margin beside it."""
+    return {Column(key, heading, group, shows="value and margin"): scored(mean_of(conditions))}
 
 
 def clean_columns(comparison: Comparison) -> Columns:
-    """With no labels every clean score is 100. The foreground's share shows what it is worth."""
-    if comparison.has_labels:
-        return {CLEAN_COLUMN: scored(CLEAN_SCORE)}
-    return {FOREGROUND_COLUMN: of_runs(attrgetter("foreground_share"), CLEAN_SCORE)}
+    """Return the clean score's column. Stability has the foreground's share in its place."""
+    if comparison.metric.is_stability:
+        return {FOREGROUND_COLUMN: of_runs(attrgetter("foreground_share"), CLEAN_SCORE)}
+    return {CLEAN_COLUMN: scored(CLEAN_SCORE)}
 
 
-def row_of(entry: Entry, columns: Columns) -> Row:
-    values = {column.key: of(entry) for column, of in columns.items()}
-    return Row(entry.label, values, entry.marks, entry.test_settings, entry.ranked, entry.doubts)
+def row_of(entry: Entry, columns: Columns, comparison: Comparison) -> Row:
+    values = {column.key: make(entry) for column, make in columns.items()}
+    is_ranked = comparison.ranking.is_ranked(entry)
+    return Row(entry.label, values, entry.marks, entry.test_settings, is_ranked, entry.doubts)
 
 
 def table_of(
@@ -68,8 +75,10 @@ def table_of(
 ) -> Table:
     """A row for each entry, then any from papers."""
     entries = comparison.entries
-    rows = [row_of(entry, columns) for entry in entries]
-    rows += [Row(p.name, dict(p.scores), ["published", p.basis], p.source) for p in published]
+    rows = [row_of(entry, columns, comparison) for entry in entries]
+    for typed in published:
+        values = {key: Estimate(score) for key, score in typed.scores.items()}
+        rows.append(Row(typed.name, values, ["published", typed.basis], typed.source))
     notes = [
         *comparison.benchmark_notes(),
         settings_note(entries),
@@ -97,10 +106,3 @@ def _published_notes(published: Sequence[Published]) -> list[str]:
     sources = "; ".join(dict.fromkeys(p.source for p in published if p.source))
     note = "Published rows were measured on other images, and are not ranked."
     return [note + (f" From: {sources}." if sources else "")] if published else []
-
-
-def measured(key: str, statistic: Statistic) -> Source:
-    """Of one of a further measure's scores."""
-    return of_runs(
-        lambda run: statistic(run.measured[key]) if key in run.measured else np.nan, statistic
-    )

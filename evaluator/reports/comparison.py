@@ -1,72 +1,67 @@
-"""Sort results into groups that may be compared, and name and order their rows."""
+"""A comparison: the rows of one benchmark, with their metric, their ranking and their notes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 
-from evaluator.baselines import baseline_file, shipped_names
 from evaluator.measures import FURTHER
 from evaluator.measures.measure import Heading, Measure
 from evaluator.metrics.jackknife import FEWEST_IMAGES
-from evaluator.metrics.segmentation import Metric
-from evaluator.reports.entry import Entry, RunScores
-from evaluator.reports.scope import FULL, Scope
-from evaluator.results.finishing import absent_class_warning
-from evaluator.results.provenance import RANKED_APART
-from evaluator.results.result import Result, read_result
-from manifests.conditions import CONDITIONS_BY_NAME, EXTRAS, conditions_among
-from manifests.manifest import LABELS, Description
+from evaluator.reports.entry import Entry
+from evaluator.reports.ranking import Ranking
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic
+from manifests.conditions import EXTRAS, conditions_among
 from manifests.references import compare_with_reference
-from manifests.support.errors import InputError, check_choice, warn
-from manifests.support.parallel import run_tasks
 
-RANKED_COLLECTIONS = (LABELS, *CONDITIONS_BY_NAME)  # results of one ranking agree in their digests
-BYTES_WORTH_WORKERS = 100_000_000
-MOST_WORKERS = 4
 STABILITY_NOTE = (
     "Stability is how far a model's masks of the corrupted photographs agree with its own masks of "
     "the clean ones. It does not say that those are right. The foreground share is the per cent of "
     "the clean pixels that it does not call background."
 )
-UNLIKE_CLASSES_NOTE = (
-    "These models have different classes, and finer ones are harder to keep. "
-    "The metric foreground_stability compares like with like."
-)
+UNLIKE_CLASSES_NOTES = {
+    "stability": (
+        "These models have different classes, and finer ones are harder to keep. "
+        "The metric foreground_stability compares like with like."
+    ),
+    "foreground_stability": (
+        "These models have different classes, and finer ones are harder to keep. So they are "
+        "compared by foreground stability, which treats the foreground as one class."
+    ),
+}
 
 
 @dataclass
 class Comparison:
-    """Results of one benchmark: the same id, classes and images, and the paper's digests.
+    """The results of one benchmark and the same images, all in one metric. `compare` makes one.
 
-    Tables, JSON, figures and the site are all made from it: its entries are their rows, and its
-    scopes say what their means are over.
+    Every output takes its metric, its ranking and its numbers from here, so that all of them agree.
     """
 
     entries: list[Entry]
     baseline: Entry | None = None
     has_twin: bool = False  # another comparison has this id
 
-    @property
-    def first(self) -> RunScores:
-        return self.entries[0].first
+    def __post_init__(self) -> None:
+        entry = self.entries[0]  # the entries agree in these
+        self.metric = entry.metric
+        self.description = entry.description
+        self.title = entry.dataset.benchmark_title
+        self.images = entry.images
+        self.is_limited = entry.is_limited
 
-    @property
-    def description(self) -> Description:
-        return self.first.description
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking(self.entries)
 
-    @property
-    def metric(self) -> Metric:
-        return self.first.metric
+    def beside_mean(self, scope: Scope) -> dict[str, Statistic]:
+        """Return the statistics that are shown beside a scope's mean, by their headings.
 
-    @property
-    def title(self) -> str:
-        return self.description.dataset.benchmark_title
-
-    @property
-    def has_labels(self) -> bool:
-        return self.description.dataset.has_labels
+        Stability has none, because its clean score is always 100.
+        """
+        if self.metric.is_stability:
+            return {}
+        return {"Clean": CLEAN_SCORE, "Retention": scope.retention}
 
     @property
     def extras(self) -> list[str]:
@@ -88,7 +83,7 @@ class Comparison:
     @cached_property
     def scopes(self) -> list[Scope]:
         """The paper's 80 conditions and, if an entry has only some, those that all share."""
-        corrupted = [entry.first.totals for entry in self.entries if entry.has(entry.scope)]
+        corrupted = [entry.scores for entry in self.entries if entry.has(entry.scope)]
         return list(dict.fromkeys([FULL, Scope.shared_by(corrupted)]))
 
     @property
@@ -108,7 +103,7 @@ class Comparison:
         title = metric_title or self.metric.title
         if not scope.is_full:
             return "Mean"
-        return f"Mean {title}" if self.first.is_limited else f"{title}_c"
+        return f"Mean {title}" if self.is_limited else f"{title}_c"
 
     def scope_notes(self) -> list[str]:
         return [note for scope in self.scopes for note in scope.notes(self.metric.title)]
@@ -126,11 +121,11 @@ class Comparison:
 
     def benchmark_notes(self) -> Iterator[str]:
         description = self.description
-        count = self.first.images
+        count = self.images
         images = f"{len(description.ids):,} images"
         images = f"the first {count:,} of {images}" if count < len(description.ids) else images
         reference = f"; {self.reference}" if self.reference else ""
-        split = f"{description.split} split" if self.has_labels else "no labels"
+        split = "no labels" if self.metric.is_stability else f"{description.split} split"
         yield f"Benchmark {description.id}: {split}, {images}, {description.encoding}{reference}."
         standard = description.dataset.benchmark.standard
         if description.split == "standard" and standard and standard.note:
@@ -142,9 +137,9 @@ class Comparison:
                 "Other results have this id but other image digests, classes or counts of images, "
                 "and are shown apart."
             )
-        if not self.has_labels:
+        if self.metric.is_stability:
             yield STABILITY_NOTE
-            yield from [UNLIKE_CLASSES_NOTE] * self.compares_unlike_classes
+            yield from self.unlike_classes_note()
         elif self.metric.absent_classes == "skip":
             yield "Classes in neither truth nor prediction are skipped; the paper counts them 0."
         elif self.absent_classes:
@@ -161,28 +156,20 @@ class Comparison:
         """With no labels, each model has classes of its own."""
         groups = defaultdict(list)
         for entry in self.entries:
-            groups[entry.first.description.dataset.classes].append(entry)
+            groups[entry.dataset.classes].append(entry)
         return [replace(self, entries=entries) for entries in groups.values()]
 
-    @property
-    def compares_unlike_classes(self) -> bool:
-        return self.metric.name == "stability" and len(self.by_classes()) > 1
-
-    def like_with_like(self) -> "Comparison":
-        """In a metric that does not favour the model with the coarser classes."""
-        if not self.compares_unlike_classes:
-            return self
-        entries = [
-            Entry(entry.label, [run.of_foreground for run in entry.runs], entry.test_settings)
-            for entry in self.entries
-        ]
-        return Comparison(entries)
+    def unlike_classes_note(self) -> list[str]:
+        """Return the note on the metric, if the models have different classes."""
+        return [UNLIKE_CLASSES_NOTES[self.metric.name]] if len(self.by_classes()) > 1 else []
 
     def by_extras(self) -> list["Comparison"]:
         """Its entries in groups, within which an extra corruption's name means the same images."""
         groups: list[list[Entry]] = []
         for entry in self.entries:
-            alike = (g for g in groups if not any(_differing(entry.digests, e.digests) for e in g))
+            alike = (
+                g for g in groups if not any(differing_digests(entry.digests, e.digests) for e in g)
+            )
             if (home := next(alike, None)) is None:
                 groups.append([entry])
             else:
@@ -199,8 +186,9 @@ class Comparison:
 
     @property
     def absent_classes(self) -> list[str]:
-        counts = self.first.images_by_class
-        return [name for name, images in counts.items() if self.has_labels and not images]
+        """The classes that no label has."""
+        counts = {} if self.metric.is_stability else self.entries[0].images_by_class
+        return [name for name, images in counts.items() if not images]
 
     def interval_warning(self) -> Iterator[str]:
         """Yield the reasons, if there are any, for which entries have no intervals."""
@@ -217,8 +205,9 @@ class Comparison:
             )
 
     def warnings(self) -> Iterator[str]:
-        if not self.metric.skips_absent:
-            yield from absent_class_warning(self.first.images_by_class)
+        if self.absent_classes and not self.metric.skips_absent:
+            absent = ", ".join(self.absent_classes)
+            yield f"No label has these classes, so each counts 0 in mIoU: {absent}."
         yield from doubt_notes(self.entries)
 
 
@@ -244,188 +233,6 @@ def doubt_notes(entries: Sequence[Entry]) -> list[str]:
     return [f"{entry.label}: {doubt}" for entry in entries for doubt in entry.doubts]
 
 
-def compare(
-    results: Iterable[Path | Result],
-    metric: Metric,
-    *,
-    baseline: str | Path | Result | None = None,
-    seeds: bool = False,
-    rename: Mapping[str, str] | None = None,
-    order: Sequence[str] = (),
-    intervals: bool = True,
-) -> list[Comparison]:
-    """A process holds one result at a time. `baseline` and `order` take old and new names alike.
-
-    A `baseline` that no result is named may be a result's file, or a shipped result.
-    """
-    groups: list[list[RunScores]] = []
-    unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
-    runs = dict(zip(unique, _scored(list(unique.values()), metric, intervals), strict=True))
-    for run in runs.values():
-        if not _join(run, groups):
-            groups.append([run])
-
-    rename = rename or {}
-    outsider = None
-    if isinstance(baseline, Result):
-        outsider = runs.get(baseline) or _baseline_run(baseline, groups, metric, intervals)
-    elif baseline is not None and baseline not in [*_names(groups), *rename.values()]:
-        file = baseline_file(str(baseline))
-        outsider = _baseline_run(file, groups, metric, intervals) if file else None
-    comparisons = [Comparison(_entries(group, rename, seeds)) for group in groups]
-    for name in rename:
-        check_choice("name to rename", name, _names(groups))
-    labels = dict.fromkeys(entry.label for found in comparisons for entry in found.entries)
-    wanted = [name if name in labels else rename.get(name, name) for name in _split(order, labels)]
-    for name in wanted:
-        check_choice("name to order", name, labels)
-    if outsider:
-        entries = [entry for comparison in comparisons for entry in comparison.entries]
-        own = [entry for entry in entries if outsider in entry.runs]
-        baseline = (own or [entry for entry in entries if entry.includes(outsider)])[0].label
-    elif baseline is not None:
-        baseline = str(baseline)
-        baseline = baseline if baseline in labels else rename.get(baseline, baseline)
-        twins = [label for label in labels if label.startswith(f"{baseline} [")]
-        if twins and baseline not in labels:
-            raise InputError(
-                f"Several results are named {baseline}. Join them with --seeds, or choose one: "
-                f"{', '.join(twins)}."
-            )
-        check_choice("baseline", baseline, labels | dict.fromkeys(shipped_names()))
-    ids = Counter(comparison.description.id for comparison in comparisons)
-    for comparison in comparisons:
-        comparison.has_twin = ids[comparison.description.id] > 1
-        comparison.entries.sort(key=lambda entry: [*wanted, entry.label].index(entry.label))
-        comparison.baseline = next((e for e in comparison.entries if e.label == baseline), None)
-    return comparisons
-
-
-def _join(run: RunScores, groups: list[list[RunScores]]) -> bool:
-    """Add it to the group that it may be compared with, if there is one."""
-    home = next((g for g in groups if all(_are_comparable(run, other) for other in g)), None)
-    if home is not None:
-        run.description = run.description.model_copy(update={"ids": home[0].description.ids})
-        home.append(run)
-    return home is not None
-
-
-def _names(groups: list[list[RunScores]]) -> list[str]:
-    """With those that tell apart the results of one name."""
-    names = [run.provenance.name for runs in groups for run in runs]
-    names += [entry.label for runs in groups for entry in _entries(runs, {}, False)]
-    return list(dict.fromkeys(names))
-
-
-def _baseline_run(
-    item: Path | Result, groups: list[list[RunScores]], metric: Metric, intervals: bool
-) -> RunScores:
-    """One of the runs, or else one that joins them."""
-    for run in (run for runs in groups for run in runs):
-        if run.path and isinstance(item, Path) and run.path.samefile(item):
-            return run
-    run = _scores_of(item, metric=metric, intervals=intervals)
-    if not _join(run, groups):
-        ours = "; ".join(dict.fromkeys(_images_text(runs[0]) for runs in groups))
-        raise InputError(
-            f"The baseline {run.provenance.name} is of {_images_text(run)}, and no result is of "
-            f"the same files: {ours}. Run both models on one benchmark, with the same --limit or "
-            "none, and report both results."
-        )
-    return run
-
-
-def _images_text(run: RunScores) -> str:
-    description = run.description
-    return f"{run.images:,} images of {description.dataset.benchmark_title} {description.id}"
-
-
-def _scored(results: list[Path | Result], metric: Metric, intervals: bool) -> Iterator[RunScores]:
-    """Large files are read on several cores, since inflating them takes most of a report's time."""
-    score = partial(_scores_of, metric=metric, intervals=intervals)
-    files = [item for item in results if isinstance(item, Path) and item.is_file()]
-    if len(files) < len(results) or sum(f.stat().st_size for f in files) < BYTES_WORTH_WORKERS:
-        return map(score, results)
-    import joblib
-
-    return run_tasks(score, results, "Reading", jobs=min(joblib.cpu_count(), MOST_WORKERS))
-
-
-def _scores_of(item: Path | Result, *, metric: Metric, intervals: bool) -> RunScores:
-    if isinstance(item, Path):
-        return RunScores(read_result(item), item, metric, intervals=intervals)
-    return RunScores(item, None, metric, intervals=intervals)
-
-
-def _split(order: Sequence[str], labels: Mapping[str, None]) -> list[str]:
-    """Commas separate names, but in a name that has one."""
-    return [n.strip() for text in order for n in ([text] if text in labels else text.split(","))]
-
-
-def _are_comparable(first: RunScores, second: RunScores) -> bool:
-    ours, theirs = first.description, second.description
-    return (
-        (ours.id, first.images) == (theirs.id, second.images)
-        and (ours.dataset.classes == theirs.dataset.classes or not ours.dataset.has_labels)
-        and first.metric == second.metric
-        and not _differing(first.digests, second.digests).intersection(RANKED_COLLECTIONS)
-    )
-
-
-def _differing(first: Mapping[str, str], second: Mapping[str, str]) -> set[str]:
+def differing_digests(first: Mapping[str, str], second: Mapping[str, str]) -> set[str]:
+    """Return the names of the conditions of which two results saw different images."""
     return {name for name in first.keys() & second.keys() if first[name] != second[name]}
-
-
-def _entries(runs: list[RunScores], rename: Mapping[str, str], seeds: bool) -> list[Entry]:
-    """The input's size is among the test settings wherever it is not the same for all."""
-    inputs = {run.provenance.input for run in runs}
-    names = Counter(run.provenance.name for run in runs)
-    members = defaultdict(list)
-    for place, run in enumerate(runs):
-        name = run.provenance.name
-        settings = run.provenance.test_settings
-        if len(inputs) > 1 and run.provenance.input:
-            settings += f", {run.provenance.input}"
-        told_apart = f"{name} [{_mark_of(run, runs)}]" if names[name] > 1 else name
-        label = rename.get(told_apart, rename.get(name, name))
-        members[label, settings, _kind_of(run) if seeds else place].append(run)
-    for (label, _, _), found in members.items():
-        distinct = {run.counts_hash: run for run in found}
-        if len(distinct) < len(found):
-            warn(f"Some runs of {label} have the same counts. Each such copy counts once.")
-            found[:] = distinct.values()
-        metadata = found[0].provenance.run
-        if len(found) > 1 and not (metadata and metadata.recipe_sha256):
-            warn(
-                f"The runs of {label} record no recipe, so nothing shows that only their seeds "
-                "differ."
-            )
-    labels = Counter(label for label, _, _ in members)
-    for label in (label for label, count in labels.items() if seeds and count > 1):
-        warn(f"Runs of {label} differ in more than the seed, and so are kept apart.")
-    return [
-        Entry(
-            f"{label} [{_mark_of(found[0], runs)}]" if labels[label] > 1 else label, found, settings
-        )
-        for (label, settings, _), found in members.items()
-    ]
-
-
-def _kind_of(run: RunScores) -> object:
-    """What runs must share, besides their test settings, to be seeds of one method."""
-    metadata = run.provenance.run
-    method = metadata and (metadata.architecture, metadata.recipe_sha256)
-    apart = tuple(bool(getattr(run.provenance.declared, key)) for key in RANKED_APART)
-    classes = run.description.dataset.classes
-    return classes, tuple(run.conditions), tuple(run.attacks), run.sample, method, apart
-
-
-def _mark_of(run: RunScores, runs: list[RunScores]) -> str:
-    """What tells it from others of its name: its file, its folder, or its place."""
-    if run.path is None:
-        return str(runs.index(run) + 1)
-    paths = [other.path for other in runs if other.path]
-    for mark_of in (lambda path: path.stem, lambda path: path.absolute().parent.name):
-        if [mark_of(path) for path in paths].count(mark_of(run.path)) == 1:
-            return mark_of(run.path)
-    return str(run.path)

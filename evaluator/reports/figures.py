@@ -16,8 +16,8 @@ from evaluator.measures.confidence import Confidence
 from evaluator.reports import reliability
 from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
 from evaluator.reports.entry import Entry
+from evaluator.reports.numbers import ESTIMATED, margin_text
 from evaluator.reports.scope import Scope, mean_of
-from evaluator.reports.table import ESTIMATED
 from evaluator.reports.tables import long_title
 from manifests.conditions import CORRUPTIONS, SEVERITIES, at_severities
 from manifests.support.atomic import write_atomically
@@ -75,8 +75,8 @@ def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
     columns = min(len(titles), PANELS_IN_A_ROW)
     rows = math.ceil(len(titles) / columns)
     inches = 3 + 2 * max(columns, 2), 0.5 + 2 * max(rows, 1.5)
-    margins = (entry.margin(mean_of([c])) for entry in entries for c in entry.conditions)
-    notes = ["Bands are the estimates' 95% intervals."] * any(map(np.isfinite, margins))
+    estimates = (entry.estimate(mean_of([c])) for entry in entries for c in entry.conditions)
+    notes = ["Bands are the estimates' 95% intervals."] * any(map(margin_text, estimates))
     notes += [*comparison.interval_warning(), *comparison.condition_warning()] if notes else []
     figure = _figure(comparison, entries, f"{metric} by severity", inches, plain, notes)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
@@ -146,7 +146,7 @@ def class_loss(comparison: Comparison, scope: Scope, *, plain: bool = False) -> 
         handles.append(axes.barh(places, ious.clean - scope.mean(ious), thickness))
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
-    clean = "Clean IoU − mean IoU" if comparison.has_labels else "100 − mean stability"
+    clean = "100 − mean stability" if comparison.metric.is_stability else "Clean IoU − mean IoU"
     axes.set_xlabel(f"{clean} of the {scope.count_text}")
     axes.grid(axis="x", alpha=0.3)
     _legend(figure, handles, entries)

@@ -7,8 +7,8 @@ import numpy as np
 
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
+from evaluator.reports.numbers import value_text
 from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of
-from evaluator.reports.table import ESTIMATED
 from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, conditions_among, extras_among
 from manifests.support.errors import InputError, check_choice, first_few
 
@@ -68,7 +68,7 @@ def _judged_names(baseline: Entry, judge: Sequence[str]) -> list[str]:
         c.name: {c.name, c.corruption, GROUP_OF.get(c.corruption, c.name)}
         for c in baseline.conditions
     }
-    words_of |= {attack.name: {attack.name, attack.kind} for attack in baseline.first.attacks}
+    words_of |= {attack.name: {attack.name, attack.kind} for attack in baseline.attacks}
     severities = [int(word) for word in judge if word in map(str, SEVERITIES)]
     words = {word for word in judge if word not in map(str, severities)}
     for word in words:
@@ -83,8 +83,7 @@ def _judged_names(baseline: Entry, judge: Sequence[str]) -> list[str]:
 
 
 def _failures(entry: Entry, baseline: Entry, names: list[str], most: float) -> Iterator[str]:
-    dataset = entry.first.description.dataset
-    if entry.first.metric.name == "stability" and dataset != baseline.first.description.dataset:
+    if entry.metric.name == "stability" and entry.dataset != baseline.dataset:
         raise InputError(
             f"{entry.label} has other classes than {baseline.label}, so max_drop needs "
             "--metric foreground_stability."
@@ -92,7 +91,7 @@ def _failures(entry: Entry, baseline: Entry, names: list[str], most: float) -> I
     if barred := next((side for side in (entry, baseline) if side.is_barred), None):
         yield f"{barred.label} cannot be judged: {barred.doubts[0]}"
         return
-    if not dataset.has_labels:
+    if entry.metric.is_stability:
         yield from _lost_areas(entry, baseline)
     if lacking := [name for name in names if name not in entry.scores]:
         yield (
@@ -108,26 +107,25 @@ def _failures(entry: Entry, baseline: Entry, names: list[str], most: float) -> I
             f"{baseline.label} has no corrupted condition, so there is nothing to judge."
         )
     for name, of in statistics.items():
-        drop = float(of(baseline.scores) - of(entry.scores))
-        mark = ESTIMATED * (entry.is_estimate(of) or baseline.is_estimate(of))
-        if not drop <= most:  # nor does NaN pass
-            yield f"{entry.label}: its {name} is {mark}{drop:.2f} below {baseline.label}'s."
+        drop = baseline.gain(of, over=entry)
+        if not drop.value <= most:  # nor does NaN pass
+            yield f"{entry.label}: its {name} is {value_text(drop)} below {baseline.label}'s."
 
 
 def _statistics(entry: Entry, names: list[str]) -> dict[str, Statistic]:
     """Return what is judged: the clean score, the paper's mean, and each extra and attack alone."""
-    title = entry.first.metric.title
+    title = entry.metric.title
     statistics = {}
-    if entry.first.description.dataset.has_labels and CLEAN.name in names:
+    if CLEAN.name in names and not entry.metric.is_stability:
         statistics[f"clean {title}"] = CLEAN_SCORE
     if papers := tuple(c for c in FULL.conditions if c.name in names):
         scope = Scope(papers)
-        is_whole = scope.is_full and not entry.first.is_limited
+        is_whole = scope.is_full and not entry.is_limited
         statistics[f"{title}_c" if is_whole else f"mean over {scope.count_text}"] = scope.mean
-    for extra in extras_among(name for name in names if name in entry.first.conditions):
+    for extra in extras_among(c.name for c in entry.conditions if c.name in names):
         own = [c for c in conditions_among(names) if c.corruption == extra]
         statistics[f"{title} on {extra}"] = mean_of(own)
-    for attack in (attack for attack in entry.first.attacks if attack.name in names):
+    for attack in (attack for attack in entry.attacks if attack.name in names):
         heading = f"{title} under {attack.budget}, {attack.iterations} iterations"
         statistics[heading] = methodcaller("get", attack.name)
     return statistics
@@ -140,8 +138,8 @@ def _lost_areas(entry: Entry, baseline: Entry) -> Iterator[str]:
         "foreground": (100 - ours[0], 100 - theirs[0], LEAST_FOREGROUND_FRACTION),
         "background": (ours[0], theirs[0], LEAST_FOREGROUND_FRACTION),
     }
-    classes = entry.first.description.dataset.classes
-    if classes == baseline.first.description.dataset.classes:
+    classes = entry.dataset.classes
+    if classes == baseline.dataset.classes:
         large = (place for place in range(1, len(classes)) if theirs[place] >= LARGE_CLASS_PERCENT)
         areas |= {classes[p]: (ours[p], theirs[p], LEAST_CLASS_FRACTION) for p in large}
     for name, (own, baselines, least) in areas.items():

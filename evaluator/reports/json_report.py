@@ -6,15 +6,15 @@ from dataclasses import replace
 from operator import methodcaller
 from typing import Any
 
-import numpy as np
-
 from evaluator.choices import METRICS, STABILITIES
+from evaluator.metrics.jackknife import Estimate
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import metrics_of, number, percent
 from evaluator.reports.comparison import Comparison
-from evaluator.reports.entry import Entry, RunScores
+from evaluator.reports.entry import Entry
 from evaluator.reports.published import Published
 from evaluator.reports.scope import FULL, Scope, Statistic, mean_of
+from evaluator.reports.summary import Summary
 from evaluator.results.sizes import Third
 from manifests.conditions import CLEAN, CORRUPTIONS
 
@@ -32,12 +32,11 @@ def as_json(comparisons: Sequence[Comparison], published: Sequence[Published] = 
     return json.dumps(body, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]:
+def _run(run: Summary, entry: Entry, comparison: Comparison) -> dict[str, Any]:
     alone = Entry(entry.label, [run], entry.test_settings)
     description = run.description
     by_metric = {name: run.scores_by(name) for name in metrics_of(description.dataset)}
     by_metric |= run.measured
-    has_labels = description.dataset.has_labels
 
     inexact = run.conditions if run.is_limited else run.samples
     exact = {metric: scores.without(inexact) for metric, scores in by_metric.items()}
@@ -72,15 +71,15 @@ def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]
         "input": run.provenance.input,
         **{f"{metric}_c": None for metric in METRICS | STABILITIES},
         **{f"{metric}_c": number(scores.corrupted) for metric, scores in exact.items()},
-        "miou_c_noise3": number(exact["miou"].corrupted_noise3) if has_labels else None,
-        "mpc": number(exact[run.metric.name].mpc) if has_labels else None,
+        "miou_c_noise3": number(exact["miou"].corrupted_noise3) if "miou" in exact else None,
+        "mpc": None if run.metric.is_stability else number(exact[run.metric.name].mpc),
         "foreground_share": run.foreground_share,
         "classes": description.dataset.classes,
         "absent_classes": comparison.absent_classes,
         "absent_class_rule": run.metric.absent_classes,
         "metric": run.metric.name,
         "retention": number(exact[run.metric.name].retention),
-        "estimates": _estimates(alone, comparison),
+        "estimates": {k: _fields(alone.estimate(of)) for k, of in _statistics(comparison).items()},
         "baseline": _against(alone, comparison),
         "clean": cell(CLEAN.name) if CLEAN in entry.conditions else None,
         **_breakdown(by_metric, FULL, alone),
@@ -103,7 +102,7 @@ def _run(run: RunScores, entry: Entry, comparison: Comparison) -> dict[str, Any]
 def _scores(by_metric: dict[str, Scores], of: Statistic, entry: Entry) -> dict[str, Any]:
     """Scores from a sample also have `estimate`: the report's metric with its interval."""
     scores = {metric: number(of(found)) for metric, found in by_metric.items()}
-    return scores | {"estimate": _estimate(entry, of)} if entry.is_estimate(of) else scores
+    return scores | {"estimate": _fields(entry.estimate(of))} if entry.is_sampled(of) else scores
 
 
 def _breakdown(by_metric: dict[str, Scores], scope: Scope, entry: Entry) -> dict[str, Any]:
@@ -130,22 +129,20 @@ def _third(third: Third, scope: Scope, entry: Entry) -> dict[str, Any]:
         "images": third.images,
         "foreground_range": list(map(float, third.shares)),
         "absent_classes": third.absent_classes,
-        "estimated": entry.is_estimate(scope.mean),
+        "estimated": entry.is_sampled(scope.mean),
         "clean": number(third.scores.clean),
         **{found.mean_key: number(found.mean(third.scores)) for found in (FULL, scope)},
     }
 
 
 def _seeds(entry: Entry, comparison: Comparison) -> dict[str, Any]:
-    estimates = _estimates(entry, comparison)
-    for key, of in _statistics(comparison).items():
-        estimates[key]["std"] = number(np.std([of(run.scores) for run in entry.runs], ddof=1))
+    estimates = {key: entry.estimate(of) for key, of in _statistics(comparison).items()}
     return {
         "label": entry.label,
         "benchmark": comparison.description.id,
         "runs": len(entry.runs),
         "sample": entry.sample,
-        "estimates": estimates,
+        "estimates": {k: _fields(e) | {"std": number(e.deviation)} for k, e in estimates.items()},
         "baseline": _against(entry, comparison),
         "doubts": entry.doubts,
     }
@@ -164,7 +161,9 @@ def _against(entry: Entry, comparison: Comparison) -> dict[str, Any] | None:
         "name": baseline.label,
         "sample": baseline.sample,
         **errors,
-        "gains": _estimates(entry, comparison, baseline),
+        "gains": {
+            k: _fields(entry.gain(of, baseline)) for k, of in _statistics(comparison).items()
+        },
     }
 
 
@@ -172,9 +171,5 @@ def _statistics(comparison: Comparison) -> dict[str, Statistic]:
     return {key: of for scope in comparison.scopes for key, of in scope.statistics.items()}
 
 
-def _estimates(entry: Entry, comparison: Comparison, over: Entry | None = None) -> dict[str, Any]:
-    return {key: _estimate(entry, of, over) for key, of in _statistics(comparison).items()}
-
-
-def _estimate(entry: Entry, of: Statistic, over: Entry | None = None) -> dict[str, Any]:
-    return {key: number(value) for key, value in entry.estimate(of, over)._asdict().items()}
+def _fields(estimate: Estimate) -> dict[str, float | None]:
+    return dict(zip(("value", "low", "high"), map(number, estimate), strict=True))

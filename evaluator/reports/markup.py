@@ -10,8 +10,10 @@ from typing import Any
 
 import jinja2
 
+from evaluator.metrics.jackknife import Estimate
 from evaluator.reports.footnotes import footnoted
-from evaluator.reports.table import ATTACHMENTS, Table, Value
+from evaluator.reports.numbers import interval_text, margin_text, value_text
+from evaluator.reports.table import Column, Table
 from manifests.support.records import without_controls
 
 LATEX_ESCAPES = {
@@ -51,13 +53,13 @@ def as_csv(tables: Sequence[Table]) -> str:
         for column in table.columns:
             stem = column.key.removesuffix("_interval")
             header += [f"{stem}_low", f"{stem}_high"] if column.is_interval else [column.key]
-            header += [f"{column.key}_{ATTACHMENTS[name]}" for name in attached[column]]
+            header += [f"{column.key}_{name}" for name in attached[column]]
         header += [*table.metadata, "test_settings", "marks", "doubts"]
         if header != previous:
             writer.writerows([[]] * (previous is not None) + [list(map(_inert, header))])
         previous = header
         for row in table.rows:
-            numbers = [n for c in table.columns for n in _numbers(row.value(c), attached[c])]
+            numbers = [n for c in table.columns for n in _numbers(c, row.value(c), attached[c])]
             metadata = table.metadata
             if "published" in row.marks:  # not measured on this benchmark
                 metadata = metadata | {"benchmark": "", "split": "", "absent_classes": ""}
@@ -67,10 +69,11 @@ def as_csv(tables: Sequence[Table]) -> str:
     return buffer.getvalue()
 
 
-def _numbers(value: Value, attached: Sequence[str]) -> Sequence[float]:
-    if isinstance(value, tuple):
-        return value
-    return [value, *(getattr(value, name, math.nan) for name in attached)]
+def _numbers(column: Column, estimate: Estimate, attached: Sequence[str]) -> list[float]:
+    if column.is_interval:
+        return [estimate.low, estimate.high]
+    own = column.attachments(estimate)
+    return [estimate.value, *(own.get(name, math.nan) for name in attached)]
 
 
 def _markdown(text: str) -> str:
@@ -161,13 +164,15 @@ def as_latex(tables: Sequence[Table], *, label: str | None = None, tabular: bool
 
 @functools.cache
 def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("evaluator.reports"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters |= {"value": value_text, "interval": interval_text, "margin": margin_text}
+    return environment
 
 
 def render_page(template: str, **values: Any) -> str:

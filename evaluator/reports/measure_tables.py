@@ -7,7 +7,8 @@ import numpy as np
 from evaluator.measures.boundary import Boundary
 from evaluator.measures.confidence import Confidence
 from evaluator.measures.measure import Measure
-from evaluator.reports.columns import Columns, Source, measured, of_runs, table_of
+from evaluator.metrics.segmentation import Metric
+from evaluator.reports.columns import CellMaker, Columns, measured, of_runs, table_of
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.published import Published
 from evaluator.reports.scope import CLEAN_SCORE, Scope, Statistic, mean_of
@@ -65,11 +66,11 @@ def _breakdown(scope: Scope) -> dict[Column, Statistic]:
 
 
 def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
-    thirds = comparison.first.thirds
+    thirds = comparison.entries[0].runs[0].thirds  # with labels, every run has the same
     if not thirds:
         return
 
-    def of_third(size: str, statistic: Statistic) -> Source:
+    def of_third(size: str, statistic: Statistic) -> CellMaker:
         return of_runs(
             lambda run: statistic(run.thirds[size].scores) if run.thirds else np.nan, statistic
         )
@@ -78,7 +79,7 @@ def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tabl
     scope = comparison.scopes[-1]
     mean = scope.mean_key, comparison.mean_heading(scope)
     groups: dict[tuple[str, str], Statistic] = {mean: scope.mean}
-    if comparison.has_labels:
+    if not comparison.metric.is_stability:
         retention = scope.key("retention"), "Retention"
         groups = {("clean", "Clean"): CLEAN_SCORE, **groups, retention: scope.retention}
     columns: Columns = {
@@ -86,10 +87,10 @@ def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tabl
         for (key, group), statistic in groups.items()
         for size in thirds
     }
-    notes = [_thirds_note(thirds, comparison.has_labels), *scope.notes(title)]
+    notes = [_thirds_note(thirds, comparison.metric), *scope.notes(title)]
     if any(entry.sampled for entry in comparison.entries):
         notes.append("A sample has no corrupted scores by size: a third of it is too few images.")
-    if comparison.has_labels:
+    if not comparison.metric.is_stability:
         notes += [
             f"The {size} subjects have no {first_few(third.absent_classes)}, which their means "
             "leave out."
@@ -99,8 +100,8 @@ def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tabl
     yield table_of(comparison, f"{title} by subject size", columns, notes)
 
 
-def _thirds_note(thirds: dict[str, Third], has_labels: bool) -> str:
-    if not has_labels:
+def _thirds_note(thirds: dict[str, Third], metric: Metric) -> str:
+    if metric.is_stability:
         return "Each is a third of the photographs, by the foreground in that model's clean masks."
     ranges = (f"{size} {t.shares[0]:.1f} to {t.shares[1]:.1f}%" for size, t in thirds.items())
     return f"Each is a third of the images, by the foreground's share: {', '.join(ranges)}."

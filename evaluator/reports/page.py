@@ -7,7 +7,8 @@ from evaluator.reports import markup
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
 from evaluator.reports.footnotes import footnoted
-from evaluator.reports.table import MISSING, Table
+from evaluator.reports.numbers import MISSING
+from evaluator.reports.table import Table
 from evaluator.reports.verdict import Verdict, verdict_of
 from evaluator.reports.worst_cases import WorstCases, worst_cases
 from manifests.benchmark import Benchmark
@@ -38,12 +39,12 @@ def _opening(comparison: Comparison, pictures: Benchmark | None) -> Opening:
         # A shipped baseline comes with no masks.
         drawn = [entry for entry in entries if not entry.is_shipped]
         worst = {entry.label: worst_cases(entry, pictures) for entry in drawn}
-    title = f"{comparison.title}, {comparison.first.images:,} images"
+    title = f"{comparison.title}, {comparison.images:,} images"
     return Opening(title, verdict_of(comparison), speeds, worst)
 
 
 def _speed(entry: Entry) -> dict[str, str] | None:
-    provenance = entry.first.provenance
+    provenance = entry.provenance
     run = provenance.run
     if not (run and run.images_per_second):
         return None

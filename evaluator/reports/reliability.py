@@ -24,7 +24,7 @@ def curves_of(entry: Entry, comparison: Comparison) -> dict[str, dict[str, Relia
         if all(found and c in found for found in runs for c in conditions)
     }
     pixels = {"All pixels": False}
-    pixels |= {"Foreground": True} if entry.first.description.dataset.background else {}
+    pixels |= {"Foreground": True} if entry.dataset.background else {}
     return {
         title: {images: _curve(total, foreground) for images, total in totals.items()}
         for title, foreground in pixels.items()

@@ -10,8 +10,9 @@ from evaluator.measures.boundary import Boundary
 from evaluator.measures.confidence import Confidence
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import markup, tables
-from evaluator.reports.comparison import Comparison, compare
+from evaluator.reports.comparison import Comparison
 from evaluator.reports.gate import DropError, drops
+from evaluator.reports.grouping import compare
 from evaluator.reports.json_report import as_json
 from evaluator.reports.measure_tables import how_to_get
 from evaluator.reports.published import Published, read_published
@@ -154,7 +155,7 @@ def report(
             opened = open_benchmark(pictures) if pictures else None
             text = as_page(made, comparisons if opened or not table else (), opened)
         elif format == "text" and not table:
-            verdicts = [verdict_of(found) for found in comparisons if not found.has_labels]
+            verdicts = [verdict_of(found) for found in comparisons if found.metric.is_stability]
             text = as_text(made, [verdict.answer for verdict in verdicts if verdict])
         else:
             text = PRINTERS[format](made)
@@ -172,7 +173,8 @@ def report(
         error.report = text
         raise error
     if max_drop is not None:
-        note(f"No score is more than {max_drop:g} points below the baseline's.")
+        titles = " or ".join(dict.fromkeys(found.metric.title for found in comparisons))
+        note(f"No score is more than {max_drop:g} points below the baseline's, in {titles}.")
     return text
 
 
@@ -256,7 +258,7 @@ def _tables(
 
 def _is_sample_of_photographs(comparison: Comparison) -> bool:
     """Then a single condition has a few of them, and its score says little."""
-    return not comparison.has_labels and any(entry.sampled for entry in comparison.entries)
+    return comparison.metric.is_stability and any(entry.sampled for entry in comparison.entries)
 
 
 def _belongs(row: Published, comparison: Comparison) -> bool:

@@ -1,7 +1,7 @@
 """What a report's means are taken over: the paper's 80 conditions, or a subset of them."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, methodcaller
 
@@ -39,7 +39,7 @@ class Scope:
     conditions: tuple[Condition, ...]
 
     @classmethod
-    def shared_by(cls, results: Iterable[Collection[str]]) -> "Scope":
+    def shared_by(cls, results: Iterable[Container[str]]) -> "Scope":
         """The conditions that all of these have by name or, if there is none, the 80."""
         shared = CORRUPTED
         for names in results:

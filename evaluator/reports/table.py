@@ -7,62 +7,51 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-import numpy as np
-
+from evaluator.metrics.jackknife import Estimate
+from evaluator.reports.numbers import MISSING, interval_text, margin_text, value_text
 from manifests.support.parallel import in_blocks
-
-MISSING = "–"
-
-ESTIMATED = "≈"
-
-ATTACHMENTS = {"deviation": "std", "margin": "margin"}  # with their names in a CSV file
-
-Interval = tuple[float, float]
-Value = float | Interval
-
-
-class Score(float):
-    """The mean of a row's runs, with what is printed beside it."""
-
-    deviation = math.nan  # the sample standard deviation of several runs
-    margin = math.nan  # half of an estimate's 95% interval
-    is_estimate = False
-
-    @classmethod
-    def of(
-        cls, values: Sequence[float], *, is_estimate: bool = False, margin: float = math.nan
-    ) -> "Score":
-        score = cls(np.mean(values))
-        if len(values) > 1:
-            score.deviation = float(np.std(values, ddof=1))
-        score.margin = margin
-        score.is_estimate = is_estimate
-        return score
 
 
 class Column(NamedTuple):
+    """A table's column, which shows one part of each row's `Estimate`."""
+
     key: str  # its name in a CSV file
     heading: str
     group: str = ""
     best: Literal["highest", "lowest"] | None = "highest"
     signed: bool = False
-    is_interval: bool = False
+    shows: Literal["value", "value and margin", "interval"] = "value"
 
-    def text(self, value: Value) -> str:
-        numbers = value if isinstance(value, tuple) else (value,)
-        if any(map(math.isnan, numbers)):
+    @property
+    def is_interval(self) -> bool:
+        return self.shows == "interval"
+
+    def text(self, estimate: Estimate) -> str:
+        if self.is_interval:
+            return interval_text(estimate, signed=self.signed) or MISSING
+        if math.isnan(estimate.value):
             return MISSING
-        texts = [format(number, "+z.2f" if self.signed else "z.2f") for number in numbers]
-        if isinstance(value, Score):
-            deviation = "" if math.isnan(value.deviation) else f" ± {value.deviation:.2f}"
-            margin = "" if math.isnan(value.margin) else f" (±{value.margin:.2f})"
-            return ESTIMATED * value.is_estimate + texts[0] + deviation + margin
-        return f"[{', '.join(texts)}]" if self.is_interval else texts[0]
+        attached = self.attachments(estimate)
+        deviation = f" ± {estimate.deviation:.2f}" if "std" in attached else ""
+        margin = f" ({margin_text(estimate)})" if "margin" in attached else ""
+        return value_text(estimate, signed=self.signed) + deviation + margin
+
+    def attachments(self, estimate: Estimate) -> dict[str, float]:
+        """Return the numbers that are printed beside a value, by their names in a CSV file."""
+        found = {} if self.is_interval else {"std": estimate.deviation}
+        if self.shows == "value and margin" and estimate.is_sampled:
+            found["margin"] = estimate.margin
+        return {name: number for name, number in found.items() if not math.isnan(number)}
+
+    def shows_interval_of(self, estimate: Estimate) -> bool:
+        """Tell whether the column prints this estimate's interval, by its ends or its margin."""
+        has_ends = self.is_interval and not math.isnan(estimate.low)
+        return has_ends or "margin" in self.attachments(estimate)
 
 
 class Row(NamedTuple):
     label: str
-    values: dict[str, Value]  # by column key; a missing key is a missing value
+    values: dict[str, Estimate]  # by column key; a missing key is a missing value
     marks: Sequence[str] = ()
     settings: str = ""
     ranked: bool = False
@@ -73,8 +62,8 @@ class Row(NamedTuple):
     def marked_label(self) -> str:
         return f"{self.label} ({', '.join(self.marks)})" if self.marks else self.label
 
-    def value(self, column: Column) -> Value:
-        return self.values.get(column.key, (math.nan, math.nan) if column.is_interval else math.nan)
+    def value(self, column: Column) -> Estimate:
+        return self.values.get(column.key, Estimate())
 
 
 class Cell(NamedTuple):
@@ -112,22 +101,24 @@ class Table:
         return sum(1 + c.is_interval + len(self.attachments(c)) for c in self.columns)
 
     def attachments(self, column: Column) -> list[str]:
-        """Which of a score's `deviation` and `margin` the column shows in any row."""
-        scores = [value for row in self.rows if isinstance(value := row.value(column), Score)]
-        return [n for n in ATTACHMENTS if any(not math.isnan(getattr(s, n)) for s in scores)]
+        """Return which of `std` and `margin` a column shows in any row."""
+        shown = {name for row in self.rows for name in column.attachments(row.value(column))}
+        return [name for name in ("std", "margin") if name in shown]
 
     @property
     def has_intervals(self) -> bool:
-        return any(_has_interval(row.value(c)) for c in self.columns for row in self.rows)
+        return any(map(self._has_interval, self.rows))
 
     @property
     def lacks_intervals(self) -> bool:
         """Whether a row's interval columns are empty, or an estimate has no margin beside it."""
         if any(column.is_interval for column in self.columns):
-            own_rows = (row for row in self.rows if "published" not in row.marks)
-            return not all(any(map(_has_interval, row.values.values())) for row in own_rows)
-        values = (row.value(column) for column in self.columns for row in self.rows)
-        return any(isinstance(v, Score) and v.is_estimate and not _has_interval(v) for v in values)
+            return not all(self._has_interval(r) for r in self.rows if "published" not in r.marks)
+        cells = ((column, row.value(column)) for column in self.columns for row in self.rows)
+        return any(own.is_sampled and not column.shows_interval_of(own) for column, own in cells)
+
+    def _has_interval(self, row: Row) -> bool:
+        return any(column.shows_interval_of(row.value(column)) for column in self.columns)
 
     @property
     def has_values(self) -> bool:
@@ -152,28 +143,22 @@ class Table:
     def _is_best(self, row: Row, column: Column) -> bool:
         """Values that print alike are tied."""
         best = self._bests.get(column.key)
-        value = row.value(column)
-        if best is None or isinstance(value, tuple) or not _competes(row, column):
+        if best is None or not _competes(row, column):
             return False
-        return column.text(best) == column.text(float(value))
+        return round(best, 2) == round(row.value(column).value, 2)
 
     @cached_property
     def _bests(self) -> dict[str, float]:
         """Among two or more ranked rows. A gain must also beat the baseline's own 0."""
         bests = {}
         for column in self.columns:
-            values = (row.value(column) for row in self.rows if _competes(row, column))
-            rivals = [float(v) for v in values if isinstance(v, float) and not math.isnan(v)]
+            values = (row.value(column).value for row in self.rows if _competes(row, column))
+            rivals = [value for value in values if not math.isnan(value)]
             if column.best and len(rivals) > 1:
                 best = max(rivals) if column.best == "highest" else min(rivals)
                 if not column.signed or round(best, 2) > 0:
                     bests[column.key] = best
         return bests
-
-
-def _has_interval(value: Value) -> bool:
-    end = value[0] if isinstance(value, tuple) else getattr(value, "margin", math.nan)
-    return not math.isnan(end)
 
 
 def _competes(row: Row, column: Column) -> bool:

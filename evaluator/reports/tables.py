@@ -11,23 +11,24 @@ from evaluator.metrics.robustness import LEAST_LOSS
 from evaluator.metrics.segmentation import metrics_of, percent
 from evaluator.reports.columns import (
     CLEAN_COLUMN,
+    CellMaker,
     Columns,
-    Source,
     clean_columns,
-    mean_with_margin,
+    mean_column,
     measured,
     of_runs,
     row_of,
     scored,
+    scored_by,
     spread_notes,
     table_of,
 )
 from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
-from evaluator.reports.entry import NO_ESTIMATE, Entry
+from evaluator.reports.entry import Entry
 from evaluator.reports.measure_tables import boundary_tables, confidence_tables, sizes_table
 from evaluator.reports.published import Published
 from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, severities_text
-from evaluator.reports.table import Column, Row, Score, Table
+from evaluator.reports.table import Column, Row, Table
 from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, at_severities
 
 MILD_NOISE_DATASETS = ("voc2012", "cityscapes")
@@ -61,10 +62,10 @@ def _mild_noise(comparison: Comparison) -> tuple[Columns, list[str]]:
 
 
 def _means(comparison: Comparison) -> Columns:
-    return {
-        Column(scope.mean_key, comparison.mean_heading(scope)): mean_with_margin(scope.conditions)
-        for scope in comparison.scopes
-    }
+    columns: Columns = {}
+    for scope in comparison.scopes:
+        columns |= mean_column(scope.mean_key, comparison.mean_heading(scope), scope.conditions)
+    return columns
 
 
 def corruptions_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
@@ -75,10 +76,8 @@ def corruptions_table(comparison: Comparison, published: Sequence[Published]) ->
         levels = scope.common_severities
         columns = clean_columns(comparison)
         for name in FULL.corruptions:
-            column = Column(name, short_title(name), GROUP_OF[name].capitalize())
-            columns[column] = mean_with_margin(
-                at_severities([name], levels) or scope.of_corruption(name)
-            )
+            conditions = at_severities([name], levels) or scope.of_corruption(name)
+            columns |= mean_column(name, short_title(name), conditions, GROUP_OF[name].capitalize())
         columns |= _means(comparison) | mild_noise
         over = f"at {severities_text(levels)}" if levels else "each at its own severities"
         over = "mean of five severities" if scope.is_full else over
@@ -96,7 +95,7 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
         if scope.corruptions != FULL.corruptions:
             lines["Mean (subset)"] = scope.corruptions
         lines |= {f"{long_title(name)} (extra)": [name] for name in entry.extras}
-        own = row_of(entry, clean_columns(comparison))
+        own = row_of(entry, clean_columns(comparison), comparison)
         alone = replace(comparison, entries=[entry])
         (column,) = clean_columns(comparison)
         clean = f"{column.heading}: {column.text(own.value(column))}."
@@ -108,7 +107,9 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
             model=own.marked_label,
         )
         rows = [
-            row_of(entry, _by_severity(names, scope))._replace(label=title, marks=(), ranked=False)
+            row_of(entry, _by_severity(names, scope), comparison)._replace(
+                label=title, marks=(), ranked=False
+            )
             for title, names in lines.items()
         ]
         yield replace(table, first_heading="Corruption", rows=rows)
@@ -116,16 +117,14 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
 
 def _by_severity(corruptions: Sequence[str], scope: Scope) -> Columns:
     """The mean of these corruptions at each severity, and over the severities."""
-    columns = {
-        Column(f"severity_{level}", str(level), "Severity"): mean_with_margin(
-            at_severities(corruptions, [level])
-        )
-        for level in SEVERITIES
-    }
-    columns[Column("mean", "Mean")] = mean_with_margin(at_severities(corruptions))
+    columns: Columns = {}
+    for level in SEVERITIES:
+        conditions = at_severities(corruptions, [level])
+        columns |= mean_column(f"severity_{level}", str(level), conditions, "Severity")
+    columns |= mean_column("mean", "Mean", at_severities(corruptions))
     if not scope.has_every_severity:
         held = [condition for name in corruptions for condition in scope.of_corruption(name)]
-        columns[Column(scope.mean_key, "Mean (subset)")] = mean_with_margin(held)
+        columns |= mean_column(scope.mean_key, "Mean (subset)", held)
     return columns
 
 
@@ -140,13 +139,11 @@ def _extras_table(comparison: Comparison, notes: list[str]) -> Table:
     held = {c for entry in comparison.entries for c in entry.conditions if c.corruption in extras}
     levels = sorted({condition.severity for condition in held})
     columns = clean_columns(comparison)
-    columns |= {
-        Column(n, long_title(n)): mean_with_margin(at_severities([n], levels)) for n in extras
-    }
+    for name in extras:
+        columns |= mean_column(name, long_title(name), at_severities([name], levels))
     notes = [*notes, *comparison.extras_notes()]
-    if comparison.has_labels and not all(
-        np.isnan(entry.scores.mpc) for entry in comparison.entries
-    ):
+    has_mpc = not all(np.isnan(entry.scores.mpc) for entry in comparison.entries)
+    if has_mpc and not comparison.metric.is_stability:
         columns[Column("mpc", "mPC")] = scored(attrgetter("mpc"))
         notes.append("mPC: the mean over ImageNet-C's 15 corruptions, as mmdetection gives it.")
     subject = f"{comparison.metric.title} under extra corruptions, at {severities_text(levels)}"
@@ -157,7 +154,7 @@ def _by_images(
     comparison: Comparison, subject: str, metric: str, columns_of: Callable[[Scope], Columns]
 ) -> Iterator[Table]:
     """One table for the clean images, and one for the corrupted ones of each scope."""
-    if comparison.has_labels:
+    if not comparison.metric.is_stability:
         columns = columns_of(CLEAN_SCOPE)
         yield table_of(comparison, f"{subject}, clean", columns, metric=metric, images="clean")
     for scope in comparison.shown_scopes:
@@ -173,14 +170,14 @@ def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
 
 
 def _classes_tables(comparison: Comparison) -> Iterator[Table]:
-    def of_class(scope: Scope, place: int) -> Source:
+    def of_class(scope: Scope, place: int) -> CellMaker:
         return of_runs(lambda run: scope.mean(run.class_scores)[place], scope.mean)
 
     def columns(scope: Scope) -> Columns:
         names = comparison.description.dataset.classes
         return {Column(name, name): of_class(scope, place) for place, name in enumerate(names)}
 
-    subject = "IoU" if comparison.has_labels else "Stability"
+    subject = comparison.metric.class_title
     return _by_images(comparison, f"{subject} by class", subject.lower(), columns)
 
 
@@ -191,8 +188,8 @@ def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
     metrics = [name for name in titles if dataset.background or name != "foreground_accuracy"]
 
     def columns(scope: Scope) -> Columns:
-        found = {Column(name, titles[name]): scored(scope.mean, name) for name in metrics}
-        if dataset.pairs and comparison.has_labels:
+        found = {Column(name, titles[name]): scored_by(name, scope.mean) for name in metrics}
+        if dataset.pairs and not comparison.metric.is_stability:
             column = Column("left_right_confusion", "Left/right confusion", best="lowest")
             found[column] = of_runs(lambda run: percent(*scope.mean(run.sides)), scope.mean)
         for key, heading in comparison.measured.items():
@@ -207,33 +204,34 @@ def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
 
 def summary_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
     """Clean and mIoU_c with their intervals, as in the paper's ablation and test-time tables."""
-    title = comparison.metric.title
     titles = metrics_of(comparison.description.dataset)
     other = next(name for name in titles if name != comparison.metric.name)
-    has_labels = comparison.has_labels
     baseline = comparison.baseline
     mild_noise, notes = _mild_noise(comparison)
+    # Retention and mCE compare a score with the clean one, which is always 100 in stability.
+    has_clean = not comparison.metric.is_stability
 
     columns = clean_columns(comparison)
-    if has_labels:
-        columns = _with_interval(Column("clean", title, "Clean"), CLEAN_SCORE)
+    if has_clean:
+        clean = Column("clean", comparison.metric.title, "Clean")
+        columns = _with_interval(clean, scored(CLEAN_SCORE))
     for scope in comparison.scopes:
         column = Column(scope.mean_key, comparison.mean_heading(scope), "Corrupted")
-        columns |= _with_interval(column, scope.mean)
-    key = f"mean_{other}" if comparison.first.is_limited else f"{other}_c"
+        columns |= _with_interval(column, scored(scope.mean))
+    key = f"mean_{other}" if comparison.is_limited else f"{other}_c"
     heading = comparison.mean_heading(FULL, titles[other])
-    columns[Column(key, heading, "Corrupted")] = scored(FULL.mean, other)
-    if has_labels:
+    columns[Column(key, heading, "Corrupted")] = scored_by(other, FULL.mean)
+    if has_clean:
         columns |= mild_noise | {Column("retention", "Retention"): scored(FULL.retention)}
     if baseline:
-        columns |= _gain("clean", "Clean", CLEAN_SCORE, baseline) if has_labels else {}
+        columns |= _gain("clean", "Clean", CLEAN_SCORE, baseline) if has_clean else {}
         for scope in comparison.scopes:
             columns |= _gain(scope.mean_key, comparison.mean_heading(scope), scope.mean, baseline)
-        columns |= _errors(FULL, "", baseline) if has_labels else {}
-        notes += _baseline_notes(baseline, comparison.scopes if has_labels else ())
+        columns |= _errors(FULL, "", baseline) if has_clean else {}
+        notes += _baseline_notes(baseline, comparison.scopes if has_clean else ())
     for subset in comparison.scopes[1:]:
-        columns[Column(subset.key(other), titles[other], "Subset")] = scored(subset.mean, other)
-        if has_labels:
+        columns[Column(subset.key(other), titles[other], "Subset")] = scored_by(other, subset.mean)
+        if has_clean:
             retention = Column(subset.key("retention"), "Retention", "Subset")
             columns[retention] = scored(subset.retention)
             columns |= _errors(subset, "Subset", baseline) if baseline else {}
@@ -243,33 +241,26 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
     yield table_of(comparison, "summary", columns, notes, published, **sampled)
 
 
-def _interval_column(column: Column) -> Column:
+def _with_interval(column: Column, make: CellMaker) -> Columns:
+    """Return a column of values, and beside it a column of their intervals."""
     key = f"{column.key}_interval"
-    return Column(key, "95% interval", column.group, None, column.signed, is_interval=True)
-
-
-def _with_interval(column: Column, of: Statistic) -> Columns:
-    return {column: scored(of), _interval_column(column): lambda entry: entry.estimate(of)[1:]}
+    interval = column._replace(key=key, heading="95% interval", best=None, shows="interval")
+    return {column: make, interval: make}
 
 
 def _gain(key: str, heading: str, of: Statistic, baseline: Entry) -> Columns:
-    def estimate(entry: Entry) -> Estimate:
-        return NO_ESTIMATE if entry is baseline else entry.estimate(of, over=baseline)
+    def gain(entry: Entry) -> Estimate:
+        return Estimate() if entry is baseline else entry.gain(of, over=baseline)
 
     column = Column(f"{key}_gain", heading, "Gain over the baseline", signed=True)
-
-    def gain(entry: Entry) -> Score:
-        is_estimate = entry.is_estimate(of) or baseline.is_estimate(of)
-        return Score.of([estimate(entry).value], is_estimate=is_estimate)
-
-    return {column: gain, _interval_column(column): lambda entry: estimate(entry)[1:]}
+    return _with_interval(column, gain)
 
 
 def _errors(scope: Scope, group: str, baseline: Entry) -> Columns:
-    def error(of: Statistic) -> Source:
-        return lambda entry: Score.of(
+    def error(of: Statistic) -> CellMaker:
+        return lambda entry: Estimate.of_runs(
             [float(of(run.scores)) for run in entry.runs],
-            is_estimate=any(side.is_estimate(scope.mean) for side in (entry, baseline)),
+            is_sampled=any(side.is_sampled(scope.mean) for side in (entry, baseline)),
         )
 
     return {
@@ -290,10 +281,10 @@ def _baseline_notes(baseline: Entry, scopes: Sequence[Scope]) -> list[str]:
 
 
 def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
-    entries = [entry for entry in comparison.entries if entry.first.attacks]
+    entries = [entry for entry in comparison.entries if entry.attacks]
     if not entries:
         return
-    found = {attack for entry in entries for attack in entry.first.attacks}
+    found = {attack for entry in entries for attack in entry.attacks}
     attacks = sorted(found, key=attrgetter("kind", "epsilon", "step", "seed", "iterations"))
     columns = {CLEAN_COLUMN: scored(CLEAN_SCORE)}
     for attack in attacks:
@@ -334,7 +325,7 @@ def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
         own = {c._replace(key=f"{group} {c.key}", group=group): of for c, of in own.items()}
         columns += own
         for entry in comparison.entries:
-            by_label.setdefault(entry.label, []).append(row_of(entry, own))
+            by_label.setdefault(entry.label, []).append(row_of(entry, own, comparison))
         texts = [
             *comparison.benchmark_notes(),
             settings_note(comparison.entries),

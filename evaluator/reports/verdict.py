@@ -6,16 +6,12 @@ from typing import NamedTuple
 
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
-from evaluator.reports.scope import FULL, Scope, Statistic, mean_of
-from evaluator.reports.table import ESTIMATED
+from evaluator.reports.numbers import value_text
+from evaluator.reports.scope import Scope, Statistic, mean_of
 from evaluator.reports.tables import long_title
 from manifests.conditions import CLEAN, at_severities
 
 KEPT_SHARE = 0.9  # of the clean score, once a tenth is lost
-UNLIKE_CLASSES = (
-    "These models have different classes, and finer ones are harder to keep. So all this is about "
-    "the foreground as a whole, and the tables have the stability of their own classes."
-)
 
 
 class Verdict(NamedTuple):
@@ -25,19 +21,12 @@ class Verdict(NamedTuple):
 
 
 def verdict_of(comparison: Comparison) -> Verdict | None:
-    """None where nothing corrupted was run."""
-    caveats = [UNLIKE_CLASSES] * comparison.compares_unlike_classes
-    comparison = comparison.like_with_like()
+    """Put the comparison's ranking into words. There is no verdict if nothing corrupted was run."""
     entries = [entry for entry in comparison.entries if entry.has(entry.scope)]
     if not entries:
         return None
-    eligible = [entry for entry in entries if not (entry.is_barred or entry.why_apart)]
-    # A trial of a few conditions must not decide between models that have them all.
-    whole = [entry for entry in eligible if entry.has(FULL)]
-    scope = Scope.shared_by(entry.first.totals for entry in (whole if whole[1:] else eligible))
-    rivals = [entry for entry in eligible if entry.has(scope)]
-    rivals.sort(key=lambda entry: -float(scope.mean(entry.scores)))
-    caveats += [*_caveats(comparison, rivals), *scope.notes(comparison.metric.title)]
+    rivals, scope = comparison.ranking.contenders, comparison.ranking.scope
+    caveats = [*_caveats(comparison, rivals), *scope.notes(comparison.metric.title)]
     by_model = {
         entry.label: _account(entry, is_rival=entry in rivals)
         for entry in dict.fromkeys([*rivals, *entries])
@@ -46,21 +35,22 @@ def verdict_of(comparison: Comparison) -> Verdict | None:
 
 
 def _text(entry: Entry, of: Statistic) -> str:
-    return f"{ESTIMATED * entry.is_estimate(of)}{float(of(entry.scores)):.1f}"
+    return value_text(entry.estimate(of), decimals=1)
 
 
 def _answer(comparison: Comparison, scope: Scope, rivals: list[Entry]) -> str:
     if not rivals:
         return "No model here can be ranked."
     best, *others = rivals
-    metric = comparison.metric.title if comparison.has_labels else comparison.metric.title.lower()
+    title = comparison.metric.title
+    metric = title.lower() if comparison.metric.is_stability else title
     where = "under corruption" if scope.is_full else f"in {scope.count_text}"
     score = f"its mean {metric} {where} is {_text(best, scope.mean)} of 100"
     if not others:
         return f"There is one model to rank, {best.label}: {score}."
     lead = f"{best.label} holds up best: {score}, and {others[0].label}'s is "
     lead += f"{_text(others[0], scope.mean)}."
-    leads = {other.label: best.estimate(scope.mean, over=other) for other in others}
+    leads = {other.label: best.gain(scope.mean, over=other) for other in others}
     if any(math.isnan(estimate.low) for estimate in leads.values()):
         return f"{lead} There are too few images to tell whether that is chance."
     nearest = min(leads, key=lambda label: leads[label].low)
@@ -70,12 +60,13 @@ def _answer(comparison: Comparison, scope: Scope, rivals: list[Entry]) -> str:
 
 
 def _caveats(comparison: Comparison, rivals: list[Entry]) -> Iterator[str]:
-    if not comparison.has_labels:
+    yield from comparison.unlike_classes_note()
+    if comparison.metric.is_stability:
         yield (
             "With no labels, this is stability: how well a model keeps its own masks of the clean "
             "photographs. Whether those are right, only your eyes can tell."
         )
-    if len({entry.first.provenance.test_settings for entry in rivals}) > 1:
+    if len({entry.provenance.test_settings for entry in rivals}) > 1:
         yield "Their test settings differ, which can move a score by a point or more."
     yield from comparison.interval_warning()
 
@@ -126,7 +117,7 @@ def _tenth_lost(entry: Entry) -> str:
     if CLEAN not in entry.conditions or not severities:
         return ""
     clean = float(entry.scores.clean)
-    title = entry.first.metric.title.lower()
+    title = entry.metric.title.lower()
     own = f"clean score, {clean:.1f}," if entry.foreground_share is None else title
     tenth = f"a tenth of its {own}"
     for severity in severities:

@@ -45,11 +45,11 @@ class WorstCases(NamedTuple):
 
 def worst_cases(entry: Entry, benchmark: Benchmark) -> WorstCases:
     """From the masks that lie beside its result."""
-    path = entry.first.path
+    path = entry.path
     if path is None:
         raise InputError("pictures need the results' files, beside which their masks lie.")
     result = read_result(path)
-    metric = entry.first.metric
+    metric = entry.metric
     cases = []
     shown: set[int] = set()
     pairs = sorted(_pairs(result, metric), key=lambda p: (p.is_small, p.score - p.clean_score))

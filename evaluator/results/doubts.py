@@ -2,18 +2,17 @@
 
 import functools
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from evaluator.metrics.segmentation import left_right_confusion
+from evaluator.metrics.segmentation import Metric, left_right_confusion
+from evaluator.results.data import ResultData
+from evaluator.results.estimates import scores_of
 from manifests.conditions import CLEAN, CORRUPTIONS, SEVERITIES, Condition, at_severities
 from manifests.sources.datasets import Dataset, load_dataset
 from manifests.support.errors import first_few
 from manifests.support.hashes import sha256
-
-if TYPE_CHECKING:
-    from evaluator.results.result import Result
 
 SWAPPED_PERCENT = 70  # a parser that cannot tell left from right at all gives 50
 FOUND_SHARE = 0.2  # of the paired parts' pixels; with fewer found, their sides say nothing
@@ -45,15 +44,15 @@ class Doubt(NamedTuple):
     is_warning: bool = False  # whether it was stored with the result, and not found in its counts
 
 
-def find_doubts(result: "Result") -> list[Doubt]:
+def find_doubts(result: ResultData) -> list[Doubt]:
     """Return what looks wrong in a result's counts, and then the warnings that it stores."""
     stored = [*result.description.warnings, *result.provenance.warnings]
     stored += [OLD_BOUNDARIES] if result.old_boundaries else []
     return [*_doubts_of_counts(result), *(Doubt(text, is_warning=True) for text in stored)]
 
 
-def _doubts_of_counts(result: "Result") -> list[Doubt]:
-    if not result.description.dataset.has_labels:
+def _doubts_of_counts(result: ResultData) -> list[Doubt]:
+    if not result.dataset.has_labels:
         return list(_empty_or_constant(result))
     doubts = list(_wrong_classes(result))
     if result.provenance.run is None:  # `run` feeds the images itself
@@ -63,7 +62,7 @@ def _doubts_of_counts(result: "Result") -> list[Doubt]:
     return doubts
 
 
-def _empty_or_constant(result: "Result") -> Iterator[Doubt]:
+def _empty_or_constant(result: ResultData) -> Iterator[Doubt]:
     """With no labels, a model that sees nothing is perfectly stable."""
     clean = result.counts[CLEAN.name]
     shares = clean.totals[0] / clean.totals[0].sum()
@@ -93,8 +92,8 @@ def _areas_vary(pixels: np.ndarray) -> bool:
     return bool(np.ptp(shares, axis=0).max() > 1 - CONSTANT_SHARE)
 
 
-def _wrong_classes(result: "Result") -> Iterator[Doubt]:
-    dataset = result.description.dataset
+def _wrong_classes(result: ResultData) -> Iterator[Doubt]:
+    dataset = result.dataset
     confusions = {n: c.confusion for n, c in result.counts.items() if n not in result.samples}
     if result.samples:  # each alone may have too few images to tell
         confusions["the sample"] = np.sum([result.counts[n].confusion for n in result.samples], 0)
@@ -158,7 +157,7 @@ def _other_numbering(confusion: np.ndarray, dataset: Dataset) -> str | None:
     return "class ids in another order" if is_reordered else None
 
 
-def _repeated_masks(result: "Result") -> Iterator[Doubt]:
+def _repeated_masks(result: ResultData) -> Iterator[Doubt]:
     advice = "Check that the parser read each condition's own images."
     alike: dict[str, list[str]] = {}
     exempt = SAME_ON_GREY if _may_be_grey(result) else ()
@@ -184,7 +183,7 @@ def _repeated_masks(result: "Result") -> Iterator[Doubt]:
         yield Doubt(f"Even at severity 5 the scores are all but the clean ones. {advice}")
 
 
-def _sampled_copies_of_clean(result: "Result", exempt: Collection[str]) -> list[str]:
+def _sampled_copies_of_clean(result: ResultData, exempt: Collection[str]) -> list[str]:
     """A few images may keep their masks by chance, but not in most conditions."""
     sampled = [name for name in result.samples if name not in exempt]
 
@@ -198,24 +197,24 @@ def _sampled_copies_of_clean(result: "Result", exempt: Collection[str]) -> list[
     return [name for name in copies if len(result.rows(name)) >= TELLING_IMAGES]
 
 
-def _may_be_grey(result: "Result") -> bool:
+def _may_be_grey(result: ResultData) -> bool:
     """Whether the photographs may have no colour. A labels-only build has no digests to tell."""
     digests = {result.digests.get(name) for name in SAME_ON_GREY} - {None}
     return len(digests) < 2 and result.description.split != "standard"
 
 
-def _is_unharmed(result: "Result") -> bool:
+def _is_unharmed(result: ResultData) -> bool:
     """By scores, since a random parser's masks differ even on one image."""
-    miou = result.scores(absent_classes="skip")
+    miou = scores_of(result, Metric(absent_classes="skip"))
     mildest, hardest = (miou.mean(at_severities(CORRUPTIONS, [level])) for level in (1, 5))
     mildest = miou.clean if np.isnan(mildest) else mildest
     least = UNHARMED_SHARE * mildest, UNHARMED_SHARE_OF_CLEAN * miou.clean, LEAST_MIOU
     return all(hardest > bound for bound in least)
 
 
-def _misplaced_folders(result: "Result") -> Iterator[Doubt]:
+def _misplaced_folders(result: ResultData) -> Iterator[Doubt]:
     counts = result.counts
-    miou = result.scores(absent_classes="skip")
+    miou = scores_of(result, Metric(absent_classes="skip"))
 
     def is_easier(first: str, second: str, gain: float = CLEAR_GAIN) -> bool:
         """By its score, and on most of the images that both have."""

@@ -1,7 +1,5 @@
 """A result's counts on all images, estimated where a sample leaves some out, and its replicates."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from evaluator.measures import FURTHER
@@ -9,14 +7,12 @@ from evaluator.metrics.estimation import Sampled, estimated_totals
 from evaluator.metrics.jackknife import MOST_REPLICATES, jackknife, why_no_intervals
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
+from evaluator.results.data import ResultData
 from evaluator.sampling import deal_of
 from manifests.conditions import CLEAN
 
-if TYPE_CHECKING:
-    from evaluator.results.result import Result
 
-
-def totals_of(result: "Result") -> dict[str, np.ndarray]:
+def totals_of(result: ResultData) -> dict[str, np.ndarray]:
     """By condition and attack, each class's true, predicted and correct pixels."""
     totals = {name: np.array(counts.totals) for name, counts in result.counts.items()}
     if result.samples:
@@ -24,20 +20,25 @@ def totals_of(result: "Result") -> dict[str, np.ndarray]:
     return totals | {attack.name: np.array(c.totals) for attack, c in result.attacks.items()}
 
 
-def measured_totals(result: "Result") -> dict[str, Scores]:
+def scores_of(result: ResultData, metric: Metric) -> Scores:
+    """Return a metric's score in each condition and under each attack."""
+    return Scores({name: metric(*totals) for name, totals in totals_of(result).items()})
+
+
+def measured_totals(result: ResultData) -> dict[str, Scores]:
     """By the name of each further measure that it has, the summed counts of each condition."""
     sampled = {name: result.rows(name) for name in result.samples}
     totals = {}
     for measure in FURTHER:
         own = {
-            n: found[measure.name] for n, found in result.measures.items() if measure.name in found
+            n: found[measure.name] for n, found in result.arrays.items() if measure.name in found
         }
         if own:
             totals[measure.name] = Scores(measure.totals(own, sampled))
     return totals
 
 
-def measured_scores(result: "Result", totals: dict[str, Scores]) -> dict[str, Scores]:
+def measured_scores(result: ResultData, totals: dict[str, Scores]) -> dict[str, Scores]:
     """The scores that follow from `measured_totals`, by their keys."""
     scores = {}
     for measure in (measure for measure in FURTHER if measure.name in totals):
@@ -50,15 +51,15 @@ def measured_scores(result: "Result", totals: dict[str, Scores]) -> dict[str, Sc
             if name in found and len(result.rows(name)) < measure.fewest_sampled_images
         ]
         for key, heading in measure.headings.items():
-            if result.description.dataset.background or not heading.needs_background:
+            if result.dataset.background or not heading.needs_background:
                 values = Scores({name: np.asarray(found[name][key], float) for name in found})
                 scores[key] = values.without(too_few)
     return scores
 
 
-def replicates_of(result: "Result", metric: Metric) -> Scores:
+def replicates_of(result: ResultData, metric: Metric) -> Scores:
     """Return the jackknife replicates for each condition, or NaN if they cannot be trusted."""
-    if why_no_intervals(next(iter(result.counts.values())).true, result.classes, metric):
+    if why_no_intervals(result.true_pixels, result.classes, metric):
         groups = min(result.images, MOST_REPLICATES)
         return Scores(dict.fromkeys(result.counts, np.full(groups, np.nan)))
     whole = {name: counts for name, counts in result.counts.items() if name not in result.samples}
@@ -66,5 +67,5 @@ def replicates_of(result: "Result", metric: Metric) -> Scores:
     return jackknife(whole, _sampled(result), metric, order)
 
 
-def _sampled(result: "Result") -> dict[str, Sampled]:
+def _sampled(result: ResultData) -> dict[str, Sampled]:
     return {name: Sampled(result.rows(name), result.counts[name]) for name in result.samples}

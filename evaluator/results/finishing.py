@@ -1,38 +1,27 @@
-"""The last step of `score` and `run`, and what they and reports say of absent and rare classes."""
+"""The last step of `score` and `run`: store the result, and say what the user should know."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
+from evaluator.metrics.segmentation import Metric
+from evaluator.results import storage
+from evaluator.results.data import ResultData
 from evaluator.results.doubts import find_doubts
-from evaluator.results.result import Result, write_result
 from evaluator.sampling import WHOLE, Deal
+from manifests.sources.datasets import Dataset
 from manifests.support.console import note
 from manifests.support.errors import warn
 
 PAIRS_FOR_A_VERDICT = 400  # 25 for each corruption
 
 
-def images_by_class(result: Result) -> dict[str, int]:
-    images = np.count_nonzero(next(iter(result.counts.values())).true, axis=0)
-    return dict(zip(result.description.dataset.classes, images.tolist(), strict=True))
-
-
-def absent_class_warning(images: dict[str, int]) -> Iterator[str]:
-    """Yield a warning for the rule `zero`, if the labels lack some classes."""
-    if absent := [name for name, count in images.items() if not count]:
-        yield f"No label has these classes, so each counts 0 in mIoU: {', '.join(absent)}."
-
-
-def advise_on_sample(
-    deal: Deal, conditions: Iterable[str], sample: int, *, wants_verdict: bool = False
-) -> None:
+def advise_on_sample(deal: Deal, conditions: Iterable[str], sample: int, dataset: Dataset) -> None:
     """Recommend one larger sample, if this one leaves conditions empty or is too rough.
 
-    With `wants_verdict`, the sample must be large enough to tell which corruption hurts most.
+    A report on stability says which corruption hurts most, and that needs a larger sample.
     """
+    wants_verdict = Metric().on(dataset).is_stability
     pairs = PAIRS_FOR_A_VERDICT if wants_verdict else WHOLE
     enough = min(math.ceil(pairs / deal.images), WHOLE)
     opening = f"A sample of {sample} from {deal.images:,} images"
@@ -47,16 +36,16 @@ def advise_on_sample(
         note(f"{opening} gives a rough mean. {remedy}")
 
 
-def store_and_warn(result: Result, out: Path | None) -> None:
+def store_and_warn(result: ResultData, out: Path | None) -> None:
     """Store a new result, and warn of whatever looks wrong in it."""
     if out is not None:
-        write_result(result, out)
+        storage.write(result, out)
         if out.suffix != ".h5":
             warn(f"{out} is an HDF5 file, and is found in a folder only if it ends in .h5.")
     for doubt in find_doubts(result):
         was_shown = result.provenance.run and doubt.text in result.provenance.warnings  # on loading
         if not was_shown:
             warn(doubt.text)
-    absent = [name for name, images in images_by_class(result).items() if not images]
-    if absent and result.description.dataset.has_labels:
+    absent = [name for name, images in result.images_by_class.items() if not images]
+    if absent and not Metric().on(result.dataset).is_stability:
         note(f"No label has these classes, so the means leave them out: {', '.join(absent)}.")

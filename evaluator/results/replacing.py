@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from evaluator.metrics.counts import Counts
-from evaluator.results import storage
+from evaluator.results.data import ResultData
 from evaluator.results.provenance import Provenance
 from evaluator.sampling import WHOLE, Samples
 from manifests.support.errors import InputError, advice, first_few
@@ -22,42 +22,45 @@ def are_same_masks(first: np.ndarray, second: np.ndarray) -> bool:
     return first.shape == second.shape and (first != second).mean() <= MASK_TOLERANCE
 
 
-def check_replaceable(
-    out: Path,
-    benchmark: str,
-    provenance: Provenance,
-    measures: Mapping[str, Collection[str]],
-    images: int,
-    samples: Samples,
-) -> None:
-    """Refuse, before any work, a new result that is another model's or covers less than `out`.
+class Coverage(NamedTuple):
+    """What a result covers. For a new result, this is known before anything is counted."""
 
-    `measures` names those of the new result, in each of its conditions and attacks.
-    """
-    if (contents := _contents(out)) is None:
-        return
-    earlier, arrays, _ = contents
-    theirs, ours = earlier.provenance, provenance
+    benchmark: str
+    provenance: Provenance
+    measures: Mapping[str, Collection[str]]  # their names, for each condition and attack
+    images: int
+    samples: Samples
+
+    @classmethod
+    def of(cls, result: ResultData) -> "Coverage":
+        return cls(
+            result.benchmark, result.provenance, result.measures, result.images, result.samples
+        )
+
+
+def check_replaceable(out: Path, earlier: ResultData, new: Coverage) -> None:
+    """Refuse a new result that is another model's, or covers less than the earlier one in `out`."""
+    theirs, ours = earlier.provenance, new.provenance
     is_same_run = theirs.run and ours.run and theirs.run.key == ours.run.key
     whose = f"{out} holds the result of {theirs.name}"
-    if earlier.description.id != benchmark:
-        cause = f"{whose} on another benchmark, {earlier.description.id}"
+    if earlier.benchmark != new.benchmark:
+        cause = f"{whose} on another benchmark, {earlier.benchmark}"
     elif theirs.name != ours.name and not is_same_run:
         cause = f"{whose}, and this one is named {ours.name}"
     elif theirs.run and ours.run and (not is_same_run or theirs.run.has_other_weights(ours.run)):
         cause = f"{whose}, from other weights or settings. In a folder, each needs its own --name"
-    elif images < earlier.images:
+    elif new.images < earlier.images:
         cause = f"{whose} on more images"
     elif any(
-        sample * images < earlier.samples.get(name, WHOLE) * earlier.images
-        for name, sample in samples.items()
-        if name in earlier.groups
+        sample * new.images < earlier.samples.get(name, WHOLE) * earlier.images
+        for name, sample in new.samples.items()
+        if name in earlier.arrays
     ):
         cause = f"{whose} on more images of a condition than this sample has"
-    elif lost := [name for name in earlier.groups if name not in measures]:
+    elif lost := [name for name in earlier.arrays if name not in new.measures]:
         cause = f"{whose}, with conditions or attacks that this one lacks ({first_few(lost)})"
     elif lost := sorted(
-        {key for name in arrays for key in arrays[name].keys() - {*Counts._fields, *measures[name]}}
+        {key for name, own in earlier.measures.items() for key in own.keys() - new.measures[name]}
     ):
         cause = f"{whose}, with measures that this one lacks ({', '.join(lost)})"
     elif lost := list(ours.declared.left_out_of(theirs.declared)):
@@ -69,15 +72,13 @@ def check_replaceable(
     raise _refusal(cause)
 
 
-def check_same_counts(out: Path, new: storage.Contents, remark: str = "") -> None:
-    """Refuse a finished result that differs from the one in `out` on an image that both have.
+def check_same_counts(out: Path, earlier: ResultData, new: ResultData, remark: str = "") -> None:
+    """Refuse a finished result that differs from the earlier one on an image that both have.
 
     No hash identifies masks or a function, so only their counts show whether the model is the same.
     """
-    if (earlier := _contents(out)) is None:
-        return
     for name in earlier.arrays.keys() & new.arrays.keys():
-        rows = earlier.header.rows(name), new.header.rows(name)
+        rows = earlier.rows(name), new.rows(name)
         _, theirs, ours = np.intersect1d(*rows, assume_unique=True, return_indices=True)
         before, now = earlier.arrays[name], new.arrays[name]
         changed = max(
@@ -85,16 +86,8 @@ def check_same_counts(out: Path, new: storage.Contents, remark: str = "") -> Non
             for key in ("predicted", "correct")
         )
         if changed > CONDITION_TOLERANCE * now["true"][ours].sum():
-            whose = earlier.header.provenance.name
-            raise _refusal(f"{out} holds another result of {whose}, with other scores", remark)
-
-
-def _contents(out: Path) -> storage.Contents | None:
-    """A damaged or absent file holds nothing that could be lost."""
-    try:
-        return storage.read(out)
-    except InputError:
-        return None
+            cause = f"{out} holds another result of {earlier.name}, with other scores"
+            raise _refusal(cause, remark)
 
 
 def _refusal(cause: str, remark: str = "") -> InputError:

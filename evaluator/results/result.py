@@ -1,36 +1,35 @@
 """A result: one model's counts on one benchmark, and the scores that follow from them."""
 
 import html
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evaluator.attacks import Attack
 from evaluator.baselines import result_file
-from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
-from evaluator.metrics.jackknife import Estimate, with_interval
+from evaluator.metrics.jackknife import Estimate
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, metrics_of, number, percent
 from evaluator.results import storage
+from evaluator.results.data import ResultData
 from evaluator.results.doubts import find_doubts
-from evaluator.results.estimates import measured_scores, measured_totals, replicates_of, totals_of
-from evaluator.results.provenance import Provenance
-from evaluator.results.replacing import check_replaceable, check_same_counts
-from evaluator.sampling import Samples, deal_of
+from evaluator.results.estimates import (
+    measured_scores,
+    measured_totals,
+    replicates_of,
+    scores_of,
+    totals_of,
+)
+from evaluator.results.replacing import Coverage, check_replaceable, check_same_counts
 from manifests.conditions import (
     CLEAN,
     CONDITIONS,
-    CONDITIONS_BY_NAME,
     CORRUPTIONS,
     GROUP_OF,
     SEVERITIES,
     conditions_among,
 )
-from manifests.manifest import Description
 from manifests.support.errors import check_choice
 from manifests.support.locks import exclusive
 
@@ -38,8 +37,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(repr=False, eq=False)
-class Result:
+class Result(ResultData):
     """One model's pixel counts on one benchmark. `score`, `run` and `read_result` make it.
 
     Scores are in per cent. In a notebook it shows as a table. Where a sample leaves images out,
@@ -48,34 +46,10 @@ class Result:
     On photographs with no labels, the truth is the model's own clean mask. The metrics are then
     `stability`, which is the default, and `foreground_stability`.
 
-    Attributes:
-        description: The benchmark: its id, data set, settings and image ids.
-        digests: Of the labels, and of each condition's images.
-        provenance: The model's name, what its maker declares, and how it was run.
-        counts: By condition, extras last. Each is of the images in its `rows`.
-        attacks: The counts under each attack on the clean images.
-        measures: By the name of a condition or attack, the counts of any further measures.
-        code: The hash of each file of the user's that was run.
-        samples: For each condition that has only a sample of the images, that sample's K.
-        old_boundaries: The conditions whose boundaries release 0.3.0 counted, by its definition.
-
     Example:
         >>> result = evaluator.read_result("results/schp.h5")
         >>> result.miou_c, result.metrics().loc["fog_3", "miou"]
     """
-
-    description: Description
-    digests: dict[str, str]
-    provenance: Provenance
-    counts: dict[str, Counts]
-    attacks: dict[Attack, Counts] = field(default_factory=dict)
-    measures: dict[str, Arrays] = field(default_factory=dict)
-    code: dict[str, str] = field(default_factory=dict)
-    samples: dict[str, int] = field(default_factory=dict)
-    old_boundaries: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        self.attacks = self.attacks or {}
 
     def __repr__(self) -> str:
         sampled = f", sampled at K = {self.sample}" if self.sample else ""
@@ -87,46 +61,6 @@ class Result:
         table["mean"] = table.mean(axis=1, skipna=False)
         lines = "".join(f"<p>{html.escape(text)}</p>" for text in [self.headline, *self.doubts])
         return lines + table.dropna(how="all").to_html(float_format="{:.2f}".format, na_rep="–")
-
-    @property
-    def name(self) -> str:
-        """The model's name in tables."""
-        return self.provenance.name
-
-    @property
-    def benchmark(self) -> str:
-        """The benchmark's id."""
-        return self.description.id
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """The class names, by id."""
-        return self.description.dataset.classes
-
-    @property
-    def images(self) -> int:
-        """How many of the benchmark's images it covers, from the first."""
-        return len(next(iter(self.counts.values())).true)
-
-    @property
-    def is_limited(self) -> bool:
-        """Whether that is fewer than all."""
-        return self.images < len(self.description.ids)
-
-    @property
-    def sample(self) -> int | None:
-        """How many of the 80 conditions each image was shown in, or None if none was left out."""
-        return min((k for n, k in self.samples.items() if n in CONDITIONS_BY_NAME), default=None)
-
-    @property
-    def missing(self) -> list[str]:
-        """Those of the paper's 81 conditions that it lacks."""
-        return [name for name in CONDITIONS_BY_NAME if name not in self.counts]
-
-    @property
-    def complete(self) -> bool:
-        """Whether it has every image, clean and in all 80 conditions."""
-        return not (self.missing or self.is_limited or self.sample)
 
     @property
     def doubts(self) -> list[str]:
@@ -151,7 +85,7 @@ class Result:
     @property
     def foreground_share(self) -> float | None:
         """On photographs with no labels, the per cent of clean pixels that it calls a subject."""
-        if self.description.dataset.has_labels:
+        if not self._metric("miou").is_stability:
             return None
         true = self.counts[CLEAN.name].totals[0]
         return float(percent(true[1:].sum(), true.sum()))
@@ -159,7 +93,7 @@ class Result:
     @property
     def headline(self) -> str:
         """Such as `SCHP: clean mIoU 59.36, mIoU_c 45.20, F1_c 58.01`."""
-        if self.description.dataset.has_labels:
+        if self.foreground_share is None:
             mean = "mIoU_c"
             clean = number(self.scores().clean)
             values = {"clean mIoU": clean, mean: self.miou_c, "F1_c": self.f1_c}
@@ -196,8 +130,7 @@ class Result:
         Example:
             >>> result.scores("f1").retention, result.scores()["fog_3"]
         """
-        chosen = self._metric(metric, absent_classes)
-        return Scores({name: chosen(*totals) for name, totals in totals_of(self).items()})
+        return scores_of(self, self._metric(metric, absent_classes))
 
     def estimate(self, metric: str = "miou", *, absent_classes: str = "exclude") -> Estimate | None:
         """The mean of the 80 conditions, from a sample or a full run, with its 95% interval.
@@ -220,24 +153,8 @@ class Result:
         if value is None:
             return None
         replicates = replicates_of(self, self._metric(metric, absent_classes))
-        return with_interval(value, replicates.corrupted, 0, 100)
-
-    def rows(self, condition: str = "clean") -> np.ndarray:
-        """The images that were counted in one condition.
-
-        Args:
-            condition: Its name.
-
-        Returns:
-            Their places among the benchmark's ids, ascending.
-
-        Example:
-            >>> [bench.ids[row] for row in result.rows("fog_3")]
-        """
-        check_choice("condition", name := str(condition), self.counts)
-        if name not in self.samples:
-            return np.arange(self.images)
-        return deal_of(self.description.ids[: self.images]).rows(name, self.samples[name])
+        estimate = Estimate(value, is_sampled=self.sample is not None)
+        return estimate.with_interval(replicates.corrupted, 0, 100)
 
     def metrics(self, *, absent_classes: str = "exclude") -> "pd.DataFrame":
         """Every metric, and the scores of any further measures, in every condition.
@@ -265,7 +182,7 @@ class Result:
         if self.samples:
             columns["estimated"] = [c.name in self.samples for c in conditions]
         totals = self._stacked_totals()
-        for name in metrics_of(self.description.dataset):
+        for name in metrics_of(self.dataset):
             columns[name] = self._metric(name, absent_classes)(*totals)
         for key, scores in measured_scores(self, measured_totals(self)).items():
             columns[key] = scores.of(conditions)
@@ -315,7 +232,7 @@ class Result:
             >>> result.per_image("snow_5").nsmallest(10, "image_miou")
         """
         counts = self._counts_of(condition)
-        names = metrics_of(self.description.dataset)
+        names = metrics_of(self.dataset)
         columns = {f"image_{name}": counts.by_image(self._metric(name)) for name in names}
         return _frame(columns, [self.description.ids[row] for row in self.rows(condition)], "id")
 
@@ -333,21 +250,19 @@ class Result:
             >>> evaluator.run("LIP-C", network, preprocessing="in.toml").save("results/mine.h5")
         """
         out = Path(path)
-        storage.check_destination(out)
+        storage.prepare_folder(out)
         with exclusive(out):
-            if not overwrite:
-                check_replaceable(
-                    out, self.benchmark, self.provenance, arrays_of(self), self.images, self.samples
-                )
-                check_same_counts(out, contents_of(self))
-            write_result(self, out)
+            if (earlier := storage.read_destination(out)) and not overwrite:
+                check_replaceable(out, earlier, Coverage.of(self))
+                check_same_counts(out, earlier, self)
+            storage.write(self, out)
         return out
 
     def _metric(self, name: str, absent_classes: str = "exclude") -> Metric:
-        return Metric(name, absent_classes).on(self.description.dataset)
+        return Metric(name, absent_classes).on(self.dataset)
 
     def _exact_mean(self, metric: str) -> float | None:
-        if self.is_limited or metric not in metrics_of(self.description.dataset):
+        if self.is_limited or metric not in metrics_of(self.dataset):
             return None
         return number(self.scores(metric).without(self.samples).corrupted)
 
@@ -359,74 +274,6 @@ class Result:
     def _counts_of(self, condition: str) -> Counts:
         check_choice("condition", str(condition), self.counts)
         return self.counts[str(condition)]
-
-
-def result_from(
-    description: Description,
-    digests: dict[str, str],
-    provenance: Provenance,
-    arrays: Mapping[str, Arrays],
-    attacks: Iterable[Attack] = (),
-    code: Mapping[str, str] | None = None,
-    samples: Samples | None = None,
-    old_boundaries: Iterable[str] = (),
-) -> Result:
-    """A result of the accumulator's arrays, by the name of each condition and attack."""
-    by_name = {attack.name: attack for attack in attacks}
-    conditions = [c.name for c in conditions_among(arrays.keys() - by_name.keys())]
-    not_measures = (*Counts._fields, "label_hashes", "image_hashes")
-    measures = {
-        name: {key: array for key, array in found.items() if key not in not_measures}
-        for name, found in arrays.items()
-    }
-    return Result(
-        description,
-        digests,
-        provenance,
-        {name: Counts.among(arrays[name]) for name in conditions},
-        {attack: Counts.among(arrays[name]) for name, attack in by_name.items()},
-        measures,
-        dict(code or {}),
-        {name: samples[name] for name in conditions if name in samples} if samples else {},
-        tuple(old_boundaries),
-    )
-
-
-def all_counts(result: Result) -> dict[str, Counts]:
-    """By the name of each condition and attack."""
-    return result.counts | {attack.name: counts for attack, counts in result.attacks.items()}
-
-
-def measures_of(result: Result) -> set[str]:
-    """The names of the further measures that it has in any condition."""
-    return {name for found in result.measures.values() for name in found}
-
-
-def arrays_of(result: Result) -> dict[str, Arrays]:
-    """The reverse of `result_from`."""
-    return {
-        name: counts._asdict() | result.measures.get(name, {})
-        for name, counts in all_counts(result).items()
-    }
-
-
-def contents_of(result: Result) -> storage.Contents:
-    """Return the result in the form that its file holds."""
-    header = storage.Header(
-        description=result.description,
-        digests=result.digests,
-        provenance=result.provenance,
-        conditions=tuple(result.counts),
-        attacks=tuple(result.attacks),
-        limit=result.images if result.is_limited else None,
-        samples=result.samples,
-        old_boundaries=result.old_boundaries,
-    )
-    return storage.Contents(header, arrays_of(result), result.code)
-
-
-def write_result(result: Result, out: Path) -> None:
-    storage.write(contents_of(result), out)
 
 
 def read_result(path: str | Path) -> Result:
@@ -442,17 +289,7 @@ def read_result(path: str | Path) -> Result:
     Example:
         >>> evaluator.read_result("results/schp.h5").miou_c
     """
-    header, arrays, code = storage.read(result_file(path))
-    return result_from(
-        header.description,
-        header.digests,
-        header.provenance,
-        arrays,
-        header.attacks,
-        code,
-        header.samples,
-        header.old_boundaries,
-    )
+    return storage.read(result_file(path), Result)
 
 
 def read_results(folder: str | Path) -> list[Result]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, percent
-from evaluator.results.result import Result
+from evaluator.results.data import ResultData
 
 SIZES = ("small", "medium", "large")
 
@@ -18,13 +18,13 @@ class Third(NamedTuple):
     scores: Scores
 
 
-def thirds_of(result: Result, metric: Metric) -> dict[str, Third]:
+def thirds_of(result: ResultData, metric: Metric) -> dict[str, Third]:
     """Score each third of the images. It takes a background class and at least three images.
 
     Sampled conditions are left out, because a third of a sample is too small to estimate from.
     """
-    true = next(iter(result.counts.values())).true
-    if not result.description.dataset.background or len(true) < len(SIZES):
+    true = result.true_pixels
+    if not result.dataset.background or len(true) < len(SIZES):
         return {}
     shares = np.nan_to_num(percent(true[:, 1:].sum(1), true.sum(1)))
     whole = {name: c for name, c in result.counts.items() if name not in result.samples}

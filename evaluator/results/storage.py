@@ -3,8 +3,9 @@
 import io
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, TypeVar
 
 import h5py
 import numpy as np
@@ -13,8 +14,8 @@ from pydantic import Field
 from evaluator.attacks import StoredAttack
 from evaluator.measures import FURTHER
 from evaluator.measures.boundary import Boundary
-from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
+from evaluator.results.data import ResultData
 from evaluator.results.provenance import Provenance
 from evaluator.sampling import WHOLE, deal_of
 from manifests.conditions import CLEAN, parse_condition
@@ -28,6 +29,9 @@ KIND = "human-parsing-c result"
 FORMAT = Format(4)
 MAX_ARRAY_BYTES = 1 << 28
 SHARED = "true"  # every condition has its images' rows of this array, which is stored once
+DAMAGE = (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError)
+
+Data = TypeVar("Data", bound=ResultData)
 
 
 class Header(Record):
@@ -57,41 +61,47 @@ class Header(Record):
         return conditions | {attack.name: f"attacks/{attack.name}" for attack in self.attacks}
 
 
-class Contents(NamedTuple):
-    header: Header
-    arrays: dict[str, Arrays]  # by the name of a condition or an attack
-    code: dict[str, str]
-
-
-def check_destination(out: Path) -> None:
-    """Refuse, before the long work, a place where the result cannot or should not go."""
-    if out.exists():
-        try:
-            with h5py.File(out, "r", locking=False) as file:
-                if is_result := file.attrs.get("format") == KIND:
-                    FORMAT.check(int(file.attrs["format_version"]), out)
-        except OSError:
-            is_result = out.is_file() and out.stat().st_size == 0
-        if not is_result:
-            raise InputError(
-                f"{out} exists and is not a result. Remove it, or choose another --out."
-            )
+def prepare_folder(out: Path) -> None:
+    """Make the folder of a result file, and refuse one that cannot be written to."""
     out.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(out.parent, os.W_OK):
         raise InputError(f"{out.parent} cannot be written to. Choose another --out.")
 
 
-def write(contents: Contents, out: Path) -> None:
-    header, by_condition, code = contents
+def read_destination(out: Path) -> ResultData | None:
+    """Return the result that writing to `out` would replace, and refuse any other kind of file.
+
+    A file that is absent, empty or a damaged result holds nothing to lose, and gives None.
+    """
+    if not out.exists() or (out.is_file() and out.stat().st_size == 0):
+        return None
+    with suppress(OSError), h5py.File(out, "r", locking=False) as file:
+        if file.attrs.get("format") == KIND:
+            return _read_unless_damaged(file, ResultData)
+    raise InputError(f"{out} exists and is not a result. Remove it, or choose another --out.")
+
+
+def write(result: ResultData, out: Path) -> None:
+    """Write a result file atomically, in place of whatever is there."""
+    header = Header(
+        description=result.description,
+        digests=result.digests,
+        provenance=result.provenance,
+        conditions=tuple(result.counts),
+        attacks=result.attack_settings,
+        limit=result.images if result.is_limited else None,
+        samples=result.samples,
+        old_boundaries=result.old_boundaries,
+    )
     arrays = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}
     for name, group in header.groups.items():
-        for key, array in by_condition[name].items():
+        for key, array in result.arrays[name].items():
             arrays.setdefault(key if key == SHARED else f"{group}/{key}", array)
     buffer = io.BytesIO()  # the HDF5 library does not recover from a full disk
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format=KIND, format_version=FORMAT.version)
-        if code:
-            file.attrs["code"] = json.dumps(code)
+        if result.code:
+            file.attrs["code"] = json.dumps(result.code)
         for name, array in arrays.items():
             file.create_dataset(
                 name, data=array, chunks=array.shape, shuffle=True, compression="gzip"
@@ -117,31 +127,39 @@ def _is_a_sites_copy(path: Path) -> bool:
     return is_download and path.with_name("index.html").is_file()
 
 
-def read(path: str | Path) -> Contents:
+def read(path: str | Path, kind: type[Data]) -> Data:
+    """Read a result file of any format version, as an instance of `kind`."""
     if not Path(path).is_file():
         raise InputError(
             f"{path} does not exist, or is not a file. "
             "`evaluator score` and `run` write result files."
         )
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            if file.attrs["format"] != KIND:
-                raise ValueError("another format")
-            return _read(file, FORMAT.check(int(file.attrs["format_version"]), path))
-    except InputError:
-        raise
-    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+    result = None
+    with suppress(OSError), h5py.File(path, "r", locking=False) as file:
+        result = _read_unless_damaged(file, kind)
+    if result is None:
         raise InputError(
             f"{path} is damaged, or is not a result. Copy it again, or score the model again."
-        ) from error
+        )
+    return result
 
 
-def _read(file: h5py.File, version: int) -> Contents:
+def _read_unless_damaged(file: h5py.File, kind: type[Data]) -> Data | None:
+    try:
+        return _read(file, kind) if file.attrs["format"] == KIND else None
+    except InputError:  # a later release wrote it
+        raise
+    except DAMAGE:
+        return None
+
+
+def _read(file: h5py.File, kind: type[Data]) -> Data:
     def array(stored: h5py.Dataset, shape: tuple[int, ...] | None = None) -> np.ndarray:
         if shape not in (None, stored.shape) or stored.nbytes > MAX_ARRAY_BYTES:
             raise ValueError(f"{stored.name} has the wrong size")
         return stored[...]
 
+    version = FORMAT.check(int(file.attrs["format_version"]), file.filename)
     stored = json.loads(array(file["header"]).tobytes())
     header = Header.model_validate(FORMAT.migrated(stored, version, file.filename))
     if not header.conditions or not all(map(parse_condition, header.conditions)):
@@ -158,10 +176,17 @@ def _read(file: h5py.File, version: int) -> Contents:
         arrays[name] = {SHARED: true} | own
         if not Counts.among(arrays[name]).add_up():
             raise ValueError(f"the counts of {group} do not add up")
-    if version < 4:
-        counted = tuple(name for name in arrays if Boundary.name in arrays[name])
-        header = header.model_copy(update={"old_boundaries": counted})
-    return Contents(header, arrays, json.loads(file.attrs.get("code", "{}")))
+    with_boundaries = tuple(name for name in arrays if Boundary.name in arrays[name])
+    return kind(
+        description=header.description,
+        digests=header.digests,
+        provenance=header.provenance,
+        arrays=arrays,
+        attack_settings=header.attacks,
+        code=json.loads(file.attrs.get("code", "{}")),
+        samples=header.samples,
+        old_boundaries=with_boundaries if version < 4 else header.old_boundaries,
+    )
 
 
 def _shapes(images: int, classes: int) -> dict[str, tuple[int, ...]]:

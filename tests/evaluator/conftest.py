@@ -5,7 +5,8 @@ import pytest
 
 import benchmark_builder
 import evaluator
-from evaluator.results.result import read_result, write_result
+from evaluator.results import storage
+from evaluator.results.result import read_result
 from manifests import CONDITIONS
 from tests.support import write_predictions, write_split
 
@@ -73,11 +74,11 @@ def variant(results, tmp_path):
         changed = replace(
             result,
             provenance=result.provenance.model_copy(update={"name": name, "declared": stamp}),
-            counts={key: result.counts[key] for key in conditions or result.counts},
+            arrays={key: result.arrays[key] for key in conditions or result.arrays},
             digests=result.digests | dict(digests),
         )
         out = tmp_path / "results" / f"{len([*tmp_path.glob('results/*')])}.h5"
-        write_result(changed, out)
+        storage.write(changed, out)
         return out
 
     return make

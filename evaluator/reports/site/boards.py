@@ -1,49 +1,26 @@
 """One benchmark's part of the site: its ranks, leads and charts."""
 
-import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluator.metrics.jackknife import margin
-from evaluator.metrics.robustness import Scores
-from evaluator.metrics.segmentation import number
+from evaluator.metrics.jackknife import Estimate, margin
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
-from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of
-from evaluator.reports.table import Column, Score
+from evaluator.reports.ranking import Standing, Status
+from evaluator.reports.scope import FULL, Scope, Statistic, mean_of
 from evaluator.reports.tables import long_title
-from manifests.conditions import CLEAN, Condition, at_severities
+from manifests.conditions import CLEAN, at_severities
 
-RANKED = ""
-SEEN_CORRUPTIONS = "Trained on the test corruptions, ranked apart"
-SEEN_IMAGES = "May have trained on the test images, ranked apart"
-BARRED = "Not ranked: corrupted masks are the clean ones"
-PARTIAL = "Partial results, unranked"
-HEADINGS = (RANKED, SEEN_CORRUPTIONS, SEEN_IMAGES, BARRED, PARTIAL)
-
-
-class Number(NamedTuple):
-    value: float | None
-    text: str
-    detail: str = ""
-    rival: str = ""  # of a difference
-
-    @classmethod
-    def of(
-        cls, value: Any, *interval: float, signed: bool = False, is_estimate: bool = False
-    ) -> "Number":
-        column = Column("", "", signed=signed)
-        known = number(value)
-        detail = ""
-        if interval and not np.isnan(interval[0]):
-            detail = column._replace(is_interval=True).text((interval[0], interval[1]))
-        return cls(known, column.text(Score.of([value], is_estimate=is_estimate)), detail)
+HEADINGS = {
+    Status.RANKED: "",
+    Status.SEEN_CORRUPTIONS: "Trained on the test corruptions, ranked apart",
+    Status.SEEN_IMAGES: "May have trained on the test images, ranked apart",
+    Status.BARRED: "Not ranked: corrupted masks are the clean ones",
+    Status.PARTIAL: "Partial results, unranked",
+}
 
 
 class Axis(NamedTuple):
@@ -63,91 +40,43 @@ class Axis(NamedTuple):
         return round((score - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 4)
 
 
-class Section(NamedTuple):
-    """One table of a board. Partial results of the same conditions share one."""
+def lead_of(standing: Standing) -> Estimate:
+    """Return how far a model is ahead of the next in its section."""
+    if standing.below is None:
+        return Estimate()
+    return standing.entry.gain(standing.section.scope.mean, over=standing.below)
 
-    heading: str
-    scope: Scope
 
-
-@dataclass(eq=False)
-class Standing:
-    """One line of a board."""
-
-    entry: Entry
-    slug: str
-    section: Section
-    rank: int | None = None
-    below: Entry | None = None  # the next in its section
-
-    def estimate(self, of: Statistic) -> Number:
-        """With its interval."""
-        return Number.of(*self.entry.estimate(of), is_estimate=self.entry.is_estimate(of))
-
-    def score(self, of: Statistic) -> Number:
-        """With a margin, if it is estimated from a sample."""
-        is_estimate = self.entry.is_estimate(of)
-        found = Number.of(of(self.entry.scores), is_estimate=is_estimate)
-        reach = self.entry.margin(of)
-        return found if np.isnan(reach) else found._replace(detail=f"±{reach:.2f}")
-
-    def mean(self, conditions: Sequence[Condition]) -> Number:
-        return self.score(mean_of(conditions))
-
-    @property
-    def scores(self) -> Scores:
-        return self.entry.scores.over(self.section.scope.conditions)
-
-    @property
-    def foreground(self) -> Number:
-        return Number.of(self.entry.foreground_share)
-
-    @property
-    def lead(self) -> Number:
-        if self.below is None:
-            return Number.of(np.nan)
-        of = self.section.scope.mean
-        is_estimate = self.entry.is_estimate(of) or self.below.is_estimate(of)
-        lead = Number.of(*self.entry.estimate(of, self.below), signed=True, is_estimate=is_estimate)
-        return lead._replace(rival=self.below.label)
-
-    @property
-    def worst(self) -> Number:
-        means = self.scores.by_corruption
-        if np.isnan(means).any():
-            return Number.of(np.nan)
-        name = self.scores.corruptions[means.argmin()]
-        return self.mean(self.section.scope.of_corruption(name))._replace(detail=long_title(name))
+def worst_of(standing: Standing) -> tuple[Estimate, str]:
+    """Return a model's lowest mean over one corruption, and the title of that corruption."""
+    entry, scope = standing.entry, standing.section.scope
+    means = entry.scores.over(scope.conditions).by_corruption
+    if np.isnan(means).any():
+        return Estimate(), ""
+    name = scope.corruptions[means.argmin()]
+    return entry.estimate(mean_of(scope.of_corruption(name))), long_title(name)
 
 
 class Board:
+    """Lays out one comparison for the site. `slugs` has the folder of each entry's page."""
+
     def __init__(self, comparison: Comparison, slug: str, slugs: dict[Entry, str]) -> None:
         self.comparison = comparison
         self.slug = slug
+        self.slugs = slugs
         self.corruptions = comparison.corruptions
-        self.standings = [
-            Standing(entry, slugs[entry], Section(_heading(entry), entry.scope))
-            for entry in comparison.entries
-        ]
-        self.standings.sort(key=_place)
-        self.sections = {
-            section: list(members)
-            for section, members in itertools.groupby(self.standings, attrgetter("section"))
-        }
-        for section, members in self.sections.items():
-            for standing, below in itertools.zip_longest(members, members[1:]):
-                if section.heading not in (BARRED, PARTIAL):
-                    standing.rank = 1 + sum(_score(other) > _score(standing) for other in members)
-                if below and section.heading != BARRED:
-                    standing.below = below.entry
+        self.sections = comparison.ranking.sections
+        self.standings = comparison.ranking.standings
 
     @cached_property
     def curves(self) -> dict[Standing, np.ndarray]:
-        """(corruption, clean and five severities)."""
-        return {
-            s: np.array([[s.scores.clean, *s.scores.by_severity(n)] for n in self.corruptions])
-            for s in self.standings
-        }
+        """Each model's scores, as (corruption, clean and five severities)."""
+        curves = {}
+        for standing in self.standings:
+            scores = standing.entry.scores
+            rows = [[scores.clean, *scores.by_severity(name)] for name in self.corruptions]
+            curves[standing] = np.array(rows)
+        return curves
 
     @cached_property
     def axis(self) -> Axis:
@@ -157,23 +86,22 @@ class Board:
     @cached_property
     def plotted(self) -> tuple[Scope, list[Standing]]:
         """The scatter plot has the ranked results or, with none, the partial ones."""
-        if not self.comparison.has_labels:  # every clean score is 100
+        if self.comparison.metric.is_stability:  # every clean score is 100
             return FULL, []
         if ranked := [standing for standing in self.standings if standing.rank]:
             return FULL, ranked
         scope = self.comparison.shown_scopes[-1]
-        partial = [s for s in self.standings if s.section.heading == PARTIAL and s.entry.has(scope)]
-        return scope, [s for s in partial if CLEAN in s.entry.conditions]
+        partial = [s for s in self.standings if s.section.status == Status.PARTIAL]
+        return scope, [s for s in partial if s.entry.has(scope) and CLEAN in s.entry.conditions]
 
     def axis_of(self, statistic: Statistic) -> Axis:
         return Axis.around([statistic(standing.entry.scores) for standing in self.plotted[1]])
 
     def compared(self, scope: Scope) -> dict[str, Statistic]:
         """The rows in which two models are compared, by their headings."""
-        with_labels = {"Clean": CLEAN_SCORE, "Retention": scope.retention}
         return {
             self.comparison.mean_heading(scope): scope.mean,
-            **(with_labels if self.comparison.has_labels else {}),
+            **self.comparison.beside_mean(scope),
             **{group.capitalize(): scope.of_group(group) for group in scope.groups},
         }
 
@@ -196,7 +124,7 @@ class Board:
             reach = margin(replicates[place] - replicates[place + 1 :])
             models.append(
                 {
-                    "slug": standing.slug,
+                    "slug": self.slugs[standing.entry],
                     "name": standing.entry.label,
                     "settings": standing.entry.test_settings,
                     "hasSeenImages": standing.entry.has_seen_images,
@@ -204,7 +132,7 @@ class Board:
                     "doubts": standing.entry.doubts,
                     "scores": _listed(values[place], 2),
                     "sampled": self._sampled(standing),
-                    "estimated": [standing.entry.is_estimate(of) for of in rows],
+                    "estimated": [standing.entry.is_sampled(of) for of in rows],
                     "curves": _listed(self.curves[standing], 6),
                     "gains": _listed(np.stack([gains, gains - reach, gains + reach], -1), 2),
                 }
@@ -226,27 +154,6 @@ class Board:
 
     def _axes(self) -> dict[str, Any]:
         return {"corruptions": list(map(long_title, self.corruptions)), "ticks": self.axis.ticks}
-
-
-def _heading(entry: Entry) -> str:
-    if entry.first.is_partial:
-        return PARTIAL
-    if entry.is_barred:
-        return BARRED
-    if entry.has_seen_images:
-        return SEEN_IMAGES
-    return SEEN_CORRUPTIONS if entry.has_seen_corruptions else RANKED
-
-
-def _score(standing: Standing) -> float:
-    return number(standing.scores.corrupted) or 0.0
-
-
-def _place(standing: Standing) -> tuple[Any, ...]:
-    """By section, the widest first, and then by score."""
-    heading, scope = standing.section
-    section = HEADINGS.index(heading), -len(scope.conditions), scope.conditions
-    return *section, -_score(standing), standing.entry.label
 
 
 def _listed(values: np.ndarray, digits: int) -> Any:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from evaluator.reports.comparison import RANKED_COLLECTIONS
+from evaluator.reports.grouping import RANKED_COLLECTIONS
 from evaluator.reports.site.settings import SITE_FILE, Site
 from evaluator.results.doubts import find_doubts
 from evaluator.results.result import Result, read_result

@@ -5,14 +5,16 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from evaluator.metrics.jackknife import Estimate
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import markup, reliability, tables
-from evaluator.reports.comparison import compare
 from evaluator.reports.entry import Entry
 from evaluator.reports.footnotes import footnoted
+from evaluator.reports.grouping import compare
 from evaluator.reports.json_report import as_json
-from evaluator.reports.scope import CLEAN_SCORE
-from evaluator.reports.site.boards import Board, Number, Standing
+from evaluator.reports.ranking import Standing
+from evaluator.reports.scope import CLEAN_SCORE, mean_of
+from evaluator.reports.site.boards import HEADINGS, Board, lead_of, worst_of
 from evaluator.reports.site.settings import Site, read_site
 from evaluator.reports.site.submitting import build_of
 from evaluator.results.storage import results_in
@@ -30,7 +32,11 @@ SIGNATURE = '<meta name="generator" content="human-parsing-c leaderboard">'
 MOST_COPIED_BYTES = 500_000_000  # of result files: half of what GitHub Pages takes
 MODEL_TABLES = ("extras", "sizes", "boundaries", "confidence", "attacks")
 HELPERS = {
-    "Number": Number,
+    "Estimate": Estimate,
+    "headings": HEADINGS,
+    "lead_of": lead_of,
+    "worst_of": worst_of,
+    "mean_of": mean_of,
     "build_of": build_of,
     "clean": CLEAN_SCORE,
     "at_severities": at_severities,
@@ -77,13 +83,13 @@ def write_leaderboard(
 
 
 def _write_pages(boards: list[Board], site: Site, draft: Path, *, names_images: bool) -> None:
-    paths = [standing.entry.first.path for board in boards for standing in board.standings]
+    paths = [standing.entry.path for board in boards for standing in board.standings]
     copies = sum(path.stat().st_size for path in paths if path) <= MOST_COPIED_BYTES
     with progress("Drawing", len(paths)) as advance:
         for board in boards:
             is_public = names_images or is_builtin(board.comparison.description.dataset)
             for standing in board.standings:
-                folder = draft / MODELS / standing.slug
+                folder = draft / MODELS / board.slugs[standing.entry]
                 _write_model(board, standing, site, folder, copies=copies and is_public)
                 advance(1)
     page = markup.render_page(
@@ -131,12 +137,12 @@ def _write_model(
     board: Board, standing: Standing, site: Site, folder: Path, *, copies: bool
 ) -> None:
     entry = standing.entry
-    slug = standing.slug
+    slug = board.slugs[entry]
     alone = replace(board.comparison, entries=[entry])
-    assert entry.first.path is not None
+    assert entry.path is not None
     folder.mkdir(parents=True)
     if copies:
-        shutil.copyfile(entry.first.path, folder / f"{slug}.h5")
+        shutil.copyfile(entry.path, folder / f"{slug}.h5")
     (folder / f"{slug}.json").write_text(as_json([alone]), "utf-8")
     (folder / f"{slug}.csv").write_text(
         markup.as_csv([*tables.severities_table(alone, [])]), "utf-8"
@@ -159,14 +165,14 @@ def _write_model(
 
 
 def _provenance(entry: Entry) -> dict[str, str]:
-    provenance = entry.first.provenance
+    provenance = entry.provenance
     declared = provenance.declared
     run = provenance.run
     lines = {
         "Paper": declared.paper,
         "Code": declared.code,
-        "Benchmark": entry.first.description.id + ("" if provenance.verified else " (unverified)"),
-        "Scored on": f"{len(entry.first.conditions)} conditions of {entry.first.images:,} images",
+        "Benchmark": entry.description.id + ("" if provenance.verified else " (unverified)"),
+        "Scored on": f"{len(entry.conditions)} conditions of {entry.images:,} images",
         "Sample": f"each image clean and in {entry.sample} of the 80" if entry.sample else "",
         "Test settings": provenance.test_settings,
         "Input": provenance.input or "",

@@ -9,7 +9,9 @@ import benchmark_builder
 import evaluator
 import human_parsers
 from evaluator.inference.batches import BatchReader, WorkItem, plan_batches
-from evaluator.inference.parser_predictor import ParserPredictor
+from evaluator.inference.models import load_model
+from evaluator.inference.options import Inference, Loading, Request
+from evaluator.inference.truth import Truth
 from evaluator.measures import chosen_measures
 from evaluator.plan import Plan
 from manifests import CONDITIONS, InputError
@@ -61,13 +63,14 @@ def test_on_the_meta_device_a_batch_goes_from_pixels_to_counts(bench, tmp_path, 
     loaded = human_parsers.load(tmp_path, preprocessing=settings, device="cpu")
     loaded.model.network.to("meta")
     loaded.model.device = torch.device("meta")
-    predictor = ParserPredictor(
-        bench, human_parsers.Parser(loaded.model), flip=True, scales=[0.75, 1]
-    )
-    predictor.count_with(chosen_measures(["confidence", "boundary"]))
+    request = Request(conditions=NAMES, measures=chosen_measures(["confidence", "boundary"]))
+    model = load_model(human_parsers.Parser(loaded.model), Loading())
+    predictor = model.predictor(bench, request, Inference(flip=True, scales=[0.75, 1]))
     batch = BatchReader(bench)([WorkItem(0, NAMES), WorkItem(1, NAMES[:2])])
     outcomes = predictor.outcomes_of(
-        [v._replace(pixels=torch.tensor(v.pixels), label=torch.tensor(v.label)) for v in batch]
+        [v._replace(pixels=torch.tensor(v.pixels), label=torch.tensor(v.label)) for v in batch],
+        request.measures,
+        Truth(bench),
     )
     assert [(o.counts[0].is_meta, *o.counts[0].shape) for o in outcomes] == [
         (True, 81, 20, 20),

@@ -14,8 +14,7 @@ import evaluator
 from evaluator.cli import main
 from evaluator.inference.journal import Journal
 from evaluator.metrics.segmentation import Metric
-from evaluator.reports.comparison import Comparison
-from evaluator.reports.entry import Entry, RunScores
+from evaluator.reports.grouping import compare
 from evaluator.reports.reliability import curves_of
 from manifests import InputError, InputWarning
 from tests import models
@@ -153,7 +152,9 @@ def test_saving_does_not_take_a_measure_from_any_condition(whole, tmp_path):
     result = evaluator.read_result(whole)
     result.save(tmp_path / "r.h5")
     with pytest.raises(InputError, match=r"measures that this one lacks \(boundary, confidence\)"):
-        replace(result, measures=result.measures | {"fog_3": {}}).save(tmp_path / "r.h5")
+        replace(result, arrays=result.arrays | {"fog_3": result.counts["fog_3"]._asdict()}).save(
+            tmp_path / "r.h5"
+        )
 
 
 def test_a_result_with_an_unknown_measure_opens_and_is_not_grown(bench, tmp_path):
@@ -176,14 +177,13 @@ def test_an_array_that_is_cut_short_is_refused(whole, tmp_path, name):
 
 def test_the_diagram_weighs_each_condition_alike(whole):
     def shares(result):
-        entry = Entry("Red", [RunScores(result, None, Metric(), intervals=False)], "")
-        return curves_of(entry, Comparison([entry]))["All pixels"]["corrupted"].share
+        (comparison,) = compare([result], Metric(), intervals=False)
+        return curves_of(comparison.entries[0], comparison)["All pixels"]["corrupted"].share
 
     result = evaluator.read_result(whole)
-    more_fog = {"fog_5": {"confidence": 1000 * result.measures["fog_5"]["confidence"]}}
-    assert shares(replace(result, measures=result.measures | more_fog)) == pytest.approx(
-        shares(result)
-    )
+    fog = result.arrays["fog_5"]
+    more_fog = {"fog_5": fog | {"confidence": 1000 * fog["confidence"]}}
+    assert shares(replace(result, arrays=result.arrays | more_fog)) == pytest.approx(shares(result))
 
 
 def test_the_reliability_diagram_is_a_figure_and_on_the_models_page(whole, results, tmp_path):

@@ -17,8 +17,8 @@ import evaluator
 from evaluator.cli import main
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import figures
-from evaluator.reports.comparison import compare
 from evaluator.reports.gallery import write_gallery
+from evaluator.reports.grouping import compare
 from manifests import InputError, InputWarning
 from tests import models
 from tests.support import invoke, save, write_predictions

@@ -17,8 +17,8 @@ from evaluator.choices import TABLES
 from evaluator.cli import main
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import figures
-from evaluator.reports.comparison import compare
 from evaluator.reports.gallery import write_gallery
+from evaluator.reports.grouping import compare
 from evaluator.reports.published import read_published
 from manifests import CONDITIONS
 from tests.evaluator.conftest import ODD_NAMES

@@ -10,7 +10,7 @@ import pytest
 import evaluator
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import figures
-from evaluator.reports.comparison import compare
+from evaluator.reports.grouping import compare
 from manifests import Condition
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")

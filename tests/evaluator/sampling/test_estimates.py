@@ -7,7 +7,7 @@ from scipy import stats
 import evaluator
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.estimation import Sampled, estimated_totals
-from evaluator.metrics.jackknife import MOST_REPLICATES, jackknife, margin, with_interval
+from evaluator.metrics.jackknife import MOST_REPLICATES, Estimate, jackknife, margin
 from evaluator.metrics.segmentation import Metric
 from evaluator.sampling import Deal
 from manifests.conditions import CORRUPTED
@@ -106,7 +106,7 @@ def test_an_extra_corruption_does_not_move_the_80():
 def interval_of(parts):
     rows = np.arange(parts.shape[1])
     replicates = jackknife({"clean": Counts(None, *parts)}, {}, MIOU, rows).clean
-    return with_interval(MIOU(*parts.sum(1)), replicates)
+    return Estimate(float(MIOU(*parts.sum(1)))).with_interval(replicates)
 
 
 def test_the_interval_of_a_mean_is_students():

@@ -12,7 +12,7 @@ import evaluator
 from evaluator.choices import TABLES
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import figures
-from evaluator.reports.comparison import compare
+from evaluator.reports.grouping import compare
 from tests import models
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -83,8 +83,8 @@ def test_a_sample_is_not_taken_for_another_seed_of_its_full_run(full, sampled):
 
 
 def test_sampled_extras_leave_an_exact_result_exact(full, sampled):
-    counts = full.counts | {"pixelate_1": sampled.counts["defocus_blur_1"]}
-    mixed = replace(full, counts=counts, samples={"pixelate_1": 4})
+    arrays = full.arrays | {"pixelate_1": sampled.arrays["defocus_blur_1"]}
+    mixed = replace(full, arrays=arrays, samples={"pixelate_1": 4})
     assert (mixed.sample, mixed.complete, mixed.headline) == (None, True, full.headline)
     assert "≈" in evaluator.report(mixed, table="extras")
 
@@ -114,7 +114,7 @@ def test_too_few_images_for_an_interval_are_spoken_of_once(results, sampled, rec
 def test_a_rare_class_is_named_as_the_cause_of_missing_intervals(full):
     true = full.counts["clean"].true.copy()
     true[5:, 1] = 0
-    rare = replace(full, counts={"clean": full.counts["clean"]._replace(true=true)})
+    rare = replace(full, arrays={"clean": full.arrays["clean"] | {"true": true}})
     assert bodies(full)[0]["warnings"] == []
     assert "fewer than 10 images have Hat" in bodies(rare)[0]["warnings"][0]
 

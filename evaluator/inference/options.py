@@ -1,0 +1,108 @@
+"""The options of `run`, checked and grouped by the step that needs them."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from evaluator.attacks import Attack
+from evaluator.measures import chosen_measures
+from evaluator.measures.measure import Measure
+from evaluator.results.provenance import SubmissionInfo
+from evaluator.sampling import WHOLE
+from manifests.support.errors import InputError, check_choice
+from manifests.support.records import checked_name, read_toml, validated
+from manifests.support.slugs import slugs
+
+LARGEST_SCALE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loading:
+    """How a model is loaded. `run` explains each field."""
+
+    weights: str | Path | None = None
+    weights_key: str | None = None
+    preprocessing: str | Path | Mapping[str, Any] | None = None
+    set: Iterable[str] | Mapping[str, Any] = ()
+    device: str = "auto"
+    precision: str = "fp32"
+    compile: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inference:
+    """How a network is given its images. `run` explains each field."""
+
+    flip: bool = False
+    scales: Sequence[float] | None = None
+    geometry: str = "exact"
+    batch_size: int | None = None
+    jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        if not self.distinct_scales or not all(
+            0 < s <= LARGEST_SCALE for s in self.distinct_scales
+        ):
+            raise InputError(
+                f"Scales must be above 0 and at most {LARGEST_SCALE}, such as 0.5,1,1.5."
+            )
+        check_choice("geometry", self.geometry, ["exact", "paper"])
+        _check_count("batch_size", self.batch_size)
+
+    @cached_property
+    def distinct_scales(self) -> tuple[float, ...]:
+        """The scales in ascending order, each once."""
+        return (1.0,) if self.scales is None else tuple(sorted(set(map(float, self.scales))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What a run is asked to count."""
+
+    conditions: Sequence[str]
+    attacks: Sequence[Attack] = ()
+    measures: Sequence[Measure] = field(default_factory=chosen_measures)
+    sample: int = WHOLE
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_count("limit", self.limit)
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the conditions, and then those of the attacks."""
+        return [*self.conditions, *(attack.name for attack in self.attacks)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Destination:
+    """Where a run's result and masks go, and what it may do with the work that is there."""
+
+    out: str | Path | None
+    masks: str | Path | None
+    submitted: SubmissionInfo  # it has a name only if the user gave one
+    resume: bool
+    overwrite: bool
+
+    def file_for(self, name: str) -> Path | None:
+        """Return the result's file. If `out` is a folder, the file is named after the model."""
+        if self.out is None:
+            return None
+        path = Path(self.out)
+        is_folder = path.is_dir() or str(self.out).endswith(("/", os.sep))
+        return path / f"{slugs([name])[0]}.h5" if is_folder else path
+
+
+def read_declarations(submission: str | Path | None, name: str | None) -> SubmissionInfo:
+    """Read the user's `submission.toml`, if there is one. `name` overrides the name in it."""
+    stated = read_toml(Path(submission)) if submission else {}
+    stated |= {} if name is None else {"name": checked_name(name, "--name")}
+    return validated(SubmissionInfo, stated, submission)
+
+
+def _check_count(option: str, count: int | None) -> None:
+    if count is not None and count < 1:
+        raise InputError(f"{option} must be 1 or more, not {count}.")

@@ -1,0 +1,211 @@
+"""A model that is a torch parser: load it, describe it, and pair it with a benchmark."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from evaluator.inference.model_info import ModelInfo
+from evaluator.inference.options import Inference, Loading, Request
+from evaluator.inference.parser_predictor import MEMORY_HINT, ParserPredictor, on_device_of
+from evaluator.inference.predictor import Model, Predictor, check_measures
+from evaluator.inference.truth import (
+    check_network_options,
+    expected_class_counts,
+    with_classes_of_truth,
+)
+from evaluator.results.provenance import SubmissionInfo
+from human_parsers.class_mapping import class_mapping
+from human_parsers.class_names import background_first, class_names_of
+from human_parsers.loading import load
+from human_parsers.models.adapter import Adapter
+from human_parsers.models.modules import TorchAdapter
+from human_parsers.parser import Parser, PredictionOptions
+from human_parsers.probe import Probe, warn_of_unclear_scores
+from human_parsers.runtime.devices import explaining_device_faults
+from human_parsers.runtime.ranks import from_first, gathered, rank
+from human_parsers.transforms.preprocessing import settings_table
+from human_parsers.tta import TestTimeAugmentation
+from human_parsers.zoo import entry_named
+from human_parsers.zoo.label_sets import class_map_of, has_seen
+from manifests.benchmark import Benchmark
+from manifests.support.console import note, note_once
+from manifests.support.errors import InputError, recording_warnings
+from manifests.support.records import parse_overrides
+from manifests.support.user_code import names_function
+
+
+def load_parser(model: Any, loading: Loading, classes: int | None) -> "ParserModel":
+    """Load a parser, unless `model` is one already, and say what it is."""
+    options: dict[str, Any] = {
+        "weights": loading.weights,
+        "weights_key": loading.weights_key,
+        "preprocessing": settings_table(loading.preprocessing) | parse_overrides(loading.set),
+        "compile": loading.compile,
+    }
+    device, precision = loading.device, loading.precision
+    parser = model
+    if not isinstance(model, Parser):
+        parser = load(model, classes=classes, device=device, precision=precision, **options)
+    elif any(options.values()) or (device, precision) != ("auto", "fp32"):
+        raise InputError("This parser is loaded already: give such options to `load`.")
+    adapter = parser.model
+    if rank() == 0:
+        name = f"{adapter.entry.name}: " if adapter.entry else ""
+        note(f"{name}{adapter}; {adapter.precision} on {adapter.device_name}.")
+        if parser.device.type == "cuda" and adapter.precision == "fp32":
+            note_once("On a GPU, --precision fp16 is faster.")
+    return ParserModel(parser, _describe(adapter, model))
+
+
+@dataclass
+class ParserModel(Model):
+    """A network with its preprocessing."""
+
+    parser: Parser
+    info: ModelInfo
+
+    def parse(self, image: np.ndarray) -> np.ndarray:
+        return self.parser(image)
+
+    def class_names(self, image: np.ndarray) -> tuple[str, ...]:
+        _, classes = self._probe(image)
+        return self._names_of(classes)
+
+    def predictor(self, benchmark: Benchmark, request: Request, inference: Inference) -> Predictor:
+        adapter, settings = self.parser.model, self.parser.preprocessing
+        weights_sha256 = self._take_weights_of_first_rank()
+        image = benchmark.image(benchmark.ids[0])
+        probe, classes = self._probe(image, expected_class_counts(benchmark.dataset))
+        counted = with_classes_of_truth(
+            benchmark, lambda: background_first(self._names_of(classes))
+        )
+        dataset = counted.dataset
+        with recording_warnings() as warnings:
+            self._check_options(counted, request, inference, probe)
+        class_map = settings.class_map
+        if adapter.entry and not class_map:
+            class_map = class_map_of(adapter.entry, dataset)
+        mapping = class_mapping(
+            dataset, classes, adapter.class_names, class_map, flip=inference.flip
+        )
+        seen = (
+            {"trained_on_test_images": True}
+            if adapter.entry and has_seen(adapter.entry, dataset)
+            else {}
+        )
+        info = replace(
+            self.info,
+            weights_sha256=weights_sha256,
+            declared=self.info.declared.model_copy(update=seen),
+            warnings=(*self.info.warnings, *warnings),
+            flip=inference.flip,
+            scales=inference.distinct_scales,
+            geometry=inference.geometry if settings.is_letterbox else None,
+            class_map=mapping.class_map,
+            mirrored_classes=mapping.mirrored_classes,
+            merged_classes=mapping.merged_classes,
+        )
+        views = TestTimeAugmentation(inference.distinct_scales, inference.flip)
+        options = PredictionOptions(views, mapping, inference.geometry)
+        return ParserPredictor(
+            self.parser, counted, info, options=options, inference=inference, probe=probe
+        )
+
+    def _check_options(
+        self, benchmark: Benchmark, request: Request, inference: Inference, probe: Probe | None
+    ) -> None:
+        """Refuse the options that this network cannot honour."""
+        adapter = self.parser.model
+        is_renumbered = isinstance(self.parser.preprocessing.class_map, tuple)
+        check_network_options(
+            benchmark.dataset,
+            adapter.title,
+            attacks=bool(request.attacks),
+            flip=inference.flip,
+            names_classes=bool(adapter.class_names) and not is_renumbered,
+        )
+        if request.attacks:
+            adapter.require_gradients()
+            if probe:
+                with explaining_device_faults(MEMORY_HINT):
+                    probe.check_gradients()
+        if inference.distinct_scales != (1,):
+            adapter.require_any_size()
+        check_measures(request, benchmark, has_confidences=not adapter.gives_ids)
+        if probe and any(measure.needs_confidences for measure in request.measures):
+            first = torch.from_numpy(benchmark.image(benchmark.ids[0]))
+            warn_of_unclear_scores(self.parser, first.to(self.parser.device))
+
+    def _probe(
+        self, image: np.ndarray, likely_classes: Collection[int] = ()
+    ) -> tuple[Probe | None, int | None]:
+        """Try an unfamiliar network on one image. Return the probe and the number of classes."""
+        adapter = self.parser.model
+        if not adapter.needs_probe:
+            return None, adapter.classes
+        class_map = self.parser.preprocessing.class_map
+        own = class_map if isinstance(class_map, tuple) else adapter.class_names
+        pixels = torch.from_numpy(image).to(self.parser.device)
+        probe = Probe(self.parser, pixels, {len(own)} if own else set(likely_classes))
+        with explaining_device_faults(MEMORY_HINT):
+            return probe, probe.run()
+
+    def _names_of(self, classes: int | None) -> tuple[str, ...]:
+        class_map = self.parser.preprocessing.class_map
+        return class_names_of(self.parser.model.class_names, class_map, classes)
+
+    def _take_weights_of_first_rank(self) -> str | None:
+        """Make all ranks run one model, and return the hash of its weights.
+
+        Under DistributedDataParallel, for example, each rank has its own norm statistics.
+        """
+        adapter = self.parser.model
+        with on_device_of(self.parser):
+            hashes = gathered(adapter.weights_sha256)
+            if len(set(hashes)) > 1:
+                if not isinstance(adapter, TorchAdapter):
+                    raise InputError(f"The ranks have different weights for {adapter.title}.")
+                own = adapter.network.state_dict()
+                first = from_first(lambda: {key: tensor.cpu() for key, tensor in own.items()})
+                adapter.network.load_state_dict(first)
+                adapter.weights_sha256 = hashes[0]
+        return hashes[0]
+
+
+def _describe(adapter: Adapter, given: Any) -> ModelInfo:
+    """Describe a loaded network. `given` is what the user named it by."""
+    is_from_file = isinstance(given, str | Path)
+    known = {
+        "extra_data": adapter.extra_data,
+        "trained_on_test_corruptions": adapter.trained_on_test_corruptions,
+    }
+    stated = adapter.entry.declared if adapter.entry else {}
+    return ModelInfo(
+        name=_name_of_file(given) if is_from_file else adapter.title,
+        architecture=adapter.title,
+        is_from_file=is_from_file,
+        is_identified=adapter.is_identified,
+        checkpoint_sha256=adapter.sha256,
+        weights_key=adapter.weights_key,
+        weights_sha256=adapter.weights_sha256,
+        recipe_sha256=adapter.recipe_sha256,
+        code=dict(adapter.code),
+        preprocessing=adapter.preprocessing,
+        precision=adapter.precision,
+        device=adapter.device_name,
+        declared=SubmissionInfo.model_validate(stated | {k: v for k, v in known.items() if v}),
+        warnings=tuple(adapter.warnings),
+    )
+
+
+def _name_of_file(model: str | Path) -> str:
+    if entry := entry_named(model):
+        return entry.name
+    if names_function(str(model)):
+        return str(model).rpartition(":")[2]
+    path = Path(model).absolute()
+    return path.name if path.is_dir() else path.stem

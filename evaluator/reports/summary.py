@@ -1,0 +1,97 @@
+"""The summary of one result: its scores, without the counts of each image, which are large."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from evaluator.metrics.counts import Counts
+from evaluator.metrics.jackknife import why_no_intervals
+from evaluator.metrics.robustness import Scores
+from evaluator.metrics.segmentation import Metric, sides_of_pairs
+from evaluator.results.doubts import find_doubts
+from evaluator.results.estimates import measured_scores, measured_totals, replicates_of, totals_of
+from evaluator.results.result import Result, read_result
+from evaluator.results.sizes import thirds_of
+from manifests.support.hashes import sha256
+
+
+def summarise(source: Path | Result, *, metric: Metric, intervals: bool) -> "Summary":
+    """Read a result if `source` is its file, and summarise it in one metric."""
+    result = read_result(source) if isinstance(source, Path) else source
+    return Summary(result, source, metric.on(result.dataset), intervals=intervals)
+
+
+class Summary:
+    """What reports need of one result.
+
+    Attributes:
+        source: The result's file, or the result itself if it was given in memory.
+        totals: Each class's true, predicted and correct pixels, by condition or attack. Where a
+            sample leaves images out they are estimates, and so is all that follows from them.
+        seen: The number of images, by condition or attack.
+        scores: The scores in `metric`.
+        replicates: Their jackknife replicates, or None if no interval was asked for.
+        sides: The two sums whose ratio is the left/right confusion.
+        measured_totals: The counts of each optional metric in each condition, by its name.
+        measured: The scores of those optional metrics, by their keys.
+        thirds: The scores by subject size.
+    """
+
+    def __init__(
+        self, result: Result, source: Path | Result, metric: Metric, *, intervals: bool
+    ) -> None:
+        self.source = source
+        self.path = source if isinstance(source, Path) else None
+        self.metric = metric
+        self.description = result.description
+        self.digests = result.digests
+        self.provenance = result.provenance
+        self.images = result.images
+        self.complete = result.complete
+        self.is_limited = result.is_limited
+        self.is_partial = bool(result.missing) or result.is_limited
+        self.samples = result.samples
+        self.sample = result.sample
+        self.attacks = result.attack_settings
+        self.conditions = list(result.counts)
+        self.foreground_share = result.foreground_share
+        self.images_by_class = result.images_by_class
+        self.doubts = find_doubts(result)
+
+        counts = {name: Counts.among(arrays) for name, arrays in result.arrays.items()}
+        self.seen = {name: len(own.true) for name, own in counts.items()}
+        self.totals = totals_of(result)
+        self.counts_hash = sha256(np.array([*self.totals.values()]).tobytes())
+        self.scores = self.scores_by(metric.name)
+        self.why_no_intervals = why_no_intervals(result.true_pixels, result.classes, metric)
+        self.replicates = replicates_of(result, metric) if intervals or self.samples else None
+        pairs = result.dataset.pairs
+        self.sides = Scores(
+            {
+                name: sides_of_pairs(own.confusion, pairs) * (self.images / self.seen[name])
+                for name, own in counts.items()
+            }
+        )
+        self.measured_totals = measured_totals(result)
+        self.measured = measured_scores(result, self.measured_totals)
+        self.thirds = thirds_of(result, metric)
+
+    def scores_by(self, metric: str) -> Scores:
+        """Return the scores in another metric, with the same rule for absent classes."""
+        return self._scores(self.metric.named(metric))
+
+    @cached_property
+    def class_scores(self) -> Scores:
+        """Each class's IoU. A class that the labels lack is NaN, if the metric skips it."""
+        is_left_out = [self.metric.skips_absent and not n for n in self.images_by_class.values()]
+        return self._scores(
+            lambda *totals: np.where(
+                is_left_out, np.nan, Metric(absent_classes="zero").class_iou(*totals)
+            )
+        )
+
+    def _scores(self, of_totals: Callable[..., np.ndarray]) -> Scores:
+        values = of_totals(*np.stack(list(self.totals.values()), 1))
+        return Scores(dict(zip(self.totals, values, strict=True)))
