@@ -31,7 +31,7 @@ from manifests.sources.datasets import Dataset, builtin_datasets, is_builtin, lo
 from manifests.sources.id_lists import composed, read_ids
 from manifests.sources.photographs import DEFAULT_MAX_SIDE, PHOTOS, find_photographs
 from manifests.sources.splits import Sample, check_limit, find_samples, split_kind
-from manifests.sources.survey import LoadOptions, Surveyed, describe_labels, survey, without_copies
+from manifests.sources.survey import LoadOptions, Surveyed, counted_files, describe_labels, survey
 from manifests.support.console import note
 from manifests.support.errors import (
     InputError,
@@ -156,7 +156,7 @@ def build(
         found = survey(samples, definition, load_options, jobs, problems)
         is_published = split_kind(definition.benchmark, [s.id for s in samples]) == "standard"
         if not (is_published or is_builtin(definition)):
-            found.files = without_copies(found.files)
+            found.files = counted_files(found.files, definition)
         _warn_of_large_images(found.files, definition)
     if engine != "fast":
         warn("The reference engine's pixels vary with its libraries: other builds may differ.")

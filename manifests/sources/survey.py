@@ -177,12 +177,21 @@ def _check_photographs(found: Survey, problems: Problems, *, skip_damaged: bool)
         note(f"Skipped {len(maps):,} label maps, which are not photographs: {first_few(maps)}.")
 
 
-def without_copies(files: Sequence[Surveyed]) -> list[Surveyed]:
-    """Keep the first of several equal images with equal labels, so that each counts once."""
+def counted_files(files: Sequence[Surveyed], dataset: Dataset) -> list[Surveyed]:
+    """Return the files that a benchmark counts. Of several equal photographs, that is the first.
+
+    A labelled split stays whole, because its scores must equal those of any other scorer.
+    """
     originals: dict[tuple[str, str], Surveyed] = {}
     copies = [
         f.sample.id for f in files if originals.setdefault((f.content, f.label_hash), f) is not f
     ]
+    if copies and dataset.has_labels:
+        warn_about_scores(
+            f"{len(copies):,} images and their labels are copies of others in the split, and each "
+            f"is counted: {first_few(copies)}. Remove them if the split should not have them."
+        )
+        return list(files)
     if copies:
         note(f"Skipped {len(copies):,} copies of other images: {first_few(copies)}.")
     return list(originals.values())

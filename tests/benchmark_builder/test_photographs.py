@@ -8,12 +8,13 @@ import warnings
 import numpy as np
 import pillow_heif
 import pytest
+import verify
 from PIL import Image, ImageOps
 
 import evaluator
 from benchmark_builder import build, convert
 from benchmark_builder.cli import main
-from manifests import InputError, InputWarning, verify
+from manifests import InputError, InputWarning
 from manifests.imaging.overlays import coloured
 from manifests.support.hashes import pixels_hash
 from tests import scenes
@@ -111,11 +112,13 @@ def test_copies_of_a_photograph_count_once(size, tmp_path, notes):
     assert "Skipped 3 copies of other images: b__1, c__tagged, e." in notes()
 
 
-def test_copies_in_a_labelled_dataset_of_ones_own_count_once(tmp_path):
-    expected = scenes.labelled(tmp_path / "once", count=2, corruptions=[]).id
+def test_a_labelled_split_keeps_its_copies_and_the_benchmark_names_them(tmp_path):
     for folder, pixels in zip(("img", "gt"), scenes.scene(0), strict=True):
-        save(tmp_path / "twice" / folder / "copy.png", pixels)
-    assert scenes.labelled(tmp_path / "twice", count=2, corruptions=[]).id == expected
+        save(tmp_path / folder / "copy.png", pixels)
+    with pytest.warns(InputWarning, match="copies of others in the split.*: copy"):
+        bench = scenes.labelled(tmp_path, count=2, corruptions=[])
+    assert bench.ids == ("00", "01", "copy")
+    assert "copies of others" in evaluator.run(bench, scenes.by_colour).doubts[0]
 
 
 def test_label_maps_are_skipped_and_a_folder_of_only_those_is_refused(tmp_path, notes):

@@ -38,7 +38,7 @@ def failing(album, errors):
 
     def model(image):
         index, condition = seen[image.tobytes()]
-        mask = np.indices(image.shape[:2])[1] // 18
+        mask = (np.indices(image.shape[:2])[1] >= 17 + index % 3).astype(int)
         is_lost = np.random.RandomState(index).rand(*mask.shape) < errors(condition, index) / 100
         return np.where(is_lost & bool(condition.severity), 1 - mask, mask)
 
@@ -141,9 +141,9 @@ def test_a_trial_of_one_condition_does_not_decide_between_whole_results(album, f
     text = page_of([folder, trial])
     assert "<b>Steady holds up best: its mean stability under corruption" in text
     assert "Trial It has only one corrupted condition, and is left out of the ranking." in text
-    assert "Trial holds up best: its mean stability in one corrupted condition" in page_of(
-        [folder / "frail.h5", trial]
-    )
+    rival = evaluator.run(album, failing(album, lambda *_: 9), name="Rival", **options)
+    among_trials = page_of([rival, trial])
+    assert "Trial holds up best: its mean stability in one corrupted condition" in among_trials
 
 
 def test_corruptions_are_not_compared_at_unlike_severities(album):

@@ -83,7 +83,7 @@ def test_an_attack_of_the_baseline_is_judged(tmp_path):
 @pytest.mark.parametrize(
     ("change", "lost"),
     [
-        (lambda mask: np.where(np.arange(36)[:, None] == 12, mask, 0), "foreground"),
+        (lambda mask: np.where(np.arange(36)[:, None] % 8 == 0, mask, 0), "foreground"),
         (
             lambda mask: np.where(np.arange(36)[:, None] < 3, mask, np.maximum(mask, 1)),
             "background",

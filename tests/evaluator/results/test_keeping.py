@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -235,3 +236,17 @@ def test_ranks_with_different_weights_all_run_those_of_the_first(boxes, tmp_path
     torchrun(tmp_path / "ranks.py", boxes.path, tmp_path / "r.h5")
     torch.manual_seed(0)
     assert same_counts(evaluator.read_result(tmp_path / "r.h5"), scenes.run(boxes, models.small(4)))
+
+
+@pytest.mark.parametrize("resume", [True, False])
+def test_a_run_opens_its_earlier_result_once(boxes, tmp_path, monkeypatch, resume):
+    out, opened = tmp_path / "r.h5", []
+    evaluator.run(boxes, scenes.by_colour, corruptions=[], out=out)
+
+    def recording(file, *arguments, real=h5py.File, **options):
+        opened.append(file)
+        return real(file, *arguments, **options)
+
+    monkeypatch.setattr(h5py, "File", recording)
+    wider = evaluator.run(boxes, scenes.by_colour, corruptions="fog", out=out, resume=resume)
+    assert (opened.count(out), list(wider.counts)) == (1, [str(c) for c in boxes.conditions])
