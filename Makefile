@@ -9,7 +9,7 @@ path = "$(patsubst ~/%,$(HOME)/%,$(1))"
 need = $(if $($(1)),,$(error Give $(1)=$(2)))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-synthetic site test lint speed gpu-report baselines table study study-png FORCE
+.PHONY: help demo demo-synthetic site test test-fast constraints lint speed gpu-report baselines table study study-png FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-27s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,6 +45,14 @@ site: $(VENV)/.core ## The leaderboard of the shipped results, in out/site
 
 test: $(VENV)/.dev ## Run the tests
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-fast: ## Run the tests that are not marked slow
+	$(MAKE) test ARGS='-m "not slow" $(ARGS)'
+
+constraints: $(VENV)/.dev ## Pin the versions that CI installs to those in .venv
+	{ echo "# CI installs these versions. To move them, upgrade .venv and run: make constraints"; \
+		$(BIN)/python -m pip freeze --exclude-editable; \
+		$(BIN)/python -m pip freeze --path $(VENV)/timm; } | sed 's/+cpu$$//' > .ci/constraints.txt
 
 lint: $(VENV)/.dev ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .

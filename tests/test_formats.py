@@ -88,7 +88,8 @@ def test_a_recipe_and_a_preprocessing_file_are_read(release):
     recipe = load_recipe(release / "recipe.toml")
     assert (recipe.steps, recipe.augment.model_aware) == (10, 0.25)
     parser = human_parsers.load(models.redness(), preprocessing=release / "preprocessing.toml")
-    assert "letterbox 33×33, RGB 0–1, mean (0.5, 0.5, 0.5)" in repr(parser)
+    settings = parser.preprocessing
+    assert (settings.resize, settings.size, settings.mean) == ("letterbox", (33, 33), (0.5,) * 3)
 
 
 SECOND = ROOT / "tests/fixtures/0.2.0"
@@ -164,7 +165,7 @@ def test_a_version_2_checkpoint_recipe_and_site_file_are_read(tmp_path):
     parser = human_parsers.load(path)
     found = logits_of(parser, inputs)[0, :, 1, 2].tolist()
     assert found == pytest.approx(SECOND_EXPECTED["logits"], abs=1e-4)
-    assert "in windows of 17×17" in repr(parser)
+    assert parser.preprocessing.window == (17, 17)
     recipe = load_recipe(SECOND / "recipe.toml")
     assert (recipe.augment.prime, recipe.schedule.warmup, recipe.exclude) == (0.5, 0.5, ("two",))
     assert read_site(None, SECOND).title == "Synthetic board"

@@ -45,7 +45,7 @@ def test_every_recipe_takes_real_steps(name, train, tmp_path):
     assert torch.equal(before[first], after[first]) == recipe.network.frozen
     assert not all(torch.equal(before[key], after[key]) for key in after if key.endswith("weight"))
     assert 0 < log_of(model)[-1]["loss"] < 20
-    assert f"{len(dataset.classes)} classes" in repr(human_parsers.load(model))
+    assert human_parsers.load(model).model.class_names == dataset.classes
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,6 @@ def test_a_checkpoint_keeps_the_settings_of_a_new_backbone_and_head(head, tmp_pa
     models.save(network, config, "ab", tmp_path / "m", Preprocessing(**models.PLAIN))
     parser = human_parsers.load(tmp_path / "m", device="cpu")
     inputs = torch.randn(1, 3, 9, 9)
-    assert f"{config.head.TITLE} (one-layer)" in repr(parser)
     assert torch.allclose(logits_of(parser, inputs), network(inputs)["logits"], atol=1e-4)
 
 

@@ -113,7 +113,7 @@ def test_a_processors_options_are_followed_also_where_we_stand_in_for_it(
 ):
     network, processor = hugging_face.saved(architecture, tmp_path, processing, **settings)
     parser = check_masks(tmp_path, network, processor)
-    assert described in repr(parser)
+    assert described in str(parser.preprocessing)
     for shape in [] if "0–255" in described else [(50, 83), (121, 70), (99, 101), (60, 200)]:
         image = photo(*shape)
         theirs = processor(Image.fromarray(image), return_tensors="pt")["pixel_values"]
@@ -146,9 +146,8 @@ def test_a_size_that_the_user_gives_keeps_the_processors_kind_of_resize(tmp_path
 
 def test_only_a_model_with_a_processor_takes_that_resize(tmp_path):
     hugging_face.saved("segformer", tmp_path)
-    assert "stretch 64×64" in repr(
-        human_parsers.load(tmp_path, preprocessing={"resize": "processor"})
-    )
+    parser = human_parsers.load(tmp_path, preprocessing={"resize": "processor"})
+    assert parser.model.input_size(30, 50) == (64, 64)
     with pytest.raises(InputError, match="has no image processor"):
         human_parsers.load(torch.nn.Identity(), preprocessing={"resize": "processor"})
 
