@@ -115,7 +115,9 @@ def loading_options(command: Callable[..., None]) -> Callable[..., None]:
             help="The checkpoint for a file.py:factory, or your copy of a download.",
         ),
         click.option(
-            "--weights-key", metavar="KEY", help="Where they are in it: a key, or a prefix."
+            "--weights-key",
+            metavar="KEY",
+            help="The key or prefix of the weights in the checkpoint.",
         ),
         click.option(
             "--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings."

@@ -126,6 +126,7 @@ def run(
     destination = Destination(
         out=out, masks=save_predictions, submitted=submitted, resume=resume, overwrite=overwrite
     )
+    destination.check()
 
     with process_group() if distributed else alone():
         predictor = load_model(model, loading, opened.dataset).predictor(opened, request, inference)
@@ -133,5 +134,6 @@ def run(
             predictor.on_its_device(),
             open_store(destination, predictor.benchmark, predictor.info, request) as store,
         ):
-            counts, images_per_second = run_plan(predictor, store.missing(), store)
-            return store.commit(counts, images_per_second)
+            work = store.missing()
+            counts, images_per_second = run_plan(predictor, work, store)
+            return store.commit(work, counts, images_per_second)

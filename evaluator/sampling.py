@@ -40,7 +40,7 @@ def hash_order(ids: Sequence[str]) -> np.ndarray:
 
 
 class Deal:
-    """The turns at which some images take each condition."""
+    """Assigns conditions to images for a sampled run."""
 
     def __init__(self, ids: Sequence[str]) -> None:
         self.images = len(ids)

@@ -12,7 +12,7 @@ from evaluator.results.finishing import advise_on_sample, store_and_warn
 from evaluator.results.provenance import Provenance
 from evaluator.results.replacing import Coverage, check_replaceable, check_same_counts
 from evaluator.results.result import Result
-from evaluator.results.storage import prepare_folder, read_destination
+from evaluator.results.storage import check_destination, read_destination
 from evaluator.sampling import checked_sample, deal_of
 from manifests.benchmark import Benchmark, open_benchmark, require_labels
 from manifests.conditions import CLEAN, CONDITIONS_BY_NAME
@@ -74,7 +74,7 @@ def score(
     problems = Problems()
     target = None if out is None else Path(out)
     if target:
-        prepare_folder(target)
+        check_destination(target)
     with exclusive(target) if target else nullcontext():
         earlier = read_destination(target) if target else None
         files, info = find_submission(

@@ -18,8 +18,8 @@ from evaluator.metrics.counts import Counts
 from evaluator.metrics.jackknife import margin
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
-from evaluator.results.estimates import replicates_of
 from evaluator.results.result import Result
+from evaluator.results.totals import replicates_of
 from evaluator.sampling import WHOLE, deal_of
 from manifests.conditions import CONDITIONS_BY_NAME
 from manifests.support.commands import EXISTING_FILE

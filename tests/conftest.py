@@ -34,6 +34,8 @@ def bench(tmp_path_factory):
 def notes(caplog):
     """A function that returns the notes that were logged since its last call."""
 
+    caplog.set_level("INFO", "human_parsing_c")
+
     def read():
         text = "\n".join(caplog.messages)
         caplog.clear()

@@ -48,8 +48,8 @@ class FunctionModel(Model):
             attack=request.attacks,
         )
         check_measures(request, benchmark, has_confidences=False)
-        counted = with_classes_of_truth(benchmark, numbered)
-        return FunctionPredictor(self.function, counted, self.info)
+        benchmark = with_classes_of_truth(benchmark, numbered)
+        return FunctionPredictor(self.function, benchmark, self.info)
 
 
 @dataclass

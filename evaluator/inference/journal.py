@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from evaluator.accumulator import Accumulator
-from evaluator.measures.measure import Arrays
+from evaluator.measures import optional_among
+from evaluator.measures.measure import Arrays, Measure
 from evaluator.plan import Plan
+from manifests.manifest import Manifest
 from manifests.support.atomic import write_atomically
 from manifests.support.hashes import sha256
 
@@ -27,9 +29,21 @@ DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.erro
 
 
 class Journal:
-    """It lies beside the result under the run's key, and so is never another run's."""
+    """The blocks that a run has finished, in a hidden folder beside its result.
 
-    def __init__(self, out: Path, key: str) -> None:
+    The folder is named after everything that the blocks must have in common: the run's key, its
+    optional measures, and the benchmark's digest if its id leaves the pixels open.
+    """
+
+    def __init__(
+        self, out: Path, key: str, measures: Iterable[Measure], manifest: Manifest
+    ) -> None:
+        optional = optional_among(measures)
+        parts = [m.name if m.version == 1 else f"{m.name} {m.version}" for m in optional]
+        if not manifest.description.reproducible or manifest.user_corruptions:
+            parts.append(manifest.digest)
+        if parts:
+            key = sha256(" ".join([key, *parts]).encode())
         self.folder = out.with_name(f".{out.name}.parts") / key[:32]
 
     @property

@@ -10,8 +10,10 @@ import numpy as np
 from evaluator.accumulator import Accumulator
 from evaluator.inference.batches import plan_batches
 from evaluator.inference.predictor import Outcome, Predictor
+from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.store import ResultStore
 from evaluator.inference.truth import Truth
+from evaluator.inference.work import Work
 from evaluator.plan import Plan
 from human_parsers.runtime.ranks import gathered, rank, world_size
 from manifests.support.console import note, progress
@@ -22,11 +24,12 @@ FEWEST_BLOCKS = 16
 
 
 def run_plan(
-    predictor: Predictor, plan: Plan, store: ResultStore
+    predictor: Predictor, work: Work, store: ResultStore
 ) -> tuple[Accumulator, float | None]:
-    """Count the plan's pairs. Return all ranks' counts, and their speed in images a second."""
+    """Count the missing pairs. Return all ranks' counts, and their speed in images a second."""
+    plan = work.plan
     block_size = min(LARGEST_BLOCK, math.ceil(len(predictor.benchmark.ids) / FEWEST_BLOCKS))
-    own = Accumulator(plan.share(rank(), world_size(), block_size), store.measures)
+    own = Accumulator(plan.share(rank(), world_size(), block_size), work.measures)
     for block in own.plan.blocks(block_size):
         store.restore(block, own)
     left = own.left
@@ -35,17 +38,19 @@ def run_plan(
 
     started = time.perf_counter()
     last = sum(1 for _ in left.blocks(block_size)) - 1
-    for number, finished in enumerate(_count_blocks(predictor, left, block_size, store)):
+    for number, finished in enumerate(
+        _count_blocks(predictor, work, left, block_size, store.masks)
+    ):
         if number in (0, last):
             _check_unchanged(predictor, store)
         own.merge(finished)
         store.keep(finished)
-    is_timed = all(attack.name not in plan.conditions for attack in store.request.attacks)
+    is_timed = work.attacks.keys().isdisjoint(plan.conditions)
     speed = len(left) / (time.perf_counter() - started) if left and is_timed else 0.0
 
     total = own
     if world_size() > 1:
-        total = Accumulator(plan, store.measures)
+        total = Accumulator(plan, work.measures)
         for share in gathered(own):
             total.merge(share)
     return total, sum(gathered(speed)) or None
@@ -61,32 +66,29 @@ def _check_unchanged(predictor: Predictor, store: ResultStore) -> None:
 
 
 def _count_blocks(
-    predictor: Predictor, plan: Plan, block_size: int, store: ResultStore
+    predictor: Predictor, work: Work, plan: Plan, block_size: int, saved: SavedPredictions | None
 ) -> Iterator[Accumulator]:
     """Yield each block's counts as soon as all of its pairs are predicted.
 
     Batches run on across blocks, and counts stay on the device until their block is whole.
     """
-    attacks = {attack.name: attack for attack in store.request.attacks}
-    batches = list(plan_batches(predictor.benchmark, plan, attacks, predictor.capacity))
-    truth = Truth(predictor.benchmark, store.masks)
+    batches = list(plan_batches(predictor.benchmark, plan, work.attacks, predictor.capacity))
+    truth = Truth(predictor.benchmark, saved)
     blocks = list(plan.blocks(block_size))
     block_of_row = {row: block for block in blocks for row in block.rows.tolist()}
     awaited = {block: len(block) for block in blocks}
     pending: dict[Plan, list[Outcome]] = defaultdict(list)
     with progress("Running" if world_size() == 1 else f"Rank {rank()}", len(plan)) as advance:
-        for outcome in predictor.outcomes(batches, store.measures, truth):
+        for outcome in predictor.outcomes(batches, work.measures, truth):
             row, conditions, attack = outcome.item
-            if store.masks and not attack:
-                store.masks.write(row, conditions, *predictor.fetch_checked([outcome.masks]))
+            if saved and not attack:
+                saved.write(row, conditions, *predictor.fetch_checked([outcome.masks]))
             block = block_of_row[row]
             pending[block].append(outcome._replace(masks=None))
             awaited[block] -= len(conditions)
             advance(len(conditions))
             if not awaited[block]:
-                yield _accumulated(
-                    predictor, Accumulator(block, store.measures), pending.pop(block)
-                )
+                yield _accumulated(predictor, Accumulator(block, work.measures), pending.pop(block))
 
 
 def _accumulated(

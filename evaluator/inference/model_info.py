@@ -81,6 +81,7 @@ class ModelInfo:
 
     def run_key(self, declared: SubmissionInfo, benchmark: Benchmark) -> str:
         """Hash all that decides a run's masks. Stored results hold this key, so never change it."""
+        assert self.preprocessing is None or self.scales, "the model is paired with the benchmark"
         recorded = self._recorded_preprocessing()
         inputs: dict[str, object] = {
             "benchmark": benchmark.id,

@@ -11,6 +11,7 @@ from evaluator.attacks import Attack
 from evaluator.measures import chosen_measures
 from evaluator.measures.measure import Measure
 from evaluator.results.provenance import SubmissionInfo
+from evaluator.results.storage import check_destination
 from evaluator.sampling import WHOLE
 from manifests.support.errors import InputError, check_choice
 from manifests.support.records import checked_name, read_toml, validated
@@ -49,6 +50,8 @@ class Inference:
             raise InputError(
                 f"Scales must be above 0 and at most {LARGEST_SCALE}, such as 0.5,1,1.5."
             )
+        if not isinstance(self.flip, bool):
+            raise InputError(f"flip must be True or False, not {self.flip!r}.")
         check_choice("geometry", self.geometry, ["exact", "paper"])
         _check_count("batch_size", self.batch_size)
 
@@ -92,8 +95,16 @@ class Destination:
         if self.out is None:
             return None
         path = Path(self.out)
-        is_folder = path.is_dir() or str(self.out).endswith(("/", os.sep))
-        return path / f"{slugs([name])[0]}.h5" if is_folder else path
+        return path / f"{slugs([name])[0]}.h5" if self._is_folder else path
+
+    def check(self) -> None:
+        """Refuse a wrong `out` before the model is loaded, which may take a long download."""
+        if self.out is not None and not self._is_folder:
+            check_destination(Path(self.out))
+
+    @property
+    def _is_folder(self) -> bool:
+        return Path(str(self.out)).is_dir() or str(self.out).endswith(("/", os.sep))
 
 
 def read_declarations(submission: str | Path | None, name: str | None) -> SubmissionInfo:

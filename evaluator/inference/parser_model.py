@@ -80,12 +80,12 @@ class ParserModel(Model):
         weights_sha256 = self._take_weights_of_first_rank()
         image = benchmark.image(benchmark.ids[0])
         probe, classes = self._probe(image, expected_class_counts(benchmark.dataset))
-        counted = with_classes_of_truth(
+        benchmark = with_classes_of_truth(
             benchmark, lambda: background_first(self._names_of(classes))
         )
-        dataset = counted.dataset
+        dataset = benchmark.dataset
         with recording_warnings() as warnings:
-            self._check_options(counted, request, inference, probe)
+            self._check_options(benchmark, request, inference, probe)
         class_map = settings.class_map
         if adapter.entry and not class_map:
             class_map = class_map_of(adapter.entry, dataset)
@@ -112,13 +112,13 @@ class ParserModel(Model):
         views = TestTimeAugmentation(inference.distinct_scales, inference.flip)
         options = PredictionOptions(views, mapping, inference.geometry)
         return ParserPredictor(
-            self.parser, counted, info, options=options, inference=inference, probe=probe
+            self.parser, benchmark, info, options=options, inference=inference, probe=probe
         )
 
     def _check_options(
         self, benchmark: Benchmark, request: Request, inference: Inference, probe: Probe | None
     ) -> None:
-        """Refuse the options that this network cannot honour."""
+        """Refuse options that this network cannot honour. The probe has shown what it outputs."""
         adapter = self.parser.model
         is_renumbered = isinstance(self.parser.preprocessing.class_map, tuple)
         check_network_options(

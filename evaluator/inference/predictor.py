@@ -12,6 +12,7 @@ from evaluator.inference.batches import Size, WorkItem
 from evaluator.inference.model_info import ModelInfo
 from evaluator.inference.options import Inference, Request
 from evaluator.inference.truth import Truth
+from evaluator.measures import optional_among
 from evaluator.measures.confidence import NO_CONFIDENCE
 from evaluator.measures.measure import Measure
 from manifests.benchmark import Benchmark, require_labels
@@ -76,7 +77,7 @@ class Model(ABC):
 
 def check_measures(request: Request, benchmark: Benchmark, *, has_confidences: bool) -> None:
     """Refuse an optional metric that this model or this benchmark cannot have."""
-    for measure in request.measures[1:]:
+    for measure in optional_among(request.measures):
         require_labels(benchmark, f"The measure {measure.name}")
         if measure.needs_confidences and not has_confidences:
             raise InputError(NO_CONFIDENCE)

@@ -1,4 +1,4 @@
-"""Hold the files that a model saw to the benchmark's manifest."""
+"""Verify the files that a model saw against the benchmark's manifest."""
 
 from collections.abc import Collection
 
@@ -43,7 +43,7 @@ def check_seen_files(
 
 
 def _check_some(benchmark: Benchmark, name: str, seen: dict[int, str]) -> None:
-    """By their own hashes or, failing that, by the digest of all the collection's files."""
+    """Verify some files by their own hashes or, failing that, by the whole collection's digest."""
     if name not in benchmark.manifest.collections:
         return  # made on demand, from a clean image that was checked
     is_packed = benchmark.manifest.container == "hdf5"

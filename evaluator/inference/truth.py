@@ -110,7 +110,9 @@ class Truth:
 
 
 def check_one_truth(result: ResultData, saved: SavedPredictions) -> None:
-    """Refuse a result whose conditions were not all counted against the same truth."""
+    """Refuse a result whose conditions were not all counted against the same clean masks."""
+    if result.dataset.has_labels:
+        return
     clean = result.counts[CLEAN.name]
     for name, counts in result.counts.items():
         if not (counts.add_up() and np.array_equal(counts.true, clean.true[result.rows(name)])):

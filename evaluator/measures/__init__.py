@@ -21,3 +21,8 @@ def chosen_measures(names: str | Iterable[str] = ()) -> list[Measure]:
     for name in asked:
         check_choice("measure", name, [measure.name for measure in FURTHER])
     return [Confusion(), *(measure for measure in FURTHER if measure.name in asked)]
+
+
+def optional_among(measures: Iterable[Measure]) -> list[Measure]:
+    """Return the measures other than the confusion matrix."""
+    return [measure for measure in measures if not isinstance(measure, Confusion)]

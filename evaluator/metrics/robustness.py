@@ -17,7 +17,7 @@ from manifests.conditions import (
     at_severities,
 )
 
-MILD_NOISE_SEVERITIES = (1, 2, 3)
+WITH_MILD_NOISE = [c for c in CORRUPTED if c.corruption not in GROUPS["noise"] or c.severity <= 3]
 LEAST_LOSS = 1.0  # points; relative mCE divides by the baseline's loss to each corruption
 
 
@@ -106,13 +106,7 @@ class Scores:
     @property
     def corrupted_noise3(self) -> np.ndarray:
         """The rule for VOC and Cityscapes: each noise is averaged over severities 1 to 3 only."""
-        mild = [
-            condition
-            for condition in CORRUPTED
-            if condition.corruption not in GROUPS["noise"]
-            or condition.severity in MILD_NOISE_SEVERITIES
-        ]
-        return self.over(mild).by_corruption.mean(-1)
+        return self.over(WITH_MILD_NOISE).by_corruption.mean(-1)
 
     @property
     def mpc(self) -> np.ndarray:

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 
 from evaluator.metrics.jackknife import Estimate
-from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
+from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
+from evaluator.reports.notes import (
+    benchmark_notes,
+    doubt_notes,
+    sample_notes,
+    settings_note,
+)
 from evaluator.reports.published import Published
 from evaluator.reports.scope import CLEAN_SCORE, Statistic, mean_of
 from evaluator.reports.summary import Summary
@@ -80,7 +86,7 @@ def table_of(
         values = {key: Estimate(score) for key, score in typed.scores.items()}
         rows.append(Row(typed.name, values, ["published", typed.basis], typed.source))
     notes = [
-        *comparison.benchmark_notes(),
+        *benchmark_notes(comparison),
         settings_note(entries),
         *notes,
         *_published_notes(published),

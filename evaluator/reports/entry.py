@@ -1,4 +1,4 @@
-"""One row of a report: a result, or several runs of one model. It makes every `Estimate`."""
+"""One row of a report: a result, or several runs of one model. It gives their estimates."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -9,9 +9,9 @@ import numpy as np
 from evaluator.baselines import SHIPPED
 from evaluator.metrics.jackknife import FEWEST_IMAGES, Estimate
 from evaluator.metrics.robustness import Scores, mean_scores
-from evaluator.reports.scope import Retention, Scope, Statistic
+from evaluator.reports.scope import Scope, Statistic, mean_of
 from evaluator.reports.summary import Summary
-from manifests.conditions import CLEAN, conditions_among, extras_among
+from manifests.conditions import CLEAN, at_severities, conditions_among, extras_among
 
 
 class Entry:
@@ -45,55 +45,43 @@ class Entry:
     def estimate(self, of: Statistic) -> Estimate:
         """Return a statistic of the scores, such as their mean, with its interval."""
         estimate = self.mean_of_runs(lambda run: of(run.scores), like=of)
-        if self._replicates is None:
-            return estimate
-        most = np.inf if isinstance(of, Retention) else 100
-        return estimate.with_interval(self.replicates(of), 0, most)
+        return estimate.with_interval(self.replicates(of), *of.bounds)
 
     def gain(self, of: Statistic, over: "Entry") -> Estimate:
         """Return how far a statistic is above another entry's, with the paired interval."""
-        ours, theirs = (e.mean_of_runs(lambda run: of(run.scores), like=of) for e in (self, over))
+        ours, theirs = self.estimate(of), over.estimate(of)
         gain = Estimate(ours.value - theirs.value, is_sampled=ours.is_sampled or theirs.is_sampled)
-        if self._replicates is None or over._replicates is None:
-            return gain
         return gain.with_interval(self.replicates(of) - over.replicates(of))
 
     def mean_of_runs(self, value_of: Callable[[Summary], Any], *, like: Statistic) -> Estimate:
-        """Return the runs' mean of any value. It counts as sampled wherever `like` does."""
+        """Return the runs' mean of any value, which rests on the same conditions as `like`."""
         values = [float(value_of(run)) for run in self.runs]
         return Estimate.of_runs(values, is_sampled=self.is_sampled(like))
 
     def is_sampled(self, of: Statistic) -> bool:
-        """Tell whether a statistic rests on a sampled condition."""
-        return bool(self.sampled and np.isnan(of(self._exact_scores)) > np.isnan(of(self.scores)))
+        """Tell whether the entry has a statistic, and whether that rests on a sampled condition."""
+        return not self.sampled.isdisjoint(of.names) and all(n in self.scores for n in of.names)
 
     def replicates(self, of: Statistic) -> np.ndarray:
         """Return a statistic's jackknife replicates, or NaN if too few images support them."""
-        assert self._replicates is not None, "the results were summarised with intervals"
-        return of(self._replicates) * (1 if self._sampled_images(of) >= FEWEST_IMAGES else np.nan)
-
-    @cached_property
-    def _replicates(self) -> Scores | None:
-        found = [run.replicates for run in self.runs if run.replicates]
-        return mean_scores(found) if len(found) == len(self.runs) else None
-
-    def _sampled_images(self, of: Statistic) -> float:
-        """Count the images in the corrupted conditions on which an estimated statistic rests."""
+        replicates = of(self._replicates)
         if not self.is_sampled(of):
-            return np.inf
-        is_needed = np.isnan(of(self._scores_lacking_each))
-        needed = [name for name, flag in zip(self.scores, is_needed, strict=True) if flag]
-        return min(sum(run.seen[n] for n in needed if n != CLEAN.name) for run in self.runs)
+            return replicates
+        corrupted = [name for name in of.names if name != CLEAN.name]
+        images = min(sum(run.seen[name] for name in corrupted) for run in self.runs)
+        return replicates if images >= FEWEST_IMAGES else replicates * np.nan
 
     @cached_property
-    def _scores_lacking_each(self) -> Scores:
-        """The scores along a new axis, whose n-th place has NaN for the n-th condition."""
-        gaps = np.where(np.eye(len(self.scores.by_name)), np.nan, 1)
-        return Scores({n: self.scores[n] * gap for n, gap in zip(self.scores, gaps, strict=True)})
+    def _replicates(self) -> Scores:
+        return mean_scores([run.replicates for run in self.runs])
 
     @cached_property
-    def _exact_scores(self) -> Scores:
-        return self.scores.without(self.sampled)
+    def worst_first(self) -> dict[str, Statistic]:
+        """Each corruption's mean over the severities that all have, from the lowest score up."""
+        severities = self.scope.common_severities if self.has(self.scope) else []
+        names = self.scope.corruptions if severities else []
+        means = {name: mean_of(at_severities([name], severities)) for name in names}
+        return dict(sorted(means.items(), key=lambda item: float(item[1](self.scores))))
 
     @property
     def class_scores(self) -> Scores:

@@ -14,8 +14,16 @@ from matplotlib.text import Text
 
 from evaluator.measures.confidence import Confidence
 from evaluator.reports import reliability
-from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
+from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
+from evaluator.reports.notes import (
+    benchmark_notes,
+    condition_warning,
+    doubt_notes,
+    interval_warning,
+    sample_notes,
+    settings_note,
+)
 from evaluator.reports.numbers import ESTIMATED, margin_text
 from evaluator.reports.scope import Scope, mean_of
 from evaluator.reports.tables import long_title
@@ -39,7 +47,7 @@ def _figure(
 ) -> Figure:
     figure = Figure(figsize=inches, layout="constrained")
     if not plain:
-        notes = [next(comparison.benchmark_notes()), settings_note(entries)]
+        notes = [next(benchmark_notes(comparison)), settings_note(entries)]
         notes += [*sample_notes(entries), *notes_of_own, *doubt_notes(entries)]
         figure.suptitle(textwrap.fill(f"{comparison.title}: {title}", int(inches[0] * 10)))
         figure.supxlabel(
@@ -77,7 +85,7 @@ def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
     inches = 3 + 2 * max(columns, 2), 0.5 + 2 * max(rows, 1.5)
     estimates = (entry.estimate(mean_of([c])) for entry in entries for c in entry.conditions)
     notes = ["Bands are the estimates' 95% intervals."] * any(map(margin_text, estimates))
-    notes += [*comparison.interval_warning(), *comparison.condition_warning()] if notes else []
+    notes += [*interval_warning(comparison), *condition_warning(comparison)] if notes else []
     figure = _figure(comparison, entries, f"{metric} by severity", inches, plain, notes)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
     for axes in grid.flat[len(titles) :]:

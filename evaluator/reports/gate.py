@@ -1,14 +1,13 @@
 """The gate for CI: fail a result that does not match its baseline, within `--max-drop` points."""
 
 from collections.abc import Iterator, Sequence
-from operator import methodcaller
 
 import numpy as np
 
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
 from evaluator.reports.numbers import value_text
-from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of, score_of
 from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, conditions_among, extras_among
 from manifests.support.errors import InputError, check_choice, first_few
 
@@ -51,6 +50,12 @@ def drops(comparisons: Sequence[Comparison], most: float, judge: Sequence[str] =
             raise InputError(
                 f"max_drop cannot judge {first_few([entry.label for entry in others])}: the "
                 "baseline is not of the same benchmark and images."
+            )
+        alike = [entry.label for entry in others if entry.dataset == baseline.dataset]
+        if alike and comparison.metric_is_fallback:
+            raise InputError(
+                f"{first_few(alike)} has the classes of {baseline.label}, and another result has "
+                "other classes, so no one metric suits both. Judge each in a command of its own."
             )
         names = _judged_names(baseline, judge)
         lines += [line for entry in others for line in _failures(entry, baseline, names, most)]
@@ -120,14 +125,14 @@ def _statistics(entry: Entry, names: list[str]) -> dict[str, Statistic]:
         statistics[f"clean {title}"] = CLEAN_SCORE
     if papers := tuple(c for c in FULL.conditions if c.name in names):
         scope = Scope(papers)
-        is_whole = scope.is_full and not entry.is_limited
-        statistics[f"{title}_c" if is_whole else f"mean over {scope.count_text}"] = scope.mean
+        name = scope.mean_title(title, is_limited=entry.is_limited)
+        statistics[name if name.endswith("_c") else f"mean over {scope.count_text}"] = scope.mean
     for extra in extras_among(c.name for c in entry.conditions if c.name in names):
         own = [c for c in conditions_among(names) if c.corruption == extra]
         statistics[f"{title} on {extra}"] = mean_of(own)
     for attack in (attack for attack in entry.attacks if attack.name in names):
         heading = f"{title} under {attack.budget}, {attack.iterations} iterations"
-        statistics[heading] = methodcaller("get", attack.name)
+        statistics[heading] = score_of(attack.name)
     return statistics
 
 

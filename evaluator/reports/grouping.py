@@ -32,7 +32,6 @@ def compare(
     seeds: bool = False,
     rename: Mapping[str, str] | None = None,
     order: Sequence[str] = (),
-    intervals: bool = True,
 ) -> list[Comparison]:
     """Return a comparison for each benchmark among the results. `report` explains the options.
 
@@ -41,16 +40,16 @@ def compare(
     rename = rename or {}
     groups: list[Group] = []
     unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
-    for run in _summaries(list(unique.values()), metric, intervals):
+    for run in _summaries(list(unique.values()), metric):
         if not _join(run, groups):
             groups.append([run])
     baseline_run = None
     if source := _source_of(baseline, [*_names(groups), *rename.values()]):
-        baseline_run = _baseline_run(source, groups, metric, intervals)
+        baseline_run = _baseline_run(source, groups, metric)
     for name in rename:
         check_choice("name to rename", name, _names(groups))
 
-    rows = [_entries(_in_fair_metric(group, metric, intervals), rename, seeds) for group in groups]
+    rows = [_entries(_in_fair_metric(group, metric), rename, seeds) for group in groups]
     entries = [entry for own in rows for entry in own]
     labels = dict.fromkeys(entry.label for entry in entries)
     wanted = [name if name in labels else rename.get(name, name) for name in _split(order, labels)]
@@ -66,21 +65,23 @@ def compare(
             sorted(own, key=lambda entry: [*wanted, entry.label].index(entry.label)),
             baseline=next((entry for entry in own if entry.label == baseline), None),
             has_twin=ids[own[0].description.id] > 1,
+            metric_is_fallback=own[0].metric != group[0].metric,
         )
-        for own in rows
+        for own, group in zip(rows, groups, strict=True)
     ]
 
 
-def _in_fair_metric(group: Group, asked: Metric, intervals: bool) -> Group:
+def _in_fair_metric(group: Group, asked: Metric) -> Group:
     """Choose the metric in which every output will show a group of results.
 
     With no labels each model has its own classes, and coarser classes are easier to keep. So unless
     the user names a metric, models with different classes are compared by foreground stability.
     """
-    if asked.name != Metric.name or len({run.description.dataset.classes for run in group}) == 1:
+    is_named = asked.is_stability  # the default, mIoU, does not exist with no labels
+    if is_named or len({run.description.dataset.classes for run in group}) == 1:
         return group
     fair = Metric("foreground_stability")
-    return [summarise(run.source, metric=fair, intervals=intervals) for run in group]
+    return [summarise(run.source, metric=fair) for run in group]
 
 
 def _join(run: Summary, groups: list[Group]) -> bool:
@@ -124,14 +125,12 @@ def _names(groups: list[Group]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _baseline_run(
-    item: Path | Result, groups: list[Group], metric: Metric, intervals: bool
-) -> Summary:
+def _baseline_run(item: Path | Result, groups: list[Group], metric: Metric) -> Summary:
     """Return the summary of the baseline's result. If it is not among the runs, it joins them."""
     for run in (run for runs in groups for run in runs):
         if run.source is item or (run.path and isinstance(item, Path) and run.path.samefile(item)):
             return run
-    run = summarise(item, metric=metric, intervals=intervals)
+    run = summarise(item, metric=metric)
     if not _join(run, groups):
         ours = "; ".join(dict.fromkeys(_images_text(runs[0]) for runs in groups))
         raise InputError(
@@ -147,9 +146,9 @@ def _images_text(run: Summary) -> str:
     return f"{run.images:,} images of {description.dataset.benchmark_title} {description.id}"
 
 
-def _summaries(results: list[Path | Result], metric: Metric, intervals: bool) -> Iterator[Summary]:
+def _summaries(results: list[Path | Result], metric: Metric) -> Iterator[Summary]:
     """Large files are read on several cores, since inflating them takes most of a report's time."""
-    score = partial(summarise, metric=metric, intervals=intervals)
+    score = partial(summarise, metric=metric)
     files = [item for item in results if isinstance(item, Path) and item.is_file()]
     if len(files) < len(results) or sum(f.stat().st_size for f in files) < BYTES_WORTH_WORKERS:
         return map(score, results)

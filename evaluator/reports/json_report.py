@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from operator import methodcaller
 from typing import Any
 
 from evaluator.choices import METRICS, STABILITIES
@@ -12,8 +11,14 @@ from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import metrics_of, number, percent
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
+from evaluator.reports.notes import (
+    benchmark_notes,
+    condition_warning,
+    extras_notes,
+    interval_warning,
+)
 from evaluator.reports.published import Published
-from evaluator.reports.scope import FULL, Scope, Statistic, mean_of
+from evaluator.reports.scope import FULL, Scope, Statistic, mean_of, score_of
 from evaluator.reports.summary import Summary
 from evaluator.results.sizes import Third
 from manifests.conditions import CLEAN, CORRUPTIONS
@@ -38,12 +43,11 @@ def _run(run: Summary, entry: Entry, comparison: Comparison) -> dict[str, Any]:
     by_metric = {name: run.scores_by(name) for name in metrics_of(description.dataset)}
     by_metric |= run.measured
 
-    inexact = run.conditions if run.is_limited else run.samples
-    exact = {metric: scores.without(inexact) for metric, scores in by_metric.items()}
+    exact = {metric: scores.without(run.inexact) for metric, scores in by_metric.items()}
 
     def cell(name: str) -> dict[str, Any]:
         return {
-            **_scores(by_metric, methodcaller("get", name), alone),
+            **_scores(by_metric, score_of(name), alone),
             "class_iou": list(map(number, run.metric.class_iou(*run.totals[name]))),
             "left_right_confusion": number(percent(*run.sides[name])),
         }
@@ -88,12 +92,12 @@ def _run(run: Summary, entry: Entry, comparison: Comparison) -> dict[str, Any]:
         "extras": {name: found for name, found in cells.items() if name not in CORRUPTIONS},
         "sizes": {size: _third(third, subset, alone) for size, third in run.thirds.items()},
         "attacks": [attack.model_dump() | cell(attack.name) for attack in run.attacks],
-        "notes": [*comparison.benchmark_notes(), *comparison.extras_notes()],
+        "notes": [*benchmark_notes(comparison), *extras_notes(comparison)],
         "doubts": doubts,
         "warnings": [
             *doubts,
-            *comparison.interval_warning(),
-            *replace(comparison, entries=[alone]).condition_warning(),
+            *interval_warning(comparison),
+            *condition_warning(replace(comparison, entries=[alone])),
         ],
         "provenance": run.provenance.model_dump(mode="json"),
     }

@@ -20,6 +20,10 @@ class Status(IntEnum):
     BARRED = auto()  # a sanity check shows that its scores mean nothing
     PARTIAL = auto()
 
+    @property
+    def has_ranks(self) -> bool:
+        return self not in (Status.BARRED, Status.PARTIAL)
+
 
 class Section(NamedTuple):
     """Entries with the same status and conditions, which are put in order together."""
@@ -55,9 +59,9 @@ class Ranking:
         valid = [e for e in entries if e.has(e.scope) and not (e.is_barred or e.why_apart)]
         # A trial of a few conditions must not decide between models that have them all.
         ranked = [entry for entry in valid if self.is_ranked(entry)]
-        rivals = ranked or [entry for entry in valid if entry.has(FULL)] or valid
-        self.scope = Scope.shared_by(entry.scores for entry in rivals)
-        self.contenders = _best_first([e for e in rivals if e.has(self.scope)], self.scope)
+        chosen = ranked or [entry for entry in valid if entry.has(FULL)] or valid
+        self.scope = Scope.shared_by(entry.scores for entry in chosen)
+        self.contenders = _best_first([e for e in chosen if e.has(self.scope)], self.scope)
 
     @property
     def standings(self) -> list[Standing]:
@@ -100,7 +104,7 @@ def _standings(section: Section, entries: Sequence[Entry]) -> list[Standing]:
         Standing(
             entry,
             section,
-            rank=1 + scores.index(score) if section.status < Status.BARRED else None,
+            rank=1 + scores.index(score) if section.status.has_ranks else None,
             below=None if section.status == Status.BARRED else below,
         )
         for entry, score, below in zip(ordered, scores, [*ordered[1:], None], strict=True)

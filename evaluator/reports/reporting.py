@@ -15,6 +15,10 @@ from evaluator.reports.gate import DropError, drops
 from evaluator.reports.grouping import compare
 from evaluator.reports.json_report import as_json
 from evaluator.reports.measure_tables import how_to_get
+from evaluator.reports.notes import (
+    interval_warning,
+    warnings_of,
+)
 from evaluator.reports.published import Published, read_published
 from evaluator.reports.table import Table
 from evaluator.reports.terminal import as_text
@@ -132,7 +136,6 @@ def report(
         seeds=seeds,
         rename=_new_names(rename),
         order=[order] if isinstance(order, str) else order,
-        intervals=format == "json" or "summary" in names or bool(pictures),
     )
     failures = [] if max_drop is None else drops(comparisons, max_drop, judged)
     _warn(comparisons, typed)
@@ -219,12 +222,12 @@ def _new_names(rename: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
 
 def _warn_of_intervals(comparisons: list[Comparison]) -> None:
     """For the formats that are read by programs. The others say it under a table."""
-    for message in dict.fromkeys(text for c in comparisons for text in c.interval_warning()):
+    for message in dict.fromkeys(text for c in comparisons for text in interval_warning(c)):
         warn(message)
 
 
 def _warn(comparisons: list[Comparison], typed: list[Published]) -> None:
-    for message in dict.fromkeys(text for c in comparisons for text in c.warnings()):
+    for message in dict.fromkeys(text for c in comparisons for text in warnings_of(c)):
         warn(message)
     if unused := [row for row in typed if not any(_belongs(row, c) for c in comparisons)]:
         kinds = first_few(sorted({f"{row.metric} on {row.dataset}" for row in unused}))
@@ -257,7 +260,7 @@ def _tables(
 
 
 def _is_sample_of_photographs(comparison: Comparison) -> bool:
-    """Then a single condition has a few of them, and its score says little."""
+    """Tell whether each condition has so few photographs that its own score says little."""
     return comparison.metric.is_stability and any(entry.sampled for entry in comparison.entries)
 
 

@@ -3,29 +3,59 @@
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter, methodcaller
 
 import numpy as np
 
-from evaluator.metrics.robustness import Scores
-from manifests.conditions import CORRUPTED, GROUP_OF, SEVERITIES, Condition, at_severities
-
-Statistic = Callable[[Scores], np.ndarray]
-CLEAN_SCORE: Statistic = attrgetter("clean")
+from evaluator.metrics.robustness import WITH_MILD_NOISE, Scores
+from manifests.conditions import (
+    CLEAN,
+    CORRUPTED,
+    GROUP_OF,
+    IMAGENET_C,
+    SEVERITIES,
+    Condition,
+    at_severities,
+)
 
 
 @dataclass(frozen=True)
-class Retention:
-    """The mean of some conditions, as a share of the clean score. It alone may be above 100."""
+class Statistic:
+    """A number that follows from the scores of some conditions, such as their mean.
 
-    conditions: tuple[Condition, ...]
+    Call it on a model's scores, or on their jackknife replicates.
+
+    Attributes:
+        names: The conditions or attacks whose scores it needs.
+        bounds: The range in which it must lie, and so must the ends of its interval.
+    """
+
+    compute: Callable[[Scores], np.ndarray]
+    names: tuple[str, ...]
+    bounds: tuple[float, float] = (0, 100)
 
     def __call__(self, scores: Scores) -> np.ndarray:
-        return scores.over(self.conditions).retention
+        return self.compute(scores)
+
+    def __sub__(self, other: "Statistic") -> "Statistic":
+        names = tuple(dict.fromkeys(self.names + other.names))
+        return Statistic(lambda scores: self(scores) - other(scores), names, (-np.inf, np.inf))
+
+
+def score_of(name: str) -> Statistic:
+    """Return the statistic that is the score of one condition or attack."""
+    return Statistic(methodcaller("get", name), (name,))
 
 
 def mean_of(conditions: Sequence[Condition]) -> Statistic:
-    return methodcaller("mean", conditions)
+    """Return the statistic that is the mean of these conditions' scores."""
+    return Statistic(methodcaller("mean", conditions), tuple(c.name for c in conditions))
+
+
+CLEAN_SCORE = score_of(CLEAN.name)
+MPC = mean_of(at_severities(IMAGENET_C))
+MILD_NOISE_MEAN = Statistic(attrgetter("corrupted_noise3"), tuple(c.name for c in WITH_MILD_NOISE))
 
 
 @dataclass(frozen=True)
@@ -91,22 +121,36 @@ class Scope:
         """Another statistic's name there."""
         return statistic if self.is_full else f"subset_{statistic}"
 
-    def mean(self, scores: Scores) -> np.ndarray:
-        """Over all 80 conditions, this is mIoU_c."""
-        return scores.mean(self.conditions)
+    @cached_property
+    def mean(self) -> Statistic:
+        """The mean of its conditions. Over all 80, this is mIoU_c."""
+        return mean_of(self.conditions)
 
     @property
     def retention(self) -> Statistic:
-        return Retention(self.conditions)
+        """That mean as a percentage of the clean score."""
+        return self._against_clean(lambda scores: scores.retention)
 
     def of_group(self, group: str) -> Statistic:
-        return lambda scores: scores.over(self.conditions).of_group(group)
+        names = tuple(c.name for c in self.conditions if GROUP_OF.get(c.corruption) == group)
+        return Statistic(lambda scores: scores.over(self.conditions).of_group(group), names)
 
     def errors(self, baseline: Scores) -> dict[str, Statistic]:
+        """Return mCE and relative mCE against a baseline, by their keys."""
         return {
-            "mce": lambda scores: scores.over(self.conditions).mce(baseline),
-            "relative_mce": lambda scores: scores.over(self.conditions).relative_mce(baseline),
+            "mce": self._against_clean(lambda scores: scores.mce(baseline)),
+            "relative_mce": self._against_clean(lambda scores: scores.relative_mce(baseline)),
         }
+
+    def _against_clean(self, compute: Callable[[Scores], np.ndarray]) -> Statistic:
+        names = CLEAN.name, *self.mean.names
+        return Statistic(lambda scores: compute(scores.over(self.conditions)), names, (0, np.inf))
+
+    def mean_title(self, metric_title: str, *, is_limited: bool) -> str:
+        """Name the mean. Only all images and all 80 conditions give a name such as mIoU_c."""
+        if not self.is_full:
+            return "Mean"
+        return f"Mean {metric_title}" if is_limited else f"{metric_title}_c"
 
     @property
     def statistics(self) -> dict[str, Statistic]:

@@ -11,16 +11,16 @@ from evaluator.metrics.jackknife import why_no_intervals
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, sides_of_pairs
 from evaluator.results.doubts import find_doubts
-from evaluator.results.estimates import measured_scores, measured_totals, replicates_of, totals_of
 from evaluator.results.result import Result, read_result
 from evaluator.results.sizes import thirds_of
+from evaluator.results.totals import measured_scores, measured_totals, replicates_of, totals_of
 from manifests.support.hashes import sha256
 
 
-def summarise(source: Path | Result, *, metric: Metric, intervals: bool) -> "Summary":
+def summarise(source: Path | Result, *, metric: Metric) -> "Summary":
     """Read a result if `source` is its file, and summarise it in one metric."""
     result = read_result(source) if isinstance(source, Path) else source
-    return Summary(result, source, metric.on(result.dataset), intervals=intervals)
+    return Summary(result, source, metric.on(result.dataset))
 
 
 class Summary:
@@ -32,16 +32,14 @@ class Summary:
             sample leaves images out they are estimates, and so is all that follows from them.
         seen: The number of images, by condition or attack.
         scores: The scores in `metric`.
-        replicates: Their jackknife replicates, or None if no interval was asked for.
+        replicates: Their jackknife replicates.
         sides: The two sums whose ratio is the left/right confusion.
         measured_totals: The counts of each optional metric in each condition, by its name.
         measured: The scores of those optional metrics, by their keys.
         thirds: The scores by subject size.
     """
 
-    def __init__(
-        self, result: Result, source: Path | Result, metric: Metric, *, intervals: bool
-    ) -> None:
+    def __init__(self, result: Result, source: Path | Result, metric: Metric) -> None:
         self.source = source
         self.path = source if isinstance(source, Path) else None
         self.metric = metric
@@ -53,6 +51,7 @@ class Summary:
         self.is_limited = result.is_limited
         self.is_partial = bool(result.missing) or result.is_limited
         self.samples = result.samples
+        self.inexact = list(result.inexact)
         self.sample = result.sample
         self.attacks = result.attack_settings
         self.conditions = list(result.counts)
@@ -66,7 +65,7 @@ class Summary:
         self.counts_hash = sha256(np.array([*self.totals.values()]).tobytes())
         self.scores = self.scores_by(metric.name)
         self.why_no_intervals = why_no_intervals(result.true_pixels, result.classes, metric)
-        self.replicates = replicates_of(result, metric) if intervals or self.samples else None
+        self.replicates = replicates_of(result, metric)
         pairs = result.dataset.pairs
         self.sides = Scores(
             {

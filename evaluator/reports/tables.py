@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 
 import numpy as np
 
@@ -23,11 +23,30 @@ from evaluator.reports.columns import (
     spread_notes,
     table_of,
 )
-from evaluator.reports.comparison import Comparison, doubt_notes, sample_notes, settings_note
+from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
 from evaluator.reports.measure_tables import boundary_tables, confidence_tables, sizes_table
+from evaluator.reports.notes import (
+    benchmark_notes,
+    condition_warning,
+    doubt_notes,
+    extras_notes,
+    interval_warning,
+    sample_notes,
+    scope_notes,
+    settings_note,
+)
 from evaluator.reports.published import Published
-from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, severities_text
+from evaluator.reports.scope import (
+    CLEAN_SCORE,
+    FULL,
+    MILD_NOISE_MEAN,
+    MPC,
+    Scope,
+    Statistic,
+    score_of,
+    severities_text,
+)
 from evaluator.reports.table import Column, Row, Table
 from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, at_severities
 
@@ -58,7 +77,7 @@ def _mild_noise(comparison: Comparison) -> tuple[Columns, list[str]]:
     note = (
         f"Noise 1–3: the mean with each noise at severities 1 to 3, the rule for {dataset.title}."
     )
-    return {Column("corrupted_noise3", "Noise 1–3"): scored(attrgetter("corrupted_noise3"))}, [note]
+    return {Column("corrupted_noise3", "Noise 1–3"): scored(MILD_NOISE_MEAN)}, [note]
 
 
 def _means(comparison: Comparison) -> Columns:
@@ -83,7 +102,7 @@ def corruptions_table(comparison: Comparison, published: Sequence[Published]) ->
         over = "mean of five severities" if scope.is_full else over
         subject = f"{comparison.metric.title} by corruption, {over}"
         typed = published if scope is first else ()
-        table = table_of(comparison, subject, columns, notes + comparison.scope_notes(), typed)
+        table = table_of(comparison, subject, columns, notes + scope_notes(comparison), typed)
         yield replace(table, is_in_csv=scope is first)
 
 
@@ -103,7 +122,7 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
             alone,
             f"{comparison.metric.title} of {own.marked_label} by severity",
             _by_severity([], scope),
-            [clean, *comparison.extras_notes()],
+            [clean, *extras_notes(comparison)],
             model=own.marked_label,
         )
         rows = [
@@ -141,10 +160,10 @@ def _extras_table(comparison: Comparison, notes: list[str]) -> Table:
     columns = clean_columns(comparison)
     for name in extras:
         columns |= mean_column(name, long_title(name), at_severities([name], levels))
-    notes = [*notes, *comparison.extras_notes()]
+    notes = [*notes, *extras_notes(comparison)]
     has_mpc = not all(np.isnan(entry.scores.mpc) for entry in comparison.entries)
     if has_mpc and not comparison.metric.is_stability:
-        columns[Column("mpc", "mPC")] = scored(attrgetter("mpc"))
+        columns[Column("mpc", "mPC")] = scored(MPC)
         notes.append("mPC: the mean over ImageNet-C's 15 corruptions, as mmdetection gives it.")
     subject = f"{comparison.metric.title} under extra corruptions, at {severities_text(levels)}"
     return table_of(comparison, subject, columns, notes)
@@ -236,7 +255,7 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
             columns[retention] = scored(subset.retention)
             columns |= _errors(subset, "Subset", baseline) if baseline else {}
 
-    notes += comparison.scope_notes()
+    notes += scope_notes(comparison)
     sampled = {"baseline_sample": str(baseline.sample)} if baseline and baseline.sample else {}
     yield table_of(comparison, "summary", columns, notes, published, **sampled)
 
@@ -289,14 +308,14 @@ def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
     columns = {CLEAN_COLUMN: scored(CLEAN_SCORE)}
     for attack in attacks:
         column = Column(attack.name, str(attack.iterations), attack.budget)
-        columns[column] = scored(methodcaller("get", attack.name))
+        columns[column] = scored(score_of(attack.name))
     subject = f"{comparison.metric.title} under attack, by iterations"
     yield table_of(replace(comparison, entries=entries), subject, columns)
 
 
 def with_interval_notes(made: Sequence[Table], comparisons: Sequence[Comparison]) -> list[Table]:
     """Add to each table what its intervals mean. The first that lacks some says why."""
-    reasons = (t for c in comparisons for t in (*c.interval_warning(), *c.condition_warning()))
+    reasons = (t for c in comparisons for t in (*interval_warning(c), *condition_warning(c)))
     unsaid = list(dict.fromkeys(reasons))
     noted = []
     for table in made:
@@ -327,10 +346,10 @@ def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
         for entry in comparison.entries:
             by_label.setdefault(entry.label, []).append(row_of(entry, own, comparison))
         texts = [
-            *comparison.benchmark_notes(),
+            *benchmark_notes(comparison),
             settings_note(comparison.entries),
             *noise_notes,
-            *comparison.scope_notes(),
+            *scope_notes(comparison),
             *doubt_notes(comparison.entries),
         ]
         notes.append(f"{group}: {' '.join(texts)}")

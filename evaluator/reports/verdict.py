@@ -6,10 +6,14 @@ from typing import NamedTuple
 
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
+from evaluator.reports.notes import (
+    interval_warning,
+    unlike_classes_note,
+)
 from evaluator.reports.numbers import value_text
 from evaluator.reports.scope import Scope, Statistic, mean_of
 from evaluator.reports.tables import long_title
-from manifests.conditions import CLEAN, at_severities
+from manifests.conditions import CLEAN
 
 KEPT_SHARE = 0.9  # of the clean score, once a tenth is lost
 
@@ -25,23 +29,23 @@ def verdict_of(comparison: Comparison) -> Verdict | None:
     entries = [entry for entry in comparison.entries if entry.has(entry.scope)]
     if not entries:
         return None
-    rivals, scope = comparison.ranking.contenders, comparison.ranking.scope
-    caveats = [*_caveats(comparison, rivals), *scope.notes(comparison.metric.title)]
+    contenders, scope = comparison.ranking.contenders, comparison.ranking.scope
+    caveats = [*_caveats(comparison, contenders), *scope.notes(comparison.metric.title)]
     by_model = {
-        entry.label: _account(entry, is_rival=entry in rivals)
-        for entry in dict.fromkeys([*rivals, *entries])
+        entry.label: _account(entry, is_contender=entry in contenders)
+        for entry in dict.fromkeys([*contenders, *entries])
     }
-    return Verdict(_answer(comparison, scope, rivals), caveats, by_model)
+    return Verdict(_answer(comparison, scope, contenders), caveats, by_model)
 
 
 def _text(entry: Entry, of: Statistic) -> str:
     return value_text(entry.estimate(of), decimals=1)
 
 
-def _answer(comparison: Comparison, scope: Scope, rivals: list[Entry]) -> str:
-    if not rivals:
+def _answer(comparison: Comparison, scope: Scope, contenders: list[Entry]) -> str:
+    if not contenders:
         return "No model here can be ranked."
-    best, *others = rivals
+    best, *others = contenders
     title = comparison.metric.title
     metric = title.lower() if comparison.metric.is_stability else title
     where = "under corruption" if scope.is_full else f"in {scope.count_text}"
@@ -59,24 +63,25 @@ def _answer(comparison: Comparison, scope: Scope, rivals: list[Entry]) -> str:
     return f"{lead} That is {'sure' if low > 0 else 'not sure'}: {interval}."
 
 
-def _caveats(comparison: Comparison, rivals: list[Entry]) -> Iterator[str]:
-    yield from comparison.unlike_classes_note()
+def _caveats(comparison: Comparison, contenders: list[Entry]) -> Iterator[str]:
+    yield from unlike_classes_note(comparison)
     if comparison.metric.is_stability:
         yield (
             "With no labels, this is stability: how well a model keeps its own masks of the clean "
             "photographs. Whether those are right, only your eyes can tell."
         )
-    if len({entry.provenance.test_settings for entry in rivals}) > 1:
+    if len({entry.provenance.test_settings for entry in contenders}) > 1:
         yield "Their test settings differ, which can move a score by a point or more."
-    yield from comparison.interval_warning()
+    yield from interval_warning(comparison)
 
 
-def _account(entry: Entry, *, is_rival: bool) -> str:
+def _account(entry: Entry, *, is_contender: bool) -> str:
     if entry.is_barred:
         return " ".join(entry.doubts)
     sentences = [f"It {mark}, and is left out of the ranking." for mark in entry.why_apart]
-    if not (is_rival or sentences):
-        sentences.append(f"It has only {entry.scope.count_text}, and is left out of the ranking.")
+    if not (is_contender or sentences):
+        lack = "no clean score" if entry.scope.is_full else f"only {entry.scope.count_text}"
+        sentences.append(f"It has {lack}, and is left out of the ranking.")
     sentences += [_worst(entry), _tenth_lost(entry), *entry.doubts]
     if entry.foreground_share is not None:
         sentences.append(f"It calls {entry.foreground_share:.0f}% of the clean pixels foreground.")
@@ -84,18 +89,16 @@ def _account(entry: Entry, *, is_rival: bool) -> str:
 
 
 def _worst(entry: Entry) -> str:
-    """Each corruption is taken at the same severities."""
-    corruptions = entry.scope.corruptions
-    severities = entry.scope.common_severities
-    if len(corruptions) < 2 or not severities:
+    """Say which two corruptions hurt an entry most, and whether their order is certain."""
+    means = entry.worst_first
+    if len(means) < 2:
         return ""
-    means = {name: mean_of(at_severities([name], severities)) for name in corruptions}
-    worst, *others = sorted(means, key=lambda name: float(means[name](entry.scores)))
+    worst, *others = means
 
     def named(name: str) -> str:
         return f"{_in_a_sentence(name)} ({_text(entry, means[name])})"
 
-    gap = entry.estimate(lambda scores: means[others[0]](scores) - means[worst](scores))
+    gap = entry.estimate(means[others[0]] - means[worst])
     if any(math.isnan(entry.estimate(means[name]).low) for name in (worst, others[0])):
         return (
             f"Its lowest scores are on {named(worst)} and {named(others[0])}, but there are too "
@@ -111,7 +114,7 @@ def _in_a_sentence(corruption: str) -> str:
 
 
 def _tenth_lost(entry: Entry) -> str:
-    """Each severity is the mean of the same corruptions."""
+    """Say at which severity the mean over the corruptions has lost a tenth of the clean score."""
     scope = entry.scope
     severities = scope.common_severities
     if CLEAN not in entry.conditions or not severities:

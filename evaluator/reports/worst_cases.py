@@ -25,7 +25,9 @@ SIDE = 384
 LEAST_SUBJECT = 0.05  # of an image's pixels; a smaller one is lost at once, and shows little
 
 
-class Pair(NamedTuple):
+class Drop(NamedTuple):
+    """One image whose score fell in one condition."""
+
     row: int
     is_small: bool
     condition: Condition
@@ -68,7 +70,7 @@ def worst_cases(entry: Entry, benchmark: Benchmark) -> WorstCases:
     return WorstCases(cases, legend)
 
 
-def _pairs(result: Result, metric: Metric) -> Iterator[Pair]:
+def _pairs(result: Result, metric: Metric) -> Iterator[Drop]:
     """Those that score below their clean image."""
     if CLEAN.name not in result.counts:
         raise InputError(f"pictures need the clean images' masks, which {result.name} lacks.")
@@ -80,12 +82,12 @@ def _pairs(result: Result, metric: Metric) -> Iterator[Pair]:
         scores = result.counts[condition.name].by_image(metric)
         for row, score in zip(result.rows(condition.name).tolist(), scores, strict=True):
             if score < clean_scores[row]:
-                yield Pair(row, not is_large[row], condition, clean_scores[row], score)
+                yield Drop(row, not is_large[row], condition, clean_scores[row], score)
 
 
-def _varied(pairs: list[Pair]) -> Iterator[Pair]:
+def _varied(pairs: list[Drop]) -> Iterator[Drop]:
     """The first ones, but each of another image and another corruption, as far as there are any."""
-    chosen: list[Pair] = []
+    chosen: list[Drop] = []
     while pairs and len(chosen) < CASES:
         rows = [pair.row for pair in chosen]
         corruptions = [pair.condition.corruption for pair in chosen]
@@ -98,7 +100,7 @@ def _varied(pairs: list[Pair]) -> Iterator[Pair]:
 
 
 def _checked_masks(
-    result: Result, benchmark: Benchmark, folder: Path, pair: Pair
+    result: Result, benchmark: Benchmark, folder: Path, pair: Drop
 ) -> list[np.ndarray]:
     """The clean and the corrupted one. They must give the result's counts."""
     image_id = benchmark.ids[pair.row]

@@ -1,5 +1,6 @@
 """The data of a result: its counts by name, and where they came from. It computes no score."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -117,6 +118,11 @@ class ResultData:
     def sample(self) -> int | None:
         """How many of the 80 conditions each image was shown in, or None if none was left out."""
         return min((k for n, k in self.samples.items() if n in CONDITIONS_BY_NAME), default=None)
+
+    @property
+    def inexact(self) -> Collection[str]:
+        """The conditions that lack some of the benchmark's images, and so cannot give mIoU_c."""
+        return self.counts.keys() if self.is_limited else self.samples.keys()
 
     @property
     def missing(self) -> list[str]:

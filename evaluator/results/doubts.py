@@ -8,7 +8,7 @@ import numpy as np
 
 from evaluator.metrics.segmentation import Metric, left_right_confusion
 from evaluator.results.data import ResultData
-from evaluator.results.estimates import scores_of
+from evaluator.results.totals import scores_of
 from manifests.conditions import CLEAN, CORRUPTIONS, SEVERITIES, Condition, at_severities
 from manifests.sources.datasets import Dataset, load_dataset
 from manifests.support.errors import first_few

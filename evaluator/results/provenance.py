@@ -48,7 +48,7 @@ class SubmissionInfo(VersionedRecord):
         return self.model_copy(update=self.left_out_of(earlier))
 
     def with_models_own(self, known: "SubmissionInfo") -> "SubmissionInfo":
-        """With what the model itself declares. What counts against it cannot be denied."""
+        """Add what the model declares. Its contamination flags override the submission's."""
         binding: dict[str, Any] = {key: True for key in RANKED_APART if getattr(known, key)}
         if known.uses_extra_data and not self.uses_extra_data:
             binding["extra_data"] = known.extra_data

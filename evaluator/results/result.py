@@ -14,14 +14,14 @@ from evaluator.metrics.segmentation import Metric, metrics_of, number, percent
 from evaluator.results import storage
 from evaluator.results.data import ResultData
 from evaluator.results.doubts import find_doubts
-from evaluator.results.estimates import (
+from evaluator.results.replacing import Coverage, check_replaceable, check_same_counts
+from evaluator.results.totals import (
     measured_scores,
     measured_totals,
     replicates_of,
     scores_of,
     totals_of,
 )
-from evaluator.results.replacing import Coverage, check_replaceable, check_same_counts
 from manifests.conditions import (
     CLEAN,
     CONDITIONS,
@@ -250,7 +250,7 @@ class Result(ResultData):
             >>> evaluator.run("LIP-C", network, preprocessing="in.toml").save("results/mine.h5")
         """
         out = Path(path)
-        storage.prepare_folder(out)
+        storage.check_destination(out)
         with exclusive(out):
             if (earlier := storage.read_destination(out)) and not overwrite:
                 check_replaceable(out, earlier, Coverage.of(self))
@@ -262,9 +262,9 @@ class Result(ResultData):
         return Metric(name, absent_classes).on(self.dataset)
 
     def _exact_mean(self, metric: str) -> float | None:
-        if self.is_limited or metric not in metrics_of(self.dataset):
+        if metric not in metrics_of(self.dataset):
             return None
-        return number(self.scores(metric).without(self.samples).corrupted)
+        return number(self.scores(metric).without(self.inexact).corrupted)
 
     def _stacked_totals(self) -> np.ndarray:
         """(3, condition, class)."""

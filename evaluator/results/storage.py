@@ -61,8 +61,10 @@ class Header(Record):
         return conditions | {attack.name: f"attacks/{attack.name}" for attack in self.attacks}
 
 
-def prepare_folder(out: Path) -> None:
-    """Make the folder of a result file, and refuse one that cannot be written to."""
+def check_destination(out: Path) -> None:
+    """Make the folder of a result file. Refuse a place where a result cannot or should not go."""
+    if not (_is_free(out) or h5py.is_hdf5(out)):
+        raise _not_a_result(out)
     out.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(out.parent, os.W_OK):
         raise InputError(f"{out.parent} cannot be written to. Choose another --out.")
@@ -73,12 +75,20 @@ def read_destination(out: Path) -> ResultData | None:
 
     A file that is absent, empty or a damaged result holds nothing to lose, and gives None.
     """
-    if not out.exists() or (out.is_file() and out.stat().st_size == 0):
+    if _is_free(out):
         return None
     with suppress(OSError), h5py.File(out, "r", locking=False) as file:
         if file.attrs.get("format") == KIND:
             return _read_unless_damaged(file, ResultData)
-    raise InputError(f"{out} exists and is not a result. Remove it, or choose another --out.")
+    raise _not_a_result(out)
+
+
+def _is_free(out: Path) -> bool:
+    return not out.exists() or (out.is_file() and out.stat().st_size == 0)
+
+
+def _not_a_result(out: Path) -> InputError:
+    return InputError(f"{out} exists and is not a result. Remove it, or choose another --out.")
 
 
 def write(result: ResultData, out: Path) -> None:

@@ -88,8 +88,9 @@ class Program(click.Group):
 def plain_messages() -> Iterator[None]:
     """Show a warning as one line, and a fault of the user's as a message and an exit status."""
     logger = logging.getLogger("human_parsing_c")
-    propagates = logger.propagate
-    logger.propagate = False  # a model's own code may give the root logger a handler
+    propagates, level = logger.propagate, logger.level
+    logger.propagate = False  # a model's own code may set up the root logger
+    logger.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", InputWarning)
@@ -112,6 +113,7 @@ def plain_messages() -> Iterator[None]:
         raise click.exceptions.Exit(INTERRUPTED) from None
     finally:
         logger.propagate = propagates
+        logger.setLevel(level)
 
 
 @contextmanager

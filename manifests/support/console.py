@@ -20,26 +20,21 @@ logger = logging.getLogger("human_parsing_c")
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-class _DefaultHandler(logging.Handler):
-    """Prints a message on standard error, unless a handler of the caller's will receive it."""
-
-    @property
-    def is_in_charge(self) -> bool:
-        return logger.handlers == [self] and not (logger.propagate and logging.root.handlers)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if self.is_in_charge:
-            _console.print(record.getMessage())
-
-
-_default_handler = _DefaultHandler()
-logger.addHandler(_default_handler)
-logger.setLevel(logger.level or logging.INFO)  # the caller may have set it before importing us
-
-
 def note(message: str) -> None:
     """Tell the user something that needs no action."""
-    logger.info(message)
+    if _goes_to_console():
+        _console.print(message)
+    else:
+        logger.info(message)
+
+
+def _goes_to_console() -> bool:
+    """Tell whether the program has neither given our messages a handler nor turned them off."""
+    is_untouched = not (logger.level or logging.root.manager.disable)
+    is_untouched &= logging.root.level == logging.WARNING
+    # Python's default level would hide the progress of a long job, so it does not count as "off".
+    level = logging.WARNING if is_untouched else logging.INFO
+    return not logger.hasHandlers() and logger.isEnabledFor(level)
 
 
 @functools.cache
@@ -58,8 +53,7 @@ def format_bytes(count: float) -> str:
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield `advance(steps)`. A terminal gets a bar; a log gets a line twice a minute."""
-    is_shown = logger.isEnabledFor(logging.INFO) and _default_handler.is_in_charge
-    if not (is_shown and _console.is_terminal):
+    if not (_goes_to_console() and _console.is_terminal):
         yield _log_lines(description, total)
         return
     columns = [TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()]

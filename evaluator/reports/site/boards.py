@@ -49,12 +49,9 @@ def lead_of(standing: Standing) -> Estimate:
 
 def worst_of(standing: Standing) -> tuple[Estimate, str]:
     """Return a model's lowest mean over one corruption, and the title of that corruption."""
-    entry, scope = standing.entry, standing.section.scope
-    means = entry.scores.over(scope.conditions).by_corruption
-    if np.isnan(means).any():
-        return Estimate(), ""
-    name = scope.corruptions[means.argmin()]
-    return entry.estimate(mean_of(scope.of_corruption(name))), long_title(name)
+    for name, mean in standing.entry.worst_first.items():
+        return standing.entry.estimate(mean), long_title(name)
+    return Estimate(), ""
 
 
 class Board:

@@ -12,6 +12,13 @@ from evaluator.reports.entry import Entry
 from evaluator.reports.footnotes import footnoted
 from evaluator.reports.grouping import compare
 from evaluator.reports.json_report import as_json
+from evaluator.reports.notes import (
+    benchmark_notes,
+    condition_warning,
+    extras_notes,
+    interval_warning,
+    warnings_of,
+)
 from evaluator.reports.ranking import Standing
 from evaluator.reports.scope import CLEAN_SCORE, mean_of
 from evaluator.reports.site.boards import HEADINGS, Board, lead_of, worst_of
@@ -34,6 +41,9 @@ MODEL_TABLES = ("extras", "sizes", "boundaries", "confidence", "attacks")
 HELPERS = {
     "Estimate": Estimate,
     "headings": HEADINGS,
+    "benchmark_notes": benchmark_notes,
+    "extras_notes": extras_notes,
+    "interval_warning": interval_warning,
     "lead_of": lead_of,
     "worst_of": worst_of,
     "mean_of": mean_of,
@@ -64,7 +74,7 @@ def write_leaderboard(
     settings = read_site(site, results)
     comparisons = compare(results_in(results, outside=out / MODELS), Metric(metric))
     comparisons.sort(key=lambda c: (c.title, c.description.split != "standard", c.description.id))
-    for message in dict.fromkeys(text for c in comparisons for text in c.warnings()):
+    for message in dict.fromkeys(text for c in comparisons for text in warnings_of(c)):
         warn(message)
     names = {entry: f"{c.title} {entry.label}" for c in comparisons for entry in c.entries}
     pages = dict(zip(names, slugs(list(names.values())), strict=True))
@@ -157,7 +167,7 @@ def _write_model(
         report=footnoted([table.trimmed() for table in further]),
         reliability=reliability.curves_of(entry, alone),
         reliability_note=reliability.NOTE,
-        warnings=[*alone.interval_warning(), *alone.condition_warning()],
+        warnings=[*interval_warning(alone), *condition_warning(alone)],
         provenance=_provenance(entry),
         **HELPERS,
     )

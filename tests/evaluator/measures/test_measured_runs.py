@@ -177,7 +177,7 @@ def test_an_array_that_is_cut_short_is_refused(whole, tmp_path, name):
 
 def test_the_diagram_weighs_each_condition_alike(whole):
     def shares(result):
-        (comparison,) = compare([result], Metric(), intervals=False)
+        (comparison,) = compare([result], Metric())
         return curves_of(comparison.entries[0], comparison)["All pixels"]["corrupted"].share
 
     result = evaluator.read_result(whole)

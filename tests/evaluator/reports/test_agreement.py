@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import torch
 
 import evaluator
 from evaluator.reports.site.leaderboard import write_leaderboard
-from manifests import InputError
+from manifests import CONDITIONS, InputError
 from tests import models, scenes
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -125,3 +126,16 @@ def test_a_partial_result_that_the_site_does_not_rank_is_not_the_reports_winner(
     assert "There is one model to rank, Whole" in words(evaluator.report(folder, format="html"))
     board = write_leaderboard(folder, out=tmp_path / "site").read_text("utf-8")
     assert re.findall(r'data-value="\d">\d</td>\s*<th.*?html">(\w+)', board) == ["Whole"] * 2
+
+
+def test_a_third_model_with_other_classes_does_not_loosen_the_gate_for_the_first_two(unlike):
+    coarse, fine = evaluator.read_results(unlike)
+    twin = replace(fine, provenance=fine.provenance.model_copy(update={"name": "Twin"}))
+    with pytest.raises(InputError, match="Twin has the classes of Fine, and another result"):
+        gate_failure([coarse, fine, twin], "Fine")
+
+
+def test_a_result_with_no_clean_score_is_left_out_for_that_reason(results, variant):
+    corrupted = variant("Corrupted only", conditions=[str(c) for c in CONDITIONS[1:]])
+    page = words(evaluator.report([results["poor"], corrupted], format="html"))
+    assert "Corrupted only It has no clean score, and is left out of the ranking." in page

@@ -129,7 +129,7 @@ def test_a_label_and_a_bare_tabular_compile(results, variant, tmp_path):
 
 
 def test_a_figure_embeds_its_fonts_fits_its_axis_and_can_be_plain(results, tmp_path):
-    (comparison,) = compare([results["good"]], Metric(), intervals=False)
+    (comparison,) = compare([results["good"]], Metric())
     full, plain = (figures.severity_curves(comparison, plain=plain) for plain in (False, True))
     assert (len(full.texts), len(plain.texts)) == (2, 0)
     assert 0.9 * comparison.entries[0].scores.values.min() < plain.axes[0].get_ylim()[0]

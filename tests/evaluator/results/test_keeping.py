@@ -250,3 +250,11 @@ def test_a_run_opens_its_earlier_result_once(boxes, tmp_path, monkeypatch, resum
     monkeypatch.setattr(h5py, "File", recording)
     wider = evaluator.run(boxes, scenes.by_colour, corruptions="fog", out=out, resume=resume)
     assert (opened.count(out), list(wider.counts)) == (1, [str(c) for c in boxes.conditions])
+
+
+def test_a_wrong_option_or_destination_is_refused_before_the_model_is_loaded(boxes, tmp_path):
+    (tmp_path / "notes.h5").write_text("not a result")
+    with pytest.raises(InputError, match="exists and is not a result"):
+        evaluator.run(boxes, "no-such-model.pth", out=tmp_path / "notes.h5")
+    with pytest.raises(InputError, match="flip must be True or False, not 1"):
+        evaluator.run(boxes, "no-such-model.pth", flip=1)

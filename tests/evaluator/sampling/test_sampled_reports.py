@@ -79,7 +79,7 @@ def test_a_gain_over_a_sampled_baseline_is_an_estimate_too(full, sampled):
 
 def test_a_sample_is_not_taken_for_another_seed_of_its_full_run(full, sampled):
     twin = replace(sampled, provenance=full.provenance)
-    assert len(compare([full, twin], Metric(), seeds=True, intervals=False)[0].entries) == 2
+    assert len(compare([full, twin], Metric(), seeds=True)[0].entries) == 2
 
 
 def test_sampled_extras_leave_an_exact_result_exact(full, sampled):
@@ -120,7 +120,7 @@ def test_a_rare_class_is_named_as_the_cause_of_missing_intervals(full):
 
 
 def test_the_figures_mark_an_estimate(full, sampled):
-    (comparison,) = compare([full, sampled], Metric(), intervals=False)
+    (comparison,) = compare([full, sampled], Metric())
     curves = figures.severity_curves(comparison, plain=True)
     assert [text.get_text() for text in curves.legends[0].texts] == [
         "Full",

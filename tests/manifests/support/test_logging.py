@@ -28,13 +28,20 @@ def test_with_no_logging_set_up_every_message_is_on_standard_error():
 
 @pytest.mark.parametrize(
     "silence",
-    ["logging.getLogger('human_parsing_c').setLevel(logging.ERROR)", "logging.disable()"],
+    [
+        "logging.getLogger('human_parsing_c').setLevel(logging.ERROR)",
+        "logging.disable()",
+        "logging.basicConfig(level=logging.ERROR)",
+        "logging.root.setLevel(logging.ERROR)",
+    ],
 )
 def test_every_message_can_be_silenced(silence):
     assert output_after(f"logging.captureWarnings(True); {silence}") == ("", "")
 
 
 def test_every_message_can_be_redirected():
-    out, err = output_after("logging.captureWarnings(True); logging.basicConfig(stream=sys.stdout)")
+    out, err = output_after(
+        "logging.captureWarnings(True); logging.basicConfig(stream=sys.stdout, level=20)"
+    )
     assert err == "" and out.count("a note of 100%") == 1
     assert "Counting: 1 of 2" in out and "a warning" in out

@@ -1,0 +1,48 @@
+"""What a run records of itself: in its result, and beside its saved masks."""
+
+from evaluator.inference.model_info import ModelInfo
+from evaluator.results.provenance import Provenance, SubmissionInfo
+from manifests.manifest import Manifest
+from manifests.support.records import checked_name
+
+
+def provenance_of(
+    info: ModelInfo, declared: SubmissionInfo, key: str, earlier: Provenance | None
+) -> Provenance:
+    """Return a run's record. It keeps the name, declarations and warnings of its `earlier` one."""
+    name, warnings = info.name, info.warnings
+    if earlier:
+        declared = declared.keeping(earlier.declared)
+        name, warnings = earlier.name, (*earlier.warnings, *warnings)
+    name = declared.name or checked_name(name, "--name")
+    return Provenance(
+        name=name,
+        declared=declared.with_models_own(info.declared).model_copy(update={"name": name}),
+        run=info.metadata(key),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+
+
+def with_speed(
+    provenance: Provenance, images_per_second: float | None, earlier: Provenance | None
+) -> Provenance:
+    """Add the run's speed. A run that timed nothing keeps the earlier speed, with its device."""
+    assert provenance.run is not None
+    timing: dict[str, object] = {"images_per_second": images_per_second}
+    if not images_per_second and earlier and earlier.run:
+        timing = earlier.run.model_dump(include={"device", "images_per_second"})
+    return provenance.model_copy(update={"run": provenance.run.model_copy(update=timing)})
+
+
+def declarations_for_masks(
+    provenance: Provenance, info: ModelInfo, manifest: Manifest
+) -> SubmissionInfo:
+    """Return the declarations, with what `score` could not otherwise know of the masks."""
+    extra = {
+        "input": info.preprocessing and info.preprocessing.input_text,
+        "geometry": info.geometry if info.geometry == "paper" else None,
+        "precision": info.precision if info.precision != "fp32" else None,
+        "warnings": provenance.warnings,
+        "digest": None if manifest.description.settings else manifest.digest,
+    }
+    return provenance.declared.model_copy(update={k: v for k, v in extra.items() if v})

@@ -1,0 +1,128 @@
+"""The notes under a table: what a reader must know to understand its numbers."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from evaluator.metrics.jackknife import FEWEST_IMAGES
+from evaluator.reports.comparison import Comparison
+from evaluator.reports.entry import Entry
+from manifests.conditions import EXTRAS
+
+STABILITY_NOTE = (
+    "Stability is how far a model's masks of the corrupted photographs agree with its own masks of "
+    "the clean ones. It does not say that those are right. The foreground share is the per cent of "
+    "the clean pixels that it does not call background."
+)
+UNLIKE_CLASSES_NOTES = {
+    "stability": (
+        "These models have different classes, and finer ones are harder to keep. "
+        "The metric foreground_stability compares like with like."
+    ),
+    "foreground_stability": (
+        "These models have different classes, and finer ones are harder to keep. So they are "
+        "compared by foreground stability, which treats the foreground as one class."
+    ),
+}
+
+
+def benchmark_notes(comparison: Comparison) -> Iterator[str]:
+    """Yield what a reader must know of the benchmark and the metric."""
+    description = comparison.description
+    count = comparison.images
+    images = f"{len(description.ids):,} images"
+    images = f"the first {count:,} of {images}" if count < len(description.ids) else images
+    reference = f"; {comparison.reference}" if comparison.reference else ""
+    split = "no labels" if comparison.metric.is_stability else f"{description.split} split"
+    yield f"Benchmark {description.id}: {split}, {images}, {description.encoding}{reference}."
+    standard = description.dataset.benchmark.standard
+    if description.split == "standard" and standard and standard.note:
+        yield standard.note
+    if description.dataset.note:
+        yield description.dataset.note
+    if comparison.has_twin:
+        yield (
+            "Other results have this id but other image digests, classes or counts of images, "
+            "and are shown apart."
+        )
+    if comparison.metric.is_stability:
+        yield STABILITY_NOTE
+        yield from unlike_classes_note(comparison)
+    elif comparison.metric.absent_classes == "skip":
+        yield "Classes in neither truth nor prediction are skipped; the paper counts them 0."
+    elif comparison.absent_classes:
+        fate = "left out of the means" if comparison.metric.skips_absent else "0 in mIoU"
+        yield f"Absent from the labels, and {fate}: {', '.join(comparison.absent_classes)}."
+    is_sampled = any(entry.sampled for entry in comparison.entries)
+    if comparison.absent_classes and is_sampled and comparison.metric.absent_classes != "exclude":
+        yield (
+            "A sample may miss a stray prediction of a class that no label has. That moves "
+            "F1, precision and any mean that skips such a class by more than its interval."
+        )
+
+
+def unlike_classes_note(comparison: Comparison) -> list[str]:
+    """Return the note on the metric, if the models have different classes."""
+    return (
+        [UNLIKE_CLASSES_NOTES[comparison.metric.name]] if len(comparison.by_classes()) > 1 else []
+    )
+
+
+def scope_notes(comparison: Comparison) -> list[str]:
+    """Return what each subset of the conditions consists of."""
+    return [note for scope in comparison.scopes for note in scope.notes(comparison.metric.title)]
+
+
+def extras_notes(comparison: Comparison) -> Iterator[str]:
+    """Yield what a reader must know of the extra corruptions."""
+    if comparison.extras:
+        yield f"Extra corruptions never enter {comparison.metric.title}_c."
+    if unlike := comparison.unlike_extras:
+        yield f"Left out, since the results have different images of it: {', '.join(unlike)}."
+    if own := [name for name in comparison.extras if name not in EXTRAS]:
+        yield f"A user's function made {', '.join(own)}: we cannot vouch for those pixels."
+
+
+def interval_warning(comparison: Comparison) -> Iterator[str]:
+    """Yield the reasons, if there are any, for which entries have no intervals."""
+    reasons = (run.why_no_intervals for entry in comparison.entries for run in entry.runs)
+    yield from dict.fromkeys(filter(None, reasons))
+
+
+def condition_warning(comparison: Comparison) -> Iterator[str]:
+    """Yield why some estimates have no interval, unless none has one."""
+    seen = min(count for e in comparison.entries for run in e.runs for count in run.seen.values())
+    if seen < FEWEST_IMAGES and not any(interval_warning(comparison)):
+        yield (
+            f"An estimate has no interval if it rests on fewer than {FEWEST_IMAGES} images, "
+            f"and a single condition has as few as {seen} here."
+        )
+
+
+def warnings_of(comparison: Comparison) -> Iterator[str]:
+    """Yield the warnings that a command prints about these results."""
+    if comparison.absent_classes and not comparison.metric.skips_absent:
+        absent = ", ".join(comparison.absent_classes)
+        yield f"No label has these classes, so each counts 0 in mIoU: {absent}."
+    yield from doubt_notes(comparison.entries)
+
+
+def settings_note(entries: Sequence[Entry]) -> str:
+    labels = defaultdict(list)
+    for entry in entries:
+        labels[entry.test_settings].append(entry.label)
+    if len(labels) == 1:
+        return f"Test settings: {next(iter(labels))}."
+    listed = (f"{', '.join(names)}: {settings}" for settings, names in labels.items())
+    return f"This table mixes test settings. {'; '.join(listed)}."
+
+
+def sample_notes(entries: Iterable[Entry]) -> list[str]:
+    note = (
+        "≈ marks an estimate from a sample, in which each image is seen clean and in only K of "
+        "the 80 conditions."
+    )
+    return [note] if any(entry.sampled for entry in entries) else []
+
+
+def doubt_notes(entries: Sequence[Entry]) -> list[str]:
+    return [f"{entry.label}: {doubt}" for entry in entries for doubt in entry.doubts]
