@@ -180,7 +180,7 @@ def augmentations(_):
 
 def trainings(folder):
     """Some weights of every tensor, after steps too small for a processor's rounding to grow."""
-    source = write_training(folder / "source")
+    source = write_training(folder / "source", first_seed=0)
     slow = TINY | {"dataset": "lip", "optimizer.learning_rate": 1e-4, "network.head_width": 0.125}
     recipes = {
         "schp-lip-heteraug": CYCLES | {"steps": 5, "schedule.final_learning_rate": 1e-6},

@@ -34,6 +34,7 @@ def test_help_imports_nothing_heavy(program, command):
     assert "--out" in without(HEAVY, program, command, "--help").stdout
 
 
+@pytest.mark.slow
 def test_a_missing_extra_is_one_line_that_says_what_to_install(bench, source, tmp_path):
     commands = [
         ["evaluator", "run", bench.path, "--model", "m.pth", "--out", tmp_path / "r.h5"],
@@ -54,6 +55,7 @@ def test_every_export_exists_and_no_module_shares_its_name(package):
         assert not os.path.exists(os.path.join(package.__path__[0], f"{name}.py"))
 
 
+@pytest.mark.slow
 def test_the_kernel_cache_sees_an_edited_helper_and_need_not_be_writable(tmp_path):
     kernel = "from manifests.support.jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
     (tmp_path / "main.py").write_text(
@@ -66,6 +68,7 @@ def test_the_kernel_cache_sees_an_edited_helper_and_need_not_be_writable(tmp_pat
     assert len(list(tmp_path.glob("cache/**/main.g*.nbi"))) == 2
 
 
+@pytest.mark.slow
 def test_the_synthetic_demo_ends_with_tables_and_a_site_for_two_parsers_without_torch(tmp_path):
     (tmp_path / "torch.py").write_text("raise ImportError('the demo must not need torch')")
     done = python(
@@ -78,6 +81,7 @@ def test_the_synthetic_demo_ends_with_tables_and_a_site_for_two_parsers_without_
     assert steady.miou_c > plain.miou_c
 
 
+@pytest.mark.slow
 def test_the_demo_ends_with_overlays_an_illustrated_report_and_the_real_leaderboard(tmp_path):
     dinov2_or_skip()
     python("-m", "examples.demo", tmp_path, "--sample", 1)

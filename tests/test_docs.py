@@ -79,10 +79,11 @@ def desk(bench, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pages_with("sh", "python")
 def test_the_examples_run(page, desk, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk", symlinks=True))
-    if page.name == "README.md":  # its reader has no results yet
+    if page.name in ("README.md", "checkpoints.md"):  # their reader has no results yet
         shutil.rmtree("results")
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # starting workers would take most of the time
     for language, text in blocks(page, "sh", "python"):

@@ -127,6 +127,7 @@ def test_a_version_2_result_opens_and_its_files_give_it_again(tmp_path):
 READ_CHECKPOINTS = """
 import json, pathlib, torch, human_parsers
 from manifests.corruptions.known_answers import formula_card
+from tests.models import logits_of
 
 inputs = torch.tensor(formula_card(33, 33)).permute(2, 0, 1)[None] / 128 - 1
 found = {}
@@ -140,6 +141,7 @@ print(json.dumps(found))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
 def test_a_checkpoint_of_each_backbone_and_of_a_factory_opens_whole(release, tmp_path):
     folder = ROOT / "tests/fixtures" / release / "cards"

@@ -3,12 +3,14 @@ import re
 import subprocess
 import sys
 
+import pytest
 import torch
 
 from speed.inference import usual_loop
 from tests.support import ROOT
 
 
+@pytest.mark.slow
 def test_the_gpu_report_runs_on_a_cpu_and_says_that_it_is_no_gpus():
     words, environment = [sys.executable, "-m", "speed.gpu_report"], {"CUDA_VISIBLE_DEVICES": ""}
     said = subprocess.check_output(words, cwd=ROOT, env=os.environ | environment, text=True)

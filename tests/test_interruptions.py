@@ -61,6 +61,7 @@ def making(original, command, container, out):
     return lambda: build("lip", source=source, out=out, severities=[2], container=container, jobs=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["build", "convert"])
 @pytest.mark.parametrize(("container", "files"), [("folders", 350), ("hdf5", 43)])
 def test_after_a_kill_the_same_command_gives_the_same_digest(
@@ -88,6 +89,7 @@ def test_a_full_disk_is_one_line_and_the_same_command_finishes(
     assert original.digest in invoke(main, *arguments).stdout
 
 
+@pytest.mark.slow
 def test_a_killed_score_leaves_the_earlier_result_whole(bench, tmp_path):
     predictions, out = (
         write_predictions(bench, tmp_path / "p", conditions=CONDITIONS),

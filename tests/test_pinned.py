@@ -10,6 +10,7 @@ TOLERANCES |= {"trainings": 2e-5}
 CASES = [(release, group) for release, groups in pinned.GROUPS.items() for group in groups]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "group"), CASES)
 def test_the_outputs_on_generated_inputs_are_the_pinned_ones(release, group, tmp_path):
     stored, found = np.load(pinned.file_of(release)), pinned.outputs(group, tmp_path)

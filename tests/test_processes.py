@@ -20,7 +20,7 @@ from tests import models
 from tests.heteraug.tiny import OWN, TINY, flags, write_training
 from tests.support import ROOT, python, same_counts, write_split
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 SLOW = """
 import time

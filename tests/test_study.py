@@ -26,6 +26,7 @@ def text_of(page):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.stem)
 def test_each_stored_results_scores_are_on_its_page(path):
     page = text_of(PAGES[path])

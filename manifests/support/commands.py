@@ -2,7 +2,6 @@
 
 import errno
 import io
-import logging
 import sys
 import warnings
 from collections import Counter
@@ -87,10 +86,6 @@ class Program(click.Group):
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Show a warning as one line, and a fault of the user's as a message and an exit status."""
-    logger = logging.getLogger("human_parsing_c")
-    propagates, level = logger.propagate, logger.level
-    logger.propagate = False  # a model's own code may set up the root logger
-    logger.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", InputWarning)
@@ -111,9 +106,6 @@ def plain_messages() -> Iterator[None]:
     except KeyboardInterrupt:
         click.echo("\nInterrupted. Run the same command again to finish.", err=True)
         raise click.exceptions.Exit(INTERRUPTED) from None
-    finally:
-        logger.propagate = propagates
-        logger.setLevel(level)
 
 
 @contextmanager

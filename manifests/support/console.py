@@ -13,6 +13,8 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from manifests.support.errors import command_flags
+
 SECONDS_TO_FIRST_LOG_LINE = 5
 SECONDS_BETWEEN_LOG_LINES = 30
 
@@ -29,7 +31,9 @@ def note(message: str) -> None:
 
 
 def _goes_to_console() -> bool:
-    """Tell whether the program has neither given our messages a handler nor turned them off."""
+    """Tell whether one of our commands is running, or a program that has not set up logging."""
+    if command_flags.get() is not None:  # a model's own code may set up the root logger
+        return True
     is_untouched = not (logger.level or logging.root.manager.disable)
     is_untouched &= logging.root.level == logging.WARNING
     # Python's default level would hide the progress of a long job, so it does not count as "off".

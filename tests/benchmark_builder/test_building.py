@@ -42,6 +42,7 @@ def assert_same(path, expected):
     assert verify(found, jobs=1) == []
 
 
+@pytest.mark.slow
 def test_two_workers_and_a_reversed_list_give_the_same_manifest(larger, tmp_path):
     source, expected = larger
     (tmp_path / "ids.txt").write_text("\n".join(reversed(expected.ids)))
@@ -51,6 +52,7 @@ def test_two_workers_and_a_reversed_list_give_the_same_manifest(larger, tmp_path
     ).read_bytes()
 
 
+@pytest.mark.slow
 def test_a_generic_processor_gives_the_same_digest_without_torch_or_opencv(larger, tmp_path):
     source, expected = larger
     for name in ("cv2", "torch"):
@@ -62,6 +64,7 @@ def test_a_generic_processor_gives_the_same_digest_without_torch_or_opencv(large
     assert_same(tmp_path / "out", expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", ["folders", "hdf5"])
 def test_three_shards_at_once_are_finished_without_redoing_their_work(
     larger, tmp_path, monkeypatch, container
@@ -87,6 +90,7 @@ def test_three_shards_at_once_are_finished_without_redoing_their_work(
     assert_same(tmp_path, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", ["folders", "hdf5"])
 def test_the_same_build_started_twice_finishes_twice(larger, tmp_path, container):
     source, expected = larger
@@ -97,6 +101,7 @@ def test_the_same_build_started_twice_finishes_twice(larger, tmp_path, container
     assert_same(tmp_path, expected)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_digest(larger, tmp_path):
     from distributed import LocalCluster
 
@@ -217,6 +222,7 @@ def test_adopt_gives_a_foreign_set_a_manifest_and_names_its_quality(
     assert verify(adopted, jobs=1) == []
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize(
     ("dataset", "images"),

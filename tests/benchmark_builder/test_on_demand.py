@@ -37,6 +37,7 @@ def test_its_files_are_the_stored_builds_and_convert_goes_both_ways(source, tmp_
     assert (shrunk.digest, shrunk.info()["bytes"]) == (stored.digest, lazy.info()["bytes"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [0, 2])
 def test_its_result_has_the_stored_builds_digests_and_ranks_with_its_results(lazy, bench, jobs):
     options = {"preprocessing": models.PLAIN, "jobs": jobs}
@@ -69,6 +70,7 @@ def test_the_reference_engine_cannot_be_on_demand(source, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_a_torch_dataset_gives_any_containers_images_in_spawned_workers(lazy, bench):
     dataset = evaluator.BenchmarkDataset(lazy, corruptions="snow", severities=[2, 5])
     assert (len(dataset), dataset[-1]["id"], dataset[-1]["condition"]) == (9, "c", "snow_5")

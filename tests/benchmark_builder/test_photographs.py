@@ -8,13 +8,12 @@ import warnings
 import numpy as np
 import pillow_heif
 import pytest
-import verify
 from PIL import Image, ImageOps
 
 import evaluator
 from benchmark_builder import build, convert
 from benchmark_builder.cli import main
-from manifests import InputError, InputWarning
+from manifests import InputError, InputWarning, verify
 from manifests.imaging.overlays import coloured
 from manifests.support.hashes import pixels_hash
 from tests import scenes

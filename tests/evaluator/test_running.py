@@ -34,6 +34,7 @@ def model(tmp_path):
     return tmp_path / "model.pt"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("batch_size", "jobs"), [(1, 0), (2, 2), (64, 0)])
 def test_any_batch_size_counts_every_image_as_a_plain_function_does(bench, batch_size, jobs):
     result = evaluator.run(
@@ -192,6 +193,7 @@ def test_an_image_that_the_manifest_disowns_is_refused(bench, tmp_path):
         evaluator.run(copy, models.by_redness, **FOG)
 
 
+@pytest.mark.slow
 def test_two_ranks_on_hdf5_give_exactly_one_processes_counts(bench, model, tmp_path):
     packed = benchmark_builder.convert(bench, container="hdf5", out=tmp_path / "packed", jobs=1)
     torchrun(

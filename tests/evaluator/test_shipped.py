@@ -36,6 +36,7 @@ def test_each_result_is_named_as_its_file_and_a_leaderboard_would_accept_it():
     assert done.exit_code == 0, done.output
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize(("backbone", "images"), [("dinov2-small", 4), ("dinov2-base", 2)])
 def test_a_parser_gives_its_shipped_counts_on_the_same_pairs(tmp_path, backbone, images):

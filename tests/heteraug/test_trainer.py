@@ -23,10 +23,13 @@ from tests.support import ROOT, invoke, patches, save, torchrun, write_split
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", builtin_recipes())
 def test_every_recipe_takes_real_steps(name, train, tmp_path):
     is_dinov2 = load_recipe(name).network.architecture == "patch"
-    changes = {"network.blocks": [1], "dataset": "lip"} if is_dinov2 else {}
+    changes = {"network.blocks": [1]} if is_dinov2 else {}
+    if is_dinov2 or load_recipe(name).dataset == "ccp":  # CCP's labels are MATLAB files
+        changes["dataset"] = "lip"
     recipe = load_recipe(name, TINY | changes)
     dataset = load_dataset(recipe.dataset)
     write_training(
@@ -52,11 +55,8 @@ def test_every_recipe_takes_real_steps(name, train, tmp_path):
     "name", [n for n in builtin_recipes() if "baseline" not in n and not n.startswith("dinov2")]
 )
 def test_a_recipe_differs_from_its_baseline_in_augmentation_alone(name):
-    baseline = next(
-        b
-        for b in builtin_recipes()
-        if b.endswith("baseline") and name.startswith(b.removesuffix("baseline"))
-    )
+    baselines = [b for b in builtin_recipes() if b.endswith("baseline")]
+    baseline = max((b for b in baselines if name.startswith(b.removesuffix("baseline"))), key=len)
     ours, theirs = (
         load_recipe(n).model_dump(exclude={"name", "description", "format_version"})
         for n in (name, baseline)
@@ -70,6 +70,7 @@ def test_a_long_list_of_held_out_ids_is_told_briefly():
     assert told == ["exclude: [] → [a, b, c, d, e and 3 more]"]
 
 
+@pytest.mark.slow
 def test_a_resume_is_exact_also_across_a_self_correction_cycle(train, monkeypatch):
     settings = CYCLES | {"steps": 8}
     monkeypatch.setattr("heteraug.training.loop.SECONDS_BETWEEN_CHECKPOINTS", 0)
@@ -110,6 +111,7 @@ def test_a_resume_may_follow_the_hint_for_a_full_gpu_and_records_it(train, monke
         train(**settings)  # it is finished, and was not trained so
 
 
+@pytest.mark.slow
 def test_a_run_says_how_it_departs_and_ends_with_its_result(source, tmp_path):
     bench = benchmark_builder.build("lip", source=source, out=tmp_path / "b", corruptions=["fog"])
     run = tmp_path / "run"
@@ -223,6 +225,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_two_ranks_keep_equal_parameters_and_draw_different_augmentations(source, tmp_path):
     bench = benchmark_builder.build("lip", source=source, out=tmp_path / "b", corruptions=["fog"])
     (tmp_path / "spy.py").write_text(SPY)
@@ -244,6 +247,7 @@ def test_two_ranks_keep_equal_parameters_and_draw_different_augmentations(source
     assert len(evaluator.read_result(tmp_path / "run/result.h5").counts) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("depth", [18, 50])
 def test_imagenet_weights_from_the_hub_give_the_features_of_transformers_resnet(depth):
     import transformers

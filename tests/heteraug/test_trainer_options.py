@@ -76,6 +76,7 @@ def test_a_broken_image_can_be_left_out(train, tmp_path):
         train(PLAIN, **OWN, exclude=["t9"])
 
 
+@pytest.mark.slow
 def test_the_oracle_sees_corrupted_images_and_its_result_says_so_by_itself(train, bench):
     oracle = train(PLAIN, **{"augment.test_corruptions": 1})
     assert not same_weights(oracle, train(PLAIN, "plain"))

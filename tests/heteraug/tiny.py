@@ -30,7 +30,10 @@ def flags(settings):
     ]
 
 
-def write_training(root, count=5, layout=("train_images", "train_segmentations", "train_id.txt")):
+def write_training(
+    root, count=5, layout=("train_images", "train_segmentations", "train_id.txt"), first_seed=120
+):
+    """By default, the pictures are others than any benchmark's."""
     images, labels, listing = layout
     return write_split(
         root,
@@ -39,7 +42,7 @@ def write_training(root, count=5, layout=("train_images", "train_segmentations",
         labels=labels,
         listing=listing,
         classes=7,
-        first_seed=120,  # other pictures than any benchmark's
+        first_seed=first_seed,
     )
 
 

@@ -75,6 +75,7 @@ def test_a_class_map_merges_classes():
     assert (parser(IMAGE) == models.by_redness(IMAGE) % 7).all()
 
 
+@pytest.mark.slow
 def test_a_hugging_face_segformer_gives_what_transformers_gives(tmp_path):
     import transformers
 

@@ -131,6 +131,7 @@ def test_a_damaged_or_newer_container_gets_a_clear_message(bench, tmp_path):
         packed.image("a", "fog_2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_container_is_read_safely_from_forked_and_spawned_workers(bench, tmp_path, method):
     packed = convert(bench, container="hdf5", out=tmp_path / "packed", jobs=1)

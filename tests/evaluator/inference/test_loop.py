@@ -55,6 +55,7 @@ def test_large_images_are_split_evenly_and_small_runs_are_joined(bench):
     assert sizes(NAMES[:6], 13) == [[6, 6], [6]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resize", RESIZES)
 @pytest.mark.parametrize("window", [None, 33])
 def test_on_the_meta_device_a_batch_goes_from_pixels_to_counts(bench, tmp_path, resize, window):

@@ -73,6 +73,7 @@ def test_the_bins_of_stored_results_never_change():
     )
 
 
+@pytest.mark.slow
 @needs_shared
 def test_a_shipped_parser_on_real_labels_agrees_with_torchmetrics_and_scikit_learn(tmp_path):
     dinov2_or_skip()

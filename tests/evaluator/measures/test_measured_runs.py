@@ -69,6 +69,7 @@ def test_they_are_resumed(bench, whole, tmp_path, monkeypatch, notes):
     assert "81 of 243 predictions are done" in notes()
 
 
+@pytest.mark.slow
 def test_two_ranks_count_what_one_does(bench, whole, tmp_path):
     options = ["--model=tests/models.py:redness", *SETTINGS, "--measures=confidence,boundary"]
     torchrun("-m", "evaluator", "run", bench.path, *options, "--out", tmp_path / "r.h5")
@@ -186,6 +187,7 @@ def test_the_diagram_weighs_each_condition_alike(whole):
     assert shares(replace(result, arrays=result.arrays | more_fog)) == pytest.approx(shares(result))
 
 
+@pytest.mark.slow
 def test_the_reliability_diagram_is_a_figure_and_on_the_models_page(whole, results, tmp_path):
     evaluator.report([whole, results["good"]], table="summary", figures=tmp_path)
     assert (tmp_path / "reliability.png").is_file() and (tmp_path / "reliability.pdf").is_file()

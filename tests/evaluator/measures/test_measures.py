@@ -20,7 +20,7 @@ FOG = {"corruptions": ["fog"], "severities": [3], "measures": "foreground"}
 def register():
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     module = {}
-    exec(re.search(r"```py\n(.*?)```", page, re.S)[1], module)
+    exec(re.search(r"```py\n(# foreground.py.*?)```", page, re.S)[1], module)
     before = list(FURTHER)
     yield lambda: FURTHER.append(module["Foreground"]())
     FURTHER[:] = before

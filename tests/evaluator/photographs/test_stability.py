@@ -91,6 +91,7 @@ def test_it_is_never_called_miou(full, tmp_path):
         evaluator.report(full, metric="f1")
 
 
+@pytest.mark.slow
 def test_beside_a_labelled_result_each_keeps_its_own_name(full, results, tmp_path):
     text = evaluator.report([full, results["good"]], table="summary", figures=tmp_path / "f")
     assert re.search(r"(?s)Photos-C.*Stability_c.*LIP-C.*mIoU_c", text)
@@ -102,6 +103,7 @@ def test_beside_a_labelled_result_each_keeps_its_own_name(full, results, tmp_pat
     assert "build photos" not in photos
 
 
+@pytest.mark.slow
 def test_a_sample_grows_into_the_full_run_without_predicting_a_clean_mask_again(
     album, full, tmp_path
 ):
@@ -137,6 +139,7 @@ def checkpoint(path, names):
     return path
 
 
+@pytest.mark.slow
 def test_two_ranks_run_two_models_with_classes_of_their_own(album, tmp_path):
     first = checkpoint(tmp_path / "a.safetensors", ["Background", "Left-arm", "Right-arm"])
     second = checkpoint(tmp_path / "b.safetensors", ["Background", "Dress"])
@@ -174,6 +177,7 @@ def test_a_function_may_not_give_the_ignored_id(album):
         evaluator.run(album, lambda image: np.full(image.shape[:2], 255), **FOG)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "doubt"),
     [

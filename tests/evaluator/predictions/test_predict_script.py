@@ -10,6 +10,7 @@ from tests.support import ROOT, python
 SCRIPT = ROOT / "examples" / "predict_benchmark.py"
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 def test_the_stand_alone_script_resumes_and_writes_a_stamped_submission(bench, tmp_path):
     ast.parse(SCRIPT.read_text(), feature_version=(3, 6))

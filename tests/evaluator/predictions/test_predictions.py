@@ -274,6 +274,7 @@ def test_a_likely_mistake_is_scored_with_a_warning(bench, tmp_path, table, condi
         score(bench, tmp_path)
 
 
+@pytest.mark.slow
 def test_an_honest_submission_gets_no_warning_and_any_worker_count_agrees(
     bench, submissions, tmp_path, monkeypatch
 ):

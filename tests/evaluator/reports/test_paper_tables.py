@@ -30,6 +30,7 @@ def rows_of(results, **options):
     return list(csv.DictReader(io.StringIO(evaluator.report(results, format="csv", **options))))
 
 
+@pytest.mark.slow
 def test_seeds_give_a_mean_a_deviation_and_gains_over_the_baselines_mean(crowd_results, variant):
     good, fair, poor = (evaluator.read_result(file).miou_c for file in crowd_results.values())
     files = [variant("base", crowd_results[name]) for name in ("poor", "good")]
@@ -109,6 +110,7 @@ def test_a_run_at_one_severity_gets_a_real_table_and_no_repeated_warning(bench, 
     assert (result.name, result.miou_c) == ("my_parser", None)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_a_label_and_a_bare_tabular_compile(results, variant, tmp_path):
     files = [*results.values(), variant("good", "poor")]
@@ -203,6 +205,7 @@ def test_a_clean_result_prints_no_table_of_dashes_and_is_not_replaced_by_another
     assert "Severity" not in evaluator.report(tmp_path / "r.h5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "minus"), [("latex", "$-$"), ("markdown", "-"), ("html", "-"), ("text", "-")]
 )

@@ -131,6 +131,7 @@ def test_a_typed_csv_is_read_as_saved_and_its_faults_are_named(results, tmp_path
         assert cause in invoke(main, "report", results["good"], "--published", typed).stderr
 
 
+@pytest.mark.slow
 def test_odd_names_stay_text(variant):
     files = [*map(variant, ODD_NAMES), "--table", "corruptions"]
     assert all(name in report(*files) for name in ODD_NAMES)
@@ -145,6 +146,7 @@ def test_odd_names_stay_text(variant):
     assert lines[2].startswith(r"| &lt;b&gt;x&lt;/b&gt; &amp; 50%\_a |")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles_without_overflow(results, variant, tmp_path):
     files = map(variant, [*ODD_NAMES, r"[a] \input{x} $#~^"])
@@ -173,6 +175,7 @@ def test_the_latex_compiles_without_overflow(results, variant, tmp_path):
     assert r"\multicolumn{4}{c}{Weather}" in (tmp_path / "tables.tex").read_text()
 
 
+@pytest.mark.slow
 def test_figures_draw_the_scores_and_keep_names_as_text(results, variant, tmp_path):
     files = [results["poor"], variant(r"_$\oops$")]
     report(*files, "--figures", tmp_path / "figures")

@@ -62,6 +62,7 @@ def test_ordinary_and_released_results_raise_none(results):
     assert [body["doubts"] for body in bodies] == [[]] * 3
 
 
+@pytest.mark.slow
 def test_copied_masks_are_marked_in_every_format_and_page_and_never_ranked(
     bench, results, tmp_path
 ):

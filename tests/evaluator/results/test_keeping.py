@@ -231,6 +231,7 @@ scenes.run(sys.argv[1], models.small(4), out=sys.argv[2], distributed=True)
 """
 
 
+@pytest.mark.slow
 def test_ranks_with_different_weights_all_run_those_of_the_first(boxes, tmp_path):
     (tmp_path / "ranks.py").write_text(f"import sys; sys.path.insert(0, {str(ROOT)!r}){RANKS}")
     torchrun(tmp_path / "ranks.py", boxes.path, tmp_path / "r.h5")

@@ -113,7 +113,8 @@ def test_the_interval_of_a_mean_is_students():
     correct = np.random.default_rng(0).integers(1000, size=(12, 1))
     true = np.full_like(correct, 1000)
     expected = stats.ttest_1samp(correct[:, 0] / 10, 0).confidence_interval()
-    assert interval_of(np.array([true, correct, correct]))[1:] == pytest.approx(expected)
+    _, *ends = interval_of(np.array([true, correct, correct]))
+    assert ends == pytest.approx(expected)
 
 
 def test_many_images_are_left_out_in_groups_to_the_same_effect():

@@ -30,7 +30,7 @@ def test_json_has_the_estimate_and_no_exact_score(full, sampled):
     exact, body = bodies(full, sampled, baseline="Full")
     assert (exact["sample"], body["sample"], body["complete"]) == (None, 4, False)
     assert [body[key] for key in ("miou_c", "f1_c", "miou_c_noise3", "retention")] == [None] * 4
-    assert body["estimates"]["corrupted"] == sampled.estimate()._asdict()
+    assert [*body["estimates"]["corrupted"].values()] == [*sampled.estimate()]
     assert body["estimates"]["clean"] == exact["estimates"]["clean"]
     assert body["clean"] == exact["clean"] and "estimate" not in exact["cells"]["fog"]["3"]
     cell = body["cells"]["fog"]["3"]

@@ -111,6 +111,7 @@ def test_every_container_gives_the_same_sample(crowd, sampled, container, tmp_pa
     assert len(made) == (4 * IMAGES if container == "on-demand" else 0)
 
 
+@pytest.mark.slow
 def test_two_ranks_share_a_sample_and_its_growth(crowd, sampled, tmp_path):
     out = tmp_path / "result.h5"
     model = f"{models.__file__}:redness"

@@ -145,6 +145,7 @@ def test_draws_depend_on_seed_and_step_alone_and_leave_all_else_untouched(make):
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.slow
 def test_loader_workers_do_not_repeat_each_other_or_the_last_epoch():
     augment = ModelAwareAugment(share=1)
     loader = torch.utils.data.DataLoader(

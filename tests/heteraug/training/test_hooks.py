@@ -73,6 +73,7 @@ def test_both_hooks_teach_and_a_resume_is_exact_until_their_file_changes(
     assert same_weights(train(PLAIN, **settings), whole)
 
 
+@pytest.mark.slow
 def test_under_two_ranks_both_hooks_teach_with_draws_of_their_own(hooks, tmp_path):
     settings = TINY | OWN | hooks | {"steps": 3, "batch_size": 4, "validation.every": 1}
     source = write_split(write_training(tmp_path / "source"), "ab")

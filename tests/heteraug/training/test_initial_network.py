@@ -64,6 +64,7 @@ print(0 < moved < 0.01, parser(photo()).shape, parser)
 """
 
 
+@pytest.mark.slow
 def test_a_timm_convnext_starts_from_its_weights_takes_steps_and_loads_with_no_options(tmp_path):
     write_training(tmp_path / "source")
     settings = {key: value for key, value in TINY.items() if key != "network.depth"} | {

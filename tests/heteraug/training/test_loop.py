@@ -16,6 +16,7 @@ from tests.support import write_split
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
 
+@pytest.mark.slow
 def test_validation_is_the_evaluators_score_changes_nothing_and_an_unfinished_run_loads(
     train, bench, tmp_path, monkeypatch
 ):

@@ -28,6 +28,7 @@ for name in ("mobilenetv3_small_050", "regnetx_002", "resnet10t"):
 """
 
 
+@pytest.mark.slow
 def test_timms_networks_are_the_same_once_their_norms_are_synchronised():
     python("-c", TIMM_SETUP + TIMM_NETWORKS)
 

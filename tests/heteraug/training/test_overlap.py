@@ -17,6 +17,7 @@ from tests.support import DATA, needs_shared, patches, photo, save
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 3, -1], ids=["saved again", "enlarged", "mirrored"])
 def test_a_copy_under_another_name_is_refused_until_it_is_excluded(scale, train, bench, tmp_path):
     picture = Image.fromarray(bench.image("b_1")[:, :: np.sign(scale)])

@@ -241,6 +241,7 @@ for part, key, value in [
 """
 
 
+@pytest.mark.slow
 def test_a_users_backend_settings_are_respected_and_restored():
     assert python("-c", BACKENDS).stdout.count("kept") == 3
 
@@ -293,6 +294,7 @@ def test_windowed_logits_are_those_of_a_plain_loop(one, window, stride):
     torch.testing.assert_close(found.maps[0], total / covers)
 
 
+@pytest.mark.slow
 @needs_shared
 def test_the_manuals_bodypix_example_gives_the_independent_scripts_score(tmp_path):
     source = DATA / "pascal-person-part"

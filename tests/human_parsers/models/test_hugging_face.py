@@ -19,7 +19,7 @@ from tests import hugging_face
 from tests.hugging_face import ARCHITECTURES, check_masks, small_network
 from tests.support import TIMM_SETUP, photo, python, same_counts
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 PROCESSOR = {"size": {"height": 64, "width": 64}, "image_mean": 0.5, "image_std": 0.25}
 

@@ -45,6 +45,7 @@ def write_checkpoint(name, path):
     return maker["fixed_input"](name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_logits_and_masks_are_the_originals(name, tmp_path):
     path, reference = tmp_path / "model.pth", np.load(NETWORKS / f"{name}.npz")
@@ -81,6 +82,7 @@ def test_logits_and_masks_are_the_originals(name, tmp_path):
             assert (ours == np.asarray(Image.open(mask))).mean() >= 0.99, mask
 
 
+@pytest.mark.slow
 def test_baselines_prints_each_checkpoint_beside_its_published_score(source, tmp_path):
     weights = tmp_path / "weights"
     weights.mkdir()

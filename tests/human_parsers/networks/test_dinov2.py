@@ -12,6 +12,7 @@ NAME = "dinov2-small"
 SOURCE = f"facebook/{NAME}", DINOV2_SIZES[NAME].revision
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(70, 98), (518, 518)])
 def test_its_stages_are_the_normed_tokens_of_transformers_model(size):
     from transformers import Dinov2Model

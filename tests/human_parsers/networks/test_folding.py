@@ -8,6 +8,7 @@ from human_parsers.networks.folding import fold
 from tests import models
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLISHED_HEADS)
 @pytest.mark.parametrize("size", [(33, 49), (113, 130)])  # maps smaller and larger than the pools
 def test_folding_keeps_the_logits_and_their_gradient(name, size):

@@ -1,5 +1,7 @@
 """A timm backbone that cannot take a size names one that it can."""
 
+import pytest
+
 from tests.support import TIMM_SETUP, python
 
 SIZES = """
@@ -19,6 +21,7 @@ for name, built, given in [
 """
 
 
+@pytest.mark.slow
 def test_it_runs_or_names_a_size_that_does():
     assert python("-c", TIMM_SETUP + SIZES).stdout.splitlines() == [
         "vit_tiny_patch16_224 cannot take an input of 48×48: leave out --scales, and keep 32×32.",

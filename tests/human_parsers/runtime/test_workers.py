@@ -11,7 +11,7 @@ from tests import models
 from tests.heteraug.tiny import TINY, same_weights, write_training
 from tests.support import ROOT, python, same_counts
 
-pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::manifests.InputWarning")]
 
 RUN = """
 import sys, evaluator

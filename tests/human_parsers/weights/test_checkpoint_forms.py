@@ -68,6 +68,7 @@ def is_right(path, **options):
     return (parser(photo()) == models.by_redness(photo())).all()
 
 
+@pytest.mark.slow
 def test_a_real_lightning_checkpoint_lists_its_two_networks_and_loads_either(tmp_path):
     python("-c", LIGHTNING, tmp_path / "last.ckpt")
     with pytest.raises(InputError, match=r"state_dict\.net\., state_dict\.ema\..*--weights-key"):
@@ -77,6 +78,7 @@ def test_a_real_lightning_checkpoint_lists_its_two_networks_and_loads_either(tmp
     assert not is_right(tmp_path / "last.ckpt", weights_key="net")
 
 
+@pytest.mark.slow
 def test_a_real_mmengine_checkpoint_loads_and_says_what_was_taken(tmp_path, notes):
     python("-c", MMENGINE, tmp_path)
     assert b"HistoryBuffer" in (tmp_path / "last.pth").read_bytes()

@@ -79,6 +79,7 @@ def test_a_file_with_no_known_hash_is_never_fetched(site, tmp_path):
         download(site, sha256=None).checked_file(tmp_path / "site/deep")
 
 
+@pytest.mark.slow
 def test_with_no_hub_the_message_has_the_pinned_address(bench, folder, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
     command = "-m", "evaluator", "run", bench.path, "--model", "schp-lip", "--out", f"{tmp_path}/"

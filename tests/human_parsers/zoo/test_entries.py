@@ -118,6 +118,7 @@ def test_a_model_that_may_have_seen_the_images_is_declared_so_and_ranked_apart(s
     assert "May have trained on the test images, ranked apart" in page
 
 
+@pytest.mark.slow
 @needs_shared
 def test_bodypix_by_name_gives_the_independent_scripts_score(tmp_path, monkeypatch):
     source = DATA / "pascal-person-part"

@@ -89,6 +89,7 @@ def test_noise_has_the_packages_distribution(condition):
         )
 
 
+@pytest.mark.slow
 @needs_shared
 def test_the_reference_statistics_have_no_cell_that_differs():
     assert "0 of 163" in python(SHARED / "reference/corruptions/check.py").stdout

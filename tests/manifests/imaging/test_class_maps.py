@@ -57,6 +57,7 @@ def redraw_labels(source, draw):
         save(path, draw(np.array(Image.open(path)), index))
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("optimiser", OPTIMISERS)
 def test_a_real_optimiser_changes_no_score_id_or_digest(optimiser, tmp_path):

@@ -11,7 +11,7 @@ import evaluator
 from evaluator.cli import main
 from tests.support import invoke, write_split
 
-pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::manifests.InputWarning")]
 
 LONG_NAME = "A parser with a long name, trained for many epochs on the whole of its data (run 2)"
 PAGES = ["index.html", "index.html?view=corruptions", "models/lip-c-m1/index.html", "report.html"]

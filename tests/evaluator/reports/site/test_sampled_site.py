@@ -9,6 +9,7 @@ from tests.support import invoke
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
 
+@pytest.mark.slow
 def test_a_sample_is_ranked_by_its_estimate_and_marked(bench, submissions, browser, tmp_path):
     evaluator.score(bench, submissions["poor"], out=tmp_path / "results/poor.h5")
     good = evaluator.score(bench, submissions["good"], sample=40, out=tmp_path / "results/good.h5")

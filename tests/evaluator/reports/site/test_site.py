@@ -24,7 +24,7 @@ repository = "https://example.org/results"
 citation = "@misc{ours}"
 """
 
-pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::manifests.InputWarning")]
 
 
 @pytest.fixture(scope="module")

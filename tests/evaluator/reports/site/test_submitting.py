@@ -15,7 +15,7 @@ from tests import models
 from tests.evaluator.conftest import erring
 from tests.support import ROOT, invoke, write_predictions
 
-pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::manifests.InputWarning")]
 
 PACKAGE = "git+https://example.org/human-parsing-c@abc"
 
