@@ -73,6 +73,7 @@ def test_a_result_opens_and_its_submission_scores_the_same(release, expected):
     assert scored.provenance.declared == result.provenance.declared
 
 
+@pytest.mark.slow
 def test_each_architectures_checkpoint_gives_the_same_logits(release, expected, tmp_path):
     inputs, path = (
         torch.tensor(formula_card(33, 33)).permute(2, 0, 1)[None] / 128 - 1,

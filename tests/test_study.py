@@ -36,6 +36,7 @@ def test_each_stored_results_scores_are_on_its_page(path):
         assert "{value:.2f} [{low:.2f}, {high:.2f}]".format(**estimate) in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stem", [SHIPPED / "resnet18", ROOT / "study/frozen"], ids=["resnet18", "frozen"]
 )
@@ -50,6 +51,7 @@ def test_the_studys_gains_are_those_of_the_stored_results(stem):
             assert "{value:+.2f} [{low:+.2f}, {high:+.2f}]".format(**gain[score]) in page
 
 
+@pytest.mark.slow
 def test_the_readmes_leaderboard_is_that_of_the_shipped_results():
     def rows(text):
         return [line for line in text.splitlines() if line.startswith("|")]

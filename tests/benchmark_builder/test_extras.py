@@ -35,6 +35,7 @@ def extended(source, tmp_path):
     return built
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", ["folders", "hdf5", "on-demand"])
 def test_they_leave_the_id_and_miou_c_alone_in_every_container(
     extended, bench, tmp_path, container

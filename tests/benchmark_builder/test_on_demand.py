@@ -21,6 +21,7 @@ def lazy(source, tmp_path):
     return build("lip", source=source, out=tmp_path / "lazy", container="on-demand", jobs=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["jpeg", "png"])
 def test_its_files_are_the_stored_builds_and_convert_goes_both_ways(source, tmp_path, encoding):
     save(source / "val_images/c.png", photo(38, 42))

@@ -105,6 +105,7 @@ def test_a_small_class_that_is_no_speck_keeps_its_full_weight_in_stability():
     assert found == pytest.approx((99.8 + 0) / 2)
 
 
+@pytest.mark.slow
 def test_three_images_give_no_interval_and_no_claim_in_any_output(boxes, tmp_path):
     for model in (by_colour, shifted):
         result = evaluator.run(boxes, model, limit=3, sample=40, out=f"{tmp_path}/results/")
@@ -150,6 +151,7 @@ def test_a_rare_class_takes_away_only_the_intervals_of_means_over_classes(tmp_pa
     assert as_json(result, metric="pixel_accuracy")["estimates"]["clean"]["low"] > 0
 
 
+@pytest.mark.slow
 def test_a_sample_has_clean_scores_by_size_and_no_corrupted_ones(boxes):
     sampled, whole = (evaluator.run(boxes, shifted, sample=k) for k in (8, None))
     for size, third in as_json(sampled)["sizes"].items():

@@ -30,6 +30,7 @@ def test_a_head_is_small_and_is_that_of_its_recipe_and_its_result(entry):
     assert run.checkpoint_sha256 == sha256(entry.head.read_bytes())
 
 
+@pytest.mark.slow
 def test_each_result_is_named_as_its_file_and_a_leaderboard_would_accept_it():
     assert [result.name for result in evaluator.read_results(SHIPPED)] == shipped_names()
     done = invoke(main, "check", SHIPPED)

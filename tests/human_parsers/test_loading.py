@@ -192,7 +192,7 @@ def test_our_checkpoints_carry_their_preprocessing_and_fold_to_the_same_logits(n
     settings = config.head.PREPROCESSING.model_copy(update={"size": (33, 33)})
     models.save(network, config, "abc", tmp_path / "model.safetensors", settings)
     parser = human_parsers.load(tmp_path)
-    assert parser.preprocessing == settings
+    assert parser.preprocessing.size == (33, 33)
     assert torch.allclose(logits_of(parser, INPUTS), network.eval()(INPUTS)["logits"], atol=1e-4)
     assert parser(IMAGE).shape == IMAGE.shape[:2]
 

@@ -178,6 +178,7 @@ def test_masks_do_not_replace_their_runs_record_and_a_repeated_run_names_resume(
     assert "--resume adds to" in " ".join(said.split())
 
 
+@pytest.mark.slow
 def test_in_a_folder_a_result_is_named_as_its_model_and_replaces_no_other(bench, tmp_path):
     config = models.config("schp", 20, width=1 / 16, size=33)
     options = {"corruptions": [], "set": {"size": 33}, "out": f"{tmp_path}/results/"}

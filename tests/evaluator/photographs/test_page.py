@@ -57,6 +57,7 @@ def folder(album, tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 def test_it_opens_with_the_best_what_hurts_each_and_where_a_tenth_is_lost(folder):
     text = page_of(folder)
     assert text.index("<b>Steady holds up best") < text.index("Speed") < text.index("summary")
@@ -103,6 +104,7 @@ def test_on_real_results_the_words_are_the_tables_numbers():
     assert f"{result.provenance.run.images_per_second:.1f} CPU fp32" in text
 
 
+@pytest.mark.slow
 def test_pictures_show_each_models_worst_cases_on_request(album, folder):
     page = evaluator.report(folder, format="html", pictures=album.path)
     steady, frail = words(page).split("The worst cases of ")[1:]
@@ -114,6 +116,7 @@ def test_pictures_show_each_models_worst_cases_on_request(album, folder):
     assert np.abs(first - album.image(re.search(r", on (\d+)\.", steady)[1])).mean() < 8
 
 
+@pytest.mark.slow
 def test_pictures_are_never_of_other_masks_or_photographs(album, bench, folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "results")
     for path in copy.glob("frail-masks/motion_blur_5/*.png"):
@@ -135,6 +138,7 @@ def test_with_labels_the_message_names_the_run_that_saves_the_masks(bench, tmp_p
     assert "mIoU of this image" in page_of(tmp_path, pictures=bench)
 
 
+@pytest.mark.slow
 def test_a_trial_of_one_condition_does_not_decide_between_whole_results(album, folder):
     options = {"corruptions": "snow", "severities": 1}
     trial = evaluator.run(album, failing(album, lambda *_: 1), name="Trial", **options)

@@ -130,6 +130,7 @@ def test_a_label_and_a_bare_tabular_compile(results, variant, tmp_path):
     assert r"\newlabel{tab:lip}" in (tmp_path / "page.aux").read_text()
 
 
+@pytest.mark.slow
 def test_a_figure_embeds_its_fonts_fits_its_axis_and_can_be_plain(results, tmp_path):
     (comparison,) = compare([results["good"]], Metric())
     full, plain = (figures.severity_curves(comparison, plain=plain) for plain in (False, True))
@@ -185,6 +186,7 @@ def test_a_copy_among_the_seeds_is_named(variant):
         evaluator.report([variant("ours"), variant("ours")], seeds=True, table="summary")
 
 
+@pytest.mark.slow
 def test_a_sites_copies_are_no_further_runs_and_twins_are_told_apart(variant, tmp_path):
     folder = variant("ours").parent
     variant("ours", "poor")

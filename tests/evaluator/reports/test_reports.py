@@ -75,6 +75,7 @@ def test_gains_are_paired_and_a_twin_gains_exactly_nothing(crowd_results, result
     )
 
 
+@pytest.mark.slow
 def test_a_folder_stands_for_the_results_under_it(variant, tmp_path):
     files = variant("first"), variant("second", "poor")
     (tmp_path / "results" / "._0.h5").write_text("what macOS leaves beside a copied file")
@@ -90,6 +91,7 @@ def test_text_fits_100_columns_and_says_where_it_is_from(bench, results, variant
     assert text.count("See notes 1,") == text.count("LIP-C: ") == 10
 
 
+@pytest.mark.slow
 def test_partial_published_and_specially_trained_rows_are_never_bold(results, variant):
     others = (
         variant("part", conditions=["clean"]),

@@ -108,6 +108,7 @@ def test_beside_a_full_result_a_subset_is_compared_on_the_same_conditions(result
     assert f"{miou['fog_3']:.2f}" in second
 
 
+@pytest.mark.slow
 def test_a_subsets_figures_have_no_empty_panel_or_cell(variant, tmp_path):
     part = variant("part", conditions=["clean", "fog_3", "snow_3", "shot_noise_3"])
     (comparison,) = compare([part], Metric())

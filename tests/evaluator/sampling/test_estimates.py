@@ -129,6 +129,7 @@ def test_an_interval_never_drops_a_class_that_one_image_has():
     assert (low, high) == pytest.approx((value, value))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("images", [20, 150])
 def test_about_95_per_cent_of_intervals_hold_real_parsers_score_and_gain(images):
     random = np.random.default_rng(0)

@@ -86,6 +86,7 @@ def test_the_mixing_weight_is_uniform():
     assert quartiles.tolist() == pytest.approx([0.25, 0.5, 0.75], abs=0.04)
 
 
+@pytest.mark.slow
 @needs_shared
 def test_the_noise_network_changes_an_image_as_much_as_the_original():
     expected = json.loads((NETWORKS / "training.json").read_text())["noise_network"]

@@ -43,6 +43,7 @@ def test_a_norm_with_a_forward_of_its_own_is_kept():
     assert list(map(type, network)) == [nn.SyncBatchNorm, Rectifying]
 
 
+@pytest.mark.slow
 def test_a_frozen_backbone_stays_whole_also_through_self_correction(train):
     settings = CYCLES | {"steps": 8, "network.frozen": True}
     recipe = load_recipe("schp-lip-baseline", TINY | settings)

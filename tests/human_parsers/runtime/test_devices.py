@@ -148,6 +148,7 @@ def test_a_gpu_with_no_kernels_is_named_and_refused_if_it_is_asked_for(gpu, note
         choose_device("cuda")
 
 
+@pytest.mark.slow
 def test_auto_runs_an_onnx_model_on_the_cpu_without_onnxruntime_gpu(
     gpu, tmp_path, notes, monkeypatch
 ):

@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 import torch
-import transformers
 
 import benchmark_builder
 import evaluator
@@ -89,6 +88,8 @@ def test_a_model_has_seen_the_test_images_under_every_label_set_and_no_others():
 @pytest.fixture
 def segformer(tmp_path, monkeypatch):
     """The real entry, pinned to a small SegFormer that Transformers saves."""
+    import transformers
+
     name, folder = "segformer-b2-clothes", tmp_path / "models/segformer_b2_clothes"
     sizes = {"hidden_sizes": [8] * 4, "depths": [1] * 4, "num_attention_heads": [1] * 4}
     labels = dict(enumerate(load_dataset("atr").classes))
@@ -103,6 +104,7 @@ def segformer(tmp_path, monkeypatch):
     return name
 
 
+@pytest.mark.slow
 def test_a_model_that_may_have_seen_the_images_is_declared_so_and_ranked_apart(segformer, tmp_path):
     layout = {"images": "JPEGImages", "labels": "SegmentationClassAug", "listing": "test_id.txt"}
     source = write_split(tmp_path / "ATR", "ab", classes=18, **layout)

@@ -212,6 +212,7 @@ def test_a_panorama_is_read_and_its_mask_is_kept(folder):
     assert human_parsers.parse(photo(20, 9000), parser).shape == (20, 9000)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_108_megapixels_are_read_and_pillows_limit_is_left_as_it_was(folder):
     limit = Image.MAX_IMAGE_PIXELS

@@ -46,6 +46,7 @@ def test_a_withdrawn_result_leaves_the_site_and_other_files_and_sites_stay(varia
     assert (site / "index.html").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("module", "name"), [(leaderboard, "_provenance"), (os, "replace")])
 def test_an_interrupted_leaderboard_leaves_the_old_site_whole(
     variant, tmp_path, monkeypatch, module, name
