@@ -76,7 +76,7 @@ def score(
     if target:
         check_destination(target)
     with exclusive(target) if target else nullcontext():
-        earlier = read_destination(target) if target else None
+        earlier = read_destination(target, overwrite=overwrite) if target else None
         files, info = find_submission(
             root, opened, pattern, problems, stored_values=stored_values, sample=sample
         )
@@ -91,7 +91,7 @@ def score(
             problems.add(FileFault(cause, missing))
         if samples and CLEAN.name not in files:
             raise InputError(f"{root} has no clean masks, from which a sample is estimated.")
-        if target and earlier and not (problems or overwrite):
+        if target and earlier and not problems:
             kept = dict.fromkeys(files, tuple(measure.name for measure in counted))
             coverage = Coverage(opened.id, provenance, kept, len(opened.ids), samples)
             check_replaceable(target, earlier, coverage)
@@ -101,7 +101,7 @@ def score(
         problems.refuse(f"{root} cannot be scored")
         manifest = opened.manifest
         result = Result(manifest.description, manifest.digests, provenance, arrays, samples=samples)
-        if target and earlier and not overwrite:
+        if target and earlier:
             check_same_counts(target, earlier, result)
         advise_on_sample(deal, CONDITIONS_BY_NAME, sample, opened.dataset)
         store_and_warn(result, target)

@@ -81,11 +81,13 @@ def main(source: Path, peer: Path, limit: int) -> None:
                     kernels_and_floor(part, CORRUPTIONS, Path(tempfile.mkdtemp(dir=scratch)))
                 )
         ours["build"] = statistics.mean(one)
-        few = samples[::EVERY_FOR_EXTRAS]
+        our_extras, their_extras = Counter[str](), Counter[str]()
         with one_core():
-            kernels_and_floor(few[:1], EXTRAS, scratch)  # compiles them
-            our_extras = kernels_and_floor(few, EXTRAS, scratch)
-            their_extras = peer_seconds(peer, few, EXTRAS, scratch)
+            kernels_and_floor(samples[:1], EXTRAS, scratch)  # compiles them
+            for turn in range(ROUNDS):
+                few = samples[turn::EVERY_FOR_EXTRAS]
+                our_extras.update(kernels_and_floor(few, EXTRAS, scratch))
+                their_extras.update(peer_seconds(peer, few, EXTRAS, scratch))
 
     kernels = [name for name in CORRUPTIONS if name != JPEG]
     for spent in (ours, theirs):

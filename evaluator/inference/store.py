@@ -41,7 +41,7 @@ def open_store(
     if out:
         storage.check_destination(out)
     with held_by_first(out), held_by_first(masks):
-        earlier = storage.read_destination(out) if out else None
+        earlier = storage.read_destination(out, overwrite=destination.overwrite) if out else None
         store = ResultStore(
             destination, benchmark, info, request, out=out, masks=masks, earlier=earlier
         )
@@ -57,7 +57,8 @@ class Action(Enum):
     WRITE = auto()  # There is none, or the user said to overwrite it.
     EXTEND = auto()  # It is this run's own, so only what it lacks is counted.
     RECOUNT = auto()  # It is this run's own under another --limit, so only its record is kept.
-    REPLACE = auto()  # Nothing proves that it is this run's, so the new one must repeat its counts.
+    # Nothing proves that it is this run's, so the new result must cover it and repeat its counts.
+    REPLACE_IF_SAME = auto()
 
 
 class ResultStore:
@@ -110,8 +111,9 @@ class ResultStore:
         self._check_weights()
         if self._out and self._earlier and self._action == Action.EXTEND:
             self._check_code(self._earlier.code, self._out)
-        elif self._out and self._earlier and self._action != Action.WRITE:
-            if self._action == Action.REPLACE and self._earlier_has_our_key():
+            self._check_same_images(self._earlier)
+        elif self._out and self._earlier:
+            if self._action == Action.REPLACE_IF_SAME and self._earlier_has_our_key():
                 note(f"No hash shows that this model is unchanged. --resume adds to {self._out}.")
             check_replaceable(self._out, self._earlier, self._coverage())
         if self.masks:
@@ -137,16 +139,9 @@ class ResultStore:
         if self._earlier and self._action == Action.EXTEND:
             kept = KeptCounts.of(self._earlier, self._benchmark)
         lacking = self._lacking_a_measure(kept)
-        positions = {}
-        for name in names:
-            held = kept.samples.get(name, 0)
-            if not held or name in lacking:
-                positions[name] = range(max(held, sample))
-            else:
-                has_masks = self._has_masks(name, self._schedule.rows(name, min(held, sample)))
-                positions[name] = range(held if has_masks else 0, sample)
+        turns = {name: self._turns_to_count(name, kept, name in lacking) for name in names}
         attacks = {attack.name: attack for attack in self._request.attacks}
-        work = Work(self._schedule, positions, self._measures, attacks, kept)
+        work = Work(self._schedule, turns, self._measures, attacks, kept)
 
         asked = len(Plan.of_turns(self._schedule, dict.fromkeys(names, range(sample))))
         if (done := asked - len(work.plan)) > 0:
@@ -185,11 +180,11 @@ class ResultStore:
             attack_settings=(*kept.attacks, *work.attacks.values()),
             code=dict(self._info.code),
             samples=work.samples,
-            old_boundaries=tuple(n for n in kept.wrong_boundaries if n not in work.positions),
+            old_boundaries=tuple(n for n in kept.wrong_boundaries if n not in work.turns),
         )
         if self.masks:
             check_one_truth(result, self.masks)
-        if self._out and self._earlier and self._action == Action.REPLACE:
+        if self._out and self._earlier and self._action == Action.REPLACE_IF_SAME:
             remark = advice(" With --resume as well, this run's work is not repeated.")
             check_same_counts(self._out, self._earlier, result, remark)
         if rank() == 0:
@@ -200,10 +195,10 @@ class ResultStore:
         return result
 
     def _choose_action(self) -> Action:
-        if self._earlier is None or self._overwrite:
+        if self._earlier is None:
             return Action.WRITE
         if not (self._trusts_key and self._earlier_has_our_key()):
-            return Action.REPLACE
+            return Action.REPLACE_IF_SAME
         return Action.EXTEND if self._earlier.images == self._schedule.images else Action.RECOUNT
 
     def _earlier_has_our_key(self) -> bool:
@@ -228,6 +223,15 @@ class ResultStore:
             for name in self._request.names
             if name in kept.wrong_boundaries or not wanted <= set(kept.arrays.get(name, wanted))
         ]
+
+    def _turns_to_count(self, name: str, kept: KeptCounts, lacks_a_measure: bool) -> range:
+        """Return which turns of the sampling schedule one condition still needs."""
+        asked, done = self._request.sample, kept.samples.get(name, 0)
+        if lacks_a_measure:  # Count it again, on no fewer images than it has.
+            return range(max(done, asked))
+        if not self._has_masks(name, self._schedule.rows(name, min(done, asked))):
+            return range(asked)  # Predict it again for its masks.
+        return range(done, asked)  # Add what it lacks, which may be all or nothing.
 
     def _has_masks(self, name: str, rows: Iterable[int]) -> bool:
         """Tell whether these images' masks in one condition are saved, or need not be."""
@@ -254,6 +258,23 @@ class ResultStore:
             raise InputError(
                 f"The work for {self._out} was done with other weights than this model has, so it "
                 "cannot be resumed. If they are random, seed them or load them from a checkpoint."
+            )
+
+    def _check_same_images(self, earlier: ResultData) -> None:
+        """Refuse to add to counts of other images. Some benchmarks' ids leave the pixels open."""
+        manifest = self._benchmark.manifest
+        ours, theirs = manifest.digests, earlier.digests
+
+        def are_same(name: str) -> bool:
+            if name in ours and name in theirs:
+                return ours[name] == theirs[name]
+            return manifest.description.reproducible  # as on demand, where the id decides
+
+        if others := [name for name in earlier.counts if not are_same(name)]:
+            replace = advice("pass --overwrite to replace it", "remove that file")
+            raise InputError(
+                f"{self._out} was counted on other images of {first_few(others)} than "
+                f"{self._benchmark.path} has. Choose another --out, or {replace}."
             )
 
     def _check_journal(self) -> None:

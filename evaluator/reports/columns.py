@@ -34,9 +34,9 @@ def scored(statistic: Statistic) -> CellMaker:
     return lambda entry: entry.estimate(statistic)
 
 
-def of_runs(value_of: Callable[[Summary], Any], like: Statistic) -> CellMaker:
-    """Make cells of any value of a run. They count as sampled wherever `like` does."""
-    return lambda entry: entry.mean_of_runs(value_of, like=like)
+def of_runs(value_of: Callable[[Summary], Any], sampled_as: Statistic) -> CellMaker:
+    """Make cells of any value of a run. They count as sampled wherever `sampled_as` does."""
+    return lambda entry: entry.mean_of_runs(value_of, sampled_as=sampled_as)
 
 
 def scored_by(metric: str, statistic: Statistic) -> CellMaker:

@@ -36,7 +36,7 @@ class Comparison:
 
     @cached_property
     def ranking(self) -> Ranking:
-        return Ranking(self.entries)
+        return Ranking(self.entries, shared=self.scopes[-1])
 
     def beside_mean(self, scope: Scope) -> dict[str, Statistic]:
         """Return the statistics that are shown beside a scope's mean, by their headings.

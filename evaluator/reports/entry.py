@@ -42,32 +42,36 @@ class Entry:
         self.path = run.path
         self.provenance = run.provenance
 
-    def estimate(self, of: Statistic) -> Estimate:
+    def estimate(self, statistic: Statistic) -> Estimate:
         """Return a statistic of the scores, such as their mean, with its interval."""
-        estimate = self.mean_of_runs(lambda run: of(run.scores), like=of)
-        return estimate.with_interval(self.replicates(of), *of.bounds)
+        estimate = self.mean_of_runs(lambda run: statistic(run.scores), sampled_as=statistic)
+        return estimate.with_interval(self.replicates(statistic), *statistic.bounds)
 
-    def gain(self, of: Statistic, over: "Entry") -> Estimate:
+    def gain(self, statistic: Statistic, over: "Entry") -> Estimate:
         """Return how far a statistic is above another entry's, with the paired interval."""
-        ours, theirs = self.estimate(of), over.estimate(of)
+        ours, theirs = self.estimate(statistic), over.estimate(statistic)
         gain = Estimate(ours.value - theirs.value, is_sampled=ours.is_sampled or theirs.is_sampled)
-        return gain.with_interval(self.replicates(of) - over.replicates(of))
+        return gain.with_interval(self.replicates(statistic) - over.replicates(statistic))
 
-    def mean_of_runs(self, value_of: Callable[[Summary], Any], *, like: Statistic) -> Estimate:
-        """Return the runs' mean of any value, which rests on the same conditions as `like`."""
+    def mean_of_runs(
+        self, value_of: Callable[[Summary], Any], *, sampled_as: Statistic
+    ) -> Estimate:
+        """Return the runs' mean of any value, which is sampled if `sampled_as` is."""
         values = [float(value_of(run)) for run in self.runs]
-        return Estimate.of_runs(values, is_sampled=self.is_sampled(like))
+        return Estimate.of_runs(values, is_sampled=self.is_sampled(sampled_as))
 
-    def is_sampled(self, of: Statistic) -> bool:
+    def is_sampled(self, statistic: Statistic) -> bool:
         """Tell whether the entry has a statistic, and whether that rests on a sampled condition."""
-        return not self.sampled.isdisjoint(of.names) and all(n in self.scores for n in of.names)
+        return not self.sampled.isdisjoint(statistic.names) and all(
+            n in self.scores for n in statistic.names
+        )
 
-    def replicates(self, of: Statistic) -> np.ndarray:
+    def replicates(self, statistic: Statistic) -> np.ndarray:
         """Return a statistic's jackknife replicates, or NaN if too few images support them."""
-        replicates = of(self._replicates)
-        if not self.is_sampled(of):
+        replicates = statistic(self._replicates)
+        if not self.is_sampled(statistic):
             return replicates
-        corrupted = [name for name in of.names if name != CLEAN.name]
+        corrupted = [name for name in statistic.names if name != CLEAN.name]
         images = min(sum(run.seen[name] for name in corrupted) for run in self.runs)
         return replicates if images >= FEWEST_IMAGES else replicates * np.nan
 

@@ -40,9 +40,9 @@ def compare(
     rename = rename or {}
     groups: list[Group] = []
     unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
-    for run in _summaries(list(unique.values()), metric):
-        if not _join(run, groups):
-            groups.append([run])
+    for summary in _summaries(list(unique.values()), metric):
+        if not _join(summary, groups):
+            groups.append([summary])
     baseline_run = None
     if source := _source_of(baseline, [*_names(groups), *rename.values()]):
         baseline_run = _baseline_run(source, groups, metric)
@@ -78,18 +78,20 @@ def _in_fair_metric(group: Group, asked: Metric) -> Group:
     the user names a metric, models with different classes are compared by foreground stability.
     """
     is_named = asked.is_stability  # the default, mIoU, does not exist with no labels
-    if is_named or len({run.description.dataset.classes for run in group}) == 1:
+    if is_named or len({summary.description.dataset.classes for summary in group}) == 1:
         return group
     fair = Metric("foreground_stability")
-    return [summarise(run.source, metric=fair) for run in group]
+    return [summarise(summary.source, metric=fair) for summary in group]
 
 
-def _join(run: Summary, groups: list[Group]) -> bool:
+def _join(summary: Summary, groups: list[Group]) -> bool:
     """Add a run to the group that it may be compared with, and tell whether there is one."""
-    home = next((g for g in groups if all(_are_comparable(run, other) for other in g)), None)
+    home = next((g for g in groups if all(_are_comparable(summary, other) for other in g)), None)
     if home is not None:  # a group keeps one copy of the image ids
-        run.description = run.description.model_copy(update={"ids": home[0].description.ids})
-        home.append(run)
+        summary.description = summary.description.model_copy(
+            update={"ids": home[0].description.ids}
+        )
+        home.append(summary)
     return home is not None
 
 
@@ -100,10 +102,12 @@ def _source_of(baseline: str | Path | Result | None, names: Sequence[str]) -> Pa
     return None if baseline in names else baseline_file(str(baseline))
 
 
-def _entry_with(run: Summary, entries: Sequence[Entry]) -> Entry:
+def _entry_with(summary: Summary, entries: Sequence[Entry]) -> Entry:
     """Return the entry that has this run or, if the run was dropped as a copy, its twin."""
-    own = [entry for entry in entries if any(other.source is run.source for other in entry.runs)]
-    return (own or [entry for entry in entries if entry.includes(run)])[0]
+    own = [
+        entry for entry in entries if any(other.source is summary.source for other in entry.runs)
+    ]
+    return (own or [entry for entry in entries if entry.includes(summary)])[0]
 
 
 def _checked_label(name: str, labels: Mapping[str, None], rename: Mapping[str, str]) -> str:
@@ -120,30 +124,32 @@ def _checked_label(name: str, labels: Mapping[str, None], rename: Mapping[str, s
 
 def _names(groups: list[Group]) -> list[str]:
     """Return the results' names, and the longer ones that tell apart results of one name."""
-    names = [run.provenance.name for runs in groups for run in runs]
-    names += [entry.label for runs in groups for entry in _entries(runs, {}, False)]
+    names = [summary.provenance.name for summaries in groups for summary in summaries]
+    names += [entry.label for summaries in groups for entry in _entries(summaries, {}, False)]
     return list(dict.fromkeys(names))
 
 
 def _baseline_run(item: Path | Result, groups: list[Group], metric: Metric) -> Summary:
     """Return the summary of the baseline's result. If it is not among the runs, it joins them."""
-    for run in (run for runs in groups for run in runs):
-        if run.source is item or (run.path and isinstance(item, Path) and run.path.samefile(item)):
-            return run
-    run = summarise(item, metric=metric)
-    if not _join(run, groups):
-        ours = "; ".join(dict.fromkeys(_images_text(runs[0]) for runs in groups))
+    for summary in (summary for summaries in groups for summary in summaries):
+        if summary.source is item or (
+            summary.path and isinstance(item, Path) and summary.path.samefile(item)
+        ):
+            return summary
+    summary = summarise(item, metric=metric)
+    if not _join(summary, groups):
+        ours = "; ".join(dict.fromkeys(_images_text(summaries[0]) for summaries in groups))
         raise InputError(
-            f"The baseline {run.provenance.name} is of {_images_text(run)}, and no result is of "
-            f"the same files: {ours}. Run both models on one benchmark, with the same --limit or "
-            "none, and report both results."
+            f"The baseline {summary.provenance.name} is of {_images_text(summary)}, and no "
+            f"result is of the same files: {ours}. Run both models on one benchmark, with the same "
+            "--limit or none, and report both results."
         )
-    return run
+    return summary
 
 
-def _images_text(run: Summary) -> str:
-    description = run.description
-    return f"{run.images:,} images of {description.dataset.benchmark_title} {description.id}"
+def _images_text(summary: Summary) -> str:
+    description = summary.description
+    return f"{summary.images:,} images of {description.dataset.benchmark_title} {description.id}"
 
 
 def _summaries(results: list[Path | Result], metric: Metric) -> Iterator[Summary]:
@@ -172,21 +178,21 @@ def _are_comparable(first: Summary, second: Summary) -> bool:
     )
 
 
-def _entries(runs: list[Summary], rename: Mapping[str, str], seeds: bool) -> list[Entry]:
+def _entries(summaries: list[Summary], rename: Mapping[str, str], seeds: bool) -> list[Entry]:
     """The input's size is among the test settings wherever it is not the same for all."""
-    inputs = {run.provenance.input for run in runs}
-    names = Counter(run.provenance.name for run in runs)
+    inputs = {summary.provenance.input for summary in summaries}
+    names = Counter(summary.provenance.name for summary in summaries)
     members = defaultdict(list)
-    for place, run in enumerate(runs):
-        name = run.provenance.name
-        settings = run.provenance.test_settings
-        if len(inputs) > 1 and run.provenance.input:
-            settings += f", {run.provenance.input}"
-        told_apart = f"{name} [{_mark_of(run, runs)}]" if names[name] > 1 else name
+    for place, summary in enumerate(summaries):
+        name = summary.provenance.name
+        settings = summary.provenance.test_settings
+        if len(inputs) > 1 and summary.provenance.input:
+            settings += f", {summary.provenance.input}"
+        told_apart = f"{name} [{_mark_of(summary, summaries)}]" if names[name] > 1 else name
         label = rename.get(told_apart, rename.get(name, name))
-        members[label, settings, _kind_of(run) if seeds else place].append(run)
+        members[label, settings, _kind_of(summary) if seeds else place].append(summary)
     for (label, _, _), found in members.items():
-        distinct = {run.counts_hash: run for run in found}
+        distinct = {summary.counts_hash: summary for summary in found}
         if len(distinct) < len(found):
             warn(f"Some runs of {label} have the same counts. Each such copy counts once.")
             found[:] = distinct.values()
@@ -201,27 +207,29 @@ def _entries(runs: list[Summary], rename: Mapping[str, str], seeds: bool) -> lis
         warn(f"Runs of {label} differ in more than the seed, and so are kept apart.")
     return [
         Entry(
-            f"{label} [{_mark_of(found[0], runs)}]" if labels[label] > 1 else label, found, settings
+            f"{label} [{_mark_of(found[0], summaries)}]" if labels[label] > 1 else label,
+            found,
+            settings,
         )
         for (label, settings, _), found in members.items()
     ]
 
 
-def _kind_of(run: Summary) -> object:
+def _kind_of(summary: Summary) -> object:
     """What runs must share, besides their test settings, to be seeds of one method."""
-    metadata = run.provenance.run
+    metadata = summary.provenance.run
     method = metadata and (metadata.architecture, metadata.recipe_sha256)
-    apart = tuple(bool(getattr(run.provenance.declared, key)) for key in RANKED_APART)
-    classes = run.description.dataset.classes
-    return classes, tuple(run.conditions), tuple(run.attacks), run.sample, method, apart
+    apart = tuple(bool(getattr(summary.provenance.declared, key)) for key in RANKED_APART)
+    classes = summary.description.dataset.classes
+    return classes, tuple(summary.conditions), tuple(summary.attacks), summary.sample, method, apart
 
 
-def _mark_of(run: Summary, runs: list[Summary]) -> str:
+def _mark_of(summary: Summary, summaries: list[Summary]) -> str:
     """Return what tells a run from others of its name: its file, its folder, or its place."""
-    if run.path is None:
-        return str(runs.index(run) + 1)
-    paths = [other.path for other in runs if other.path]
+    if summary.path is None:
+        return str(summaries.index(summary) + 1)
+    paths = [other.path for other in summaries if other.path]
     for mark_of in (lambda path: path.stem, lambda path: path.absolute().parent.name):
-        if [mark_of(path) for path in paths].count(mark_of(run.path)) == 1:
-            return mark_of(run.path)
-    return str(run.path)
+        if [mark_of(path) for path in paths].count(mark_of(summary.path)) == 1:
+            return mark_of(summary.path)
+    return str(summary.path)

@@ -49,19 +49,21 @@ class Ranking:
         sections: Every entry's standing, by section and with the best first.
         contenders: The entries among which a report names the winner, with the best first. They are
             the ranked ones or, if there is none, the partial ones that are otherwise valid.
-        scope: The conditions on which the contenders are compared.
+        scope: The conditions on which the contenders are compared: all 80 if one of them has those,
+            and else the `shared` ones, over which the tables also take their mean.
     """
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[Entry], shared: Scope) -> None:
         by_section = itertools.groupby(sorted(entries, key=_section_order), _section_of)
         self.sections = {section: _standings(section, [*own]) for section, own in by_section}
 
         valid = [e for e in entries if e.has(e.scope) and not (e.is_barred or e.why_apart)]
-        # A trial of a few conditions must not decide between models that have them all.
         ranked = [entry for entry in valid if self.is_ranked(entry)]
-        chosen = ranked or [entry for entry in valid if entry.has(FULL)] or valid
-        self.scope = Scope.shared_by(entry.scores for entry in chosen)
-        self.contenders = _best_first([e for e in chosen if e.has(self.scope)], self.scope)
+        whole = [entry for entry in valid if entry.has(FULL)]  # such as runs with --limit
+        # A trial of a few conditions must not decide between models that have them all.
+        self.scope = FULL if whole else shared
+        on_scope = [entry for entry in valid if entry.has(self.scope)]
+        self.contenders = _best_first(ranked or on_scope, self.scope)
 
     @property
     def standings(self) -> list[Standing]:

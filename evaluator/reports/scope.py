@@ -147,7 +147,7 @@ class Scope:
         return Statistic(lambda scores: compute(scores.over(self.conditions)), names, (0, np.inf))
 
     def mean_title(self, metric_title: str, *, is_limited: bool) -> str:
-        """Name the mean. Only all images and all 80 conditions give a name such as mIoU_c."""
+        """Name the mean. Only all 80 conditions with no --limit give mIoU_c, or its estimate."""
         if not self.is_full:
             return "Mean"
         return f"Mean {metric_title}" if is_limited else f"{metric_title}_c"

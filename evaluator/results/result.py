@@ -252,7 +252,7 @@ class Result(ResultData):
         out = Path(path)
         storage.check_destination(out)
         with exclusive(out):
-            if (earlier := storage.read_destination(out)) and not overwrite:
+            if earlier := storage.read_destination(out, overwrite=overwrite):
                 check_replaceable(out, earlier, Coverage.of(self))
                 check_same_counts(out, earlier, self)
             storage.write(self, out)

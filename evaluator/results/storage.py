@@ -21,7 +21,7 @@ from evaluator.sampling import WHOLE, deal_of
 from manifests.conditions import CLEAN, parse_condition
 from manifests.manifest import Description
 from manifests.support.atomic import write_atomically
-from manifests.support.errors import InputError
+from manifests.support.errors import InputError, advice
 from manifests.support.formats import Format
 from manifests.support.records import Record
 
@@ -70,16 +70,25 @@ def check_destination(out: Path) -> None:
         raise InputError(f"{out.parent} cannot be written to. Choose another --out.")
 
 
-def read_destination(out: Path) -> ResultData | None:
-    """Return the result that writing to `out` would replace, and refuse any other kind of file.
+def read_destination(out: Path, *, overwrite: bool) -> ResultData | None:
+    """Return the result in `out` that must not be lost, and refuse any other kind of file.
 
-    A file that is absent, empty or a damaged result holds nothing to lose, and gives None.
+    There is none if the file is absent or empty, or if the user said to overwrite it.
     """
     if _is_free(out):
         return None
     with suppress(OSError), h5py.File(out, "r", locking=False) as file:
         if file.attrs.get("format") == KIND:
-            return _read_unless_damaged(file, ResultData)
+            FORMAT.check(int(file.attrs["format_version"]), out)
+            if overwrite:
+                return None
+            if result := _read_unless_damaged(file, ResultData):
+                return result
+            replace = advice("pass --overwrite to replace it", "remove that file")
+            raise InputError(
+                f"{out} holds a result that is damaged, or that this code cannot read. Choose "
+                f"another --out, or {replace}."
+            )
     raise _not_a_result(out)
 
 

@@ -126,12 +126,15 @@ class Board:
                     "settings": standing.entry.test_settings,
                     "hasSeenImages": standing.entry.has_seen_images,
                     "hasSeenCorruptions": standing.entry.has_seen_corruptions,
+                    "isBarred": standing.entry.is_barred,
                     "doubts": standing.entry.doubts,
                     "scores": _listed(values[place], 2),
                     "sampled": self._sampled(standing),
                     "estimated": [standing.entry.is_sampled(of) for of in rows],
                     "curves": _listed(self.curves[standing], 6),
                     "gains": _listed(np.stack([gains, gains - reach, gains + reach], -1), 2),
+                    # 1 or −1 where the interval, before rounding, lies above or below 0.
+                    "ahead": np.where(abs(gains) > reach, np.sign(gains), 0).astype(int).tolist(),
                 }
             )
         return self._axes() | {"models": models}

@@ -61,9 +61,12 @@ function showComparison(board, data) {
   const meanGain = (body) => gains[rows.indexOf(body.rows[0])];
   const shown = bodies.find((body) => meanGain(body)[0] !== null) ?? bodies[0];
   for (const body of bodies) body.hidden = body !== shown;
-  const [gain, low, high] = meanGain(shown);
-  const ahead = low > 0 ? pair[0] : high < 0 ? pair[1] : null;
-  const verdict = ahead ? `${ahead.name} is ahead under corruption: the 95% interval of its lead is above 0.` : "Under corruption, these test images cannot tell the two apart.";
+  const [gain] = meanGain(shown);
+  const [upper, lower] = [Math.min(a, b), Math.max(a, b)];
+  const sign = a === b ? 0 : models[upper].ahead[lower - upper - 1][rows.indexOf(shown.rows[0])];
+  const ahead = sign && models[sign > 0 ? upper : lower];
+  const barred = pair.find((model) => model.isBarred);
+  const verdict = barred ? `${barred.name} is not ranked, so neither is ahead.` : ahead ? `${ahead.name} is ahead under corruption: the 95% interval of its lead is above 0.` : "Under corruption, these test images cannot tell the two apart.";
   board.querySelector(".verdict").textContent = [
     gain === null ? "There is no mean to compare: the partial results here share no corrupted condition." : verdict,
     ...[...new Set(pair)].filter((model) => model.hasSeenImages).map((model) => `${model.name} may have trained on the test images, so this says nothing of unseen ones.`),

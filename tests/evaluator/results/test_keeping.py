@@ -1,6 +1,7 @@
 """No command loses an earlier result, or a warning that bears on a score."""
 
 import json
+from functools import partial
 
 import h5py
 import numpy as np
@@ -259,3 +260,38 @@ def test_a_wrong_option_or_destination_is_refused_before_the_model_is_loaded(box
         evaluator.run(boxes, "no-such-model.pth", out=tmp_path / "notes.h5")
     with pytest.raises(InputError, match="flip must be True or False, not 1"):
         evaluator.run(boxes, "no-such-model.pth", flip=1)
+
+
+def test_a_result_that_cannot_be_read_is_replaced_only_on_request(boxes, tmp_path):
+    out = tmp_path / "r.h5"
+    result = evaluator.run(boxes, scenes.by_colour, out=out)
+    with h5py.File(out, "a") as file:
+        del file["conditions/clean/correct"]
+    before = out.read_bytes()
+    for write in (
+        partial(evaluator.run, boxes, scenes.by_colour, out=out),
+        partial(result.save, out),
+    ):
+        with pytest.raises(InputError, match="holds a result that is damaged"):
+            write()
+    assert out.read_bytes() == before
+    result.save(out, overwrite=True)
+    assert same_counts(evaluator.read_result(out), result)
+
+
+def test_counts_of_other_images_under_the_same_id_are_not_dropped(tmp_path):
+    def with_extra(name, body):
+        (tmp_path / f"{name}.py").write_text(
+            f"def dim(image, severity, random):\n    return {body}"
+        )
+        options = {"corruptions": [], "severities": 1, "container": "folders"}
+        return scenes.labelled(tmp_path / name, extras=f"{tmp_path}/{name}.py:dim", **options)
+
+    first, second = with_extra("a", "image // 2"), with_extra("b", "image // 3")
+    assert first.id == second.id
+    out = tmp_path / "r.h5"
+    result = evaluator.run(first, scenes.by_colour, out=out)
+    for chosen in (None, []):
+        with pytest.raises(InputError, match="was counted on other images of dim_1"):
+            evaluator.run(second, scenes.by_colour, out=out, resume=True, corruptions=chosen)
+    assert same_counts(evaluator.read_result(out), result)

@@ -298,3 +298,14 @@ def test_a_report_gives_a_shared_note_once_and_its_doubts_apart(page, home):
     assert page.locator(".warning", has_text="are the clean masks").count() == 1
     assert tables.filter(has=page.locator(".mark.doubtful")).count() > 1
     assert page.locator(".note, li").filter(has_text="are the clean masks").count() == 0
+
+
+def test_compare_names_the_leader_from_either_side_and_never_a_barred_model(page):
+    def verdict(first, second):
+        page.get_by_label("Model A").select_option(label=first)
+        page.get_by_label("Model B").select_option(label=second)
+        return page.inner_text(".verdict")
+
+    assert verdict("Shifted D", ODD_NAMES[0]).startswith("Shifted D is ahead")
+    assert verdict(ODD_NAMES[0], "Shifted D").startswith("Shifted D is ahead")
+    assert verdict("Copied", "Shifted D").startswith("Copied is not ranked, so neither is ahead.")
