@@ -1,5 +1,6 @@
 """Pixelate: shrink with a box filter, and enlarge by repeating pixels."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from manifests.corruptions.kernels.corruption import Corruption
 from manifests.support.jit import kernel
 
 MEAN_BITS = 22
+# By a box's number of pixels, the factor that turns its sum into its mean.
+RECIPROCALS = np.array([(1 << MEAN_BITS) // max(count, 1) + 1 for count in range(128)])
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Pixelate(Corruption):
         return _pixelate(image.reshape(height, -1), *down, *across).reshape(image.shape)
 
 
+@functools.lru_cache(maxsize=1024)
 @kernel
 def _grid(side: int, boxes: int) -> tuple[np.ndarray, np.ndarray]:
     """Each box's first pixel and pixel count, and the first pixel that shows each box.
@@ -58,8 +62,9 @@ def _pixelate(
     result = np.empty_like(image)
     sums = np.empty(image.shape[1], np.uint16)
     means = np.empty(len(column_spans), np.uint32)
-    line = np.empty(len(shown_columns), np.uint32)
-    shares = np.array([(1 << MEAN_BITS) // max(count, 1) + 1 for count in range(128)])
+    # Running sums along a row, with 16 bits for each channel. A channel may carry into the next,
+    # but the difference over one box does not.
+    running = np.zeros(len(shown_columns) + 1, np.int64)
     half = 1 << (MEAN_BITS - 1)
     for y in range(image.shape[0]):
         target = result[y]
@@ -74,24 +79,25 @@ def _pixelate(
             source = image[row]
             for i in range(sums.size):
                 sums[i] += source[i]
+        total = np.int64(0)
+        for x in range(len(shown_columns)):
+            red, green, blue = sums[3 * x], sums[3 * x + 1], sums[3 * x + 2]
+            total += np.int64(red) | np.int64(green) << 16 | np.int64(blue) << 32
+            running[x + 1] = total
         for box in range(len(means)):
-            left = np.uint64(3 * column_spans[box, 0])
-            columns = column_spans[box, 1]
-            red = green = blue = 0
-            for _ in range(columns):
-                red += sums[left]
-                green += sums[left + np.uint64(1)]
-                blue += sums[left + np.uint64(2)]
-                left += np.uint64(3)
-            share = shares[np.uint64(rows * columns)]
-            red, green = (red * share + half) >> MEAN_BITS, (green * share + half) >> MEAN_BITS
-            means[box] = red | green << 8 | (blue * share + half) >> MEAN_BITS << 16
-        for x in range(line.size):
-            line[x] = means[shown_columns[x]]
-        for x in range(line.size):
-            target[3 * x] = line[x]
-            target[3 * x + 1] = line[x] >> 8
-            target[3 * x + 2] = line[x] >> 16
+            left, columns = column_spans[box, 0], column_spans[box, 1]
+            packed = running[np.uint64(left + columns)] - running[np.uint64(left)]
+            factor = RECIPROCALS[np.uint64(rows * columns)]
+            means[box] = (
+                ((packed & 0xFFFF) * factor + half) >> MEAN_BITS
+                | ((packed >> 16 & 0xFFFF) * factor + half) >> MEAN_BITS << 8
+                | ((packed >> 32) * factor + half) >> MEAN_BITS << 16
+            )
+        for x in range(len(shown_columns)):
+            mean = means[shown_columns[x]]
+            target[3 * x] = mean
+            target[3 * x + 1] = mean >> 8
+            target[3 * x + 2] = mean >> 16
     return result
 
 
