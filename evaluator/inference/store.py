@@ -109,9 +109,10 @@ class ResultStore:
     def check(self) -> None:
         """Refuse to mix this model's work with another's, or to replace more than it will count."""
         self._check_weights()
+        if self._earlier and self._action in (Action.EXTEND, Action.RECOUNT):
+            self._check_same_images(self._earlier)
         if self._out and self._earlier and self._action == Action.EXTEND:
             self._check_code(self._earlier.code, self._out)
-            self._check_same_images(self._earlier)
         elif self._out and self._earlier:
             if self._action == Action.REPLACE_IF_SAME and self._earlier_has_our_key():
                 note(f"No hash shows that this model is unchanged. --resume adds to {self._out}.")
@@ -218,11 +219,8 @@ class ResultStore:
     def _lacking_a_measure(self, kept: KeptCounts) -> list[str]:
         """Return the requested conditions that are kept, but must be counted again."""
         wanted = {measure.name for measure in self._request.measures}
-        return [
-            name
-            for name in self._request.names
-            if name in kept.wrong_boundaries or not wanted <= set(kept.arrays.get(name, wanted))
-        ]
+        names = [name for name in self._request.names if name in kept.arrays]
+        return [n for n in names if n in kept.wrong_boundaries or wanted - kept.arrays[n].keys()]
 
     def _turns_to_count(self, name: str, kept: KeptCounts, lacks_a_measure: bool) -> range:
         """Return which turns of the sampling schedule one condition still needs."""
@@ -261,7 +259,7 @@ class ResultStore:
             )
 
     def _check_same_images(self, earlier: ResultData) -> None:
-        """Refuse to add to counts of other images. Some benchmarks' ids leave the pixels open."""
+        """Refuse a result that was counted on other images. Some ids leave the pixels open."""
         manifest = self._benchmark.manifest
         ours, theirs = manifest.digests, earlier.digests
 
