@@ -111,5 +111,5 @@ def _block(images: Tensor, reaches: list[Reach], weights: list[Tensor]) -> Tenso
 
 
 def _norm(maps: Tensor) -> Tensor:
-    """Of a batch of one, so that batch norm is per image and channel."""
-    return functional.batch_norm(maps, None, None, training=True)
+    """Normalise each map by its own statistics, as batch norm does in a batch of one image."""
+    return functional.group_norm(maps, maps.shape[1])

@@ -10,13 +10,14 @@ from heteraug.recipe import Recipe
 from heteraug.training.geometry import training_pair
 from human_parsers.runtime.devices import to_device
 from human_parsers.runtime.loaders import data_loader
-from human_parsers.runtime.ranks import rank, world_size
+from human_parsers.runtime.ranks import rank, ranks_on_machine, world_size
 from manifests.conditions import CORRUPTED
 from manifests.imaging.images import read_file
 from manifests.sources.datasets import Dataset
 from manifests.sources.survey import Survey
 
 Batch = tuple[Tensor, Tensor]  # uint8: RGB images (batch, height, width, 3), and their labels
+CACHE_BYTES = 1_500_000_000  # for decoded images, on each machine
 
 
 class TrainingBatches:
@@ -32,6 +33,8 @@ class TrainingBatches:
         self.mirrored = dataset.mirrored_classes
         self.size = recipe.batch_size // (recipe.accumulate * world_size())
         self.steps_per_epoch = len(self.samples) // recipe.batch_size
+        self._cache: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._free_bytes = CACHE_BYTES // ranks_on_machine()
 
     def numbers(self, steps: range) -> range:
         """Of those steps' batches."""
@@ -55,14 +58,24 @@ class TrainingBatches:
         return images, labels
 
     def _pair(self, epoch: int, index: int) -> tuple[np.ndarray, np.ndarray]:
-        file = self.samples[index]
-        image = file.image(read_file(file.sample.image))
+        image, label = self._decoded(index)
         entropy = [self.recipe.seed, epoch, 1 + index]
         if self.recipe.augment.test_corruptions:
             image = self._corrupted(image, np.random.default_rng([*entropy, 1]))
-        label = file.label(self.labels)
         random = np.random.default_rng(entropy)
         return training_pair(image, label, self.recipe, self.mirrored, random)
+
+    def _decoded(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Read an image and its label. With no loading processes, the first ones stay in memory."""
+        if index in self._cache:
+            return self._cache[index]
+        file = self.samples[index]
+        image, label = file.image(read_file(file.sample.image)), file.label(self.labels)
+        size = image.nbytes + label.nbytes
+        if size <= self._free_bytes and not torch.utils.data.get_worker_info():
+            self._cache[index] = image, label
+            self._free_bytes -= size
+        return image, label
 
     def _corrupted(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """As a benchmark's images are: at their own size, before any warp."""

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from heteraug.recipe import Geometry, Recipe
 from heteraug.training.photometric import distorted
@@ -23,17 +23,19 @@ def training_pair(
     """The image and its label in the training frame. `mirrored` is each class's mirror image."""
     geometry = recipe.geometry
     settings = recipe.preprocessing
+    picture, mask = Image.fromarray(image), Image.fromarray(label)
+    class_ids = np.arange(256, dtype=np.uint8)
     if random.random() < geometry.flip_probability:
-        table = np.array([*mirrored, *range(len(mirrored), 256)], np.uint8)
-        image = image[:, ::-1]
-        label = table[label[:, ::-1]]
+        class_ids[: len(mirrored)] = mirrored
+        picture = ImageOps.mirror(picture)
+        mask = ImageOps.mirror(mask)
     if geometry.photometric:
-        image = distorted(image, random)
+        picture = Image.fromarray(distorted(np.asarray(picture), random))
     scale = _draw_scale(geometry, random)
     angle = _draw_angle(geometry, random)
     for _ in range(CROP_TRIES):
         matrix = _matrix(recipe, label.shape, scale, angle, random)
-        target = _warped(label, matrix, recipe.frame, Image.Resampling.NEAREST, IGNORE)
+        target = class_ids[_warped(mask, matrix, recipe.frame, Image.Resampling.NEAREST, IGNORE)]
         counts = np.bincount(target.ravel())[:IGNORE]
         if counts.max() <= geometry.largest_class_share * counts.sum():
             break
@@ -42,7 +44,7 @@ def training_pair(
     colour = tuple(
         0 if settings.is_letterbox else round(v * 255 / settings.pixel_range) for v in mean
     )
-    return _warped(image, matrix, recipe.frame, Image.Resampling.BILINEAR, colour), target
+    return _warped(picture, matrix, recipe.frame, Image.Resampling.BILINEAR, colour), target
 
 
 def _draw_scale(geometry: Geometry, random: np.random.Generator) -> float:
@@ -80,13 +82,12 @@ def _matrix(
 
 
 def _warped(
-    pixels: np.ndarray,
+    picture: Image.Image,
     matrix: np.ndarray,
     frame: tuple[int, int],
     resample: Image.Resampling,
     fill: int | tuple[int, ...],
 ) -> np.ndarray:
-    picture = Image.fromarray(pixels)
     values = matrix.ravel().tolist()
     return np.array(
         picture.transform(frame[::-1], Image.Transform.AFFINE, values, resample, fillcolor=fill)

@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from heteraug.recipe import Loss
+from heteraug.training.lovasz import lovasz_softmax
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import resized
 from manifests.sources.datasets import IGNORE
 
-ONE_AS_BITS = 0x3F800000  # of the float32 1.0, which fit in 30
 # Where a pixel is marked, and where the neighbour that it is compared with lies.
 _ALL, _HEAD, _TAIL = slice(None), slice(None, -1), slice(1, None)
 NEIGHBOURS = (
@@ -61,44 +61,6 @@ def balanced_cross_entropy(logits: Tensor, edges: Tensor) -> Tensor:
     return (weights * losses).sum() / weights.sum().clamp(min=1e-12)
 
 
-def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
-    """A convex surrogate of 1 − IoU, over the whole batch, averaged over the classes present."""
-    classes = logits.shape[1]
-    truth = labels.flatten()
-    is_class = truth == torch.arange(classes, device=labels.device)[:, None]
-    probabilities = logits.softmax(1).transpose(0, 1).flatten(1)
-    errors = torch.where(is_class, 1 - probabilities, probabilities * (truth != IGNORE))
-    totals = is_class.sum(1, keepdim=True, dtype=torch.int32)
-    weights = _lovasz_weights(errors.detach(), is_class, totals)
-    return (errors * weights).sum() / (totals > 0).sum().clamp(min=1)
-
-
-def _lovasz_weights(errors: Tensor, is_class: Tensor, totals: Tensor) -> Tensor:
-    """What each pixel adds to its class's 1 − IoU, were it and all worse ones wrong.
-
-    One sort serves all classes. A key is the class, and then the error's leading bits: floats from
-    0 sort as their bits do. Ignored pixels have no error, and so come last.
-    """
-    classes, pixels = errors.shape
-    error_bits = 31 - (classes - 1).bit_length()
-    rows = torch.arange(classes, dtype=torch.int32, device=errors.device)[:, None]
-    keys = (ONE_AS_BITS - errors.view(torch.int32) >> 30 - error_bits) | rows << error_bits
-    order = keys.flatten().argsort()
-    members = is_class.flatten()[order]
-    missed = totals.cumsum(0, dtype=torch.int32) - members.cumsum(0, dtype=torch.int32).view_as(
-        keys
-    )
-    union = (missed + torch.arange(1, pixels + 1, dtype=torch.int32, device=errors.device)).float()
-    steps = (
-        torch.where(members.view_as(keys), totals > 0, missed / (union - 1).clamp(min=1)) / union
-    )
-    return (
-        torch.empty_like(members, dtype=errors.dtype)
-        .scatter_(0, order, steps.flatten())
-        .view_as(keys)
-    )
-
-
 def consistency(views: Sequence[Tensor], labels: Tensor) -> Tensor:
     """AugMix's: the mean KL divergence of the views' probabilities from their mean, per pixel."""
     logs = torch.stack([logits.log_softmax(1) for logits in views])
@@ -129,7 +91,7 @@ def loss_terms(
     """The weighted terms, by name. Heads are first brought to the labels' size."""
 
     def full(maps: Tensor) -> Tensor:
-        return resized(maps.float(), labels.shape[1:], align_corners)
+        return resized(maps.float().contiguous(), labels.shape[1:], align_corners)
 
     terms = {}
     kept = labels != IGNORE

@@ -6,7 +6,8 @@ import torch
 
 from heteraug.recipe import Loss
 from heteraug.recipes import load_recipe
-from heteraug.training.losses import SelfCorrection, edge_target, loss_terms, lovasz_softmax
+from heteraug.training.losses import SelfCorrection, edge_target, loss_terms
+from heteraug.training.lovasz import _slopes_in_one_sort, lovasz_softmax
 from heteraug.training.schedule import LRSchedule
 from tests.support import NETWORKS, needs_shared
 
@@ -112,3 +113,30 @@ def test_lovasz_of_certain_predictions_is_one_minus_the_mean_iou(classes):
     assert lovasz_softmax(logits, labels).item() == pytest.approx(
         1 - torch.stack(ious).mean().item(), abs=1e-5
     )
+
+
+def lovasz_by_its_definition(logits, labels):
+    """Sum each sorted error times the rise in 1 − IoU that its pixel causes, in float64."""
+    kept = labels != 255
+    truth, probabilities = labels[kept], logits.double().softmax(1).movedim(1, -1)[kept]
+    losses = []
+    for index in truth.unique():
+        errors, order = ((truth == index).double() - probabilities[:, index]).abs().sort(0, True)
+        members = (truth == index)[order].double()
+        iou = (members.sum() - members.cumsum(0)) / (members.sum() + (1 - members).cumsum(0))
+        losses.append(errors @ (1 - iou).diff(prepend=iou.new_zeros(1)))
+    return torch.stack(losses).mean()
+
+
+@pytest.mark.parametrize("routine", ["of the CPU", "of a GPU"])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_lovasz_and_its_gradient_follow_the_definition(routine, layout, monkeypatch):
+    if routine == "of a GPU":
+        monkeypatch.setattr("heteraug.training.lovasz._slopes_class_by_class", _slopes_in_one_sort)
+    torch.manual_seed(0)
+    labels = torch.tensor([0, 1, 1, 3, 4, 255])[torch.randint(6, (3, 9, 7))]  # class 2 is absent
+    logits = (3 * torch.randn(3, 5, 9, 7)).contiguous(memory_format=layout).requires_grad_()
+    ours, expected = lovasz_softmax(logits, labels), lovasz_by_its_definition(logits, labels)
+    assert ours.item() == pytest.approx(expected.item(), abs=1e-6)
+    gradients = [torch.autograd.grad(loss, logits)[0] for loss in (ours, expected)]
+    torch.testing.assert_close(*gradients, atol=1e-7, rtol=1e-4)
