@@ -106,8 +106,15 @@ recipes_small := $(addprefix small-,baseline heteraug image-aware model-aware gr
 recipes_medium := $(addprefix medium-,baseline heteraug prime ceiling)
 recipes_resnet18 := $(addprefix resnet18-,baseline heteraug prime)
 recipes_frozen := $(addprefix frozen-,baseline heteraug prime)
-TABLES := lip atr pascal chain model-aware composition components voc small medium resnet18 frozen
+recipes_resnet18-large := $(addprefix resnet18-large-,baseline heteraug)
+recipes_ccp-pair := $(addprefix resnet18-ccp-,baseline heteraug)
+recipes_ccp-long := $(addprefix resnet18-ccp-long-,baseline heteraug)
+recipes_ccp-components := $(addprefix resnet18-ccp-,baseline gridmask image-aware model-aware heteraug)
+# RECIPE.SEED trains a recipe from another seed than 0, and the table then averages over the seeds.
+recipes_ccp := $(foreach arm,baseline heteraug prime,$(addprefix resnet18-ccp-,$(arm) $(arm).1 $(arm).2))
+TABLES := $(sort $(patsubst recipes_%,%,$(filter recipes_%,$(.VARIABLES))))
 RUNS = $(or $(OUT),out/runs)
+seed = $(if $(suffix $(1)),--set seed=$(subst .,,$(suffix $(1))))
 
 # Without BENCH=, the medium table builds its own.
 ifeq ($(TABLE)$(BENCH),medium)
@@ -121,13 +128,13 @@ on-demand-pascal: $(VENV)/.core FORCE
 
 train-%: $(VENV)/.torch FORCE
 	$(call need,SOURCE,the folder of the download) $(call need,BENCH,the benchmark) \
-		$(or $(LAUNCH),$(BIN)/python) -m heteraug train $* --source $(call path,$(SOURCE)) \
+		$(or $(LAUNCH),$(BIN)/python) -m heteraug train $(basename $*) $(call seed,$*) --source $(call path,$(SOURCE)) \
 		--benchmark $(call path,$(BENCH)) --out $(call path,$(RUNS)/$*) $(ARGS)
 
 table: $(addprefix train-,$(recipes_$(TABLE))) ## Train, evaluate and report TABLE=NAME from SOURCE= on BENCH=
 	$(if $(recipes_$(TABLE)),,$(error Give TABLE=one of: $(TABLES))) $(BIN)/evaluator report \
 		$(foreach recipe,$(recipes_$(TABLE)),$(call path,$(RUNS)/$(recipe)/result.h5)) \
-		--baseline $(firstword $(recipes_$(TABLE))) --table summary --table corruptions \
+		$(if $(suffix $(recipes_$(TABLE))),--seeds) --baseline $(firstword $(recipes_$(TABLE))) --table summary --table corruptions \
 		--figures $(call path,$(RUNS)/figures-$(TABLE))
 
 STUDY = $(or $(OUT),out/study)
@@ -154,7 +161,7 @@ png-%: FORCE
 
 # The stem is RECIPE.SEED.
 seeded-%: FORCE
-	$(BIN)/heteraug train $(basename $*) --set seed=$(subst .,,$(suffix $*)) \
+	$(BIN)/heteraug train $(basename $*) $(call seed,$*) \
 		--source $(call path,$(SOURCE)) --benchmark $(call path,$(STUDY)/benchmark) \
 		--out $(call path,$(STUDY)/$*) $(ARGS)
 
@@ -186,3 +193,4 @@ speed: $(VENV)/.torch $(PEER)/.ready ## Time against the peers, on LIP in SOURCE
 	$(BIN)/python -m speed.inference $(call path,$(SOURCE))
 	$(BIN)/python -m speed.parsers $(call path,$(SOURCE))
 	$(BIN)/python -m speed.training
+	$(if $(CCP),$(BIN)/python -m speed.training_step $(call path,$(CCP)))

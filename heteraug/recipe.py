@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from heteraug.network_settings import NetworkSettings
 from human_parsers.transforms.preprocessing import Positive, Preprocessing, Side
+from manifests.imaging.images import MAX_SIDE
+from manifests.manifest import SMALLEST_MAX_SIDE
 from manifests.support.formats import Format, Table, VersionedRecord
 from manifests.support.records import Name, Record
 
@@ -120,13 +122,15 @@ def _without_ignored_warmup(table: Table) -> Table:
 
 
 class Recipe(VersionedRecord):
-    FORMAT = Format(3, {1: _without_ignored_warmup})
+    FORMAT = Format(4, {1: _without_ignored_warmup})
 
     name: Name
     description: str = ""
     dataset: str
     limit: Count | None = None  # train on only the first ids
     exclude: tuple[str, ...] = ()  # ids to leave out
+    # Larger images are shrunk to this longer side, as by a build's --max-side, before any warp.
+    max_side: Annotated[int, Field(ge=SMALLEST_MAX_SIDE, le=MAX_SIDE, strict=True)] | None = None
     seed: Annotated[int, Field(ge=0, strict=True)] = 0
     epochs: Count | None = None
     steps: Count | None = None

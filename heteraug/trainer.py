@@ -110,10 +110,11 @@ def train(
     opened = None if benchmark is None else open_benchmark(benchmark)
     if opened:
         _check_benchmark(opened, dataset, samples)
+        resolved = _shrinking_as(opened, resolved)
     _check_batches(resolved, len(samples), chosen)
 
     folder = RunFolder(Path(out), resume=resume)
-    load_options = LoadOptions(exif, palette, allow_truncated)
+    load_options = LoadOptions(exif, palette, allow_truncated, resolved.max_side)
     workers = 1 if jobs == 0 else jobs
     with as_current(chosen), process_group(cuda=chosen.type == "cuda"), held_by_first(folder.path):
         # Every file is read now, so that a bad one is not refused hours later.
@@ -168,6 +169,24 @@ def _check_benchmark(benchmark: Benchmark, dataset: Dataset, samples: Sequence[S
             f"scores: {first_few(shared)}. Take them out of the training split or, if they are "
             "other pictures with the same names, rename them."
         )
+
+
+def _shrinking_as(benchmark: Benchmark, recipe: Recipe) -> Recipe:
+    """Return the recipe with the benchmark's `max_side`.
+
+    Shrinking smooths an image, and the training's warp does not. A network that was trained on
+    other images than it is tested on would lose several points for that alone.
+    """
+    settings = benchmark.manifest.description.settings  # an adopted set has none
+    max_side = settings.max_side if settings else None
+    if recipe.max_side not in (None, max_side):
+        built = f"with --max-side {max_side}" if max_side else "without --max-side"
+        raise InputError(
+            f"The recipe has max_side = {recipe.max_side}, but {benchmark.path} was built {built}. "
+            "A training must shrink its images as its benchmark does. Remove max_side from the "
+            "recipe, or build the benchmark with the same value."
+        )
+    return recipe.model_copy(update={"max_side": max_side})
 
 
 def _check_contents(

@@ -39,7 +39,7 @@ def _slopes_class_by_class(probabilities: Tensor, labels: Tensor) -> tuple[Tenso
     keys = np.empty(totals.sum(), np.int64)
     slopes = np.zeros(values.shape, np.float32)
     constant = 0.0
-    for index in np.flatnonzero(totals):
+    for index in np.flatnonzero(totals).tolist():
         _fill_keys(values, truth, index, keys)
         keys.sort()
         constant += _fill_slopes(keys, totals[index], slopes.reshape(-1))

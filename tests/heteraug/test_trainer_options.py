@@ -2,8 +2,10 @@
 
 import pytest
 
+import benchmark_builder
 import evaluator
 import heteraug
+from heteraug.recipes import load_recipe
 from manifests import InputError, InputWarning
 from manifests.support import parallel
 from tests.heteraug.tiny import (
@@ -98,3 +100,27 @@ def test_seeds_are_joined_only_where_nothing_else_differs(train, bench, tmp_path
     assert "2 runs" in evaluator.report([first, result_of("seed", seed=1)], seeds=True)
     with pytest.warns(InputWarning, match="differ in more than the seed"):
         assert "2 runs" not in evaluator.report([first, result_of("longer", steps=3)], seeds=True)
+
+
+def test_a_training_shrinks_its_images_as_its_benchmark_does(train, source, tmp_path):
+    """It must learn just what it would from the images that the builder itself has shrunk."""
+    options = {"max_side": 32, "corruptions": [], "jobs": 1}
+    small = benchmark_builder.build("lip", source=source, out=tmp_path / "small", **options)
+    model = train(PLAIN, benchmark=small, **OWN)
+    assert load_recipe(model.with_name("recipe.toml")).max_side == 32
+
+    original = tmp_path / "training"
+    for part in ("images", "segmentations", "id.txt"):
+        (original / f"val_{part}").symlink_to(original / f"train_{part}")
+    built = benchmark_builder.build("lip", source=original, out=tmp_path / "built", **options)
+    for part in ("images", "segmentations", "id.txt"):
+        (built.path / f"train_{part}").symlink_to(built.path / f"val_{part}")
+    expected = heteraug.train(PLAIN, source=built.path, out=tmp_path / "e", set=TINY | OWN)
+    assert same_weights(model, expected)
+    assert same_weights(train(PLAIN, "stated", max_side=32, **OWN), expected)
+    assert not same_weights(train(PLAIN, "whole", **OWN), expected)
+
+
+def test_a_recipe_that_shrinks_otherwise_than_its_benchmark_is_refused(train, bench):
+    with pytest.raises(InputError, match=r"max_side = 32, but .* without --max-side"):
+        train(PLAIN, benchmark=bench, max_side=32, **OWN)
