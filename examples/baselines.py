@@ -1,4 +1,4 @@
-"""Run every published checkpoint in a folder with the paper's settings. See `make baselines`."""
+"""Run each published checkpoint in a folder with its authors' settings. See `make baselines`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,36 +21,51 @@ from manifests.support.console import note
 
 
 class Baseline(NamedTuple):
-    dataset: str
-    flip: bool
-    published: str  # clean mIoU, from the architecture's own project
+    """How an architecture is tested on one dataset, and the clean mIoU that its authors give."""
+
+    published: str = "not known"
+    flip: bool = True
+    scales: tuple[float, ...] = (1,)
 
 
-# By architecture and class count.
+LIP, ATR, PASCAL, CIHP, VOC = "lip", "atr", "pascal-person-part", "cihp", "voc2012"
+DATASET_BY_CLASSES = {20: LIP, 18: ATR, 7: PASCAL, 21: VOC}  # for a checkpoint that names none
+MMAN_SCALES = (0.75, 1, 1.25)
+SIX_SCALES = Baseline(scales=(0.5, 0.75, 1, 1.25, 1.5, 1.75))
 BASELINES = {
-    ("schp", 20): Baseline("lip", True, "59.36 (protocol not stated)"),
-    ("schp", 18): Baseline("atr", True, "82.29 (protocol not stated)"),
-    ("schp", 7): Baseline("pascal-person-part", True, "71.46 (protocol not stated)"),
-    ("ce2p", 20): Baseline("lip", True, "53.88 (no flip)"),
-    ("pgecnet", 20): Baseline("lip", True, "not known"),
-    ("deeplabv3plus", 21): Baseline("voc2012", False, "78.62"),
-    ("pspnet", 21): Baseline("voc2012", False, "78.52"),
+    ("schp", LIP): Baseline("59.36 (protocol not stated)"),
+    ("schp", ATR): Baseline("82.29 (protocol not stated)"),
+    ("schp", PASCAL): Baseline("71.46 (protocol not stated)"),
+    ("ce2p", LIP): Baseline("53.88 (no flip)"),
+    ("pgecnet", LIP): Baseline(),
+    ("corrpm", LIP): Baseline(flip=False),
+    ("hrnet", LIP): Baseline("55.83"),
+    ("hrnet-ocr", LIP): Baseline("56.48"),
+    ("mman", LIP): Baseline("46.81", scales=MMAN_SCALES),
+    ("mman", PASCAL): Baseline("59.91", scales=MMAN_SCALES),
+    **{("graphonomy", dataset): SIX_SCALES for dataset in (PASCAL, CIHP)},
+    **{("graphonomy-universal", dataset): SIX_SCALES for dataset in (PASCAL, CIHP, ATR)},
+    **{("grapy-ml", dataset): SIX_SCALES for dataset in (PASCAL, CIHP, ATR)},
+    ("deeplabv3plus", VOC): Baseline("78.62", flip=False),
+    ("pspnet", VOC): Baseline("78.52", flip=False),
 }
 
 
-def checkpoints(folder: Path) -> Iterator[tuple[Path, str, Baseline]]:
+def checkpoints(folder: Path) -> Iterator[tuple[Path, str, list[str]]]:
+    """Find the published checkpoints, each with its architecture and the datasets it parses."""
     for path in sorted(folder.rglob("*")):
         if path.name.endswith((".pth", ".pth.tar", ".pt")):
             try:
-                config = read_network(read_checkpoint(path)).config
+                loaded = read_network(read_checkpoint(path))
             except InputError as error:
                 note(f"Skipped: {error}")
                 continue
-            name = config.head.name
-            if baseline := BASELINES.get((name, config.classes)):
-                yield path, name, baseline
+            name, classes = loaded.architecture, loaded.classes
+            datasets = loaded.datasets or [DATASET_BY_CLASSES.get(classes or 0, "")]
+            if known := [dataset for dataset in datasets if (name, dataset) in BASELINES]:
+                yield path, name, known
             else:
-                note(f"Skipped: {path} is a {name} with {config.classes} classes, of no known set.")
+                note(f"Skipped: {path} is a {name} with {classes} classes, of no known dataset.")
 
 
 def benchmarks_in(folder: Path) -> list[Benchmark]:
@@ -69,13 +84,13 @@ def main(weights: Path, benchmarks: Path, out: Path, **options: Any) -> None:
     """Print each checkpoint's clean mIoU beside the one published for its architecture."""
     ran = 0
     with plain_messages():
-        for path, architecture, baseline in checkpoints(weights):
-            fitting = [
-                b for b in benchmarks_in(benchmarks) if b.info()["dataset"] == baseline.dataset
-            ]
+        for path, architecture, datasets in checkpoints(weights):
+            fitting = [b for b in benchmarks_in(benchmarks) if b.info()["dataset"] in datasets]
             if not fitting:
-                note(f"Skipped: {path} needs a benchmark of {baseline.dataset} in {benchmarks}.")
+                wanted = " or ".join(datasets)
+                note(f"Skipped: {path} needs a benchmark of {wanted} in {benchmarks}.")
             for benchmark in fitting:
+                baseline = BASELINES[architecture, benchmark.info()["dataset"]]
                 name = "-".join(path.relative_to(weights).with_suffix("").parts)
                 target = out / benchmark.path.name / f"{name}.h5"
                 result = evaluator.run(
@@ -84,6 +99,7 @@ def main(weights: Path, benchmarks: Path, out: Path, **options: Any) -> None:
                     name=name,
                     out=target,
                     flip=baseline.flip,
+                    scales=baseline.scales,
                     geometry="paper",
                     **options,
                 )

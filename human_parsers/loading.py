@@ -14,7 +14,7 @@ from human_parsers.models.hub_files import is_hugging_face_folder
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import ModuleAdapter
 from human_parsers.models.onnx_file import OnnxAdapter, automatic_device
-from human_parsers.models.ours import MISPLACED_WEIGHTS, BuiltinNetworkAdapter
+from human_parsers.models.ours import MISPLACED_WEIGHTS, open_network
 from human_parsers.parser import Parser
 from human_parsers.runtime.devices import PRECISIONS, choose_device, computing_on
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
@@ -62,7 +62,8 @@ def load(
         weights_key: Where the weights are in the checkpoint: a key, or a prefix such as `ema.`. By
             default, the one entry that fits the network.
         preprocessing: A TOML file or its table, which adds to and overrides what the model says.
-        classes: The class count, for a factory that asks for it.
+        classes: The class count, for a factory that asks for it, or to choose among the outputs of
+            a model that has one for each of several datasets.
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
         precision: `fp32`, `bf16` or `fp16`.
         compile: Use `torch.compile`.
@@ -97,6 +98,7 @@ def load(
         origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
         settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
         adapter.prepare(settings, chosen, precision, compile=compile)
+        adapter = adapter.for_classes([classes] if classes else [])
         parser = Parser(adapter)
     adapter.weights_key = weights_key
     adapter.warnings = warnings
@@ -173,4 +175,4 @@ def _from_checkpoint(path: Path, backbone: Path | None, key: str | None) -> Adap
     if path.name == LATEST_NAME:
         run = path.absolute().parent.name
         warn_about_scores(f"The training in {run} has not ended. These are its latest weights.")
-    return BuiltinNetworkAdapter(path, key, backbone)
+    return open_network(path, key, backbone)

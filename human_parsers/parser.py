@@ -14,6 +14,7 @@ from human_parsers.models.adapter import Adapter
 from human_parsers.networks.blocks import resized
 from human_parsers.runtime.devices import without_autocast
 from human_parsers.transforms.letterbox import under_centres
+from human_parsers.transforms.stretching import stretched
 from human_parsers.transforms.warping import (
     Normaliser,
     letterbox_of,
@@ -118,6 +119,17 @@ class Parser:
         # The originals warp 8-bit images. An attack needs the gradient that rounding loses.
         return self._normalise(pixels if pixels.requires_grad else pixels.round())
 
+    def _scaled(self, inputs: Tensor, size: Size) -> Tensor:
+        """Resize the network's batch for a test-time scale."""
+        interpolation = self.preprocessing.scale_interpolation
+        if interpolation is None:
+            return resized(inputs, size, self.preprocessing.align_corners)
+        images = self._normalise.undone(inputs).permute(0, 2, 3, 1)
+        if inputs.requires_grad:
+            return self._normalise(stretched(images, size, interpolation))
+        pixels = stretched(images.round().clamp(0, 255).byte(), size, interpolation)
+        return self._normalise(pixels.round())
+
     def predict(
         self, groups: Sequence[Tensor], options: PredictionOptions | None = None
     ) -> Prediction:
@@ -148,7 +160,7 @@ class Parser:
         with self.model.computing(), torch.set_grad_enabled(groups[0].requires_grad):
             for frame, members in by_frame.items():
                 inputs = self.inputs([groups[index] for index in members])
-                views = list(options.tta.views(inputs, network, self.preprocessing))
+                views = list(options.tta.views(inputs, network, self._scaled))
                 checks += [self._is_sound(view.logits, options.mapping) for view in views]
                 start = 0
                 for index in members:

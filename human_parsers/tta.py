@@ -7,7 +7,6 @@ from torch import Tensor
 
 from human_parsers.class_mapping import ClassMapping
 from human_parsers.models.adapter import Adapter
-from human_parsers.networks.blocks import resized
 from human_parsers.transforms.preprocessing import Preprocessing
 
 TINY = 1e-37  # near the least of float32
@@ -30,14 +29,21 @@ class TestTimeAugmentation(NamedTuple):
 
     def averages_probabilities(self, settings: Preprocessing) -> bool:
         """Whether `average` gives probabilities, and not logits."""
-        return self.view_count > 1 and settings.average == "probabilities"
+        return self.view_count > 1 and settings.average != "logits"
+
+    def _resizes_probabilities(self, settings: Preprocessing) -> bool:
+        return self.view_count > 1 and settings.average == "resized-probabilities"
 
     def views(
-        self, inputs: Tensor, network: Callable[[Tensor], Tensor], settings: Preprocessing
+        self,
+        inputs: Tensor,
+        network: Callable[[Tensor], Tensor],
+        resize: Callable[[Tensor, tuple[int, int]], Tensor],
     ) -> Iterator[View]:
+        """Run the network on each scale of the inputs, and on its mirror image if that is asked."""
         for scale in self.scales:
-            size = [max(1, int(side * scale)) for side in inputs.shape[2:]]
-            scaled = resized(inputs, size, settings.align_corners)
+            height, width = (max(1, int(side * scale)) for side in inputs.shape[2:])
+            scaled = inputs if scale == 1 else resize(inputs, (height, width))
             yield View(network(scaled), False)
             if self.flip:
                 yield View(network(scaled.flip(3)).flip(3), True)
@@ -52,9 +58,12 @@ class TestTimeAugmentation(NamedTuple):
         """The mean of the resized views, as scores for the data set's classes."""
         total = None
         for logits, is_mirrored in views:
-            scores = resize(logits)
-            if self.averages_probabilities(settings):
-                scores = scores.softmax(1)
+            if self._resizes_probabilities(settings):
+                scores = resize(logits.softmax(1))
+            elif self.averages_probabilities(settings):
+                scores = resize(logits).softmax(1)
+            else:
+                scores = resize(logits)
             scores = mapping.map_scores(scores, is_mirrored=is_mirrored)
             total = scores if total is None else total + scores
         assert total is not None, "there is at least one scale"
@@ -68,6 +77,8 @@ class TestTimeAugmentation(NamedTuple):
         resize: Callable[[Tensor], Tensor],
     ) -> Tensor:
         """The probabilities that go with `average`. Where classes are merged, theirs add."""
+        if self._resizes_probabilities(model.preprocessing):
+            views = [View(logits.softmax(1), flag) for logits, flag in views]
         each = [
             mapping.map_scores(model.probabilities(scores, resize), is_mirrored=flag, add=True)
             for scores, flag in views

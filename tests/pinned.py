@@ -26,8 +26,10 @@ from heteraug.recipes import load_recipe
 from heteraug.training.losses import SelfCorrection, edge_target, loss_terms
 from heteraug.training.schedule import LRSchedule
 from human_parsers.heads import PUBLISHED_HEADS
+from human_parsers.models.published import load_published
+from human_parsers.networks.folding import fold
 from human_parsers.networks.published_names import KEY_NAMES, resnet_names
-from tests import models
+from tests import models, published
 from tests.heteraug.tiny import CYCLES, TINY, write_training
 from tests.models import logits_of
 from tests.support import ROOT, patches, photo, save, write_predictions
@@ -89,6 +91,26 @@ def networks(folder):
         )
         described = repr(parser).encode()
         yield f"{name} input", np.frombuffer(described, np.uint8)
+
+
+def other_networks(_):
+    """The published parsers that the trainer does not build."""
+    for case in published.CASES:
+        state = published.state_of(case)
+        listing = str(sorted((key, tuple(tensor.shape)) for key, tensor in state.items())).encode()
+        yield f"{case} keys", np.frombuffer(hashlib.sha256(listing).digest(), np.uint8)
+        loaded = load_published(state, case)
+        described = loaded.title + loaded.preprocessing.model_dump_json(
+            exclude_defaults=True, exclude={"format_version"}
+        )
+        yield f"{case} input", np.frombuffer(described.encode(), np.uint8)
+        fold(loaded.network)
+        has_choice = len(loaded.datasets) > 1
+        for dataset in [[name] for name in loaded.datasets] if has_choice else [[]]:
+            with torch.no_grad():
+                logits = loaded.network(noise("x", 1, 3, 48, 64), *dataset)["logits"][0, ::3]
+            step = logits.shape[1] // 6
+            yield " ".join([case, *dataset, "logits"]), (logits / logits.std())[:, ::step, ::step]
 
 
 def small_benchmark(folder):
@@ -201,6 +223,7 @@ def trainings(folder):
 GROUPS = {
     "0.1.0": [networks, masks, scores, run_keys, losses, augmentations],
     "0.2.0": [trainings],
+    "0.4.0": [other_networks],
 }
 
 

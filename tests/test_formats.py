@@ -12,9 +12,10 @@ import benchmark_builder
 import evaluator
 import human_parsers
 import manifests
-from evaluator.inference.model_info import PREPROCESSING_KEYS
+from evaluator.inference.model_info import PREPROCESSING_KEYS, ModelInfo
 from evaluator.reports.site.settings import read_site
 from heteraug.recipes import builtin_recipes, load_recipe
+from human_parsers.heads import SCHP
 from human_parsers.models.cards import read_card
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
 from human_parsers.weights.checkpoints import read_checkpoint
@@ -316,3 +317,15 @@ def test_version_4_keeps_the_warnings_of_a_build_and_a_run_and_the_hash_of_the_w
     assert scored.provenance.warnings == stored.provenance.warnings
     assert stored.provenance.run.weights_sha256.startswith("640aea5d3a7b")
     assert stored.metrics()["boundary_miou"].tolist() == [100, 100]
+
+
+def test_version_4_of_a_recipe_and_of_preprocessing_keep_their_new_keys():
+    assert load_recipe(FOURTH / "recipe.toml").max_side == 168
+    settings = Preprocessing(**settings_table(FOURTH / "preprocessing.toml"))
+    assert settings.scale_interpolation == "pillow-lanczos"
+    assert settings.average == "resized-probabilities"
+
+
+def test_a_folder_of_predictions_keeps_the_key_that_release_3_gave_it():
+    info = ModelInfo(name="n", architecture="a", preprocessing=SCHP.PREPROCESSING)
+    assert info.folder_key() == "a579e4cab3f4ab11d1bd2388657ba7f9765e9b717c22342e3717ccc472413c49"

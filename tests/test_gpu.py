@@ -12,7 +12,7 @@ import heteraug
 import human_parsers
 from human_parsers.heads import PUBLISHED_HEADS
 from manifests import InputError
-from tests import models
+from tests import models, published
 from tests.models import logits_of
 from tests.support import dinov2_or_skip, photo, write_split
 
@@ -55,6 +55,19 @@ def test_our_folded_networks_give_the_cpus_logits(name, precision, tolerance, tm
     assert (
         logits_of(parser, inputs).cpu() - expected
     ).abs().max() <= tolerance * expected.abs().max()
+
+
+@pytest.mark.parametrize("case", published.CASES)
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("fp16", 0.05)])
+def test_the_other_published_networks_give_the_cpus_logits(case, precision, tolerance, tmp_path):
+    """The mean is judged, because one pixel of Grapy-ML may fall into another region."""
+    path = tmp_path / "model.pth"
+    torch.save(published.state_of(case), path)
+    inputs = torch.randn(2, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    expected = logits_of(human_parsers.load(path, device="cpu"), inputs)
+    found = logits_of(human_parsers.load(path, device=DEVICE, precision=precision), inputs).cpu()
+    path.unlink()
+    assert (found - expected).abs().mean() <= tolerance * expected.std()
 
 
 def test_a_nan_in_the_backbone_is_refused(bench, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from tests import pinned
 
 TOLERANCES = {"networks": 2e-3, "augmentations": 2e-3, "losses": 1e-5, "scores": 1e-9}
-TOLERANCES |= {"trainings": 2e-5}
+TOLERANCES |= {"trainings": 2e-5, "other_networks": 2e-3}
 CASES = [(release, group) for release, groups in pinned.GROUPS.items() for group in groups]
 
 

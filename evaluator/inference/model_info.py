@@ -19,6 +19,7 @@ PREPROCESSING_KEYS = {
     "size": None,
     "size_divisor": 1,
     "interpolation": None,
+    "scale_interpolation": None,
     "channels": None,
     "pixel_range": None,
     "mean": None,
@@ -116,6 +117,10 @@ class ModelInfo:
         if self.preprocessing is None:
             return self.architecture
         settings = self.preprocessing.model_dump(mode="json")
+        # The folders of release 0.3.0 hashed its format version, and knew no later key.
+        settings["format_version"] = 3
+        if settings["scale_interpolation"] is None:
+            del settings["scale_interpolation"]
         settings["postprocess"] = Path(settings["postprocess"] or "").name
         files = self.checkpoint_sha256, self.weights_key, self.code
         weights = [self.weights_sha256] if self.weights_sha256 else []

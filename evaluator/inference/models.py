@@ -16,8 +16,7 @@ def load_model(model: Any, loading: Loading, dataset: Dataset | None = None) -> 
     if not _is_plain_function(model):
         from evaluator.inference.parser_model import load_parser
 
-        classes = expected_class_counts(dataset) if dataset else ()
-        return load_parser(model, loading, classes[0] if classes else None)
+        return load_parser(model, loading, expected_class_counts(dataset) if dataset else ())
     refuse_options_of_networks(
         weights=loading.weights,
         weights_key=loading.weights_key,

@@ -1,6 +1,6 @@
 """A model that is a torch parser: load it, describe it, and pair it with a benchmark."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -38,8 +38,11 @@ from manifests.support.records import parse_overrides
 from manifests.support.user_code import names_function
 
 
-def load_parser(model: Any, loading: Loading, classes: int | None) -> "ParserModel":
-    """Load a parser, unless `model` is one already, and say what it is."""
+def load_parser(model: Any, loading: Loading, class_counts: Sequence[int]) -> "ParserModel":
+    """Load a parser, unless `model` is one already, and say what it is.
+
+    `class_counts` has the numbers of classes that would fit the benchmark, the likeliest first.
+    """
     options: dict[str, Any] = {
         "weights": loading.weights,
         "weights_key": loading.weights_key,
@@ -49,10 +52,16 @@ def load_parser(model: Any, loading: Loading, classes: int | None) -> "ParserMod
     device, precision = loading.device, loading.precision
     parser = model
     if not isinstance(model, Parser):
+        classes = class_counts[0] if class_counts else None
         parser = load(model, classes=classes, device=device, precision=precision, **options)
     elif any(options.values()) or (device, precision) != ("auto", "fp32"):
         raise InputError("This parser is loaded already: give such options to `load`.")
-    adapter = parser.model
+    class_map = parser.preprocessing.class_map
+    adapter = parser.model.for_classes(
+        [len(class_map)] if isinstance(class_map, tuple) else class_counts
+    )
+    if adapter is not parser.model:
+        parser = Parser(adapter)
     if rank() == 0:
         name = f"{adapter.entry.name}: " if adapter.entry else ""
         note(f"{name}{adapter}; {adapter.precision} on {adapter.device_name}.")

@@ -1,10 +1,10 @@
 """What every kind of model is to the rest: one call, from a normalised batch to logits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -103,6 +103,13 @@ class Adapter(ABC):
         self._postprocess: Callable[[Any], Any] | None = None
         if settings.postprocess:
             self._postprocess = load_function(settings.postprocess)
+
+    def for_classes(self, counts: Sequence[int]) -> Self:
+        """Return the model as it should run on a dataset with one of these numbers of classes.
+
+        The likeliest count comes first. Only a model with outputs for several datasets differs.
+        """
+        return self
 
     def computing(self) -> AbstractContextManager[None]:
         shapes_vary = self.preprocessing.resize in ("fit", "native", "processor")

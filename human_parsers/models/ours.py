@@ -1,21 +1,24 @@
 """Our own networks, from a checkpoint of ours or a published one."""
 
+import copy
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from human_parsers.models.blueprints import FAMILIES
 from human_parsers.models.cards import BACKBONE_PREFIX, Card, read_card
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.models.published import Loaded, load_published
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.folding import fold
-from human_parsers.networks.published_names import KEY_NAMES
 from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.checkpoints import Checkpoint, State, read_checkpoint
 from human_parsers.weights.strict import load_strictly
+from manifests.sources.datasets import load_dataset
 from manifests.support.errors import InputError, advice
 from manifests.support.hashes import file_sha256
 
@@ -25,22 +28,33 @@ MISPLACED_WEIGHTS = (
 )
 
 
+def open_network(path: Path, key: str | None, backbone: Path | None) -> "BuiltinNetworkAdapter":
+    """Open a checkpoint of ours or a published one. The arguments are those of `read_network`."""
+    checkpoint = read_checkpoint(path)
+    loaded = read_network(checkpoint, key, backbone)
+    kind = MultiDatasetAdapter if len(loaded.datasets) > 1 else BuiltinNetworkAdapter
+    return kind(loaded, file_sha256(path), read_card(checkpoint))
+
+
 class BuiltinNetworkAdapter(TorchAdapter):
     """It is folded, and kept channels-last in the precision that is asked for."""
 
     needs_probe = False
 
-    def __init__(self, path: Path, key: str | None, backbone: Path | None = None) -> None:
-        checkpoint = read_checkpoint(path)
-        loaded = read_network(checkpoint, key, backbone)
-        config = loaded.config
-        norms = ", InPlaceABN" if loaded.is_abn else ""
-        title = f"{config.head.TITLE} ({config.backbone.title}{norms})"
-        super().__init__(title, file_sha256(path), loaded.network.eval())
-        self.stated_preprocessing = loaded.preprocessing.model_dump() | {"output": FINAL_OUTPUT}
-        self.classes = config.classes
-        if card := read_card(checkpoint):
+    def __init__(self, loaded: Loaded, sha256: str, card: Card | None) -> None:
+        super().__init__(loaded.title, sha256, loaded.network.eval())
+        stated = loaded.preprocessing.model_dump() if loaded.preprocessing else {}
+        self.stated_preprocessing = stated | {"output": FINAL_OUTPUT}
+        self.classes = loaded.classes
+        self.datasets = loaded.datasets
+        if self.datasets:
+            self._take_classes_of(self.datasets[0])
+        if card:
             self._take_card(card)
+
+    def _take_classes_of(self, dataset: str) -> None:
+        self.class_names = load_dataset(dataset).classes
+        self.classes = len(self.class_names)
 
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
@@ -51,7 +65,52 @@ class BuiltinNetworkAdapter(TorchAdapter):
         super().prepare(settings, device, precision, compile=compile)
 
     def _forward(self, inputs: Tensor) -> Any:
-        return self._call(inputs.to(PRECISIONS[self.precision], memory_format=torch.channels_last))
+        return self._call(self._as_model_input(inputs))
+
+    def _as_model_input(self, inputs: Tensor) -> Tensor:
+        return inputs.to(PRECISIONS[self.precision], memory_format=torch.channels_last)
+
+
+class MultiDatasetAdapter(BuiltinNetworkAdapter):
+    """A network with an output for each of several datasets.
+
+    The preprocessing's `output` names the dataset in use, so a result records it. Unless the user
+    has set that key, `for_classes` chooses it.
+    """
+
+    def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        self._is_output_given = "output" in given
+        return super().preprocessing_with({"output": self.datasets[0], **given})
+
+    def prepare(
+        self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
+    ) -> None:
+        if settings.output not in [(dataset,) for dataset in self.datasets]:
+            raise InputError(
+                f"{self.title} has an output for each of {', '.join(self.datasets)}. Set output to "
+                "one of these names, or leave it out to take the benchmark's."
+            )
+        self._take_classes_of(str(settings.output[0]))
+        super().prepare(settings, device, precision, compile=compile)
+
+    def for_classes(self, counts: Sequence[int]) -> Self:
+        by_count = {len(load_dataset(dataset).classes): dataset for dataset in self.datasets}
+        dataset = next((by_count[count] for count in counts if count in by_count), None)
+        if dataset is None or self._is_output_given:
+            return self
+        chosen = copy.copy(self)  # it shares the network, and leaves the caller's parser as it is
+        chosen.preprocessing = self.preprocessing.model_copy(update={"output": (dataset,)})
+        chosen.form = None
+        chosen._take_classes_of(dataset)
+        return chosen
+
+    def __str__(self) -> str:
+        dataset = self.preprocessing.output[0]
+        return f"{self.title}, its {self.classes} classes of {dataset}; {self.preprocessing}"
+
+    def _forward(self, inputs: Tensor) -> Any:
+        dataset = self.preprocessing.output[0]
+        return {dataset: self._call(self._as_model_input(inputs), dataset)[FINAL_OUTPUT]}
 
 
 def read_network(
@@ -63,7 +122,7 @@ def read_network(
     if backbone and not (card and card.backbone_sha256):
         raise InputError(MISPLACED_WEIGHTS)
     if card is None:
-        telltales = [naming.telltale for naming in KEY_NAMES.values()]
+        telltales = [family.telltale for family in FAMILIES.values()]
         return load_published(checkpoint.state(key=key, beginnings=telltales), path)
     if card.network is None:  # a file of weights must not make us run code
         raise InputError(
@@ -75,7 +134,9 @@ def read_network(
     network = card.network.build_for_loading()
     published = _published_state(network, card, backbone) if card.backbone_sha256 else {}
     load_strictly(network, published | checkpoint.content, path)
-    return Loaded(card.network, network, card.preprocessing)
+    head = card.network.head
+    title = f"{head.TITLE} ({card.network.backbone.title})"
+    return Loaded(head.name, title, network, card.preprocessing, card.network.classes)
 
 
 def _published_state(network: nn.Module, card: Card, given: Path | None) -> State:

@@ -49,6 +49,29 @@ class ConvNormAct(nn.Sequential):
         super().__init__(OrderedDict(conv=conv, norm=nn.BatchNorm2d(outputs), act=activation()))
 
 
+def separable(
+    inputs: int, outputs: int, dilation: int = 1, *, stride: int = 1, activation: Activation = RELU
+) -> nn.Sequential:
+    """Return a depthwise 3×3 unit followed by a pointwise one."""
+    depthwise = ConvNormAct(
+        inputs, inputs, 3, activation, stride=stride, dilation=dilation, groups=inputs
+    )
+    return nn.Sequential(depthwise, ConvNormAct(inputs, outputs, 1, activation))
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+    """Give each query the mean of the values, weighted by softmax(scale × query · key).
+
+    All three are (batch, channel, ...), with their positions on the remaining axes. The result has
+    the values' channels and the queries' positions.
+    """
+    query, key, value = (
+        maps.flatten(2).mT[:, None].contiguous() for maps in (queries, keys, values)
+    )
+    attended = functional.scaled_dot_product_attention(query, key, value, scale=scale)
+    return attended[:, 0].mT.unflatten(2, queries.shape[2:])
+
+
 def resized(maps: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
     """Bilinear, for (batch, channel, height, width)."""
     if tuple(maps.shape[2:]) == tuple(size):
@@ -67,8 +90,9 @@ class ConcatConv(ConvNormAct):
         activation: Activation,
         *,
         align_corners: bool,
+        bias: bool = False,
     ) -> None:
-        super().__init__(sum(widths), outputs, kernel, activation)
+        super().__init__(sum(widths), outputs, kernel, activation, bias=bias)
         self.widths = widths
         self.align_corners = align_corners
 

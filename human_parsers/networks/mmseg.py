@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from human_parsers.networks.blocks import Classifier, ConvNormAct, PyramidPooling, Stages, resized
+from human_parsers.networks.blocks import (
+    Classifier,
+    ConvNormAct,
+    PyramidPooling,
+    Stages,
+    resized,
+    separable,
+)
 
 ATROUS_RATES = (12, 24, 36)
-
-
-def _separable(inputs: int, outputs: int, dilation: int = 1) -> nn.Module:
-    depthwise = ConvNormAct(inputs, inputs, 3, dilation=dilation, groups=inputs)
-    return nn.Sequential(depthwise, ConvNormAct(inputs, outputs))
 
 
 class AtrousDecoder(nn.Module):
@@ -19,11 +21,11 @@ class AtrousDecoder(nn.Module):
     def __init__(self, channels: list[int], wide: int, narrow: int) -> None:
         super().__init__()
         self.pool = ConvNormAct(channels[3], wide)
-        atrous = [_separable(channels[3], wide, rate) for rate in ATROUS_RATES]
+        atrous = [separable(channels[3], wide, rate) for rate in ATROUS_RATES]
         self.branches = nn.ModuleList([ConvNormAct(channels[3], wide), *atrous])
         self.merge = ConvNormAct((1 + len(self.branches)) * wide, wide, 3)
         self.fine = ConvNormAct(channels[0], narrow)
-        self.refine = nn.Sequential(_separable(wide + narrow, wide), _separable(wide, wide))
+        self.refine = nn.Sequential(separable(wide + narrow, wide), separable(wide, wide))
 
     def forward(self, stages: list[Tensor]) -> Tensor:
         first, last = stages[0], stages[3]

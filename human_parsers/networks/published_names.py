@@ -1,7 +1,13 @@
-"""The names that our networks' layers have in the published checkpoints."""
+"""The names that our networks' layers have in the published checkpoints.
+
+This file has those of the networks on our ResNet that the trainer builds. Each of the other
+networks has a `checkpoint_names` in its own file.
+"""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
+
+from torch import nn
 
 from human_parsers.networks.blocks import ConvNormAct
 from human_parsers.networks.resnet import ResNet
@@ -10,16 +16,18 @@ from human_parsers.networks.resnet import ResNet
 Names = Iterator[tuple[str, str]]
 
 
-def _unit(ours: str, conv: str, norm: str) -> Names:
+def unit_names(ours: str, conv: str, norm: str) -> Names:
+    """Name the two layers of a `ConvNormAct`."""
     yield from ((f"{ours}.conv", conv), (f"{ours}.norm", norm))
 
 
-def _numbered(ours: str, theirs: str, first: int = 0) -> Names:
-    return _unit(ours, f"{theirs}.{first}", f"{theirs}.{first + 1}")
+def numbered_names(ours: str, theirs: str, first: int = 0) -> Names:
+    """Name a `ConvNormAct` whose layers are numbers `first` and `first + 1` of a `Sequential`."""
+    return unit_names(ours, f"{theirs}.{first}", f"{theirs}.{first + 1}")
 
 
 def _named(ours: str, theirs: str) -> Names:
-    return _unit(ours, f"{theirs}.conv", f"{theirs}.bn")
+    return unit_names(ours, f"{theirs}.conv", f"{theirs}.bn")
 
 
 def resnet_names(
@@ -28,55 +36,62 @@ def resnet_names(
     """For torchvision's, timm's, SCHP's and mmsegmentation's ways of naming the stem."""
     for index in range(len(backbone.stem)):
         if f"{theirs}stem.1.weight" in state:
-            yield from _numbered(f"{ours}stem.{index}", f"{theirs}stem", 3 * index)
+            yield from numbered_names(f"{ours}stem.{index}", f"{theirs}stem", 3 * index)
         elif f"{theirs}conv1.0.weight" in state:
             norm = f"conv1.{3 * index + 1}" if index < 2 else "bn1"
-            yield from _unit(f"{ours}stem.{index}", f"{theirs}conv1.{3 * index}", theirs + norm)
+            yield from unit_names(
+                f"{ours}stem.{index}", f"{theirs}conv1.{3 * index}", theirs + norm
+            )
         else:
-            yield from _unit(
+            yield from unit_names(
                 f"{ours}stem.{index}", f"{theirs}conv{index + 1}", f"{theirs}bn{index + 1}"
             )
-    for name, module in backbone.stages.named_modules():
+    for index, stage in enumerate(backbone.stages):
+        yield from residual_names(stage, f"{ours}stages.{index}", f"{theirs}layer{index + 1}")
+
+
+def residual_names(blocks: nn.Module, ours: str, theirs: str) -> Names:
+    """Name a sequence of `Residual` blocks as torchvision does."""
+    for name, module in blocks.named_modules():
         if isinstance(module, ConvNormAct):
-            stage, block, _, *place = name.split(".")
-            unit, layer = f"{ours}stages.{name}", f"{theirs}layer{int(stage) + 1}.{block}"
+            block, _, *place = name.split(".")
+            unit, layer = f"{ours}.{name}", f"{theirs}.{block}"
             if place:
-                yield from _unit(
-                    unit, f"{layer}.conv{int(place[0]) + 1}", f"{layer}.bn{int(place[0]) + 1}"
-                )
+                number = int(place[0]) + 1
+                yield from unit_names(unit, f"{layer}.conv{number}", f"{layer}.bn{number}")
             else:
-                yield from _numbered(unit, f"{layer}.downsample")
+                yield from numbered_names(unit, f"{layer}.downsample")
 
 
 def _edge_parser_names(edge: str, decoder: str, fusion: str, *, second_unit: int) -> Names:
     for index in range(3):
-        yield from _numbered(f"edges.{index}", f"{edge}.conv{index + 1}")
+        yield from numbered_names(f"edges.{index}", f"{edge}.conv{index + 1}")
     yield from (("edge_side", f"{edge}.conv4"), ("edge_out", f"{edge}.conv5"))
-    yield from _numbered("coarse", f"{decoder}.conv1")
-    yield from _numbered("fine", f"{decoder}.conv2")
-    yield from _numbered("decoder.0", f"{decoder}.conv3")
-    yield from _numbered("decoder.1", f"{decoder}.conv3", second_unit)
-    yield from _numbered("fusion.body", fusion)
+    yield from numbered_names("coarse", f"{decoder}.conv1")
+    yield from numbered_names("fine", f"{decoder}.conv2")
+    yield from numbered_names("decoder.0", f"{decoder}.conv3")
+    yield from numbered_names("decoder.1", f"{decoder}.conv3", second_unit)
+    yield from numbered_names("fusion.body", fusion)
     yield from (("decoder_out", f"{decoder}.conv4"), ("fusion.out", f"{fusion}.3"))
 
 
 def _ce2p_names(context: str, edge: str, decoder: str, fusion: str) -> Names:
     for index in range(4):
-        yield from _numbered(f"context.pools.{index}", f"{context}.stages.{index}", 1)
-    yield from _numbered("context.merge", f"{context}.bottleneck")
+        yield from numbered_names(f"context.pools.{index}", f"{context}.stages.{index}", 1)
+    yield from numbered_names("context.merge", f"{context}.bottleneck")
     yield from _edge_parser_names(edge, decoder, fusion, second_unit=2)
 
 
 def _pgecnet_names() -> Names:
-    yield from _numbered("context.plain", "layer5.conv1")
+    yield from numbered_names("context.plain", "layer5.conv1")
     for branch in range(4):
         ours, theirs = f"context.gated.{branch}", f"layer5.conv{branch + 2}"
         for index in range(branch + 1):
-            yield from _numbered(f"{ours}.gather.{index}", f"{theirs}.0.gather", 2 * index)
-        yield from _numbered(f"{ours}.project", theirs, 1)
-    yield from _numbered("context.merge", "layer5.conv_bn_dropout")
+            yield from numbered_names(f"{ours}.gather.{index}", f"{theirs}.0.gather", 2 * index)
+        yield from numbered_names(f"{ours}.project", theirs, 1)
+    yield from numbered_names("context.merge", "layer5.conv_bn_dropout")
     yield from _edge_parser_names("edgelayer", "layer6", "layer7", second_unit=3)
-    yield from _numbered("auxiliary.body", "dsn")
+    yield from numbered_names("auxiliary.body", "dsn")
     yield "auxiliary.out", "dsn.3"
 
 

@@ -22,6 +22,9 @@ def _repeated(times: int) -> BeforeValidator:
 
 Side = Annotated[int, Field(ge=2, le=MAX_SIDE)]
 Positive = Annotated[float, Field(gt=0)]
+Interpolation = Literal[
+    "linear", "pillow-bilinear", "pillow-bicubic", "pillow-lanczos", "area", "opencv-area"
+]
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -34,16 +37,16 @@ class Preprocessing(VersionedRecord):
     has a default.
     """
 
-    FORMAT = Format(3)
+    FORMAT = Format(4)
 
     # `processor` leaves the size to a Hugging Face model's own image processor.
     resize: Literal["letterbox", "letterbox-ce2p", "stretch", "fit", "native", "processor"]
     # (height, width). For `fit`, the largest short and long sides.
     size: Annotated[tuple[Side, Side], _repeated(2)] | None = None
     size_divisor: PositiveInt = 1  # each side of the input is raised to a multiple of it
-    interpolation: Literal[
-        "linear", "pillow-bilinear", "pillow-bicubic", "pillow-lanczos", "area", "opencv-area"
-    ] = "linear"
+    interpolation: Interpolation = "linear"
+    # How a test-time scale resizes the input's 8-bit pixels. None resizes the normalised tensor.
+    scale_interpolation: Interpolation | None = None
     channels: Literal["rgb", "bgr"]
     pixel_range: Literal[1, 255] = 1
     mean: Annotated[tuple[float, float, float], _repeated(3)]
@@ -51,7 +54,8 @@ class Preprocessing(VersionedRecord):
     # The indices and keys that lead from what the network returns to its final logits.
     output: Annotated[tuple[int | str, ...], _repeated(1)] = ()
     align_corners: bool = True
-    average: Literal["logits", "probabilities"] = "logits"
+    # What test-time views are averaged as. The last takes the softmax before any resize, as MMAN.
+    average: Literal["logits", "probabilities", "resized-probabilities"] = "logits"
     # For each of the network's classes, the data set's class.
     # A table goes from the name of the network's class to the name of the data set's.
     class_map: tuple[Annotated[int, Field(ge=0)], ...] | dict[str, str] | None = None

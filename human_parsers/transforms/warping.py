@@ -84,3 +84,8 @@ class Normaliser:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         return ((pixels.flip(1) if self.is_bgr else pixels) - self.mean).div_(self.std)
+
+    def undone(self, inputs: Tensor) -> Tensor:
+        """Return the RGB pixels, from 0 to 255, that gave these inputs."""
+        pixels = inputs * self.std + self.mean
+        return pixels.flip(1) if self.is_bgr else pixels

@@ -35,11 +35,11 @@ def load_strictly(
 def load_renamed(
     network: nn.Module, state: State, origin: object, names: Mapping[str, str]
 ) -> None:
-    """`names` gives, for each of the network's layers, the name that it has in `state`."""
+    """`names` gives the name in `state` of each of the network's layers, or of single tensors."""
 
     def key_in_state(key: str) -> str:
         layer, _, tensor = key.rpartition(".")
-        return f"{names[layer]}.{tensor}"
+        return names.get(key) or f"{names[layer]}.{tensor}"
 
     load_strictly(network, state, origin, key_in_state)
 

@@ -1,0 +1,140 @@
+"""Grapy-ML (He et al. 2020): a pyramid of three graphs refines DeepLab's features.
+
+A first classifier divides the image into regions: person and background, then five groups of body
+parts, and then the dataset's own classes. At each level the regions attend to one another, and the
+outcome is added to their pixels. All datasets share the first two levels.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from human_parsers.networks.blocks import RELU, attend, resized
+from human_parsers.networks.published_names import Names
+from human_parsers.networks.xception import CHANNELS, XceptionDeepLab, backbone_names
+
+NODE_CHANNELS = 2 * CHANNELS  # a region's mean features, and its largest
+KEY_CHANNELS = NODE_CHANNELS // 8
+ATTENTIONS = 3
+LEVELS = 3
+# Each dataset's classes in five groups: background, head, torso, arms and legs.
+GROUPS = {
+    "cihp": ([0], [1, 2, 4, 13], [5, 6, 7, 10, 11, 12], [3, 14, 15], [8, 9, 16, 17, 18, 19]),
+    "pascal-person-part": ([0], [1], [2], [3, 4], [5, 6]),
+    "atr": ([0], [1, 2, 3, 11], [4, 5, 7, 8, 16, 17], [14, 15], [6, 9, 10, 12, 13]),
+}
+UNUSED_KEYS = r"semantic_aux_\w+\.|transform\."  # its code builds these, but never calls them
+
+
+def _nodes_of(features: Tensor, regions: Tensor, count: int) -> Tensor:
+    """Return each region's mean and largest features, as (batch, channel, region).
+
+    `regions` is (batch, 1, pixel). The original takes the largest of the features times the
+    region's mask, so that is at least 0 unless the region covers the whole image.
+    """
+    pixels = features.flatten(2)
+    masks = (regions == torch.arange(count, device=regions.device)[:, None]).float()
+    sizes = masks.sum(2, keepdim=True)
+    means = pixels.float() @ (masks / sizes.clamp(min=1)).mT
+    floors = torch.where(sizes.mT == pixels.shape[2], -torch.inf, 0).to(pixels.dtype)
+    largest = floors.expand_as(means).scatter_reduce(2, regions.expand_as(pixels), pixels, "amax")
+    return torch.cat([means.to(pixels.dtype), largest], 1)
+
+
+class Attention(nn.Module):
+    """Lets each node attend to all the nodes of its level."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm1d(NODE_CHANNELS)
+        self.query, self.key = (nn.Conv1d(NODE_CHANNELS, KEY_CHANNELS, 1) for _ in range(2))
+        self.value = nn.Conv1d(NODE_CHANNELS, NODE_CHANNELS, 1)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        nodes = self.norm(nodes)
+        return (nodes + attend(self.query(nodes), self.key(nodes), self.value(nodes), 1.0)).relu()
+
+
+def _reasoning() -> nn.Module:
+    return nn.Sequential(
+        nn.Conv1d(NODE_CHANNELS, NODE_CHANNELS, 1),
+        *(Attention() for _ in range(ATTENTIONS)),
+        nn.Conv1d(NODE_CHANNELS, CHANNELS, 1),
+    )
+
+
+class DatasetLayers(nn.Module):
+    """What one dataset has to itself: both classifiers, and the reasoning over its classes."""
+
+    group_of_class: Tensor
+
+    def __init__(self, groups: Sequence[Sequence[int]]) -> None:
+        super().__init__()
+        group_of = {member: index for index, group in enumerate(groups) for member in group}
+        table = torch.tensor([group for _, group in sorted(group_of.items())], device="cpu")
+        self.register_buffer("group_of_class", table, persistent=False)
+        self.first_guess = nn.Conv2d(CHANNELS, len(table), 1)
+        self.reasoning = _reasoning()
+        self.out = nn.Conv2d(CHANNELS, len(table), 1)
+
+
+class GrapyML(nn.Module):
+    """Parses whichever of three datasets it is asked for. Logits have the input's size."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.backbone = XceptionDeepLab()
+        self.datasets = nn.ModuleDict({name: DatasetLayers(GROUPS[name]) for name in GROUPS})
+        self.shared = nn.ModuleList(_reasoning() for _ in range(LEVELS - 1))
+        self.transforms = nn.ModuleList(nn.Conv2d(CHANNELS, CHANNELS, 1) for _ in range(LEVELS))
+        self.fusion = nn.Sequential(
+            nn.Conv2d((1 + LEVELS) * CHANNELS, 2 * CHANNELS, 1),
+            nn.Conv2d(2 * CHANNELS, CHANNELS, 1),
+            RELU(),
+        )
+
+    def forward(self, images: Tensor, dataset: str) -> dict[str, Tensor]:
+        own = self.datasets[dataset]
+        assert isinstance(own, DatasetLayers)
+        maps = [self.backbone(images)]
+        classes = own.first_guess(maps[0]).argmax(1, keepdim=True).flatten(2)
+        pyramid = [
+            (classes.clamp(max=1), 2),
+            (own.group_of_class[classes], len(GROUPS[dataset])),
+            (classes, len(own.group_of_class)),
+        ]
+        for (regions, count), reasoning, transform in zip(
+            pyramid, [*self.shared, own.reasoning], self.transforms, strict=True
+        ):
+            nodes = reasoning(_nodes_of(maps[-1], regions, count))
+            # The 1×1 convolution is cheaper on the nodes than on the pixels that they spread to.
+            nodes = transform(nodes[..., None])[..., 0]
+            spread = nodes.gather(2, regions.expand(-1, CHANNELS, -1))
+            maps.append(maps[-1] + spread.view_as(maps[-1]))
+        logits = own.out(self.fusion(torch.cat(maps, 1)))
+        return {"logits": resized(logits, images.shape[2:], True)}
+
+    def checkpoint_names(self) -> Names:
+        """Pair each layer with its name in Charleshhy/Grapy-ML."""
+        yield from backbone_names()
+        for dataset in GROUPS:
+            ours, short = f"datasets.{dataset}", dataset.partition("-")[0]
+            yield f"{ours}.first_guess", f"gcn_network.sem_{short}"
+            yield from _reasoning_names(f"{ours}.reasoning", f"_{short}")
+            yield f"{ours}.out", f"sem2_{short}"
+        for index in range(LEVELS - 1):
+            yield from _reasoning_names(f"shared.{index}", str(index + 1))
+        for index in range(LEVELS):
+            yield f"transforms.{index}", f"gcn_network.transform_lv{index + 1}"
+        yield from ((f"fusion.{index}", f"gcn_network.fusion.{index}") for index in (0, 1))
+
+
+def _reasoning_names(ours: str, suffix: str) -> Names:
+    theirs = f"gcn_network.gcn_block_feature{suffix}"
+    yield f"{ours}.0", f"{theirs}.graph_transfer"
+    for number in range(1, ATTENTIONS + 1):
+        yield f"{ours}.{number}.norm", f"{theirs}.bn{number}"
+        for part in ("query", "key", "value"):
+            yield f"{ours}.{number}.{part}", f"{theirs}.attn{number}.{part}_conv"
+    yield f"{ours}.{ATTENTIONS + 1}", f"{theirs}.graph_transfer_back"
