@@ -114,7 +114,8 @@ recipes_ccp-components := $(addprefix resnet18-ccp-,baseline gridmask image-awar
 recipes_ccp := $(foreach arm,baseline heteraug prime,$(addprefix resnet18-ccp-,$(arm) $(arm).1 $(arm).2))
 TABLES := $(sort $(patsubst recipes_%,%,$(filter recipes_%,$(.VARIABLES))))
 RUNS = $(or $(OUT),out/runs)
-seed = $(if $(suffix $(1)),--set seed=$(subst .,,$(suffix $(1))))
+seed_suffix = $(filter-out .toml,$(suffix $(1)))
+recipe_with_seed = $(if $(call seed_suffix,$(1)),$(basename $(1)) --set seed=$(subst .,,$(suffix $(1))),$(1))
 
 # Without BENCH=, the medium table builds its own.
 ifeq ($(TABLE)$(BENCH),medium)
@@ -128,7 +129,7 @@ on-demand-pascal: $(VENV)/.core FORCE
 
 train-%: $(VENV)/.torch FORCE
 	$(call need,SOURCE,the folder of the download) $(call need,BENCH,the benchmark) \
-		$(or $(LAUNCH),$(BIN)/python) -m heteraug train $(basename $*) $(call seed,$*) --source $(call path,$(SOURCE)) \
+		$(or $(LAUNCH),$(BIN)/python) -m heteraug train $(call recipe_with_seed,$*) --source $(call path,$(SOURCE)) \
 		--benchmark $(call path,$(BENCH)) --out $(call path,$(RUNS)/$*) $(ARGS)
 
 table: $(addprefix train-,$(recipes_$(TABLE))) ## Train, evaluate and report TABLE=NAME from SOURCE= on BENCH=
@@ -161,7 +162,7 @@ png-%: FORCE
 
 # The stem is RECIPE.SEED.
 seeded-%: FORCE
-	$(BIN)/heteraug train $(basename $*) $(call seed,$*) \
+	$(BIN)/heteraug train $(call recipe_with_seed,$*) \
 		--source $(call path,$(SOURCE)) --benchmark $(call path,$(STUDY)/benchmark) \
 		--out $(call path,$(STUDY)/$*) $(ARGS)
 

@@ -26,15 +26,17 @@ class Baseline(NamedTuple):
     published: str = "not known"
     flip: bool = True
     scales: tuple[float, ...] = (1,)
+    submission: Path | None = None
 
 
 LIP, ATR, PASCAL, CIHP, VOC = "lip", "atr", "pascal-person-part", "cihp", "voc2012"
 DATASET_BY_CLASSES = {20: LIP, 18: ATR, 7: PASCAL, 21: VOC}  # for a checkpoint that names none
+UNKNOWN_SPLIT = Path(__file__).with_name("unknown-split.toml")  # only Grapy-ML's ATR split is ours
 MMAN_SCALES = (0.75, 1, 1.25)
 SIX_SCALES = Baseline(scales=(0.5, 0.75, 1, 1.25, 1.5, 1.75))
 BASELINES = {
     ("schp", LIP): Baseline("59.36 (protocol not stated)"),
-    ("schp", ATR): Baseline("82.29 (protocol not stated)"),
+    ("schp", ATR): Baseline("82.29 (protocol not stated)", submission=UNKNOWN_SPLIT),
     ("schp", PASCAL): Baseline("71.46 (protocol not stated)"),
     ("ce2p", LIP): Baseline("53.88 (no flip)"),
     ("pgecnet", LIP): Baseline(),
@@ -44,7 +46,8 @@ BASELINES = {
     ("mman", LIP): Baseline("46.81", scales=MMAN_SCALES),
     ("mman", PASCAL): Baseline("59.91", scales=MMAN_SCALES),
     **{("graphonomy", dataset): SIX_SCALES for dataset in (PASCAL, CIHP)},
-    **{("graphonomy-universal", dataset): SIX_SCALES for dataset in (PASCAL, CIHP, ATR)},
+    **{("graphonomy-universal", dataset): SIX_SCALES for dataset in (PASCAL, CIHP)},
+    ("graphonomy-universal", ATR): SIX_SCALES._replace(submission=UNKNOWN_SPLIT),
     **{("grapy-ml", dataset): SIX_SCALES for dataset in (PASCAL, CIHP, ATR)},
     ("deeplabv3plus", VOC): Baseline("78.62", flip=False),
     ("pspnet", VOC): Baseline("78.52", flip=False),
@@ -62,6 +65,8 @@ def checkpoints(folder: Path) -> Iterator[tuple[Path, str, list[str]]]:
                 continue
             name, classes = loaded.architecture, loaded.classes
             datasets = loaded.datasets or [DATASET_BY_CLASSES.get(classes or 0, "")]
+            if name == "grapy-ml" and "pascal" in path.name.lower():
+                datasets = [PASCAL]  # it was fine-tuned there, which left its other outputs behind
             if known := [dataset for dataset in datasets if (name, dataset) in BASELINES]:
                 yield path, name, known
             else:
@@ -100,6 +105,7 @@ def main(weights: Path, benchmarks: Path, out: Path, **options: Any) -> None:
                     out=target,
                     flip=baseline.flip,
                     scales=baseline.scales,
+                    submission=baseline.submission,
                     geometry="paper",
                     **options,
                 )

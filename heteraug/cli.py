@@ -28,7 +28,11 @@ def main() -> None:
 @click.argument("recipe")
 @click.option("--source", type=EXISTING_PATH, required=True, help="The unpacked download.")
 @click.option("--out", type=OUTPUT_FOLDER, required=True, help="The run's folder.")
-@click.option("--benchmark", type=EXISTING_PATH, help="End by evaluating on this, into result.h5.")
+@click.option(
+    "--benchmark",
+    type=EXISTING_PATH,
+    help="End by evaluating on this, into result.h5. Training images get its --max-side too.",
+)
 @click.option("--name", help="The result's name in tables. [default: the recipe's]")
 @click.option(
     "--set",

@@ -77,7 +77,8 @@ def train(
         recipe: A name from `heteraug recipes`, or the path of a TOML file.
         source: The unpacked download.
         out: The run's folder.
-        benchmark: End by evaluating on this, into `result.h5` beside the model.
+        benchmark: End by evaluating on this, into `result.h5` beside the model. If it was built
+            with `max_side`, the training images are shrunk likewise.
         name: The result's name in tables. By default, the recipe's.
         set: Values that override the recipe's, such as `{"epochs": 1}` or `["epochs=1"]`.
         augment: One or more functions `(images, labels, generator) -> (images, labels)`, as the
@@ -110,17 +111,19 @@ def train(
     opened = None if benchmark is None else open_benchmark(benchmark)
     if opened:
         _check_benchmark(opened, dataset, samples)
-        resolved = _shrinking_as(opened, resolved)
+    max_side = _max_side(resolved, opened)
     _check_batches(resolved, len(samples), chosen)
 
     folder = RunFolder(Path(out), resume=resume)
-    load_options = LoadOptions(exif, palette, allow_truncated, resolved.max_side)
+    load_options = LoadOptions(exif, palette, allow_truncated, max_side)
     workers = 1 if jobs == 0 else jobs
     with as_current(chosen), process_group(cuda=chosen.type == "cuda"), held_by_first(folder.path):
         # Every file is read now, so that a bad one is not refused hours later.
         files = from_first(partial(survey, samples, dataset, load_options, workers, Problems()))
         if opened:
             from_first(partial(_check_contents, files, dataset, opened, workers))
+        if any(file.is_shrunk for file in files.files):
+            resolved = resolved.model_copy(update={"max_side": max_side})
         data = TrainingBatches(files, dataset, resolved)
         data_digest = _data_digest(files, dataset)
         code = _code_hashes(resolved, hooks)
@@ -171,14 +174,16 @@ def _check_benchmark(benchmark: Benchmark, dataset: Dataset, samples: Sequence[S
         )
 
 
-def _shrinking_as(benchmark: Benchmark, recipe: Recipe) -> Recipe:
-    """Return the recipe with the benchmark's `max_side`.
+def _max_side(recipe: Recipe, benchmark: Benchmark | None) -> int | None:
+    """Return the side that training images are shrunk to: the benchmark's, if that is known.
 
     Shrinking smooths an image, and the training's warp does not. A network that was trained on
     other images than it is tested on would lose several points for that alone.
     """
-    settings = benchmark.manifest.description.settings  # an adopted set has none
-    max_side = settings.max_side if settings else None
+    settings = benchmark.manifest.description.settings if benchmark else None
+    if benchmark is None or settings is None:  # an adopted set has no settings
+        return recipe.max_side
+    max_side = settings.max_side
     if recipe.max_side not in (None, max_side):
         built = f"with --max-side {max_side}" if max_side else "without --max-side"
         raise InputError(
@@ -186,7 +191,7 @@ def _shrinking_as(benchmark: Benchmark, recipe: Recipe) -> Recipe:
             "A training must shrink its images as its benchmark does. Remove max_side from the "
             "recipe, or build the benchmark with the same value."
         )
-    return recipe.model_copy(update={"max_side": max_side})
+    return max_side
 
 
 def _check_contents(

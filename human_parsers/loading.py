@@ -62,8 +62,7 @@ def load(
         weights_key: Where the weights are in the checkpoint: a key, or a prefix such as `ema.`. By
             default, the one entry that fits the network.
         preprocessing: A TOML file or its table, which adds to and overrides what the model says.
-        classes: The class count, for a factory that asks for it, or to choose among the outputs of
-            a model that has one for each of several datasets.
+        classes: The class count, for a factory that asks for it.
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
         precision: `fp32`, `bf16` or `fp16`.
         compile: Use `torch.compile`.
@@ -98,7 +97,6 @@ def load(
         origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
         settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
         adapter.prepare(settings, chosen, precision, compile=compile)
-        adapter = adapter.for_classes([classes] if classes else [])
         parser = Parser(adapter)
     adapter.weights_key = weights_key
     adapter.warnings = warnings

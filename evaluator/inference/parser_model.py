@@ -56,10 +56,7 @@ def load_parser(model: Any, loading: Loading, class_counts: Sequence[int]) -> "P
         parser = load(model, classes=classes, device=device, precision=precision, **options)
     elif any(options.values()) or (device, precision) != ("auto", "fp32"):
         raise InputError("This parser is loaded already: give such options to `load`.")
-    class_map = parser.preprocessing.class_map
-    adapter = parser.model.for_classes(
-        [len(class_map)] if isinstance(class_map, tuple) else class_counts
-    )
+    adapter = parser.model.for_classes(class_counts)
     if adapter is not parser.model:
         parser = Parser(adapter)
     if rank() == 0:

@@ -105,11 +105,17 @@ class Adapter(ABC):
             self._postprocess = load_function(settings.postprocess)
 
     def for_classes(self, counts: Sequence[int]) -> Self:
-        """Return the model as it should run on a dataset with one of these numbers of classes.
+        """Return the model as it should run on a dataset with these numbers of classes.
 
-        The likeliest count comes first. Only a model with outputs for several datasets differs.
+        `counts` has the number that is scored and then, on a merged label set, the number that the
+        labels store. Only a model with outputs for several datasets returns another than itself.
         """
         return self
+
+    @property
+    def route_to_logits(self) -> tuple[int | str, ...]:
+        """The indices and keys that lead from its output, after any postprocess, to the logits."""
+        return self.preprocessing.output
 
     def computing(self) -> AbstractContextManager[None]:
         shapes_vary = self.preprocessing.resize in ("fit", "native", "processor")
@@ -183,7 +189,7 @@ class Adapter(ABC):
         if self._postprocess:
             with blaming(str(self.preprocessing.postprocess)):
                 output = self._postprocess(output)
-        output = pick_output(output, self.preprocessing.output)
+        output = pick_output(output, self.route_to_logits)
         if len(output) != len(inputs):
             raise InputError(
                 f"{self.title} gave {[*output.shape]} for a batch of {len(inputs)}. The first axis "

@@ -49,7 +49,9 @@ class Blueprint(NamedTuple):
         detail: What follows its family's title in brackets, such as the backbone.
         network: The module.
         names: For each of its layers, or single tensors, the name in the checkpoint.
-        preprocessing: The authors' input, or None if the tensors do not tell what that was.
+        preprocessing: How the authors make its input and read its output.
+        is_input_known: False if the tensors do not tell which input was used. The user must then
+            give it, and only `align_corners` holds.
         classes: The number of its classes, unless it has `datasets`.
         datasets: The built-in datasets whose classes it gives. If there are several, the network
             takes one's name as its second argument, and the first is the default.
@@ -61,7 +63,8 @@ class Blueprint(NamedTuple):
     detail: str
     network: nn.Module
     names: Mapping[str, str]
-    preprocessing: Preprocessing | None
+    preprocessing: Preprocessing
+    is_input_known: bool = True
     classes: int | None = None
     datasets: tuple[str, ...] = ()
     unused: str | None = None
@@ -104,7 +107,7 @@ def _on_our_resnet(name: str, shapes: Shapes, origin: object) -> Blueprint:
         names=names | naming.head_names,
         preprocessing=preprocessing,
         classes=classes,
-        has_abn=not naming.backbone_prefix,  # mmsegmentation has none
+        has_abn=name in ("schp", "ce2p", "pgecnet"),
     )
 
 
@@ -112,13 +115,13 @@ def _hrnet(shapes: Shapes, origin: object, *, with_ocr: bool) -> Blueprint:
     width = _shape(shapes, "transition1.0.0.weight", origin)[0]
     classes = _shape(shapes, "cls_head.weight" if with_ocr else "last_layer.3.weight", origin)[0]
     network = hrnet.HRNet(width, classes, with_ocr=with_ocr)
-    lip_input = HRNET_INPUT.model_copy(update={"align_corners": network.align_corners})
     return Blueprint(
         detail=f"W{width}",
         network=network,
         names=dict(network.checkpoint_names()),
+        preprocessing=HRNET_INPUT.model_copy(update={"align_corners": network.align_corners}),
         # Its models of Cityscapes and other scenes have the same keys, and other inputs.
-        preprocessing=lip_input if classes == LIP_CLASSES else None,
+        is_input_known=classes == LIP_CLASSES,
         classes=classes,
         has_abn=True,
     )

@@ -43,7 +43,8 @@ class BuiltinNetworkAdapter(TorchAdapter):
 
     def __init__(self, loaded: Loaded, sha256: str, card: Card | None) -> None:
         super().__init__(loaded.title, sha256, loaded.network.eval())
-        stated = loaded.preprocessing.model_dump() if loaded.preprocessing else {}
+        known = None if loaded.is_input_known else {"align_corners"}
+        stated = loaded.preprocessing.model_dump(include=known)
         self.stated_preprocessing = stated | {"output": FINAL_OUTPUT}
         self.classes = loaded.classes
         self.datasets = loaded.datasets
@@ -75,11 +76,11 @@ class MultiDatasetAdapter(BuiltinNetworkAdapter):
     """A network with an output for each of several datasets.
 
     The preprocessing's `output` names the dataset in use, so a result records it. Unless the user
-    has set that key, `for_classes` chooses it.
+    has set that key or a `class_map`, `for_classes` chooses it.
     """
 
     def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        self._is_output_given = "output" in given
+        self._is_chosen_by_user = "output" in given or bool(given.get("class_map"))
         return super().preprocessing_with({"output": self.datasets[0], **given})
 
     def prepare(
@@ -95,8 +96,8 @@ class MultiDatasetAdapter(BuiltinNetworkAdapter):
 
     def for_classes(self, counts: Sequence[int]) -> Self:
         by_count = {len(load_dataset(dataset).classes): dataset for dataset in self.datasets}
-        dataset = next((by_count[count] for count in counts if count in by_count), None)
-        if dataset is None or self._is_output_given:
+        dataset = next((by_count[count] for count in reversed(counts) if count in by_count), None)
+        if dataset is None or self._is_chosen_by_user:
             return self
         chosen = copy.copy(self)  # it shares the network, and leaves the caller's parser as it is
         chosen.preprocessing = self.preprocessing.model_copy(update={"output": (dataset,)})
@@ -104,13 +105,16 @@ class MultiDatasetAdapter(BuiltinNetworkAdapter):
         chosen._take_classes_of(dataset)
         return chosen
 
+    @property
+    def route_to_logits(self) -> tuple[int | str, ...]:
+        return ()  # the network computes only the chosen dataset's
+
     def __str__(self) -> str:
         dataset = self.preprocessing.output[0]
         return f"{self.title}, its {self.classes} classes of {dataset}; {self.preprocessing}"
 
     def _forward(self, inputs: Tensor) -> Any:
-        dataset = self.preprocessing.output[0]
-        return {dataset: self._call(self._as_model_input(inputs), dataset)[FINAL_OUTPUT]}
+        return self._call(self._as_model_input(inputs), self.preprocessing.output[0])
 
 
 def read_network(

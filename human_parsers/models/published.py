@@ -17,14 +17,15 @@ OLD_CE2P_TELLTALE = "edgelayer."
 
 
 class Loaded(NamedTuple):
-    """One of our networks with its weights. The last three fields are as in a `Blueprint`."""
+    """One of our networks with its weights. The last four fields are as in a `Blueprint`."""
 
     architecture: str  # its key in `FAMILIES` or `HEADS`
     title: str
     network: nn.Module
-    preprocessing: Preprocessing | None
+    preprocessing: Preprocessing
     classes: int | None
     datasets: tuple[str, ...] = ()
+    is_input_known: bool = True
 
 
 def recognise(state: State, origin: object) -> str:
@@ -67,6 +68,7 @@ def load_published(state: State, origin: object) -> Loaded:
         preprocessing=blueprint.preprocessing,
         classes=blueprint.classes,
         datasets=blueprint.datasets,
+        is_input_known=blueprint.is_input_known,
     )
 
 

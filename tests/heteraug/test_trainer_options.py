@@ -124,3 +124,11 @@ def test_a_training_shrinks_its_images_as_its_benchmark_does(train, source, tmp_
 def test_a_recipe_that_shrinks_otherwise_than_its_benchmark_is_refused(train, bench):
     with pytest.raises(InputError, match=r"max_side = 32, but .* without --max-side"):
         train(PLAIN, benchmark=bench, max_side=32, **OWN)
+
+
+def test_a_max_side_that_shrinks_no_training_image_leaves_the_training_the_same(train, source):
+    options = {"max_side": 512, "corruptions": [], "jobs": 1}
+    roomy = benchmark_builder.build("lip", source=source, out=source.with_name("roomy"), **options)
+    model = train(PLAIN, **OWN)
+    assert train(PLAIN, benchmark=roomy, **OWN) == model
+    assert model.with_name("result.h5").exists()

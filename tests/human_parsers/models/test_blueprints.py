@@ -7,10 +7,11 @@ import torch
 import benchmark_builder
 import evaluator
 import human_parsers
+from examples import baselines
 from human_parsers.models.published import load_published
 from manifests import InputError
-from tests import published
-from tests.support import photo, python, same_counts, write_split
+from tests import models, published
+from tests.support import invoke, photo, python, same_counts, write_split
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::manifests.InputWarning")]
 
@@ -62,6 +63,20 @@ def test_the_users_choice_of_output_is_kept_or_refused(folder):
         human_parsers.load(path, preprocessing={"output": "lip"})
 
 
+def test_a_postprocess_gets_the_chosen_datasets_logits(folder, grapy, tmp_path):
+    (tmp_path / "own.py").write_text("def same(output):\n    return output['logits']\n")
+    settings = {"postprocess": f"{tmp_path}/own.py:same"}
+    found = evaluator.run(folder / "atr", folder / "weights/grapy.pth", set=settings)
+    assert same_counts(found, evaluator.run(folder / "atr", grapy))
+
+
+def test_baselines_keeps_the_model_that_was_tuned_on_pascal_to_pascal(folder, tmp_path):
+    (tmp_path / "GPM-ML_finetune_PASCAL.pth").symlink_to(folder / "weights/grapy.pth")
+    assert [datasets for *_, datasets in baselines.checkpoints(tmp_path)] == [
+        ["pascal-person-part"]
+    ]
+
+
 def test_baselines_runs_it_on_each_of_its_datasets_with_its_authors_test(folder, tmp_path):
     python(
         "-m", "examples.baselines", folder / "weights", "--benchmarks", folder, "--out", tmp_path
@@ -69,6 +84,15 @@ def test_baselines_runs_it_on_each_of_its_datasets_with_its_authors_test(folder,
     for name in LAYOUTS:
         settings = evaluator.read_result(tmp_path / name / "grapy.h5").provenance.test_settings
         assert settings == "scales 0.5, 0.75, 1, 1.25, 1.5, 1.75, flip"
+
+
+def test_baselines_declares_that_graphonomy_may_have_seen_atrs_test_images(folder, tmp_path):
+    torch.save(published.state_of("graphonomy-universal"), tmp_path / "universal.pth")
+    done = invoke(baselines.main, tmp_path, "--benchmarks", folder, "--out", tmp_path)
+    (tmp_path / "universal.pth").unlink()
+    assert done.exit_code == 0, done.output
+    results = [evaluator.read_result(tmp_path / name / "universal.h5") for name in LAYOUTS]
+    assert [bool(r.provenance.declared.trained_on_test_images) for r in results] == [True, False]
 
 
 def test_an_attack_reaches_through_scales_that_resize_pixels(folder, grapy):
@@ -109,6 +133,8 @@ def test_an_hrnet_of_other_scenes_is_not_given_lips_input(tmp_path):
     torch.save({key: published.weight(key, shape) for key, shape in shapes.items()}, tmp_path / "w")
     with pytest.raises(InputError, match=r"HRNet \(W4.*does not say how its input is made"):
         human_parsers.load(tmp_path / "w")
+    parser = human_parsers.load(tmp_path / "w", preprocessing=models.PLAIN)
+    assert not parser.preprocessing.align_corners
 
 
 def test_graphonomys_older_keys_load_and_a_missing_or_stray_one_is_named():
