@@ -31,7 +31,7 @@ class Baseline(NamedTuple):
 
 LIP, ATR, PASCAL, CIHP, VOC = "lip", "atr", "pascal-person-part", "cihp", "voc2012"
 DATASET_BY_CLASSES = {20: LIP, 18: ATR, 7: PASCAL, 21: VOC}  # for a checkpoint that names none
-UNKNOWN_SPLIT = Path(__file__).with_name("unknown-split.toml")  # only Grapy-ML's ATR split is ours
+UNKNOWN_SPLIT = Path(__file__).with_name("unknown-split.toml")
 MMAN_SCALES = (0.75, 1, 1.25)
 SIX_SCALES = Baseline(scales=(0.5, 0.75, 1, 1.25, 1.5, 1.75))
 BASELINES = {
@@ -46,8 +46,7 @@ BASELINES = {
     ("mman", LIP): Baseline("46.81", scales=MMAN_SCALES),
     ("mman", PASCAL): Baseline("59.91", scales=MMAN_SCALES),
     **{("graphonomy", dataset): SIX_SCALES for dataset in (PASCAL, CIHP)},
-    **{("graphonomy-universal", dataset): SIX_SCALES for dataset in (PASCAL, CIHP)},
-    ("graphonomy-universal", ATR): SIX_SCALES._replace(submission=UNKNOWN_SPLIT),
+    **{("graphonomy-universal", dataset): SIX_SCALES for dataset in (PASCAL, CIHP, ATR)},
     **{("grapy-ml", dataset): SIX_SCALES for dataset in (PASCAL, CIHP, ATR)},
     ("deeplabv3plus", VOC): Baseline("78.62", flip=False),
     ("pspnet", VOC): Baseline("78.52", flip=False),

@@ -9,7 +9,7 @@ import evaluator
 import human_parsers
 from examples import baselines
 from human_parsers.models.published import load_published
-from manifests import InputError
+from manifests import InputError, open_benchmark
 from tests import models, published
 from tests.support import invoke, photo, python, same_counts, write_split
 
@@ -86,13 +86,15 @@ def test_baselines_runs_it_on_each_of_its_datasets_with_its_authors_test(folder,
         assert settings == "scales 0.5, 0.75, 1, 1.25, 1.5, 1.75, flip"
 
 
-def test_baselines_declares_that_graphonomy_may_have_seen_atrs_test_images(folder, tmp_path):
-    torch.save(published.state_of("graphonomy-universal"), tmp_path / "universal.pth")
+def test_baselines_declares_that_schp_may_have_seen_atrs_test_images(folder, tmp_path):
+    config = models.config("schp", 18, width=1 / 16)
+    settings = config.head.PREPROCESSING.model_copy(update={"size": (33, 33)})
+    names = open_benchmark(folder / "atr").classes
+    models.save(config.build(), config, names, tmp_path / "schp.pth", settings)
     done = invoke(baselines.main, tmp_path, "--benchmarks", folder, "--out", tmp_path)
-    (tmp_path / "universal.pth").unlink()
     assert done.exit_code == 0, done.output
-    results = [evaluator.read_result(tmp_path / name / "universal.h5") for name in LAYOUTS]
-    assert [bool(r.provenance.declared.trained_on_test_images) for r in results] == [True, False]
+    declared = evaluator.read_result(tmp_path / "atr/schp.h5").provenance.declared
+    assert declared.trained_on_test_images
 
 
 def test_an_attack_reaches_through_scales_that_resize_pixels(folder, grapy):
