@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from heteraug.recipes import load_recipe
+from heteraug.training import lovasz
 from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner
 from heteraug.training.losses import consistency
@@ -33,7 +34,9 @@ def test_consistency_is_the_mean_divergence_from_the_views_mean_on_labelled_pixe
 
 
 @pytest.mark.parametrize("cycles", [0, 1])
-def test_a_step_reads_no_value_back(cycles):
+def test_a_step_reads_no_value_back(cycles, monkeypatch):
+    """This matters on a GPU, so the step takes the Lovász routine that a GPU does."""
+    monkeypatch.setattr(lovasz, "_slopes_class_by_class", lovasz._slopes_in_one_sort)
     augment = {"prime": 1, "waves": 1, "grid_mask": 1, "model_aware": 1}
     recipe = load_recipe("schp-lip-heteraug", TINY | {"augment": augment, "loss.consistency": 1})
     network = initial_network(recipe, card_of(recipe, load_dataset("lip")), pretrained=False)

@@ -83,8 +83,14 @@ def test_the_poly_rate_falls_to_its_floor():
     assert not schedule.ends_cycle(40000)
 
 
+@pytest.fixture(params=["of the CPU", "of a GPU"])
+def each_lovasz_routine(request, monkeypatch):
+    if request.param == "of a GPU":
+        monkeypatch.setattr("heteraug.training.lovasz._slopes_class_by_class", _slopes_in_one_sort)
+
+
 @pytest.mark.parametrize("taught", [False, True])
-def test_a_batch_that_is_all_ignored_has_no_loss_and_no_gradient(taught):
+def test_a_batch_that_is_all_ignored_has_no_loss_and_no_gradient(taught, each_lovasz_routine):
     heads = {
         name: torch.ones(2, 2 if name == "edge" else 5, 4, 4, requires_grad=True)
         for name in ("logits", "decoder", "edge")
@@ -101,7 +107,7 @@ def test_a_batch_that_is_all_ignored_has_no_loss_and_no_gradient(taught):
 
 
 @pytest.mark.parametrize("classes", [2, 7, 150])
-def test_lovasz_of_certain_predictions_is_one_minus_the_mean_iou(classes):
+def test_lovasz_of_certain_predictions_is_one_minus_the_mean_iou(classes, each_lovasz_routine):
     torch.manual_seed(0)
     labels = torch.randint(classes, (2, 20, 20))
     guess = torch.where(torch.rand(2, 20, 20) < 0.7, labels, torch.randint(classes, labels.shape))
@@ -128,11 +134,8 @@ def lovasz_by_its_definition(logits, labels):
     return torch.stack(losses).mean()
 
 
-@pytest.mark.parametrize("routine", ["of the CPU", "of a GPU"])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_lovasz_and_its_gradient_follow_the_definition(routine, layout, monkeypatch):
-    if routine == "of a GPU":
-        monkeypatch.setattr("heteraug.training.lovasz._slopes_class_by_class", _slopes_in_one_sort)
+def test_lovasz_and_its_gradient_follow_the_definition(layout, each_lovasz_routine):
     torch.manual_seed(0)
     labels = torch.tensor([0, 1, 1, 3, 4, 255])[torch.randint(6, (3, 9, 7))]  # class 2 is absent
     logits = (3 * torch.randn(3, 5, 9, 7)).contiguous(memory_format=layout).requires_grad_()
