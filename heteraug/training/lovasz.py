@@ -22,7 +22,7 @@ def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
     probabilities = logits.float().softmax(1)
     find = _slopes_class_by_class if logits.device.type == "cpu" else _slopes_in_one_sort
     slopes, constant, present = find(probabilities.detach(), labels)
-    return (probabilities.flatten().dot(slopes.flatten()) + constant) / present.clamp(min=1)
+    return ((probabilities * slopes).sum() + constant) / present.clamp(min=1)
 
 
 def _slopes_class_by_class(probabilities: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -36,7 +36,7 @@ def _slopes_class_by_class(probabilities: Tensor, labels: Tensor) -> tuple[Tenso
     truth = labels.reshape(batch, -1).numpy()
     values = probabilities.reshape(batch, classes, -1).numpy()
     totals = np.bincount(truth.ravel(), minlength=IGNORE)[:classes]
-    keys = np.empty(totals.sum(), np.int64)
+    keys = np.empty(np.count_nonzero(truth != IGNORE), np.int64)
     slopes = np.zeros(values.shape, np.float32)
     constant = 0.0
     for index in np.flatnonzero(totals).tolist():
