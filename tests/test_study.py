@@ -1,22 +1,19 @@
 """The manual gives the figures of the stored results."""
 
+import subprocess
+
 import pytest
 
 import evaluator
 from evaluator.baselines import SHIPPED
+from study import tables
 from tests.support import ROOT, report_json
 
 PAGES = {
     ROOT / "study/bodypix-800.h5": "sampling",
-    ROOT / "study/frozen-baseline.h5": "study",
-    ROOT / "study/frozen-heteraug.h5": "study",
-    ROOT / "study/frozen-prime.h5": "study",
     SHIPPED / "dinov2-base-pascal.h5": "models",
     SHIPPED / "dinov2-small-ccp.h5": "models",
     SHIPPED / "dinov2-small-pascal.h5": "models",
-    SHIPPED / "resnet18-baseline.h5": "study",
-    SHIPPED / "resnet18-heteraug.h5": "study",
-    SHIPPED / "resnet18-prime.h5": "study",
 }
 
 
@@ -37,18 +34,29 @@ def test_each_stored_results_scores_are_on_its_page(path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "stem", [SHIPPED / "resnet18", ROOT / "study/frozen"], ids=["resnet18", "frozen"]
-)
-def test_the_studys_gains_are_those_of_the_stored_results(stem):
-    arms = [f"{stem}-{arm}.h5" for arm in ("heteraug", "prime")]
-    bodies = report_json(*arms, "--baseline", f"{stem}-baseline.h5")
-    gains = [body["baseline"]["gains"] for body in bodies if not body["name"].endswith("baseline")]
-    assert len(gains) == len(arms)
-    page = text_of("study")
-    for score in ("clean", "corrupted", "blur", "noise", "digital", "weather"):
-        for gain in gains:
-            assert "{value:+.2f} [{low:+.2f}, {high:+.2f}]".format(**gain[score]) in page
+def test_the_studys_tables_and_the_readmes_are_those_of_the_stored_results():
+    page = (ROOT / "docs/study.md").read_text("utf-8")
+    for table in tables.tables().values():
+        assert table in page
+    assert tables.seeds_table() in (ROOT / "README.md").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_make_table_trains_the_stored_runs_and_its_report_gives_their_means():
+    make = ["make", "--dry-run", "table", "TABLE=ccp", "SOURCE=s", "BENCH=b"]
+    commands = subprocess.run(make, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    assert "--seeds --baseline resnet18-ccp-baseline" in commands
+    files = []
+    for arm in tables.ARMS:
+        for seed in tables.SEEDS:
+            option = f" --set seed={seed}" if seed else ""
+            assert f"train resnet18-ccp-{arm}{option} --source" in commands
+            files.append(tables.ccp_result(arm, seed))
+    assert {body["reference"] for body in report_json(*files)} == {"the reference benchmark"}
+    report = evaluator.report(files, seeds=True, table="summary", format="markdown")
+    rows = [line for line in report.splitlines() if line.startswith("| resnet18")]
+    for ours, row in zip(tables.seeds_table().splitlines()[2:], rows, strict=True):
+        assert all(cell in row for cell in ours.split(" | ")[1:3])
 
 
 @pytest.mark.slow
