@@ -19,9 +19,8 @@ MINUS = "\N{MINUS SIGN}"
 
 
 def ccp_result(arm: str, seed: int = 0) -> Path:
-    """Return the file of a ResNet-18 on CCP. The main arms' first seeds are in the package."""
-    is_shipped = seed == 0 and arm in ARMS
-    return SHIPPED / f"resnet18-ccp-{arm}.h5" if is_shipped else STUDY / f"ccp/{arm}.{seed}.h5"
+    """Return the file of a ResNet-18 on CCP. Each arm's first seed is in the package."""
+    return SHIPPED / f"resnet18-ccp-{arm}.h5" if seed == 0 else STUDY / f"ccp/{arm}.{seed}.h5"
 
 
 @cache

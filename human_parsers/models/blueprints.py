@@ -156,7 +156,7 @@ def _mman(shapes: Shapes, origin: object) -> Blueprint:
 
 
 def _transfer_graphonomy(shapes: Shapes, origin: object) -> Blueprint:
-    """The authors published two: one of Pascal with help from CIHP, and one the other way round."""
+    """Plan the model that parses Pascal with help from CIHP, or the one that does the reverse."""
     source, target = graphonomy.CIHP, graphonomy.PASCAL
     if _shape(shapes, "semantic.weight", origin)[0] == graphonomy.class_count(source):
         source, target = target, source

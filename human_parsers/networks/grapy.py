@@ -14,7 +14,7 @@ from human_parsers.networks.blocks import RELU, attend, resized
 from human_parsers.networks.published_names import Names
 from human_parsers.networks.xception import CHANNELS, XceptionDeepLab, backbone_names
 
-NODE_CHANNELS = 2 * CHANNELS  # a region's mean features, and its largest
+NODE_CHANNELS = 2 * CHANNELS  # a node holds each channel's mean and maximum over a region
 KEY_CHANNELS = NODE_CHANNELS // 8
 ATTENTIONS = 3
 LEVELS = 3

@@ -17,7 +17,7 @@ Names = Iterator[tuple[str, str]]
 
 
 def unit_names(ours: str, conv: str, norm: str) -> Names:
-    """Name the two layers of a `ConvNormAct`."""
+    """Pair the convolution and the norm of a `ConvNormAct` with their names in a checkpoint."""
     yield from ((f"{ours}.conv", conv), (f"{ours}.norm", norm))
 
 
