@@ -12,6 +12,14 @@ from evaluator.baselines import SHIPPED
 
 STUDY = Path(__file__).parent
 ARMS = {"baseline": "Baseline", "heteraug": "HeterAug", "prime": "PRIME with waves"}
+COMPONENTS = {
+    "baseline": "Baseline",
+    "gridmask": "GridMask",
+    "model-aware": "Model-aware alone",
+    "image-aware": "Image-aware alone",
+    "heteraug": "HeterAug",
+}
+PAIR = ("baseline", "heteraug")
 GROUPS = ("blur", "noise", "digital", "weather")
 SEEDS = (0, 1, 2)
 HEADINGS = ("Training", "Clean mIoU", "mIoU_c", "Gain in clean mIoU", "Gain in mIoU_c")
@@ -19,8 +27,9 @@ MINUS = "\N{MINUS SIGN}"
 
 
 def ccp_result(arm: str, seed: int = 0) -> Path:
-    """Return the file of a ResNet-18 on CCP. Each arm's first seed is in the package."""
-    return SHIPPED / f"resnet18-ccp-{arm}.h5" if seed == 0 else STUDY / f"ccp/{arm}.{seed}.h5"
+    """Return the file of a ResNet-18 on CCP. One seed of each main arm is in the package."""
+    is_shipped = arm in ARMS and seed == 0
+    return SHIPPED / f"resnet18-ccp-{arm}.h5" if is_shipped else STUDY / f"ccp/{arm}.{seed}.h5"
 
 
 @cache
@@ -97,6 +106,9 @@ def tables() -> dict[str, str]:
         "seeds": seeds_table(),
         "groups": groups_table(),
         "each seed": paired_table(*each_seed),
+        "long": paired_table({ARMS[arm]: ccp_result(f"long-{arm}") for arm in PAIR}),
+        "components": paired_table({name: ccp_result(arm) for arm, name in COMPONENTS.items()}),
+        "shrunk": paired_table({ARMS[arm]: ccp_result(f"168-{arm}") for arm in PAIR}),
         "pascal": paired_table({ARMS[arm]: SHIPPED / f"resnet18-{arm}.h5" for arm in ARMS}),
         "frozen": paired_table({ARMS[arm]: STUDY / f"frozen-{arm}.h5" for arm in ARMS}),
     }
