@@ -89,6 +89,7 @@ def measure_inference(
         parser = human_parsers.load(path, precision=precision, preprocessing={"size": scale.side})
         with torch.no_grad():
             alone = network_speed(parser, device, scale)
+        evaluator.run(bench, parser, limit=1, jobs=0)  # compiles the corruptions
         count = min(len(bench.ids), math.ceil(SECONDS_FOR_A_RUN * alone / len(bench.conditions)))
         spent = seconds(partial(evaluator.run, bench, parser, limit=count))
         ours = count * len(bench.conditions) / spent
@@ -111,7 +112,7 @@ def measure_shipped_parser(scale: Scale, bench: Benchmark) -> None:
         return
     run = partial(evaluator.run, bench, parser, sample=scale.sample)
     passes = len(bench.ids) * (1 + scale.sample)
-    run(limit=1, measures=FURTHER_MEASURES)
+    run(measures=FURTHER_MEASURES)  # lets cuDNN choose its kernels
     plain = passes / seconds(run)
     measured = passes / seconds(partial(run, measures=FURTHER_MEASURES))
     print(

@@ -9,7 +9,17 @@ from human_parsers.backbones import ResNetBackbone
 from human_parsers.heads import SCHP
 from human_parsers.models.cards import Card, write_checkpoint
 from human_parsers.network_config import NetworkConfig
+from human_parsers.networks.resnet import Residual
 from manifests.sources.datasets import load_dataset
+
+# Trained blocks add little to their shortcuts. At full strength the activations overflow fp16.
+RESIDUAL_SCALE = 0.1
+
+
+def _varied_images() -> torch.Tensor:
+    """Return images of patches that differ in brightness, so that no norm finds a tiny variance."""
+    patches = torch.randn(8, 3, 6, 6) + torch.randn(8, 1, 1, 1)
+    return nn.functional.interpolate(patches, 129) + 0.2 * torch.randn(8, 3, 129, 129)
 
 
 def random_network(path: Path, dataset: str = "lip", *, small: bool = False) -> nn.Module:
@@ -25,8 +35,10 @@ def random_network(path: Path, dataset: str = "lip", *, small: bool = False) -> 
             module.momentum = 1.0
         elif isinstance(module, nn.ReLU):
             module.inplace = False
+        elif isinstance(module, Residual):
+            nn.init.constant_(module.units[-1].get_parameter("norm.weight"), RESIDUAL_SCALE)
     with torch.no_grad():
-        network(torch.randn(2, 3, 129, 129))  # gives the norms fitting statistics
+        network(_varied_images())  # gives the norms fitting statistics
     card = Card(network=config, class_names=names, preprocessing=SCHP.PREPROCESSING)
     write_checkpoint(network, card, path)
     return network.eval()

@@ -70,6 +70,29 @@ def test_the_other_published_networks_give_the_cpus_logits(case, precision, tole
     assert (found - expected).abs().mean() <= tolerance * expected.std()
 
 
+def test_a_fused_network_has_the_gradients_that_an_attack_needs(tmp_path):
+    torch.manual_seed(0)
+    config = models.config("schp", 3, width=0.125, size=65)
+    models.save(config.build(), config, "abc", tmp_path / "model.safetensors")
+    inputs = torch.randn(2, 3, 65, 65, device=DEVICE, requires_grad=True)
+    gradients = []
+    for precision in ("fp32", "fp16"):
+        model = human_parsers.load(tmp_path, device=DEVICE, precision=precision).model
+        with model.computing():
+            gradients += torch.autograd.grad(model(inputs).sum(), inputs)
+    assert torch.cosine_similarity(*(g.flatten() for g in gradients), dim=0) > 0.98
+
+
+def test_a_compiled_network_gives_the_same_logits(tmp_path):
+    torch.manual_seed(0)
+    config = models.config("schp", 3, width=0.125, size=65)
+    models.save(config.build(), config, "abc", tmp_path / "model.safetensors")
+    inputs = torch.randn(2, 3, 65, 65)
+    expected = logits_of(human_parsers.load(tmp_path, device="cpu"), inputs)
+    parser = human_parsers.load(tmp_path, device=DEVICE, precision="fp16", compile=True)
+    assert (logits_of(parser, inputs).cpu() - expected).abs().max() <= 0.03 * expected.abs().max()
+
+
 def test_a_nan_in_the_backbone_is_refused(bench, tmp_path):
     config = models.config("schp", 20, width=0.125)
     network = config.build()

@@ -13,6 +13,7 @@ from human_parsers.models.cards import BACKBONE_PREFIX, Card, read_card
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.models.published import Loaded, load_published
 from human_parsers.networks import FINAL_OUTPUT
+from human_parsers.networks.cuda_fusion import can_fuse, fuse
 from human_parsers.networks.folding import fold
 from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.transforms.preprocessing import Preprocessing
@@ -63,6 +64,8 @@ class BuiltinNetworkAdapter(TorchAdapter):
         fold(self.network.to(device))
         self.network.requires_grad_(False).to(PRECISIONS[precision])
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if can_fuse(device, PRECISIONS[precision]) and not compile:  # the compiler fuses for itself
+            fuse(self.network)
         super().prepare(settings, device, precision, compile=compile)
 
     def _forward(self, inputs: Tensor) -> Any:
