@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from benchmark_builder.user_corruptions import parse_extras
 from benchmark_builder.writing.assembly import Assembly, Shard
 from benchmark_builder.writing.production import Production
 from manifests.benchmark import Benchmark
@@ -16,6 +15,7 @@ from manifests.corruptions.engines import ENGINES
 from manifests.corruptions.kernels import PIXEL_VERSION
 from manifests.corruptions.known_answers import check_known_answers
 from manifests.corruptions.reference import load_package
+from manifests.corruptions.user_functions import parse_extras
 from manifests.imaging.images import ExifRule
 from manifests.manifest import (
     ON_DEMAND,
@@ -86,8 +86,8 @@ def build(
         limit: Take only the first so many ids.
         corruptions: Only these corruptions or groups. By default, all 16.
         severities: Only these severities.
-        extras: Further corruptions: `zoom_blur`, `pixelate`, `elastic_transform`, or
-            `file.py:function`.
+        extras: Further corruptions: `low_light`, `chat_compression`, `zoom_blur`, `pixelate`,
+            `elastic_transform`, or `file.py:function`.
         labels_only: Write no images, which is enough for `evaluator.score`.
         max_side: Shrink larger images, and their labels, to this longer side before they are
             corrupted. For `photos` it is 512 by default.

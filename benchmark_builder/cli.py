@@ -60,7 +60,8 @@ def main() -> None:
     type=CommaList(),
     metavar="A,B",
     callback=lambda _, __, value: value or (),
-    help="Also zoom_blur, pixelate, elastic_transform, or your own file.py:function.",
+    help="Also low_light, chat_compression, zoom_blur, pixelate, elastic_transform, or your own "
+    "file.py:function.",
 )
 @click.option("--labels-only", is_flag=True, help="No images: enough for `evaluator score`.")
 @click.option(

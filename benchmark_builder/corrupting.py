@@ -23,8 +23,8 @@ def corrupt(
 
     Args:
         image: RGB uint8 (height, width, 3).
-        corruption: One of `manifests.CORRUPTIONS`, or `zoom_blur`, `pixelate` or
-            `elastic_transform`.
+        corruption: One of `manifests.CORRUPTIONS`, or `low_light`, `chat_compression`,
+            `zoom_blur`, `pixelate` or `elastic_transform`.
         severity: 1 to 5.
         seed: With `image_id`, `corruption` and `severity`, all that the random choices depend on.
         image_id: The image's id in its data set.

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmark_builder.corrupting import corrupt
-from manifests.conditions import EXTRAS, select_conditions
+from manifests.conditions import EXTRAS, Condition, listed_names, select_conditions
+from manifests.corruptions.user_functions import parse_extras
 from manifests.imaging.sheets import check_sheet_name, write_sheet
 from manifests.imaging.viewing import read_photograph
 from manifests.support.parallel import in_blocks
+from manifests.support.user_code import names_function
 
 TILE_SIDE = 320
 
@@ -26,11 +28,17 @@ def write_preview(
     """A row for each corruption, beginning with the clean image; for one severity, four a row."""
     check_sheet_name(out)
     clean = np.array(read_photograph(image))
-    conditions = select_conditions(corruptions, severities, EXTRAS if corruptions else ())[1:]
-    tiles = [
-        (c.name, corrupt(clean, *c, seed=seed, image_id=image.stem, engine=engine))
-        for c in conditions
-    ]
+    listed = None if corruptions is None else listed_names(corruptions)
+    functions = parse_extras(filter(names_function, listed or ()))
+    names = listed and [name for name in listed if not names_function(name)] + list(functions)
+    conditions = select_conditions(names, severities, [*EXTRAS, *functions] if names else ())[1:]
+
+    def corrupted(condition: Condition) -> np.ndarray:
+        if function := functions.get(condition.corruption):
+            return function.corrupt(clean, condition.severity, seed, image.stem)
+        return corrupt(clean, *condition, seed=seed, image_id=image.stem, engine=engine)
+
+    tiles = [(condition.name, corrupted(condition)) for condition in conditions]
     levels = len({condition.severity for condition in conditions})
     if levels > 1:
         rows = [[("clean", clean), *row] for row in in_blocks(tiles, levels)]

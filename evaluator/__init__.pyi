@@ -1,6 +1,7 @@
 from .attacks import PGD as PGD
 from .attacks import CosPGD as CosPGD
 from .attacks import SegPGD as SegPGD
+from .exporting import export as export
 from .inference.dataset import BenchmarkDataset as BenchmarkDataset
 from .metrics.jackknife import Estimate as Estimate
 from .predicting import predict as predict

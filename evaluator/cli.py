@@ -105,6 +105,11 @@ ONE_MODELS_OPTIONS = (
 precision_option = click.option(
     "--precision", type=click.Choice(["fp32", "bf16", "fp16"]), default="fp32"
 )
+adapt_option = click.option(
+    "--adapt",
+    metavar="METHOD",
+    help="Adapt the network to each image: norm, norm=SHARE, tent, tent=RATE or file.py:function.",
+)
 
 
 def loading_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -190,6 +195,10 @@ def score(**options: Any) -> None:
     default="exact",
     help="paper truncates the letterbox's centre, as the published scores do.",
 )
+@adapt_option
+@click.option(
+    "--online", is_flag=True, help="Keep the adapted state through each condition's images."
+)
 @device_option
 @precision_option
 @click.option("--compile", is_flag=True, help="Use torch.compile.")
@@ -264,6 +273,7 @@ def run(model: tuple[str, ...], **options: Any) -> None:
 @click.option("--model", required=True, help=MODEL_HELP)
 @click.option("--out", type=OUTPUT_FOLDER, required=True, help="The folder to write to.")
 @loading_options
+@adapt_option
 @device_option
 @precision_option
 def predict(**options: Any) -> None:
@@ -271,6 +281,29 @@ def predict(**options: Any) -> None:
     count = len(evaluator.predict(**options))
     out = options["out"]
     click.echo(f"{count:,} × {out / 'masks/<id>.png'} and {out / 'overlays/<id>.jpg'}")
+
+
+@main.command()
+@click.argument("model")
+@click.option("--out", type=OUTPUT_FILE, required=True, help="The .onnx file to write.")
+@click.option("--int8", is_flag=True, help="Quantise it, which is smaller and faster on a CPU.")
+@click.option(
+    "--photos",
+    type=EXISTING_PATH,
+    help="Photographs to check it on. A convolutional network needs them for --int8.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+@loading_options
+def export(**options: Any) -> None:
+    """Write a torch model as one ONNX file, with its preprocessing and class names.
+
+    MODEL is any torch model that `run --model` takes. The file is checked against it.
+
+    \b
+    Example:
+      evaluator export dinov2-small-ccp --out parser.onnx --int8 --photos photos
+    """
+    click.echo(evaluator.export(**options))
 
 
 @main.command()

@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,7 @@ def predict(
     weights_key: str | None = None,
     preprocessing: str | Path | Mapping[str, Any] | None = None,
     set: Iterable[str] | Mapping[str, Any] = (),
+    adapt: str | Callable[[Any], Any] | None = None,
     device: str = "auto",
     precision: str = "fp32",
 ) -> dict[Path, Path]:
@@ -59,6 +60,7 @@ def predict(
         weights_key: As for `run`.
         preprocessing: A TOML file, or its table.
         set: Single settings of it, such as `{"size": 473}` or `["size=473"]`.
+        adapt: As for `run`. The network is adapted to each photograph alone.
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
         precision: `fp32`, `bf16` or `fp16`.
 
@@ -77,6 +79,7 @@ def predict(
         set=set,
         device=device,
         precision=precision,
+        adapt=adapt,
     )
     loaded = load_model(model, loading)
     key = loaded.info.folder_key()

@@ -1,6 +1,6 @@
 """Run a model over a benchmark, and score it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ def run(
     flip: bool = False,
     scales: Sequence[float] | None = None,
     geometry: str = "exact",
+    adapt: str | Callable[[Any], Any] | None = None,
+    online: bool = False,
     device: str = "auto",
     precision: str = "fp32",
     compile: bool = False,
@@ -70,6 +72,9 @@ def run(
         flip: Average with the mirrored image.
         scales: Average over these sizes of the input.
         geometry: `paper` truncates the letterbox's centre, as the published scores do.
+        adapt: Adapt the network to each image at test time, with `norm`, `norm=SHARE`, `tent`,
+            `tent=RATE`, `file.py:function`, or such a function itself.
+        online: Keep the adapted state through each condition's images, in batches of `batch_size`.
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
         precision: `fp32`, `bf16` or `fp16`.
         compile: Use `torch.compile`.
@@ -118,9 +123,10 @@ def run(
         device=device,
         precision=precision,
         compile=compile,
+        adapt=adapt,
     )
     inference = Inference(
-        flip=flip, scales=scales, geometry=geometry, batch_size=batch_size, jobs=jobs
+        flip=flip, scales=scales, geometry=geometry, online=online, batch_size=batch_size, jobs=jobs
     )
     submitted = read_declarations(submission, name)
     destination = Destination(

@@ -100,7 +100,14 @@ def score(
         arrays, _ = count_files(opened, files, options, problems, jobs, counted)
         problems.refuse(f"{root} cannot be scored")
         manifest = opened.manifest
-        result = Result(manifest.description, manifest.digests, provenance, arrays, samples=samples)
+        result = Result(
+            manifest.description,
+            manifest.digests,
+            provenance,
+            arrays,
+            samples=samples,
+            user_corruptions=tuple(manifest.user_corruptions),
+        )
         if target and earlier:
             check_same_counts(target, earlier, result)
         advise_on_sample(deal, CONDITIONS_BY_NAME, sample, opened.dataset)

@@ -11,6 +11,7 @@ from manifests.support.commands import (
     EXISTING_PATH,
     OUTPUT_FILE,
     OUTPUT_FOLDER,
+    CommaList,
     Program,
     device_option,
     exif_option,
@@ -21,7 +22,7 @@ from manifests.support.commands import (
 
 @click.group(cls=Program)
 def main() -> None:
-    """Train human parsers with HeterAug, PRIME or your own method, and their baselines."""
+    """Train human parsers with HeterAug, PRIME or your own method, or fine-tune any parser."""
 
 
 @main.command()
@@ -50,10 +51,11 @@ def train(**options: Any) -> None:
 
     RECIPE is a name from `heteraug recipes`, or the path of your own TOML file.
     """
-    from heteraug.recipes import load_recipe
+    from heteraug.recipes import load_recipe, recipe_table, takes_whole_model
     from human_parsers.runtime.ranks import rank
 
-    load_recipe(options["recipe"], options["set"])  # a typo is refused before torch is imported
+    if not takes_whole_model(recipe_table(options["recipe"], options["set"])[0]):
+        load_recipe(options["recipe"], options["set"])  # a typo is refused before torch is imported
 
     model = heteraug.train(**options)
     if rank() == 0:
@@ -61,12 +63,76 @@ def train(**options: Any) -> None:
 
 
 @main.command()
+@click.argument("model")
+@click.option(
+    "--source",
+    type=EXISTING_PATH,
+    required=True,
+    help="A folder of photographs or, with --dataset, the unpacked download.",
+)
+@click.option("--out", type=OUTPUT_FOLDER, required=True, help="The run's folder.")
+@click.option(
+    "--dataset", metavar="D", help="Learn from this dataset's labels: a name or a TOML file."
+)
+@click.option(
+    "--benchmark", type=EXISTING_PATH, help="Score the model on this before and after, and compare."
+)
+@click.option("--teacher", metavar="MODEL", help="Learn this model's answers. [default: its own]")
+@click.option(
+    "--train-on",
+    type=CommaList(),
+    metavar="A,B",
+    help="Also train on these corruptions, such as low_light or file.py:function.",
+)
+@click.option("--name", help="The result's name in tables. [default: the model's, with -finetuned]")
+@click.option(
+    "--weights",
+    type=EXISTING_PATH,
+    help="The checkpoint for a file.py:factory, or your copy of a download.",
+)
+@click.option(
+    "--weights-key", metavar="KEY", help="The key or prefix of the weights in the checkpoint."
+)
+@click.option("--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings.")
+@click.option(
+    "--set",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override a value of the recipe, such as steps=200. Repeat it for more.",
+)
+@exif_option
+@label_palette_option
+@truncated_option
+@click.option("--skip-damaged", is_flag=True, help="Leave out photographs that cannot be read.")
+@device_option
+@click.option("--jobs", type=click.IntRange(min=0), metavar="N", help="Loading processes.")
+def finetune(**options: Any) -> None:
+    """Make a parser more robust, with or without labels. Run it again to resume.
+
+    MODEL is any torch model that `evaluator run --model` takes. With no --dataset, it learns to
+    give on augmented photographs the answers that it gave on the clean ones.
+
+    \b
+    Example:
+      heteraug finetune dinov2-small-ccp --source photos --benchmark Test-C --out runs/tuned
+    """
+    from human_parsers.runtime.ranks import rank
+
+    outcome = heteraug.finetune(**options)
+    if rank() == 0:
+        click.echo(outcome.summary)
+
+
+@main.command()
 @click.argument("recipe", required=False)
 @click.option("--all", "every", is_flag=True, help="Also list the ablations and the study's.")
 def recipes(recipe: str | None, every: bool) -> None:
     """List the built-in recipes, or print one with every value filled in."""
-    from heteraug.recipes import builtin_recipes, load_recipe, main_recipes
+    from heteraug.recipes import FINETUNE, RECIPES, builtin_recipes, load_recipe, main_recipes
 
+    if recipe == FINETUNE:
+        click.echo((RECIPES / f"{FINETUNE}.toml").read_text("utf-8"), nl=False)
+        return
     if recipe:
         click.echo(load_recipe(recipe).to_toml(), nl=False)
         return

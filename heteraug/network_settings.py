@@ -37,7 +37,7 @@ PART_FIELDS = shared_fields([*BACKBONES.values(), *HEADS.values()])
 
 
 class _Names(Record):
-    architecture: str  # a head, or file.py:factory
+    architecture: str = ""  # a head, or file.py:factory; with neither, `init` is taken whole
     backbone: str = DEFAULT_BACKBONE
 
 
@@ -51,11 +51,18 @@ class NetworkSettings(_NamesAndSettings):
     pretrained: str = ""  # ImageNet weights: a file, or a name on the Hugging Face hub
     pretrained_channels: Literal["auto", "rgb", "bgr"] = "auto"
     init: str = ""  # a parser's checkpoint to fine-tune, in place of `pretrained`
+    weights: str = ""  # with `weights_key`, what `load` needs beside a whole `init`
+    weights_key: str = ""
+    frozen_norms: StrictBool = False  # a whole model's batch norms keep their statistics
     frozen: StrictBool = False  # the backbone keeps its weights and its norms' statistics
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         backbone = self.backbone_settings
+        if self.is_whole and not self.init:
+            raise ValueError("give an architecture to build, or an init to take whole")
+        if self.is_whole:
+            return self
         if not self.is_factory:
             check_choice("architecture", self.architecture, [*HEADS, "file.py:factory"])
         elif backbone.name != DEFAULT_BACKBONE:
@@ -67,9 +74,19 @@ class NetworkSettings(_NamesAndSettings):
         return names_function(self.architecture)
 
     @property
+    def is_whole(self) -> bool:
+        """Whether the network is the model that `init` names, and is not described here."""
+        return not self.architecture
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it is built here from a backbone and a head."""
+        return not (self.is_whole or self.is_factory)
+
+    @property
     def unread_keys(self) -> list[str]:
         """Those of other backbones and heads than this network's."""
-        if self.is_factory:
+        if not self.is_ours:
             return list(PART_FIELDS)
         read = _keys_of(type(self.backbone_settings), HEADS[self.architecture])
         return [key for key in PART_FIELDS if key not in read]

@@ -21,6 +21,7 @@ Functions = Annotated[
 ]
 
 SELF_CORRECTING_WARMUP = 10
+PHOTOGRAPHS = "photos"  # the dataset of a training with no labels
 
 
 class Geometry(Record):
@@ -35,6 +36,7 @@ class Geometry(Record):
     crop: tuple[Side, Side] | None = None  # by default, the preprocessing's size
     largest_class_share: Share = 1.0
     photometric: bool = False
+    antialias: bool = False  # whether an image is smoothed where the warp shrinks it
 
 
 class Optimizer(Record):
@@ -85,6 +87,8 @@ class Augment(Record):
     """In the order in which they apply. A `Share` is of the images."""
 
     test_corruptions: Share = 0.0  # an oracle, and no fair method
+    train_on: Functions = ()  # corruptions, by name or as file.py:function
+    train_on_share: Share = 0.5
     custom: Functions = ()
     prime: Share = 0.0
     waves: Share = 0.0
@@ -95,6 +99,17 @@ class Augment(Record):
     model_aware: Share = 0.0
     composition: Literal["sequential", "random"] = "sequential"
     grid_mask: Share = 0.0
+
+
+class TeacherSettings(Record):
+    """A frozen model whose answers on the clean images are learnt. Photographs always have one."""
+
+    model: str = ""  # by default, the network as it starts
+    weights: str = ""
+    preprocessing: str = ""  # a TOML file
+    weight: Positive = 1.0  # of its loss, beside that of any labels
+    temperature: Positive = 0.5  # below 1, it sharpens the teacher's probabilities
+    balance: Share = 0.5  # a class weighs its share of the batch to the power of minus this
 
 
 class EvaluationSettings(Record):
@@ -146,6 +161,7 @@ class Recipe(VersionedRecord):
     schedule: Schedule = Schedule()
     loss: Loss = Loss()
     augment: Augment = Augment()
+    teacher: TeacherSettings = TeacherSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     validation: ValidationSettings = ValidationSettings()
 
@@ -159,7 +175,7 @@ class Recipe(VersionedRecord):
             raise ValueError("a network that is trained here has no image processor")
         if self.preprocessing.postprocess:
             raise ValueError("a network is trained on its own logits, with no postprocess")
-        if self.preprocessing.class_map:
+        if self.preprocessing.class_map and not self.network.is_whole:
             raise ValueError(
                 "a network is trained on the data set's own classes, with no class_map"
             )
@@ -174,6 +190,20 @@ class Recipe(VersionedRecord):
         if self.views and (self.loss.consistency or self.schedule.kind == "self-correcting"):
             raise ValueError("views leave no images for loss.consistency or for self-correction")
         return self
+
+    @model_validator(mode="after")
+    def _check_teacher(self) -> Self:
+        if not (self.has_labels or self.network.is_whole):
+            raise ValueError("photographs need a network.init, and no network.architecture")
+        if not self.has_labels and self.validation.every:
+            raise ValueError("validation.every needs a dataset with labels")
+        if self.views and self.teacher.model:
+            raise ValueError("views leave no images for a teacher")
+        return self
+
+    @property
+    def has_labels(self) -> bool:
+        return self.dataset != PHOTOGRAPHS
 
     @property
     def frame(self) -> tuple[int, int]:

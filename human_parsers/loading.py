@@ -7,14 +7,15 @@ from typing import Any
 import torch
 from torch import nn
 
+from human_parsers.adaptation import Function, parse_method
 from human_parsers.models.adapter import Adapter
-from human_parsers.models.cards import read_card
+from human_parsers.models.cards import PROGRAM_FILES, read_card
 from human_parsers.models.exported import ExportedAdapter, TorchScriptAdapter
 from human_parsers.models.hub_files import is_hugging_face_folder
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import ModuleAdapter
 from human_parsers.models.onnx_file import OnnxAdapter, automatic_device
-from human_parsers.models.ours import MISPLACED_WEIGHTS, open_network
+from human_parsers.models.ours import MISPLACED_WEIGHTS, BuiltinNetworkAdapter, open_network
 from human_parsers.parser import Parser
 from human_parsers.runtime.devices import PRECISIONS, choose_device, computing_on
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
@@ -50,6 +51,7 @@ def load(
     device: str | torch.device = "auto",
     precision: str = "fp32",
     compile: bool = False,
+    adapt: str | Function | None = None,
 ) -> Parser:
     """Load a model, with its preprocessing.
 
@@ -66,6 +68,8 @@ def load(
         device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
         precision: `fp32`, `bf16` or `fp16`.
         compile: Use `torch.compile`.
+        adapt: Adapt the network to each image at test time, with `norm`, `norm=SHARE`, `tent`,
+            `tent=RATE`, `file.py:function`, or such a function itself.
 
     Returns:
         A parser, ready to call on an RGB array.
@@ -73,6 +77,50 @@ def load(
     Example:
         >>> parser = human_parsers.load("dinov2-small-pascal")
         >>> parser = human_parsers.load("net.py:build", weights="w.pth", preprocessing="in.toml")
+    """
+    method = None if adapt is None else parse_method(adapt)
+    if method and compile:
+        raise InputError("An adapted network cannot be compiled. Leave out --compile.")
+    if method and method.name == "tent" and precision == "fp16":
+        raise InputError("The gradients of tent would vanish in fp16. Choose bf16 or fp32.")
+    adapter = open_model(
+        model,
+        weights=weights,
+        weights_key=weights_key,
+        preprocessing=preprocessing,
+        classes=classes,
+        device=device,
+        precision=precision,
+        compile=compile,
+        to_change_for="Adaptation" if method else None,
+    )
+    if method:
+        if not isinstance(adapter, BuiltinNetworkAdapter | ModuleAdapter | HuggingFaceAdapter):
+            raise InputError(
+                f"Adaptation needs a network's layers, which a {adapter.title} file does not show. "
+                "Give the model that it was exported from."
+            )
+        adapter.adapt_with(method)
+    with computing_on(adapter.device, fixed_shapes=False):
+        return Parser(adapter)
+
+
+def open_model(
+    model: str | Path | nn.Module,
+    *,
+    weights: str | Path | None = None,
+    weights_key: str | None = None,
+    preprocessing: str | Path | Mapping[str, Any] | None = None,
+    classes: int | None = None,
+    device: str | torch.device = "auto",
+    precision: str = "fp32",
+    compile: bool = False,
+    to_change_for: str | None = None,
+) -> Adapter:
+    """Open a model and prepare it. The options are those of `load`, except for the last.
+
+    With `to_change_for`, such as "Fine-tuning", the network stays as it was trained, and a model
+    whose weights cannot be changed is refused with those words.
     """
     check_choice("precision", precision, PRECISIONS)
     if isinstance(model, nn.Module) and device == "auto":
@@ -94,15 +142,17 @@ def load(
             adapter = _from_code(model, weights, weights_key, classes)
         else:
             adapter = _from_file(str(model), weights, weights_key, chosen)
+        if to_change_for:
+            adapter.require_trainable(to_change_for)
+            adapter.keeps_network = True
         origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
         settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
         adapter.prepare(settings, chosen, precision, compile=compile)
-        parser = Parser(adapter)
     adapter.weights_key = weights_key
     adapter.warnings = warnings
     if settings.postprocess:
         adapter.code[file_of(settings.postprocess).name] = code_hash(settings.postprocess)
-    return parser
+    return adapter
 
 
 def _from_entry(
@@ -133,7 +183,7 @@ def _from_code(
                 "own."
             )
         elif card := read_card(checkpoint):
-            classes = len(card.class_names)
+            classes = len(card.class_names) or classes
         adapter = ModuleAdapter.of_factory(str(model), classes)
     if checkpoint is not None:
         adapter.load_weights(checkpoint, key)
@@ -161,7 +211,7 @@ def _from_file(model: str, weights: Path | None, key: str | None, device: torch.
         adapter = ExportedAdapter(path, device)
     else:
         check_bare_name(model)
-        return _from_checkpoint(checkpoint_in(path), weights, key)
+        return _from_checkpoint(checkpoint_in(path), weights, key, device)
     if weights is not None:
         raise InputError(MISPLACED_WEIGHTS)
     if key is not None:
@@ -169,8 +219,16 @@ def _from_file(model: str, weights: Path | None, key: str | None, device: torch.
     return adapter
 
 
-def _from_checkpoint(path: Path, backbone: Path | None, key: str | None) -> Adapter:
+def _from_checkpoint(
+    path: Path, backbone: Path | None, key: str | None, device: torch.device
+) -> Adapter:
     if path.name == LATEST_NAME:
         run = path.absolute().parent.name
         warn_about_scores(f"The training in {run} has not ended. These are its latest weights.")
-    return open_network(path, key, backbone)
+    checkpoint = read_checkpoint(path)
+    card = read_card(checkpoint)
+    if card is None or card.form not in PROGRAM_FILES:
+        return open_network(checkpoint, key, backbone)
+    adapter = _from_file(str(path.with_name(PROGRAM_FILES[card.form])), backbone, key, device)
+    adapter.take_card(card)
+    return adapter

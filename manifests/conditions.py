@@ -17,10 +17,15 @@ GROUPS = {
 GROUP_OF = {corruption: group for group, members in GROUPS.items() for corruption in members}
 CORRUPTIONS = tuple(GROUP_OF)
 SEVERITIES = (1, 2, 3, 4, 5)
-# The rest of ImageNet-C. Like a user's own corruption, they never enter mIoU_c.
-EXTRAS = ("zoom_blur", "pixelate", "elastic_transform")
+IMAGENET_C_EXTRAS = ("zoom_blur", "pixelate", "elastic_transform")  # those that the paper omits
+PHONE_CORRUPTIONS = ("low_light", "chat_compression")
+# Like a user's own corruptions, the built-in extra ones never enter mIoU_c.
+EXTRAS = (*IMAGENET_C_EXTRAS, *PHONE_CORRUPTIONS)
 IMAGENET_C_VALIDATION = ("gaussian_blur", "speckle_noise", "saturate", "spatter")
-IMAGENET_C = (*(name for name in CORRUPTIONS if name not in IMAGENET_C_VALIDATION), *EXTRAS)
+IMAGENET_C = (
+    *(name for name in CORRUPTIONS if name not in IMAGENET_C_VALIDATION),
+    *IMAGENET_C_EXTRAS,
+)
 EXTRA_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
 

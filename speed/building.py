@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from benchmark_builder import build, corrupt
-from manifests.conditions import CORRUPTIONS, EXTRAS, SEVERITIES, Condition
+from manifests.conditions import CORRUPTIONS, IMAGENET_C_EXTRAS, SEVERITIES, Condition
 from manifests.imaging.jpeg import encode_jpeg
 from manifests.sources.splits import Sample
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
@@ -83,11 +83,11 @@ def main(source: Path, peer: Path, limit: int) -> None:
         ours["build"] = statistics.mean(one)
         our_extras, their_extras = Counter[str](), Counter[str]()
         with one_core():
-            kernels_and_floor(samples[:1], EXTRAS, scratch)  # compiles them
+            kernels_and_floor(samples[:1], IMAGENET_C_EXTRAS, scratch)  # compiles them
             for turn in range(ROUNDS):
                 few = samples[turn::EVERY_FOR_EXTRAS]
-                our_extras.update(kernels_and_floor(few, EXTRAS, scratch))
-                their_extras.update(peer_seconds(peer, few, EXTRAS, scratch))
+                our_extras.update(kernels_and_floor(few, IMAGENET_C_EXTRAS, scratch))
+                their_extras.update(peer_seconds(peer, few, IMAGENET_C_EXTRAS, scratch))
 
     kernels = [name for name in CORRUPTIONS if name != JPEG]
     for spent in (ours, theirs):
@@ -103,7 +103,7 @@ def main(source: Path, peer: Path, limit: int) -> None:
     targets.at_least(
         "the smallest speed-up among them", min(theirs[n] / ours[n] for n in kernels), 3
     )
-    for name in EXTRAS:
+    for name in IMAGENET_C_EXTRAS:
         targets.at_least(f"{name}, times the peer", their_extras[name] / our_extras[name], 3)
     targets.at_least("whole build, times the peer", theirs["build"] / ours["build"], 10)
     targets.at_least("two workers, times one", median_ratio(one, two), 1.7)

@@ -1,5 +1,6 @@
 """Figures to send in from a GPU. It needs no data set, and runs at a tiny size on a CPU."""
 
+import json
 import math
 import os
 import platform
@@ -7,29 +8,29 @@ import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
 import torch
-from PIL import Image
 
 import evaluator
+import heteraug
 import human_parsers
-from benchmark_builder import build
-from examples.synthetic_figures import draw_figure
 from human_parsers.runtime.devices import choose_device, device_name
 from manifests import Benchmark, InputError
 from manifests.sources.datasets import load_dataset
 from manifests.support.console import logger
+from speed.adaptation import measure_adaptation
 from speed.inference import usual_loop
 from speed.measuring import Targets, seconds
 from speed.networks import random_network
+from speed.sources import synthetic_benchmark
 from speed.training import measure_training
 
-IMAGE_SIZE = (230, 305)  # LIP's mean area
 SHIPPED_PARSER = "dinov2-small-pascal"
 FURTHER_MEASURES = ("confidence", "boundary")
+ATTACK_STEPS = 3
 BATCH = 27  # a third of an image's variants
 
 
@@ -38,27 +39,16 @@ class Scale(NamedTuple):
     side: int
     passes: int  # of the network alone
     sample: int
+    few_images: int  # for the slow measurements
+    steps: int  # of a fine-tuning
     precisions: tuple[str, ...]
     training: dict[str, object]
 
 
-FULL = Scale(400, 473, 10, 4, ("fp32", "fp16", "bf16"), {})
+FULL = Scale(400, 473, 10, 4, 16, 40, ("fp32", "fp16", "bf16"), {})
 TINY_NETWORK = {"depth": 18, "head_width": 0.125, "output_stride": 32}
-TINY = Scale(1, 33, 1, 1, ("fp32",), {"network": TINY_NETWORK, "preprocessing.size": 33})
-SECONDS_FOR_A_RUN = 30
-
-
-def synthetic_benchmark(count: int, folder: Path) -> Benchmark:
-    ids = [f"{index:04}" for index in range(count)]
-    for index, image_id in enumerate(ids):
-        names = f"val_images/{image_id}.jpg", f"val_segmentations/{image_id}.png"
-        for name, pixels in zip(names, draw_figure(index), strict=True):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(pixels).resize(IMAGE_SIZE, Image.Resampling.NEAREST).save(folder / name)
-    (folder / "val_id.txt").write_text("\n".join(ids))
-    bench = build("lip", source=folder, out=folder.with_name("bench"), container="on-demand")
-    assert bench is not None
-    return bench
+TINY = Scale(2, 33, 1, 1, 1, 1, ("fp32",), {"network": TINY_NETWORK, "preprocessing.size": 33})
+SECONDS_FOR_A_RUN = 15
 
 
 def network_speed(parser: human_parsers.Parser, device: torch.device, scale: Scale) -> float:
@@ -79,8 +69,9 @@ def measure_inference(
 ) -> None:
     path = bench.path.with_name("model.safetensors")
     network = random_network(path, small=scale is TINY).to(device)
-    usual_loop(bench, network, device, scale.side)
-    usual = len(bench.ids) / seconds(lambda: usual_loop(bench, network, device, scale.side))
+    loop = partial(usual_loop, bench, network, device, scale.side, 4 * scale.few_images)
+    loop()
+    usual = len(bench.ids[: 4 * scale.few_images]) / seconds(loop)
     print(f"Images a second. The usual loop, in fp32: {usual:.1f}")
     masks = {}
     for precision in scale.precisions:
@@ -121,6 +112,28 @@ def measure_shipped_parser(scale: Scale, bench: Benchmark) -> None:
     )
 
 
+def measure_attack(scale: Scale, bench: Benchmark, model: Path) -> None:
+    parser = human_parsers.load(model, preprocessing={"size": scale.side})
+    options: dict[str, Any] = {"corruptions": [], "attack": "pgd", "iterations": [ATTACK_STEPS]}
+    run = partial(evaluator.run, bench, parser, limit=scale.few_images, jobs=0, **options)
+    run()
+    batched, single = (scale.few_images / seconds(partial(run, batch_size=n)) for n in (None, 1))
+    print(
+        f"PGD with {ATTACK_STEPS} iterations, images a second in fp32: {batched:.1f} in batches, "
+        f"and {single:.1f} one by one"
+    )
+
+
+def measure_finetuning(scale: Scale, bench: Benchmark, model: Path) -> None:
+    """Fine-tune with no labels, and print the speed of the last steps, which have no start-up."""
+    photos, out = bench.path.with_name("source") / "val_images", bench.path.with_name("tuned")
+    batch_size = min(8, len(bench.ids))
+    settings = {"steps": scale.steps, "batch_size": batch_size, "preprocessing.size": scale.side}
+    heteraug.finetune(model, source=photos, out=out, set=settings)
+    last = json.loads((out / "metrics.jsonl").read_text().splitlines()[-1])
+    print(f"Fine-tuning with no labels, images a second: {last['images_per_second']:.1f}")
+
+
 @click.command(help=__doc__)
 def main() -> None:
     device, targets, logger.disabled = choose_device(), Targets(), True
@@ -135,6 +148,11 @@ def main() -> None:
         bench = synthetic_benchmark(scale.most_images, Path(name, "source"))
         measure_inference(device, scale, bench, targets)
         measure_shipped_parser(scale, bench)
+        model = bench.path.with_name("model.safetensors")
+        few: dict[str, Any] = {"limit": scale.few_images, "sample": 1, "jobs": 0}
+        measure_adaptation(bench, model, scale.side, 1, targets, **few)
+        measure_attack(scale, bench, model)
+        measure_finetuning(scale, bench, model)
     # The recipe's batch of 28 needs a large card, and about an image for each 2 GB is safe.
     memory = torch.cuda.get_device_properties(device).total_memory if on_gpu else 0
     batch = {"batch_size": min(28, max(2, memory // 2**31))}

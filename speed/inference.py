@@ -31,11 +31,17 @@ CLASSES = len(load_dataset("lip").classes)
 
 
 @torch.no_grad()
-def usual_loop(bench: Benchmark, network: nn.Module, device: torch.device, side: int = 473) -> None:
+def usual_loop(
+    bench: Benchmark,
+    network: nn.Module,
+    device: torch.device,
+    side: int = 473,
+    limit: int | None = None,
+) -> None:
     """Batch 1, fp32, unfolded norms; the logits go to the host for the argmax."""
     mean = np.float32(SCHP.PREPROCESSING.mean)
     std = np.float32(SCHP.PREPROCESSING.std)
-    for image_id in bench.ids:
+    for image_id in bench.ids[:limit]:
         image, label = bench.image(image_id), bench.label(image_id)
         box = Letterbox.fit(label.shape, (side, side))
         matrix = np.array([1, 0, -box.left, 0, 1, -box.top]) / box.scale

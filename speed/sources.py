@@ -12,6 +12,11 @@ from manifests.sources.splits import Sample, find_samples
 
 CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
 TILE = 256
+from benchmark_builder import build
+from examples.synthetic_figures import draw_figure
+from manifests import Benchmark
+
+IMAGE_SIZE = (230, 305)  # LIP's mean area
 
 
 def lip_samples(source: Path, limit: int | None = None) -> list[Sample]:
@@ -49,3 +54,17 @@ def cityscapes_mock(samples: Sequence[Sample], count: int, folder: Path) -> Path
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             picture.save(folder / name, compress_level=1)
     return folder
+
+
+def synthetic_benchmark(count: int, folder: Path) -> Benchmark:
+    """Build an on-demand benchmark of drawn figures, which are of the size of LIP's images."""
+    ids = [f"{index:04}" for index in range(count)]
+    for index, image_id in enumerate(ids):
+        names = f"val_images/{image_id}.jpg", f"val_segmentations/{image_id}.png"
+        for name, pixels in zip(names, draw_figure(index), strict=True):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).resize(IMAGE_SIZE, Image.Resampling.NEAREST).save(folder / name)
+    (folder / "val_id.txt").write_text("\n".join(ids))
+    bench = build("lip", source=folder, out=folder.with_name("bench"), container="on-demand")
+    assert bench is not None
+    return bench

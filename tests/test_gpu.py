@@ -125,6 +125,32 @@ def test_an_attack_lowers_the_score(bench, kind):
     assert attacked.confusion.trace() < result.counts["clean"].confusion.trace()
 
 
+@pytest.mark.parametrize("online", [False, True])
+@pytest.mark.parametrize("method", ["norm", "tent=0.5"])
+def test_an_adapting_network_gives_the_cpus_counts(bench, method, online):
+    torch.manual_seed(0)
+    network, settings = models.small(20), models.PLAIN | {"mean": 128, "std": 64}
+    options = {"preprocessing": settings, "corruptions": "fog", "adapt": method, "online": online}
+    on_gpu = evaluator.run(bench, network, device=DEVICE, **options)
+    assert disagreement(on_gpu, evaluator.run(bench, network, device="cpu", **options)) < 0.002
+
+
+def test_a_fine_tuning_learns_from_its_teacher(bench, tmp_path):
+    torch.manual_seed(0)
+    config = models.config("schp", 20, width=0.125, size=65)
+    settings = config.head.PREPROCESSING.model_copy(update={"size": (65, 65)})
+    network = config.build()
+    network.get_parameter("fusion.out.bias").data[3] = 1  # the teacher then prefers one class
+    models.save(network, config, bench.classes, tmp_path / "model.safetensors", settings)
+    source = write_split(tmp_path / "source", "abcd", first_seed=50) / "val_images"
+    recipe = {"steps": 30, "batch_size": 4, "optimizer.learning_rate": 1e-3}
+    options = {"train_on": "low_light", "set": recipe, "device": DEVICE, "jobs": 1}
+    tuned = heteraug.finetune(tmp_path, source=source, out=tmp_path / "run", **options)
+    log = [json.loads(line) for line in (tuned.folder / "metrics.jsonl").read_text().splitlines()]
+    assert log[-1]["teacher"] < log[0]["teacher"]
+    assert human_parsers.load(tuned.folder, device=DEVICE)(photo()).shape == photo().shape[:2]
+
+
 @pytest.mark.parametrize("kind", [heteraug.HeterAug, heteraug.Prime, heteraug.FourierWaves])
 def test_the_augmentations_give_the_cpus_pixels(kind):
     images = (

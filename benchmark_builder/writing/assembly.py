@@ -45,6 +45,8 @@ from manifests.support.hashes import pairs_digest, sha256
 from manifests.support.parallel import in_blocks, run_tasks
 from manifests.verification import check_collections, trusted_checksums
 
+BUILT_IN = "built-in"  # stands for the hash of a user's file, where one of our kernels is used
+
 
 class Shard(NamedTuple):
     number: int
@@ -106,7 +108,8 @@ class Assembly:
         intact = self._intact_collections(previous)
         wanted = [*self.names, *(previous.manifest.collections if previous else ())]
         names = [name for name in dict.fromkeys(wanted) if name not in intact]
-        if lacking := set(extras_among(names)) - {*EXTRAS, *self.user_corruptions}:
+        ours = set(EXTRAS).difference(previous.manifest.user_corruptions if previous else ())
+        if lacking := set(extras_among(names)) - {*ours, *self.user_corruptions}:
             raise InputError(
                 f"To mend {', '.join(lacking)}, give its function again to "
                 "`benchmark-builder build --extras`."
@@ -150,17 +153,27 @@ class Assembly:
         )
 
     def _claim_functions(self, previous: Benchmark | None) -> None:
-        """Two versions of a user's function must not share a corruption's files."""
+        """Refuse to let two versions of an extra corruption share its files."""
         finished = previous.manifest.user_corruptions if previous else {}
-        for name, function in self.user_corruptions.items():
+        built = extras_among(map(str, previous.conditions)) if previous else []
+        for name in extras_among([*self.names, *self.on_demand]):
+            function = self.user_corruptions.get(name)
+            maker = function.file_sha256 if function else BUILT_IN
             mark = self.out / WORK_FOLDER / f"{name}.sha256"
-            begun = mark.read_text() if mark.exists() else function.file_sha256
-            if begun != function.file_sha256 or finished.get(name, function) != function:
+            makers = {maker, mark.read_text() if mark.exists() else maker}
+            if name in built:
+                makers.add(finished[name].file_sha256 if name in finished else BUILT_IN)
+            if len(makers) > 1 and BUILT_IN in makers:
+                raise InputError(
+                    f"{self.out} cannot hold both the built-in {name} and your function of that "
+                    "name. Choose another --out."
+                )
+            if len(makers) > 1:
                 raise InputError(
                     f"{self.out} has images of {name} from another version of its file, which has "
                     "changed since. Restore the file, rename the function, or choose another --out."
                 )
-            write_atomically(mark, function.file_sha256)
+            write_atomically(mark, maker)
 
     def _intact_collections(self, previous: Benchmark | None) -> dict[str, Collection]:
         if previous is None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmark_builder.user_corruptions import UserFunction
 from manifests.conditions import CLEAN, parse_condition
 from manifests.corruptions.known_answers import check_known_answers
+from manifests.corruptions.user_functions import UserFunction
 from manifests.imaging.images import read_file
 from manifests.imaging.jpeg_segments import split_jpeg
 from manifests.manifest import LABELS, Settings

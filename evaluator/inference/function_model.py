@@ -46,6 +46,7 @@ class FunctionModel(Model):
             scales=inference.distinct_scales != (1,),
             geometry=inference.geometry != "exact",
             attack=request.attacks,
+            online=inference.online,
         )
         check_measures(request, benchmark, has_confidences=False)
         benchmark = with_classes_of_truth(benchmark, numbered)

@@ -1,6 +1,5 @@
-"""The one inference loop. Blocks of images are its unit of resuming, and of sharing among ranks."""
+"""The one inference loop. Blocks of pairs are its unit of resuming, and of sharing among ranks."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from evaluator.accumulator import Accumulator
-from evaluator.inference.batches import plan_batches
+from evaluator.inference.orders import Order
 from evaluator.inference.predictor import Outcome, Predictor
 from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.store import ResultStore
@@ -19,28 +18,23 @@ from human_parsers.runtime.ranks import gathered, rank, world_size
 from manifests.support.console import note, progress
 from manifests.support.errors import InputError
 
-LARGEST_BLOCK = 8
-FEWEST_BLOCKS = 16
-
 
 def run_plan(
     predictor: Predictor, work: Work, store: ResultStore
 ) -> tuple[Accumulator, float | None]:
     """Count the missing pairs. Return all ranks' counts, and their speed in images a second."""
     plan = work.plan
-    block_size = min(LARGEST_BLOCK, math.ceil(len(predictor.benchmark.ids) / FEWEST_BLOCKS))
-    own = Accumulator(plan.share(rank(), world_size(), block_size), work.measures)
-    for block in own.plan.blocks(block_size):
-        store.restore(block, own)
+    order = predictor.order()
+    own = Accumulator(order.share(plan, rank(), world_size()), work.measures)
+    for images in order.image_groups(own.plan):
+        store.restore(images, own)
     left = own.left
     if own.done:
         note(f"Continuing: {len(own.done):,} of {len(own.plan):,} predictions are done.")
 
     started = time.perf_counter()
-    last = sum(1 for _ in left.blocks(block_size)) - 1
-    for number, finished in enumerate(
-        _count_blocks(predictor, work, left, block_size, store.masks)
-    ):
+    last = len(order.blocks(left)) - 1
+    for number, finished in enumerate(_count_blocks(predictor, work, left, order, store.masks)):
         if number in (0, last):
             _check_unchanged(predictor, store)
         own.merge(finished)
@@ -66,24 +60,23 @@ def _check_unchanged(predictor: Predictor, store: ResultStore) -> None:
 
 
 def _count_blocks(
-    predictor: Predictor, work: Work, plan: Plan, block_size: int, saved: SavedPredictions | None
+    predictor: Predictor, work: Work, plan: Plan, order: Order, saved: SavedPredictions | None
 ) -> Iterator[Accumulator]:
     """Yield each block's counts as soon as all of its pairs are predicted.
 
     Batches run on across blocks, and counts stay on the device until their block is whole.
     """
-    batches = list(plan_batches(predictor.benchmark, plan, work.attacks, predictor.capacity))
-    truth = Truth(predictor.benchmark, saved)
-    blocks = list(plan.blocks(block_size))
-    block_of_row = {row: block for block in blocks for row in block.rows.tolist()}
-    awaited = {block: len(block) for block in blocks}
+    batches = list(order.batches(plan, work.attacks))
+    truth = Truth(predictor.benchmark, saved, remembers_all=order.revisits_images and not saved)
+    blocks = order.blocks(plan)
+    awaited = {block: len(block) for block in blocks.values()}
     pending: dict[Plan, list[Outcome]] = defaultdict(list)
     with progress("Running" if world_size() == 1 else f"Rank {rank()}", len(plan)) as advance:
         for outcome in predictor.outcomes(batches, work.measures, truth):
             row, conditions, attack = outcome.item
             if saved and not attack:
                 saved.write(row, conditions, *predictor.fetch_checked([outcome.masks]))
-            block = block_of_row[row]
+            block = blocks[order.block_key(outcome.item)]
             pending[block].append(outcome._replace(masks=None))
             awaited[block] -= len(conditions)
             advance(len(conditions))

@@ -50,6 +50,7 @@ class ModelInfo:
     preprocessing: Preprocessing | None = None
     precision: str | None = None
     device: str | None = None
+    adaptation: str | None = None  # its method and protocol, such as `norm=0.25 on each image`
     declared: SubmissionInfo = field(default_factory=SubmissionInfo)  # by its file or its entry
     warnings: tuple[str, ...] = ()  # those that bear on its scores
 
@@ -63,7 +64,8 @@ class ModelInfo:
 
     def declarations(self, submitted: SubmissionInfo, benchmark: Benchmark) -> SubmissionInfo:
         """Return the user's declarations, with the benchmark's id and the test settings in use."""
-        settings = {} if self.scales is None else {"flip": self.flip, "scales": self.scales}
+        in_use = {"flip": self.flip, "scales": self.scales, "adaptation": self.adaptation}
+        settings = {} if self.scales is None else in_use
         return submitted.model_copy(update=settings | {"benchmark": benchmark.id})
 
     def metadata(self, key: str) -> RunMetadata:
@@ -104,6 +106,7 @@ class ModelInfo:
         is_area = self.preprocessing and self.preprocessing.interpolation == "opencv-area"
         optional = {
             "weights_key": self.weights_key,
+            "adaptation": self.adaptation,
             "merged_classes": self.merged_classes,
             "mirrored_classes": self.mirrored_classes,
             # Release 0.3.0 resized wrongly with this filter, so its counts must not be added to.
@@ -123,8 +126,8 @@ class ModelInfo:
             del settings["scale_interpolation"]
         settings["postprocess"] = Path(settings["postprocess"] or "").name
         files = self.checkpoint_sha256, self.weights_key, self.code
-        weights = [self.weights_sha256] if self.weights_sha256 else []
-        return _hash_of([self.architecture, *files, self.precision, *weights, settings])
+        optional = filter(None, [self.weights_sha256, self.adaptation])
+        return _hash_of([self.architecture, *files, self.precision, *optional, settings])
 
     def _recorded_preprocessing(self) -> dict[str, Any] | None:
         if (settings := self.preprocessing) is None:

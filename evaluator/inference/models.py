@@ -23,6 +23,7 @@ def load_model(model: Any, loading: Loading, dataset: Dataset | None = None) -> 
         preprocessing=loading.preprocessing,
         set=loading.set,
         compile=loading.compile,
+        adapt=loading.adapt,
         precision=loading.precision != "fp32",
     )
     name = getattr(model, "__name__", type(model).__name__)

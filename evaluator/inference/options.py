@@ -13,6 +13,7 @@ from evaluator.measures.measure import Measure
 from evaluator.results.provenance import SubmissionInfo
 from evaluator.results.storage import check_destination
 from evaluator.sampling import WHOLE
+from human_parsers.adaptation import Function
 from manifests.support.errors import InputError, check_choice
 from manifests.support.records import checked_name, read_toml, validated
 from manifests.support.slugs import slugs
@@ -31,6 +32,7 @@ class Loading:
     device: str = "auto"
     precision: str = "fp32"
     compile: bool = False
+    adapt: str | Function | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,7 @@ class Inference:
     flip: bool = False
     scales: Sequence[float] | None = None
     geometry: str = "exact"
+    online: bool = False
     batch_size: int | None = None
     jobs: int | None = None
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from evaluator.inference.model_info import ModelInfo
+from evaluator.inference.online_predictor import ONLINE_BATCH_SIZE, OnlinePredictor
 from evaluator.inference.options import Inference, Loading, Request
 from evaluator.inference.parser_predictor import MEMORY_HINT, ParserPredictor, on_device_of
 from evaluator.inference.predictor import Model, Predictor, check_measures
@@ -18,15 +19,17 @@ from evaluator.inference.truth import (
     with_classes_of_truth,
 )
 from evaluator.results.provenance import SubmissionInfo
+from evaluator.sampling import WHOLE
 from human_parsers.class_mapping import class_mapping
 from human_parsers.class_names import background_first, class_names_of
 from human_parsers.loading import load
 from human_parsers.models.adapter import Adapter
+from human_parsers.models.history import History, origin_of
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import Probe, warn_of_unclear_scores
 from human_parsers.runtime.devices import explaining_device_faults
-from human_parsers.runtime.ranks import from_first, gathered, rank
+from human_parsers.runtime.ranks import from_first, gathered, rank, world_size
 from human_parsers.transforms.preprocessing import settings_table
 from human_parsers.tta import TestTimeAugmentation
 from human_parsers.zoo import entry_named
@@ -48,6 +51,7 @@ def load_parser(model: Any, loading: Loading, class_counts: Sequence[int]) -> "P
         "weights_key": loading.weights_key,
         "preprocessing": settings_table(loading.preprocessing) | parse_overrides(loading.set),
         "compile": loading.compile,
+        "adapt": loading.adapt,
     }
     device, precision = loading.device, loading.precision
     parser = model
@@ -93,18 +97,15 @@ class ParserModel(Model):
         with recording_warnings() as warnings:
             self._check_options(benchmark, request, inference, probe)
         class_map = settings.class_map
-        if adapter.entry and not class_map:
-            class_map = class_map_of(adapter.entry, dataset)
+        if (origin := origin_of(adapter)) and not class_map:
+            class_map = class_map_of(origin, dataset)
         mapping = class_mapping(
             dataset, classes, adapter.class_names, class_map, flip=inference.flip
         )
-        seen = (
-            {"trained_on_test_images": True}
-            if adapter.entry and has_seen(adapter.entry, dataset)
-            else {}
-        )
+        is_seen = has_seen(History.of(adapter).trained_on_test_images, dataset)
+        seen = {"trained_on_test_images": True} if is_seen else {}
         info = replace(
-            self.info,
+            self._online_info(request, inference) if inference.online else self.info,
             weights_sha256=weights_sha256,
             declared=self.info.declared.model_copy(update=seen),
             warnings=(*self.info.warnings, *warnings),
@@ -117,9 +118,20 @@ class ParserModel(Model):
         )
         views = TestTimeAugmentation(inference.distinct_scales, inference.flip)
         options = PredictionOptions(views, mapping, inference.geometry)
-        return ParserPredictor(
-            self.parser, benchmark, info, options=options, inference=inference, probe=probe
-        )
+        kind = OnlinePredictor if inference.online else ParserPredictor
+        return kind(self.parser, benchmark, info, options=options, inference=inference, probe=probe)
+
+    def _online_info(self, request: Request, inference: Inference) -> ModelInfo:
+        """Describe an online run. Its scores depend on its batches, and on a stream's length."""
+        adaptation = self.parser.model.adaptation
+        if adaptation is None:
+            raise InputError("--online says how to adapt. Also name a method, as in --adapt tent.")
+        if world_size() > 1:
+            raise InputError("An online run takes its images in one stream. Run it in one process.")
+        protocol = f"online in batches of {inference.batch_size or ONLINE_BATCH_SIZE}"
+        protocol += f" at K = {request.sample}" if request.sample < WHOLE else ""
+        name = f"{self.info.name}-online"
+        return replace(self.info, name=name, adaptation=f"{adaptation.method} {protocol}")
 
     def _check_options(
         self, benchmark: Benchmark, request: Request, inference: Inference, probe: Probe | None
@@ -134,6 +146,10 @@ class ParserModel(Model):
             flip=inference.flip,
             names_classes=bool(adapter.class_names) and not is_renumbered,
         )
+        if request.attacks and adapter.adaptation:
+            raise InputError(
+                "An adapting network cannot be attacked. Leave out --attack or --adapt."
+            )
         if request.attacks:
             adapter.require_gradients()
             if probe:
@@ -185,30 +201,32 @@ class ParserModel(Model):
 def _describe(adapter: Adapter, given: Any) -> ModelInfo:
     """Describe a loaded network. `given` is what the user named it by."""
     is_from_file = isinstance(given, str | Path)
-    known = {
-        "extra_data": adapter.extra_data,
-        "trained_on_test_corruptions": adapter.trained_on_test_corruptions,
-    }
+    known = History.of(adapter)._asdict()
+    del known["trained_on_test_images"]  # that depends on the benchmark
+    name = name_of_file(given) if is_from_file else adapter.title
+    method = adapter.adaptation.method if adapter.adaptation else None
     stated = adapter.entry.declared if adapter.entry else {}
     return ModelInfo(
-        name=_name_of_file(given) if is_from_file else adapter.title,
+        name=f"{name}+{method.label}" if method else name,
         architecture=adapter.title,
         is_from_file=is_from_file,
-        is_identified=adapter.is_identified,
+        is_identified=adapter.is_identified and not (method and callable(method.function)),
         checkpoint_sha256=adapter.sha256,
         weights_key=adapter.weights_key,
         weights_sha256=adapter.weights_sha256,
-        recipe_sha256=adapter.recipe_sha256,
+        recipe_sha256=adapter.card.recipe_sha256 if adapter.card else None,
         code=dict(adapter.code),
         preprocessing=adapter.preprocessing,
         precision=adapter.precision,
         device=adapter.device_name,
+        adaptation=f"{method} on each image" if method else None,
         declared=SubmissionInfo.model_validate(stated | {k: v for k, v in known.items() if v}),
         warnings=tuple(adapter.warnings),
     )
 
 
-def _name_of_file(model: str | Path) -> str:
+def name_of_file(model: str | Path) -> str:
+    """Return the name that a model has in tables unless the user gives it one."""
     if entry := entry_named(model):
         return entry.name
     if names_function(str(model)):

@@ -72,6 +72,8 @@ def on_device_of(parser: Parser) -> Iterator[None]:
 class ParserPredictor(Predictor):
     """Runs a network over a benchmark, in batches. `ParserModel.predictor` makes one."""
 
+    memory_hint = MEMORY_HINT
+
     def __init__(
         self,
         parser: Parser,
@@ -121,7 +123,7 @@ class ParserPredictor(Predictor):
     ) -> Iterator[Outcome]:
         jobs = 0 if self.jobs is None and len(batches) < BATCHES_WORTH_WORKERS else self.jobs
         read = _TensorReader(self.benchmark)
-        with explaining_device_faults(MEMORY_HINT):
+        with explaining_device_faults(self.memory_hint):
             for batch in data_loader(read, batches, self.parser.device, jobs):
                 yield from self._within_memory(batch, measures, truth)
 

@@ -11,6 +11,7 @@ from evaluator.attacks import Attack
 from evaluator.inference.batches import Size, WorkItem
 from evaluator.inference.model_info import ModelInfo
 from evaluator.inference.options import Inference, Request
+from evaluator.inference.orders import ImageByImage, Order
 from evaluator.inference.truth import Truth
 from evaluator.measures import optional_among
 from evaluator.measures.confidence import NO_CONFIDENCE
@@ -37,6 +38,10 @@ class Predictor(ABC):
     def on_its_device(self) -> AbstractContextManager[Any]:
         """Make the model's GPU the current one, through which NCCL gathers the ranks' counts."""
         return nullcontext()
+
+    def order(self) -> Order:
+        """Return the order in which the model must be given the images."""
+        return ImageByImage(self.benchmark, self.capacity)
 
     @abstractmethod
     def capacity(self, size: Size, attack: Attack | None) -> int:

@@ -171,6 +171,7 @@ class ResultStore:
         """Join the counts of the missing pairs to those that were kept, and write the result."""
         kept, manifest = work.kept, self._benchmark.manifest
         extended = self._earlier if self._action == Action.EXTEND else None
+        earlier_functions = extended.user_corruptions if extended else ()
         result = Result(
             description=manifest.description,
             digests=kept.digests | manifest.digests | self._checked_digests(work, counts),
@@ -182,6 +183,7 @@ class ResultStore:
             code=dict(self._info.code),
             samples=work.samples,
             old_boundaries=tuple(n for n in kept.wrong_boundaries if n not in work.turns),
+            user_corruptions=tuple(sorted({*manifest.user_corruptions, *earlier_functions})),
         )
         if self.masks:
             check_one_truth(result, self.masks)
@@ -262,8 +264,11 @@ class ResultStore:
         """Refuse a result that was counted on other images. Some ids leave the pixels open."""
         manifest = self._benchmark.manifest
         ours, theirs = manifest.digests, earlier.digests
+        unlike = {*manifest.user_corruptions} ^ {*earlier.user_corruptions}
 
         def are_same(name: str) -> bool:
+            if name.rpartition("_")[0] in unlike and name in {*ours, *manifest.on_demand}:
+                return False
             if name in ours and name in theirs:
                 return ours[name] == theirs[name]
             return manifest.description.reproducible  # as on demand, where the id decides

@@ -4,7 +4,7 @@ A run asks this module wherever those two cases differ.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -83,30 +83,31 @@ def _pairs(names: Sequence[str]) -> list[tuple[str, str]]:
 class Truth:
     """Gives each image's truth: its label or, if it has none, the model's mask of the clean image.
 
-    An image's work items follow one another, clean first. A run that adds to an earlier one does
-    not predict the clean mask again, but reads the saved one.
+    An image is predicted clean before it is predicted in any other condition. A run that adds to an
+    earlier one does not predict the clean mask again, but reads the saved one.
     """
 
     benchmark: Benchmark
     saved: SavedPredictions | None = None
-    _row: int | None = None
-    _mask: Any = None
+    remembers_all: bool = False  # for a run that comes back to its images, and saves no masks
+    _masks: dict[int, Any] = field(default_factory=dict)  # the clean ones, by their images' rows
 
     def of(self, variants: Variants, masks: Any, upload: Callable[[np.ndarray], Any]) -> Any:
         """Return the truth for an image's predicted `masks`. `upload` moves a mask beside those."""
         if variants.label is not None:
             return variants.label
         item = variants.item
+        if not (self.remembers_all or item.row in self._masks):
+            self._masks.clear()
         if item.conditions[0] == CLEAN.name:
-            self._mask = masks[0]
-        elif item.row != self._row:
+            self._masks[item.row] = masks[0]
+        elif item.row not in self._masks:
             assert self.saved is not None, "only a run that saves its masks can be added to"
             mask = self.saved.read(CLEAN.name, item.row)
             if mask.shape != masks.shape[1:] or mask.max() >= len(self.benchmark.classes):
                 raise _changed_masks(self.saved)
-            self._mask = upload(mask)
-        self._row = item.row
-        return self._mask
+            self._masks[item.row] = upload(mask)
+        return self._masks[item.row]
 
 
 def check_one_truth(result: ResultData, saved: SavedPredictions) -> None:

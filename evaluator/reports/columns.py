@@ -14,6 +14,7 @@ from evaluator.reports.notes import (
     doubt_notes,
     sample_notes,
     settings_note,
+    training_notes,
 )
 from evaluator.reports.published import Published
 from evaluator.reports.scope import CLEAN_SCORE, Statistic, mean_of
@@ -89,6 +90,7 @@ def table_of(
         *benchmark_notes(comparison),
         settings_note(entries),
         *notes,
+        *training_notes(entries),
         *_published_notes(published),
         *spread_notes(entries),
         *sample_notes(entries),

@@ -1,6 +1,7 @@
 """A comparison: the rows of one benchmark, with their metric and their ranking."""
 
-from collections import Counter, defaultdict
+import itertools
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from evaluator.measures.measure import Heading, Measure
 from evaluator.reports.entry import Entry
 from evaluator.reports.ranking import Ranking
 from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic
-from manifests.conditions import conditions_among
+from manifests.conditions import at_severities, conditions_among
 from manifests.references import compare_with_reference
 
 
@@ -51,6 +52,17 @@ class Comparison:
     def extras(self) -> list[str]:
         return [name for name in self.corruptions if name not in FULL.corruptions]
 
+    @cached_property
+    def extra_scopes(self) -> dict[str, Scope]:
+        """Each extra corruption, at the severities that all the entries which have it share."""
+        scopes = {}
+        for name in self.extras:
+            held = [{*entry.conditions} for entry in self.entries if name in entry.extras]
+            shared = (c for c in at_severities([name]) if all(c in own for own in held))
+            if conditions := tuple(shared):
+                scopes[name] = Scope(conditions)
+        return scopes
+
     @property
     def corruptions(self) -> list[str]:
         """Those that any entry has, extras last, but for those that cannot be compared."""
@@ -61,8 +73,9 @@ class Comparison:
     @cached_property
     def unlike_extras(self) -> list[str]:
         """Those whose name stands for other images in one entry than in another."""
-        seen = Counter(name for name, _ in {p for e in self.entries for p in e.digests.items()})
-        return sorted({name.rpartition("_")[0] for name, count in seen.items() if count > 1})
+        pairs = itertools.combinations([entry for entry in self.entries if entry.extras], 2)
+        names = {name for pair in pairs for name in unlike_conditions(*pair)}
+        return sorted({name.rpartition("_")[0] for name in names})
 
     @cached_property
     def scopes(self) -> list[Scope]:
@@ -108,9 +121,7 @@ class Comparison:
         """Its entries in groups, within which an extra corruption's name means the same images."""
         groups: list[list[Entry]] = []
         for entry in self.entries:
-            alike = (
-                g for g in groups if not any(differing_digests(entry.digests, e.digests) for e in g)
-            )
+            alike = (g for g in groups if not any(unlike_conditions(entry, e) for e in g))
             if (home := next(alike, None)) is None:
                 groups.append([entry])
             else:
@@ -122,6 +133,16 @@ class Comparison:
         """The classes that no label has."""
         counts = {} if self.metric.is_stability else self.entries[0].images_by_class
         return [name for name, images in counts.items() if not images]
+
+
+def unlike_conditions(first: Entry, second: Entry) -> set[str]:
+    """Return the names of the conditions that stand for other images in one entry than the other.
+
+    A sample has no digests, so a user's `low_light` is also told from ours by who made it.
+    """
+    unlike = first.user_corruptions ^ second.user_corruptions
+    shared = (c for c in first.conditions if c.corruption in unlike and c in second.conditions)
+    return differing_digests(first.digests, second.digests) | {c.name for c in shared}
 
 
 def differing_digests(first: Mapping[str, str], second: Mapping[str, str]) -> set[str]:

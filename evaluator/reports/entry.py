@@ -37,6 +37,7 @@ class Entry:
         self.attacks = run.attacks
         self.conditions = conditions_among(run.conditions)
         self.extras = extras_among(run.conditions)
+        self.user_corruptions = set(run.user_corruptions)
         self.scope = Scope.shared_by([run.conditions])
         # Pictures, downloads and speeds are those of the first run.
         self.path = run.path
@@ -83,7 +84,8 @@ class Entry:
     def worst_first(self) -> dict[str, Statistic]:
         """Each corruption's mean over the severities that all have, from the lowest score up."""
         severities = self.scope.common_severities if self.has(self.scope) else []
-        names = self.scope.corruptions if severities else []
+        extras = [n for n in self.extras if self.has(Scope(at_severities([n], severities)))]
+        names = [*self.scope.corruptions, *extras] if severities else []
         means = {name: mean_of(at_severities([name], severities)) for name in names}
         return dict(sorted(means.items(), key=lambda item: float(item[1](self.scores))))
 
@@ -134,6 +136,14 @@ class Entry:
         return any(run.provenance.declared.trained_on_test_corruptions for run in self.runs)
 
     @property
+    def trained_on(self) -> list[str]:
+        """The corruptions that it was trained on, and is also scored on."""
+        declared = {
+            name for run in self.runs for name in run.provenance.declared.trained_on_corruptions
+        }
+        return [name for name in self.corruptions if name in declared]
+
+    @property
     def why_apart(self) -> list[str]:
         """The marks for which it is ranked apart."""
         applies = {
@@ -153,6 +163,7 @@ class Entry:
             "has warnings": any(doubt.is_warning for doubt in doubts),
             "unverified": not all(run.provenance.verified for run in self.runs),
             **dict.fromkeys(self.why_apart, True),
+            **{f"trained on {name}": True for name in self.trained_on if name in self.extras},
             "extra data": not self.metric.is_stability
             and any(run.provenance.declared.uses_extra_data for run in self.runs),
         }

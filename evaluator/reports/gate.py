@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from evaluator.reports.comparison import Comparison
+from evaluator.reports.comparison import Comparison, unlike_conditions
 from evaluator.reports.entry import Entry
 from evaluator.reports.numbers import value_text
 from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of, score_of
@@ -97,14 +97,13 @@ def _failures(entry: Entry, baseline: Entry, names: list[str], most: float) -> I
         yield f"{barred.label} cannot be judged: {barred.doubts[0]}"
         return
     if entry.metric.is_stability:
-        yield from _lost_areas(entry, baseline)
+        yield from lost_areas(entry, baseline)
     if lacking := [name for name in names if name not in entry.scores]:
         yield (
             f"{entry.label} lacks {first_few(lacking)}, which {baseline.label} has. Run them, or "
             "name the conditions to judge with --judge."
         )
-    digests = entry.digests, baseline.digests
-    if unlike := [n for n in names if len({own[n] for own in digests if n in own}) > 1]:
+    if unlike := [name for name in names if name in unlike_conditions(entry, baseline)]:
         yield f"{entry.label} and {baseline.label} have different images of {first_few(unlike)}."
     statistics = _statistics(entry, [n for n in names if n not in (*lacking, *unlike)])
     if not (statistics or lacking or unlike):
@@ -136,7 +135,7 @@ def _statistics(entry: Entry, names: list[str]) -> dict[str, Statistic]:
     return statistics
 
 
-def _lost_areas(entry: Entry, baseline: Entry) -> Iterator[str]:
+def lost_areas(entry: Entry, baseline: Entry) -> Iterator[str]:
     """Compare how much of the clean photographs the two models give to each class."""
     ours, theirs = _clean_percentages(entry), _clean_percentages(baseline)
     areas = {

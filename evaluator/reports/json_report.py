@@ -16,6 +16,7 @@ from evaluator.reports.notes import (
     condition_warning,
     extras_notes,
     interval_warning,
+    training_notes,
 )
 from evaluator.reports.published import Published
 from evaluator.reports.scope import FULL, Scope, Statistic, mean_of, score_of
@@ -92,7 +93,11 @@ def _run(run: Summary, entry: Entry, comparison: Comparison) -> dict[str, Any]:
         "extras": {name: found for name, found in cells.items() if name not in CORRUPTIONS},
         "sizes": {size: _third(third, subset, alone) for size, third in run.thirds.items()},
         "attacks": [attack.model_dump() | cell(attack.name) for attack in run.attacks],
-        "notes": [*benchmark_notes(comparison), *extras_notes(comparison)],
+        "notes": [
+            *benchmark_notes(comparison),
+            *extras_notes(comparison),
+            *training_notes([entry]),
+        ],
         "doubts": doubts,
         "warnings": [
             *doubts,
@@ -172,7 +177,8 @@ def _against(entry: Entry, comparison: Comparison) -> dict[str, Any] | None:
 
 
 def _statistics(comparison: Comparison) -> dict[str, Statistic]:
-    return {key: of for scope in comparison.scopes for key, of in scope.statistics.items()}
+    extras = {f"extra_{name}": scope.mean for name, scope in comparison.extra_scopes.items()}
+    return {key: of for scope in comparison.scopes for key, of in scope.statistics.items()} | extras
 
 
 def _fields(estimate: Estimate) -> dict[str, float | None]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from evaluator.metrics.jackknife import FEWEST_IMAGES
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
-from manifests.conditions import EXTRAS
 
 STABILITY_NOTE = (
     "Stability is how far a model's masks of the corrupted photographs agree with its own masks of "
@@ -78,8 +77,19 @@ def extras_notes(comparison: Comparison) -> Iterator[str]:
         yield f"Extra corruptions never enter {comparison.metric.title}_c."
     if unlike := comparison.unlike_extras:
         yield f"Left out, since the results have different images of it: {', '.join(unlike)}."
-    if own := [name for name in comparison.extras if name not in EXTRAS]:
+    by_users = {name for entry in comparison.entries for name in entry.user_corruptions}
+    if own := [name for name in comparison.extras if name in by_users]:
         yield f"A user's function made {', '.join(own)}: we cannot vouch for those pixels."
+
+
+def training_notes(entries: Iterable[Entry]) -> Iterator[str]:
+    """Yield which models were trained on corruptions that they are scored on."""
+    for entry in entries:
+        if entry.trained_on:
+            yield (
+                f"{entry.label} was trained on {', '.join(entry.trained_on)}, so its scores there "
+                "do not show how it holds up under a corruption that it has not seen."
+            )
 
 
 def interval_warning(comparison: Comparison) -> Iterator[str]:

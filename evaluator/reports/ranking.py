@@ -57,13 +57,18 @@ class Ranking:
         by_section = itertools.groupby(sorted(entries, key=_section_order), _section_of)
         self.sections = {section: _standings(section, [*own]) for section, own in by_section}
 
-        valid = [e for e in entries if e.has(e.scope) and not (e.is_barred or e.why_apart)]
+        self._valid = [entry for entry in entries if not (entry.is_barred or entry.why_apart)]
+        valid = [entry for entry in self._valid if entry.has(entry.scope)]
         ranked = [entry for entry in valid if self.is_ranked(entry)]
         whole = [entry for entry in valid if entry.has(FULL)]  # such as runs with --limit
         # A trial of a few conditions must not decide between models that have them all.
         self.scope = FULL if whole else shared
         on_scope = [entry for entry in valid if entry.has(self.scope)]
         self.contenders = _best_first(ranked or on_scope, self.scope)
+
+    def contenders_on(self, scope: Scope) -> list[Entry]:
+        """Return the valid entries that have these conditions, such as an extra's, best first."""
+        return _best_first([entry for entry in self._valid if entry.has(scope)], scope)
 
     @property
     def standings(self) -> list[Standing]:

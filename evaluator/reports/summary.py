@@ -45,6 +45,7 @@ class Summary:
         self.metric = metric
         self.description = result.description
         self.digests = result.digests
+        self.user_corruptions = result.user_corruptions
         self.provenance = result.provenance
         self.images = result.images
         self.complete = result.complete

@@ -44,6 +44,7 @@ from evaluator.reports.scope import (
     MPC,
     Scope,
     Statistic,
+    mean_of,
     score_of,
     severities_text,
 )
@@ -159,8 +160,15 @@ def _extras_table(comparison: Comparison, notes: list[str]) -> Table:
     levels = sorted({condition.severity for condition in held})
     columns = clean_columns(comparison)
     for name in extras:
-        columns |= mean_column(name, long_title(name), at_severities([name], levels))
+        mean = mean_of(at_severities([name], levels))
+        columns |= _with_interval(Column(name, long_title(name)), scored(mean))
     notes = [*notes, *extras_notes(comparison)]
+    if comparison.baseline in comparison.entries and comparison.baseline:
+        for name, scope in comparison.extra_scopes.items():
+            columns |= _gain(name, long_title(name), scope.mean, comparison.baseline)
+            if scope.severities != levels:
+                notes.append(f"The gain on {name} is at {severities_text(scope.severities)}.")
+        notes += _baseline_notes(comparison.baseline, ())
     has_mpc = not all(np.isnan(entry.scores.mpc) for entry in comparison.entries)
     if has_mpc and not comparison.metric.is_stability:
         columns[Column("mpc", "mPC")] = scored(MPC)
@@ -172,7 +180,7 @@ def _extras_table(comparison: Comparison, notes: list[str]) -> Table:
 def _by_images(
     comparison: Comparison, subject: str, metric: str, columns_of: Callable[[Scope], Columns]
 ) -> Iterator[Table]:
-    """One table for the clean images, and one for the corrupted ones of each scope."""
+    """One table for the clean images, and one for the corrupted ones of each scope and extra."""
     if not comparison.metric.is_stability:
         columns = columns_of(CLEAN_SCOPE)
         yield table_of(comparison, f"{subject}, clean", columns, metric=metric, images="clean")
@@ -182,6 +190,9 @@ def _by_images(
         yield table_of(
             comparison, title, columns_of(scope), notes, metric=metric, images=scope.name
         )
+    for name, scope in comparison.extra_scopes.items():
+        title = f"{subject}, {name} at {severities_text(scope.severities)}"
+        yield table_of(comparison, title, columns_of(scope), metric=metric, images=name)
 
 
 def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:

@@ -8,6 +8,7 @@ from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
 from evaluator.reports.notes import (
     interval_warning,
+    training_notes,
     unlike_classes_note,
 )
 from evaluator.reports.numbers import value_text
@@ -27,33 +28,59 @@ class Verdict(NamedTuple):
 def verdict_of(comparison: Comparison) -> Verdict | None:
     """Put the comparison's ranking into words. There is no verdict if nothing corrupted was run."""
     entries = [entry for entry in comparison.entries if entry.has(entry.scope)]
+    on_extras = [_on_extra(comparison, *pair) for pair in comparison.extra_scopes.items()]
     if not entries:
-        return None
+        answer = " ".join(filter(None, on_extras))
+        return (
+            Verdict(answer, list(_caveats(comparison, comparison.entries)), {}) if answer else None
+        )
     contenders, scope = comparison.ranking.contenders, comparison.ranking.scope
     caveats = [*_caveats(comparison, contenders), *scope.notes(comparison.metric.title)]
     by_model = {
         entry.label: _account(entry, is_contender=entry in contenders)
         for entry in dict.fromkeys([*contenders, *entries])
     }
-    return Verdict(_answer(comparison, scope, contenders), caveats, by_model)
+    where = "under corruption" if scope.is_full else f"in {scope.count_text}"
+    answers = [_answer(comparison, scope, contenders, where), *on_extras]
+    return Verdict(" ".join(filter(None, answers)), caveats, by_model)
+
+
+def _on_extra(comparison: Comparison, name: str, scope: Scope) -> str:
+    """Say which model holds up best under one extra corruption."""
+    contenders = comparison.ranking.contenders_on(scope)
+    where = f"under {_in_a_sentence(name)}"
+    if not contenders:
+        return ""
+    if len(contenders) > 1:
+        return _answer(comparison, scope, contenders, where, is_extra=True)
+    return f"{contenders[0].label} scores {_text(contenders[0], scope.mean)} {where}."
 
 
 def _text(entry: Entry, of: Statistic) -> str:
     return value_text(entry.estimate(of), decimals=1)
 
 
-def _answer(comparison: Comparison, scope: Scope, contenders: list[Entry]) -> str:
+def _answer(
+    comparison: Comparison,
+    scope: Scope,
+    contenders: list[Entry],
+    where: str,
+    *,
+    is_extra: bool = False,
+) -> str:
     if not contenders:
         return "No model here can be ranked."
     best, *others = contenders
     title = comparison.metric.title
     metric = title.lower() if comparison.metric.is_stability else title
-    where = "under corruption" if scope.is_full else f"in {scope.count_text}"
-    score = f"its mean {metric} {where} is {_text(best, scope.mean)} of 100"
+    score = (
+        f"its mean {metric} {'there' if is_extra else where} is {_text(best, scope.mean)} of 100"
+    )
     if not others:
         return f"There is one model to rank, {best.label}: {score}."
     lead = f"{best.label} holds up best: {score}, and {others[0].label}'s is "
     lead += f"{_text(others[0], scope.mean)}."
+    lead = f"{where[0].upper()}{where[1:]}, {lead}" if is_extra else lead
     leads = {other.label: best.gain(scope.mean, over=other) for other in others}
     if any(math.isnan(estimate.low) for estimate in leads.values()):
         return f"{lead} There are too few images to tell whether that is chance."
@@ -72,6 +99,7 @@ def _caveats(comparison: Comparison, contenders: list[Entry]) -> Iterator[str]:
         )
     if len({entry.provenance.test_settings for entry in contenders}) > 1:
         yield "Their test settings differ, which can move a score by a point or more."
+    yield from training_notes(comparison.entries)
     yield from interval_warning(comparison)
 
 

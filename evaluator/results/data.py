@@ -32,6 +32,7 @@ class ResultData:
         code: The hash of each file of the user's that was run.
         samples: The sample size K of each condition that has only some of the images.
         old_boundaries: The conditions whose boundaries release 0.3.0 counted, by its definition.
+        user_corruptions: The extra corruptions that a user's function made.
     """
 
     description: Description
@@ -42,6 +43,7 @@ class ResultData:
     code: dict[str, str] = field(default_factory=dict)
     samples: dict[str, int] = field(default_factory=dict)
     old_boundaries: tuple[str, ...] = ()
+    user_corruptions: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         """Put the conditions in the paper's order, so that equal results have equal files."""

@@ -7,14 +7,15 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StrictBool
 
 from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.zoo import names_extra_data
 from manifests.manifest import ADOPTED
 from manifests.support.formats import Format, VersionedRecord
 from manifests.support.records import Name, Record, Text
 
 SUBMISSION_FILE = "submission.toml"
 RANKED_APART = ("trained_on_test_images", "trained_on_test_corruptions")
-STATEMENTS = ("paper", "code", "test_notes", "extra_data", *RANKED_APART)
-SILENT = ("", None)
+STATEMENTS = ("paper", "code", "test_notes", "extra_data", "trained_on_corruptions", *RANKED_APART)
+SILENT = ("", None, ())
 
 
 class SubmissionInfo(VersionedRecord):
@@ -32,9 +33,11 @@ class SubmissionInfo(VersionedRecord):
     input: Name | None = None  # such as `letterbox 473×473`
     geometry: Literal["exact", "paper"] | None = None
     precision: Name | None = None
+    adaptation: Name | None = None  # at test time, such as `norm=0.25 on each image`
     test_notes: Text = ""
     extra_data: Text = ""
     trained_on_test_corruptions: StrictBool | None = None
+    trained_on_corruptions: tuple[Name, ...] = ()  # by name, extra ones included
     trained_on_test_images: StrictBool | None = None  # true also if it only may have
     warnings: tuple[Text, ...] = ()  # of the run that saved the masks
 
@@ -52,16 +55,13 @@ class SubmissionInfo(VersionedRecord):
         binding: dict[str, Any] = {key: True for key in RANKED_APART if getattr(known, key)}
         if known.uses_extra_data and not self.uses_extra_data:
             binding["extra_data"] = known.extra_data
+        both = known.trained_on_corruptions + self.trained_on_corruptions
+        binding["trained_on_corruptions"] = tuple(dict.fromkeys(both))
         return self.keeping(known).model_copy(update=binding)
 
     @property
     def uses_extra_data(self) -> bool:
-        return self.extra_data.lower().strip(" .\n") not in (
-            "",
-            "no",
-            "none",
-            "none beyond imagenet",
-        )
+        return names_extra_data(self.extra_data)
 
 
 class RunMetadata(Record):
@@ -117,6 +117,7 @@ class Provenance(Record):
             parts.append("single scale" if declared.scales == (1,) else f"scales {listed}")
         if declared.flip is not None:
             parts.append("flip" if declared.flip else "no flip")
+        parts += [f"adapted by {declared.adaptation}"] if declared.adaptation else []
         parts += [" ".join(declared.test_notes.split())] if declared.test_notes.strip() else []
         parts = parts or ["not declared"]
         if self.resize:

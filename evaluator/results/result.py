@@ -107,6 +107,9 @@ class Result(ResultData):
             parts.append(f"{mean} ≈ {estimate.value:.2f}{interval}")
         if self.foreground_share is not None:
             parts.append(f"foreground {self.foreground_share:.1f}%")
+        scored = {name.rpartition("_")[0] for name in self.counts}
+        if seen := [n for n in self.provenance.declared.trained_on_corruptions if n in scored]:
+            parts.append(f"trained on {' and '.join(seen)}")
         if self.sample:
             parts.append(f"corruptions sampled at K = {self.sample}")
         if self.missing:

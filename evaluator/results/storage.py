@@ -18,7 +18,7 @@ from evaluator.metrics.counts import Counts
 from evaluator.results.data import ResultData
 from evaluator.results.provenance import Provenance
 from evaluator.sampling import WHOLE, deal_of
-from manifests.conditions import CLEAN, parse_condition
+from manifests.conditions import CLEAN, IMAGENET_C_EXTRAS, extras_among, parse_condition
 from manifests.manifest import Description
 from manifests.support.atomic import write_atomically
 from manifests.support.errors import InputError, advice
@@ -43,6 +43,7 @@ class Header(Record):
     limit: int | None = None  # only the first so many images are counted
     samples: dict[str, Annotated[int, Field(ge=1, lt=WHOLE)]] = {}  # K, where images are left out
     old_boundaries: tuple[str, ...] = ()  # conditions whose boundaries have the first definition
+    user_corruptions: tuple[str, ...] = ()  # the extra corruptions that a user's function made
 
     @property
     def images(self) -> int:
@@ -111,6 +112,7 @@ def write(result: ResultData, out: Path) -> None:
         limit=result.images if result.is_limited else None,
         samples=result.samples,
         old_boundaries=result.old_boundaries,
+        user_corruptions=result.user_corruptions,
     )
     arrays = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}
     for name, group in header.groups.items():
@@ -196,6 +198,7 @@ def _read(file: h5py.File, kind: type[Data]) -> Data:
         if not Counts.among(arrays[name]).add_up():
             raise ValueError(f"the counts of {group} do not add up")
     with_boundaries = tuple(name for name in arrays if Boundary.name in arrays[name])
+    by_users = tuple(n for n in extras_among(header.conditions) if n not in IMAGENET_C_EXTRAS)
     return kind(
         description=header.description,
         digests=header.digests,
@@ -205,6 +208,7 @@ def _read(file: h5py.File, kind: type[Data]) -> Data:
         code=json.loads(file.attrs.get("code", "{}")),
         samples=header.samples,
         old_boundaries=with_boundaries if version < 4 else header.old_boundaries,
+        user_corruptions=by_users if version < 4 else header.user_corruptions,
     )
 
 

@@ -10,6 +10,7 @@ from heteraug.network_settings import BACKBONE_KEYS
 from heteraug.recipe import Recipe
 from human_parsers.backbones import BACKBONES
 from human_parsers.network_config import registered
+from human_parsers.zoo import model_names
 from manifests.sources.datasets import builtin_datasets
 from manifests.support.errors import InputError, first_few, unknown_choice
 from manifests.support.formats import Table
@@ -20,15 +21,23 @@ RECIPES = Path(__file__).parent
 MAIN_RECIPES = r"dinov2-.*|(?!frozen-|resnet18-).*-(baseline|heteraug|prime)"
 LENGTHS = {"epochs", "steps"}
 DEFAULT_WEIGHTS = [kind.DEFAULT_WEIGHTS for kind in BACKBONES.values()]
-PATH_KEYS = {"network": ["architecture", "pretrained"], "augment": ["custom"], "loss": ["custom"]}
-FILE_KEYS = {"dataset", "network.init"}
-FILE_KEYS |= {f"{table}.{key}" for table, keys in PATH_KEYS.items() for key in keys}
+FINETUNE = "finetune"  # it is a whole recipe only with a model
+PATH_KEYS = {
+    "network": ["architecture", "pretrained"],
+    "augment": ["custom", "train_on"],
+    "loss": ["custom"],
+}
+# These may also name a folder, or a model that is no file.
+MODEL_KEYS = {"network": ["init", "weights"], "teacher": ["model", "weights", "preprocessing"]}
+FILE_KEYS = {"dataset"} | {
+    f"{table}.{key}" for kind in (PATH_KEYS, MODEL_KEYS) for table in kind for key in kind[table]
+}
 
 Overrides = Iterable[str] | Mapping[str, Any]
 
 
 def builtin_recipes() -> list[str]:
-    return sorted(path.stem for path in RECIPES.glob("*.toml"))
+    return sorted(path.stem for path in RECIPES.glob("*.toml") if path.stem != FINETUNE)
 
 
 def main_recipes() -> list[str]:
@@ -38,12 +47,25 @@ def main_recipes() -> list[str]:
 
 def load_recipe(recipe: str | Path, overrides: Overrides = ()) -> Recipe:
     """A built-in recipe by name, or a user's by its path, with `--set` values on top."""
+    return validated(Recipe, *recipe_table(recipe, overrides))
+
+
+def recipe_table(recipe: str | Path, overrides: Overrides = ()) -> tuple[Table, str]:
+    """Return a recipe's values before they are checked, and what to call it in a message."""
     changes = _anchored(parse_overrides(overrides), Path())
     table: Table = {}
     for _, layer in _layers(str(recipe), Path(), ()):
         table = _on_top(table, layer)
     origin = f"The recipe {recipe}" + (" with its --set" if changes else "")
-    return validated(Recipe, _on_top(table, changes), origin)
+    return _on_top(table, changes), origin
+
+
+def takes_whole_model(table: Table) -> bool:
+    """Tell whether a recipe leaves its network and preprocessing to the model of `network.init`."""
+    network = table.get("network")
+    return isinstance(network, dict) and bool(
+        network.get("init") and not network.get("architecture")
+    )
 
 
 def typed_keys(recipe: str | Path, overrides: Overrides) -> set[str]:
@@ -54,7 +76,8 @@ def typed_keys(recipe: str | Path, overrides: Overrides) -> set[str]:
 
 def _layers(name: str, folder: Path, children: tuple[Path, ...]) -> Iterator[tuple[Path, Table]]:
     """The recipe's ancestors, and then itself."""
-    path = RECIPES / f"{name}.toml" if name in builtin_recipes() else (folder / name).resolve()
+    is_builtin = name in (*builtin_recipes(), FINETUNE)
+    path = RECIPES / f"{name}.toml" if is_builtin else (folder / name).resolve()
     if not path.is_file():
         if path.suffix == ".toml":
             raise InputError(f"The recipe {path} does not exist.")
@@ -104,8 +127,13 @@ def _anchored(table: Table, folder: Path) -> Table:
     for name, keys in PATH_KEYS.items():
         if isinstance(inner := table.get(name), dict):
             inner |= {key: anchored(inner[key]) for key in keys if key in inner}
-    if isinstance(network := table.get("network"), dict) and network.get("init"):
-        network["init"] = absolute(str(network["init"]))  # it may be a run's folder
+    for name, keys in MODEL_KEYS.items():
+        if not isinstance(inner := table.get(name), dict):
+            continue
+        for key in filter(inner.get, keys):
+            value = str(inner[key])
+            is_path = (folder / value).exists() or names_function(value) or value.startswith(".")
+            inner[key] = absolute(value) if is_path and value not in model_names() else value
     return table
 
 

@@ -1,22 +1,24 @@
 """Training batches. Each is a pure function of the seed and its number, so a resume is exact."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from heteraug.recipe import Recipe
+from heteraug.training.corruptions import TrainingCorruptions
 from heteraug.training.geometry import training_pair
 from human_parsers.runtime.devices import to_device
 from human_parsers.runtime.loaders import data_loader
 from human_parsers.runtime.ranks import rank, ranks_on_machine, world_size
-from manifests.conditions import CORRUPTED
-from manifests.imaging.images import read_file
+from manifests.imaging.images import IGNORE, read_file
 from manifests.sources.datasets import Dataset
 from manifests.sources.survey import Survey
 
-Batch = tuple[Tensor, Tensor]  # uint8: RGB images (batch, height, width, 3), and their labels
+# In uint8: RGB images (batch, height, width, 3) and their labels. If the recipe corrupts images,
+# the same images without corruptions follow. A photograph's label is 0 wherever it has pixels.
+Batch = tuple[Tensor, ...]
 CACHE_BYTES = 1_500_000_000  # for decoded images, on each machine
 
 
@@ -26,7 +28,15 @@ class TrainingBatches:
     The images that do not fill an epoch's last step wait for the next shuffle.
     """
 
-    def __init__(self, source: Survey, dataset: Dataset, recipe: Recipe) -> None:
+    def __init__(
+        self,
+        source: Survey,
+        dataset: Dataset,
+        recipe: Recipe,
+        ignored_classes: Collection[int] = (),
+    ) -> None:
+        self.corruptions = TrainingCorruptions(recipe.augment)
+        self._ignored_classes = list(ignored_classes)
         self.samples = source.files
         self.labels = source.labels
         self.recipe = recipe
@@ -54,38 +64,37 @@ class TrainingBatches:
         """Those images and their labels, as that epoch warps them."""
         epoch, places = members
         pairs = [self._pair(epoch, index) for index in places]
-        images, labels = (torch.from_numpy(np.stack(part)) for part in zip(*pairs, strict=True))
-        return images, labels
+        return tuple(torch.from_numpy(np.stack(part)) for part in zip(*pairs, strict=True))
 
-    def _pair(self, epoch: int, index: int) -> tuple[np.ndarray, np.ndarray]:
+    def _pair(self, epoch: int, index: int) -> tuple[np.ndarray, ...]:
         image, label = self._decoded(index)
         entropy = [self.recipe.seed, epoch, 1 + index]
-        if self.recipe.augment.test_corruptions:
-            image = self._corrupted(image, np.random.default_rng([*entropy, 1]))
-        random = np.random.default_rng(entropy)
-        return training_pair(image, label, self.recipe, self.mirrored, random)
+
+        def warped(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            random = np.random.default_rng(entropy)
+            return training_pair(pixels, label, self.recipe, self.mirrored, random)
+
+        clean, target = warped(image)
+        if not self.corruptions.are_used:
+            return clean, target
+        corrupted = self.corruptions(image, np.random.default_rng([*entropy, 1]))
+        return clean if corrupted is image else warped(corrupted)[0], target, clean
 
     def _decoded(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """Read an image and its label. With no loading processes, the first ones stay in memory."""
         if index in self._cache:
             return self._cache[index]
         file = self.samples[index]
-        image, label = file.image(read_file(file.sample.image)), file.label(self.labels)
+        image = file.image(read_file(file.sample.image))
+        label = file.label(self.labels) if file.sample.label else np.zeros_like(image[..., 0])
+        if self._ignored_classes:
+            label = np.where(np.isin(label, self._ignored_classes), np.uint8(IGNORE), label)
         size = image.nbytes + label.nbytes
         if size <= self._free_bytes and not torch.utils.data.get_worker_info():
             self._cache[index] = image, label
             self._free_bytes -= size
         return image, label
 
-    def _corrupted(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """As a benchmark's images are: at their own size, before any warp."""
-        from manifests.corruptions.engines import run_engine
-
-        if random.random() >= self.recipe.augment.test_corruptions:
-            return image
-        condition = CORRUPTED[random.integers(len(CORRUPTED))]
-        return run_engine("fast", image, condition, int(random.integers(1 << 62)), "training")
-
     def load(self, steps: range, device: torch.device, jobs: int | None) -> Iterator[Batch]:
         for batch in data_loader(self.batch, self.numbers(steps), device, jobs):
-            yield to_device(batch[0], device), to_device(batch[1], device)
+            yield tuple(to_device(part, device) for part in batch)

@@ -44,7 +44,17 @@ def training_pair(
     colour = tuple(
         0 if settings.is_letterbox else round(v * 255 / settings.pixel_range) for v in mean
     )
+    if geometry.antialias:
+        picture, matrix = _smoothed(picture, matrix)
     return _warped(picture, matrix, recipe.frame, Image.Resampling.BILINEAR, colour), target
+
+
+def _smoothed(picture: Image.Image, matrix: np.ndarray) -> tuple[Image.Image, np.ndarray]:
+    """Shrink a picture with antialiasing as far as the warp would. Also return the new warp."""
+    sides = np.array(picture.size)
+    smaller = np.ceil(sides / np.maximum(np.linalg.norm(matrix[:, :2], axis=1), 1))
+    shrunk = picture.resize((int(smaller[0]), int(smaller[1])), Image.Resampling.BILINEAR)
+    return shrunk, matrix * (smaller / sides)[:, None]
 
 
 def _draw_scale(geometry: Geometry, random: np.random.Generator) -> float:

@@ -24,9 +24,12 @@ class Hook(NamedTuple):
     function: Function
     code_hash: str
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any, **offered: Callable[[], Any]) -> Any:
+        """Call the function. It gets those of the `offered` values that it has a parameter for."""
+        names = inspect.signature(self.function).parameters if offered else {}
+        wanted = {name: value() for name, value in offered.items() if name in names}
         with blaming(self.name):
-            return self.function(*arguments)
+            return self.function(*arguments, **wanted)
 
 
 class Hooks(NamedTuple):
@@ -62,9 +65,10 @@ class Hooks(NamedTuple):
         heads: dict[str, Tensor],
         labels: Tensor,
         batch: int,
+        **views: Callable[[], Tensor],
     ) -> Iterable[tuple[str, Tensor]]:
         for hook in self.losses:
-            terms = hook(network, inputs, dict(heads), labels)
+            terms = hook(network, inputs, dict(heads), labels, **views)
             if not isinstance(terms, Mapping) or not all(map(_is_scalar, terms.values())):
                 raise InputError(f"{hook.name} must return {{name: a tensor of one value}}.")
             if batch == 0:

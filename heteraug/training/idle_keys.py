@@ -25,8 +25,10 @@ def _idle_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
     geometry = recipe.geometry
     augment = recipe.augment
     built = "a factory" if network.is_factory else f"{network.architecture} with {network.backbone}"
+    built = "a whole model" if network.is_whole else built
     kind = recipe.schedule.kind
     is_augmented = augment.prime or augment.waves or augment.image_aware or augment.model_aware
+    has_own_views = augment.custom or augment.train_on or augment.test_corruptions
     rules = [
         (kind != "poly", f"under {kind}", "schedule", ["power"]),
         (kind != "self-correcting", f"under {kind}", "schedule", ["cycles_start", "cycle_length"]),
@@ -39,8 +41,8 @@ def _idle_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
         ),
         (not augment.waves, "without waves", "augment", ["wave_strength"]),
         (
-            not (is_augmented or augment.grid_mask),
-            "with no built-in augmentation",
+            not (is_augmented or augment.grid_mask or has_own_views),
+            "with no augmentation",
             "loss",
             ["consistency"],
         ),
@@ -63,6 +65,21 @@ def _idle_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
         (True, f"on {built}", "network", network.unread_keys),
         (network.init, "beside init", "network", ["pretrained", "pretrained_channels"]),
         (network.frozen, "on a frozen backbone", "optimizer", ["backbone_learning_rate"]),
+        (not network.is_whole, "beside architecture", "network", ["frozen_norms"]),
+        (not augment.train_on, "without train_on", "augment", ["train_on_share"]),
+        (not recipe.has_labels, "without labels", "loss", ["lovasz", "count_ignored"]),
+        (
+            recipe.has_labels and not recipe.teacher.model,
+            "without teacher.model",
+            "teacher",
+            ["weight", "temperature", "balance"],
+        ),
+        (
+            not recipe.teacher.model,
+            "without teacher.model",
+            "teacher",
+            ["weights", "preprocessing"],
+        ),
         (not recipe.validation.every, "without validation.every", "validation", ["images"]),
     ]
     for is_idle, reason, table, keys in rules:

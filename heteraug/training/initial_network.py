@@ -8,33 +8,43 @@ from torch import nn
 from heteraug.recipe import Recipe
 from heteraug.training.imagenet import has_imagenet_colours, load_pretrained
 from human_parsers.models.cards import Card, read_card
+from human_parsers.models.history import History
 from human_parsers.models.modules import build_from_factory
 from human_parsers.models.ours import read_network
 from human_parsers.networks import CLASSIFIERS
 from human_parsers.weights.checkpoints import checkpoint_in, read_checkpoint
 from human_parsers.weights.strict import load_strictly
+from human_parsers.zoo import entry_named
 from manifests.sources.datasets import Dataset
 from manifests.support.console import note
 from manifests.support.errors import InputError, first_few, warn
 from manifests.support.user_code import code_hash
 
 
+def init_file(recipe: Recipe) -> Path:
+    """Return the checkpoint that `network.init` names, for a network that the recipe describes."""
+    entry = entry_named(recipe.network.init)
+    if entry is None:
+        return checkpoint_in(Path(recipe.network.init))
+    given = Path(recipe.network.weights) if recipe.network.weights else None
+    return entry.download.checked_file(given) if entry.download else entry.head
+
+
 def card_of(recipe: Recipe, dataset: Dataset) -> Card:
     network = recipe.network
     is_factory = network.is_factory
-    parent = read_card(read_checkpoint(checkpoint_in(Path(network.init)))) if network.init else None
-    inherits_the_test = parent is not None and parent.trained_on_test_corruptions
+    parent = read_card(read_checkpoint(init_file(recipe))) if network.init else None
     backbone = network.backbone_settings
     extra_data = backbone.EXTRA_DATA if network.pretrained else ""
+    history = History.stated_by(parent, entry_named(network.init))
     return Card(
         network=None if is_factory else network.config(len(dataset.classes), recipe.frame),
         factory=Path(network.architecture).name if is_factory else None,
         class_names=dataset.classes,
         preprocessing=recipe.preprocessing,
         factory_sha256=code_hash(network.architecture) if is_factory else None,
-        trained_on_test_corruptions=recipe.augment.test_corruptions > 0 or inherits_the_test,
-        extra_data=parent.extra_data if parent else extra_data,
         backbone_sha256=_unchanged_backbone(recipe),
+        **(history if parent else history.plus(History(extra_data=extra_data)))._asdict(),
     )
 
 
@@ -69,17 +79,18 @@ def initial_network(recipe: Recipe, card: Card, *, pretrained: bool) -> nn.Modul
 def _load_parser(network: nn.Module, recipe: Recipe, card: Card) -> None:
     """Every tensor must fit, but for the classifiers, which stay new if the classes differ."""
     fresh = network.state_dict()
-    path = checkpoint_in(Path(recipe.network.init))
+    path = init_file(recipe)
     checkpoint = read_checkpoint(path)
     parent = read_card(checkpoint)
+    key = recipe.network.weights_key or None
     if recipe.network.is_factory:
-        state = checkpoint.state(fresh)
+        state = checkpoint.state(fresh, key=key)
         settings = parent and parent.preprocessing
         classifiers = [
             key for key, value in fresh.items() if value.shape[:1] == (len(card.class_names),)
         ]
     else:
-        loaded = read_network(checkpoint)
+        loaded = read_network(checkpoint, key)
         state = loaded.network.state_dict()
         settings = loaded.preprocessing
         classifiers = [key for key in fresh if key.startswith(CLASSIFIERS)]

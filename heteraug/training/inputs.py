@@ -13,6 +13,8 @@ from heteraug.recipe import Recipe
 from heteraug.training.hooks import Hooks
 from human_parsers.runtime.ranks import rank
 from human_parsers.transforms.warping import Normaliser
+from manifests.imaging.images import IGNORE
+from manifests.support.errors import InputError
 
 AUGMENTED_VIEWS = 2  # beside the clean one, for the consistency loss
 
@@ -47,10 +49,34 @@ class Inputs:
             augment_in_place(augmentation, inputs, number)
         return inputs
 
-    def views(self, inputs: Tensor, number: int) -> Tensor:
-        """The batch as it is, and then its augmented copies."""
-        numbers = range(AUGMENTED_VIEWS * number, AUGMENTED_VIEWS * (number + 1))
-        return torch.cat([inputs, *(self.augment(inputs.clone(), n) for n in numbers)])
+    def views(
+        self, images: Tensor, labels: Tensor, clean: Tensor, number: int
+    ) -> tuple[Tensor, Tensor]:
+        """Return the clean batch followed by its augmented copies, for the consistency loss.
+
+        The labels that are also returned ignore the pixels whose class a user's augmentation has
+        changed, because the views should not agree there.
+        """
+        views, shared = [self.clean(clean)], labels.long()
+        for view in range(AUGMENTED_VIEWS * number, AUGMENTED_VIEWS * (number + 1)):
+            inputs, changed = self.plain(images, labels, view)
+            check_same_frame(changed, labels, "loss.consistency")
+            views.append(self.augment(inputs, view))
+            shared = shared.where(changed == labels, IGNORE)
+        return torch.cat(views), shared
+
+    def clean(self, images: Tensor) -> Tensor:
+        """Normalise images, and do not augment them."""
+        return self.normalise(images.permute(0, 3, 1, 2))
+
+
+def check_same_frame(augmented: Tensor, clean: Tensor, purpose: str) -> None:
+    """Refuse augmented labels of another shape than the clean ones."""
+    if augmented.shape != clean.shape:
+        raise InputError(
+            f"{purpose} compares an image with its augmented copy, pixel by pixel. So "
+            "augment.custom must keep the size of the images and of the batch."
+        )
 
 
 def _augmentations(recipe: Recipe, model_aware: bool) -> list[Augmentation]:

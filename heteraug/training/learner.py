@@ -1,4 +1,4 @@
-"""The network, its optimiser and its teacher, and what one step does to them."""
+"""The network, its optimiser and the average of its weights, and what one step does to them."""
 
 import copy
 from collections import defaultdict
@@ -14,8 +14,8 @@ from torch.nn.parallel import DistributedDataParallel
 from heteraug.recipe import Recipe
 from heteraug.training.data import Batch
 from heteraug.training.hooks import Hooks
-from heteraug.training.inputs import AUGMENTED_VIEWS, Inputs
-from heteraug.training.losses import SelfCorrection, Term, consistency, loss_terms
+from heteraug.training.inputs import AUGMENTED_VIEWS, Inputs, check_same_frame
+from heteraug.training.losses import SelfCorrection, Term, consistency, distillation, loss_terms
 from heteraug.training.norms import synchronised, update_norms
 from heteraug.training.optimizers import (
     backbone_of,
@@ -23,11 +23,13 @@ from heteraug.training.optimizers import (
     settle_fusion,
     training_precision,
 )
+from heteraug.training.teacher import Teacher
 from human_parsers.models.outputs import pick_logits, tensors_in
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import resized
 from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.runtime.ranks import rank, world_size
+from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError, first_few, warn
 
 LOGGED_NAMES = ("loss", "step", "epoch", "learning_rate", "images_per_second", "validation_miou")
@@ -42,6 +44,7 @@ class Learner:
         classes: int,
         device: torch.device,
         hooks: Hooks | None = None,
+        teacher: Teacher | None = None,
     ) -> None:
         self.recipe = recipe
         self.classes = classes
@@ -49,17 +52,21 @@ class Learner:
         self.hooks = hooks or Hooks()
         self.steps_done = self.cycles = 0
         self.is_factory = recipe.network.is_factory
-        self.layout = torch.contiguous_format if self.is_factory else torch.channels_last
+        self.teacher = teacher
+        is_ours = recipe.network.is_ours
+        self.layout = torch.channels_last if is_ours else torch.contiguous_format
         if world_size() > 1 and device.type == "cuda":
             network = synchronised(network)
-        self.network = network.to(device, memory_format=self.layout).train()  # type: ignore[call-overload]
+        self.network = network.to(device).train()
+        if not recipe.network.is_whole:  # a loaded model has its layout
+            self.network.to(memory_format=self.layout)  # type: ignore[call-overload]
         if recipe.network.frozen:
             backbone_of(self.network, "network.frozen").requires_grad_(False).eval()
         is_cyclic = recipe.schedule.kind == "self-correcting"
-        self.teacher = copy.deepcopy(self.network) if is_cyclic else None
-        self.wrapped = self.network
+        self.average = copy.deepcopy(self.network) if is_cyclic else None
+        self.wrapped: Any = self.network
         if world_size() > 1:
-            may_be_unused = self.is_factory or not recipe.network.backbone_settings.IS_OURS
+            may_be_unused = not (is_ours and recipe.network.backbone_settings.IS_OURS)
             self.wrapped = DistributedDataParallel(network, find_unused_parameters=may_be_unused)
         self.forward = torch.compile(self.wrapped) if recipe.compile else self.wrapped
         self.optimizer = build_optimizer(recipe, self.network, device)
@@ -69,7 +76,7 @@ class Learner:
 
     @property
     def final_network(self) -> nn.Module:
-        return self.teacher if self.teacher is not None and self.cycles else self.network
+        return self.average if self.average is not None and self.cycles else self.network
 
     def step(self, batches: Iterator[Batch], learning_rate: float) -> dict[str, Tensor]:
         """Learn from the next `recipe.accumulate` batches. Gives the loss and its terms."""
@@ -96,27 +103,26 @@ class Learner:
     @torch.no_grad()
     def correct(self, batches: Iterable[Batch]) -> None:
         """End a cycle: average the weights, and find the average's norm statistics on `batches`."""
-        assert self.teacher is not None
+        assert self.average is not None
         self.cycles += 1
-        for mean, latest in zip(self.teacher.parameters(), self.network.parameters(), strict=True):
+        for mean, latest in zip(self.average.parameters(), self.network.parameters(), strict=True):
             mean.lerp_(latest, 1 / self.cycles)
         self._seed_dropout()
         maker = Inputs(self.recipe, self.hooks, self.device, model_aware=False)
-        inputs = (maker.augment(maker.plain(*batch, n)[0], n) for n, batch in enumerate(batches))
+        inputs = (maker.augment(maker.plain(b[0], b[1], n)[0], n) for n, b in enumerate(batches))
         with self._mixed_precision():
-            update_norms(self.teacher, (b.contiguous(memory_format=self.layout) for b in inputs))
+            update_norms(self.average, (b.contiguous(memory_format=self.layout) for b in inputs))
 
     @torch.no_grad()
     def features(self, batch: Batch, number: int) -> tuple[Tensor, Tensor]:
         """What the patch head reads of the augmented images, and their labels."""
-        inputs, labels = self._augmented(batch, number)
+        inputs, labels = self._augmented(batch[0], batch[1], number)
         with self._mixed_precision():
-            return self.network.features(inputs), labels
+            return self.wrapped.features(inputs), labels
 
-    def _augmented(self, batch: Batch, number: int) -> tuple[Tensor, Tensor]:
-        inputs, labels = self.inputs.plain(*batch, number)
-        augment = self.inputs.views if self.recipe.loss.consistency else self.inputs.augment
-        return augment(inputs, number).contiguous(memory_format=self.layout), labels
+    def _augmented(self, images: Tensor, labels: Tensor, number: int) -> tuple[Tensor, Tensor]:
+        inputs, labels = self.inputs.plain(images, labels, number)
+        return self.inputs.augment(inputs, number).contiguous(memory_format=self.layout), labels
 
     def _seed_dropout(self) -> None:
         """From the step, so that no generator's state need be saved."""
@@ -130,30 +136,46 @@ class Learner:
         return torch.autocast(self.device.type, dtype, enabled=is_mixed, cache_enabled=False)
 
     def _loss(self, batch: Batch, number: int) -> tuple[Tensor, dict[str, Tensor]]:
-        loss_settings = self.recipe.loss
-        align_corners = self.recipe.preprocessing.align_corners
-        if self.recipe.views:
-            inputs, labels = batch[0].float(), batch[1].long()
+        recipe, loss_settings = self.recipe, self.recipe.loss
+        images, clean_labels, *rest = batch
+        clean = rest[0] if rest else images
+        taught = self._teachers_probabilities(clean)
+        if taught is not None and not recipe.has_labels:
+            clean_labels = taught.max(1).indices.where(clean_labels != IGNORE, IGNORE)
+        labels = clean_labels.long()
+        if recipe.views:
+            inputs = images.float()
+        elif loss_settings.consistency:
+            inputs, shared = self.inputs.views(images, labels, clean, number)
+            inputs = inputs.contiguous(memory_format=self.layout)
         else:
-            inputs, labels = self._augmented(batch, number)
-        options = {"are_features": True} if self.recipe.views else {}
-        correction = None
+            inputs, labels = self._augmented(images, labels, number)
+        augmented = inputs[-len(labels) :]
+        options = {"are_features": True} if recipe.views else {}
         terms = {}
         with self._mixed_precision():
             heads = self._heads(self.forward(inputs, **options))
             if loss_settings.consistency:
-                logits = resized(heads[FINAL_OUTPUT].float(), labels.shape[1:], align_corners)
-                views = logits.chunk(1 + AUGMENTED_VIEWS)
-                terms["consistency"] = Term(loss_settings.consistency, consistency(views, labels))
+                views = self._at_size_of(labels, heads).chunk(1 + AUGMENTED_VIEWS)
+                terms["consistency"] = Term(loss_settings.consistency, consistency(views, shared))
                 heads = {name: head[: len(labels)] for name, head in heads.items()}
                 inputs = inputs[: len(labels)]
-            if self.teacher is not None and self.cycles:
+            correction = None
+            if self.average is not None and self.cycles:
                 with torch.no_grad():
-                    correction = SelfCorrection(self._heads(self.teacher(inputs)), self.cycles)
-            own = list(self.hooks.loss_terms(self.network, inputs, heads, labels, number))
-        terms |= loss_terms(
-            heads, labels, loss_settings, align_corners=align_corners, correction=correction
-        )
+                    correction = SelfCorrection(self._heads(self.average(inputs)), self.cycles)
+            offered = {"clean": lambda: self.inputs.clean(clean), "augmented": lambda: augmented}
+            offered = {} if recipe.views else offered
+            own = list(
+                self.hooks.loss_terms(self.network, inputs, heads, labels, number, **offered)
+            )
+        if recipe.has_labels:
+            align_corners = recipe.preprocessing.align_corners
+            terms |= loss_terms(
+                heads, labels, loss_settings, align_corners=align_corners, correction=correction
+            )
+        if taught is not None:
+            terms["teacher"] = self._teachers_term(taught, heads, labels, clean_labels)
         for name, value in own:
             if name in terms or name in LOGGED_NAMES:
                 raise InputError(f"loss.custom gives a term the name {name!r}, which is taken.")
@@ -163,6 +185,30 @@ class Learner:
         idle = [head for head in SIDE_HEADS if head in heads and not getattr(loss_settings, head)]
         parts += [0 * heads[head].float().mean() for head in idle]
         return torch.stack(parts).sum(), {name: term.value for name, term in terms.items()}
+
+    @torch.no_grad()
+    def _teachers_probabilities(self, clean: Tensor) -> Tensor | None:
+        if self.teacher is None:
+            return None
+        with self._mixed_precision():
+            logits = self.teacher(clean)
+        return (logits.float().contiguous() / self.recipe.teacher.temperature).softmax(1)
+
+    def _teachers_term(
+        self, taught: Tensor, heads: dict[str, Tensor], labels: Tensor, clean_labels: Tensor
+    ) -> Term:
+        """Where a user's augmentation has changed a pixel's class, the new class is the target."""
+        if self.hooks.augmentations:
+            check_same_frame(labels, clean_labels, "A teacher")
+            classes = torch.arange(self.classes, device=self.device).view(-1, 1, 1)
+            taught = taught.where((labels == clean_labels)[:, None], labels[:, None] == classes)
+        settings = self.recipe.teacher
+        logits = self._at_size_of(labels, heads)
+        return Term(settings.weight, distillation(logits, taught, labels, settings.balance))
+
+    def _at_size_of(self, labels: Tensor, heads: dict[str, Tensor]) -> Tensor:
+        logits = heads[FINAL_OUTPUT].float().contiguous()
+        return resized(logits, labels.shape[1:], self.recipe.preprocessing.align_corners)
 
     def _warn_of_ignored(self, output: Any, heads: dict[str, Tensor]) -> None:
         weighted = [h for h in SIDE_HEADS if h in heads and getattr(self.recipe.loss, h)]
@@ -178,7 +224,8 @@ class Learner:
     def _heads(self, output: Any) -> dict[str, Tensor]:
         named = output if isinstance(output, Mapping) else {}
         heads = {name: head for name, head in named.items() if isinstance(head, Tensor)}
-        heads[FINAL_OUTPUT] = pick_logits(output, self.recipe.preprocessing.output)
+        route = () if self.recipe.network.is_whole else self.recipe.preprocessing.output
+        heads[FINAL_OUTPUT] = pick_logits(output, route)
         if self.is_factory and not self.steps_done and not self.hooks.losses:
             self._warn_of_ignored(output, heads)
         if (found := heads[FINAL_OUTPUT].shape[1]) != self.classes:
@@ -204,4 +251,4 @@ class Learner:
 
     def _stateful(self) -> dict[str, Any]:
         parts = {"network": self.network, "optimizer": self.optimizer, "scaler": self.scaler}
-        return parts if self.teacher is None else parts | {"teacher": self.teacher}
+        return parts if self.average is None else parts | {"teacher": self.average}

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
@@ -13,7 +14,6 @@ from heteraug.training.learner import Learner
 from heteraug.training.run_folder import RunFolder
 from heteraug.training.schedule import LRSchedule
 from heteraug.training.views import Views
-from human_parsers.models.cards import Card, write_checkpoint
 from human_parsers.runtime.ranks import rank
 from manifests.support.console import note, progress
 from manifests.support.errors import InputError
@@ -26,7 +26,7 @@ def run_steps(
     learner: Learner,
     data: TrainingBatches | Views,
     folder: RunFolder,
-    card: Card,
+    write_model: Callable[[nn.Module, Path], None],
     saved: dict[str, Any] | None,
     validate: Callable[[nn.Module], float] | None,
     jobs: int | None,
@@ -75,7 +75,7 @@ def run_steps(
             is_due = done == per_epoch or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
             if is_first and (is_last or is_due):
                 folder.save({"learner": learner.state(), "history": history})
-                write_checkpoint(learner.final_network, card, folder.latest)
+                write_model(learner.final_network, folder.latest)
                 saved_at = time.monotonic()
             recent = []
             logged_at = time.monotonic()

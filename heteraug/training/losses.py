@@ -17,6 +17,7 @@ from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import resized
 from manifests.sources.datasets import IGNORE
 
+RAREST_SHARE = 1e-4  # a rarer class gets no more weight from a teacher than this share does
 # Where a pixel is marked, and where the neighbour that it is compared with lies.
 _ALL, _HEAD, _TAIL = slice(None), slice(None, -1), slice(1, None)
 NEIGHBOURS = (
@@ -67,6 +68,19 @@ def consistency(views: Sequence[Tensor], labels: Tensor) -> Tensor:
     mean = logs.logsumexp(0) - math.log(len(views))
     kept = labels != IGNORE
     return ((logs.exp() * (logs - mean)).sum(2).mean(0) * kept).sum() / kept.sum().clamp(min=1)
+
+
+def distillation(logits: Tensor, targets: Tensor, labels: Tensor, balance: float) -> Tensor:
+    """Return the cross-entropy with a teacher's probabilities, without the ignored pixels.
+
+    Each class weighs its share of the batch to the power of −`balance`. Otherwise the background
+    would outweigh small parts, and the network would give those up.
+    """
+    targets = targets * (labels != IGNORE)[:, None]
+    totals = targets.sum((0, 2, 3))
+    weights = (totals / totals.sum().clamp(min=1)).clamp(min=RAREST_SHARE) ** -balance
+    losses = -(targets * logits.log_softmax(1)).sum((0, 2, 3))
+    return (weights * losses).sum() / (weights * totals).sum().clamp(min=1)
 
 
 def refined_divergence(

@@ -7,15 +7,15 @@ from heteraug.recipe import Recipe
 from heteraug.recipes import flattened, without_folders
 from heteraug.training.hooks import IN_MEMORY
 from heteraug.training.run_folder import MAY_CHANGE, SAMPLE_KEY
-from human_parsers.models.cards import read_card
-from human_parsers.weights.checkpoints import checkpoint_in, read_checkpoint
 from manifests.support.formats import Table
 from manifests.support.hashes import file_sha256, sha256
 
 NOT_OF_THE_METHOD = {"seed", "name", "description", *MAY_CHANGE}
 
 
-def method_hash(recipe: Recipe, data_digest: str, code: dict[str, str]) -> str | None:
+def method_hash(
+    recipe: Recipe, data_digest: str, code: dict[str, str], parent_method: str | None
+) -> str | None:
     """None with a function in memory, which no hash covers. `code` is by the files' paths."""
     if IN_MEMORY in code.values():
         return None
@@ -23,9 +23,8 @@ def method_hash(recipe: Recipe, data_digest: str, code: dict[str, str]) -> str |
     files = dict(code)
     if Path(network.pretrained).is_file():
         files[network.pretrained] = file_sha256(Path(network.pretrained))
-    if network.init:  # each seed may tune another seed of one method
-        parent = read_card(read_checkpoint(checkpoint_in(Path(network.init))))
-        files[network.init] = (parent and parent.recipe_sha256) or files[network.init]
+    if parent_method:  # each seed may tune another seed of one method
+        files[network.init] = parent_method
     parts = [_method_of(recipe), data_digest, list(files.values())]
     return sha256(json.dumps(parts, sort_keys=True).encode())
 

@@ -41,6 +41,7 @@ class RunFolder:
         self.latest = path / LATEST_NAME
         self.model = path / MODEL_NAME
         self.result = path / "result.h5"
+        self.before = path / "before.h5"  # the result of the model that was fine-tuned
         self.views = path / "views"
 
     def views_of(self, method: str | None, recipe: Recipe) -> Path:

@@ -62,7 +62,7 @@ class Views:
         for number, (rows, batch) in enumerate(
             zip(blocks, loaded, strict=True), view * len(blocks)
         ):
-            images, labels = (to_device(part, learner.device) for part in batch)
+            images, labels = (to_device(part, learner.device) for part in batch[:2])
             features, labels = learner.features((images, labels), number)
             size = [SUBPIXELS * side for side in features.shape[2:]]
             labels = picked(labels, *map(under_centres, labels.shape[1:], size))

@@ -9,6 +9,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from human_parsers.adaptation.methods import Adaptation
+from human_parsers.models.cards import Card
 from human_parsers.models.outputs import (
     LEAST_PROBABILITY,
     OutputForm,
@@ -34,9 +36,9 @@ class Adapter(ABC):
     class_names: tuple[str, ...] | None = None
     weights_key: str | None = None
     entry: ModelEntry | None = None  # if it was loaded by name
-    trained_on_test_corruptions = False
-    extra_data = ""
-    recipe_sha256: str | None = None
+    card: Card | None = None  # if we trained or exported it
+    keeps_network = False  # whether the network must stay as it was trained, and not be folded
+    adaptation: Adaptation | None = None
     weights_sha256: str | None = None  # of weights that `sha256`, a file's hash, does not cover
     needs_probe = True  # whether it might be random, or depend on its batch
     resizes_once = False  # whether its scores go straight to the image's size, whatever the resize
@@ -71,6 +73,12 @@ class Adapter(ABC):
     @property
     def device_name(self) -> str:
         return device_name(self.device)
+
+    def take_card(self, card: Card) -> None:
+        """Take the classes and the preprocessing that one of our own files states."""
+        self.card = card
+        self.class_names = card.class_names or self.class_names
+        self.stated_preprocessing |= card.preprocessing.model_dump()
 
     def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """What its file states, under what the user gives."""
@@ -125,6 +133,11 @@ class Adapter(ABC):
         """Of the network's input, for an image of this size."""
         return self.preprocessing.input_size(height, width)
 
+    @property
+    def plain_preprocessing(self) -> Preprocessing:
+        """Its preprocessing, with the nearest resize of ours in place of an image processor's."""
+        return self.preprocessing
+
     def own_inputs(self, images: Tensor) -> Tensor | None:
         """The network's batch for RGB (image, height, width, 3), if the model makes that itself."""
         return None
@@ -168,6 +181,13 @@ class Adapter(ABC):
         if self.gives_ids:
             raise InputError(f"{option} needs logits, and {self.title} gives class ids.")
 
+    def require_trainable(self, purpose: str) -> None:
+        """Refuse a model whose weights cannot be changed. `purpose` begins the message."""
+        raise InputError(
+            f"{purpose} needs a torch model, and an {self.title} file can only be run. Give the "
+            "model that it was exported from."
+        )
+
     def require_any_size(self) -> None:  # noqa: B027
         """Refuse scales, if the model would undo them."""
 
@@ -182,14 +202,22 @@ class Adapter(ABC):
         `classes` has the likely class counts, which help to tell the output's axes apart.
         """
         count = self.fixed_batch or len(inputs)
-        if len(inputs) != count:
-            padded = torch.cat([inputs, inputs.new_zeros(-len(inputs) % count, *inputs.shape[1:])])
-            return torch.cat([self(part, classes) for part in padded.split(count)])[: len(inputs)]
+        if len(inputs) == count:
+            return self._scores_of_batch(inputs, classes)
+        padded = torch.cat([inputs, inputs.new_zeros(-len(inputs) % count, *inputs.shape[1:])])
+        parts = [self._scores_of_batch(part, classes) for part in padded.split(count)]
+        return torch.cat(parts)[: len(inputs)]
+
+    def picked_output(self, inputs: Tensor) -> Tensor:
+        """Return the network's answer, after any postprocess and in whatever `form` it has."""
         output = self._guarded_forward(inputs)
         if self._postprocess:
             with blaming(str(self.preprocessing.postprocess)):
                 output = self._postprocess(output)
-        output = pick_output(output, self.route_to_logits)
+        return pick_output(output, self.route_to_logits)
+
+    def _scores_of_batch(self, inputs: Tensor, classes: Collection[int]) -> Tensor:
+        output = self.picked_output(inputs)
         if len(output) != len(inputs):
             raise InputError(
                 f"{self.title} gave {[*output.shape]} for a batch of {len(inputs)}. The first axis "

@@ -47,6 +47,7 @@ class ExportedAdapter(TorchAdapter):
         if any(map(_is_training_norm, program.graph.nodes)):
             raise _own_statistics(path)
         super().__init__("torch.export", file_sha256(path), program.module())
+        self.program = program
         name = program.graph_signature.user_inputs[0]
         example = next(node for node in program.graph.nodes if node.name == name).meta["val"]
         self._take_signature(list(example.shape), example.dtype)

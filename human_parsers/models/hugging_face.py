@@ -5,16 +5,20 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from human_parsers.models.adapter import RAW_PIXELS, unreadable
+from human_parsers.models.cards import card_in
 from human_parsers.models.hub_files import checked_folder, folder_hash
 from human_parsers.models.image_processor import ImageProcessor
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.networks.blocks import resized
+from human_parsers.transforms.preprocessing import Preprocessing
+from human_parsers.weights.checkpoints import MODEL_NAME, read_metadata
 from manifests.support.errors import InputError, first_few, warn_about_scores
 
 # Those that predict a class and a mask for each query, with the size at which their own
@@ -58,10 +62,23 @@ class HuggingFaceAdapter(TorchAdapter):
         if self.classes and not all(re.fullmatch(r"(LABEL_)?\d+|None", name) for name in names):
             self.class_names = names
         self.stated_preprocessing = {"align_corners": False, "output": "logits"}
+        weights = folder / MODEL_NAME
+        self.card = card_in(read_metadata(weights), weights) if weights.is_file() else None
+        self.class_names = (self.card and self.card.class_names) or self.class_names
+
+    def save_pretrained(self, folder: Path) -> None:
+        """Write the network in one file, with its configuration and its image processor's."""
+        network: Any = self.network
+        network.save_pretrained(folder, max_shard_size="1000GB")
+        if not self._why_no_processor:
+            self.processor.processor.save_pretrained(folder)
 
     def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """It also settles how much is left to the processor."""
+        if self.card:
+            given = self.card.preprocessing.model_dump(include={*self.card.given_keys}) | {**given}
         given = {key: value for key, value in given.items() if value != "processor"}
+        self.given_keys = tuple(given)
         if self._why_no_processor and "resize" not in given:
             raise InputError(
                 f"{self._why_no_processor} Mend that, or give resize, size, channels, mean and "
@@ -110,6 +127,14 @@ class HuggingFaceAdapter(TorchAdapter):
             return super().input_size(height, width)
         return self.processor.input_size(height, width)
 
+    @property
+    def plain_preprocessing(self) -> Preprocessing:
+        if self.preprocessing.resize != "processor":
+            return self.preprocessing
+        resize = {"resize": "native"} if self.through_processor else self.processor.nearest_resize
+        resize = resize if resize.get("size") else resize | {"resize": "native"}
+        return Preprocessing.model_validate(self.preprocessing.model_dump() | resize)
+
     def own_inputs(self, images: Tensor) -> Tensor | None:
         if self._is_overridden or not images.is_cpu or images.dtype != torch.uint8:
             return None
@@ -125,7 +150,7 @@ class HuggingFaceAdapter(TorchAdapter):
 
     def _forward(self, inputs: Tensor) -> Any:
         if self.through_processor:
-            images = inputs.permute(0, 2, 3, 1).round().byte().cpu().numpy()
+            images = inputs.permute(0, 2, 3, 1).round().clamp(0, 255).byte().cpu().numpy()
             return {"logits": torch.stack([self._through_processor(image) for image in images])}
         output = super()._forward(inputs)
         return output if self._postprocess else {"logits": self._scores(output)}

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from human_parsers.adaptation import Method
+from human_parsers.adaptation.methods import BATCH_NORMS, adaptation_of
 from human_parsers.models.adapter import Adapter
-from human_parsers.models.cards import Card, read_card
+from human_parsers.models.cards import read_card
 from human_parsers.runtime.devices import PRECISIONS, is_device_fault
 from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.checkpoints import Checkpoint
@@ -24,7 +26,6 @@ from manifests.support.hashes import file_sha256
 from manifests.support.user_code import code_hash, file_of, load_function
 
 CLASS_COUNT_PARAMETERS = ("classes", "num_classes")
-BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 # What torch's operators, TorchScript and a model's own checks raise for a wrong shape.
 SHAPE_ERRORS = (RuntimeError, ValueError, IndexError, AssertionError, torch.jit.Error)
 
@@ -46,15 +47,37 @@ class TorchAdapter(Adapter):
             torch.compile(self.network, dynamic=True) if compile else self.network
         )
 
+    def require_trainable(self, purpose: str) -> None:
+        is_quantised = any("quantized" in type(m).__module__ for m in self.network.modules())
+        has_weights = any(weight.is_floating_point() for weight in self.network.parameters())
+        if is_quantised or _quantises_dynamically(self.network) or not has_weights:
+            raise InputError(
+                f"{purpose} needs weights that can be trained, and those of {self.title} are "
+                "quantised, frozen or absent. Give the model that it was made from."
+            )
+
+    def adapt_with(self, method: Method) -> None:
+        """Adapt the network at test time from now on, or refuse a method that cannot."""
+        self.adaptation = adaptation_of(method, self.network, self.title, self.as_logits)
+        if isinstance(method.function, str):
+            self.code[file_of(method.function).name] = code_hash(method.function)
+        self.needs_probe |= method.function is not None
+
+    def __call__(self, inputs: Tensor, classes: Collection[int] = ()) -> Tensor:
+        plain = super().__call__
+
+        def forward(stand_in: Callable[..., Any], batch: Tensor) -> Tensor:
+            network, self._call = self._call, stand_in
+            try:
+                return plain(batch, classes)
+            finally:
+                self._call = network
+
+        return self.adaptation(forward, inputs) if self.adaptation else plain(inputs, classes)
+
     def _forward(self, inputs: Tensor) -> Any:
         with self._autocast():
             return self._call(self._as_model_input(inputs))
-
-    def _take_card(self, card: Card) -> None:
-        self.class_names = card.class_names
-        self.trained_on_test_corruptions = card.trained_on_test_corruptions
-        self.extra_data = card.extra_data
-        self.recipe_sha256 = card.recipe_sha256
 
     def _autocast(self) -> AbstractContextManager[Any]:
         if self.precision == "fp32" or self._own_precision():
@@ -96,6 +119,9 @@ class InferredInputAdapter(TorchAdapter):
 
 
 class ModuleAdapter(InferredInputAdapter):
+    file: Path | None = None  # of its weights
+    factory_sha256: str | None = None
+
     @classmethod
     def of_module(cls, module: nn.Module) -> "ModuleAdapter":
         """It works on a copy, and so leaves the module as it found it."""
@@ -113,7 +139,8 @@ class ModuleAdapter(InferredInputAdapter):
     @classmethod
     def of_factory(cls, reference: str, classes: int | None) -> "ModuleAdapter":
         adapter = cls(Path(reference).name, None, build_from_factory(reference, classes))
-        adapter.code = {file_of(reference).name: code_hash(reference)}
+        adapter.factory_sha256 = code_hash(reference)
+        adapter.code = {file_of(reference).name: adapter.factory_sha256}
         return adapter
 
     @property
@@ -121,7 +148,7 @@ class ModuleAdapter(InferredInputAdapter):
         return False  # no hash covers all that code does
 
     def load_weights(self, checkpoint: Checkpoint, key: str | None) -> None:
-        weights = checkpoint.path
+        self.file = weights = checkpoint.path
         state = checkpoint.state(self.network.state_dict(), key=key)
         load_strictly(self.network, state, weights)
         self.sha256 = file_sha256(weights)
@@ -132,8 +159,7 @@ class ModuleAdapter(InferredInputAdapter):
                 "each norm's weight by abs(weight) + 1e-5."
             )
         if card := read_card(checkpoint):
-            self.stated_preprocessing = card.preprocessing.model_dump()
-            self._take_card(card)
+            self.take_card(card)
             for file, digest in self.code.items():
                 if card.factory_sha256 not in (None, digest):
                     warn_about_scores(

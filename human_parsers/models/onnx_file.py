@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from human_parsers.models.adapter import TRAINING_MODE, Adapter, unreadable
+from human_parsers.models.cards import card_in
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.support.console import note
 from manifests.support.errors import InputError, advice, warn
@@ -32,6 +33,7 @@ INT4 = (21, 22)
 PRECISION_OF_TYPE = {FLOAT: None, FLOAT16: "fp16", BFLOAT16: "bf16"}
 QUANTISED = re.compile("[Qq]uantize|^QLinear|Integer|NBits")
 ONLY_FATAL = 4  # a log level
+SHARES_KEY = "gives-shares"  # in the metadata of our export of a model such as Mask2Former
 CUDA = "CUDAExecutionProvider"
 
 
@@ -42,7 +44,8 @@ class OnnxAdapter(Adapter):
         import onnx
 
         self.session = _session(path, device)
-        parts = list(_parts(onnx.load(path, "protobuf", load_external_data=False)))
+        model = onnx.load(path, "protobuf", load_external_data=False)
+        parts = list(_parts(model))
         flags = [part for part in parts if isinstance(part, onnx.AttributeProto)]
         # With a fixed batch of one, no probe could see this.
         if any(flag.name == "training_mode" and flag.i for flag in flags):
@@ -66,6 +69,10 @@ class OnnxAdapter(Adapter):
         self.weights_precision = _precision_of(tensors, flags, operators)
         if any(name.startswith("DynamicQuantize") for name in operators):
             self.fixed_batch = self.fixed_batch or 1  # its scales are those of the whole batch
+        metadata = {entry.key: entry.value for entry in model.metadata_props}
+        if card := card_in(metadata, path):
+            self.take_card(card)
+            self.resizes_once = self.gives_shares = SHARES_KEY in metadata
         if device.type == "cuda" and not self._is_on_gpu():
             warn(f"onnxruntime could not start CUDA, so {path} runs on the CPU. Check its cuDNN.")
 

@@ -8,16 +8,15 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from human_parsers.models.blueprints import FAMILIES
 from human_parsers.models.cards import BACKBONE_PREFIX, Card, read_card
 from human_parsers.models.modules import TorchAdapter
-from human_parsers.models.published import Loaded, load_published
+from human_parsers.models.published import Loaded, load_published, published_state
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.cuda_fusion import can_fuse, fuse
 from human_parsers.networks.folding import fold
 from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.transforms.preprocessing import Preprocessing
-from human_parsers.weights.checkpoints import Checkpoint, State, read_checkpoint
+from human_parsers.weights.checkpoints import Checkpoint, State
 from human_parsers.weights.strict import load_strictly
 from manifests.sources.datasets import load_dataset
 from manifests.support.errors import InputError, advice
@@ -29,30 +28,33 @@ MISPLACED_WEIGHTS = (
 )
 
 
-def open_network(path: Path, key: str | None, backbone: Path | None) -> "BuiltinNetworkAdapter":
+def open_network(
+    checkpoint: Checkpoint, key: str | None, backbone: Path | None
+) -> "BuiltinNetworkAdapter":
     """Open a checkpoint of ours or a published one. The arguments are those of `read_network`."""
-    checkpoint = read_checkpoint(path)
     loaded = read_network(checkpoint, key, backbone)
     kind = MultiDatasetAdapter if len(loaded.datasets) > 1 else BuiltinNetworkAdapter
-    return kind(loaded, file_sha256(path), read_card(checkpoint))
+    return kind(loaded, checkpoint.path, read_card(checkpoint))
 
 
 class BuiltinNetworkAdapter(TorchAdapter):
-    """It is folded, and kept channels-last in the precision that is asked for."""
+    """It is channels-last. Unless it is to be trained or adapted, it is also folded and cast."""
 
     needs_probe = False
 
-    def __init__(self, loaded: Loaded, sha256: str, card: Card | None) -> None:
-        super().__init__(loaded.title, sha256, loaded.network.eval())
+    def __init__(self, loaded: Loaded, file: Path, card: Card | None) -> None:
+        super().__init__(loaded.title, file_sha256(file), loaded.network.eval())
+        self.loaded = loaded
+        self.file = file
         known = None if loaded.is_input_known else {"align_corners"}
-        stated = loaded.preprocessing.model_dump(include=known)
-        self.stated_preprocessing = stated | {"output": FINAL_OUTPUT}
+        self.stated_preprocessing = loaded.preprocessing.model_dump(include=known)
         self.classes = loaded.classes
         self.datasets = loaded.datasets
         if self.datasets:
             self._take_classes_of(self.datasets[0])
         if card:
-            self._take_card(card)
+            self.take_card(card)
+        self.stated_preprocessing["output"] = FINAL_OUTPUT
 
     def _take_classes_of(self, dataset: str) -> None:
         self.class_names = load_dataset(dataset).classes
@@ -61,18 +63,18 @@ class BuiltinNetworkAdapter(TorchAdapter):
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
     ) -> None:
-        fold(self.network.to(device))
-        self.network.requires_grad_(False).to(PRECISIONS[precision])
+        self.network.to(device)
+        if not self.keeps_network:
+            fold(self.network)
+            self.input_dtype = PRECISIONS[precision]
+            self.network.requires_grad_(False).to(self.input_dtype)
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if can_fuse(device, PRECISIONS[precision]) and not compile:  # the compiler fuses for itself
+        if can_fuse(device, self.input_dtype) and not compile:  # the compiler fuses for itself
             fuse(self.network)
         super().prepare(settings, device, precision, compile=compile)
 
-    def _forward(self, inputs: Tensor) -> Any:
-        return self._call(self._as_model_input(inputs))
-
     def _as_model_input(self, inputs: Tensor) -> Tensor:
-        return inputs.to(PRECISIONS[self.precision], memory_format=torch.channels_last)
+        return inputs.to(self.input_dtype, memory_format=torch.channels_last)
 
 
 class MultiDatasetAdapter(BuiltinNetworkAdapter):
@@ -83,8 +85,10 @@ class MultiDatasetAdapter(BuiltinNetworkAdapter):
     """
 
     def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        self._is_chosen_by_user = "output" in given or bool(given.get("class_map"))
-        return super().preprocessing_with({"output": self.datasets[0], **given})
+        # A fine-tuning has trained one output, and has changed the backbone under the others.
+        default = self.card.preprocessing.output if self.card else self.datasets[0]
+        self._is_chosen_by_user = "output" in given or bool(given.get("class_map") or self.card)
+        return super().preprocessing_with({"output": default, **given})
 
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
@@ -106,6 +110,8 @@ class MultiDatasetAdapter(BuiltinNetworkAdapter):
         chosen.preprocessing = self.preprocessing.model_copy(update={"output": (dataset,)})
         chosen.form = None
         chosen._take_classes_of(dataset)
+        if self.adaptation:
+            chosen.adapt_with(self.adaptation.method)
         return chosen
 
     @property
@@ -117,7 +123,8 @@ class MultiDatasetAdapter(BuiltinNetworkAdapter):
         return f"{self.title}, its {self.classes} classes of {dataset}; {self.preprocessing}"
 
     def _forward(self, inputs: Tensor) -> Any:
-        return self._call(self._as_model_input(inputs), self.preprocessing.output[0])
+        with self._autocast():
+            return self._call(self._as_model_input(inputs), self.preprocessing.output[0])
 
 
 def read_network(
@@ -128,9 +135,10 @@ def read_network(
     card = read_card(checkpoint)
     if backbone and not (card and card.backbone_sha256):
         raise InputError(MISPLACED_WEIGHTS)
-    if card is None:
-        telltales = [family.telltale for family in FAMILIES.values()]
-        return load_published(checkpoint.state(key=key, beginnings=telltales), path)
+    if card is None or card.form == "published":
+        return load_published(published_state(checkpoint, key), path)
+    if card.form:
+        raise InputError(f"{path} needs the other files of its run. Give their folder instead.")
     if card.network is None:  # a file of weights must not make us run code
         raise InputError(
             f"{path} holds weights for your own network. "
@@ -139,14 +147,14 @@ def read_network(
             )
         )
     network = card.network.build_for_loading()
-    published = _published_state(network, card, backbone) if card.backbone_sha256 else {}
+    published = _backbone_state(network, card, backbone) if card.backbone_sha256 else {}
     load_strictly(network, published | checkpoint.content, path)
     head = card.network.head
     title = f"{head.TITLE} ({card.network.backbone.title})"
     return Loaded(head.name, title, network, card.preprocessing, card.network.classes)
 
 
-def _published_state(network: nn.Module, card: Card, given: Path | None) -> State:
+def _backbone_state(network: nn.Module, card: Card, given: Path | None) -> State:
     assert card.network is not None
     backbone = card.network.backbone
     if backbone.download is None or backbone.download.sha256 != card.backbone_sha256:

@@ -1,6 +1,7 @@
 """Recognise the published checkpoints, and convert their names and norms to ours."""
 
 import re
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import torch
@@ -8,8 +9,8 @@ from torch import nn
 
 from human_parsers.models.blueprints import FAMILIES, Blueprint
 from human_parsers.transforms.preprocessing import Preprocessing
-from human_parsers.weights.checkpoints import State
-from human_parsers.weights.strict import load_renamed
+from human_parsers.weights.checkpoints import Checkpoint, State
+from human_parsers.weights.strict import load_renamed, renamed_key
 from manifests.support.errors import InputError, advice
 
 ABN_EPSILON = 1e-5
@@ -17,7 +18,7 @@ OLD_CE2P_TELLTALE = "edgelayer."
 
 
 class Loaded(NamedTuple):
-    """One of our networks with its weights. The last four fields are as in a `Blueprint`."""
+    """One of our networks with its weights. The fields from the fourth on are a `Blueprint`'s."""
 
     architecture: str  # its key in `FAMILIES` or `HEADS`
     title: str
@@ -26,6 +27,26 @@ class Loaded(NamedTuple):
     classes: int | None
     datasets: tuple[str, ...] = ()
     is_input_known: bool = True
+    names: Mapping[str, str] = {}
+    abn_scales: Collection[str] = ()  # the checkpoint's keys that InPlaceABN wrote
+
+    @property
+    def positive_scales(self) -> list[nn.Parameter]:
+        """The weights that must stay above zero, because InPlaceABN drops their sign."""
+        named = self.network.named_parameters() if self.abn_scales else ()
+        return [p for key, p in named if renamed_key(self.names, key) in self.abn_scales]
+
+
+def published_state(checkpoint: Checkpoint, key: str | None) -> State:
+    """Find a published parser's tensors in its checkpoint."""
+    return checkpoint.state(key=key, beginnings=[family.telltale for family in FAMILIES.values()])
+
+
+def state_for_authors(loaded: Loaded, original: State) -> State:
+    """Return the `original` state with the network's present weights. It undoes the loading."""
+    ours = {renamed_key(loaded.names, key): t for key, t in loaded.network.state_dict().items()}
+    scales = {key: (ours[key] - ABN_EPSILON).clamp(min=0) for key in loaded.abn_scales}
+    return {key: scales.get(key, ours.get(key, tensor)) for key, tensor in original.items()}
 
 
 def recognise(state: State, origin: object) -> str:
@@ -69,6 +90,8 @@ def load_published(state: State, origin: object) -> Loaded:
         classes=blueprint.classes,
         datasets=blueprint.datasets,
         is_input_known=blueprint.is_input_known,
+        names=blueprint.names,
+        abn_scales=scales,
     )
 
 

@@ -36,8 +36,9 @@ def fuse(network: nn.Module) -> None:
 
 
 def _is_plain_unit(module: nn.Module) -> bool:
-    is_folded = type(module) is ConvNormAct and isinstance(module.norm, nn.Identity)
-    return is_folded and module.get_submodule("conv").groups == 1
+    if type(module) is not ConvNormAct:
+        return False
+    return isinstance(module.norm, nn.Identity) and module.conv.groups == 1
 
 
 def _is_pointwise(module: nn.Module) -> bool:

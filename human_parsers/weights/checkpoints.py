@@ -181,6 +181,12 @@ def check_whole(path: Path) -> None:
         raise InputError(f"{path} {DAMAGED}") from error
 
 
+def read_metadata(path: Path) -> Mapping[str, str]:
+    """Return the metadata of a safetensors file that `check_whole` has accepted."""
+    with safetensors.safe_open(path, "pt") as file:
+        return file.metadata() or {}
+
+
 def _read_safetensors(path: Path) -> Checkpoint:
     try:
         with safetensors.safe_open(path, "pt") as file:

@@ -1,6 +1,7 @@
 """Load weights so that none is missing, left over or of another shape."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import torch
 from torch import nn
@@ -36,12 +37,13 @@ def load_renamed(
     network: nn.Module, state: State, origin: object, names: Mapping[str, str]
 ) -> None:
     """`names` gives the name in `state` of each of the network's layers, or of single tensors."""
+    load_strictly(network, state, origin, partial(renamed_key, names))
 
-    def key_in_state(key: str) -> str:
-        layer, _, tensor = key.rpartition(".")
-        return names.get(key) or f"{names[layer]}.{tensor}"
 
-    load_strictly(network, state, origin, key_in_state)
+def renamed_key(names: Mapping[str, str], key: str) -> str:
+    """Return the name that one of the network's tensors has in the checkpoint."""
+    layer, _, tensor = key.rpartition(".")
+    return names.get(key) or f"{names[layer]}.{tensor}"
 
 
 def counts_batches(state: State) -> bool:

@@ -65,6 +65,11 @@ class ModelEntry(Record):
         return load_dataset(self.classes).classes if isinstance(self.classes, str) else self.classes
 
 
+def names_extra_data(declaration: str) -> bool:
+    """Tell whether a declaration of `extra_data` names some, or says that there is none."""
+    return declaration.lower().strip(" .\n") not in ("", "no", "none", "none beyond imagenet")
+
+
 def preprocessing_of(entry: ModelEntry) -> dict[str, Any]:
     settings = dict(entry.preprocessing)
     if "postprocess" in settings:

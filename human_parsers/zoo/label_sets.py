@@ -1,5 +1,7 @@
 """What a model by name is to a data set: how its classes go in, and if it has seen the test."""
 
+from collections.abc import Iterable
+
 from human_parsers.zoo import ModelEntry
 from manifests.sources.datasets import Dataset, builtin_datasets, load_dataset
 
@@ -24,13 +26,13 @@ def class_map_of(entry: ModelEntry, dataset: Dataset) -> dict[str, str] | None:
     return None
 
 
-def has_seen(entry: ModelEntry, dataset: Dataset) -> bool:
-    """Whether it may have trained on these test images, under this label set or another."""
+def has_seen(seen: Iterable[str], dataset: Dataset) -> bool:
+    """Tell whether one of the `seen` datasets has these test images, under any label set."""
     ours = dataset.benchmark
     return any(
         ours.standard
         and theirs.standard
         and ours.standard.digest == theirs.standard.digest
         and not {*ours.images}.isdisjoint(theirs.images)
-        for theirs in (load_dataset(name).benchmark for name in entry.trained_on_test_images)
+        for theirs in (load_dataset(name).benchmark for name in seen)
     )

@@ -34,6 +34,8 @@ ANSWERS = {
     "zoom_blur": "c1d9f40587496858",
     "pixelate": "670ac5d5860ad1f3",
     "elastic_transform": "27368ee4e5cc9eb3",
+    "low_light": "f37f1e5f799cbbe0",
+    "chat_compression": "6291d2f9936ba43f",
 }
 
 

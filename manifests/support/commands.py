@@ -22,6 +22,7 @@ EXTRA_BY_MODULE = {
     "tensorboard": "torch",
     "onnx": "onnx",
     "onnxruntime": "onnx",
+    "onnxscript": "onnx",
     "transformers": "transformers",
     "timm": "timm",
     "distributed": "dask",

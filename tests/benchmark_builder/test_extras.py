@@ -9,7 +9,7 @@ import evaluator
 from benchmark_builder import build, convert
 from evaluator.reports.gallery import write_gallery
 from manifests import InputError, InputWarning, verify
-from manifests.conditions import EXTRAS
+from manifests.conditions import IMAGENET_C_EXTRAS
 from tests import models
 from tests.support import same_counts, write_predictions
 
@@ -29,7 +29,10 @@ def extended(source, tmp_path):
     (tmp_path / "mine.py").write_text(LOW_LIGHT)
 
     def built(out="out", **options):
-        options = {"extras": [*EXTRAS, f"{tmp_path}/mine.py:low_light"], "jobs": 1} | options
+        options = {
+            "extras": [*IMAGENET_C_EXTRAS, f"{tmp_path}/mine.py:low_light"],
+            "jobs": 1,
+        } | options
         return build("lip", source=source, out=tmp_path / out, **options)
 
     return built
@@ -84,6 +87,17 @@ def test_a_users_function_is_seeded_and_may_not_change(extended, tmp_path):
     (tmp_path / "mine.py").write_text(LOW_LIGHT.replace("3", "4"))
     with pytest.raises(InputError, match="has changed since"):
         extended("a", **options)
+
+
+@pytest.mark.parametrize("container", ["folders", "on-demand"])
+def test_a_benchmark_never_mixes_our_low_light_with_a_users(extended, container):
+    options = {"corruptions": [], "container": container}
+    extended("theirs", severities=1, **options)
+    extended("ours", severities=1, extras="low_light", **options)
+    with pytest.raises(InputError, match="cannot hold both"):
+        extended("theirs", severities=2, extras="low_light", **options)
+    with pytest.raises(InputError, match="cannot hold both"):
+        extended("ours", severities=2, **options)
 
 
 @pytest.mark.parametrize(

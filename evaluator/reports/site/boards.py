@@ -50,7 +50,8 @@ def lead_of(standing: Standing) -> Estimate:
 def worst_of(standing: Standing) -> tuple[Estimate, str]:
     """Return a model's lowest mean over one corruption, and the title of that corruption."""
     for name, mean in standing.entry.worst_first.items():
-        return standing.entry.estimate(mean), long_title(name)
+        if name not in standing.entry.extras:  # other models may lack those
+            return standing.entry.estimate(mean), long_title(name)
     return Estimate(), ""
 
 

@@ -1,7 +1,8 @@
-"""The `fast` engine: imagecorruptions 1.1.2's corruptions as kernels whose pixels never change."""
+"""The `fast` engine: every built-in corruption, as a kernel whose pixels never change."""
 
 from manifests.corruptions.kernels import (
     brightness,
+    chat_compression,
     contrast,
     defocus_blur,
     elastic_transform,
@@ -10,6 +11,7 @@ from manifests.corruptions.kernels import (
     gaussian_blur,
     glass_blur,
     jpeg_compression,
+    low_light,
     motion_blur,
     noise,
     pixelate,
@@ -43,4 +45,6 @@ KERNELS_BY_NAME: dict[str, tuple[Corruption, ...]] = {
     "zoom_blur": zoom_blur.SEVERITIES,
     "pixelate": pixelate.SEVERITIES,
     "elastic_transform": elastic_transform.SEVERITIES,
+    "low_light": low_light.SEVERITIES,
+    "chat_compression": chat_compression.SEVERITIES,
 }

@@ -39,7 +39,7 @@ class Drifting(nn.Module):
 @pytest.mark.parametrize(("momentum", "period"), [(0.1, 1), (0.0002, 1), (0.1, 12)])
 def test_a_network_that_remembers_earlier_images_is_refused(momentum, period, boxes, tmp_path):
     network = scenes.ByColour(Drifting(momentum, period))
-    with pytest.raises(InputError, match="Test-time adaptation"):
+    with pytest.raises(InputError, match="--adapt"):
         scenes.run(boxes, network, corruptions="fog", batch_size=1, out=tmp_path / "r.h5")
     assert not (tmp_path / "r.h5").exists()
 
@@ -51,7 +51,7 @@ def test_a_function_that_remembers_earlier_images_is_refused(boxes):
         seen.append(image)
         return scenes.by_colour(np.mean(seen[-3:], 0))
 
-    with pytest.raises(InputError, match=r"state changes.*Test-time adaptation"):
+    with pytest.raises(InputError, match=r"state changes.*--adapt"):
         evaluator.run(boxes, remembering, corruptions="fog")
 
 
@@ -66,7 +66,7 @@ def test_a_function_that_remembers_earlier_images_is_refused(boxes):
 )
 def test_a_network_that_mixes_in_its_batchs_statistics_is_refused(before, boxes):
     network = scenes.ByColour(before)
-    with pytest.raises(InputError, match=r"other images in its batch.*Test-time adaptation"):
+    with pytest.raises(InputError, match=r"other images in its batch.*--adapt"):
         scenes.run(boxes, network)
 
 

@@ -79,7 +79,11 @@ def test_classes_that_no_map_covers_are_refused():
 
 def test_a_model_has_seen_the_test_images_under_every_label_set_and_no_others():
     def seen(name):
-        return {d for d in builtin_datasets() if has_seen(ENTRIES[name], load_dataset(d))}
+        return {
+            d
+            for d in builtin_datasets()
+            if has_seen(ENTRIES[name].trained_on_test_images, load_dataset(d))
+        }
 
     assert seen("segformer-b2-clothes") == {"atr", "atr-garments", "atr-groups", "atr-person"}
     assert seen("schp-lip") == set()

@@ -11,7 +11,7 @@ from PIL import Image
 from benchmark_builder import build, corrupt
 from benchmark_builder.cli import main
 from manifests import CONDITIONS, CORRUPTIONS, InputError, InputWarning
-from manifests.conditions import EXTRAS, GROUPS, select_conditions
+from manifests.conditions import EXTRAS, GROUPS, IMAGENET_C_EXTRAS, select_conditions
 from manifests.corruptions import known_answers
 from manifests.corruptions.reference import run_package
 from manifests.imaging.jpeg import encode_jpeg
@@ -37,13 +37,13 @@ def test_all_80_outputs_keep_their_pixels():
     assert all_hashes() == json.loads(PINNED.read_text())
 
 
-def test_the_three_extras_keep_their_pixels():
+def test_the_extras_keep_their_pixels():
     pinned = json.loads(PINNED.with_name("pixel_version_1_extras.json").read_text())
     assert all_hashes(select_conditions(EXTRAS, None, EXTRAS)) == pinned
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in CORRUPTIONS + EXTRAS if name not in GROUPS["noise"]]
+    "name", [name for name in CORRUPTIONS + IMAGENET_C_EXTRAS if name not in GROUPS["noise"]]
 )
 def test_with_the_same_random_choices_the_package_gives_the_same_picture(name):
     far = total = 0
@@ -57,7 +57,17 @@ def test_with_the_same_random_choices_the_package_gives_the_same_picture(name):
 
 @needs_shared
 @pytest.mark.parametrize(
-    "name", ["defocus_blur", "motion_blur", "saturate", "fog", "frost", "snow", "spatter", *EXTRAS]
+    "name",
+    [
+        "defocus_blur",
+        "motion_blur",
+        "saturate",
+        "fog",
+        "frost",
+        "snow",
+        "spatter",
+        *IMAGENET_C_EXTRAS,
+    ],
 )
 def test_it_does_so_on_a_photograph_too(name):
     image = np.array(Image.open(next(DATA.glob("lip/**/86_185913.jpg"))).convert("RGB"))

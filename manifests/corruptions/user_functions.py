@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manifests.conditions import CLEAN, CORRUPTIONS, EXTRA_NAME, EXTRAS, GROUPS, listed_names
+from manifests.conditions import (
+    CLEAN,
+    CORRUPTIONS,
+    EXTRA_NAME,
+    EXTRAS,
+    GROUPS,
+    IMAGENET_C_EXTRAS,
+    listed_names,
+)
 from manifests.corruptions.kernels.stream import Stream
 from manifests.support.errors import InputError, check_choice
 from manifests.support.user_code import blaming, code_hash, file_of, load_function, names_function
@@ -55,17 +63,21 @@ def _loaded(function: UserFunction) -> Callable[..., Any]:
 
 
 def parse_extras(extras: str | Iterable[str]) -> dict[str, UserFunction | None]:
-    """Each extra corruption by name, with the user's function unless it is one of ours."""
+    """Each extra corruption by name, with the user's function unless it is one of ours.
+
+    A function may be called `low_light` or `chat_compression`, and then stands in for ours.
+    """
     found: dict[str, UserFunction | None] = {}
     for entry in dict.fromkeys(listed_names(extras)):
         if not names_function(entry):
             check_choice("extra corruption", entry, [*EXTRAS, "file.py:function"])
-            found[entry] = None
+            if found.setdefault(entry, None):
+                raise InputError(f"{entry} is also the name of your function. Rename the function.")
             continue
         name = entry.rpartition(":")[2]
         if not EXTRA_NAME.fullmatch(name):
             raise InputError(f"{entry}: name the function with lower-case letters, digits and _.")
-        if name in (*found, *CORRUPTIONS, *EXTRAS, *GROUPS, CLEAN.name):
+        if name in (*found, *CORRUPTIONS, *IMAGENET_C_EXTRAS, *GROUPS, CLEAN.name):
             raise InputError(f"{entry}: the name {name} is taken. Rename the function.")
         found[name] = UserFunction(f"{file_of(entry)}:{name}", code_hash(entry))
     return found

@@ -1,0 +1,202 @@
+"""Export a parser to ONNX, and check the file against the original."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from human_parsers.loading import load
+from human_parsers.models import onnx_export
+from human_parsers.models.hugging_face import HuggingFaceAdapter
+from human_parsers.models.modules import TorchAdapter
+from human_parsers.parser import Parser
+from human_parsers.transforms.preprocessing import settings_table
+from manifests.imaging.shrinking import shrunk_image
+from manifests.imaging.viewing import read_photograph
+from manifests.sources.photographs import DEFAULT_MAX_SIDE, find_photographs
+from manifests.support.atomic import write_atomically
+from manifests.support.console import note
+from manifests.support.errors import InputError, advice, warn
+from manifests.support.records import parse_overrides
+
+CHECKED_PHOTOGRAPHS = 16
+CALIBRATION_PHOTOGRAPHS = 32
+PATTERN_SIZES = ((384, 256), (300, 400), (320, 320))
+LARGEST_FP32_ERROR = 0.01  # of the logits, as a fraction of their standard deviation
+LEAST_AGREEMENT = 97.0  # per cent of the pixels; below it, the user is warned
+
+
+class Exported(NamedTuple):
+    """An exported file, and how it compares with the original.
+
+    Attributes:
+        file: The ONNX file.
+        agreement: The per cent of the pixels on which its masks equal the original's.
+        checked_on: The images of that comparison, in words.
+        milliseconds: The file's time for one image, in the network alone.
+        original_milliseconds: The original's, in torch and fp32 on the same CPU.
+    """
+
+    file: Path
+    agreement: float
+    checked_on: str
+    milliseconds: float
+    original_milliseconds: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.file} ({self.file.stat().st_size / 1e6:,.1f} MB) gives the original's masks on "
+            f"{self.agreement:.2f}% of the pixels of {self.checked_on}.\n"
+            f"On this CPU it takes {self.milliseconds:,.1f} ms for an image, and the original "
+            f"takes {self.original_milliseconds:,.1f} ms."
+        )
+
+
+def export(
+    model: Any,
+    *,
+    out: str | Path,
+    int8: bool = False,
+    photos: str | Path | None = None,
+    weights: str | Path | None = None,
+    weights_key: str | None = None,
+    preprocessing: str | Path | Mapping[str, Any] | None = None,
+    set: Iterable[str] | Mapping[str, Any] = (),
+    overwrite: bool = False,
+) -> Exported:
+    """Write a torch model as one ONNX file that needs no settings. The options are the flags.
+
+    Args:
+        model: Any torch model that `human_parsers.load` takes.
+        out: The `.onnx` file to write.
+        int8: Quantise the weights to 8 bits, which is smaller and faster on a CPU.
+        photos: A folder of photographs to check the file on. With `int8`, a convolutional network
+            also needs them to find the range of its activations.
+        weights: As for `run`.
+        weights_key: As for `run`.
+        preprocessing: A TOML file, or its table.
+        set: Single settings of it, such as `{"size": 473}` or `["size=473"]`.
+        overwrite: Replace `out` if it exists.
+
+    Returns:
+        The file, with its agreement with the original and the speed of both.
+
+    Example:
+        >>> print(evaluator.export("dinov2-small-ccp", out="parser.onnx", int8=True))
+    """
+    target = _checked_target(Path(out), overwrite)
+    given = settings_table(preprocessing) | parse_overrides(set)
+    loaded = load(
+        model, weights=weights, weights_key=weights_key, preprocessing=given, device="cpu"
+    )
+    adapter = _exportable(loaded)
+    needs_calibration = int8 and onnx_export.is_convolutional(adapter.network)
+    if needs_calibration and photos is None:
+        raise InputError(
+            f"{adapter.title} is convolutional, so int8 needs some photographs to find the range "
+            "of its activations. Give a folder of them with --photos."
+        )
+    checked, spare = _photographs(Path(photos)) if photos else (_patterns(), [])
+    inputs = [_network_input(loaded, image) for image in checked]
+    note(f"Exporting {adapter}.")
+    with tempfile.TemporaryDirectory() as name, adapter.computing(), torch.no_grad():
+        exact, draft = Path(name, "fp32.onnx"), Path(name, "model.onnx")
+        expected = [adapter(batch) for batch in inputs[: len(PATTERN_SIZES)]]
+        onnx_export.write_graph(adapter, inputs[0].contiguous(), exact)
+        draft.write_bytes(onnx_export.with_card(exact, adapter))
+        _check_logits(load(draft, device="cpu"), inputs, expected)
+        if int8:
+            calibration = [_network_input(loaded, image) for image in spare or checked]
+            onnx_export.quantise(exact, draft, calibration if needs_calibration else None)
+            draft.write_bytes(onnx_export.with_card(draft, adapter))
+        exported = load(draft, device="cpu")
+        agreement = _agreement(exported, loaded, checked)
+        times = _milliseconds([exported, loaded], inputs)
+        write_atomically(target, draft.read_bytes())
+    if agreement < LEAST_AGREEMENT:
+        warn(
+            f"The masks of {target} differ widely from the original's. Score it before you use it."
+        )
+    on = f"{len(checked)} photographs" if photos else "test patterns, which show no people"
+    return Exported(target, agreement, on, *times)
+
+
+def _checked_target(out: Path, overwrite: bool) -> Path:
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"--out must name a file that ends in .onnx, not {out}.")
+    if out.exists() and not overwrite:
+        replace = advice("pass --overwrite to replace it", "remove that file")
+        raise InputError(f"{out} exists. Choose another --out, or {replace}.")
+    return out
+
+
+def _exportable(parser: Parser) -> TorchAdapter:
+    adapter = parser.model
+    if not isinstance(adapter, TorchAdapter):
+        raise InputError("This model is an ONNX file already. Give the model that it came from.")
+    if isinstance(adapter, HuggingFaceAdapter) and adapter.through_processor:
+        raise InputError(
+            f"The image processor of {adapter.title} does more than resize, and cannot be part of "
+            "an ONNX file. Replace it, with --set resize=stretch --set size=HEIGHT,WIDTH."
+        )
+    return adapter
+
+
+def _photographs(folder: Path) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Return photographs to check a file on, and any others to calibrate it with."""
+    samples = find_photographs(folder)
+    most = CHECKED_PHOTOGRAPHS + CALIBRATION_PHOTOGRAPHS
+    images = [
+        np.array(shrunk_image(read_photograph(sample.image), DEFAULT_MAX_SIDE))
+        for sample in samples[:: max(1, len(samples) // most)][:most]
+    ]
+    return images[::3], [image for place, image in enumerate(images) if place % 3]
+
+
+def _patterns() -> list[np.ndarray]:
+    """Return smooth patches of colour, in several shapes."""
+    patches = Image.fromarray(np.random.default_rng(0).integers(256, size=(9, 9, 3), dtype="uint8"))
+    return [np.array(patches.resize(size[::-1])) for size in PATTERN_SIZES]
+
+
+def _network_input(parser: Parser, image: np.ndarray) -> Tensor:
+    height, width = parser.preprocessing.window or (None, None)
+    return parser.inputs([torch.from_numpy(image)[None]])[..., :height, :width]
+
+
+def _check_logits(exported: Parser, inputs: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
+    """Refuse a graph that computes something else, as when the trace has frozen a branch."""
+    for batch, theirs in zip(inputs, expected, strict=False):
+        ours = exported.model(batch, [theirs.shape[1]])
+        error = (ours - theirs).abs().mean() if ours.shape == theirs.shape else torch.inf
+        if not error <= LARGEST_FP32_ERROR * theirs.std():
+            raise InputError(
+                "The exported graph does not give the original's logits, so no file was written. "
+                "The model may be random, or may branch on its input's values or size."
+            )
+
+
+def _agreement(first: Parser, second: Parser, images: Sequence[np.ndarray]) -> float:
+    pairs = (
+        [parser.predict([torch.from_numpy(image)[None]]).maps[0] for parser in (first, second)]
+        for image in images
+    )
+    return 100 * statistics.fmean(float((ours == theirs).float().mean()) for ours, theirs in pairs)
+
+
+def _milliseconds(parsers: Sequence[Parser], inputs: Sequence[Tensor]) -> list[float]:
+    """Time the networks in turns, so that a busy machine slows both alike."""
+    spent: list[list[float]] = [[] for _ in parsers]
+    for batch in inputs:
+        for parser, times in zip(parsers, spent, strict=True):
+            started = time.perf_counter()
+            parser.model(batch)
+            times.append(time.perf_counter() - started)
+    return [1000 * statistics.median(times) for times in spent]

@@ -1,0 +1,55 @@
+"""Run a parser that keeps adapting through each condition's images, as is usual on ImageNet-C."""
+
+from collections.abc import Iterator, Sequence
+
+from evaluator.inference.batches import Variants, WorkItem
+from evaluator.inference.orders import ConditionByCondition, Order
+from evaluator.inference.parser_predictor import ParserPredictor
+from evaluator.inference.predictor import Outcome
+from evaluator.inference.truth import Truth
+from evaluator.measures.measure import Measure
+from human_parsers.adaptation.methods import Adaptation
+
+ONLINE_BATCH_SIZE = 8
+
+
+class OnlinePredictor(ParserPredictor):
+    """Starts each condition from the original network, so no state sees an image twice."""
+
+    memory_hint = "An online run's scores depend on its batch size. Choose a smaller --batch-size."
+    _condition: str | None = None
+
+    @property
+    def _adaptation(self) -> Adaptation:
+        assert self.parser.model.adaptation is not None
+        return self.parser.model.adaptation
+
+    def order(self) -> Order:
+        return ConditionByCondition(self.benchmark, self.batch_size or ONLINE_BATCH_SIZE)
+
+    def check_unchanged(self) -> None:
+        self._end_stream()  # the loop asks only between two conditions
+        super().check_unchanged()
+
+    def outcomes(
+        self, batches: Sequence[list[WorkItem]], measures: Sequence[Measure], truth: Truth
+    ) -> Iterator[Outcome]:
+        try:
+            yield from super().outcomes(batches, measures, truth)
+        finally:
+            self._end_stream()
+
+    def _within_memory(
+        self, batch: Sequence[Variants], measures: Sequence[Measure], truth: Truth
+    ) -> list[Outcome]:
+        """A batch is never halved here, because that would change the scores."""
+        (condition,) = batch[0].item.conditions
+        if condition != self._condition:
+            self._condition = condition
+            with self.parser.model.computing():
+                self._adaptation.start_stream()
+        return self.outcomes_of(batch, measures, truth)
+
+    def _end_stream(self) -> None:
+        self._condition = None
+        self._adaptation.end_stream()

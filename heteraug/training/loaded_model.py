@@ -1,0 +1,188 @@
+"""Start a training from a whole model, which keeps its own network, classes and preprocessing."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from evaluator.inference.truth import expected_class_counts
+from heteraug.recipe import PHOTOGRAPHS, Recipe
+from heteraug.training.hooks import IN_MEMORY
+from heteraug.training.start import Start
+from heteraug.training.trainable import Trainable, mapping_to
+from human_parsers.adaptation.methods import BATCH_NORMS
+from human_parsers.class_mapping import ClassMapping
+from human_parsers.class_names import class_names_of
+from human_parsers.loading import open_model
+from human_parsers.models.adapter import Adapter
+from human_parsers.models.cards import Card
+from human_parsers.models.history import History, origin_of
+from human_parsers.models.modules import TorchAdapter
+from human_parsers.models.saving import form_of, write_model
+from human_parsers.transforms.preprocessing import Preprocessing
+from manifests.benchmark import Benchmark
+from manifests.sources.datasets import Dataset, load_dataset
+from manifests.sources.photographs import PHOTOS
+from manifests.support.console import note
+from manifests.support.errors import InputError
+from manifests.support.formats import Table
+from manifests.support.hashes import pairs_digest
+from manifests.support.records import merged, validated
+
+# A transformer needs a lower rate than a convolutional network, or it forgets what it knows.
+CONVOLUTIONAL_RATE = 1e-4
+TRANSFORMER_RATE = 1e-5
+FRAME_FOR_ANY_SIZE = (473, 473)
+
+
+class LoadedModel(Start):
+    """The model that `network.init` names in a recipe with no `network.architecture`.
+
+    Args:
+        table: The recipe as it is written. Its `preprocessing` overrides the model's own.
+        origin: What to call the recipe in a message.
+        module: A module in memory, which stands in for `network.init`.
+        benchmark: It tells a factory its number of classes, if the training has no labels.
+        device: Where the model is trained.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        origin: str,
+        *,
+        module: nn.Module | None,
+        benchmark: Benchmark | None,
+        device: torch.device,
+    ) -> None:
+        settings = table["network"]
+        self._model = {
+            "model": settings["init"] if module is None else module,
+            "weights": settings.get("weights") or None,
+            "weights_key": settings.get("weights_key") or None,
+            "preprocessing": table.get("preprocessing"),
+        }
+        has_labels = table.get("dataset", PHOTOGRAPHS) != PHOTOGRAPHS
+        labelled = load_dataset(table["dataset"]) if has_labels else None
+        scored = labelled or (benchmark.dataset if benchmark else PHOTOS)
+        counts = expected_class_counts(scored)
+        adapter = self._adapter = _opened(self._model, counts, device)
+        filled = merged(_defaults_for(adapter), table)
+        filled["preprocessing"] = adapter.plain_preprocessing.model_dump(mode="json")
+        self.recipe = validated(Recipe, filled, origin)
+        self._count = _class_count(adapter, self.recipe.frame, counts)
+        self.dataset = labelled or _with_classes(adapter, self._count)
+        self._mapping = self._mapping_to(labelled) if labelled else ClassMapping()
+        self.ignored_classes = _unreachable(self._mapping, len(self.dataset.classes))
+        self.card = self._card(labelled)
+        self.hashes = {
+            self.recipe.network.init: model_hash(adapter) if module is None else IN_MEMORY
+        }
+        self.parent_method = adapter.card.recipe_sha256 if adapter.card else None
+        note(f"Starting from {adapter}.")
+
+    def _mapping_to(self, dataset: Dataset) -> ClassMapping:
+        return mapping_to(dataset, self._adapter, self._count, self._adapter.class_names)
+
+    def _card(self, labelled: Dataset | None) -> Card:
+        adapter = self._adapter
+        has_its_classes = labelled and not (self._mapping.class_map or self._mapping.merged_classes)
+        origin = origin_of(adapter)
+        keeps_backbone = adapter.card and self.recipe.network.frozen
+        return Card(
+            class_names=adapter.class_names or (self.dataset.classes if has_its_classes else ()),
+            preprocessing=adapter.preprocessing,
+            tuned_from=origin.name if origin else None,
+            backbone_sha256=adapter.card.backbone_sha256
+            if adapter.card and keeps_backbone
+            else None,
+            **History.of(adapter)._asdict(),
+            **form_of(adapter),
+        )
+
+    def check_benchmark(self, benchmark: Benchmark) -> None:
+        if benchmark.dataset.has_labels and benchmark.classes != self.dataset.classes:
+            self._mapping_to(benchmark.dataset)
+
+    def network(self, *, is_resumed: bool) -> nn.Module:
+        frozen_norms = self.recipe.network.frozen_norms
+        return Trainable(self._adapter, self._mapping, frozen_norms=frozen_norms)
+
+    def write(self, network: nn.Module, card: Card, path: Path) -> None:
+        assert isinstance(network, Trainable)
+        write_model(network.adapter, card, path)
+
+    def trained_model(self, checkpoint: Path) -> dict[str, Any]:
+        if self.card.factory:
+            return {"model": self._model["model"], "weights": checkpoint}
+        return {"model": checkpoint.parent}
+
+    def initial_model(self) -> dict[str, Any] | None:
+        return self._model
+
+
+def model_hash(adapter: Adapter) -> str:
+    """Return one hash of a loaded model's weights, and of the user's files that it runs."""
+    weights = adapter.sha256 or adapter.weights_sha256 or ""
+    return pairs_digest([("weights", weights), *adapter.code.items()])
+
+
+def _opened(options: dict[str, Any], counts: tuple[int, ...], device: torch.device) -> TorchAdapter:
+    classes = counts[0] if counts else None
+    try:
+        adapter = open_model(**options, classes=classes, device=device, to_change_for="Fine-tuning")
+    except InputError as error:
+        if not str(error).startswith("Fine-tuning"):
+            raise
+        raise InputError(f"{error} This one can still teach another, as its --teacher.") from error
+    assert isinstance(adapter, TorchAdapter)
+    return adapter.for_classes(counts)
+
+
+def _defaults_for(adapter: TorchAdapter) -> Table:
+    """Return the recipe's values that follow from the model, unless the user sets them."""
+    settings = adapter.plain_preprocessing
+    modules = list(adapter.network.modules())
+    layer_norms, batch_norms = (
+        sum(isinstance(module, kind) for module in modules) for kind in (nn.LayerNorm, BATCH_NORMS)
+    )
+    rate = CONVOLUTIONAL_RATE if batch_norms > layer_norms else TRANSFORMER_RATE
+    antialias = settings.interpolation != "linear"
+    return {
+        "optimizer": {"learning_rate": rate},
+        "geometry": {"crop": _frame_for(settings), "antialias": antialias},
+    }
+
+
+def _frame_for(settings: Preprocessing) -> tuple[int, int]:
+    """Return the size of a training image. It is a square if the model takes any shape."""
+    if settings.window:
+        return settings.window
+    size = FRAME_FOR_ANY_SIZE if settings.resize == "native" else settings.size
+    assert size is not None
+    return settings.input_size(*((min(size), min(size)) if settings.resize == "fit" else size))
+
+
+@torch.no_grad()
+def _class_count(adapter: Adapter, frame: tuple[int, int], likely: tuple[int, ...]) -> int:
+    """Run the model once. That also shows it which form its output has."""
+    inputs = torch.rand(1, 3, *frame, generator=torch.Generator().manual_seed(0))
+    with adapter.computing():
+        count = adapter(inputs.to(adapter.device), () if adapter.classes else likely).shape[1]
+    adapter.require_logits("Fine-tuning")
+    return count
+
+
+def _with_classes(adapter: Adapter, count: int) -> Dataset:
+    """Return the dataset of unlabelled photographs, with the model's classes."""
+    ClassMapping().check(count)
+    return PHOTOS.model_copy(update={"classes": class_names_of(adapter.class_names, None, count)})
+
+
+def _unreachable(mapping: ClassMapping, classes: int) -> tuple[int, ...]:
+    """Return the dataset's classes that none of the model's maps to."""
+    if not (mapping.class_map or mapping.merged_classes):
+        return ()
+    reached = mapping.map_ids(torch.arange(mapping.model_classes or classes)).tolist()
+    return tuple(index for index in range(classes) if index not in reached)

@@ -1,0 +1,147 @@
+"""Find and check the images of a training, and keep the benchmark's own out of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from heteraug.recipe import Recipe
+from heteraug.training.overlap import copies_in_benchmark
+from manifests.benchmark import Benchmark
+from manifests.manifest import labels_identity
+from manifests.sources.datasets import Dataset
+from manifests.sources.photographs import DEFAULT_MAX_SIDE, find_photographs
+from manifests.sources.splits import Sample, find_samples, split_kind
+from manifests.sources.survey import LoadOptions, Survey, survey
+from manifests.support.console import note
+from manifests.support.errors import InputError, Problems, first_few, warn
+from manifests.support.hashes import pairs_digest
+
+LARGEST_PHOTOGRAPH = 1024  # if the benchmark is not shrunk; a phone's pixels would only cost time
+
+
+class LabelledSource:
+    """The training split of a dataset."""
+
+    def __init__(
+        self, recipe: Recipe, dataset: Dataset, folder: Path, benchmark: Benchmark | None
+    ) -> None:
+        self._recipe = recipe
+        self._dataset = dataset
+        self._benchmark = benchmark
+        self.samples = self._find(folder)
+        self.max_side = self._max_side()
+
+    def _find(self, folder: Path) -> Sequence[Sample]:
+        recipe = self._recipe
+        samples = find_samples(
+            self._dataset, folder, training=True, limit=recipe.limit, exclude=recipe.exclude
+        )
+        tested = self._benchmark.ids if self._benchmark else ()
+        if shared := sorted({sample.id for sample in samples}.intersection(tested)):
+            raise InputError(
+                f"{len(shared):,} training ids are also in the benchmark, which would inflate its "
+                f"scores: {first_few(shared)}. Take them out of the training split or, if they are "
+                "other pictures with the same names, rename them."
+            )
+        return samples
+
+    def _max_side(self) -> int | None:
+        """Return the side that training images are shrunk to: the benchmark's, if that is known.
+
+        Shrinking smooths an image, and the training's warp does not. A network that was trained on
+        other images than it is tested on would lose several points for that alone.
+        """
+        stated, benchmark = self._recipe.max_side, self._benchmark
+        settings = benchmark.manifest.description.settings if benchmark else None
+        if benchmark is None or settings is None:  # an adopted set has no settings
+            return stated
+        max_side = settings.max_side
+        if stated not in (None, max_side):
+            built = f"with --max-side {max_side}" if max_side else "without --max-side"
+            raise InputError(
+                f"The recipe has max_side = {stated}, but {benchmark.path} was built {built}. "
+                "A training must shrink its images as its benchmark does. Remove max_side from the "
+                "recipe, or build the benchmark with the same value."
+            )
+        return max_side
+
+    def checked_files(self, options: LoadOptions, jobs: int | None) -> Survey:
+        """Read every file now, so that a bad one is not refused hours later."""
+        files = survey(self.samples, self._dataset, options, jobs, Problems())
+        if self._benchmark and (copies := copies_in_benchmark(files.files, self._benchmark, jobs)):
+            return self._without_copies(files, copies, self._benchmark)
+        return files
+
+    def _without_copies(
+        self, files: Survey, copies: dict[str, str], benchmark: Benchmark
+    ) -> Survey:
+        """Refuse training images that the benchmark has under other names.
+
+        Two published splits are kept as they are, since others' scores rest on them too.
+        """
+        listed = first_few([f"{ours} = {theirs}" for ours, theirs in copies.items()])
+        cause = f"{len(copies):,} training images are also in the benchmark, under other names"
+        if not self._split(files) == benchmark.manifest.description.split == "standard":
+            raise InputError(
+                f"{cause}: {listed}. They would inflate its scores. Take them out of the training "
+                "split, or list their ids under the recipe's `exclude`."
+            )
+        warn(
+            f"{cause}: {listed}. Both splits are the published ones, so they are used as they are."
+        )
+        return files
+
+    def _split(self, files: Survey) -> str:
+        assert self._dataset.train is not None
+        return split_kind(self._dataset.train, [file.sample.id for file in files.files])
+
+    def described(self, files: Survey) -> str:
+        return f"{len(files.files):,} images of {self._dataset.name} ({self._split(files)} split)"
+
+    def extra_data(self, files: Survey) -> str:
+        """Return what a model that was trained on these files must declare as extra data."""
+        return ""
+
+    def digest(self, files: Survey) -> str:
+        parts = {
+            "images": files.images_digest,
+            "labels": labels_identity(len(self._dataset.classes), files.labels_digest),
+            "mirrored_classes": self._dataset.mirrored_classes,
+        }
+        return pairs_digest(parts.items())
+
+
+class Photographs(LabelledSource):
+    """A folder of photographs with no labels. Those that the benchmark has too are left out."""
+
+    def _find(self, folder: Path) -> Sequence[Sample]:
+        excluded = set(self._recipe.exclude)
+        samples = find_photographs(folder)
+        if unknown := sorted(excluded - {sample.id for sample in samples}):
+            raise InputError(f"exclude names {first_few(unknown)}, which {folder} does not have.")
+        return [sample for sample in samples if sample.id not in excluded][: self._recipe.limit]
+
+    def _max_side(self) -> int | None:
+        settings = self._benchmark.manifest.description.settings if self._benchmark else None
+        if settings and settings.max_side:
+            return super()._max_side()
+        return self._recipe.max_side or (LARGEST_PHOTOGRAPH if settings else DEFAULT_MAX_SIDE)
+
+    def _without_copies(
+        self, files: Survey, copies: dict[str, str], benchmark: Benchmark
+    ) -> Survey:
+        kept = [file for file in files.files if file.sample.id not in copies]
+        if len(kept) < self._recipe.batch_size:
+            raise InputError(
+                f"{len(copies):,} of the {len(files.files):,} photographs are in {benchmark.path}, "
+                "and a model must not train on its test. Give other photographs as --source, or "
+                "build the benchmark from only some of them, with --limit."
+            )
+        note(f"{len(copies):,} photographs are in the benchmark, and are left out of the training.")
+        return replace(files, files=kept)
+
+    def described(self, files: Survey) -> str:
+        return f"{len(files.files):,} unlabelled photographs"
+
+    def extra_data(self, files: Survey) -> str:
+        return self.described(files)

@@ -1,0 +1,86 @@
+"""A frozen model that sees each image clean, and whose answers the network learns to give."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from heteraug.recipe import Recipe
+from heteraug.training.loaded_model import model_hash
+from heteraug.training.trainable import mapping_to
+from human_parsers.class_names import numbered
+from human_parsers.loading import load
+from human_parsers.models.history import History
+from human_parsers.networks import FINAL_OUTPUT
+from human_parsers.networks.blocks import resized
+from human_parsers.parser import PredictionOptions
+from human_parsers.transforms.warping import Normaliser
+from manifests.sources.datasets import Dataset
+from manifests.support.console import note
+from manifests.support.errors import InputError
+
+# From clean RGB uint8 (batch, height, width, 3) to logits (batch, class, height, width).
+Teacher = Callable[[Tensor], Tensor]
+CERTAIN = 100.0  # the logit of the class that a teacher names, if it gives only class ids
+
+
+def own_teacher(network: nn.Module, recipe: Recipe, device: torch.device) -> Teacher:
+    """Return a frozen copy of the network as it is now."""
+    with torch.no_grad():  # or a TorchScript copy's weights would stay tied to the original's
+        frozen = copy.deepcopy(network).to(device).eval()
+    normalise = Normaliser(recipe.preprocessing, device)
+
+    def logits(images: Tensor) -> Tensor:
+        found = frozen(normalise(images.permute(0, 3, 1, 2)))[FINAL_OUTPUT]
+        return resized(found.float(), images.shape[1:3], recipe.preprocessing.align_corners)
+
+    return logits
+
+
+class OtherTeacher:
+    """The model that `teacher.model` names. It keeps its own preprocessing, and may be any kind.
+
+    Attributes:
+        history: What it was trained on, which its student inherits.
+        sha256: The hash of its weights and code.
+    """
+
+    def __init__(self, recipe: Recipe, dataset: Dataset, device: torch.device) -> None:
+        settings = recipe.teacher
+        self._classes = len(dataset.classes)
+        is_onnx = settings.model == "bodypix" or settings.model.lower().endswith(".onnx")
+        self._parser = load(
+            settings.model,
+            weights=settings.weights or None,
+            preprocessing=settings.preprocessing or None,
+            classes=self._classes,
+            device="cpu" if is_onnx else device,  # onnxruntime seldom has CUDA beside torch
+        )
+        model = self._parser.model
+        blank = torch.zeros(1, *recipe.frame, 3, dtype=torch.uint8, device=model.device)
+        with torch.no_grad(), model.computing():
+            height, width = model.preprocessing.window or (None, None)
+            count = model(self._parser.inputs([blank])[..., :height, :width]).shape[1]
+        names = None if dataset.classes == numbered(self._classes) else model.class_names
+        try:
+            mapping = mapping_to(dataset, model, None if model.gives_ids else count, names)
+        except InputError as error:
+            raise InputError(
+                "The teacher's classes are not those that are trained. Write a class_map for it in "
+                "a file, and name that with --set teacher.preprocessing=FILE. It must map to: "
+                f"{', '.join(dataset.classes)}."
+            ) from error
+        self._options = PredictionOptions(
+            mapping=mapping, from_scores=lambda scores: scores, needs_logits=not model.gives_ids
+        )
+        self.history = History.of(model)
+        self.sha256 = model_hash(model)
+        note(f"The teacher is {model}.")
+
+    def __call__(self, images: Tensor) -> Tensor:
+        (answer,) = self._parser.predict([images.to(self._parser.device)], self._options).maps
+        if self._parser.model.gives_ids:
+            answer = CERTAIN * functional.one_hot(answer.long(), self._classes).permute(0, 3, 1, 2)
+        return answer.to(images.device)

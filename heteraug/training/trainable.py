@@ -1,0 +1,75 @@
+"""Any loaded torch model, as a network that the trainer can train."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from human_parsers.adaptation.methods import BATCH_NORMS
+from human_parsers.class_mapping import ClassMapping, class_mapping
+from human_parsers.models.adapter import Adapter
+from human_parsers.models.history import origin_of
+from human_parsers.models.modules import InferredInputAdapter, TorchAdapter
+from human_parsers.models.ours import BuiltinNetworkAdapter
+from human_parsers.models.published import ABN_EPSILON
+from human_parsers.networks import FINAL_OUTPUT
+from human_parsers.zoo.label_sets import class_map_of
+from manifests.sources.datasets import Dataset
+from manifests.support.errors import InputError
+
+
+class Trainable(nn.Module):
+    """Gives a model's logits for the classes that it is trained on.
+
+    Only its batch norms ever enter training mode. So it returns what it returns in a test, with no
+    dropout and none of the side outputs that many networks add in training.
+    """
+
+    def __init__(self, adapter: TorchAdapter, mapping: ClassMapping, *, frozen_norms: bool) -> None:
+        super().__init__()
+        self.adapter = adapter
+        self.network = adapter.network
+        self._mapping = mapping
+        self._frozen_norms = frozen_norms
+        self._positive_scales = []
+        if isinstance(adapter, BuiltinNetworkAdapter):
+            self._positive_scales = adapter.loaded.positive_scales
+        if isinstance(adapter, InferredInputAdapter):  # an optimiser's steps vanish in fp16
+            self.network.float()
+            adapter.input_dtype, adapter.precision = torch.float32, "fp32"
+        if not any(weight.requires_grad for weight in self.network.parameters()):
+            self.network.requires_grad_()
+
+    @property
+    def backbone(self) -> nn.Module | None:
+        """The part that `network.frozen` and `optimizer.backbone_learning_rate` refer to."""
+        return dict(self.network.named_children()).get("backbone")
+
+    def train(self, mode: bool = True) -> Self:
+        self.training = mode
+        for module in self.network.modules():
+            if isinstance(module, BATCH_NORMS):
+                module.train(mode and not self._frozen_norms)
+        return self
+
+    def forward(self, inputs: Tensor) -> dict[str, Tensor]:
+        for scale in self._positive_scales:  # so that the authors' InPlaceABN can load them
+            scale.data.clamp_(min=ABN_EPSILON)
+        logits = self.adapter.as_logits(self.adapter(inputs))
+        if self.training and torch.is_grad_enabled() and not logits.requires_grad:
+            raise InputError(
+                f"The logits of {self.adapter.title} have no gradient, so it cannot be trained. It "
+                "may run under torch.no_grad(), or detach its output."
+            )
+        mapped = self._mapping.map_scores(logits, is_mirrored=False)
+        return {FINAL_OUTPUT: self._mapping.merge_scores(mapped)}
+
+
+def mapping_to(
+    dataset: Dataset, adapter: Adapter, count: int | None, names: Sequence[str] | None
+) -> ClassMapping:
+    """Return how a model with `count` classes and these `names` fits a dataset, or refuse it."""
+    origin = origin_of(adapter)
+    class_map = adapter.preprocessing.class_map or (origin and class_map_of(origin, dataset))
+    return class_mapping(dataset, count, names, class_map or None, flip=False)

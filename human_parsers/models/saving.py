@@ -1,0 +1,112 @@
+"""Write a loaded model after it has been fine-tuned, in the form that it came in."""
+
+import io
+import tempfile
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from human_parsers.models.adapter import Adapter
+from human_parsers.models.cards import (
+    METADATA_KEY,
+    PROGRAM_FILES,
+    Card,
+    write_checkpoint,
+    write_state,
+)
+from human_parsers.models.exported import ExportedAdapter, TorchScriptAdapter
+from human_parsers.models.hugging_face import HuggingFaceAdapter
+from human_parsers.models.modules import ModuleAdapter, TorchAdapter
+from human_parsers.models.ours import BuiltinNetworkAdapter
+from human_parsers.models.published import published_state, state_for_authors
+from human_parsers.weights.checkpoints import MODEL_NAME, State, read_checkpoint
+from manifests.support.atomic import write_atomically
+
+ORIGINAL_FORM = "weights.pth"
+
+
+def form_of(adapter: Adapter) -> dict[str, Any]:
+    """Return the fields of a card that say how to build this model's network again."""
+    if isinstance(adapter, BuiltinNetworkAdapter):
+        config = adapter.card and adapter.card.network
+        return {"network": config} if config else {"form": "published"}
+    if isinstance(adapter, ModuleAdapter):
+        return {"factory": adapter.title, "factory_sha256": adapter.factory_sha256}
+    if isinstance(adapter, HuggingFaceAdapter):
+        return {"form": "transformers", "given_keys": adapter.given_keys}
+    return {"form": "torchscript" if isinstance(adapter, TorchScriptAdapter) else "pt2"}
+
+
+def write_model(adapter: TorchAdapter, card: Card, path: Path) -> None:
+    """Write the checkpoint `path`, and whatever else the model's form needs beside it.
+
+    The checkpoint comes last, because it says that the model is whole. Unless it is a run's final
+    one, only the forms that fit in that one file are written.
+    """
+    is_final = path.name == MODEL_NAME
+    if isinstance(adapter, BuiltinNetworkAdapter) and card.form == "published":
+        checkpoint = read_checkpoint(adapter.file)
+        before = published_state(checkpoint, adapter.weights_key)
+        after = state_for_authors(adapter.loaded, before)
+        if is_final:
+            _write_like(checkpoint.content, before, after, path.with_name(ORIGINAL_FORM))
+        write_state(after, card, path)
+    elif card.form is None:
+        if is_final and isinstance(adapter, ModuleAdapter) and adapter.file:
+            checkpoint, after = read_checkpoint(adapter.file), adapter.network.state_dict()
+            before = checkpoint.state(after, key=adapter.weights_key)
+            _write_like(checkpoint.content, before, after, path.with_name(ORIGINAL_FORM))
+        write_checkpoint(adapter.network, card, path)
+    elif is_final and isinstance(adapter, HuggingFaceAdapter):
+        _write_transformers(adapter, card, path)
+    elif is_final:
+        write_atomically(path.with_name(PROGRAM_FILES[card.form]), _program_bytes(adapter))
+        write_state({}, card, path)
+
+
+def _write_like(content: Any, before: State, after: State, path: Path) -> None:
+    """Write the new tensors under the keys and prefixes that the old ones have in `content`.
+
+    All else is left out, such as the optimiser's state, which no longer belongs to these weights.
+    """
+    new = {id(tensor): after[key].detach().cpu().clone() for key, tensor in before.items()}
+
+    def replaced(part: Any) -> Any:
+        if isinstance(part, Tensor):
+            return new.get(id(part))
+        if isinstance(part, list | tuple):
+            items = list(map(replaced, part))
+            return items if any(item is not None for item in items) else None
+        pairs = part.items() if isinstance(part, Mapping) else ()
+        return {key: kept for key, value in pairs if (kept := replaced(value)) is not None} or None
+
+    buffer = io.BytesIO()
+    torch.save(replaced(content), buffer)
+    write_atomically(path, buffer.getvalue())
+
+
+def _write_transformers(adapter: HuggingFaceAdapter, card: Card, path: Path) -> None:
+    """Make the run's folder one that `from_pretrained` loads. Its weights hold the card."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as name:
+        draft = Path(name)
+        adapter.save_pretrained(draft)
+        for file in draft.glob("*.json"):
+            write_atomically(path.with_name(file.name), file.read_bytes())
+        metadata = {"format": "pt", METADATA_KEY: card.model_dump_json()}
+        weights = safetensors.torch.save(safetensors.torch.load_file(draft / MODEL_NAME), metadata)
+    write_atomically(path, weights)
+
+
+def _program_bytes(adapter: TorchAdapter) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # torch calls TorchScript deprecated
+        if isinstance(adapter, ExportedAdapter):
+            torch.export.save(adapter.program, buffer)  # it shares its tensors with the network
+        else:
+            torch.jit.save(adapter.network, buffer)
+    return buffer.getvalue()

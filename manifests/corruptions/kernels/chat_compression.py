@@ -1,0 +1,41 @@
+"""A picture that was sent through a messaging app, and then forwarded through another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from manifests.corruptions.kernels.corruption import Corruption
+from manifests.imaging.jpeg import decode_variant, encode_jpeg
+
+
+@dataclass(frozen=True)
+class ChatCompression(Corruption):
+    """The image is shrunk and saved as JPEG twice, and then enlarged to its own size again.
+
+    Each of the two sendings has a size, in per cent of the original's, and a JPEG quality.
+    """
+
+    sizes: tuple[int, int]
+    qualities: tuple[int, int]
+
+    def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
+        height, width = image.shape[:2]
+        for size, quality in zip(self.sizes, self.qualities, strict=True):
+            smaller = _resized(image, *(max(1, side * size // 100) for side in (height, width)))
+            image = decode_variant(encode_jpeg(smaller, quality), "chat_compression")
+        return _resized(image, height, width)
+
+
+def _resized(image: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Pillow's bicubic filter works in fixed point, so every machine gives the same pixels."""
+    return np.array(Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC))
+
+
+SEVERITIES = (
+    ChatCompression(sizes=(85, 75), qualities=(80, 75)),
+    ChatCompression(sizes=(75, 60), qualities=(75, 70)),
+    ChatCompression(sizes=(60, 45), qualities=(70, 60)),
+    ChatCompression(sizes=(50, 35), qualities=(60, 55)),
+    ChatCompression(sizes=(40, 25), qualities=(50, 50)),
+)
