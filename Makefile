@@ -193,5 +193,6 @@ speed: $(VENV)/.torch $(PEER)/.ready ## Time against the peers, on LIP in SOURCE
 	$(BIN)/python -m speed.loading $(call path,$(SOURCE))
 	$(BIN)/python -m speed.inference $(call path,$(SOURCE))
 	$(BIN)/python -m speed.parsers $(call path,$(SOURCE))
+	$(BIN)/python -m speed.adaptation
 	$(BIN)/python -m speed.training
 	$(if $(CCP),$(BIN)/python -m speed.training_step $(call path,$(CCP)))

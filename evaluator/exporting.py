@@ -28,6 +28,7 @@ from manifests.support.records import parse_overrides
 
 CHECKED_PHOTOGRAPHS = 16
 CALIBRATION_PHOTOGRAPHS = 32
+FEWEST_PHOTOGRAPHS = 6  # for a calibration and its check
 PATTERN_SIZES = ((384, 256), (300, 400), (320, 320))
 LARGEST_FP32_ERROR = 0.01  # of the logits, as a fraction of their standard deviation
 LEAST_AGREEMENT = 97.0  # per cent of the pixels; below it, the user is warned
@@ -103,7 +104,7 @@ def export(
             f"{adapter.title} is convolutional, so int8 needs some photographs to find the range "
             "of its activations. Give a folder of them with --photos."
         )
-    checked, spare = _photographs(Path(photos)) if photos else (_patterns(), [])
+    checked, spare = _photographs(Path(photos), needs_calibration) if photos else (_patterns(), [])
     inputs = [_network_input(loaded, image) for image in checked]
     note(f"Exporting {adapter}.")
     with tempfile.TemporaryDirectory() as name, adapter.computing(), torch.no_grad():
@@ -113,7 +114,7 @@ def export(
         draft.write_bytes(onnx_export.with_card(exact, adapter))
         _check_logits(load(draft, device="cpu"), inputs, expected)
         if int8:
-            calibration = [_network_input(loaded, image) for image in spare or checked]
+            calibration = [_network_input(loaded, image) for image in spare]
             onnx_export.quantise(exact, draft, calibration if needs_calibration else None)
             draft.write_bytes(onnx_export.with_card(draft, adapter))
         exported = load(draft, device="cpu")
@@ -124,7 +125,11 @@ def export(
         warn(
             f"The masks of {target} differ widely from the original's. Score it before you use it."
         )
-    on = f"{len(checked)} photographs" if photos else "test patterns, which show no people"
+    on = (
+        f"{len(checked)} photograph{'s' * (len(checked) > 1)}"
+        if photos
+        else "test patterns, which show no people"
+    )
     return Exported(target, agreement, on, *times)
 
 
@@ -149,14 +154,23 @@ def _exportable(parser: Parser) -> TorchAdapter:
     return adapter
 
 
-def _photographs(folder: Path) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def _photographs(
+    folder: Path, needs_calibration: bool
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Return photographs to check a file on, and any others to calibrate it with."""
     samples = find_photographs(folder)
-    most = CHECKED_PHOTOGRAPHS + CALIBRATION_PHOTOGRAPHS
+    most = CHECKED_PHOTOGRAPHS + CALIBRATION_PHOTOGRAPHS * needs_calibration
     images = [
         np.array(shrunk_image(read_photograph(sample.image), DEFAULT_MAX_SIDE))
         for sample in samples[:: max(1, len(samples) // most)][:most]
     ]
+    if not needs_calibration:
+        return images, []
+    if len(images) < FEWEST_PHOTOGRAPHS:
+        raise InputError(
+            f"int8 needs at least {FEWEST_PHOTOGRAPHS} photographs here: some to find the range of "
+            f"the activations, and others to check the file. {folder} has {len(images)}."
+        )
     return images[::3], [image for place, image in enumerate(images) if place % 3]
 
 

@@ -85,7 +85,7 @@ def _agreement(before: Path, after: Path, benchmark: Benchmark, classes: int) ->
     agreement = float(Metric("stability")(table.sum(1), table.sum(0), table.diagonal()))
     yield (
         f"On clean images the new masks agree with the old on {table.trace() / table.sum():.1%} of "
-        f"the pixels. Class by class, they score {agreement:.1f} of 100."
+        f"the pixels. Their mIoU against the old masks is {agreement:.1f}."
     )
     if agreement < LEAST_AGREEMENT:
         yield (

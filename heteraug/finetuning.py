@@ -1,6 +1,7 @@
 """Fine-tune any parser, so that it holds up better under corruptions."""
 
 import math
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from heteraug.recipes import FINETUNE
 from heteraug.trainer import Training
 from heteraug.training.hooks import IN_MEMORY, Functions
 from heteraug.training.run_folder import RunFolder
+from human_parsers.models.cards import Card
 from human_parsers.runtime.ranks import rank
 from human_parsers.transforms.preprocessing import settings_table
 from manifests.benchmark import Benchmark, open_benchmark
@@ -24,7 +26,7 @@ from manifests.sources.survey import LoadOptions
 from manifests.support.errors import InputError
 from manifests.support.records import merged, parse_overrides
 
-CORRUPTED_PREDICTIONS = 2000  # a sample of about so many scores the model before and after
+CORRUPTED_PREDICTIONS = 2000  # about how many corrupted images are scored by default
 
 
 class FineTuned(NamedTuple):
@@ -126,17 +128,26 @@ def finetune(
     folder = RunFolder(Path(out), resume=resume)
     options = LoadOptions(exif, palette, allow_truncated, skip_damaged=skip_damaged)
     training.run(Path(source), options, folder, name=name, augment=augment, loss=loss)
-    is_factory = training.card.factory is not None
-    usage = f"--model {training.card.factory} --weights" if is_factory else "--model"
-    lines = [f"The fine-tuned model is in {folder.path}. Name it as {usage} {folder.path}."]
+    lines = [
+        f"The fine-tuned model is in {folder.path}. {_usage(training.card, model, folder.path)}"
+    ]
     if opened is None:
         lines.append(
-            "Nothing shows yet that it is better. To compare it with the original, repeat this "
-            "command with a --benchmark of images that it was not trained on."
+            "Nothing shows yet that it is better. Score it and the original with `evaluator run`, "
+            "on images that it was not trained on, and compare them with `evaluator report`."
         )
     elif rank() == 0:
         lines = [*describe_change(folder.before, folder.result, opened), *lines]
     return FineTuned(folder.path, "\n".join(lines))
+
+
+def _usage(card: Card, model: object, folder: Path) -> str:
+    """Say how the fine-tuned model is loaded."""
+    if isinstance(model, nn.Module):
+        return f"Load it with human_parsers.load(module, weights={str(folder)!r})."
+    flags = ["--model", str(model), "--weights"] if card.factory else ["--model"]
+    again = ", with its postprocess" if card.needs_postprocess else ""
+    return f"Name it as {shlex.join([*flags, str(folder)])}{again}."
 
 
 def _sample_for(benchmark: Benchmark) -> int:

@@ -109,7 +109,7 @@ class TeacherSettings(Record):
     preprocessing: str = ""  # a TOML file
     weight: Positive = 1.0  # of its loss, beside that of any labels
     temperature: Positive = 0.5  # below 1, it sharpens the teacher's probabilities
-    balance: Share = 0.5  # a class weighs its share of the batch to the power of minus this
+    balance: Share = 0.5  # a class's weight is (its share of the batch) ** −balance
 
 
 class EvaluationSettings(Record):
@@ -173,7 +173,7 @@ class Recipe(VersionedRecord):
             raise ValueError("training needs geometry.crop or preprocessing.size")
         if self.preprocessing.resize == "processor":
             raise ValueError("a network that is trained here has no image processor")
-        if self.preprocessing.postprocess:
+        if self.preprocessing.postprocess and not self.network.is_whole:
             raise ValueError("a network is trained on its own logits, with no postprocess")
         if self.preprocessing.class_map and not self.network.is_whole:
             raise ValueError(

@@ -178,7 +178,7 @@ class Training:
             code = {hook.name: hook.code_hash for hook in (*hooks.augmentations, *hooks.losses)}
             code |= start.hashes | data.corruptions.hashes
             history = History.stated_by(start.card, None).plus(data.corruptions.history)
-            history = history.plus(History(extra_data=images.extra_data(files)))
+            history = history.plus(from_first(partial(images.history, files)))
             if teacher:
                 code[f"{self.recipe.teacher.model} (teacher)"] = teacher.sha256
                 history = history.plus(teacher.history)

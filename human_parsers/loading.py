@@ -9,7 +9,7 @@ from torch import nn
 
 from human_parsers.adaptation import Function, parse_method
 from human_parsers.models.adapter import Adapter
-from human_parsers.models.cards import PROGRAM_FILES, read_card
+from human_parsers.models.cards import PROGRAM_FILES, Card, read_card
 from human_parsers.models.exported import ExportedAdapter, TorchScriptAdapter
 from human_parsers.models.hub_files import is_hugging_face_folder
 from human_parsers.models.hugging_face import HuggingFaceAdapter
@@ -129,8 +129,7 @@ def open_model(
     given = settings_table(preprocessing)
     if entry := entry_named(model):
         given = preprocessing_of(entry) | given
-    file = entry.download.file if entry and entry.download else model
-    if device == "auto" and isinstance(file, str | Path) and Path(file).suffix.lower() == ".onnx":
+    if device == "auto" and is_onnx(model):
         chosen = automatic_device(chosen)
     if isinstance(given.get("class_map"), list | tuple):
         classes = len(given["class_map"])
@@ -147,12 +146,32 @@ def open_model(
             adapter.keeps_network = True
         origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
         settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
+        if adapter.card:
+            _honour(adapter.card, settings)
         adapter.prepare(settings, chosen, precision, compile=compile)
     adapter.weights_key = weights_key
     adapter.warnings = warnings
     if settings.postprocess:
         adapter.code[file_of(settings.postprocess).name] = code_hash(settings.postprocess)
     return adapter
+
+
+def is_onnx(model: object) -> bool:
+    """Tell whether `load` would open this model as an ONNX file."""
+    entry = entry_named(model)
+    file = entry.download.file if entry and entry.download else model
+    return isinstance(file, str | Path) and Path(file).suffix.lower() == ".onnx"
+
+
+def _honour(card: Card, settings: Preprocessing) -> None:
+    """Repeat a model's inherited warnings, and ask for the code that its file cannot hold."""
+    for warning in card.warnings:
+        warn_about_scores(warning)
+    if card.needs_postprocess and not settings.postprocess:
+        raise InputError(
+            "This model was fine-tuned with a postprocess, and a file of weights never runs code. "
+            "Name that function again, with --set postprocess=file.py:function."
+        )
 
 
 def _from_entry(

@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmark_builder import build
+from examples.synthetic_figures import draw_figure
+from manifests import Benchmark
 from manifests.sources.datasets import load_dataset
 from manifests.sources.splits import Sample, find_samples
 
 CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
 TILE = 256
-from benchmark_builder import build
-from examples.synthetic_figures import draw_figure
-from manifests import Benchmark
-
 IMAGE_SIZE = (230, 305)  # LIP's mean area
 
 

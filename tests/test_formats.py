@@ -326,6 +326,38 @@ def test_version_4_of_a_recipe_and_of_preprocessing_keep_their_new_keys():
     assert settings.average == "resized-probabilities"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["module", "onnx", "published", "transformers"])
+def test_a_version_4_checkpoint_of_each_form_gives_the_same_logits(form, tmp_path):
+    folder = FOURTH / "tuned"
+    unpacked = tmp_path / "model.safetensors"
+    if form == "published":
+        unpacked.write_bytes(lzma.decompress((folder / "published.safetensors.xz").read_bytes()))
+    model, options = {
+        "module": (models.small(4), {"weights": folder / "module.safetensors"}),
+        "onnx": (folder / "module.onnx", {}),
+        "published": (unpacked, {}),
+        "transformers": (folder / "transformers", {}),
+    }[form]
+    parser = human_parsers.load(model, **options)
+    name = "module" if form == "onnx" else form
+    side = 16 if name == "module" else 32
+    inputs = torch.linspace(-2, 2, 3 * 32 * 32).view(1, 3, 32, 32)[..., :side, :side]
+    means = models.logits_of(parser, inputs).mean((0, 2, 3))[:4].tolist()
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    assert means == pytest.approx(expected, rel=1e-3, abs=1e-5)
+    assert parser.model.card.trained_on_corruptions == ("low_light",)
+    assert parser.preprocessing.size[0] == {"published": 33}.get(form, side)
+
+
+def test_version_4_keeps_a_fine_tunings_recipe_and_a_results_adaptation():
+    assert load_recipe(FOURTH / "tuned/recipe.toml").augment.train_on == ("low_light",)
+    result = evaluator.read_result(FOURTH / "tuned/result.h5")
+    assert result.provenance.declared.adaptation == "norm=0.25 on each image"
+    assert result.provenance.declared.trained_on_corruptions == result.user_corruptions
+    assert result.user_corruptions == ("low_light",)
+
+
 def test_a_folder_of_predictions_keeps_the_key_that_release_3_gave_it():
     info = ModelInfo(name="n", architecture="a", preprocessing=SCHP.PREPROCESSING)
     assert info.folder_key() == "a579e4cab3f4ab11d1bd2388657ba7f9765e9b717c22342e3717ccc472413c49"

@@ -130,6 +130,7 @@ def test_an_attack_lowers_the_score(bench, kind):
 def test_an_adapting_network_gives_the_cpus_counts(bench, method, online):
     torch.manual_seed(0)
     network, settings = models.small(20), models.PLAIN | {"mean": 128, "std": 64}
+    settings |= {"resize": "stretch", "size": 33}
     options = {"preprocessing": settings, "corruptions": "fog", "adapt": method, "online": online}
     on_gpu = evaluator.run(bench, network, device=DEVICE, **options)
     assert disagreement(on_gpu, evaluator.run(bench, network, device="cpu", **options)) < 0.002

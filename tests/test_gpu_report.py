@@ -17,6 +17,9 @@ def test_the_gpu_report_runs_on_a_cpu_and_says_that_it_is_no_gpus():
     assert "No CUDA GPU" in said
     assert re.search(r"fp32: our run on demand [\d.]+, the network alone [\d.]+", said)
     assert re.search(r"a step with HeterAug takes [\d.]+ s", said)
+    for subject in ("norm", "tent", "Fine-tuning with no labels, images a second:"):
+        assert re.search(rf"{subject} [\d.]+", said)
+    assert re.search(r"PGD .* [\d.]+ in batches", said)
 
 
 def test_the_usual_loop_has_the_precision_of_ours(bench):

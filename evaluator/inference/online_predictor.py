@@ -9,8 +9,22 @@ from evaluator.inference.predictor import Outcome
 from evaluator.inference.truth import Truth
 from evaluator.measures.measure import Measure
 from human_parsers.adaptation.methods import Adaptation
+from human_parsers.parser import Parser
+from manifests.support.errors import InputError
 
 ONLINE_BATCH_SIZE = 8
+
+
+def online_batch_size(parser: Parser, asked: int | None) -> int:
+    """Return the size of an online run's batches. Inputs of different sizes cannot share one."""
+    if parser.preprocessing.has_one_size:
+        return asked or ONLINE_BATCH_SIZE
+    if asked not in (None, 1):
+        raise InputError(
+            "This model's input size follows the image's, so an online run takes one image at a "
+            "time. Leave out --batch-size, or choose one size with --set resize=stretch."
+        )
+    return 1
 
 
 class OnlinePredictor(ParserPredictor):
@@ -25,7 +39,7 @@ class OnlinePredictor(ParserPredictor):
         return self.parser.model.adaptation
 
     def order(self) -> Order:
-        return ConditionByCondition(self.benchmark, self.batch_size or ONLINE_BATCH_SIZE)
+        return ConditionByCondition(self.benchmark, online_batch_size(self.parser, self.batch_size))
 
     def check_unchanged(self) -> None:
         self._end_stream()  # the loop asks only between two conditions

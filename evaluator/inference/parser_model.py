@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from evaluator.inference.declarations import declared_on
 from evaluator.inference.model_info import ModelInfo
-from evaluator.inference.online_predictor import ONLINE_BATCH_SIZE, OnlinePredictor
+from evaluator.inference.online_predictor import OnlinePredictor, online_batch_size
 from evaluator.inference.options import Inference, Loading, Request
 from evaluator.inference.parser_predictor import MEMORY_HINT, ParserPredictor, on_device_of
 from evaluator.inference.predictor import Model, Predictor, check_measures
@@ -33,7 +34,7 @@ from human_parsers.runtime.ranks import from_first, gathered, rank, world_size
 from human_parsers.transforms.preprocessing import settings_table
 from human_parsers.tta import TestTimeAugmentation
 from human_parsers.zoo import entry_named
-from human_parsers.zoo.label_sets import class_map_of, has_seen
+from human_parsers.zoo.label_sets import class_map_of
 from manifests.benchmark import Benchmark
 from manifests.support.console import note, note_once
 from manifests.support.errors import InputError, recording_warnings
@@ -96,18 +97,17 @@ class ParserModel(Model):
         dataset = benchmark.dataset
         with recording_warnings() as warnings:
             self._check_options(benchmark, request, inference, probe)
+            declared = declared_on(benchmark, self.info.declared, History.of(adapter))
         class_map = settings.class_map
         if (origin := origin_of(adapter)) and not class_map:
             class_map = class_map_of(origin, dataset)
         mapping = class_mapping(
             dataset, classes, adapter.class_names, class_map, flip=inference.flip
         )
-        is_seen = has_seen(History.of(adapter).trained_on_test_images, dataset)
-        seen = {"trained_on_test_images": True} if is_seen else {}
         info = replace(
             self._online_info(request, inference) if inference.online else self.info,
             weights_sha256=weights_sha256,
-            declared=self.info.declared.model_copy(update=seen),
+            declared=declared,
             warnings=(*self.info.warnings, *warnings),
             flip=inference.flip,
             scales=inference.distinct_scales,
@@ -128,7 +128,12 @@ class ParserModel(Model):
             raise InputError("--online says how to adapt. Also name a method, as in --adapt tent.")
         if world_size() > 1:
             raise InputError("An online run takes its images in one stream. Run it in one process.")
-        protocol = f"online in batches of {inference.batch_size or ONLINE_BATCH_SIZE}"
+        if inference.flip or len(inference.distinct_scales) > 1 or self.parser.preprocessing.window:
+            raise InputError(
+                "An online run shows the network each image once. Leave out flips, further scales "
+                "and sliding windows, or leave out --online."
+            )
+        protocol = f"online in batches of {online_batch_size(self.parser, inference.batch_size)}"
         protocol += f" at K = {request.sample}" if request.sample < WHOLE else ""
         name = f"{self.info.name}-online"
         return replace(self.info, name=name, adaptation=f"{adaptation.method} {protocol}")
@@ -201,8 +206,9 @@ class ParserModel(Model):
 def _describe(adapter: Adapter, given: Any) -> ModelInfo:
     """Describe a loaded network. `given` is what the user named it by."""
     is_from_file = isinstance(given, str | Path)
-    known = History.of(adapter)._asdict()
-    del known["trained_on_test_images"]  # that depends on the benchmark
+    history = History.of(adapter)
+    keys = "extra_data", "trained_on_corruptions", "trained_on_test_corruptions"
+    known = {key: getattr(history, key) for key in keys}
     name = name_of_file(given) if is_from_file else adapter.title
     method = adapter.adaptation.method if adapter.adaptation else None
     stated = adapter.entry.declared if adapter.entry else {}

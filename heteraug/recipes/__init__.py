@@ -26,6 +26,7 @@ PATH_KEYS = {
     "network": ["architecture", "pretrained"],
     "augment": ["custom", "train_on"],
     "loss": ["custom"],
+    "preprocessing": ["postprocess"],
 }
 # These may also name a folder, or a model that is no file.
 MODEL_KEYS = {"network": ["init", "weights"], "teacher": ["model", "weights", "preprocessing"]}
@@ -188,7 +189,7 @@ def without_folders(key: str, value: Any) -> Any:
     """A file's content is compared by its hash."""
     if key not in FILE_KEYS:
         return value
-    return [Path(path).name for path in ([value] if isinstance(value, str) else value)]
+    return [Path(path).name for path in ([value] if isinstance(value, str) else value or ())]
 
 
 def flattened(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -251,4 +251,4 @@ class Learner:
 
     def _stateful(self) -> dict[str, Any]:
         parts = {"network": self.network, "optimizer": self.optimizer, "scaler": self.scaler}
-        return parts if self.average is None else parts | {"teacher": self.average}
+        return parts if self.average is None else parts | {"average": self.average}

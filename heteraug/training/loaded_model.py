@@ -11,15 +11,15 @@ from heteraug.recipe import PHOTOGRAPHS, Recipe
 from heteraug.training.hooks import IN_MEMORY
 from heteraug.training.start import Start
 from heteraug.training.trainable import Trainable, mapping_to
-from human_parsers.adaptation.methods import BATCH_NORMS
 from human_parsers.class_mapping import ClassMapping
 from human_parsers.class_names import class_names_of
 from human_parsers.loading import open_model
-from human_parsers.models.adapter import Adapter
+from human_parsers.models.adapter import Adapter, UntrainableError
 from human_parsers.models.cards import Card
 from human_parsers.models.history import History, origin_of
 from human_parsers.models.modules import TorchAdapter
-from human_parsers.models.saving import form_of, write_model
+from human_parsers.models.saving import form_of, original_weights, write_model
+from human_parsers.networks.blocks import BATCH_NORMS
 from human_parsers.transforms.preprocessing import Preprocessing
 from manifests.benchmark import Benchmark
 from manifests.sources.datasets import Dataset, load_dataset
@@ -76,6 +76,7 @@ class LoadedModel(Start):
         self._mapping = self._mapping_to(labelled) if labelled else ClassMapping()
         self.ignored_classes = _unreachable(self._mapping, len(self.dataset.classes))
         self.card = self._card(labelled)
+        self._original = original_weights(adapter)
         self.hashes = {
             self.recipe.network.init: model_hash(adapter) if module is None else IN_MEMORY
         }
@@ -89,15 +90,17 @@ class LoadedModel(Start):
         adapter = self._adapter
         has_its_classes = labelled and not (self._mapping.class_map or self._mapping.merged_classes)
         origin = origin_of(adapter)
+        datasets = (labelled.name,) if labelled else ()
         keeps_backbone = adapter.card and self.recipe.network.frozen
         return Card(
             class_names=adapter.class_names or (self.dataset.classes if has_its_classes else ()),
-            preprocessing=adapter.preprocessing,
+            preprocessing=adapter.preprocessing.model_copy(update={"postprocess": None}),
+            needs_postprocess=adapter.preprocessing.postprocess is not None,
             tuned_from=origin.name if origin else None,
             backbone_sha256=adapter.card.backbone_sha256
             if adapter.card and keeps_backbone
             else None,
-            **History.of(adapter)._asdict(),
+            **History.of(adapter).plus(History(tuned_on_datasets=datasets))._asdict(),
             **form_of(adapter),
         )
 
@@ -111,12 +114,14 @@ class LoadedModel(Start):
 
     def write(self, network: nn.Module, card: Card, path: Path) -> None:
         assert isinstance(network, Trainable)
-        write_model(network.adapter, card, path)
+        write_model(network.adapter, card, path, self._original)
 
     def trained_model(self, checkpoint: Path) -> dict[str, Any]:
+        postprocess = self._adapter.preprocessing.postprocess
+        code = {"preprocessing": {"postprocess": postprocess}} if postprocess else {}
         if self.card.factory:
-            return {"model": self._model["model"], "weights": checkpoint}
-        return {"model": checkpoint.parent}
+            return {"model": self._model["model"], "weights": checkpoint, **code}
+        return {"model": checkpoint.parent, **code}
 
     def initial_model(self) -> dict[str, Any] | None:
         return self._model
@@ -132,9 +137,7 @@ def _opened(options: dict[str, Any], counts: tuple[int, ...], device: torch.devi
     classes = counts[0] if counts else None
     try:
         adapter = open_model(**options, classes=classes, device=device, to_change_for="Fine-tuning")
-    except InputError as error:
-        if not str(error).startswith("Fine-tuning"):
-            raise
+    except UntrainableError as error:
         raise InputError(f"{error} This one can still teach another, as its --teacher.") from error
     assert isinstance(adapter, TorchAdapter)
     return adapter.for_classes(counts)

@@ -1,12 +1,16 @@
 """Find and check the images of a training, and keep the benchmark's own out of them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from heteraug.recipe import Recipe
 from heteraug.training.overlap import copies_in_benchmark
+from human_parsers.models.history import History
 from manifests.benchmark import Benchmark
+from manifests.imaging.fingerprints import fingerprint
+from manifests.imaging.images import read_file
 from manifests.manifest import labels_identity
 from manifests.sources.datasets import Dataset
 from manifests.sources.photographs import DEFAULT_MAX_SIDE, find_photographs
@@ -19,8 +23,8 @@ from manifests.support.hashes import pairs_digest
 LARGEST_PHOTOGRAPH = 1024  # if the benchmark is not shrunk; a phone's pixels would only cost time
 
 
-class LabelledSource:
-    """The training split of a dataset."""
+class Source(ABC):
+    """The images that a training learns from."""
 
     def __init__(
         self, recipe: Recipe, dataset: Dataset, folder: Path, benchmark: Benchmark | None
@@ -31,19 +35,23 @@ class LabelledSource:
         self.samples = self._find(folder)
         self.max_side = self._max_side()
 
+    @abstractmethod
     def _find(self, folder: Path) -> Sequence[Sample]:
-        recipe = self._recipe
-        samples = find_samples(
-            self._dataset, folder, training=True, limit=recipe.limit, exclude=recipe.exclude
-        )
-        tested = self._benchmark.ids if self._benchmark else ()
-        if shared := sorted({sample.id for sample in samples}.intersection(tested)):
-            raise InputError(
-                f"{len(shared):,} training ids are also in the benchmark, which would inflate its "
-                f"scores: {first_few(shared)}. Take them out of the training split or, if they are "
-                "other pictures with the same names, rename them."
-            )
-        return samples
+        """List the images, and read none of them."""
+
+    @abstractmethod
+    def _without_copies(
+        self, files: Survey, copies: dict[str, str], benchmark: Benchmark
+    ) -> Survey:
+        """Deal with the images that the benchmark has too. `copies` has their ids in both."""
+
+    @abstractmethod
+    def described(self, files: Survey) -> str:
+        """Return a phrase such as `200 unlabelled photographs`."""
+
+    def history(self, files: Survey) -> History:
+        """Return what a model that is trained on these files must declare."""
+        return History()
 
     def _max_side(self) -> int | None:
         """Return the side that training images are shrunk to: the benchmark's, if that is known.
@@ -72,6 +80,32 @@ class LabelledSource:
             return self._without_copies(files, copies, self._benchmark)
         return files
 
+    def digest(self, files: Survey) -> str:
+        parts = {
+            "images": files.images_digest,
+            "labels": labels_identity(len(self._dataset.classes), files.labels_digest),
+            "mirrored_classes": self._dataset.mirrored_classes,
+        }
+        return pairs_digest(parts.items())
+
+
+class LabelledSource(Source):
+    """The training split of a dataset."""
+
+    def _find(self, folder: Path) -> Sequence[Sample]:
+        recipe = self._recipe
+        samples = find_samples(
+            self._dataset, folder, training=True, limit=recipe.limit, exclude=recipe.exclude
+        )
+        tested = self._benchmark.ids if self._benchmark else ()
+        if shared := sorted({sample.id for sample in samples}.intersection(tested)):
+            raise InputError(
+                f"{len(shared):,} training ids are also in the benchmark, which would inflate its "
+                f"scores: {first_few(shared)}. Take them out of the training split or, if they are "
+                "other pictures with the same names, rename them."
+            )
+        return samples
+
     def _without_copies(
         self, files: Survey, copies: dict[str, str], benchmark: Benchmark
     ) -> Survey:
@@ -98,20 +132,8 @@ class LabelledSource:
     def described(self, files: Survey) -> str:
         return f"{len(files.files):,} images of {self._dataset.name} ({self._split(files)} split)"
 
-    def extra_data(self, files: Survey) -> str:
-        """Return what a model that was trained on these files must declare as extra data."""
-        return ""
 
-    def digest(self, files: Survey) -> str:
-        parts = {
-            "images": files.images_digest,
-            "labels": labels_identity(len(self._dataset.classes), files.labels_digest),
-            "mirrored_classes": self._dataset.mirrored_classes,
-        }
-        return pairs_digest(parts.items())
-
-
-class Photographs(LabelledSource):
+class Photographs(Source):
     """A folder of photographs with no labels. Those that the benchmark has too are left out."""
 
     def _find(self, folder: Path) -> Sequence[Sample]:
@@ -143,5 +165,8 @@ class Photographs(LabelledSource):
     def described(self, files: Survey) -> str:
         return f"{len(files.files):,} unlabelled photographs"
 
-    def extra_data(self, files: Survey) -> str:
-        return self.described(files)
+    def history(self, files: Survey) -> History:
+        images = (file.image(read_file(file.sample.image)) for file in files.files)
+        return History(
+            extra_data=self.described(files), fingerprints=tuple(map(fingerprint, images))
+        )

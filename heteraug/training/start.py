@@ -18,7 +18,7 @@ from manifests.support.user_code import code_hash
 
 
 class Start(ABC):
-    """The trainer asks this for all that depends on where the network comes from.
+    """The origin of the network that is trained: a description in the recipe, or a loaded model.
 
     Attributes:
         recipe: The recipe, with every value filled in.

@@ -11,7 +11,7 @@ from heteraug.recipe import Recipe
 from heteraug.training.loaded_model import model_hash
 from heteraug.training.trainable import mapping_to
 from human_parsers.class_names import numbered
-from human_parsers.loading import load
+from human_parsers.loading import is_onnx, load
 from human_parsers.models.history import History
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import resized
@@ -50,13 +50,14 @@ class OtherTeacher:
     def __init__(self, recipe: Recipe, dataset: Dataset, device: torch.device) -> None:
         settings = recipe.teacher
         self._classes = len(dataset.classes)
-        is_onnx = settings.model == "bodypix" or settings.model.lower().endswith(".onnx")
         self._parser = load(
             settings.model,
             weights=settings.weights or None,
             preprocessing=settings.preprocessing or None,
             classes=self._classes,
-            device="cpu" if is_onnx else device,  # onnxruntime seldom has CUDA beside torch
+            device="cpu"
+            if is_onnx(settings.model)
+            else device,  # onnxruntime seldom has CUDA beside torch
         )
         model = self._parser.model
         blank = torch.zeros(1, *recipe.frame, 3, dtype=torch.uint8, device=model.device)

@@ -6,7 +6,6 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from human_parsers.adaptation.methods import BATCH_NORMS
 from human_parsers.class_mapping import ClassMapping, class_mapping
 from human_parsers.models.adapter import Adapter
 from human_parsers.models.history import origin_of
@@ -14,6 +13,7 @@ from human_parsers.models.modules import InferredInputAdapter, TorchAdapter
 from human_parsers.models.ours import BuiltinNetworkAdapter
 from human_parsers.models.published import ABN_EPSILON
 from human_parsers.networks import FINAL_OUTPUT
+from human_parsers.networks.blocks import BATCH_NORMS
 from human_parsers.zoo.label_sets import class_map_of
 from manifests.sources.datasets import Dataset
 from manifests.support.errors import InputError

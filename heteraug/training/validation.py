@@ -47,6 +47,8 @@ class Validation:
 
     def miou(self, network: nn.Module, device: str) -> float:
         settings = self.recipe.preprocessing.model_dump()
+        if self.recipe.network.is_whole:  # it is trained through these steps, so they are applied
+            settings |= {"class_map": None, "output": (), "postprocess": None}
         parser = human_parsers.load(network, preprocessing=settings, device=device)
         total = Accumulator(self.plan, [Confusion()])
         for row, conditions in self.plan.by_image():

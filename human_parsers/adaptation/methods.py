@@ -11,13 +11,14 @@ from torch import Tensor, nn
 
 from human_parsers.adaptation import DEFAULT_AMOUNTS, Method
 from human_parsers.adaptation.statistics import MixedStatistics
+from human_parsers.networks.blocks import BATCH_NORMS
 from manifests.support.errors import InputError
 from manifests.support.user_code import blaming, load_function
 
-BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 NORMS = (*BATCH_NORMS, nn.GroupNorm, nn.LayerNorm, nn.InstanceNorm2d)
 TENT_SHARE = DEFAULT_AMOUNTS["norm"]
 TENT_MOMENTUM = 0.9
+NO_GRADIENT = "tent has nothing to adapt: no gradient leads from this model's logits to its norms."
 
 # Runs a batch through a stand-in for the network, and returns the model's scores.
 Forward = Callable[[Callable[..., Any], Tensor], Tensor]
@@ -93,7 +94,10 @@ class _Norm(Adaptation):
 
         def network(*args: Any, **kwargs: Any) -> Any:
             with mixed:
-                return self._network(*args, **kwargs)
+                output = self._network(*args, **kwargs)
+            if not mixed.has_adapted:
+                raise InputError("norm has nothing to adapt: this network calls no batch norm.")
+            return output
 
         return lambda forward, inputs: forward(network, inputs)
 
@@ -148,10 +152,13 @@ class _Tent(Adaptation):
         with torch.enable_grad():
             scores = forward(network, inputs)
             if not scores.requires_grad:
-                raise InputError("tent needs logits with a gradient, and this model gives none.")
+                raise InputError(NO_GRADIENT)
             logs = self._as_logits(scores).log_softmax(1)
             entropy = -(logs.exp() * logs).sum(1).mean()
-        entropy.backward(inputs=optimizer.param_groups[0]["params"])
+        copies = optimizer.param_groups[0]["params"]
+        entropy.backward(inputs=copies)
+        if all(parameter.grad is None for parameter in copies):
+            raise InputError(NO_GRADIENT)
         optimizer.step()
         optimizer.zero_grad()
         return scores.detach()

@@ -17,11 +17,16 @@ class MixedStatistics(TorchFunctionMode):
     Args:
         share: The weight of the input's statistics, from 0 to 1.
         online: If false, each image of a batch uses its own statistics. If true, the whole batch's
-            are used, and the mixture stands in for the stored statistics at the next call.
+            are used, and the mixture stands in for the stored statistics at the next call. Its
+            variance then also counts how far the two means lie apart.
+
+    Attributes:
+        has_adapted: Whether a batch norm has been called since it was made.
     """
 
     def __init__(self, share: float, *, online: bool) -> None:
         super().__init__()
+        self.has_adapted = False
         self._share = share
         self._online = online
         self._latest: dict[Tensor, tuple[Tensor, Tensor]] = {}  # by each norm's stored mean
@@ -48,6 +53,7 @@ class MixedStatistics(TorchFunctionMode):
             return functional.batch_norm(
                 input, running_mean, running_var, weight, bias, training, momentum, eps
             )
+        self.has_adapted = True
         maps = input if input.ndim > 2 else input[..., None]
         shape = (-1, *[1] * (maps.ndim - 2))
         stored = running_mean.float().view(shape), running_var.float().view(shape)
@@ -57,6 +63,8 @@ class MixedStatistics(TorchFunctionMode):
         centred = maps - own_mean
         own_variance = (centred * centred).mean(axes, keepdim=True)
         mean, variance = self._latest.get(running_mean, stored)
+        if self._online:  # or a pooled value's variance, which is 0 in one image, would dwindle
+            own_variance = own_variance + (1 - self._share) * (own_mean - mean).square()
         mean, variance = mean.lerp(own_mean, self._share), variance.lerp(own_variance, self._share)
         if self._online:
             self._latest[running_mean] = mean.detach(), variance.detach()

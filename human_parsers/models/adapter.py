@@ -29,6 +29,10 @@ RAW_PIXELS = {"pixel_range": 255, "mean": (0, 0, 0), "std": (1, 1, 1)}
 TRAINING_MODE = "If it is in training mode, call .eval() before you trace or export it."
 
 
+class UntrainableError(InputError):
+    """The model can be run, but its weights cannot be changed."""
+
+
 class Adapter(ABC):
     """A subclass opens its kind of file, fills in what that says, and supplies `_forward`."""
 
@@ -126,8 +130,7 @@ class Adapter(ABC):
         return self.preprocessing.output
 
     def computing(self) -> AbstractContextManager[None]:
-        shapes_vary = self.preprocessing.resize in ("fit", "native", "processor")
-        return computing_on(self.device, fixed_shapes=not shapes_vary)
+        return computing_on(self.device, fixed_shapes=self.preprocessing.has_one_size)
 
     def input_size(self, height: int, width: int) -> tuple[int, int]:
         """Of the network's input, for an image of this size."""
@@ -183,7 +186,7 @@ class Adapter(ABC):
 
     def require_trainable(self, purpose: str) -> None:
         """Refuse a model whose weights cannot be changed. `purpose` begins the message."""
-        raise InputError(
+        raise UntrainableError(
             f"{purpose} needs a torch model, and an {self.title} file can only be run. Give the "
             "model that it was exported from."
         )

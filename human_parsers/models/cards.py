@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import safetensors.torch
-from pydantic import model_validator
+from pydantic import Field, model_validator
 from torch import nn
 
 from human_parsers.network_config import NetworkConfig
@@ -16,7 +16,7 @@ from human_parsers.weights.pickles import DAMAGED
 from manifests.support.atomic import write_atomically
 from manifests.support.errors import InputError
 from manifests.support.formats import Format, Table, VersionedRecord
-from manifests.support.records import validated
+from manifests.support.records import Text, validated
 
 METADATA_KEY = "human-parsing-c"
 BACKBONE_PREFIX = "backbone."
@@ -61,6 +61,10 @@ class Card(VersionedRecord):
         tuned_from: The name of the model that it was fine-tuned from, whose class maps it keeps.
         trained_on_corruptions: The corruptions that were part of its augmentation, by name.
         trained_on_test_images: The datasets whose test images it, or a teacher, may have seen.
+        tuned_on_datasets: The datasets whose labels it was fine-tuned on.
+        fingerprints: The perceptual hashes of the unlabelled photographs that it learnt from.
+        warnings: Those of the model that it came from, if they bear on its scores.
+        needs_postprocess: Whether it was trained through a function that the user must name again.
         extra_data: What it has seen beyond ImageNet and its dataset.
         backbone_sha256: The hash of the published backbone, if this file holds only the head.
     """
@@ -79,6 +83,10 @@ class Card(VersionedRecord):
     trained_on_test_corruptions: bool = False
     trained_on_corruptions: tuple[str, ...] = ()
     trained_on_test_images: tuple[str, ...] = ()
+    tuned_on_datasets: tuple[str, ...] = ()
+    fingerprints: tuple[Annotated[str, Field(pattern="^[0-9a-f]{16}$")], ...] = ()
+    warnings: tuple[Text, ...] = ()
+    needs_postprocess: bool = False
     extra_data: str = ""
     backbone_sha256: str | None = None
 

@@ -1,6 +1,6 @@
 """What a model has been trained on, which its scores must declare and its descendants inherit."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from human_parsers.models.adapter import Adapter
 from human_parsers.models.cards import Card
@@ -8,17 +8,22 @@ from human_parsers.zoo import ModelEntry, model_names, names_extra_data, read_en
 
 
 class History(NamedTuple):
-    """The fields have the names and meanings of a `Card`'s."""
+    """The part of a `Card` that a model's descendants inherit. `Card` explains each field."""
 
     trained_on_test_corruptions: bool = False
     trained_on_corruptions: tuple[str, ...] = ()
     trained_on_test_images: tuple[str, ...] = ()
+    tuned_on_datasets: tuple[str, ...] = ()
+    fingerprints: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     extra_data: str = ""
 
     @classmethod
     def of(cls, adapter: Adapter) -> "History":
         """Gather what a model's card and its entry among the named models say."""
-        return cls.stated_by(adapter.card, adapter.entry)
+        return cls.stated_by(adapter.card, adapter.entry).plus(
+            cls(warnings=tuple(adapter.warnings))
+        )
 
     @classmethod
     def stated_by(cls, card: Card | None, entry: ModelEntry | None) -> "History":
@@ -40,11 +45,15 @@ class History(NamedTuple):
     def plus(self, other: "History") -> "History":
         """Return the history of a model that has learnt from both."""
         sources = [*self.extra_data.split("; "), *other.extra_data.split("; ")]
+        lists: dict[str, Any] = {
+            key: tuple(dict.fromkeys(ours + theirs))
+            for key, ours, theirs in zip(self._fields, self, other, strict=True)
+            if isinstance(ours, tuple) and isinstance(theirs, tuple)
+        }
         return History(
             self.trained_on_test_corruptions or other.trained_on_test_corruptions,
-            tuple(dict.fromkeys(self.trained_on_corruptions + other.trained_on_corruptions)),
-            tuple(dict.fromkeys(self.trained_on_test_images + other.trained_on_test_images)),
-            "; ".join(dict.fromkeys(filter(None, sources))),
+            extra_data="; ".join(dict.fromkeys(filter(None, sources))),
+            **lists,
         )
 
 

@@ -78,7 +78,7 @@ class HuggingFaceAdapter(TorchAdapter):
         if self.card:
             given = self.card.preprocessing.model_dump(include={*self.card.given_keys}) | {**given}
         given = {key: value for key, value in given.items() if value != "processor"}
-        self.given_keys = tuple(given)
+        self.given_keys = tuple(key for key in given if key != "postprocess")
         if self._why_no_processor and "resize" not in given:
             raise InputError(
                 f"{self._why_no_processor} Mend that, or give resize, size, channels, mean and "

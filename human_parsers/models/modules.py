@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from human_parsers.adaptation import Method
-from human_parsers.adaptation.methods import BATCH_NORMS, adaptation_of
-from human_parsers.models.adapter import Adapter
+from human_parsers.adaptation.methods import adaptation_of
+from human_parsers.models.adapter import Adapter, UntrainableError
 from human_parsers.models.cards import read_card
+from human_parsers.networks.blocks import BATCH_NORMS
 from human_parsers.runtime.devices import PRECISIONS, is_device_fault
 from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.checkpoints import Checkpoint
@@ -51,7 +52,7 @@ class TorchAdapter(Adapter):
         is_quantised = any("quantized" in type(m).__module__ for m in self.network.modules())
         has_weights = any(weight.is_floating_point() for weight in self.network.parameters())
         if is_quantised or _quantises_dynamically(self.network) or not has_weights:
-            raise InputError(
+            raise UntrainableError(
                 f"{purpose} needs weights that can be trained, and those of {self.title} are "
                 "quantised, frozen or absent. Give the model that it was made from."
             )

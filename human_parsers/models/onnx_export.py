@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from human_parsers.models.cards import METADATA_KEY, Card
 from human_parsers.models.history import History, origin_of
 from human_parsers.models.modules import TorchAdapter
-from human_parsers.models.onnx_file import SHARES_KEY
+from human_parsers.models.onnx_file import SHARES_KEY, parts_of
 from human_parsers.networks import FINAL_OUTPUT
 from manifests.support.errors import InputError
 
@@ -109,11 +109,9 @@ def with_card(path: Path, adapter: TorchAdapter) -> bytes:
     import onnx
 
     model = onnx.load(path, "protobuf")
-    graph = model.graph
-    nodes = [*graph.node, *(node for function in model.functions for node in function.node)]
-    for part in (model, graph, *nodes, *graph.input, *graph.output, *graph.value_info):
-        part.ClearField("doc_string")
-        part.ClearField("metadata_props")
+    for part in list(parts_of(model)):
+        for field in {"doc_string", "metadata_props"}.intersection(part.DESCRIPTOR.fields_by_name):
+            part.ClearField(field)
     origin = origin_of(adapter)
     baked_in = {"postprocess": None, "output": (FINAL_OUTPUT,)}
     card = Card(

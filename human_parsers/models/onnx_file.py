@@ -45,7 +45,7 @@ class OnnxAdapter(Adapter):
 
         self.session = _session(path, device)
         model = onnx.load(path, "protobuf", load_external_data=False)
-        parts = list(_parts(model))
+        parts = list(parts_of(model))
         flags = [part for part in parts if isinstance(part, onnx.AttributeProto)]
         # With a fixed batch of one, no probe could see this.
         if any(flag.name == "training_mode" and flag.i for flag in flags):
@@ -114,13 +114,13 @@ class OnnxAdapter(Adapter):
         return {exit_.name: _tensor_of(output).to(self.device) for exit_, output in pairs}
 
 
-def _parts(message: Any) -> Iterator[Any]:
+def parts_of(message: Any) -> Iterator[Any]:
     """A model and all within it, at any depth: graphs, functions, nodes, attributes and tensors."""
     yield message
     for field, value in message.ListFields():
         if field.message_type:
             for part in [value] if hasattr(value, "ListFields") else value:
-                yield from _parts(part)
+                yield from parts_of(part)
 
 
 def _precision_of(tensors: list[Any], flags: list[Any], operators: set[str]) -> str | None:

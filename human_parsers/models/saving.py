@@ -5,7 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
@@ -42,39 +42,56 @@ def form_of(adapter: Adapter) -> dict[str, Any]:
     return {"form": "torchscript" if isinstance(adapter, TorchScriptAdapter) else "pt2"}
 
 
-def write_model(adapter: TorchAdapter, card: Card, path: Path) -> None:
+class OriginalWeights(NamedTuple):
+    """A checkpoint's whole `content`, and the `state` in it that was loaded."""
+
+    content: Any
+    state: State
+
+
+def original_weights(adapter: Adapter) -> OriginalWeights | None:
+    """Read the checkpoint whose layout `write_model` will repeat, if the model has such a one."""
+    if isinstance(adapter, BuiltinNetworkAdapter) and "form" in form_of(adapter):
+        checkpoint = read_checkpoint(adapter.file)
+        return OriginalWeights(checkpoint.content, published_state(checkpoint, adapter.weights_key))
+    if isinstance(adapter, ModuleAdapter) and adapter.file:
+        checkpoint = read_checkpoint(adapter.file)
+        state = checkpoint.state(adapter.network.state_dict(), key=adapter.weights_key)
+        return OriginalWeights(checkpoint.content, state)
+    return None
+
+
+def write_model(
+    adapter: TorchAdapter, card: Card, path: Path, original: OriginalWeights | None
+) -> None:
     """Write the checkpoint `path`, and whatever else the model's form needs beside it.
 
     The checkpoint comes last, because it says that the model is whole. Unless it is a run's final
     one, only the forms that fit in that one file are written.
     """
     is_final = path.name == MODEL_NAME
-    if isinstance(adapter, BuiltinNetworkAdapter) and card.form == "published":
-        checkpoint = read_checkpoint(adapter.file)
-        before = published_state(checkpoint, adapter.weights_key)
-        after = state_for_authors(adapter.loaded, before)
+    if original:
+        state = adapter.network.state_dict()
+        if isinstance(adapter, BuiltinNetworkAdapter):
+            state = state_for_authors(adapter.loaded, original.state)
         if is_final:
-            _write_like(checkpoint.content, before, after, path.with_name(ORIGINAL_FORM))
-        write_state(after, card, path)
+            _write_like(original, state, path.with_name(ORIGINAL_FORM))
+        write_state(state, card, path)
     elif card.form is None:
-        if is_final and isinstance(adapter, ModuleAdapter) and adapter.file:
-            checkpoint, after = read_checkpoint(adapter.file), adapter.network.state_dict()
-            before = checkpoint.state(after, key=adapter.weights_key)
-            _write_like(checkpoint.content, before, after, path.with_name(ORIGINAL_FORM))
         write_checkpoint(adapter.network, card, path)
     elif is_final and isinstance(adapter, HuggingFaceAdapter):
         _write_transformers(adapter, card, path)
-    elif is_final:
+    elif is_final and card.form:
         write_atomically(path.with_name(PROGRAM_FILES[card.form]), _program_bytes(adapter))
         write_state({}, card, path)
 
 
-def _write_like(content: Any, before: State, after: State, path: Path) -> None:
-    """Write the new tensors under the keys and prefixes that the old ones have in `content`.
+def _write_like(original: OriginalWeights, after: State, path: Path) -> None:
+    """Write the new tensors under the keys and prefixes that the old ones had in their file.
 
     All else is left out, such as the optimiser's state, which no longer belongs to these weights.
     """
-    new = {id(tensor): after[key].detach().cpu().clone() for key, tensor in before.items()}
+    new = {id(tensor): after[key].detach().cpu().clone() for key, tensor in original.state.items()}
 
     def replaced(part: Any) -> Any:
         if isinstance(part, Tensor):
@@ -86,7 +103,7 @@ def _write_like(content: Any, before: State, after: State, path: Path) -> None:
         return {key: kept for key, value in pairs if (kept := replaced(value)) is not None} or None
 
     buffer = io.BytesIO()
-    torch.save(replaced(content), buffer)
+    torch.save(replaced(original.content), buffer)
     write_atomically(path, buffer.getvalue())
 
 

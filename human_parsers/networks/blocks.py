@@ -14,6 +14,7 @@ Activation = Callable[[], nn.Module]
 RELU: Activation = partial(nn.ReLU, inplace=True)
 LEAKY: Activation = partial(nn.LeakyReLU, 0.01, inplace=True)
 LINEAR: Activation = nn.Identity
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 DROPOUT = 0.1
 PYRAMID_BINS = (1, 2, 3, 6)
 

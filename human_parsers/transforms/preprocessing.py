@@ -89,6 +89,11 @@ class Preprocessing(VersionedRecord):
     def is_letterbox(self) -> bool:
         return self.resize.startswith("letterbox")
 
+    @property
+    def has_one_size(self) -> bool:
+        """Whether every image becomes an input of the same size."""
+        return self.resize not in ("fit", "native", "processor")
+
     def input_size(self, height: int, width: int) -> tuple[int, int]:
         height, width = self._resized(height, width)
         return height + -height % self.size_divisor, width + -width % self.size_divisor

@@ -11,15 +11,17 @@ import benchmark_builder
 import evaluator
 import human_parsers
 from evaluator.cli import main
+from evaluator.inference.saved_predictions import read_mask
 from evaluator.inference.store import ResultStore
 from evaluator.sampling import hash_order
+from human_parsers.adaptation.statistics import MixedStatistics
 from manifests import InputError
 from tests import models
 from tests.support import invoke, photo, report_json, same_counts, save, write_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
-INPUT = {"resize": "native", "channels": "rgb", "mean": 0.5, "std": 0.25}
+INPUT = {"resize": "stretch", "size": (36, 44), "channels": "rgb", "mean": 0.5, "std": 0.25}
 SOME = {"preprocessing": INPUT, "corruptions": ["contrast", "fog"], "severities": [2, 5]}
 USERS = """
 import torch
@@ -51,6 +53,12 @@ def network():
     return found.eval()
 
 
+class UnusedNorm(nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, 20, 1)
+        self.auxiliary = nn.BatchNorm2d(20)
+
+
 class NaiveNorm(nn.Module):
     def __init__(self, norm, share):
         super().__init__()
@@ -61,6 +69,7 @@ class NaiveNorm(nn.Module):
         mean = (1 - self.share) * self.mean + self.share * x.mean((0, 2, 3))
         var = (1 - self.share) * self.var + self.share * x.var((0, 2, 3), correction=0)
         if self.keeps:
+            var = var + self.share * (1 - self.share) * (x.mean((0, 2, 3)) - self.mean) ** 2
             self.mean, self.var = mean.detach(), var.detach()
         normed = (x - mean[:, None, None]) / (var[:, None, None] + 1e-5).sqrt()
         return normed * self.weight[:, None, None] + self.bias[:, None, None]
@@ -102,8 +111,6 @@ def seven(tmp_path_factory):
 
 
 def saved_masks(folder, condition, ids):
-    from evaluator.inference.saved_predictions import read_mask
-
     return np.array([read_mask(folder / condition / f"{image_id}.png") for image_id in ids])
 
 
@@ -191,6 +198,14 @@ def test_online_stability_is_the_same_with_and_without_saved_masks(seven, tmp_pa
     assert same_counts(kept, evaluator.run(photos, network(), **options))
 
 
+def test_online_a_pooled_values_variance_does_not_dwindle():
+    torch.manual_seed(0)
+    with MixedStatistics(0.25, online=True):
+        norm = nn.BatchNorm2d(64).eval()
+        outputs = [norm(torch.randn(1, 64, 1, 1)) for _ in range(80)]
+    assert 0.5 < outputs[-1].std() < 1.5
+
+
 def test_our_own_network_is_not_folded_and_the_method_is_shown(bench, tmp_path):
     torch.manual_seed(0)
     config = models.config("schp", 20, width=1 / 16, size=33)
@@ -244,6 +259,14 @@ def test_a_norm_with_its_own_forward_keeps_it_and_the_network_is_unchanged():
         (network, {"adapt": "tent=fast"}, "learning rate"),
         (network, {"adapt": "nrom"}, "norm"),
         (network, {"online": True}, "Also name a method"),
+        (network, {"adapt": "norm", "online": True, "flip": True}, "each image once"),
+        (
+            network,
+            {"adapt": "norm", "online": True, "batch_size": 2, "set": ["resize=fit"]},
+            "one image at a time",
+        ),
+        (UnusedNorm, {"adapt": "norm"}, "nothing to adapt"),
+        (UnusedNorm, {"adapt": "tent"}, "nothing to adapt"),
         (network, {"adapt": "norm", "attack": "pgd"}, "cannot be attacked"),
         (network, {"adapt": "tent", "precision": "fp16"}, "bf16"),
         (network, {"adapt": lambda network: None}, "must return the module"),

@@ -65,6 +65,16 @@ def test_a_model_of_any_size_keeps_its_sides_free_and_its_postprocess(tmp_path):
     assert agreement(human_parsers.load(tmp_path / "m.onnx"), models.by_redness) == 1
 
 
+def test_no_local_path_is_left_in_a_subgraph(tmp_path):
+    class Branching(nn.Conv2d):
+        def forward(self, images):
+            scores = super().forward(images)
+            return torch.cond(images.sum() > 0, lambda x: x + 1, lambda x: x - 1, (scores,))
+
+    evaluator.export(Branching(3, 4, 1), out=tmp_path / "m.onnx", preprocessing=INPUT)
+    assert b".py" not in (tmp_path / "m.onnx").read_bytes()
+
+
 def test_a_torchscript_file_is_exported(tmp_path):
     torch.jit.trace(models.redness(), torch.zeros(1, 3, 8, 8)).save(tmp_path / "m.pt")
     evaluator.export(tmp_path / "m.pt", out=tmp_path / "m.onnx", preprocessing=models.PLAIN)

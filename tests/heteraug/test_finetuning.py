@@ -166,7 +166,10 @@ def test_with_a_dataset_the_labels_teach_and_a_class_map_is_followed(tmp_path):
     assert {"ce_logits", "lovasz_logits"} < log_of(run / "model.safetensors")[0].keys()
     assert "teacher" not in log_of(run / "model.safetensors")[0]
     mapped = INPUT | {"class_map": [0, 1, 2]}  # labels 3 to 6 are classes that it cannot give
-    run = tuned(source, network=module(3), dataset="lip", preprocessing=mapped, out="mapped")
+    write_split(source, "ab")
+    options = {"dataset": "lip", "preprocessing": mapped, "out": "mapped"}
+    run = tuned(source, {"validation.every": 1}, module(3), **options)
+    assert "validation_miou" in log_of(run / "model.safetensors")[0]
     assert log_of(run / "model.safetensors")[0]["ce_logits"] < 5
     assert human_parsers.load(module(3), weights=run).preprocessing.class_map == (0, 1, 2)
     with pytest.raises(InputError, match="has 3 classes"):
@@ -196,6 +199,49 @@ def test_what_was_trained_on_is_declared_wherever_it_is_scored(model, photos, so
         assert "trained on low_light" in result.headline
         assert "was trained on low_light" in evaluator.report(result, format="html")
     assert "trained on" not in evaluator.run(bench, first, corruptions="fog").headline
+
+
+def test_a_model_that_was_tuned_on_the_test_is_found_out_later(model, photos, tmp_path):
+    options = {"set": QUICK, "jobs": 0}
+    run = heteraug.finetune(model, source=photos, out=tmp_path / "run", **options).folder
+    for seed in range(5):
+        save(tmp_path / f"others/{seed}.jpg", photo(seed=70 + seed))
+    others = {"source": tmp_path / "others", "out": tmp_path / "pupil"}
+    pupil = heteraug.finetune(model, teacher=run, **others, **options).folder
+    seen, unseen = (
+        benchmark_builder.build("photos", source=s, out=f"{s}-C", corruptions=[], max_side=40)
+        for s in (photos, tmp_path / "others")
+    )
+    for tuned_model in (run, pupil):
+        provenance = evaluator.run(seen, tuned_model).provenance
+        assert provenance.declared.trained_on_test_images
+        assert "5 of the benchmark's 5 images look like" in provenance.warnings[0]
+    assert not evaluator.run(unseen, run).provenance.warnings
+
+
+def test_another_datasets_labels_are_extra_data_and_warnings_are_inherited(bench, tmp_path):
+    source = write_training(tmp_path / "source")
+    (tmp_path / "mine.toml").write_text('extends = "lip"\nname = "mine"')
+    factory, declared = f"{models.__file__}:small", {}
+    for name, dataset in {"lip": "lip", "mine": tmp_path / "mine.toml"}.items():
+        run = tuned(source, network=factory, dataset=dataset, out=name)
+        provenance = evaluator.run(bench, factory, weights=run, corruptions=[]).provenance
+        declared[name] = provenance.declared.extra_data
+        assert "was given no weights" in provenance.warnings[0]
+    assert declared == {"lip": "", "mine": "the labels of mine"}
+
+
+def test_a_postprocess_is_trained_through_and_must_be_named_again(photos, bench, tmp_path):
+    (tmp_path / "post.py").write_text("def last(output):\n    return output[0][1]\n")
+    named = {"postprocess": f"{tmp_path}/post.py:last"}
+    options = {"preprocessing": INPUT | models.PLAIN | named, "benchmark": bench}
+    settings = {"evaluation.sample": 1, "geometry.crop": [24, 24], "optimizer.learning_rate": 1e-7}
+    run = tuned(photos, settings, models.TwoHeads(), **options)
+    assert str(tmp_path) not in (run / "recipe.toml").read_text()
+    with pytest.raises(InputError, match="Name that function again"):
+        human_parsers.load(models.TwoHeads(), weights=run)
+    parser = human_parsers.load(models.TwoHeads(), weights=run, preprocessing=named)
+    assert (parser(photo()) == models.by_redness(photo())).mean() > 0.9
 
 
 def test_a_teacher_with_other_classes_needs_a_class_map(model, photos, tmp_path):
