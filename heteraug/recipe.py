@@ -109,7 +109,7 @@ class TeacherSettings(Record):
     preprocessing: str = ""  # a TOML file
     weight: Positive = 1.0  # of its loss, beside that of any labels
     temperature: Positive = 0.5  # below 1, it sharpens the teacher's probabilities
-    balance: Share = 0.5  # a class's weight is (its share of the batch) ** −balance
+    balance: Share = 0.5  # a pixel's weight is (its class's share of the batch) ** −balance
 
 
 class EvaluationSettings(Record):

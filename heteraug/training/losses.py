@@ -73,14 +73,19 @@ def consistency(views: Sequence[Tensor], labels: Tensor) -> Tensor:
 def distillation(logits: Tensor, targets: Tensor, labels: Tensor, balance: float) -> Tensor:
     """Return the cross-entropy with a teacher's probabilities, without the ignored pixels.
 
-    Each class weighs its share of the batch to the power of −`balance`. Otherwise the background
-    would outweigh small parts, and the network would give those up.
+    A pixel's weight is the share of the batch that its likeliest class has, to the power of
+    −`balance`. Otherwise the background would outweigh small parts. Weighting the classes within
+    a pixel instead would move every boundary in favour of the rarer class.
     """
-    targets = targets * (labels != IGNORE)[:, None]
-    totals = targets.sum((0, 2, 3))
-    weights = (totals / totals.sum().clamp(min=1)).clamp(min=RAREST_SHARE) ** -balance
-    losses = -(targets * logits.log_softmax(1)).sum((0, 2, 3))
-    return (weights * losses).sum() / (weights * totals).sum().clamp(min=1)
+    is_kept = labels != IGNORE
+    likeliest = targets.max(1).indices
+    totals = targets.new_zeros(targets.shape[1]).index_add_(
+        0, likeliest.flatten(), is_kept.flatten().float()
+    )
+    shares = (totals / totals.sum().clamp(min=1)).clamp(min=RAREST_SHARE)
+    weights = (shares**-balance)[likeliest] * is_kept
+    losses = -(targets * logits.log_softmax(1)).sum(1)
+    return (weights * losses).sum() / weights.sum().clamp(min=1)
 
 
 def refined_divergence(

@@ -280,6 +280,13 @@ def test_the_teachers_loss_is_a_cross_entropy_with_balanced_classes():
     torch.testing.assert_close(distillation(logits, targets, labels, 0.5), expected)
 
 
+def test_a_student_that_equals_its_teacher_has_nothing_to_learn():
+    logits = torch.randn(2, 3, 5, 5) + torch.tensor([3.0, 0, 0]).view(3, 1, 1)
+    targets = logits.softmax(1)
+    distillation(logits.requires_grad_(), targets, torch.zeros(2, 5, 5), 0.5).backward()
+    assert logits.grad.abs().max() < 1e-6
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
