@@ -22,13 +22,14 @@ COMPONENTS = {
 PAIR = ("baseline", "heteraug")
 GROUPS = ("blur", "noise", "digital", "weather")
 SEEDS = (0, 1, 2)
+SHIPPED_SEED = 1
 HEADINGS = ("Training", "Clean mIoU", "mIoU_c", "Gain in clean mIoU", "Gain in mIoU_c")
 MINUS = "\N{MINUS SIGN}"
 
 
 def ccp_result(arm: str, seed: int = 0) -> Path:
     """Return the file of a ResNet-18 on CCP. One seed of each main arm is in the package."""
-    is_shipped = arm in ARMS and seed == 0
+    is_shipped = arm in ARMS and seed == SHIPPED_SEED
     return SHIPPED / f"resnet18-ccp-{arm}.h5" if is_shipped else STUDY / f"ccp/{arm}.{seed}.h5"
 
 
