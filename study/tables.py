@@ -111,6 +111,7 @@ def tables() -> dict[str, str]:
         "components": paired_table({name: ccp_result(arm) for arm, name in COMPONENTS.items()}),
         "shrunk": paired_table({ARMS[arm]: ccp_result(f"168-{arm}") for arm in PAIR}),
         "pascal": paired_table({ARMS[arm]: SHIPPED / f"resnet18-{arm}.h5" for arm in ARMS}),
+        "pascal, larger": paired_table({ARMS[a]: STUDY / f"resnet18-large-{a}.h5" for a in PAIR}),
         "frozen": paired_table({ARMS[arm]: STUDY / f"frozen-{arm}.h5" for arm in ARMS}),
     }
 
