@@ -136,7 +136,7 @@ class ParserModel(Model):
         protocol = f"online in batches of {online_batch_size(self.parser, inference.batch_size)}"
         protocol += f" at K = {request.sample}" if request.sample < WHOLE else ""
         name = f"{self.info.name}-online"
-        return replace(self.info, name=name, adaptation=f"{adaptation.method} {protocol}")
+        return replace(self.info, name=name, adaptation=f"{adaptation.method.online} {protocol}")
 
     def _check_options(
         self, benchmark: Benchmark, request: Request, inference: Inference, probe: Probe | None

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from manifests.support.errors import InputError, check_choice
 from manifests.support.user_code import names_function
 
-DEFAULT_AMOUNTS = {"norm": 0.25, "tent": 0.001}  # a share of the statistics, and a learning rate
+DEFAULT_AMOUNTS = {"norm": 0.25, "tent": 0.1}  # a share of the statistics, and a learning rate
+ONLINE_TENT_RATE = 0.001  # online, the steps add up over a whole condition
 NO_ADAPTATION = (
     "A model must treat each image alone, from the same state, or it would see an image clean "
     "before it sees it corrupted. To score test-time adaptation, give the method to --adapt."
@@ -27,11 +28,13 @@ class Method(NamedTuple):
         name: `norm`, `tent`, or the name of the user's function.
         amount: The share of `norm`, or the learning rate of `tent`.
         function: The user's function, or its place as `file.py:function`.
+        is_default: Whether the user has left the amount to us.
     """
 
     name: str
     amount: float = 0.0
     function: str | Function | None = None
+    is_default: bool = False
 
     def __str__(self) -> str:
         if isinstance(self.function, str):
@@ -41,8 +44,13 @@ class Method(NamedTuple):
     @property
     def label(self) -> str:
         """The short form for a model's name, which leaves out a default amount."""
-        is_plain = self.function or self.amount == DEFAULT_AMOUNTS[self.name]
-        return self.name if is_plain else str(self)
+        return self.name if self.function or self.is_default else str(self)
+
+    @property
+    def online(self) -> "Method":
+        """The method as an online run uses it, where `tent` has another default rate."""
+        is_default_tent = self.is_default and self.name == "tent"
+        return self._replace(amount=ONLINE_TENT_RATE) if is_default_tent else self
 
 
 def parse_method(adapt: str | Function) -> Method:
@@ -63,4 +71,4 @@ def parse_method(adapt: str | Function) -> Method:
         raise InputError(f"norm takes a share above 0 and at most 1, as in norm=0.5, not {text!r}.")
     if not 0 < amount < math.inf:
         raise InputError(f"{name} takes a learning rate above 0, as in tent=0.01, not {text!r}.")
-    return Method(name, amount)
+    return Method(name, amount, is_default=not equals)

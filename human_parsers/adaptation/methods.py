@@ -139,7 +139,8 @@ class _Tent(Adaptation):
             with mixed:
                 return torch.func.functional_call(self._network, copies, args, kwargs)
 
-        return network, torch.optim.SGD(copies.values(), self.method.amount, TENT_MOMENTUM)
+        rate = (self.method.online if online else self.method).amount
+        return network, torch.optim.SGD(copies.values(), rate, TENT_MOMENTUM)
 
     def _step(
         self,

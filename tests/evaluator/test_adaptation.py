@@ -133,6 +133,16 @@ def test_each_method_gives_the_masks_of_a_naive_loop(seven, tmp_path, method, am
         assert (found != [plain(image) for image in images]).mean() > 0.02
 
 
+@pytest.mark.parametrize(("online", "rate"), [(False, 0.1), (True, 0.001)])
+def test_tent_has_a_default_rate_for_each_protocol(seven, online, rate):
+    default, typed, other = (
+        evaluator.run(seven, network(), adapt=method, online=online, batch_size=2, **SOME)
+        for method in ("tent", f"tent={rate}", f"tent={0.101 - rate}")
+    )
+    assert default.provenance.test_settings == typed.provenance.test_settings
+    assert same_counts(default, typed) and not same_counts(default, other)
+
+
 def test_tent_differs_from_its_norm_alone():
     masks = [
         human_parsers.load(network(), preprocessing=INPUT, adapt=method)(photo())
