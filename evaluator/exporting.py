@@ -52,11 +52,12 @@ class Exported(NamedTuple):
     original_milliseconds: float
 
     def __str__(self) -> str:
+        megabytes = self.file.stat().st_size / 1e6
         return (
-            f"{self.file} ({self.file.stat().st_size / 1e6:,.1f} MB) gives the original's masks on "
+            f"{self.file} ({megabytes:,.1f} MB) gives the torch model's masks on "
             f"{self.agreement:.2f}% of the pixels of {self.checked_on}.\n"
-            f"On this CPU it takes {self.milliseconds:,.1f} ms for an image, and the original "
-            f"takes {self.original_milliseconds:,.1f} ms."
+            f"On this CPU, its network takes {self.milliseconds:,.1f} ms for an image, and the "
+            f"torch model's takes {self.original_milliseconds:,.1f} ms."
         )
 
 

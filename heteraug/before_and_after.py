@@ -85,7 +85,8 @@ def _agreement(before: Path, after: Path, benchmark: Benchmark, classes: int) ->
     agreement = float(Metric("stability")(table.sum(1), table.sum(0), table.diagonal()))
     yield (
         f"On clean images the new masks agree with the old on {table.trace() / table.sum():.1%} of "
-        f"the pixels. Their mIoU against the old masks is {agreement:.1f}."
+        f"the pixels. With the old masks as labels, their mIoU is {agreement:.1f}. That is "
+        "always lower, because small classes count as much as large ones."
     )
     if agreement < LEAST_AGREEMENT:
         yield (

@@ -98,7 +98,8 @@ def train(**options: Any) -> None:
     "--set",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Override a value of the recipe, such as steps=200. Repeat it for more.",
+    help="Change a setting, such as steps=200 for the default 1,000. `heteraug recipes finetune` "
+    "shows the settings. Repeat it for more.",
 )
 @exif_option
 @label_palette_option

@@ -13,8 +13,8 @@ from evaluator.sampling import WHOLE
 from heteraug.before_and_after import describe_change
 from heteraug.recipe import PHOTOGRAPHS
 from heteraug.recipes import FINETUNE
-from heteraug.trainer import Training
 from heteraug.training.hooks import IN_MEMORY, Functions
+from heteraug.training.job import Training
 from heteraug.training.run_folder import RunFolder
 from human_parsers.models.cards import Card
 from human_parsers.runtime.ranks import rank

@@ -155,6 +155,11 @@ def read(path: str | Path, kind: type[Data]) -> Data:
             f"{path} does not exist, or is not a file. "
             "`evaluator score` and `run` write result files."
         )
+    if Path(path).suffix != ".h5" and not h5py.is_hdf5(path):
+        raise InputError(
+            f"{path} is not a result. If it is a model, score it with `evaluator run`, and give "
+            "the .h5 file that this writes."
+        )
     result = None
     with suppress(OSError), h5py.File(path, "r", locking=False) as file:
         result = _read_unless_damaged(file, kind)

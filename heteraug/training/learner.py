@@ -13,9 +13,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from heteraug.recipe import Recipe
 from heteraug.training.data import Batch
+from heteraug.training.distillation import Lesson, Teacher
 from heteraug.training.hooks import Hooks
-from heteraug.training.inputs import AUGMENTED_VIEWS, Inputs, check_same_frame
-from heteraug.training.losses import SelfCorrection, Term, consistency, distillation, loss_terms
+from heteraug.training.inputs import AUGMENTED_VIEWS, Inputs
+from heteraug.training.losses import SelfCorrection, Term, consistency, loss_terms
 from heteraug.training.norms import synchronised, update_norms
 from heteraug.training.optimizers import (
     backbone_of,
@@ -23,13 +24,11 @@ from heteraug.training.optimizers import (
     settle_fusion,
     training_precision,
 )
-from heteraug.training.teacher import Teacher
 from human_parsers.models.outputs import pick_logits, tensors_in
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import resized
 from human_parsers.runtime.devices import PRECISIONS
 from human_parsers.runtime.ranks import rank, world_size
-from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError, first_few, warn
 
 LOGGED_NAMES = ("loss", "step", "epoch", "learning_rate", "images_per_second", "validation_miou")
@@ -137,12 +136,10 @@ class Learner:
 
     def _loss(self, batch: Batch, number: int) -> tuple[Tensor, dict[str, Tensor]]:
         recipe, loss_settings = self.recipe, self.recipe.loss
-        images, clean_labels, *rest = batch
+        images, labels, *rest = batch
         clean = rest[0] if rest else images
-        taught = self._teachers_probabilities(clean)
-        if taught is not None and not recipe.has_labels:
-            clean_labels = taught.max(1).indices.where(clean_labels != IGNORE, IGNORE)
-        labels = clean_labels.long()
+        lesson = self._lesson(clean, labels.long())
+        labels = lesson.labels if lesson else labels.long()
         if recipe.views:
             inputs = images.float()
         elif loss_settings.consistency:
@@ -174,8 +171,8 @@ class Learner:
             terms |= loss_terms(
                 heads, labels, loss_settings, align_corners=align_corners, correction=correction
             )
-        if taught is not None:
-            terms["teacher"] = self._teachers_term(taught, heads, labels, clean_labels)
+        if lesson:
+            terms["teacher"] = lesson.term(self._at_size_of(labels, heads), labels)
         for name, value in own:
             if name in terms or name in LOGGED_NAMES:
                 raise InputError(f"loss.custom gives a term the name {name!r}, which is taken.")
@@ -186,25 +183,12 @@ class Learner:
         parts += [0 * heads[head].float().mean() for head in idle]
         return torch.stack(parts).sum(), {name: term.value for name, term in terms.items()}
 
-    @torch.no_grad()
-    def _teachers_probabilities(self, clean: Tensor) -> Tensor | None:
+    def _lesson(self, clean: Tensor, labels: Tensor) -> Lesson | None:
         if self.teacher is None:
             return None
-        with self._mixed_precision():
+        with torch.no_grad(), self._mixed_precision():
             logits = self.teacher(clean)
-        return (logits.float().contiguous() / self.recipe.teacher.temperature).softmax(1)
-
-    def _teachers_term(
-        self, taught: Tensor, heads: dict[str, Tensor], labels: Tensor, clean_labels: Tensor
-    ) -> Term:
-        """Where a user's augmentation has changed a pixel's class, the new class is the target."""
-        if self.hooks.augmentations:
-            check_same_frame(labels, clean_labels, "A teacher")
-            classes = torch.arange(self.classes, device=self.device).view(-1, 1, 1)
-            taught = taught.where((labels == clean_labels)[:, None], labels[:, None] == classes)
-        settings = self.recipe.teacher
-        logits = self._at_size_of(labels, heads)
-        return Term(settings.weight, distillation(logits, taught, labels, settings.balance))
+        return Lesson.of(logits, labels, self.recipe.teacher, has_labels=self.recipe.has_labels)
 
     def _at_size_of(self, labels: Tensor, heads: dict[str, Tensor]) -> Tensor:
         logits = heads[FINAL_OUTPUT].float().contiguous()

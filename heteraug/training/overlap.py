@@ -31,7 +31,9 @@ def copies_in_benchmark(
     def thumbnails(pixels_of: Callable[[Any], np.ndarray], items: Sequence[Any]) -> np.ndarray:
         blocks = in_blocks(items, IMAGES_IN_A_TASK)
         task = partial(_coarse_thumbnails, pixels_of)
-        return np.concatenate(list(run_tasks(task, blocks, "Comparing", jobs=jobs, steps=len)))
+        return np.concatenate(
+            list(run_tasks(task, blocks, "Looking for test images", jobs=jobs, steps=len))
+        )
 
     tested = KDTree(thumbnails(benchmark.image, benchmark.ids).reshape(len(benchmark.ids), -1))
     trained = thumbnails(_pixels_of, files)

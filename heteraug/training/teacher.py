@@ -1,13 +1,13 @@
 """A frozen model that sees each image clean, and whose answers the network learns to give."""
 
 import copy
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from heteraug.recipe import Recipe
+from heteraug.training.distillation import Teacher
 from heteraug.training.loaded_model import model_hash
 from heteraug.training.trainable import mapping_to
 from human_parsers.class_names import numbered
@@ -21,8 +21,6 @@ from manifests.sources.datasets import Dataset
 from manifests.support.console import note
 from manifests.support.errors import InputError
 
-# From clean RGB uint8 (batch, height, width, 3) to logits (batch, class, height, width).
-Teacher = Callable[[Tensor], Tensor]
 CERTAIN = 100.0  # the logit of the class that a teacher names, if it gives only class ids
 
 
