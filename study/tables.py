@@ -1,4 +1,4 @@
-"""Print the tables of docs/study.md from the stored results: `python -m study.tables`."""
+"""Print the manual's tables of the stored results: `python -m study.tables`."""
 
 import json
 import statistics
@@ -97,8 +97,23 @@ def groups_table() -> str:
     return _markdown(["Mean gain", *(group.title() for group in GROUPS)], rows)
 
 
+def robustness_table() -> str:
+    """Tabulate the ways to make the shipped baseline more robust, for docs/robustness.md."""
+    baseline = "resnet18-ccp-baseline"
+    names = {
+        "Baseline": baseline,
+        "Trained again with HeterAug": "resnet18-ccp-heteraug",
+        "Trained again with PRIME and waves": "resnet18-ccp-prime",
+        "Fine-tuned with no labels": f"{baseline}-finetuned",
+        "`--adapt norm`": f"{baseline}+norm",
+        "`--adapt tent`": f"{baseline}+tent",
+    }
+    table = paired_table({label: SHIPPED / f"{name}.h5" for label, name in names.items()})
+    return table.replace(HEADINGS[0], "Method", 1)
+
+
 def tables() -> dict[str, str]:
-    """Return every table of the page, in its order."""
+    """Return every table of docs/study.md, in its order."""
     each_seed = [
         {f"{label}, seed {seed}": ccp_result(arm, seed) for arm, label in ARMS.items()}
         for seed in SEEDS
@@ -117,4 +132,4 @@ def tables() -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    print(*tables().values(), sep="\n\n")
+    print(*tables().values(), robustness_table(), sep="\n\n")

@@ -1,5 +1,6 @@
 """The manual gives the figures of the stored results."""
 
+import re
 import subprocess
 
 import pytest
@@ -39,6 +40,16 @@ def test_the_studys_tables_and_the_readmes_are_those_of_the_stored_results():
     for table in tables.tables().values():
         assert table in page
     assert tables.seeds_table() in (ROOT / "README.md").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_the_gains_of_fine_tuning_and_adaptation_are_those_of_the_stored_results():
+    table = tables.robustness_table()
+    assert table in (ROOT / "docs/robustness.md").read_text("utf-8")
+    readme = (ROOT / "README.md").read_text("utf-8")
+    for row in table.splitlines()[5:7]:
+        clean, corrupted = (cell.split()[0][1:] for cell in row.split("|")[4:6])
+        assert re.search(rf"gains {corrupted} [^.]* loses {clean}", readme)
 
 
 @pytest.mark.slow
