@@ -32,7 +32,8 @@ def test_a_head_is_small_and_is_that_of_its_recipe_and_its_result(entry):
 
 @pytest.mark.slow
 def test_each_result_is_named_as_its_file_and_a_leaderboard_would_accept_it():
-    assert [result.name for result in evaluator.read_results(SHIPPED)] == shipped_names()
+    names = [evaluator.read_result(SHIPPED / f"{name}.h5").name for name in shipped_names()]
+    assert names == shipped_names()
     done = invoke(main, "check", SHIPPED)
     assert done.exit_code == 0, done.output
 

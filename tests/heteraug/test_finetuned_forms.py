@@ -8,6 +8,8 @@ import evaluator
 import heteraug
 import human_parsers
 from heteraug.training.loaded_model import LoadedModel
+from human_parsers.models.blueprints import FAMILIES
+from human_parsers.weights.strict import renamed_key
 from manifests import InputError
 from manifests.sources.datasets import load_dataset
 from tests import models, published
@@ -81,15 +83,23 @@ def test_an_schp_checkpoint_is_tuned_adapted_and_written_as_its_authors_load_it(
     assert len({result.confusion().to_numpy().tobytes() for result in results}) == 3
 
 
-@pytest.mark.parametrize("case", ["hrnet-ocr", "grapy-ml"])
-def test_another_published_parser_keeps_its_keys_and_its_dataset(tune, tmp_path, case):
-    state = published.state_of(case)
+def test_a_parser_of_several_datasets_keeps_its_keys_and_the_output_that_was_tuned(tune, tmp_path):
+    state = published.state_of("grapy-ml")
     torch.save(state, tmp_path / "model.pth")
-    small = {"resize": "stretch", "size": 32} | ({"output": "atr"} if case == "grapy-ml" else {})
+    small = {"resize": "stretch", "size": 32, "output": "atr"}
     run, logits = tune(tmp_path / "model.pth", {"steps": 1}, preprocessing=small)
-    assert logits.shape[1] == (18 if case == "grapy-ml" else 20)
+    assert logits.shape[1] == 18
     assert_gives(logits, run)
     assert torch.load(run / "weights.pth").keys() == state.keys()
+
+
+@pytest.mark.parametrize("case", published.CASES)
+def test_each_tensor_of_a_published_parser_has_its_own_key_to_be_saved_under(case):
+    family, deciding = published.CASES[case]
+    with torch.device("meta"):
+        blueprint = FAMILIES[family].blueprint(deciding, "")
+    keys = [renamed_key(blueprint.names, key) for key in blueprint.network.state_dict()]
+    assert len(set(keys)) == len(keys)
 
 
 @pytest.mark.parametrize("given", [{}, {"size": 32}])

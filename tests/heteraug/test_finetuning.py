@@ -74,6 +74,7 @@ def tuned(photos, settings=(), network=None, out="run", **options):
     return heteraug.finetune(network or module(), source=photos, out=out, **options).folder
 
 
+@pytest.mark.slow
 def test_the_command_scores_before_and_after_and_its_folder_is_a_model(
     model, photos, bench, tmp_path
 ):
@@ -108,6 +109,7 @@ def test_the_student_learns_on_corrupted_images_what_the_teacher_says_of_clean_o
     assert (after(image // 8) == truth).mean() > 0.85
 
 
+@pytest.mark.slow
 def test_an_interrupted_fine_tuning_ends_with_the_same_weights(
     model, photos, tmp_path, monkeypatch
 ):
@@ -176,6 +178,7 @@ def test_with_a_dataset_the_labels_teach_and_a_class_map_is_followed(tmp_path):
         tuned(source, network=module(3), dataset="lip", out="unfit")
 
 
+@pytest.mark.slow
 def test_what_was_trained_on_is_declared_wherever_it_is_scored(model, photos, source, tmp_path):
     options = {"source": photos, "set": QUICK, "jobs": 0}
     first = heteraug.finetune(model, out=tmp_path / "a", train_on="low_light", **options).folder
@@ -201,6 +204,7 @@ def test_what_was_trained_on_is_declared_wherever_it_is_scored(model, photos, so
     assert "trained on" not in evaluator.run(bench, first, corruptions="fog").headline
 
 
+@pytest.mark.slow
 def test_a_model_that_was_tuned_on_the_test_is_found_out_later(model, photos, tmp_path):
     options = {"set": QUICK, "jobs": 0}
     run = heteraug.finetune(model, source=photos, out=tmp_path / "run", **options).folder
