@@ -32,7 +32,10 @@ from manifests.support.commands import (
     device_option,
     jobs_option,
     mistakes_exit_with_two,
+    preprocessing_option,
     severities_option,
+    weights_key_option,
+    weights_option,
 )
 
 if TYPE_CHECKING:
@@ -114,19 +117,9 @@ adapt_option = click.option(
 
 def loading_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
-        click.option(
-            "--weights",
-            type=EXISTING_PATH,
-            help="The checkpoint for a file.py:factory, or your copy of a download.",
-        ),
-        click.option(
-            "--weights-key",
-            metavar="KEY",
-            help="The key or prefix of the weights in the checkpoint.",
-        ),
-        click.option(
-            "--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings."
-        ),
+        weights_option,
+        weights_key_option,
+        preprocessing_option,
         click.option(
             "--set",
             multiple=True,

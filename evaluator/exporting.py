@@ -17,6 +17,7 @@ from human_parsers.models import onnx_export
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.parser import Parser
+from human_parsers.probe import first_window
 from human_parsers.transforms.preprocessing import settings_table
 from manifests.imaging.shrinking import shrunk_image
 from manifests.imaging.viewing import read_photograph
@@ -113,12 +114,13 @@ def export(
         expected = [adapter(batch) for batch in inputs[: len(PATTERN_SIZES)]]
         onnx_export.write_graph(adapter, inputs[0].contiguous(), exact)
         draft.write_bytes(onnx_export.with_card(exact, adapter))
-        _check_logits(load(draft, device="cpu"), inputs, expected)
+        exported = load(draft, device="cpu")
+        _check_logits(exported, inputs, expected)
         if int8:
             calibration = [_network_input(loaded, image) for image in spare]
             onnx_export.quantise(exact, draft, calibration if needs_calibration else None)
             draft.write_bytes(onnx_export.with_card(draft, adapter))
-        exported = load(draft, device="cpu")
+            exported = load(draft, device="cpu")
         agreement = _agreement(exported, loaded, checked)
         times = _milliseconds([exported, loaded], inputs)
         write_atomically(target, draft.read_bytes())
@@ -176,14 +178,13 @@ def _photographs(
 
 
 def _patterns() -> list[np.ndarray]:
-    """Return smooth patches of colour, in several shapes."""
+    """Return generated test images of several sizes, for a check without photographs."""
     patches = Image.fromarray(np.random.default_rng(0).integers(256, size=(9, 9, 3), dtype="uint8"))
     return [np.array(patches.resize(size[::-1])) for size in PATTERN_SIZES]
 
 
 def _network_input(parser: Parser, image: np.ndarray) -> Tensor:
-    height, width = parser.preprocessing.window or (None, None)
-    return parser.inputs([torch.from_numpy(image)[None]])[..., :height, :width]
+    return first_window(parser, torch.from_numpy(image)[None])
 
 
 def _check_logits(exported: Parser, inputs: Sequence[Tensor], expected: Sequence[Tensor]) -> None:

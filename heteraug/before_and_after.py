@@ -86,7 +86,7 @@ def _agreement(before: Path, after: Path, benchmark: Benchmark, classes: int) ->
     yield (
         f"On clean images the new masks agree with the old on {table.trace() / table.sum():.1%} of "
         f"the pixels. With the old masks as labels, their mIoU is {agreement:.1f}. That is "
-        "always lower, because small classes count as much as large ones."
+        "usually lower, because small classes count as much as large ones."
     )
     if agreement < LEAST_AGREEMENT:
         yield (

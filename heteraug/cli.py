@@ -16,7 +16,10 @@ from manifests.support.commands import (
     device_option,
     exif_option,
     label_palette_option,
+    preprocessing_option,
     truncated_option,
+    weights_key_option,
+    weights_option,
 )
 
 
@@ -85,15 +88,9 @@ def train(**options: Any) -> None:
     help="Also train on these corruptions, such as low_light or file.py:function.",
 )
 @click.option("--name", help="The result's name in tables. [default: the model's, with -finetuned]")
-@click.option(
-    "--weights",
-    type=EXISTING_PATH,
-    help="The checkpoint for a file.py:factory, or your copy of a download.",
-)
-@click.option(
-    "--weights-key", metavar="KEY", help="The key or prefix of the weights in the checkpoint."
-)
-@click.option("--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings.")
+@weights_option
+@weights_key_option
+@preprocessing_option
 @click.option(
     "--set",
     multiple=True,

@@ -65,7 +65,7 @@ def finetune(
     jobs: int | None = None,
     resume: bool = False,
 ) -> FineTuned:
-    """Fine-tune a parser, or continue doing so. The options are the command's flags.
+    """Fine-tune a parser, or resume a fine-tuning. The options are the command's flags.
 
     With no `dataset`, a frozen teacher sees each photograph clean, and the model learns to give the
     same answer on an augmented copy.

@@ -78,7 +78,7 @@ class Probe:
         """Refuse a model whose gradient explains little of how its output follows its input."""
         with self._model.computing():
             with torch.no_grad():
-                image, other = _first_window(self._parser, self._images.clone()).split(1)
+                image, other = first_window(self._parser, self._images.clone()).split(1)
             image = image.lerp(
                 other, 1 / math.pi
             )  # between whole levels, as an attack's pixels are
@@ -107,7 +107,7 @@ class Probe:
     def _answers(self, places: list[int]) -> Tensor:
         """Return a copy of the output, since a model may write each answer into one tensor."""
         with self._model.computing():
-            inputs = _first_window(self._parser, torch.stack([self._images[p] for p in places]))
+            inputs = first_window(self._parser, torch.stack([self._images[p] for p in places]))
             return self._model(inputs, self._likely_classes).clone()
 
 
@@ -116,7 +116,7 @@ def warn_of_unclear_scores(parser: Parser, image: Tensor) -> None:
     """Warn of outputs that look like one sigmoid for each class, before confidence is measured."""
     model = parser.model
     with model.computing():
-        scores = model(_first_window(parser, image[None]))
+        scores = model(first_window(parser, image[None]))
     is_known = model.gives_shares or (model.form and model.form.kind != "logits")
     if not is_known and 0 <= scores.min() <= scores.max() <= 1 and not are_probabilities(scores):
         warn_about_scores(
@@ -125,7 +125,8 @@ def warn_of_unclear_scores(parser: Parser, image: Tensor) -> None:
         )
 
 
-def _first_window(parser: Parser, images: Tensor) -> Tensor:
+def first_window(parser: Parser, images: Tensor) -> Tensor:
+    """Return the network's input for some images, cropped to one window if the model slides one."""
     height, width = parser.preprocessing.window or (None, None)
     return parser.inputs([images])[..., :height, :width]
 

@@ -28,7 +28,7 @@ MINUS = "\N{MINUS SIGN}"
 
 
 def ccp_result(arm: str, seed: int = 0) -> Path:
-    """Return the file of a ResNet-18 on CCP. One seed of each main arm is in the package."""
+    """Return the result file of one training on CCP, from the package or from `study/ccp`."""
     is_shipped = arm in ARMS and seed == SHIPPED_SEED
     return SHIPPED / f"resnet18-ccp-{arm}.h5" if is_shipped else STUDY / f"ccp/{arm}.{seed}.h5"
 

@@ -28,7 +28,7 @@ def online_batch_size(parser: Parser, asked: int | None) -> int:
 
 
 class OnlinePredictor(ParserPredictor):
-    """Starts each condition from the original network, so no state sees an image twice."""
+    """Runs an adapting parser, and resets it to its original weights before each condition."""
 
     memory_hint = "An online run's scores depend on its batch size. Choose a smaller --batch-size."
     _condition: str | None = None

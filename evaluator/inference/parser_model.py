@@ -25,7 +25,7 @@ from human_parsers.class_mapping import class_mapping
 from human_parsers.class_names import background_first, class_names_of
 from human_parsers.loading import load
 from human_parsers.models.adapter import Adapter
-from human_parsers.models.history import History, origin_of
+from human_parsers.models.history import History, class_map_for
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import Probe, warn_of_unclear_scores
@@ -34,7 +34,6 @@ from human_parsers.runtime.ranks import from_first, gathered, rank, world_size
 from human_parsers.transforms.preprocessing import settings_table
 from human_parsers.tta import TestTimeAugmentation
 from human_parsers.zoo import entry_named
-from human_parsers.zoo.label_sets import class_map_of
 from manifests.benchmark import Benchmark
 from manifests.support.console import note, note_once
 from manifests.support.errors import InputError, recording_warnings
@@ -98,9 +97,7 @@ class ParserModel(Model):
         with recording_warnings() as warnings:
             self._check_options(benchmark, request, inference, probe)
             declared = declared_on(benchmark, self.info.declared, History.of(adapter))
-        class_map = settings.class_map
-        if (origin := origin_of(adapter)) and not class_map:
-            class_map = class_map_of(origin, dataset)
+        class_map = class_map_for(adapter, dataset)
         mapping = class_mapping(
             dataset, classes, adapter.class_names, class_map, flip=inference.flip
         )

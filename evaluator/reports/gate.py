@@ -103,7 +103,8 @@ def _failures(entry: Entry, baseline: Entry, names: list[str], most: float) -> I
             f"{entry.label} lacks {first_few(lacking)}, which {baseline.label} has. Run them, or "
             "name the conditions to judge with --judge."
         )
-    if unlike := [name for name in names if name in unlike_conditions(entry, baseline)]:
+    differing = unlike_conditions(entry, baseline)
+    if unlike := [name for name in names if name in differing]:
         yield f"{entry.label} and {baseline.label} have different images of {first_few(unlike)}."
     statistics = _statistics(entry, [n for n in names if n not in (*lacking, *unlike)])
     if not (statistics or lacking or unlike):

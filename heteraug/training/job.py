@@ -123,16 +123,17 @@ class Training:
             if any(file.is_shrunk for file in files.files):
                 self.recipe = self.recipe.model_copy(update={"max_side": images.max_side})
             data = TrainingBatches(files, dataset, self.recipe, start.ignored_classes)
+            digest = images.digest(files)
             code = _hashes_of(start, hooks, data, teacher)
             history = History.stated_by(start.card, None).plus(data.corruptions.history)
             history = history.plus(from_first(partial(images.history, files)))
             history = history.plus(teacher.history) if teacher else history
-            method = method_hash(self.recipe, images.digest(files), code, start.parent_method)
+            method = method_hash(self.recipe, digest, code, start.parent_method)
             card = start.card.model_copy(update={"recipe_sha256": method, **history._asdict()})
             validation = None
             if rank() == 0:
                 departures = _departures(self._written, self.recipe)
-                folder.claim(self.recipe, images.digest(files), code, departures)
+                folder.claim(self.recipe, digest, code, departures)
                 self._announce(images.described(files), departures)
                 _warn(self.recipe, self._typed, data.steps_per_epoch)
                 if self.recipe.validation.every:

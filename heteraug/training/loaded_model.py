@@ -144,7 +144,7 @@ def _opened(options: dict[str, Any], counts: tuple[int, ...], device: torch.devi
 
 
 def _defaults_for(adapter: TorchAdapter) -> Table:
-    """Return the recipe's values that follow from the model, unless the user sets them."""
+    """Return the default learning rate, crop size and antialiasing for this model."""
     settings = adapter.plain_preprocessing
     modules = list(adapter.network.modules())
     layer_norms, batch_norms = (
@@ -169,7 +169,7 @@ def _frame_for(settings: Preprocessing) -> tuple[int, int]:
 
 @torch.no_grad()
 def _class_count(adapter: Adapter, frame: tuple[int, int], likely: tuple[int, ...]) -> int:
-    """Run the model once. That also shows it which form its output has."""
+    """Count the classes in one trial call of the model."""
     inputs = torch.rand(1, 3, *frame, generator=torch.Generator().manual_seed(0))
     with adapter.computing():
         count = adapter(inputs.to(adapter.device), () if adapter.classes else likely).shape[1]

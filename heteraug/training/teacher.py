@@ -16,6 +16,7 @@ from human_parsers.models.history import History
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import resized
 from human_parsers.parser import PredictionOptions
+from human_parsers.probe import first_window
 from human_parsers.transforms.warping import Normaliser
 from manifests.sources.datasets import Dataset
 from manifests.support.console import note
@@ -53,15 +54,13 @@ class OtherTeacher:
             weights=settings.weights or None,
             preprocessing=settings.preprocessing or None,
             classes=self._classes,
-            device="cpu"
-            if is_onnx(settings.model)
-            else device,  # onnxruntime seldom has CUDA beside torch
+            # onnxruntime seldom has CUDA when it is installed beside torch.
+            device="cpu" if is_onnx(settings.model) else device,
         )
         model = self._parser.model
         blank = torch.zeros(1, *recipe.frame, 3, dtype=torch.uint8, device=model.device)
         with torch.no_grad(), model.computing():
-            height, width = model.preprocessing.window or (None, None)
-            count = model(self._parser.inputs([blank])[..., :height, :width]).shape[1]
+            count = model(first_window(self._parser, blank)).shape[1]
         names = None if dataset.classes == numbered(self._classes) else model.class_names
         try:
             mapping = mapping_to(dataset, model, None if model.gives_ids else count, names)

@@ -8,13 +8,12 @@ from torch import Tensor, nn
 
 from human_parsers.class_mapping import ClassMapping, class_mapping
 from human_parsers.models.adapter import Adapter
-from human_parsers.models.history import origin_of
+from human_parsers.models.history import class_map_for
 from human_parsers.models.modules import InferredInputAdapter, TorchAdapter
 from human_parsers.models.ours import BuiltinNetworkAdapter
 from human_parsers.models.published import ABN_EPSILON
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import BATCH_NORMS
-from human_parsers.zoo.label_sets import class_map_of
 from manifests.sources.datasets import Dataset
 from manifests.support.errors import InputError
 
@@ -43,7 +42,7 @@ class Trainable(nn.Module):
 
     @property
     def backbone(self) -> nn.Module | None:
-        """The part that `network.frozen` and `optimizer.backbone_learning_rate` refer to."""
+        """The network's submodule named `backbone`, which a recipe may freeze or train slowly."""
         return dict(self.network.named_children()).get("backbone")
 
     def train(self, mode: bool = True) -> Self:
@@ -70,6 +69,4 @@ def mapping_to(
     dataset: Dataset, adapter: Adapter, count: int | None, names: Sequence[str] | None
 ) -> ClassMapping:
     """Return how a model with `count` classes and these `names` fits a dataset, or refuse it."""
-    origin = origin_of(adapter)
-    class_map = adapter.preprocessing.class_map or (origin and class_map_of(origin, dataset))
-    return class_mapping(dataset, count, names, class_map or None, flip=False)
+    return class_mapping(dataset, count, names, class_map_for(adapter, dataset) or None, flip=False)

@@ -48,7 +48,7 @@ class Method(NamedTuple):
 
     @property
     def online(self) -> "Method":
-        """The method as an online run uses it, where `tent` has another default rate."""
+        """This method with the settings of `--online`, which lowers the default rate of `tent`."""
         is_default_tent = self.is_default and self.name == "tent"
         return self._replace(amount=ONLINE_TENT_RATE) if is_default_tent else self
 

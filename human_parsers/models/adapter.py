@@ -138,7 +138,7 @@ class Adapter(ABC):
 
     @property
     def plain_preprocessing(self) -> Preprocessing:
-        """Its preprocessing, with the nearest resize of ours in place of an image processor's."""
+        """The preprocessing, with a Hugging Face processor replaced by our most similar resize."""
         return self.preprocessing
 
     def own_inputs(self, images: Tensor) -> Tensor | None:
@@ -212,7 +212,7 @@ class Adapter(ABC):
         return torch.cat(parts)[: len(inputs)]
 
     def picked_output(self, inputs: Tensor) -> Tensor:
-        """Return the network's answer, after any postprocess and in whatever `form` it has."""
+        """Run the network and any postprocess, and return the output tensor in its own layout."""
         output = self._guarded_forward(inputs)
         if self._postprocess:
             with blaming(str(self.preprocessing.postprocess)):

@@ -1,14 +1,16 @@
-"""What a model has been trained on, which its scores must declare and its descendants inherit."""
+"""A record of what a model was trained on, which its fine-tuned and exported copies keep."""
 
 from typing import Any, NamedTuple
 
 from human_parsers.models.adapter import Adapter
 from human_parsers.models.cards import Card
 from human_parsers.zoo import ModelEntry, model_names, names_extra_data, read_entry
+from human_parsers.zoo.label_sets import class_map_of
+from manifests.sources.datasets import Dataset
 
 
 class History(NamedTuple):
-    """The part of a `Card` that a model's descendants inherit. `Card` explains each field."""
+    """A model's training data and warnings. `Card` stores the same fields, and explains them."""
 
     trained_on_test_corruptions: bool = False
     trained_on_corruptions: tuple[str, ...] = ()
@@ -61,3 +63,10 @@ def origin_of(adapter: Adapter) -> ModelEntry | None:
     """Return the named model that this one is, or was fine-tuned or exported from."""
     name = adapter.card.tuned_from if adapter.card else None
     return adapter.entry or (read_entry(name) if name and name in model_names() else None)
+
+
+def class_map_for(adapter: Adapter, dataset: Dataset) -> tuple[int, ...] | dict[str, str] | None:
+    """Return the model's own class map or, if it has none, that of the named model it came from."""
+    class_map = adapter.preprocessing.class_map
+    origin = origin_of(adapter)
+    return class_map_of(origin, dataset) if origin and not class_map else class_map

@@ -150,6 +150,17 @@ jobs_option = click.option(
     "--jobs", type=click.IntRange(min=1), metavar="N", help="Worker processes. [default: all cores]"
 )
 device_option = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:1 or mps.")
+weights_option = click.option(
+    "--weights",
+    type=EXISTING_PATH,
+    help="The checkpoint for a file.py:factory, or your copy of a download.",
+)
+weights_key_option = click.option(
+    "--weights-key", metavar="KEY", help="The key or prefix of the weights in the checkpoint."
+)
+preprocessing_option = click.option(
+    "--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings."
+)
 exif_option = click.option(
     "--exif", type=click.Choice(["apply", "ignore"]), help="What to do with an EXIF rotation."
 )
