@@ -8,7 +8,7 @@ import numpy as np
 from benchmark_builder.corrupting import corrupt
 from manifests.conditions import EXTRAS, Condition, listed_names, select_conditions
 from manifests.corruptions.user_functions import parse_extras
-from manifests.imaging.sheets import check_sheet_name, write_sheet
+from manifests.imaging.sheets import check_sheet_name, drawn_sheet, save_sheet
 from manifests.imaging.viewing import read_photograph
 from manifests.support.parallel import in_blocks
 from manifests.support.user_code import names_function
@@ -44,4 +44,4 @@ def write_preview(
         rows = [[("clean", clean), *row] for row in in_blocks(tiles, levels)]
     else:
         rows = [list(row) for row in in_blocks(tiles or [("clean", clean)], 4)]
-    write_sheet(rows, out, side=TILE_SIDE)
+    save_sheet(drawn_sheet(rows, side=TILE_SIDE), out)

@@ -5,6 +5,8 @@ from .exporting import export as export
 from .inference.dataset import BenchmarkDataset as BenchmarkDataset
 from .metrics.jackknife import Estimate as Estimate
 from .predicting import predict as predict
+from .reports.data_frame import data_frame as data_frame
+from .reports.gallery import gallery as gallery
 from .reports.gate import DropError as DropError
 from .reports.reporting import report as report
 from .results.result import Result as Result

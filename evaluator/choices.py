@@ -35,3 +35,4 @@ FORMAT_BY_SUFFIX = {
     ".tex": "latex",
     ".html": "html",
 }
+MOST_DECIMALS = 4

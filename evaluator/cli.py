@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,6 +16,7 @@ from evaluator.choices import (
     ATTACK_KINDS,
     FORMAT_BY_SUFFIX,
     METRICS,
+    MOST_DECIMALS,
     RESIZE_RULES,
     STABILITIES,
     TABLES,
@@ -37,9 +38,6 @@ from manifests.support.commands import (
     weights_key_option,
     weights_option,
 )
-
-if TYPE_CHECKING:
-    from evaluator import Result
 
 bench_argument = click.argument("benchmark", metavar="BENCH", type=EXISTING_PATH)
 name_option = click.option("--name", help="The model's name in tables. [default: from its file]")
@@ -165,7 +163,10 @@ def score(**options: Any) -> None:
     PREDICTIONS has a folder for each condition (clean, fog_1 or fog/1, and so on), which holds
     <id>.png or <id>.npy with class ids.
     """
-    _print_headline(evaluator.score(**options), options["out"])
+    from evaluator.reports.closing import closing_text
+
+    click.echo(closing_text(evaluator.score(**options)))
+    click.echo(f"For the report: {shlex.join(['evaluator', 'report', str(options['out'])])}")
 
 
 @main.command()
@@ -235,6 +236,7 @@ def run(model: tuple[str, ...], **options: Any) -> None:
 
     On photographs with no labels, the score is stability: agreement with its own clean masks.
     """
+    from evaluator.reports.closing import closing_text
     from human_parsers.runtime.ranks import process_group, rank
     from human_parsers.zoo import check_bare_name
     from manifests.support.user_code import names_function
@@ -249,16 +251,15 @@ def run(model: tuple[str, ...], **options: Any) -> None:
             if not names_function(chosen):
                 check_bare_name(chosen)
     with process_group():
-        for number, chosen in enumerate(model, 1):
+        for chosen in model:
             result = evaluator.run(model=chosen, **options, distributed=True)
-            if rank() == 0 and number < len(model):
-                click.echo(f"{result.headline}.")
-            elif rank() == 0 and result.description.dataset.has_labels:
-                _print_headline(result, options["out"])
-            elif rank() == 0:
-                paths = shlex.join([options["out"], "--pictures", str(options["benchmark"])])
-                command = f"evaluator report {paths} --out report.html"
-                click.echo(f"{result.headline}. For the report: {command}")
+            if rank() == 0:
+                click.echo(closing_text(result))
+        if rank() == 0:
+            words = ["evaluator", "report", options["out"]]
+            if not result.dataset.has_labels:
+                words += ["--pictures", str(options["benchmark"]), "--out", "report.html"]
+            click.echo(f"For the report: {shlex.join(words)}")
 
 
 @main.command()
@@ -314,7 +315,7 @@ def models(name: str | None) -> None:
     "--table",
     type=click.Choice(TABLES),
     multiple=True,
-    help="Repeat it for more. [default: summary, corruptions, severities, and others that apply]",
+    help="Print this table in place of the overview. Repeat it for more.",
 )
 @metric_option
 @click.option(
@@ -337,6 +338,14 @@ def models(name: str | None) -> None:
 @click.option(
     "--format", type=click.Choice(FORMAT_BY_SUFFIX.values()), help="[default: by --out, or text]"
 )
+@click.option(
+    "--decimals",
+    type=click.IntRange(0, MOST_DECIMALS),
+    default=2,
+    metavar="N",
+    help="The decimal places in a table.",
+)
+@click.option("--intervals", is_flag=True, help="Print each score's margin of error beside it.")
 @click.option("--label", metavar="KEY", help="LaTeX's \\label for the table.")
 @click.option("--tabular", is_flag=True, help="Only LaTeX's tabular, with no float or caption.")
 @click.option("--out", type=OUTPUT_FILE, help="Write to this file instead.")
@@ -363,9 +372,15 @@ def models(name: str | None) -> None:
     help="For --max-drop, only these conditions, corruptions, groups, attacks or severities.",
 )
 def report(**options: Any) -> None:
-    """Print the paper's tables for result files, or for folders of them.
+    """Say which model is most robust, by how much, and what hurts it.
 
-    With --out report.html it writes one page, which opens with the answer in words.
+    Each RESULT is a result file, a folder of them, or the name of a shipped result.
+
+    \b
+    Examples:
+      evaluator report results
+      evaluator report results --out report.html
+      evaluator report results --table corruptions --out table.tex
     """
     failure = None
     is_gate = options["max_drop"] is not None or options["judge"]
@@ -394,9 +409,7 @@ def report(**options: Any) -> None:
 @stored_values_option
 def gallery(**options: Any) -> None:
     """Draw image, truth and each model's prediction, across severities or corruptions."""
-    from evaluator.reports.gallery import write_gallery
-
-    write_gallery(**options)
+    evaluator.gallery(**options)
     click.echo(options["out"])
 
 
@@ -436,7 +449,3 @@ def check(results: tuple[Path, ...], site: Path | None) -> None:
             click.echo(f"  {fault}")
     if refused := sum(map(bool, faults.values())):
         raise click.ClickException(f"{refused} of {len(faults)} results cannot be accepted.")
-
-
-def _print_headline(result: "Result", out: str | Path) -> None:
-    click.echo(f"{result.headline}. For the tables: evaluator report {out}")

@@ -168,7 +168,7 @@ def _write(
     """The mask comes last, since it says that both are done."""
     mask_file, overlay_file = _files_of(sample, folder)
     drawn = overlays.overlay(picture, mask)
-    overlays.draw_legend(drawn, overlays.classes_in(mask), names)
+    drawn = overlays.with_legend(drawn, overlays.classes_in(mask), names)
     write_atomically(overlay_file, overlays.as_jpeg(drawn), durable=False)
     text = PngInfo()
     text.add_text(READING_KEY, READING)

@@ -141,5 +141,5 @@ def run(
             open_store(destination, predictor.benchmark, predictor.info, request) as store,
         ):
             work = store.missing()
-            counts, images_per_second = run_plan(predictor, work, store)
-            return store.commit(work, counts, images_per_second)
+            counts, speed = run_plan(predictor, work, store)
+            return store.commit(work, counts, speed)

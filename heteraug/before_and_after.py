@@ -5,25 +5,20 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
-from evaluator.inference.saved_predictions import masks_beside, read_mask
 from evaluator.metrics.segmentation import Metric
+from evaluator.reports.clean_agreement import clean_agreement
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
 from evaluator.reports.gate import lost_areas
 from evaluator.reports.grouping import compare
 from evaluator.reports.notes import doubt_notes, interval_warning, training_notes
-from evaluator.reports.numbers import interval_text, value_text
+from evaluator.reports.numbers import interval_text, marked_text
 from evaluator.reports.scope import CLEAN_SCORE, Statistic
-from manifests.benchmark import Benchmark
-from manifests.conditions import CLEAN
 
 NOTABLE_LOSS = 1.0  # points on clean images
-LEAST_AGREEMENT = 75.0  # the mIoU between the new clean masks and the old, below which we warn
 
 
-def describe_change(before: Path, after: Path, benchmark: Benchmark) -> Iterator[str]:
+def describe_change(before: Path, after: Path) -> Iterator[str]:
     """Yield the paired gains, and then a plain warning if the model has become worse."""
     (comparison,) = compare([before, after], Metric(), baseline=before)
     old = comparison.baseline
@@ -32,14 +27,14 @@ def describe_change(before: Path, after: Path, benchmark: Benchmark) -> Iterator
     yield f"Before and after, on {comparison.images:,} images, with the 95% interval of each gain:"
     for title, statistic in _statistics(comparison).items():
         gain = new.gain(statistic, over=old)
-        scores = " → ".join(value_text(entry.estimate(statistic)) for entry in (old, new))
-        change = f"{value_text(gain, signed=True)} {interval_text(gain, signed=True)}".rstrip()
+        scores = " → ".join(marked_text(entry.estimate(statistic)) for entry in (old, new))
+        change = f"{marked_text(gain, signed=True)} {interval_text(gain, signed=True)}".rstrip()
         yield f"  {title}: {scores}, {change}"
     yield from interval_warning(comparison)
     yield from training_notes([new])
     yield from doubt_notes([old, new])
     if comparison.metric.is_stability:
-        yield from _agreement(before, after, benchmark, len(old.dataset.classes))
+        yield from clean_agreement(new, old)
         yield from lost_areas(new, old)
     else:
         yield from _clean_loss(old, new)
@@ -70,26 +65,3 @@ def _clean_loss(old: Entry, new: Entry) -> Iterator[str]:
         fall += "." if math.isnan(gain.high) else ", which may be chance."
     advice = " Keep the original, or try again with a lower --set optimizer.learning_rate."
     yield fall + (advice if gain.value < -NOTABLE_LOSS else "")
-
-
-def _agreement(before: Path, after: Path, benchmark: Benchmark, classes: int) -> Iterator[str]:
-    """Compare the two models' clean masks, because a collapsed model is perfectly stable."""
-    confusion = np.zeros(classes**2, np.int64)
-    for image_id in benchmark.ids:
-        old, new = (
-            read_mask(masks_beside(result) / CLEAN.name / f"{image_id}.png")
-            for result in (before, after)
-        )
-        confusion += np.bincount((classes * old.astype(int) + new).ravel(), minlength=classes**2)
-    table = confusion.reshape(classes, classes)
-    agreement = float(Metric("stability")(table.sum(1), table.sum(0), table.diagonal()))
-    yield (
-        f"On clean images the new masks agree with the old on {table.trace() / table.sum():.1%} of "
-        f"the pixels. With the old masks as labels, their mIoU is {agreement:.1f}. That is "
-        "usually lower, because small classes count as much as large ones."
-    )
-    if agreement < LEAST_AGREEMENT:
-        yield (
-            "That is a large change, and stability cannot tell whether it is for the better. Look "
-            "at both models' masks with `evaluator predict` before you use the new one."
-        )

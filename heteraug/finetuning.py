@@ -137,7 +137,7 @@ def finetune(
             "on images that it was not trained on, and compare them with `evaluator report`."
         )
     elif rank() == 0:
-        lines = [*describe_change(folder.before, folder.result, opened), *lines]
+        lines = [*describe_change(folder.before, folder.result), *lines]
     return FineTuned(folder.path, "\n".join(lines))
 
 

@@ -150,7 +150,7 @@ class Parser:
             >>> (masks,) = parser.predict([torch.from_numpy(frames)]).maps
         """
         options = options or PredictionOptions()
-        network = partial(self._logits_of_view, options=options)
+        network = partial(self.logits_of_view, options=options)
         by_frame = defaultdict(list)
         maps = {}
         confidences = {}
@@ -178,7 +178,8 @@ class Parser:
         is_sound = torch.stack(checks).all()
         return Prediction([maps[i] for i in order], is_sound, [confidences.get(i) for i in order])
 
-    def _logits_of_view(self, inputs: Tensor, options: PredictionOptions) -> Tensor:
+    def logits_of_view(self, inputs: Tensor, options: PredictionOptions) -> Tensor:
+        """Run the network on one normalised batch, in windows if the preprocessing has them."""
         settings = self.preprocessing
         classes = [count] if (count := options.mapping.model_classes) else []
 

@@ -9,6 +9,7 @@ import numpy as np
 from evaluator.accumulator import Accumulator
 from evaluator.inference.orders import Order
 from evaluator.inference.predictor import Outcome, Predictor
+from evaluator.inference.run_record import Speed
 from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.store import ResultStore
 from evaluator.inference.truth import Truth
@@ -19,10 +20,8 @@ from manifests.support.console import note, progress
 from manifests.support.errors import InputError
 
 
-def run_plan(
-    predictor: Predictor, work: Work, store: ResultStore
-) -> tuple[Accumulator, float | None]:
-    """Count the missing pairs. Return all ranks' counts, and their speed in images a second."""
+def run_plan(predictor: Predictor, work: Work, store: ResultStore) -> tuple[Accumulator, Speed]:
+    """Count the missing pairs. Return all ranks' counts, and their speed."""
     plan = work.plan
     order = predictor.order()
     own = Accumulator(order.share(plan, rank(), world_size()), work.measures)
@@ -41,13 +40,15 @@ def run_plan(
         store.keep(finished)
     is_timed = work.attacks.keys().isdisjoint(plan.conditions)
     speed = len(left) / (time.perf_counter() - started) if left and is_timed else 0.0
+    # By now the loading processes have ended, and do not compete with the network.
+    network_time = predictor.network_time() if left else None
 
     total = own
     if world_size() > 1:
         total = Accumulator(plan, work.measures)
         for share in gathered(own):
             total.merge(share)
-    return total, sum(gathered(speed)) or None
+    return total, Speed(sum(gathered(speed)) or None, network_time)
 
 
 def _check_unchanged(predictor: Predictor, store: ResultStore) -> None:

@@ -40,6 +40,7 @@ class ModelInfo:
 
     name: str  # in tables, unless the user gives another
     architecture: str
+    parameters: int | None = None
     is_from_file: bool = False  # a file is expected to stay the same, and an object to change
     is_identified: bool = False  # whether the hashes below cover all that decides its masks
     checkpoint_sha256: str | None = None
@@ -80,6 +81,7 @@ class ModelInfo:
             geometry=self.geometry,
             precision=self.precision,
             device=self.device,
+            parameters=self.parameters,
         )
 
     def run_key(self, declared: SubmissionInfo, benchmark: Benchmark) -> str:

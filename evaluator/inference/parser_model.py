@@ -212,6 +212,7 @@ def _describe(adapter: Adapter, given: Any) -> ModelInfo:
     return ModelInfo(
         name=f"{name}+{method.label}" if method else name,
         architecture=adapter.title,
+        parameters=adapter.parameters,
         is_from_file=is_from_file,
         is_identified=adapter.is_identified and not (method and callable(method.function)),
         checkpoint_sha256=adapter.sha256,

@@ -18,6 +18,7 @@ from evaluator.inference.options import Inference
 from evaluator.inference.predictor import Outcome, Predictor
 from evaluator.inference.truth import Truth
 from evaluator.measures.measure import Measure, Pair, Pairs
+from evaluator.results.provenance import NetworkTime
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import NO_GRADIENT, Probe
 from human_parsers.runtime.devices import (
@@ -28,6 +29,7 @@ from human_parsers.runtime.devices import (
     without_inference_mode,
 )
 from human_parsers.runtime.loaders import data_loader
+from human_parsers.timing import network_milliseconds
 from manifests.benchmark import Benchmark
 from manifests.support.console import note_once
 from manifests.support.errors import InputError
@@ -101,6 +103,15 @@ class ParserPredictor(Predictor):
     def check_unchanged(self) -> None:
         if self._probe:
             self._probe.check_unchanged()
+
+    def network_time(self) -> NetworkTime:
+        image = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
+        device = self.parser.model.device_name
+        return NetworkTime(
+            milliseconds=network_milliseconds(self.parser, image),
+            device=device,
+            threads=torch.get_num_threads() if device == "CPU" else None,
+        )
 
     def capacity(self, size: Size, attack: Attack | None) -> int:
         if self.batch_size:

@@ -16,6 +16,7 @@ from evaluator.inference.truth import Truth
 from evaluator.measures import optional_among
 from evaluator.measures.confidence import NO_CONFIDENCE
 from evaluator.measures.measure import Measure
+from evaluator.results.provenance import NetworkTime
 from manifests.benchmark import Benchmark, require_labels
 from manifests.support.errors import InputError
 
@@ -42,6 +43,10 @@ class Predictor(ABC):
     def order(self) -> Order:
         """Return the order in which the model must be given the images."""
         return ImageByImage(self.benchmark, self.capacity)
+
+    def network_time(self) -> NetworkTime | None:
+        """Time the network alone on the benchmark's first image. A plain function has none."""
+        return None
 
     @abstractmethod
     def capacity(self, size: Size, attack: Attack | None) -> int:

@@ -1,7 +1,9 @@
 """What a run records of itself: in its result, and beside its saved masks."""
 
+from typing import NamedTuple
+
 from evaluator.inference.model_info import ModelInfo
-from evaluator.results.provenance import Provenance, SubmissionInfo
+from evaluator.results.provenance import NetworkTime, Provenance, SubmissionInfo
 from manifests.manifest import Manifest
 from manifests.support.records import checked_name
 
@@ -23,14 +25,21 @@ def provenance_of(
     )
 
 
-def with_speed(
-    provenance: Provenance, images_per_second: float | None, earlier: Provenance | None
-) -> Provenance:
+class Speed(NamedTuple):
+    """What a run has timed. Both are None if it had no work to do."""
+
+    images_per_second: float | None
+    network_time: NetworkTime | None
+
+
+def with_speed(provenance: Provenance, speed: Speed, earlier: Provenance | None) -> Provenance:
     """Add the run's speed. A run that timed nothing keeps the earlier speed, with its device."""
     assert provenance.run is not None
-    timing: dict[str, object] = {"images_per_second": images_per_second}
-    if not images_per_second and earlier and earlier.run:
-        timing = earlier.run.model_dump(include={"device", "images_per_second"})
+    timing: dict[str, object] = speed._asdict()
+    if earlier and earlier.run:
+        timing["network_time"] = speed.network_time or earlier.run.network_time
+        if not speed.images_per_second:
+            timing |= earlier.run.model_dump(include={"device", "images_per_second"})
     return provenance.model_copy(update={"run": provenance.run.model_copy(update=timing)})
 
 

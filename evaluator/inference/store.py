@@ -10,7 +10,7 @@ from evaluator.accumulator import Accumulator
 from evaluator.inference.journal import Journal
 from evaluator.inference.model_info import ModelInfo
 from evaluator.inference.options import Destination, Request
-from evaluator.inference.run_record import declarations_for_masks, provenance_of, with_speed
+from evaluator.inference.run_record import Speed, declarations_for_masks, provenance_of, with_speed
 from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.seen_files import check_seen_files
 from evaluator.inference.truth import check_one_truth, default_masks_folder
@@ -167,7 +167,7 @@ class ResultStore:
         if self._journal:
             self._journal.clear()
 
-    def commit(self, work: Work, counts: Accumulator, images_per_second: float | None) -> Result:
+    def commit(self, work: Work, counts: Accumulator, speed: Speed) -> Result:
         """Join the counts of the missing pairs to those that were kept, and write the result."""
         kept, manifest = work.kept, self._benchmark.manifest
         extended = self._earlier if self._action == Action.EXTEND else None
@@ -176,7 +176,7 @@ class ResultStore:
             description=manifest.description,
             digests=kept.digests | manifest.digests | self._checked_digests(work, counts),
             provenance=with_speed(
-                self._provenance, images_per_second, extended.provenance if extended else None
+                self._provenance, speed, extended.provenance if extended else None
             ),
             arrays=work.arrays_with(counts),
             attack_settings=(*kept.attacks, *work.attacks.values()),

@@ -51,8 +51,8 @@ class Confidence(Measure):
 
     name = "confidence"
     headings: ClassVar = {
-        "ece": Heading("ECE", "lowest"),
-        "auroc": Heading("AUROC"),
+        "ece": Heading("ECE", "lowest", meaning="the expected calibration error"),
+        "auroc": Heading("AUROC", meaning="how well confidence tells right pixels from wrong ones"),
         "foreground_ece": Heading("Foreground ECE", "lowest", needs_background=True),
         "foreground_auroc": Heading("Foreground AUROC", needs_background=True),
     }

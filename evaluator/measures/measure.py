@@ -36,6 +36,7 @@ class Heading(NamedTuple):
     title: str
     best: Literal["highest", "lowest"] = "highest"
     needs_background: bool = False
+    meaning: str = ""  # a few words that explain an abbreviated title
 
 
 class Measure(ABC):

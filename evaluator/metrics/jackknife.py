@@ -76,8 +76,8 @@ def why_no_intervals(true: np.ndarray, classes: Sequence[str], metric: Metric) -
         return None
     rare = first_few([name for name, flag in zip(classes, is_rare, strict=True) if flag])
     return (
-        f"No intervals are given for {metric.title}, because it is a mean over classes, and fewer "
-        f"than {FEWEST_IMAGES_OF_A_CLASS} images have {rare}."
+        f"No intervals are given for {metric.in_a_sentence}, because it is a mean over classes, "
+        f"and fewer than {FEWEST_IMAGES_OF_A_CLASS} images have {rare}."
     )
 
 

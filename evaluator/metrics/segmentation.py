@@ -67,6 +67,11 @@ class Metric:
         return (METRICS | STABILITIES)[self.name]
 
     @property
+    def in_a_sentence(self) -> str:
+        """The title in lower case, unless it is an abbreviation such as mIoU."""
+        return self.title if self.name in ("miou", "f1") else self.title.lower()
+
+    @property
     def is_stability(self) -> bool:
         """Whether the truth is the model's own clean mask, so that every clean score is 100."""
         return self.name in STABILITIES

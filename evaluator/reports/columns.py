@@ -9,6 +9,7 @@ import numpy as np
 from evaluator.metrics.jackknife import Estimate
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
+from evaluator.reports.marks import mark_notes
 from evaluator.reports.notes import (
     benchmark_notes,
     doubt_notes,
@@ -53,10 +54,30 @@ def measured(key: str, statistic: Statistic) -> CellMaker:
 
 
 def mean_column(
-    key: str, heading: str, conditions: Sequence[Condition], group: str = ""
+    key: str, heading: str, conditions: Sequence[Condition], group: str = "", long: str = ""
 ) -> Columns:
-    """Return a column of the mean over some conditions. A sampled mean has its margin beside it."""
-    return {Column(key, heading, group, shows="value and margin"): scored(mean_of(conditions))}
+    """Return a column of the mean over some conditions. In CSV, a sampled one has its margin."""
+    column = Column(key, heading, group, shows="value and margin", long=long)
+    return {column: scored(mean_of(conditions))}
+
+
+def with_interval(column: Column, make: CellMaker) -> Columns:
+    """Return a column of values, and beside it a column of their intervals."""
+    key = f"{column.key}_interval"
+    heading = "95% interval"
+    interval = column._replace(key=key, heading=heading, best=None, shows="interval", long=heading)
+    return {column: make, interval: make}
+
+
+def gain_columns(
+    key: str, heading: str, of: Statistic, baseline: Entry, group: str = "Gain over the baseline"
+) -> Columns:
+    """Return a column of the paired gains in a statistic, and a column of their intervals."""
+
+    def gain(entry: Entry) -> Estimate:
+        return Estimate() if entry is baseline else entry.gain(of, over=baseline)
+
+    return with_interval(Column(f"{key}_gain", heading, group, signed=True), gain)
 
 
 def clean_columns(comparison: Comparison) -> Columns:
@@ -69,7 +90,9 @@ def clean_columns(comparison: Comparison) -> Columns:
 def row_of(entry: Entry, columns: Columns, comparison: Comparison) -> Row:
     values = {column.key: make(entry) for column, make in columns.items()}
     is_ranked = comparison.ranking.is_ranked(entry)
-    return Row(entry.label, values, entry.marks, entry.test_settings, is_ranked, entry.doubts)
+    return Row(
+        entry.label, values, entry.marks, entry.test_settings, is_ranked, entry.doubts, entry.sample
+    )
 
 
 def table_of(
@@ -87,13 +110,14 @@ def table_of(
         values = {key: Estimate(score) for key, score in typed.scores.items()}
         rows.append(Row(typed.name, values, ["published", typed.basis], typed.source))
     notes = [
+        *sample_notes(entries),
+        *mark_notes((row.label, row.marks) for row in rows),
         *benchmark_notes(comparison),
         settings_note(entries),
         *notes,
         *training_notes(entries),
         *_published_notes(published),
         *spread_notes(entries),
-        *sample_notes(entries),
         *doubt_notes(entries),
     ]
     metadata = {

@@ -10,7 +10,7 @@ from evaluator.measures import FURTHER
 from evaluator.measures.measure import Heading, Measure
 from evaluator.reports.entry import Entry
 from evaluator.reports.ranking import Ranking
-from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of
 from manifests.conditions import at_severities, conditions_among
 from manifests.references import compare_with_reference
 
@@ -47,6 +47,33 @@ class Comparison:
         if self.metric.is_stability:
             return {}
         return {"Clean": CLEAN_SCORE, "Retention": scope.retention}
+
+    def has(self, scope: Scope) -> bool:
+        """Tell whether any entry has all of a scope's conditions."""
+        return any(entry.has(scope) for entry in self.entries)
+
+    @cached_property
+    def corruption_means(self) -> dict[str, Statistic]:
+        """The mean under each corruption on which the models are compared, with the extras last."""
+        scope = self.ranking.scope
+        levels = scope.common_severities
+        papers = {
+            name: mean_of(at_severities([name], levels) or scope.of_corruption(name))
+            for name in scope.corruptions
+        }
+        return papers | {name: own.mean for name, own in self.extra_scopes.items()}
+
+    def weakest_first(self, entry: Entry) -> dict[str, Statistic]:
+        """Return an entry's mean under each corruption, from its lowest score up.
+
+        Corruptions are compared only at the same severities, so the result may be empty.
+        """
+        scope = self.ranking.scope if entry.has(self.ranking.scope) else entry.scope
+        levels = scope.common_severities if entry.has(scope) else []
+        extras = [name for name, own in self.extra_scopes.items() if own.severities == levels]
+        means = {n: mean_of(at_severities([n], levels)) for n in [*scope.corruptions, *extras]}
+        held = [(name, of) for name, of in means.items() if levels and entry.has_scores_for(of)]
+        return dict(sorted(held, key=lambda pair: float(pair[1](entry.scores))))
 
     @property
     def extras(self) -> list[str]:
@@ -86,7 +113,7 @@ class Comparison:
     @property
     def shown_scopes(self) -> list[Scope]:
         """Those in which some entry has scores."""
-        shown = [scope for scope in self.scopes if any(e.has(scope) for e in self.entries)]
+        shown = [scope for scope in self.scopes if self.has(scope)]
         return shown or [FULL]
 
     def scope_of(self, measure: Measure) -> Scope:

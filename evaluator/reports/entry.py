@@ -9,9 +9,10 @@ import numpy as np
 from evaluator.baselines import SHIPPED
 from evaluator.metrics.jackknife import FEWEST_IMAGES, Estimate
 from evaluator.metrics.robustness import Scores, mean_scores
-from evaluator.reports.scope import Scope, Statistic, mean_of
+from evaluator.reports.marks import EXTRA_DATA, UNVERIFIED, runs_mark
+from evaluator.reports.scope import Scope, Statistic
 from evaluator.reports.summary import Summary
-from manifests.conditions import CLEAN, at_severities, conditions_among, extras_among
+from manifests.conditions import CLEAN, conditions_among, extras_among
 
 
 class Entry:
@@ -63,31 +64,32 @@ class Entry:
 
     def is_sampled(self, statistic: Statistic) -> bool:
         """Tell whether the entry has a statistic, and whether that rests on a sampled condition."""
-        return not self.sampled.isdisjoint(statistic.names) and all(
-            n in self.scores for n in statistic.names
-        )
+        return not self.sampled.isdisjoint(statistic.names) and self.has_scores_for(statistic)
 
     def replicates(self, statistic: Statistic) -> np.ndarray:
         """Return a statistic's jackknife replicates, or NaN if too few images support them."""
         replicates = statistic(self._replicates)
         if not self.is_sampled(statistic):
             return replicates
+        return replicates if self.images_seen(statistic) >= FEWEST_IMAGES else replicates * np.nan
+
+    def images_seen(self, statistic: Statistic) -> int:
+        """Return how many corrupted images a statistic rests on, in the run that has fewest."""
         corrupted = [name for name in statistic.names if name != CLEAN.name]
-        images = min(sum(run.seen[name] for name in corrupted) for run in self.runs)
-        return replicates if images >= FEWEST_IMAGES else replicates * np.nan
+        return min(sum(run.seen[name] for name in corrupted) for run in self.runs)
+
+    def has_scores_for(self, statistic: Statistic) -> bool:
+        """Tell whether the entry has every condition that a statistic needs."""
+        return all(name in self.scores for name in statistic.names)
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether its sample has too few images in a condition for that score to say much."""
+        return any(run.seen[name] < FEWEST_IMAGES for run in self.runs for name in run.samples)
 
     @cached_property
     def _replicates(self) -> Scores:
         return mean_scores([run.replicates for run in self.runs])
-
-    @cached_property
-    def worst_first(self) -> dict[str, Statistic]:
-        """Each corruption's mean over the severities that all have, from the lowest score up."""
-        severities = self.scope.common_severities if self.has(self.scope) else []
-        extras = [n for n in self.extras if self.has(Scope(at_severities([n], severities)))]
-        names = [*self.scope.corruptions, *extras] if severities else []
-        means = {name: mean_of(at_severities([name], severities)) for name in names}
-        return dict(sorted(means.items(), key=lambda item: float(item[1](self.scores))))
 
     @property
     def class_scores(self) -> Scores:
@@ -153,18 +155,23 @@ class Entry:
         return [mark for mark, is_so in applies.items() if is_so]
 
     @property
+    def has_extra_data(self) -> bool:
+        """Whether it was trained on more than the benchmark's own dataset, if there is one."""
+        declared = (run.provenance.declared for run in self.runs)
+        return self.dataset.has_labels and any(own.uses_extra_data for own in declared)
+
+    @property
     def marks(self) -> list[str]:
+        """The short remarks that go with its name, such as `partial`."""
         doubts = [doubt for run in self.runs for doubt in run.doubts]
         applies = {
-            f"{len(self.runs)} runs": len(self.runs) > 1,
-            f"estimate at K = {self.sample}": bool(self.sample),
+            runs_mark(len(self.runs)): len(self.runs) > 1,
             "partial": self.is_partial,
             "doubtful": any(not doubt.is_warning for doubt in doubts),
             "has warnings": any(doubt.is_warning for doubt in doubts),
-            "unverified": not all(run.provenance.verified for run in self.runs),
+            UNVERIFIED: not all(run.provenance.verified for run in self.runs),
             **dict.fromkeys(self.why_apart, True),
             **{f"trained on {name}": True for name in self.trained_on if name in self.extras},
-            "extra data": not self.metric.is_stability
-            and any(run.provenance.declared.uses_extra_data for run in self.runs),
+            EXTRA_DATA: self.has_extra_data,
         }
         return [mark for mark, is_so in applies.items() if is_so]

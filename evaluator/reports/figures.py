@@ -26,7 +26,7 @@ from evaluator.reports.notes import (
 )
 from evaluator.reports.numbers import ESTIMATED, margin_text
 from evaluator.reports.scope import Scope, mean_of
-from evaluator.reports.tables import long_title
+from evaluator.reports.titles import long_title
 from manifests.conditions import CORRUPTIONS, SEVERITIES, at_severities
 from manifests.support.atomic import write_atomically
 from manifests.support.slugs import slugs

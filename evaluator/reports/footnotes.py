@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evaluator.reports.table import Table
+from evaluator.reports.table import BOLD_NOTE, Table
 
 
 class Noted(NamedTuple):
@@ -24,7 +24,9 @@ class Noted(NamedTuple):
 def footnoted(tables: Sequence[Table], *, has_bold: bool = True) -> tuple[list[Noted], list[str]]:
     """The tables, and the notes that several have. A doubt stands under the first that has it."""
     doubts = tuple(doubt for table in tables for row in table.rows for doubt in row.doubts)
-    notes = [list(dict.fromkeys(t.all_notes if has_bold else t.notes)) for t in tables]
+    notes = [
+        list(dict.fromkeys([*t.notes, *[BOLD_NOTE] * (has_bold and t.has_bold)])) for t in tables
+    ]
     counts = Counter(note for own in notes for note in own)
     shared = [note for note, count in counts.items() if count > 1 and not note.endswith(doubts)]
     noted = []

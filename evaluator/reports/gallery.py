@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
@@ -13,11 +14,11 @@ from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.masks import MaskReader
 from evaluator.predictions.storage import locate, read_entry
 from evaluator.predictions.submission import Files, find_submission
-from evaluator.sampling import WHOLE
+from evaluator.sampling import WHOLE, checked_sample
 from manifests.benchmark import Benchmark, open_benchmark, require_labels
 from manifests.conditions import CLEAN, extras_among, listed_corruptions, select_conditions
 from manifests.imaging.palettes import COLOURS
-from manifests.imaging.sheets import Tile, check_sheet_name, write_sheet
+from manifests.imaging.sheets import Tile, check_sheet_name, drawn_sheet, encoded_sheet, save_sheet
 from manifests.support.errors import InputError, Problems, first_few
 
 TILE_SIDE = 260
@@ -45,27 +46,67 @@ class _Model(NamedTuple):
         return np.array([entry is not None for entry in self.files[condition].entries])
 
 
-def write_gallery(
-    benchmark: str | Path,
-    predictions: Sequence[Path],
+class Gallery(NamedTuple):
+    """A panel of images, their truth and some models' predictions. A notebook shows its picture.
+
+    Attributes:
+        picture: The panel, as a Pillow image.
+        cases: The image id and the condition of each row.
+    """
+
+    picture: Image.Image
+    cases: list[tuple[str, str]]
+
+    def _repr_png_(self) -> bytes:
+        return encoded_sheet(self.picture, ".png")
+
+
+def gallery(
+    benchmark: str | Path | Benchmark,
+    predictions: str | Path | Iterable[str | Path],
     *,
-    out: Path,
-    images: Sequence[str] | None = None,
-    corruptions: Iterable[str] | None = None,
-    severities: Iterable[int] | None = None,
+    out: str | Path | None = None,
+    images: str | Sequence[str] | None = None,
+    corruptions: str | Iterable[str] | None = None,
+    severities: int | Iterable[int] | None = None,
     worst: int | None = None,
     sample: int | None = None,
     palette: str | None = None,
     pattern: str | None = None,
     resize: str | None = None,
     stored_values: bool = False,
-) -> list[tuple[str, str]]:
-    """Draw a row for each image and condition, and return those pairs.
+) -> Gallery:
+    """Draw a row for each image and condition: the image, its truth, and each model's prediction.
 
-    `worst` takes the images on which the first model does worst, each in its worst condition.
-    Of a `sample`, an image is drawn in those conditions that it has there.
+    Args:
+        benchmark: A labelled benchmark, or its folder.
+        predictions: One or more folders or zips of masks, as `score` takes them.
+        out: A PNG or PDF file to write the panel to.
+        images: The ids of the images. By default, one image with a large subject.
+        corruptions: Show these. By default, one corruption at each severity.
+        severities: Show only these.
+        worst: Show so many images on which the first model does worst, each in its worst condition.
+        sample: The K of sampled masks. An image is then shown only in the conditions that it has.
+        palette: As for `score`.
+        pattern: As for `score`.
+        resize: As for `score`.
+        stored_values: As for `score`.
+
+    Returns:
+        The panel's `picture`, and the `cases` in its rows.
+
+    Example:
+        >>> evaluator.gallery("LIP-C", "masks", worst=3, out="failures.png")
     """
-    check_sheet_name(out)
+    if out is not None:
+        check_sheet_name(Path(out))
+    paths = list(map(Path, [predictions] if isinstance(predictions, str | Path) else predictions))
+    if not paths:
+        raise InputError("A gallery needs at least one folder of predictions.")
+    if worst is not None and worst < 1:
+        raise InputError(f"worst is a number of images from 1, not {worst}.")
+    images = [images] if isinstance(images, str) else images
+    sample = None if sample is None else checked_sample(sample)
     opened = open_benchmark(benchmark)
     require_labels(opened, "A gallery")
     if unknown := [image_id for image_id in images or () if image_id not in opened.ids]:
@@ -75,14 +116,14 @@ def write_gallery(
         find_submission(
             path, opened, pattern, problems, stored_values=stored_values, sample=sample or WHOLE
         )
-        for path in predictions
+        for path in paths
     ]
     shared = [c.name for c in opened.conditions if all(c.name in s.files for s in submissions)]
     names = _conditions(shared, corruptions, severities, every=bool(worst or sample))
 
     options = MaskOptions(palette, resize, stored_values)
     models = []
-    for path, (files, info) in zip(predictions, submissions, strict=True):
+    for path, (files, info) in zip(paths, submissions, strict=True):
         chosen = {name: files[name] for name in names}
         arrays, readers = count_files(opened, chosen, options, problems, None)
         models.append(_Model(info.name or path.absolute().name, chosen, readers, arrays))
@@ -94,8 +135,10 @@ def write_gallery(
         cases = _worst_cases(opened, models[0], images or opened.ids)[:worst]
     if len(cases) > MAX_ROWS:
         raise InputError(f"That is {len(cases)} rows, and a panel has at most {MAX_ROWS}.")
-    _draw(opened, models, cases, out)
-    return cases
+    picture = _drawn(opened, models, cases)
+    if out is not None:
+        save_sheet(picture, Path(out))
+    return Gallery(picture, cases)
 
 
 def _cases(benchmark: Benchmark, model: _Model, ids: Sequence[str] | None) -> list[tuple[str, str]]:
@@ -124,22 +167,20 @@ def _clearest_image(benchmark: Benchmark, true: np.ndarray, is_eligible: np.ndar
     return benchmark.ids[int(np.argmax(merit))]
 
 
-def _draw(
-    benchmark: Benchmark, models: list[_Model], cases: list[tuple[str, str]], out: Path
-) -> None:
+def _drawn(benchmark: Benchmark, models: list[_Model], cases: list[tuple[str, str]]) -> Image.Image:
     classes = len(benchmark.classes)
     suits_lip = FEW_CLASSES < classes <= len(COLOURS["lip"])
     colours = np.full((256, 3), IGNORED_COLOUR, np.uint8)
     colours[:classes] = COLOURS["lip" if suits_lip else "voc"][:classes]
     rows = [_row(benchmark, models, colours, *case) for case in cases]
     legend = [*zip(benchmark.classes, map(tuple, colours.tolist()), strict=False)]
-    write_sheet(rows, out, side=TILE_SIDE, legend=[*legend, ("(ignored)", IGNORED_COLOUR)])
+    return drawn_sheet(rows, side=TILE_SIDE, legend=[*legend, ("(ignored)", IGNORED_COLOUR)])
 
 
 def _conditions(
     shared: list[str],
-    corruptions: Iterable[str] | None,
-    severities: Iterable[int] | None,
+    corruptions: str | Iterable[str] | None,
+    severities: int | Iterable[int] | None,
     *,
     every: bool,
 ) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from evaluator.reports.comparison import Comparison, unlike_conditions
 from evaluator.reports.entry import Entry
-from evaluator.reports.numbers import value_text
+from evaluator.reports.numbers import marked_text
 from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of, score_of
 from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, conditions_among, extras_among
 from manifests.support.errors import InputError, check_choice, first_few
@@ -114,7 +114,7 @@ def _failures(entry: Entry, baseline: Entry, names: list[str], most: float) -> I
     for name, of in statistics.items():
         drop = baseline.gain(of, over=entry)
         if not drop.value <= most:  # nor does NaN pass
-            yield f"{entry.label}: its {name} is {value_text(drop)} below {baseline.label}'s."
+            yield f"{entry.label}: its {name} is {marked_text(drop)} below {baseline.label}'s."
 
 
 def _statistics(entry: Entry, names: list[str]) -> dict[str, Statistic]:

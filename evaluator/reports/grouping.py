@@ -9,6 +9,7 @@ from evaluator.baselines import baseline_file, shipped_names
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports.comparison import Comparison, differing_digests
 from evaluator.reports.entry import Entry
+from evaluator.reports.sources import sources_of
 from evaluator.reports.summary import Summary, summarise
 from evaluator.results.provenance import RANKED_APART
 from evaluator.results.result import Result
@@ -39,8 +40,7 @@ def compare(
     """
     rename = rename or {}
     groups: list[Group] = []
-    unique = {item.resolve() if isinstance(item, Path) else item: item for item in results}
-    for summary in _summaries(list(unique.values()), metric):
+    for summary in _summaries(sources_of(results), metric):
         if not _join(summary, groups):
             groups.append([summary])
     baseline_run = None

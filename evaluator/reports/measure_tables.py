@@ -50,9 +50,8 @@ def _tables_of(measure: Measure, comparison: Comparison) -> Iterator[Table]:
                 column._replace(best=heading.best): measured(key, statistic)
                 for column, statistic in _breakdown(scope).items()
             }
-            yield table_of(
-                comparison, heading.title, columns, notes, metric=key, absent_classes=rule
-            )
+            subject = ", ".join(filter(None, [heading.title, heading.meaning]))
+            yield table_of(comparison, subject, columns, notes, metric=key, absent_classes=rule)
 
 
 def _breakdown(scope: Scope) -> dict[Column, Statistic]:

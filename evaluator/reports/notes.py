@@ -1,17 +1,17 @@
 """The notes under a table: what a reader must know to understand its numbers."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from evaluator.metrics.jackknife import FEWEST_IMAGES
 from evaluator.reports.comparison import Comparison
+from evaluator.reports.definitions import FOREGROUND_DEFINITION, METRIC_DEFINITIONS
 from evaluator.reports.entry import Entry
+from evaluator.reports.table import Table
+from evaluator.reports.titles import listed
 
-STABILITY_NOTE = (
-    "Stability is how far a model's masks of the corrupted photographs agree with its own masks of "
-    "the clean ones. It does not say that those are right. The foreground share is the per cent of "
-    "the clean pixels that it does not call background."
-)
+MIXED_SETTINGS = "The test settings differ, which can move a score by a point or more."
 UNLIKE_CLASSES_NOTES = {
     "stability": (
         "These models have different classes, and finer ones are harder to keep. "
@@ -25,7 +25,28 @@ UNLIKE_CLASSES_NOTES = {
 
 
 def benchmark_notes(comparison: Comparison) -> Iterator[str]:
-    """Yield what a reader must know of the benchmark and the metric."""
+    """Yield all that a reader must know of the benchmark, its dataset and the metric."""
+    identity, *others = identity_notes(comparison)
+    yield identity
+    yield from dataset_notes(comparison)
+    if comparison.metric.is_stability:
+        yield f"{METRIC_DEFINITIONS[comparison.metric.name]} {FOREGROUND_DEFINITION}"
+        yield from unlike_classes_note(comparison)
+    yield from others
+
+
+def dataset_notes(comparison: Comparison) -> Iterator[str]:
+    """Yield what the dataset's definition says of its split and its classes."""
+    description = comparison.description
+    standard = description.dataset.benchmark.standard
+    if description.split == "standard" and standard and standard.note:
+        yield standard.note
+    if description.dataset.note:
+        yield description.dataset.note
+
+
+def identity_notes(comparison: Comparison) -> Iterator[str]:
+    """Yield the benchmark's id and settings, and then how absent classes are counted."""
     description = comparison.description
     count = comparison.images
     images = f"{len(description.ids):,} images"
@@ -33,20 +54,14 @@ def benchmark_notes(comparison: Comparison) -> Iterator[str]:
     reference = f"; {comparison.reference}" if comparison.reference else ""
     split = "no labels" if comparison.metric.is_stability else f"{description.split} split"
     yield f"Benchmark {description.id}: {split}, {images}, {description.encoding}{reference}."
-    standard = description.dataset.benchmark.standard
-    if description.split == "standard" and standard and standard.note:
-        yield standard.note
-    if description.dataset.note:
-        yield description.dataset.note
     if comparison.has_twin:
         yield (
             "Other results have this id but other image digests, classes or counts of images, "
             "and are shown apart."
         )
     if comparison.metric.is_stability:
-        yield STABILITY_NOTE
-        yield from unlike_classes_note(comparison)
-    elif comparison.metric.absent_classes == "skip":
+        return
+    if comparison.metric.absent_classes == "skip":
         yield "Classes in neither truth nor prediction are skipped; the paper counts them 0."
     elif comparison.absent_classes:
         fate = "left out of the means" if comparison.metric.skips_absent else "0 in mIoU"
@@ -117,21 +132,58 @@ def warnings_of(comparison: Comparison) -> Iterator[str]:
 
 
 def settings_note(entries: Sequence[Entry]) -> str:
+    """Return the test settings, or each model's if they differ."""
     labels = defaultdict(list)
     for entry in entries:
         labels[entry.test_settings].append(entry.label)
     if len(labels) == 1:
         return f"Test settings: {next(iter(labels))}."
-    listed = (f"{', '.join(names)}: {settings}" for settings, names in labels.items())
-    return f"This table mixes test settings. {'; '.join(listed)}."
+    return f"{MIXED_SETTINGS} {'; '.join(_by_group(labels, '{names}: {value}'))}."
 
 
-def sample_notes(entries: Iterable[Entry]) -> list[str]:
-    note = (
-        "≈ marks an estimate from a sample, in which each image is seen clean and in only K of "
-        "the 80 conditions."
-    )
-    return [note] if any(entry.sampled for entry in entries) else []
+def sample_notes(entries: Sequence[Entry]) -> list[str]:
+    """Return the note that says whose scores are estimates from a sample, if any are."""
+    labels = defaultdict(list)
+    for entry in entries:
+        labels[str(entry.sample or "some") if entry.sampled else ""].append(entry.label)
+    exact = labels.pop("", [])
+    if not labels:
+        return []
+    whose = ""
+    if exact:
+        sampled = [entry.label for entry in entries if entry.sampled]
+        whose = (
+            f" of {listed(sampled)}"
+            if len(sampled) <= len(exact)
+            else f", except those of {listed(exact)},"
+        )
+    start = f"The corrupted scores{whose} are estimates: each image was tested in"
+    if len(labels) == 1:
+        return [f"{start} {next(iter(labels))} of the 80 conditions."]
+    sizes = ", and ".join(_by_group(labels, "K = {value} for {names}"))
+    return [f"{start} K of the 80 conditions, with {sizes}."]
+
+
+def _by_group(labels: dict[str, list[str]], form: str) -> list[str]:
+    """List the models that have each value. The largest group comes last, as `the others`."""
+    *smaller, largest = sorted(labels, key=lambda value: len(labels[value]))
+    names = {value: listed(labels[value]) for value in [*smaller, largest]}
+    if len(labels[largest]) > 1:
+        names[largest] = "the others"
+    return [form.format(names=own, value=value) for value, own in names.items()]
+
+
+def margin_notes(table: Table, which: str = "") -> list[str]:
+    """Return how large the margins of error are, for a table that does not show them."""
+    margins = [estimate.margin for estimate in table.sampled_values]
+    if not margins:
+        return []
+    if any(map(math.isnan, margins)):
+        return [f"Some estimates {which}rest on too few images for a margin of error."] * bool(
+            which
+        )
+    widest = f"±{math.ceil(10 * max(margins)) / 10:.1f}"
+    return [f"The 95% margin of error of an estimate {which}is at most {widest}."]
 
 
 def doubt_notes(entries: Sequence[Entry]) -> list[str]:

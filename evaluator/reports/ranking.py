@@ -75,6 +75,11 @@ class Ranking:
         """Every entry's standing, section by section."""
         return [standing for own in self.sections.values() for standing in own]
 
+    @property
+    def best_first(self) -> list[Entry]:
+        """The contenders, and after them every other entry."""
+        return list(dict.fromkeys([*self.contenders, *(own.entry for own in self.standings)]))
+
     def is_ranked(self, entry: Entry) -> bool:
         """Tell whether an entry is in the main ranking, and so may be printed as the best."""
         return _section_of(entry).status == Status.RANKED

@@ -1,15 +1,14 @@
 """Make a report: choose the tables, and print them in one format."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from evaluator.baselines import result_path
-from evaluator.choices import FORMAT_BY_SUFFIX, TABLES
+from evaluator.choices import FORMAT_BY_SUFFIX, MOST_DECIMALS, TABLES
 from evaluator.measures.boundary import Boundary
 from evaluator.measures.confidence import Confidence
 from evaluator.metrics.segmentation import Metric
-from evaluator.reports import markup, tables
+from evaluator.reports import latex, markup, tables, terminal
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.gate import DropError, drops
 from evaluator.reports.grouping import compare
@@ -19,26 +18,23 @@ from evaluator.reports.notes import (
     interval_warning,
     warnings_of,
 )
+from evaluator.reports.numbers import DECIMALS
+from evaluator.reports.overview import Overview
 from evaluator.reports.published import Published, read_published
-from evaluator.reports.table import Table
-from evaluator.reports.terminal import as_text
-from evaluator.reports.verdict import verdict_of
+from evaluator.reports.sources import Source, sources_of
+from evaluator.reports.table import Style, Table
 from evaluator.results.result import Result
-from evaluator.results.storage import results_in
 from manifests.benchmark import Benchmark, open_benchmark
 from manifests.support.atomic import write_atomically
 from manifests.support.console import note
 from manifests.support.errors import InputError, check_choice, first_few, warn
 from manifests.support.records import checked_name
 
-PRINTERS = {
-    "text": as_text,
-    "csv": markup.as_csv,
-    "markdown": markup.as_markdown,
-}
-DEFAULT_TABLES = (
+MAIN_TABLE = "corruptions"
+# An HTML report folds these away, after its charts.
+FOLDED_TABLES = (
     "summary",
-    "corruptions",
+    MAIN_TABLE,
     "extras",
     "severities",
     "confidence",
@@ -53,8 +49,6 @@ WHY_NO_TABLE = {
     "sizes": "Subject sizes need three images, and a data set with a background class.",
 }
 
-Source = str | Path | Result
-
 
 def report(
     results: Source | Iterable[Source],
@@ -68,6 +62,8 @@ def report(
     absent_classes: str = "exclude",
     published: str | Path | None = None,
     format: str | None = None,
+    decimals: int = DECIMALS,
+    intervals: bool = False,
     label: str | None = None,
     tabular: bool = False,
     out: str | Path | None = None,
@@ -77,7 +73,9 @@ def report(
     max_drop: float | None = None,
     judge: str | Iterable[str] | None = None,
 ) -> str:
-    """Make the paper's tables. The options are the command's flags.
+    """Say which model is most robust and what hurts it, or make the paper's tables.
+
+    The options are the command's flags.
 
     Args:
         results: Results, their files, folders of those, or the names of shipped results.
@@ -93,6 +91,8 @@ def report(
             means, `zero` counts it as 0 in mIoU, and `skip` leaves it out if it is never predicted.
         published: A CSV file of typed rows, or `paper` for the paper's own.
         format: `text`, `json`, `csv`, `markdown`, `latex` or `html`. By default, that of `out`.
+        decimals: How many decimal places a table prints. CSV and JSON are never rounded.
+        intervals: Print each score's margin of error beside it, in a table with no interval column.
         label: The `\\label` of a LaTeX table.
         tabular: Give only LaTeX's `tabular`, for a table and a caption of your own.
         out: A file to write the text to.
@@ -106,12 +106,13 @@ def report(
             clean images. A number from 1 to 5 keeps only that severity.
 
     Returns:
-        The report's text. In HTML it opens with the answer in words, unless `table` chooses.
+        The report's text. Unless `table` chooses, text, Markdown and HTML open with the answer in
+        words, and LaTeX and CSV give the table `corruptions`.
 
     Example:
         >>> print(evaluator.report("results", baseline="SCHP", seeds=True, table="summary"))
     """
-    sources = list(_sources([results] if isinstance(results, Source) else results))
+    sources = sources_of(results)
     target = None if out is None else Path(out)
     format = _checked_format(format, target, sources)
     _check_latex_options(format, label, tabular)
@@ -125,9 +126,11 @@ def report(
     if judged and max_drop is None:
         raise InputError("--judge names the conditions that the gate judges. Add --max-drop.")
     names = [table] if isinstance(table, str) else table
-    names = names or (["corruptions"] if format == "csv" else DEFAULT_TABLES)
     for name in names:
         check_choice("table", name, TABLES)
+    if decimals not in range(MOST_DECIMALS + 1):
+        raise InputError(f"decimals is a whole number from 0 to {MOST_DECIMALS}, not {decimals}.")
+    style = Style(int(decimals), "all" if intervals else "none")
     typed = read_published(published) if published else []
     comparisons = compare(
         sources,
@@ -143,25 +146,18 @@ def report(
     if format == "json":
         _warn_of_intervals(comparisons)
         text = as_json(comparisons, typed)
-    else:
-        made = _tables(comparisons, names, typed, are_chosen=bool(table))
-        if format != "csv":
-            filled = [found for found in made if table or found.has_values] or made
-            made = [found.trimmed() for found in filled]
-        elif any(found.lacks_intervals for found in made):
+    elif format == "csv":
+        made = _tables(comparisons, names or [MAIN_TABLE], typed, markup.CSV_STYLE)
+        if any(found.lacks_intervals for found in made):
             _warn_of_intervals(comparisons)
-        if format == "latex":
-            text = markup.as_latex(made, label=label, tabular=tabular)
-        elif format == "html":
-            from evaluator.reports.page import as_page
-
-            opened = open_benchmark(pictures) if pictures else None
-            text = as_page(made, comparisons if opened or not table else (), opened)
-        elif format == "text" and not table:
-            verdicts = [verdict_of(found) for found in comparisons if found.metric.is_stability]
-            text = as_text(made, [verdict.answer for verdict in verdicts if verdict])
-        else:
-            text = PRINTERS[format](made)
+        text = markup.as_csv(made)
+    elif format == "latex":
+        made = _trimmed(_tables(comparisons, names or [MAIN_TABLE], typed, style))
+        text = latex.as_latex(made, label=label, tabular=tabular)
+    elif format == "html":
+        text = _page(comparisons, names, typed, style, pictures)
+    else:
+        text = _text(comparisons, names, typed, style, is_markdown=format == "markdown")
     if target:
         write_atomically(target, text)
     if figures and not any(comparison.corruptions for comparison in comparisons):
@@ -179,15 +175,6 @@ def report(
         titles = " or ".join(dict.fromkeys(found.metric.title for found in comparisons))
         note(f"No score is more than {max_drop:g} points below the baseline's, in {titles}.")
     return text
-
-
-def _sources(results: Iterable[Source]) -> Iterator[Path | Result]:
-    for result in results:
-        if isinstance(result, Result):
-            yield result
-        else:
-            path = result_path(result)
-            yield from results_in(path) if path.is_dir() else [path]
 
 
 def _checked_format(format: str | None, out: Path | None, sources: list[Path | Result]) -> str:
@@ -234,24 +221,78 @@ def _warn(comparisons: list[Comparison], typed: list[Published]) -> None:
         warn(f"{len(unused)} published rows are left out: they give {kinds}, and no table does.")
 
 
+def _text(
+    comparisons: list[Comparison],
+    names: Sequence[str],
+    typed: list[Published],
+    style: Style,
+    *,
+    is_markdown: bool,
+) -> str:
+    """Print the chosen tables or, with none, each benchmark's overview."""
+    of_tables = markup.as_markdown if is_markdown else terminal.as_text
+    if names:
+        return of_tables(_trimmed(_tables(comparisons, names, typed, style)))
+    of_overviews = markup.overviews_as_markdown if is_markdown else terminal.overviews_as_text
+    parts = []
+    for comparison in comparisons:
+        # Published rows are never ranked, and attacks are all that some results have.
+        applies = {
+            "summary": any(_belongs(row, comparison) for row in typed),
+            "attacks": not comparison.corruptions and any(e.attacks for e in comparison.entries),
+        }
+        further = [name for name, is_so in applies.items() if is_so]
+        parts.append(of_overviews([Overview(comparison, style)]))
+        parts.append(of_tables(_trimmed(_tables([comparison], further, typed, style))))
+    return "\n".join(filter(None, parts))
+
+
+def _page(
+    comparisons: list[Comparison],
+    names: Sequence[str],
+    typed: list[Published],
+    style: Style,
+    pictures: str | Path | Benchmark | None,
+) -> str:
+    """Make the HTML report. With chosen tables and no pictures, it has those tables alone."""
+    from evaluator.reports.page import as_page
+
+    if names:
+        made = _trimmed(_tables(comparisons, names, typed, style))
+    else:
+        made = [table for own in comparisons for table in _folded_tables(own, typed, style)]
+    opened = open_benchmark(pictures) if pictures else None
+    overviews = [Overview(own, style) for own in comparisons if opened or not names]
+    return as_page(overviews, made, opened, are_folded=not names)
+
+
+def _folded_tables(comparison: Comparison, typed: list[Published], style: Style) -> list[Table]:
+    """Return those of the HTML report's default tables that have something in them."""
+    is_thin = comparison.metric.is_stability and any(e.is_thin for e in comparison.entries)
+    unwanted = {"severities": is_thin, MAIN_TABLE: not any(map(comparison.has, comparison.scopes))}
+    made = [
+        table
+        for name in FOLDED_TABLES
+        if not unwanted.get(name)
+        for table in _tables_named(name, comparison, typed)
+        if table.has_values
+    ]
+    return _trimmed(tables.styled(made, [comparison], style))
+
+
 def _tables(
-    comparisons: list[Comparison], names: Sequence[str], typed: list[Published], *, are_chosen: bool
+    comparisons: list[Comparison], names: Sequence[str], typed: list[Published], style: Style
 ) -> list[Table]:
+    """Return the chosen tables, and say why the results lack any of them."""
     made = []
     empty = dict.fromkeys(name for name in names if name != "benchmarks")
     if "benchmarks" in names:
-        made += tables.with_interval_notes([tables.benchmarks_table(comparisons)], comparisons)
+        made += tables.styled([tables.benchmarks_table(comparisons)], comparisons, style)
     for comparison in comparisons:
-        rows = [row for row in typed if _belongs(row, comparison)]
-        own = []
-        for name in (name for name in names if name != "benchmarks"):
-            if name == "severities" and not are_chosen and _is_sample_of_photographs(comparison):
-                continue
-            for table in tables.TABLES_BY_NAME[name](comparison, rows):
-                own.append(table)
-                empty.pop(name, None)
-        made += tables.with_interval_notes(own, [comparison])
-    if empty and are_chosen:
+        own = {n: _tables_named(n, comparison, typed) for n in names if n != "benchmarks"}
+        made += tables.styled([t for found in own.values() for t in found], [comparison], style)
+        empty = {name: None for name in empty if not own[name]}
+    if empty:
         causes = " ".join(WHY_NO_TABLE[name] for name in empty)
         if not made:
             raise InputError(causes)
@@ -259,9 +300,13 @@ def _tables(
     return made
 
 
-def _is_sample_of_photographs(comparison: Comparison) -> bool:
-    """Tell whether each condition has so few photographs that its own score says little."""
-    return comparison.metric.is_stability and any(entry.sampled for entry in comparison.entries)
+def _tables_named(name: str, comparison: Comparison, typed: list[Published]) -> list[Table]:
+    rows = [row for row in typed if _belongs(row, comparison)]
+    return list(tables.TABLES_BY_NAME[name](comparison, rows))
+
+
+def _trimmed(made: Sequence[Table]) -> list[Table]:
+    return [table.trimmed() for table in made]
 
 
 def _belongs(row: Published, comparison: Comparison) -> bool:

@@ -14,6 +14,7 @@ from evaluator.reports.columns import (
     CellMaker,
     Columns,
     clean_columns,
+    gain_columns,
     mean_column,
     measured,
     of_runs,
@@ -22,9 +23,18 @@ from evaluator.reports.columns import (
     scored_by,
     spread_notes,
     table_of,
+    with_interval,
 )
 from evaluator.reports.comparison import Comparison
+from evaluator.reports.definitions import (
+    INTERVAL_DEFINITION,
+    MCE_DEFINITION,
+    METRIC_DEFINITIONS,
+    RETENTION_DEFINITION,
+    metric_definitions,
+)
 from evaluator.reports.entry import Entry
+from evaluator.reports.marks import labelled, mark_notes
 from evaluator.reports.measure_tables import boundary_tables, confidence_tables, sizes_table
 from evaluator.reports.notes import (
     benchmark_notes,
@@ -32,10 +42,12 @@ from evaluator.reports.notes import (
     doubt_notes,
     extras_notes,
     interval_warning,
+    margin_notes,
     sample_notes,
     scope_notes,
     settings_note,
 )
+from evaluator.reports.numbers import value_text
 from evaluator.reports.published import Published
 from evaluator.reports.scope import (
     CLEAN_SCORE,
@@ -48,27 +60,15 @@ from evaluator.reports.scope import (
     score_of,
     severities_text,
 )
-from evaluator.reports.table import Column, Row, Table
+from evaluator.reports.table import Column, Row, Style, Table
+from evaluator.reports.titles import long_title, short_title
 from manifests.conditions import CLEAN, GROUP_OF, SEVERITIES, at_severities
 
 MILD_NOISE_DATASETS = ("voc2012", "cityscapes")
-INTERVAL_NOTE = (
-    "Intervals are about the population that the images are drawn from, and count in any sample's "
-    "error. They do not cover the variance between training seeds."
-)
-MARGIN_NOTE = "(±) is half of an estimate's 95% interval."
+INTERVAL_NOTE = f"{INTERVAL_DEFINITION} It does not cover training again with another seed."
+MARGIN_NOTE = "(±) is half of a score's 95% interval."
 ERROR_HEADINGS = {"mce": "mCE", "relative_mce": "Rel. mCE"}
 CLEAN_SCOPE = Scope((CLEAN,))
-
-
-def short_title(corruption: str) -> str:
-    """`Defocus`, under the heading `Blur`."""
-    word = corruption.split("_")[0]
-    return word.upper() if word == "jpeg" else word.capitalize()
-
-
-def long_title(corruption: str) -> str:
-    return " ".join([short_title(corruption), *corruption.split("_")[1:]])
 
 
 def _mild_noise(comparison: Comparison) -> tuple[Columns, list[str]]:
@@ -97,7 +97,8 @@ def corruptions_table(comparison: Comparison, published: Sequence[Published]) ->
         columns = clean_columns(comparison)
         for name in FULL.corruptions:
             conditions = at_severities([name], levels) or scope.of_corruption(name)
-            columns |= mean_column(name, short_title(name), conditions, GROUP_OF[name].capitalize())
+            group = GROUP_OF[name].capitalize()
+            columns |= mean_column(name, short_title(name), conditions, group, long_title(name))
         columns |= _means(comparison) | mild_noise
         over = f"at {severities_text(levels)}" if levels else "each at its own severities"
         over = "mean of five severities" if scope.is_full else over
@@ -118,17 +119,18 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
         own = row_of(entry, clean_columns(comparison), comparison)
         alone = replace(comparison, entries=[entry])
         (column,) = clean_columns(comparison)
-        clean = f"{column.heading}: {column.text(own.value(column))}."
+        clean = f"{column.heading}: {value_text(own.value(column))}."
+        marks = f" ({', '.join(own.csv_marks)})" if own.csv_marks else ""
         table = table_of(
             alone,
-            f"{comparison.metric.title} of {own.marked_label} by severity",
+            f"{comparison.metric.title} of {labelled(own.label, own.marks)} by severity",
             _by_severity([], scope),
             [clean, *extras_notes(comparison)],
-            model=own.marked_label,
+            model=own.label + marks,
         )
         rows = [
             row_of(entry, _by_severity(names, scope), comparison)._replace(
-                label=title, marks=(), ranked=False
+                label=title, marks=(), ranked=False, sample=None
             )
             for title, names in lines.items()
         ]
@@ -161,11 +163,11 @@ def _extras_table(comparison: Comparison, notes: list[str]) -> Table:
     columns = clean_columns(comparison)
     for name in extras:
         mean = mean_of(at_severities([name], levels))
-        columns |= _with_interval(Column(name, long_title(name)), scored(mean))
+        columns |= with_interval(Column(name, long_title(name)), scored(mean))
     notes = [*notes, *extras_notes(comparison)]
     if comparison.baseline in comparison.entries and comparison.baseline:
         for name, scope in comparison.extra_scopes.items():
-            columns |= _gain(name, long_title(name), scope.mean, comparison.baseline)
+            columns |= gain_columns(name, long_title(name), scope.mean, comparison.baseline)
             if scope.severities != levels:
                 notes.append(f"The gain on {name} is at {severities_text(scope.severities)}.")
         notes += _baseline_notes(comparison.baseline, ())
@@ -244,19 +246,21 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
     columns = clean_columns(comparison)
     if has_clean:
         clean = Column("clean", comparison.metric.title, "Clean")
-        columns = _with_interval(clean, scored(CLEAN_SCORE))
+        columns = with_interval(clean, scored(CLEAN_SCORE))
     for scope in comparison.scopes:
         column = Column(scope.mean_key, comparison.mean_heading(scope), "Corrupted")
-        columns |= _with_interval(column, scored(scope.mean))
+        columns |= with_interval(column, scored(scope.mean))
     key = f"mean_{other}" if comparison.is_limited else f"{other}_c"
     heading = comparison.mean_heading(FULL, titles[other])
     columns[Column(key, heading, "Corrupted")] = scored_by(other, FULL.mean)
     if has_clean:
         columns |= mild_noise | {Column("retention", "Retention"): scored(FULL.retention)}
     if baseline:
-        columns |= _gain("clean", "Clean", CLEAN_SCORE, baseline) if has_clean else {}
+        columns |= gain_columns("clean", "Clean", CLEAN_SCORE, baseline) if has_clean else {}
         for scope in comparison.scopes:
-            columns |= _gain(scope.mean_key, comparison.mean_heading(scope), scope.mean, baseline)
+            columns |= gain_columns(
+                scope.mean_key, comparison.mean_heading(scope), scope.mean, baseline
+            )
         columns |= _errors(FULL, "", baseline) if has_clean else {}
         notes += _baseline_notes(baseline, comparison.scopes if has_clean else ())
     for subset in comparison.scopes[1:]:
@@ -266,24 +270,11 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
             columns[retention] = scored(subset.retention)
             columns |= _errors(subset, "Subset", baseline) if baseline else {}
 
+    terms = [*metric_definitions(comparison), METRIC_DEFINITIONS[other], RETENTION_DEFINITION]
+    notes += [" ".join([*terms, *[MCE_DEFINITION] * bool(baseline)])] if has_clean else []
     notes += scope_notes(comparison)
     sampled = {"baseline_sample": str(baseline.sample)} if baseline and baseline.sample else {}
     yield table_of(comparison, "summary", columns, notes, published, **sampled)
-
-
-def _with_interval(column: Column, make: CellMaker) -> Columns:
-    """Return a column of values, and beside it a column of their intervals."""
-    key = f"{column.key}_interval"
-    interval = column._replace(key=key, heading="95% interval", best=None, shows="interval")
-    return {column: make, interval: make}
-
-
-def _gain(key: str, heading: str, of: Statistic, baseline: Entry) -> Columns:
-    def gain(entry: Entry) -> Estimate:
-        return Estimate() if entry is baseline else entry.gain(of, over=baseline)
-
-    column = Column(f"{key}_gain", heading, "Gain over the baseline", signed=True)
-    return _with_interval(column, gain)
 
 
 def _errors(scope: Scope, group: str, baseline: Entry) -> Columns:
@@ -324,14 +315,14 @@ def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
     yield table_of(replace(comparison, entries=entries), subject, columns)
 
 
-def with_interval_notes(made: Sequence[Table], comparisons: Sequence[Comparison]) -> list[Table]:
-    """Add to each table what its intervals mean. The first that lacks some says why."""
+def styled(made: Sequence[Table], comparisons: Sequence[Comparison], style: Style) -> list[Table]:
+    """Give each table its style, and notes on its intervals. The first that lacks some says why."""
     reasons = (t for c in comparisons for t in (*interval_warning(c), *condition_warning(c)))
     unsaid = list(dict.fromkeys(reasons))
     noted = []
-    for table in made:
-        notes = list(table.notes)
-        if any("margin" in table.attachments(column) for column in table.columns):
+    for table in (replace(table, style=style) for table in made):
+        notes = [*table.notes, *(() if table.has_intervals else margin_notes(table))]
+        if table.has_margins:
             notes.append(MARGIN_NOTE)
         if table.has_intervals:
             notes.append(INTERVAL_NOTE)
@@ -361,6 +352,7 @@ def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
             settings_note(comparison.entries),
             *noise_notes,
             *scope_notes(comparison),
+            *sample_notes(comparison.entries),
             *doubt_notes(comparison.entries),
         ]
         notes.append(f"{group}: {' '.join(texts)}")
@@ -372,12 +364,13 @@ def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
             "; ".join(dict.fromkeys(row.settings for row in parts)),
             ranked=True,
             doubts=[doubt for row in parts for doubt in row.doubts],
+            sample=min((row.sample for row in parts if row.sample), default=None),
             unranked_in=[key for row in parts if not row.ranked for key in row.values],
         )
         for label, parts in by_label.items()
     ]
     entries = [entry for comparison in comparisons for entry in comparison.entries]
-    notes += [*spread_notes(entries), *sample_notes(entries)]
+    notes += [*mark_notes((row.label, row.marks) for row in rows), *spread_notes(entries)]
     metrics = {c.metric.name: c.metric.title for c in comparisons}
     ids = " ".join(c.description.id for c in comparisons)
     title = f"{' and '.join(metrics.values())}, clean and corrupted"

@@ -1,160 +1,121 @@
-"""The answer that opens an HTML report, in plain sentences."""
+"""The answer that opens a report or a board: which model is most robust, and what hurts it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from evaluator.metrics.jackknife import Estimate
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
-from evaluator.reports.notes import (
-    interval_warning,
-    training_notes,
-    unlike_classes_note,
-)
 from evaluator.reports.numbers import value_text
-from evaluator.reports.scope import Scope, Statistic, mean_of
-from evaluator.reports.tables import long_title
-from manifests.conditions import CLEAN
+from evaluator.reports.scope import Scope
+from evaluator.reports.titles import in_a_sentence, listed
+from evaluator.reports.weakness import weakness_of
 
-KEPT_SHARE = 0.9  # of the clean score, once a tenth is lost
+# Two trainings of one recipe can differ by this many points. Ours have deviations of up to 0.7.
+SEED_NOISE = 2.0
 
 
 class Verdict(NamedTuple):
-    answer: str
+    """A comparison's ranking in words.
+
+    Attributes:
+        winner: One sentence that names the best model and its score.
+        details: Its lead, its weakest point, and the best model under each extra corruption.
+        caveats: What the intervals do not cover, such as training seeds and extra data.
+    """
+
+    winner: str
+    details: list[str]
     caveats: list[str]
-    by_model: dict[str, str]
+
+    @property
+    def answer(self) -> str:
+        return " ".join([self.winner, *self.details])
 
 
 def verdict_of(comparison: Comparison) -> Verdict | None:
     """Put the comparison's ranking into words. There is no verdict if nothing corrupted was run."""
-    entries = [entry for entry in comparison.entries if entry.has(entry.scope)]
-    on_extras = [_on_extra(comparison, *pair) for pair in comparison.extra_scopes.items()]
-    if not entries:
-        answer = " ".join(filter(None, on_extras))
-        return (
-            Verdict(answer, list(_caveats(comparison, comparison.entries)), {}) if answer else None
-        )
     contenders, scope = comparison.ranking.contenders, comparison.ranking.scope
-    caveats = [*_caveats(comparison, contenders), *scope.notes(comparison.metric.title)]
-    by_model = {
-        entry.label: _account(entry, is_contender=entry in contenders)
-        for entry in dict.fromkeys([*contenders, *entries])
-    }
-    where = "under corruption" if scope.is_full else f"in {scope.count_text}"
-    answers = [_answer(comparison, scope, contenders, where), *on_extras]
-    return Verdict(" ".join(filter(None, answers)), caveats, by_model)
-
-
-def _on_extra(comparison: Comparison, name: str, scope: Scope) -> str:
-    """Say which model holds up best under one extra corruption."""
-    contenders = comparison.ranking.contenders_on(scope)
-    where = f"under {_in_a_sentence(name)}"
-    if not contenders:
-        return ""
-    if len(contenders) > 1:
-        return _answer(comparison, scope, contenders, where, is_extra=True)
-    return f"{contenders[0].label} scores {_text(contenders[0], scope.mean)} {where}."
-
-
-def _text(entry: Entry, of: Statistic) -> str:
-    return value_text(entry.estimate(of), decimals=1)
+    sentences: list[str] = []
+    if contenders:
+        where = "under corruption" if scope.is_full else f"in {scope.count_text}"
+        sentences += _answer(comparison, scope, contenders, where)
+        if weakness := weakness_of(contenders[0], comparison):
+            sentences.append(weakness.sentence)
+    elif any(entry.has(entry.scope) for entry in comparison.entries):
+        sentences.append("No model here can be ranked.")
+    for name, own in comparison.extra_scopes.items():
+        rivals = comparison.ranking.contenders_on(own)
+        if len(rivals) > 1 or (rivals and not contenders):
+            sentences += _answer(comparison, own, rivals, f"under {in_a_sentence(name)}", name)
+    if not sentences:
+        return None
+    return Verdict(sentences[0], sentences[1:], list(_caveats(comparison)))
 
 
 def _answer(
-    comparison: Comparison,
-    scope: Scope,
-    contenders: list[Entry],
-    where: str,
-    *,
-    is_extra: bool = False,
-) -> str:
-    if not contenders:
-        return "No model here can be ranked."
+    comparison: Comparison, scope: Scope, contenders: Sequence[Entry], where: str, extra: str = ""
+) -> Iterator[str]:
     best, *others = contenders
-    title = comparison.metric.title
-    metric = title.lower() if comparison.metric.is_stability else title
-    score = (
-        f"its mean {metric} {'there' if is_extra else where} is {_text(best, scope.mean)} of 100"
-    )
+    metric, value = comparison.metric.in_a_sentence, best.estimate(scope.mean)
+    score = f"{'about ' * value.is_sampled}{value_text(value, decimals=1)}"
     if not others:
-        return f"There is one model to rank, {best.label}: {score}."
-    lead = f"{best.label} holds up best: {score}, and {others[0].label}'s is "
-    lead += f"{_text(others[0], scope.mean)}."
-    lead = f"{where[0].upper()}{where[1:]}, {lead}" if is_extra else lead
-    leads = {other.label: best.gain(scope.mean, over=other) for other in others}
+        yield f"{best.label} has a mean {metric} of {score} {where}."
+    elif extra:
+        yield f"{where[0].upper()}{where[1:]}, {best.label} holds up best, with {score}."
+    else:
+        yield f"{best.label} holds up best: its mean {metric} {where} is {score} out of 100."
+    if others:
+        yield _lead({other.label: best.gain(scope.mean, over=other) for other in others})
+
+
+def _lead(leads: dict[str, Estimate]) -> str:
+    """Describe the lead over the second model. It is significant only if every lead is."""
+    second = next(iter(leads))
+    lead = f"It leads {second} by {value_text(leads[second], decimals=1)} points"
     if any(math.isnan(estimate.low) for estimate in leads.values()):
-        return f"{lead} There are too few images to tell whether that is chance."
-    nearest = min(leads, key=lambda label: leads[label].low)
-    _, low, high = leads[nearest]
-    interval = f"the 95% interval of its lead over {nearest} is {low:+z.1f} to {high:+z.1f} points"
-    return f"{lead} That is {'sure' if low > 0 else 'not sure'}: {interval}."
+        return f"{lead}, but there are too few images to tell whether that is chance."
+    unclear = next((label for label, estimate in leads.items() if estimate.low <= 0), None)
+    _, low, high = leads[unclear or second]
+    interval = f"(95% interval {low:+z.1f} to {high:+z.1f})"
+    if unclear is None:
+        return f"{lead}, which is significant {interval}."
+    if unclear == second:
+        return f"{lead}, which may be chance {interval}."
+    return f"{lead}, but its lead over {unclear} may be chance {interval}."
 
 
-def _caveats(comparison: Comparison, contenders: list[Entry]) -> Iterator[str]:
-    yield from unlike_classes_note(comparison)
-    if comparison.metric.is_stability:
+def _caveats(comparison: Comparison) -> Iterator[str]:
+    contenders, scope = comparison.ranking.contenders, comparison.ranking.scope
+    pairs = [(contenders[0], other) for other in contenders[1:2]]
+    if (baseline := comparison.baseline) in contenders and baseline:
+        pairs += [(entry, baseline) for entry in contenders if entry is not baseline]
+    if close := [pair for pair in pairs if _may_be_the_seed(*pair, scope)]:
+        first, second = close[0]
+        is_repeated = min(len(first.runs), len(second.runs)) > 1
         yield (
-            "With no labels, this is stability: how well a model keeps its own masks of the clean "
-            "photographs. Whether those are right, only your eyes can tell."
+            f"The difference between {first.label} and {second.label} is within the variation "
+            "between their training seeds."
+            if is_repeated
+            else f"A difference of under {SEED_NOISE:g} points, as between {first.label} and "
+            f"{second.label}, may come from the training seed, which the intervals do not cover."
         )
-    if len({entry.provenance.test_settings for entry in contenders}) > 1:
-        yield "Their test settings differ, which can move a score by a point or more."
-    yield from training_notes(comparison.entries)
-    yield from interval_warning(comparison)
+    with_data = [entry.label for entry in contenders if entry.has_extra_data]
+    if 0 < len(with_data) < len(contenders):
+        yield f"The training data differ: only {listed(with_data)} used extra data."
 
 
-def _account(entry: Entry, *, is_contender: bool) -> str:
-    if entry.is_barred:
-        return " ".join(entry.doubts)
-    sentences = [f"It {mark}, and is left out of the ranking." for mark in entry.why_apart]
-    if not (is_contender or sentences):
-        lack = "no clean score" if entry.scope.is_full else f"only {entry.scope.count_text}"
-        sentences.append(f"It has {lack}, and is left out of the ranking.")
-    sentences += [_worst(entry), _tenth_lost(entry), *entry.doubts]
-    if entry.foreground_share is not None:
-        sentences.append(f"It calls {entry.foreground_share:.0f}% of the clean pixels foreground.")
-    return " ".join(filter(None, sentences))
+def _may_be_the_seed(first: Entry, second: Entry, scope: Scope) -> bool:
+    """Tell whether training again could undo the difference between two models."""
+    from scipy.special import stdtrit
 
-
-def _worst(entry: Entry) -> str:
-    """Say which two corruptions hurt an entry most, and whether their order is certain."""
-    means = entry.worst_first
-    if len(means) < 2:
-        return ""
-    worst, *others = means
-
-    def named(name: str) -> str:
-        return f"{_in_a_sentence(name)} ({_text(entry, means[name])})"
-
-    gap = entry.estimate(means[others[0]] - means[worst])
-    if any(math.isnan(entry.estimate(means[name]).low) for name in (worst, others[0])):
-        return (
-            f"Its lowest scores are on {named(worst)} and {named(others[0])}, but there are too "
-            "few images to tell what hurts it most."
-        )
-    then = "then" if gap.low > 0 else "or perhaps"
-    return f"It is hurt most by {named(worst)}, {then} by {named(others[0])}."
-
-
-def _in_a_sentence(corruption: str) -> str:
-    title = long_title(corruption)
-    return title if title.startswith(("JPEG", "Gaussian")) else title.lower()
-
-
-def _tenth_lost(entry: Entry) -> str:
-    """Say at which severity the mean over the corruptions has lost a tenth of the clean score."""
-    scope = entry.scope
-    severities = scope.common_severities
-    if CLEAN not in entry.conditions or not severities:
-        return ""
-    clean = float(entry.scores.clean)
-    title = entry.metric.title.lower()
-    own = f"clean score, {clean:.1f}," if entry.foreground_share is None else title
-    tenth = f"a tenth of its {own}"
-    for severity in severities:
-        of = mean_of([c for c in scope.conditions if c.severity == severity])
-        if of(entry.scores) <= KEPT_SHARE * clean:
-            at = "at" if severity - 1 in (0, *severities) else "by"
-            where = f"{at} severity {severity} ({_text(entry, of)})"
-            return f"On average it has lost at least {tenth} {where}."
-    return f"Even at severity {severity} it has not lost {tenth} on average ({_text(entry, of)})."
+    checkpoints = [e.provenance.run and e.provenance.run.checkpoint_sha256 for e in (first, second)]
+    if checkpoints[0] and checkpoints[0] == checkpoints[1]:  # one training, tested in two ways
+        return False
+    gap = abs(first.gain(scope.mean, over=second).value)
+    runs = min(len(first.runs), len(second.runs))
+    if runs == 1:
+        return gap < SEED_NOISE
+    variance = sum(e.estimate(scope.mean).deviation ** 2 / len(e.runs) for e in (first, second))
+    return bool(gap < stdtrit(runs - 1, 0.975) * math.sqrt(variance))

@@ -1,7 +1,7 @@
 """Pictures of each model's worst cases, to embed in an HTML report."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from PIL import Image
 from evaluator.inference.saved_predictions import masks_beside, read_mask
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports.entry import Entry
-from evaluator.reports.tables import long_title
+from evaluator.reports.titles import long_title
 from evaluator.results.result import Result, read_result
 from manifests.benchmark import Benchmark
 from manifests.conditions import CLEAN, Condition, conditions_among
@@ -45,8 +45,8 @@ class WorstCases(NamedTuple):
     legend: dict[str, str]  # each class's colour
 
 
-def worst_cases(entry: Entry, benchmark: Benchmark) -> WorstCases:
-    """From the masks that lie beside its result."""
+def worst_cases(entry: Entry, benchmark: Benchmark, weakest: Sequence[str]) -> WorstCases:
+    """Draw a model's largest drops under its `weakest` corruptions, from the masks beside it."""
     path = entry.path
     if path is None:
         raise InputError("pictures need the results' files, beside which their masks lie.")
@@ -55,7 +55,7 @@ def worst_cases(entry: Entry, benchmark: Benchmark) -> WorstCases:
     cases = []
     shown: set[int] = set()
     pairs = sorted(_pairs(result, metric), key=lambda p: (p.is_small, p.score - p.clean_score))
-    for pair in _varied(pairs):
+    for pair in _varied(pairs, weakest):
         image_id = benchmark.ids[pair.row]
         masks = _checked_masks(result, benchmark, masks_beside(path), pair)
         shown.update(index for mask in masks for index in overlays.classes_in(mask))
@@ -63,8 +63,8 @@ def worst_cases(entry: Entry, benchmark: Benchmark) -> WorstCases:
         titles = "Photograph", "Clean mask", "Corrupted", "Corrupted mask"
         pictures = (url for both in zip(images, masks, strict=True) for url in _drawn(*both))
         what = f"{long_title(pair.condition.corruption)} at severity {pair.condition.severity}"
-        scores = f"{metric.title} of this image: {pair.clean_score:.0f} → {pair.score:.0f}"
-        caption = f"{what}, on {image_id}. {scores}."
+        scores = f"from {pair.clean_score:.0f} to {pair.score:.0f}"
+        caption = f"{what}, on {image_id}. The {metric.in_a_sentence} of this image fell {scores}."
         cases.append(Case(caption, dict(zip(titles, pictures, strict=True))))
     legend = {result.classes[index]: overlays.colour_name(index) for index in sorted(shown)}
     return WorstCases(cases, legend)
@@ -85,15 +85,19 @@ def _pairs(result: Result, metric: Metric) -> Iterator[Drop]:
                 yield Drop(row, not is_large[row], condition, clean_scores[row], score)
 
 
-def _varied(pairs: list[Drop]) -> Iterator[Drop]:
-    """The first ones, but each of another image and another corruption, as far as there are any."""
+def _varied(pairs: list[Drop], weakest: Sequence[str]) -> Iterator[Drop]:
+    """Yield the first drop under each of the weakest corruptions, on other images if possible."""
+    places = {name: place for place, name in enumerate(weakest)}
     chosen: list[Drop] = []
+
+    def priority(pair: Drop) -> tuple[int, ...]:
+        corruption = pair.condition.corruption
+        repeats = sum(corruption == other.condition.corruption for other in chosen)
+        is_shown = any(pair.row == other.row for other in chosen)
+        return repeats, places.get(corruption, len(places)), pair.is_small, is_shown
+
     while pairs and len(chosen) < CASES:
-        rows = [pair.row for pair in chosen]
-        corruptions = [pair.condition.corruption for pair in chosen]
-        first = min(
-            pairs, key=lambda p: (p.is_small, p.row in rows, p.condition.corruption in corruptions)
-        )
+        first = min(pairs, key=priority)
         pairs.remove(first)
         chosen.append(first)
         yield first

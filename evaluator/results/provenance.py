@@ -64,6 +64,14 @@ class SubmissionInfo(VersionedRecord):
         return names_extra_data(self.extra_data)
 
 
+class NetworkTime(Record):
+    """How long a network alone took for one image, and where."""
+
+    milliseconds: float
+    device: Text
+    threads: int | None = None  # on a CPU
+
+
 class RunMetadata(Record):
     """What `evaluator run` knows of a model and of how it ran."""
 
@@ -76,7 +84,9 @@ class RunMetadata(Record):
     geometry: Text | None = None
     precision: Text | None = None
     device: Text | None = None
-    images_per_second: float | None = None
+    images_per_second: float | None = None  # of the whole run, with reading and counting
+    parameters: int | None = None
+    network_time: NetworkTime | None = None
 
     def has_other_weights(self, other: "RunMetadata") -> bool:
         """Tell whether the hashes of two runs' weights differ. Older results record none."""

@@ -25,6 +25,7 @@ from evaluator.results.totals import (
 from manifests.conditions import (
     CLEAN,
     CONDITIONS,
+    CORRUPTED,
     CORRUPTIONS,
     GROUP_OF,
     SEVERITIES,
@@ -105,6 +106,11 @@ class Result(ResultData):
             interval = "" if np.isnan(estimate.low) else " [{1:.2f}, {2:.2f}]".format(*estimate)
             mean = f"mean {mean.removesuffix('_c')}" if self.is_limited else mean
             parts.append(f"{mean} ≈ {estimate.value:.2f}{interval}")
+        held = [c for c in conditions_among(self.counts) if c.corruption in CORRUPTIONS]
+        if 0 < len(held) < len(CORRUPTED):
+            score = f"{'≈ ' * bool(self.sample)}{self.scores().mean(held):.2f}"
+            count = f"{len(held)} corrupted condition{'s' * (len(held) > 1)}"
+            parts.append(f"mean {mean.removesuffix('_c')} {score} in {count}")
         if self.foreground_share is not None:
             parts.append(f"foreground {self.foreground_share:.1f}%")
         scored = {name.rpartition("_")[0] for name in self.counts}

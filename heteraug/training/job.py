@@ -210,7 +210,7 @@ class Training:
             sample=settings.sample,
         )
         if rank() == 0:
-            note(f"{result.headline}. For the tables: evaluator report {out}")
+            note(f"{result.headline}. For the report: evaluator report {out}")
 
 
 def _hashes_of(

@@ -38,6 +38,7 @@ class Adapter(ABC):
 
     classes: int | None = None
     class_names: tuple[str, ...] | None = None
+    parameters: int | None = None  # how many the network has, if that can be told
     weights_key: str | None = None
     entry: ModelEntry | None = None  # if it was loaded by name
     card: Card | None = None  # if we trained or exported it

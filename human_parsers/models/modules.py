@@ -37,6 +37,11 @@ class TorchAdapter(Adapter):
     def __init__(self, title: str, sha256: str | None, network: nn.Module) -> None:
         super().__init__(title, sha256)
         self.network = network
+        if not _is_quantised(network):  # a quantised layer hides its weights
+            weights = (
+                weight for weight in network.parameters() if not nn.parameter.is_lazy(weight)
+            )
+            self.parameters = sum(weight.numel() for weight in weights) or None
 
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
@@ -49,9 +54,8 @@ class TorchAdapter(Adapter):
         )
 
     def require_trainable(self, purpose: str) -> None:
-        is_quantised = any("quantized" in type(m).__module__ for m in self.network.modules())
         has_weights = any(weight.is_floating_point() for weight in self.network.parameters())
-        if is_quantised or _quantises_dynamically(self.network) or not has_weights:
+        if _is_quantised(self.network) or not has_weights:
             raise UntrainableError(
                 f"{purpose} needs weights that can be trained, and those of {self.title} are "
                 "quantised, frozen or absent. Give the model that it was made from."
@@ -192,6 +196,12 @@ def _announce_eval_mode(title: str, network: nn.Module) -> None:
             f"{title} has batch norms in training mode. They are switched to eval mode, and so use "
             "their stored statistics, with no test-time adaptation."
         )
+
+
+def _is_quantised(network: nn.Module) -> bool:
+    if isinstance(network, torch.jit.ScriptModule) and hasattr(network, "forward"):
+        return "quantized::" in str(network.inlined_graph)
+    return any("quantized" in type(module).__module__ for module in network.modules())
 
 
 def _quantises_dynamically(network: nn.Module) -> bool:

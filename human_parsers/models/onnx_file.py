@@ -66,6 +66,7 @@ class OnnxAdapter(Adapter):
         self.entrance = inputs[0]
         self._take_signature(self.entrance.shape, DTYPES[self.entrance.type])
         operators = {part.op_type for part in parts if isinstance(part, onnx.NodeProto)}
+        self.parameters = sum(math.prod(tensor.dims) for tensor in tensors) or None
         self.weights_precision = _precision_of(tensors, flags, operators)
         if any(name.startswith("DynamicQuantize") for name in operators):
             self.fixed_batch = self.fixed_batch or 1  # its scales are those of the whole batch

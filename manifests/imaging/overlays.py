@@ -2,10 +2,11 @@
 
 import colorsys
 import io
+import math
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageChops, ImageColor, ImageDraw, ImageFilter, ImageFont
 
 # The first ones are far apart, also for neighbouring ids, which are often neighbouring parts.
 FIRST_COLOURS = (
@@ -13,10 +14,12 @@ FIRST_COLOURS = (
     "#0b8a8f #8a4b14 #b8c8ff #156b1e #ffb3c7 #3a2fa8 #9a9a00 #a8ffd4 #8c1d6b"
 )
 GOLDEN_TURN = 0.381966
-TINT = 0.62
+MOST_DETAIL = 16  # levels by which the photograph may lighten or darken a colour
+DETAILS_ACROSS = 60  # anything larger than this fraction of the shorter side is not detail
+LEGEND_BACKGROUND = (16, 18, 22)
 BACKGROUND_LIGHT = 0.75
 LINES_OF_TEXT = 36  # that would fill the picture's shorter side
-SMALLEST_TEXT = 9
+SMALLEST_TEXT = 11
 
 
 def _colours() -> np.ndarray:
@@ -47,34 +50,41 @@ def classes_in(mask: np.ndarray) -> list[int]:
 
 
 def overlay(photograph: Image.Image, mask: np.ndarray) -> Image.Image:
-    """The subject is made grey before it is tinted, so that a class has one hue on any garment."""
-    tinted = Image.blend(
-        photograph.convert("L").convert("RGB"), coloured(mask).convert("RGB"), TINT
+    """Paint each class in its legend's colour, on dark cloth as on light, and dim the background.
+
+    Only the photograph's fine detail shows through, too faintly to change a colour.
+    """
+    grey = photograph.convert("L")
+    blurred = grey.filter(ImageFilter.BoxBlur(max(1, min(grey.size) // DETAILS_ACROSS)))
+    detail = ImageChops.subtract(grey, blurred, offset=128).point(
+        lambda level: 128 + max(-MOST_DETAIL, min(level - 128, MOST_DETAIL))
     )
+    painted = ImageChops.add(coloured(mask).convert("RGB"), detail.convert("RGB"), offset=-128)
     drawn = photograph.point(lambda level: round(BACKGROUND_LIGHT * level))
-    drawn.paste(tinted, mask=Image.fromarray(mask > 0))
+    drawn.paste(painted, mask=Image.fromarray(mask > 0))
     return drawn
 
 
-def draw_legend(picture: Image.Image, classes: Sequence[int], names: Sequence[str]) -> None:
-    """In its lower left corner, in proportion to its size."""
-    lines = [names[index] for index in classes] or ["Only background"]
-    size = min(min(picture.size) / LINES_OF_TEXT, picture.height / (1.5 * len(lines) + 2))
-    size = max(SMALLEST_TEXT, round(size))
+def with_legend(picture: Image.Image, classes: Sequence[int], names: Sequence[str]) -> Image.Image:
+    """Return the picture with a legend below it, in proportion to its size."""
+    size = max(SMALLEST_TEXT, round(min(picture.size) / LINES_OF_TEXT))
     font = ImageFont.load_default(size)
-    pad = size // 2
-    step = size + size // 3
+    pad, step = size // 2, size + size // 2
+    texts = [names[index] for index in classes] or ["Only background"]
     indent = step if classes else 0
-    right = 3 * pad + indent + max(font.getlength(line) for line in lines)
-    top = picture.height - 3 * pad - step * (len(lines) - 1) - size
-    draw = ImageDraw.Draw(picture, "RGBA")
-    draw.rounded_rectangle((pad, top, right, picture.height - pad), pad, (16, 18, 22, 200))
-    for place, line in enumerate(lines):
-        y = top + pad + place * step
+    column = math.ceil(indent + size + max(map(font.getlength, texts)))
+    across = max(1, (picture.width - pad) // column)
+    height = picture.height + pad + step * math.ceil(len(texts) / across)
+    sheet = Image.new("RGB", (max(picture.width, column), height), LEGEND_BACKGROUND)
+    sheet.paste(picture)
+    draw = ImageDraw.Draw(sheet)
+    for place, text in enumerate(texts):
+        x, y = pad + place % across * column, picture.height + pad + place // across * step
         if classes:
-            swatch = 2 * pad, y, 2 * pad + size - 1, y + size - 1
+            swatch = x, y, x + size - 1, y + size - 1
             draw.rounded_rectangle(swatch, size // 5, colour_name(classes[place]))
-        draw.text((2 * pad + indent, y + size / 2), line, "white", font, "lm")
+        draw.text((x + indent, y + size / 2), text, "white", font, "lm")
+    return sheet
 
 
 def as_jpeg(picture: Image.Image, quality: int = 88) -> bytes:

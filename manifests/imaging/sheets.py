@@ -26,11 +26,10 @@ def check_sheet_name(out: Path) -> None:
         raise InputError(f"The picture is written as PNG or PDF: end {out} in .png or .pdf.")
 
 
-def write_sheet(
-    rows: Sequence[Sequence[Tile]], out: Path, *, side: int, legend: Sequence[Swatch] = ()
-) -> None:
-    """Pictures larger than `side` px are shrunk to fit; smaller ones keep their pixels."""
-    check_sheet_name(out)
+def drawn_sheet(
+    rows: Sequence[Sequence[Tile]], *, side: int, legend: Sequence[Swatch] = ()
+) -> Image.Image:
+    """Lay out the tiles. Those larger than `side` px are shrunk; smaller ones keep their pixels."""
     pictures = [[Image.fromarray(pixels) for _, pixels in row] for row in rows]
     for picture in (picture for row in pictures for picture in row):
         picture.thumbnail((side, side))
@@ -54,9 +53,20 @@ def write_sheet(
         left, top = GAP + index % per_line * entry, tops[-1] + index // per_line * CAPTION_HEIGHT
         draw.rectangle((left, top, left + SWATCH_SIDE, top + SWATCH_SIDE), colour, "grey")
         draw.text((left + CAPTION_HEIGHT, top), name, "black", font)
+    return sheet
+
+
+def save_sheet(sheet: Image.Image, out: Path) -> None:
+    """Write a sheet as PNG or PDF, by the file's suffix."""
+    check_sheet_name(out)
+    write_atomically(out, encoded_sheet(sheet, out.suffix))
+
+
+def encoded_sheet(sheet: Image.Image, suffix: str) -> bytes:
+    """Return the bytes of a sheet's `.png` or `.pdf` file."""
     buffer = io.BytesIO()
-    if out.suffix.lower() == ".pdf":
+    if suffix.lower() == ".pdf":
         sheet.save(buffer, "PDF", resolution=PDF_DOTS_PER_INCH, quality=98, subsampling=0)
     else:
         sheet.save(buffer, "PNG")
-    write_atomically(out, buffer.getvalue())
+    return buffer.getvalue()

@@ -7,7 +7,6 @@ import pytest
 
 import evaluator
 from benchmark_builder import build, convert
-from evaluator.reports.gallery import write_gallery
 from manifests import InputError, InputWarning, verify
 from manifests.conditions import IMAGENET_C_EXTRAS
 from tests import models
@@ -69,7 +68,7 @@ def test_they_are_reported_and_drawn_with_imagenet_cs_mean(extended, tmp_path):
     text = evaluator.report(out, format="markdown", table="extras")
     assert f"{body['mpc']:.2f}" in text
     assert "cannot vouch" in text
-    cases = write_gallery(
+    cases = evaluator.gallery(
         wider.path, [tmp_path / "masks"], out=tmp_path / "a.pdf", corruptions=["pixelate"]
     )
     assert (cases[-1][1], (tmp_path / "a.pdf").read_bytes()[:4]) == ("pixelate_5", b"%PDF")

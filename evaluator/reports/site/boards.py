@@ -1,18 +1,22 @@
 """One benchmark's part of the site: its ranks, leads and charts."""
 
-import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from evaluator.metrics.jackknife import Estimate, margin
+from evaluator.reports import notes
+from evaluator.reports.charts import Axis, CurveChart, curve_chart
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
 from evaluator.reports.ranking import Standing, Status
-from evaluator.reports.scope import FULL, Scope, Statistic, mean_of
-from evaluator.reports.tables import long_title
-from manifests.conditions import CLEAN, at_severities
+from evaluator.reports.scope import Scope, Statistic, mean_of
+from evaluator.reports.site.scatter import scatter_of
+from evaluator.reports.titles import long_title
+from evaluator.reports.verdict import SEED_NOISE, verdict_of
+from evaluator.reports.weakness import UNCLEAR_NOTE, weakness_of
 
 HEADINGS = {
     Status.RANKED: "",
@@ -23,36 +27,11 @@ HEADINGS = {
 }
 
 
-class Axis(NamedTuple):
-    """A range that fits some scores, with round ticks."""
-
-    ticks: list[float]
-
-    @classmethod
-    def around(cls, scores: Any) -> "Axis":
-        known = np.ravel(scores)[~np.isnan(np.ravel(scores))]
-        low, high = (known.min(), known.max()) if known.size else (0, 100)
-        step = next(step for step in (0.5, 1, 2, 5, 10, 20, 25) if high - low <= 4 * step)
-        first = math.floor(low / step)
-        return cls([step * k for k in range(first, max(math.ceil(high / step), first + 1) + 1)])
-
-    def share(self, score: float) -> float:
-        return round((score - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 4)
-
-
 def lead_of(standing: Standing) -> Estimate:
     """Return how far a model is ahead of the next in its section."""
     if standing.below is None:
         return Estimate()
     return standing.entry.gain(standing.section.scope.mean, over=standing.below)
-
-
-def worst_of(standing: Standing) -> tuple[Estimate, str]:
-    """Return a model's lowest mean over one corruption, and the title of that corruption."""
-    for name, mean in standing.entry.worst_first.items():
-        if name not in standing.entry.extras:  # other models may lack those
-            return standing.entry.estimate(mean), long_title(name)
-    return Estimate(), ""
 
 
 class Board:
@@ -65,35 +44,37 @@ class Board:
         self.corruptions = comparison.corruptions
         self.sections = comparison.ranking.sections
         self.standings = comparison.ranking.standings
-
-    @cached_property
-    def curves(self) -> dict[Standing, np.ndarray]:
-        """Each model's scores, as (corruption, clean and five severities)."""
-        curves = {}
-        for standing in self.standings:
-            scores = standing.entry.scores
-            rows = [[scores.clean, *scores.by_severity(name)] for name in self.corruptions]
-            curves[standing] = np.array(rows)
-        return curves
+        self.verdict = verdict_of(comparison)
+        self.weaknesses = {entry: weakness_of(entry, comparison) for entry in comparison.entries}
+        self.scatter = scatter_of(comparison)
 
     @cached_property
     def axis(self) -> Axis:
-        """Every model's curves share it."""
-        return Axis.around(list(self.curves.values()))
+        """The range of every model's scores, which all curves and tinted cells share."""
+        entries = self.comparison.entries
+        return Axis.around([float(e.scores[c]) for e in entries for c in e.conditions])
 
-    @cached_property
-    def plotted(self) -> tuple[Scope, list[Standing]]:
-        """The scatter plot has the ranked results or, with none, the partial ones."""
-        if self.comparison.metric.is_stability:  # every clean score is 100
-            return FULL, []
-        if ranked := [standing for standing in self.standings if standing.rank]:
-            return FULL, ranked
-        scope = self.comparison.shown_scopes[-1]
-        partial = [s for s in self.standings if s.section.status == Status.PARTIAL]
-        return scope, [s for s in partial if s.entry.has(scope) and CLEAN in s.entry.conditions]
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader must know before trusting the board's answer."""
+        comparison = self.comparison
+        own = self.verdict.caveats if self.verdict else []
+        return [*own, *notes.unlike_classes_note(comparison), *notes.interval_warning(comparison)]
 
-    def axis_of(self, statistic: Statistic) -> Axis:
-        return Axis.around([statistic(standing.entry.scores) for standing in self.plotted[1]])
+    def notes_on(self, standings: Sequence[Standing]) -> list[str]:
+        """Return the notes under one section's table."""
+        entries = [standing.entry for standing in standings]
+        weaknesses = filter(None, (self.weaknesses[entry] for entry in entries))
+        applies = {
+            UNCLEAR_NOTE: not all(weakness.is_clear for weakness in weaknesses),
+            f"{notes.MIXED_SETTINGS} “Details” lists them.": len({e.test_settings for e in entries})
+            > 1,
+        }
+        return [*notes.sample_notes(entries), *(text for text, is_so in applies.items() if is_so)]
+
+    def curves_of(self, entry: Entry) -> CurveChart:
+        """Return one model's severity curves, with a chart for each corruption."""
+        return curve_chart([entry], {long_title(name): [name] for name in entry.corruptions})
 
     def compared(self, scope: Scope) -> dict[str, Statistic]:
         """The rows in which two models are compared, by their headings."""
@@ -130,31 +111,13 @@ class Board:
                     "isBarred": standing.entry.is_barred,
                     "doubts": standing.entry.doubts,
                     "scores": _listed(values[place], 2),
-                    "sampled": self._sampled(standing),
-                    "estimated": [standing.entry.is_sampled(of) for of in rows],
-                    "curves": _listed(self.curves[standing], 6),
                     "gains": _listed(np.stack([gains, gains - reach, gains + reach], -1), 2),
                     # 1 or −1 where the interval, before rounding, lies above or below 0.
                     "ahead": np.where(abs(gains) > reach, np.sign(gains), 0).astype(int).tolist(),
                 }
             )
-        return self._axes() | {"models": models}
-
-    def curve_data(self, standing: Standing) -> dict[str, Any]:
-        return self._axes() | {
-            "curves": _listed(self.curves[standing], 2),
-            "sampled": self._sampled(standing),
-        }
-
-    def _sampled(self, standing: Standing) -> list[list[int]]:
-        """For each corruption, the severities whose scores are estimates."""
-        return [
-            [c.severity for c in at_severities([name]) if c.name in standing.entry.sampled]
-            for name in self.corruptions
-        ]
-
-    def _axes(self) -> dict[str, Any]:
-        return {"corruptions": list(map(long_title, self.corruptions)), "ticks": self.axis.ticks}
+        titles = list(map(long_title, self.corruptions))
+        return {"corruptions": titles, "models": models, "seedNoise": SEED_NOISE}
 
 
 def _listed(values: np.ndarray, digits: int) -> Any:

@@ -8,22 +8,29 @@ from pathlib import Path
 from evaluator.metrics.jackknife import Estimate
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import markup, reliability, tables
+from evaluator.reports.definitions import metric_definitions
 from evaluator.reports.entry import Entry
 from evaluator.reports.footnotes import footnoted
 from evaluator.reports.grouping import compare
 from evaluator.reports.json_report import as_json
+from evaluator.reports.model_facts import size_and_speed
 from evaluator.reports.notes import (
     benchmark_notes,
     condition_warning,
     extras_notes,
     interval_warning,
+    sample_notes,
     warnings_of,
 )
 from evaluator.reports.ranking import Standing
+from evaluator.reports.rendering import render_page
 from evaluator.reports.scope import CLEAN_SCORE, mean_of
-from evaluator.reports.site.boards import HEADINGS, Board, lead_of, worst_of
+from evaluator.reports.site import introduction
+from evaluator.reports.site.boards import HEADINGS, Board, lead_of
 from evaluator.reports.site.settings import Site, read_site
 from evaluator.reports.site.submitting import build_of
+from evaluator.reports.table import Style
+from evaluator.reports.titles import long_title, short_title
 from evaluator.results.storage import results_in
 from manifests.conditions import CORRUPTIONS, GROUPS, at_severities
 from manifests.sources.datasets import is_builtin
@@ -43,17 +50,17 @@ HELPERS = {
     "headings": HEADINGS,
     "benchmark_notes": benchmark_notes,
     "extras_notes": extras_notes,
-    "interval_warning": interval_warning,
     "lead_of": lead_of,
-    "worst_of": worst_of,
+    "introduction": introduction,
+    "metric_definitions": metric_definitions,
     "mean_of": mean_of,
     "build_of": build_of,
     "clean": CLEAN_SCORE,
     "at_severities": at_severities,
     "groups": GROUPS,
     "corruptions": CORRUPTIONS,
-    "long_title": tables.long_title,
-    "short_title": tables.short_title,
+    "long_title": long_title,
+    "short_title": short_title,
 }
 
 
@@ -80,6 +87,7 @@ def write_leaderboard(
     pages = dict(zip(names, slugs(list(names.values())), strict=True))
     anchors = slugs([comparison.title for comparison in comparisons])
     boards = [Board(c, anchor, pages) for c, anchor in zip(comparisons, anchors, strict=True)]
+    boards.sort(key=lambda board: -len(board.standings))  # the page opens on the largest
 
     with exclusive(out / INDEX):
         draft = Path(temporary_name(out))
@@ -102,9 +110,7 @@ def _write_pages(boards: list[Board], site: Site, draft: Path, *, names_images: 
                 folder = draft / MODELS / board.slugs[standing.entry]
                 _write_model(board, standing, site, folder, copies=copies and is_public)
                 advance(1)
-    page = markup.render_page(
-        "index.html", site=site, boards=boards, names_images=names_images, **HELPERS
-    )
+    page = render_page("index.html", site=site, boards=boards, names_images=names_images, **HELPERS)
     (draft / INDEX).write_text(page, "utf-8")
 
 
@@ -158,49 +164,59 @@ def _write_model(
         markup.as_csv([*tables.severities_table(alone, [])]), "utf-8"
     )
     further = [table for name in MODEL_TABLES for table in tables.TABLES_BY_NAME[name](alone, [])]
-    page = markup.render_page(
+    page = render_page(
         "model.html",
         site=site,
         board=board,
         standing=standing,
         has_counts=copies,
-        report=footnoted([table.trimmed() for table in further]),
+        report=footnoted(
+            [table.trimmed() for table in tables.styled(further, [], Style()) if table.has_values]
+        ),
         reliability=reliability.curves_of(entry, alone),
         reliability_note=reliability.NOTE,
-        warnings=[*interval_warning(alone), *condition_warning(alone)],
+        warnings=[*sample_notes([entry]), *interval_warning(alone), *condition_warning(alone)],
+        facts=_facts(entry),
         provenance=_provenance(entry),
         **HELPERS,
     )
     (folder / INDEX).write_text(page, "utf-8")
 
 
-def _provenance(entry: Entry) -> dict[str, str]:
+def _facts(entry: Entry) -> dict[str, str]:
+    """Return what a visitor would ask about a model, by heading. An unknown value is empty."""
     provenance = entry.provenance
     declared = provenance.declared
-    run = provenance.run
+    answers = {True: "yes", False: "no", None: "not declared"}
     lines = {
         "Paper": declared.paper,
         "Code": declared.code,
+        "Architecture": provenance.run.architecture if provenance.run else "",
+        **size_and_speed(provenance),
+        "Input": provenance.input or "",
+        "Test settings": provenance.test_settings,
+        "Extra data": declared.extra_data or "none declared",
+        "Trained on the test corruptions": answers[declared.trained_on_test_corruptions],
+    }
+    if declared.trained_on_test_images:
+        lines["Trained on the test images"] = "it may have"
+    elif declared.trained_on_test_images is not None:
+        # Extra data, such as web images with no labels, may hold the images themselves.
+        lines[f"Trained on the test {'labels' if declared.uses_extra_data else 'images'}"] = "no"
+    return lines
+
+
+def _provenance(entry: Entry) -> dict[str, str]:
+    """Return what is needed to repeat a result, by heading."""
+    provenance = entry.provenance
+    lines = {
         "Benchmark": entry.description.id + ("" if provenance.verified else " (unverified)"),
         "Scored on": f"{len(entry.conditions)} conditions of {entry.images:,} images",
-        "Sample": f"each image clean and in {entry.sample} of the 80" if entry.sample else "",
-        "Test settings": provenance.test_settings,
-        "Input": provenance.input or "",
-        "Extra data": declared.extra_data or "none declared",
-        "Trained on the test corruptions": {True: "yes", False: "no", None: "not declared"}[
-            declared.trained_on_test_corruptions
-        ],
-        "Trained on the test images": {True: "it may have", False: "no", None: ""}[
-            declared.trained_on_test_images
-        ],
     }
-    if run:
-        speed = f", {run.images_per_second:.1f} images a second" if run.images_per_second else ""
+    if run := provenance.run:
         lines |= {
-            "Architecture": run.architecture,
             "Checkpoint SHA-256": run.checkpoint_sha256 or "",
             "Preprocessing": ", ".join(f"{k} {v}" for k, v in (run.preprocessing or {}).items()),
-            "Device": (run.device or "unknown") + speed,
+            "Device": run.device or "",
         }
-    lines["Scored by"] = f"human-parsing-c {provenance.version}"
-    return {heading: text for heading, text in lines.items() if text}
+    return lines | {"Scored by": f"human-parsing-c {provenance.version}"}

@@ -23,6 +23,11 @@ class Site(VersionedRecord):
     submit: StrictBool = True  # a private site leaves out this section, and the next
     cite: StrictBool = True
 
+    @property
+    def takes_submissions(self) -> bool:
+        """Whether the site wants submissions, and has an address to send them to."""
+        return self.submit and bool(self.repository or self.contact)
+
 
 def read_site(file: Path | None, results: Path) -> Site:
     """The given file, or else the one in the folder of results or beside it."""

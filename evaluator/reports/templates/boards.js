@@ -19,7 +19,7 @@ function showRows() {
   }
   document.getElementById("no-match").hidden = rows.some((row) => !row.hidden);
   document.getElementById("filtered").textContent = phrase && `Only the models that match “${address().get("q")}” are shown.`;
-  const view = address().get("view") === "corruptions" ? "corruptions" : "overview";
+  const view = ["details", "corruptions"].find((name) => name === address().get("view")) ?? "ranking";
   for (const part of document.querySelectorAll("[data-view]")) part.hidden = part.dataset.view !== view;
   document.querySelector(`input[value=${view}]`).checked = true;
   markCutCells();
@@ -27,7 +27,6 @@ function showRows() {
 
 // Each board has its own pair in the address. An earlier site's links have one `a` and `b` for all.
 const keyOf = (board, side) => board.id.replace("board", side);
-const marked = (models, row) => (models.some((model) => model.estimated[row]) ? "≈" : "");
 const bracketed = (low, high) => (low === null ? "" : `[${signed(low)}, ${signed(high)}]`);
 
 // Each model holds its paired gains over the later ones: [difference, low, high] for each row.
@@ -35,6 +34,33 @@ function gainsOf(models, a, b) {
   if (a === b) return models[a].scores.map((score) => Array(3).fill(score === null ? null : 0));
   if (a < b) return models[a].gains[b - a - 1];
   return gainsOf(models, b, a).map(([gain, low, high]) => [gain, high, low].map((v) => (v === null ? null : -v)));
+}
+
+function added(parent, kind, className, text = "") {
+  return parent.appendChild(Object.assign(document.createElement(kind), { className, textContent: text }));
+}
+
+// A bar for each corruption, from the largest lead of A to the largest of B, around a line at 0.
+function drawDifferences(holder, titles, gains) {
+  const rows = titles.map((title, index) => [title, ...gains[index]]).filter(([, gain]) => gain !== null);
+  const ends = [0, ...rows.flatMap((row) => row.slice(1))];
+  const [least, most] = [Math.min(...ends), Math.max(...ends)];
+  const stretch = (part, values) => {
+    const [from, to] = [Math.min(...values), Math.max(...values)].map((value) => (value - least) / (most - least || 1));
+    part.style.cssText = `--from:${from};--to:${to}`;
+  };
+  holder.replaceChildren();
+  for (const [title, gain, low, high] of rows.sort((first, second) => second[1] - first[1])) {
+    const row = added(holder, "div", "row");
+    added(row, "span", "label", title);
+    const track = added(row, "span", "track");
+    const isClear = low !== null && (low > 0 || high < 0);
+    stretch(added(track, "i", `span side-${gain < 0 ? "b" : "a"}${isClear ? "" : " pale"}`), [0, gain]);
+    stretch(added(track, "i", "zero"), [0]);
+    if (low !== null) stretch(added(track, "i", "whisker"), [low, high]);
+    added(row, "span", "score", signed(gain));
+    row.title = `${signed(gain)} ${bracketed(low, high)}`.trim();
+  }
 }
 
 function showComparison(board, data) {
@@ -52,8 +78,8 @@ function showComparison(board, data) {
   rows.forEach((row, index) => {
     const [gain, low, high] = gains[index];
     const interval = bracketed(low, high) || "–";
-    const scores = pair.map((model) => marked([model], index) + fixed(model.scores[index]));
-    const texts = [...scores, (gain === null ? "" : marked(pair, index)) + signed(gain), interval];
+    const scores = pair.map((model) => fixed(model.scores[index]));
+    const texts = [...scores, signed(gain), interval];
     texts.forEach((text, column) => (row.cells[column + 1].textContent = text));
   });
   // There is a body for the 80 conditions, and one for a subset. The first that both have is shown.
@@ -66,18 +92,19 @@ function showComparison(board, data) {
   const sign = a === b ? 0 : models[upper].ahead[lower - upper - 1][rows.indexOf(shown.rows[0])];
   const ahead = sign && models[sign > 0 ? upper : lower];
   const barred = pair.find((model) => model.isBarred);
-  const verdict = barred ? `${barred.name} is not ranked, so neither is ahead.` : ahead ? `${ahead.name} is ahead under corruption: the 95% interval of its lead is above 0.` : "Under corruption, these test images cannot tell the two apart.";
+  const lead = `${fixed(Math.abs(gain))} points`;
+  const verdict = barred ? `${barred.name} is not ranked, so neither is ahead.` : ahead ? `${ahead.name} is ahead under corruption by ${lead}, which is significant.` : "Under corruption, these test images cannot tell the two apart.";
   board.querySelector(".verdict").textContent = [
     gain === null ? "There is no mean to compare: the partial results here share no corrupted condition." : verdict,
     ...[...new Set(pair)].filter((model) => model.hasSeenImages).map((model) => `${model.name} may have trained on the test images, so this says nothing of unseen ones.`),
     ...[...new Set(pair)].filter((model) => model.hasSeenCorruptions).map((model) => `${model.name} trained on the test corruptions, so this says nothing of unseen ones.`),
+    ahead && Math.abs(gain) < data.seedNoise ? "A difference this small may still come from the training seed." : "",
     shown.dataset.note,
-    pair[0].settings === pair[1].settings ? "" : `Their test settings differ: ${pair[0].settings}; against ${pair[1].settings}.`,
+    pair[0].settings === pair[1].settings ? "" : `Their test settings differ. A: ${pair[0].settings}. B: ${pair[1].settings}.`,
     ...[...new Set(pair)].flatMap((model) => model.doubts.map((doubt) => `${model.name}: ${doubt}`)),
   ].filter(Boolean).join(" ");
   const first = rows.length + bodies.indexOf(shown) * data.corruptions.length;
-  const captions = gains.slice(first).map(([gain, low, high], index) => (gain === null ? "" : `${marked(pair, first + index)}${signed(gain)}\n${bracketed(low, high)}`.trim()));
-  drawCurves(board.querySelector(".curves"), data, pair, captions);
+  drawDifferences(board.querySelector(".differences"), data.corruptions, gains.slice(first));
   markCutCells();
 }
 
@@ -85,7 +112,7 @@ const controls = document.getElementById("controls");
 controls.hidden = false;
 controls.addEventListener("submit", (event) => event.preventDefault());
 controls.addEventListener("input", () => {
-  remember({ q: filter.value, view: controls.view.value === "overview" ? "" : controls.view.value });
+  remember({ q: filter.value, view: controls.view.value === "ranking" ? "" : controls.view.value });
   showRows();
 });
 

@@ -72,3 +72,11 @@ for (const box of document.querySelectorAll(".scroll")) {
 }
 markCutCells();
 addEventListener("resize", () => markCutCells());
+
+// A printed page has everything that the screen folds away.
+addEventListener("beforeprint", () => {
+  const folded = [...document.querySelectorAll("details:not([open])")];
+  for (const part of folded) part.open = true;
+  addEventListener("afterprint", () => folded.forEach((part) => (part.open = false)), { once: true });
+});
+addEventListener("toggle", () => markCutCells(), true);

@@ -17,7 +17,6 @@ import evaluator
 from evaluator.cli import main
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import figures
-from evaluator.reports.gallery import write_gallery
 from evaluator.reports.grouping import compare
 from manifests import InputError, InputWarning
 from tests import models
@@ -148,7 +147,7 @@ def test_the_gallery_starts_from_an_image_with_a_large_subject(source, tmp_path)
         save(source / f"val_segmentations/{name}.png", label)
     bench = benchmark_builder.build("lip", source=source, out=tmp_path / "b", corruptions=[])
     masks = write_predictions(bench, tmp_path / "masks")
-    assert write_gallery(bench.path, [masks], out=tmp_path / "a.png") == [("b_1", "clean")]
+    assert evaluator.gallery(bench.path, [masks], out=tmp_path / "a.png") == [("b_1", "clean")]
 
 
 def test_results_are_saved_read_from_a_folder_and_shown_in_a_notebook(bench, tmp_path):

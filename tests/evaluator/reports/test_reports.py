@@ -17,7 +17,6 @@ from evaluator.choices import TABLES
 from evaluator.cli import main
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports import figures
-from evaluator.reports.gallery import write_gallery
 from evaluator.reports.grouping import compare
 from evaluator.reports.published import read_published
 from manifests import CONDITIONS
@@ -197,7 +196,7 @@ def test_the_gallery_goes_across_severities_or_corruptions_or_finds_the_worst(
     bench, submissions, tmp_path
 ):
     def draw(*folders, **options):
-        return write_gallery(bench.path, folders, out=tmp_path / "panel.png", **options)
+        return evaluator.gallery(bench.path, folders, out=tmp_path / "panel.png", **options)
 
     assert draw(*submissions.values(), corruptions=["fog"], images=["a"]) == [
         ("a", c) for c in ["clean", *(f"fog_{s}" for s in range(1, 6))]

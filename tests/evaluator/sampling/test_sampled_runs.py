@@ -11,7 +11,6 @@ import benchmark_builder
 import evaluator
 import manifests.variants
 from evaluator.cli import main
-from evaluator.reports.gallery import write_gallery
 from manifests import CONDITIONS, InputError, InputWarning
 from tests import models
 from tests.support import ROOT, invoke, python, same_counts, torchrun, write_predictions
@@ -210,12 +209,12 @@ def test_saved_masks_score_the_same_and_cost_only_their_sample(crowd, full, samp
     assert calls == len(list(masks.glob("*/*.png"))) == 5 * IMAGES and same_counts(result, full)
     assert same_counts(evaluator.score(crowd, masks, sample=4), sampled)
     options = {"sample": 4, "out": tmp_path / "a.png", "corruptions": "snow", "severities": [2]}
-    (_, first), (image_id, second) = write_gallery(crowd.path, [masks], **options)
+    (_, first), (image_id, second) = evaluator.gallery(crowd.path, [masks], **options)
     assert (first, second) == ("clean", "snow_2")
     others = [i for row, i in enumerate(crowd.ids) if row not in sampled.rows("snow_2")]
     assert image_id not in others
     with pytest.raises(InputError, match="none of those images"):
-        write_gallery(crowd.path, [masks], images=others[:2], **options)
+        evaluator.gallery(crowd.path, [masks], images=others[:2], **options)
 
 
 def test_the_standalone_script_writes_a_sample_that_grows(crowd, sampled, tmp_path):

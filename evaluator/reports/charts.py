@@ -1,0 +1,81 @@
+"""The numbers and positions of the pages' charts. The templates draw them, with no script."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evaluator.metrics.jackknife import Estimate
+from evaluator.reports.entry import Entry
+from evaluator.reports.scope import CLEAN_SCORE, Statistic, mean_of
+from manifests.conditions import SEVERITIES, at_severities
+
+Curve = list[tuple[int, float]]  # each severity with its score; severity 0 is the clean images
+
+
+class Axis(NamedTuple):
+    """A range that fits some scores, with round ticks."""
+
+    ticks: list[float]
+
+    @classmethod
+    def around(cls, scores: Any, steps: int = 4) -> "Axis":
+        """Return an axis that holds these scores in about so many steps. NaN is ignored."""
+        known = np.ravel(scores)[~np.isnan(np.ravel(scores))]
+        low, high = (known.min(), known.max()) if known.size else (0, 100)
+        step = next(step for step in (0.5, 1, 2, 5, 10, 20, 25) if high - low <= steps * step)
+        first = math.floor(low / step)
+        return cls([step * k for k in range(first, max(math.ceil(high / step), first + 1) + 1)])
+
+    def share(self, score: float) -> float:
+        """Return how far along the axis a score lies, from 0 to 1."""
+        return round((score - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 4)
+
+
+class DotChart(NamedTuple):
+    """Rows of dots on one axis. Each row has every model's estimate, by the row's title."""
+
+    rows: dict[str, list[Estimate]]
+    axis: Axis
+
+
+class CurveChart(NamedTuple):
+    """Small charts on one axis. Each has every model's curve, by the chart's title."""
+
+    panels: dict[str, list[Curve]]
+    axis: Axis
+
+
+def dot_chart(entries: Sequence[Entry], statistics: Mapping[str, Statistic]) -> DotChart:
+    """Chart the models by these statistics. The axis also holds the first model's intervals."""
+    rows = {title: [entry.estimate(of) for entry in entries] for title, of in statistics.items()}
+    shown = [[*row[0], *(estimate.value for estimate in row)] for row in rows.values()]
+    return DotChart(rows, Axis.around(shown, steps=6))
+
+
+def curve_chart(entries: Sequence[Entry], corruptions: Mapping[str, Sequence[str]]) -> CurveChart:
+    """Chart the mean of each list of corruptions by severity. An empty chart is left out."""
+    every = {title: [_curve(e, names) for e in entries] for title, names in corruptions.items()}
+    panels = {
+        title: curves
+        for title, curves in every.items()
+        if any(severity for curve in curves for severity, _ in curve)
+    }
+    scores = [score for curves in panels.values() for curve in curves for _, score in curve]
+    return CurveChart(panels, Axis.around(scores))
+
+
+def _curve(entry: Entry, corruptions: Sequence[str]) -> Curve:
+    means = {0: CLEAN_SCORE} | {n: mean_of(at_severities(corruptions, [n])) for n in SEVERITIES}
+    scores = ((severity, float(of(entry.scores))) for severity, of in means.items())
+    return [(severity, score) for severity, score in scores if not math.isnan(score)]
+
+
+def spread_out(places: Sequence[float], gap: float, end: float) -> list[float]:
+    """Move labels apart along a line from 0 to `end`, so that they keep their order and a gap."""
+    order = np.argsort(places, kind="stable")
+    steps = gap * np.arange(len(places))
+    pushed = np.maximum.accumulate(np.array(places)[order] - steps)
+    moved = np.minimum(pushed, end - steps[-1]) + steps
+    return [round(float(place), 1) for place in moved[np.argsort(order)]]

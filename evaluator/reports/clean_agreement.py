@@ -1,0 +1,49 @@
+"""How far two models agree on the clean photographs. A collapsed model is perfectly stable."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from evaluator.inference.saved_predictions import masks_beside, read_mask
+from evaluator.metrics.segmentation import Metric
+from evaluator.reports.entry import Entry
+from manifests.conditions import CLEAN
+
+LEAST_AGREEMENT = 75.0  # the mIoU between two models' clean masks, below which we warn
+
+
+def clean_agreement(entry: Entry, baseline: Entry) -> Iterator[str]:
+    """Yield sentences that compare the saved clean masks of two results with no labels.
+
+    There are none unless the models have the same classes, and their masks lie beside them.
+    """
+    theirs, ours = _clean_masks(baseline), _clean_masks(entry)
+    if not (theirs and ours and entry.dataset.classes == baseline.dataset.classes):
+        return
+    classes = len(baseline.dataset.classes)
+    confusion = np.zeros(classes**2, np.int64)
+    for files in zip(theirs, ours, strict=True):
+        old, new = map(read_mask, files)
+        confusion += np.bincount((classes * old.astype(int) + new).ravel(), minlength=classes**2)
+    table = confusion.reshape(classes, classes)
+    agreement = float(Metric("stability")(table.sum(1), table.sum(0), table.diagonal()))
+    yield (
+        f"On clean images the masks of {entry.label} agree with those of {baseline.label} on "
+        f"{table.trace() / table.sum():.1%} of the pixels. With the latter as labels, their mIoU "
+        f"is {agreement:.1f}. That is usually lower, because small classes count as much as large "
+        "ones."
+    )
+    if agreement < LEAST_AGREEMENT:
+        yield (
+            "That is a large change, and stability cannot tell whether it is for the better. Look "
+            "at both models' masks before you use the new one."
+        )
+
+
+def _clean_masks(entry: Entry) -> list[Path]:
+    if entry.path is None:
+        return []
+    folder = masks_beside(entry.path) / CLEAN.name
+    files = [folder / f"{image_id}.png" for image_id in entry.description.ids[: entry.images]]
+    return files if all(file.is_file() for file in files) else []

@@ -1,0 +1,48 @@
+"""What `run` and `score` print when they end: the scores that they have measured."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from evaluator.measures import FURTHER
+from evaluator.metrics.segmentation import Metric, number
+from evaluator.reports.numbers import ESTIMATED
+from evaluator.reports.scope import severities_text
+from evaluator.results.result import Result
+from evaluator.results.totals import measured_scores, measured_totals
+from manifests.conditions import CLEAN, CORRUPTIONS, Condition, conditions_among
+
+
+def closing_text(result: Result) -> str:
+    """Return the result's headline, and a line for each score that its means do not cover."""
+    lines = [*_corruption_lines(result), *_attack_lines(result), *_measure_lines(result)]
+    return "\n  ".join([f"{result.headline}.", *lines])
+
+
+def _corruption_lines(result: Result) -> Iterator[str]:
+    """Yield each extra corruption's score and, in a run of a subset, every corruption's."""
+    metric, scores = Metric().on(result.dataset), result.scores()
+    by_corruption: dict[str, list[Condition]] = defaultdict(list)
+    for condition in conditions_among(result.counts):
+        if condition != CLEAN and (result.missing or condition.corruption not in CORRUPTIONS):
+            by_corruption[condition.corruption].append(condition)
+    for name, own in by_corruption.items():
+        mark = ESTIMATED * any(condition.name in result.samples for condition in own)
+        levels = severities_text(condition.severity for condition in own)
+        yield f"{name} at {levels}: {metric.in_a_sentence} {mark}{scores.mean(own):.2f}"
+
+
+def _attack_lines(result: Result) -> Iterator[str]:
+    scores = result.scores()
+    for attack in result.attack_settings:
+        iterations = f"{attack.iterations} iteration{'s' * (attack.iterations > 1)}"
+        yield f"{attack.budget}, {iterations}: mIoU {scores[attack.name]:.2f}"
+
+
+def _measure_lines(result: Result) -> Iterator[str]:
+    titles = {key: own.title for measure in FURTHER for key, own in measure.headings.items()}
+    corrupted = [c for c in conditions_among(result.counts) if c.corruption in CORRUPTIONS]
+    where = f"corrupted {ESTIMATED * bool(result.sample)}"
+    for key, scores in measured_scores(result, measured_totals(result)).items():
+        values = {"clean ": number(scores.clean), where: number(scores.mean(corrupted))}
+        if known := [f"{name}{value:.2f}" for name, value in values.items() if value is not None]:
+            yield f"{titles[key]}: {', '.join(known)}"

@@ -1,0 +1,95 @@
+"""The printed texts of a table, and how they are arranged to fit a line or a page."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class Cell(NamedTuple):
+    """One printed value. The best of its column is bold in the formats that have bold."""
+
+    text: str
+    is_best: bool = False
+
+
+class Heading(NamedTuple):
+    """The heading of a printed column.
+
+    Attributes:
+        group: The heading that spans this column and its neighbours of the same group.
+        long: The heading as it reads without its group, such as `Defocus blur`.
+        is_text: Whether the column holds words, which are aligned to the left.
+    """
+
+    text: str
+    group: str = ""
+    long: str = ""
+    is_text: bool = False
+
+    @property
+    def alone(self) -> str:
+        """The heading as a row's label."""
+        return self.long or (f"{self.group}: {self.text}" if self.group else self.text)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows of cells, with a label for each row and a heading for each column."""
+
+    corner: str  # the heading of the labels
+    headings: Sequence[Heading]
+    labels: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    is_transposed: bool = False
+
+    @property
+    def groups(self) -> list[tuple[str, int]]:
+        """Each group's name and number of columns. The list is empty if no column has a group."""
+        runs = itertools.groupby(heading.group for heading in self.headings)
+        spans = [(name, len(list(run))) for name, run in runs]
+        return spans if any(name for name, _ in spans) else []
+
+    @property
+    def cell_widths(self) -> list[int]:
+        """The number of characters in each column's longest cell."""
+        places = range(len(self.headings))
+        return [max((len(row[place].text) for row in self.rows), default=0) for place in places]
+
+    def transposed(self, corner: str = "") -> "Grid":
+        """Return the grid with its columns as rows."""
+        return Grid(
+            corner,
+            headings=[Heading(label) for label in self.labels],
+            labels=[heading.alone for heading in self.headings],
+            rows=list(zip(*self.rows, strict=True)),
+            is_transposed=not self.is_transposed,
+        )
+
+    def columns(self, places: Sequence[int]) -> "Grid":
+        """Return the grid with only these columns."""
+        rows = [[row[place] for place in places] for row in self.rows]
+        return replace(self, headings=[self.headings[place] for place in places], rows=rows)
+
+    def with_column(self, heading: Heading, texts: Sequence[str]) -> "Grid":
+        """Return the grid with one more column, on the right."""
+        rows = [[*row, Cell(text)] for row, text in zip(self.rows, texts, strict=True)]
+        return replace(self, headings=[*self.headings, heading], rows=rows)
+
+
+def arranged(grid: Grid, fits: Callable[[Grid], bool]) -> list[Grid]:
+    """Return a grid as it is if it fits, or else transposed, or else split into several parts."""
+    forms = grid, grid.transposed()
+    return min((split(form, fits) for form in forms), key=len)
+
+
+def split(grid: Grid, fits: Callable[[Grid], bool]) -> list[Grid]:
+    """Split a grid's columns into as few parts of about equal size as will each fit."""
+    places = range(len(grid.headings))
+    parts = [grid]
+    for size in sorted({math.ceil(len(places) / (1 + place)) for place in places}, reverse=True):
+        parts = [grid.columns(places[first : first + size]) for first in places[::size]]
+        if all(map(fits, parts)):
+            break
+    return parts

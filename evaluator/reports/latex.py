@@ -1,0 +1,184 @@
+"""Print tables as LaTeX that fits across the page of a two-column paper, at 7 pt or more."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from evaluator.reports.grid import Grid, arranged
+from evaluator.reports.markup import one_line
+from evaluator.reports.table import BOLD_NOTE, Table
+from evaluator.reports.titles import SUBSCRIPT
+
+ESCAPES = {
+    **{char: f"\\{char}" for char in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "–": "--",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "†": r"$^\dagger$",
+}
+# Widths are in em, and are those of Computer Modern, which is wider than Times.
+LINE_POINTS = 469  # the text width of `\documentclass[twocolumn]{article}`; most venues have more
+LETTER, DIGIT = 0.56, 0.5
+SYMBOLS = {**dict.fromkeys(".,[]", 0.28), " ": 0.34, "(": 0.39, ")": 0.39}
+SYMBOLS |= dict.fromkeys("+-±", 0.78)
+NARROWEST_NAMES = 9
+# Only on a page that is narrower still, such as a one-column draft's, does this shrink the table.
+FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+
+
+class Setting(NamedTuple):
+    """One way to set a table."""
+
+    points: int
+    points_in_em: float
+    padding: float  # on each side of a column
+    headings: Literal["plain", "wrapped", "rotated"] = "plain"
+
+    @property
+    def commands(self) -> str:
+        """Set the size and the padding. Narrow bold digits keep the columns as wide as planned."""
+        size = rf"\fontsize{{{self.points}}}{{{self.points + 2}}}\selectfont"
+        return (
+            rf"{size}\setlength{{\tabcolsep}}{{{self.padding}em}}\renewcommand{{\bfdefault}}{{b}}"
+        )
+
+    def widths(self, grid: Grid) -> list[float]:
+        """Return the width of each column of numbers, with its heading but not its padding."""
+        widths = []
+        for place, heading in enumerate(grid.headings):
+            lines = {
+                "plain": [heading.text],
+                "wrapped": heading.text.replace("-", "- ").split(),
+                "rotated": [],
+            }[self.headings]
+            widths.append(max(map(_width, [*lines, *(row[place].text for row in grid.rows)])))
+        return widths
+
+    def room_for_names(self, grid: Grid) -> float:
+        """Return the width that the columns of numbers leave for the first one."""
+        numbers = sum(self.widths(grid)) + 2 * self.padding * len(grid.headings)
+        return LINE_POINTS / self.points_in_em - numbers - self.padding
+
+    def heading(self, text: str, width: float) -> str:
+        """Return the heading of a column of numbers."""
+        return {
+            "plain": _prose(text),
+            "wrapped": rf"\parbox[b]{{{width:.2f}em}}{{\raggedleft {_prose(text)}\strut}}",
+            "rotated": rf"\multicolumn{{1}}{{c}}{{\rotatebox{{90}}{{{_prose(text)}}}}}",
+        }[self.headings]
+
+
+# The first in which the table fits is used.
+SETTINGS = (
+    Setting(9, 9.25, 0.5),
+    Setting(8, 8.5, 0.4),
+    Setting(8, 8.5, 0.4, "wrapped"),
+    Setting(7, 7.98, 0.3, "wrapped"),
+    Setting(8, 8.5, 0.3, "rotated"),
+    Setting(7, 7.98, 0.3, "rotated"),
+    Setting(7, 7.98, 0.2, "rotated"),
+)
+
+
+def as_latex(tables: Sequence[Table], *, label: str | None = None, tabular: bool = False) -> str:
+    """Print each table as a float, or as a bare tabular whose caption and notes are comments.
+
+    Several tables get the label with a number.
+    """
+    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
+    for number, table in enumerate(tables, 1):
+        caption = " ".join([f"{table.title}.", *[BOLD_NOTE] * table.has_bold])
+        grids = arranged(table.grid, _fits)
+        if tabular:
+            lines += [f"% {one_line(text)}" for text in (caption, *table.notes)]
+            for grid in grids:
+                lines += [f"% It fits a table* after: {_setting(grid).commands}", *_tabular(grid)]
+            lines.append("")
+        else:
+            own = f"{label}-{number}" if label and len(tables) > 1 else label
+            lines += _float(grids, caption, own, table.notes)
+    return "\n".join(lines)
+
+
+def _float(
+    grids: Sequence[Grid], caption: str, label: str | None, notes: Sequence[str]
+) -> Iterator[str]:
+    yield from (r"\begin{table*}", r"\centering", rf"\caption{{{_prose(caption)}}}")
+    if label:
+        yield rf"\label{{{label}}}"
+    for grid in grids:
+        yield from (r"\smallskip", _setting(grid).commands, FIT, *_tabular(grid), r"}\par")
+    size = r"\fontsize{7}{8.5}\selectfont\raggedright"
+    yield from (r"\smallskip", rf"\parbox{{\linewidth}}{{{size}", *map(_prose, notes), "}")
+    yield from (r"\end{table*}", "")
+
+
+def _fits(grid: Grid) -> bool:
+    return SETTINGS[-1].room_for_names(grid) >= min(_names_width(grid), NARROWEST_NAMES)
+
+
+def _setting(grid: Grid) -> Setting:
+    roomy = (s for s in SETTINGS if s.room_for_names(grid) >= _names_width(grid))
+    return next(roomy, SETTINGS[-1])
+
+
+def _names_width(grid: Grid) -> float:
+    return max(map(_width, [grid.corner, *grid.labels]))
+
+
+def _width(text: str) -> float:
+    def of(char: str) -> float:
+        return DIGIT if char.isdigit() else LETTER * (1.35 if char.isupper() else 1)
+
+    is_number = not any(map(str.isalpha, text))
+    return sum(SYMBOLS.get(char, DIGIT) if is_number else of(char) for char in text)
+
+
+def _tabular(grid: Grid) -> Iterator[str]:
+    """Yield the tabular's lines. Names that are longer than the room left for them are wrapped."""
+    setting = _setting(grid)
+    room = max(setting.room_for_names(grid), NARROWEST_NAMES)
+    yield from (rf"\begin{{tabular}}{{@{{}}l{'r' * len(grid.headings)}}}", r"\toprule")
+    yield from _group_lines(grid)
+    headings = map(setting.heading, (own.text for own in grid.headings), setting.widths(grid))
+    yield from (" & ".join([_escaped(grid.corner), *headings]) + r" \\", r"\midrule")
+    for label, row in zip(grid.labels, grid.rows, strict=True):
+        numbers = ((re.sub(r"-(?=\d)", "$-$", _escaped(text)), best) for text, best in row)
+        cells = (rf"\textbf{{{text}}}" if best else text for text, best in numbers)
+        yield rf"{_name(label, room)} & {' & '.join(cells)} \\"
+    yield from (r"\bottomrule", r"\end{tabular}%")
+
+
+def _group_lines(grid: Grid) -> Iterator[str]:
+    spans, rules = [], []
+    first = 2
+    for group, count in grid.groups:
+        spans.append(rf"\multicolumn{{{count}}}{{c}}{{{_prose(group)}}}")
+        rules += [rf"\cmidrule(lr){{{first}-{first + count - 1}}}"] if group else []
+        first += count
+    if spans:
+        yield from (rf" & {' & '.join(spans)} \\", " ".join(rules))
+
+
+def _name(label: str, room: float) -> str:
+    if _width(label) <= room:
+        # Braces keep a leading [ or * from being read as an argument of the line break before.
+        return f"{{{_prose(label)}}}"
+    breakable = _prose(label).replace(r"\_", r"\_\allowbreak{}")
+    return rf"\parbox[t]{{{room:.1f}em}}{{\raggedright {breakable}\strut}}"
+
+
+def _escaped(text: str) -> str:
+    unjoined = re.split(r"(?<=-)(?=-)|(?<=[!?])(?=`)", one_line(text))  # no ligatures
+    return "{}".join(part.translate(str.maketrans(ESCAPES)) for part in unjoined)
+
+
+def _prose(text: str) -> str:
+    """Escape a text, and set the c of a name such as mIoU_c as a subscript."""
+    return SUBSCRIPT.sub("$_c$", _escaped(text))

@@ -1,0 +1,44 @@
+"""Each model's size, speed and test settings, as the pages show them."""
+
+from collections.abc import Sequence
+
+from evaluator.reports.entry import Entry
+from evaluator.reports.grid import Cell, Grid, Heading
+from evaluator.reports.numbers import MISSING
+from evaluator.results.provenance import Provenance
+
+TIME_NOTE = (
+    "The network's time is for one image and one pass, with no reading, resizing or scoring. "
+    "Compare only times that were measured on the same machine."
+)
+
+
+def size_and_speed(provenance: Provenance) -> dict[str, str]:
+    """Return what a run recorded of its network, by heading. An unknown value is empty."""
+    run = provenance.run
+    count = run and run.parameters
+    time = run and run.network_time
+    parameters = ""
+    if count:
+        parameters = f"{count / 1e6:,.1f} million" if count >= 100_000 else f"{count:,}"
+    threads = f", {time.threads} thread{'s' * (time.threads > 1)}" if time and time.threads else ""
+    return {
+        "Parameters": parameters,
+        "Network time": f"{time.milliseconds:,.1f} ms" if time else "",
+        "Timed on": f"{time.device}{threads}" if time else "",
+    }
+
+
+def model_facts(entries: Sequence[Entry]) -> Grid:
+    """Return a row for each model. A column that is unknown for all of them is left out."""
+    facts = [
+        size_and_speed(own) | {"Input": own.input or "", "Test settings": own.test_settings}
+        for own in (entry.provenance for entry in entries)
+    ]
+    names = [name for name in facts[0] if any(own[name] for own in facts)]
+    return Grid(
+        "Model",
+        [Heading(name, is_text=name not in ("Parameters", "Network time")) for name in names],
+        [entry.label for entry in entries],
+        [[Cell(own[name] or MISSING) for name in names] for own in facts],
+    )

@@ -1,0 +1,56 @@
+"""A board's chart of clean against corrupted scores, with each point's name beside the chart."""
+
+from typing import NamedTuple
+
+from evaluator.reports.charts import Axis, spread_out
+from evaluator.reports.comparison import Comparison
+from evaluator.reports.ranking import Standing, Status
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope
+
+WIDTH = 260
+LEAST_HEIGHT = 300
+LINE_HEIGHT = 16
+
+
+class Point(NamedTuple):
+    """One model's place on the chart. Its name is at the height `label_y`, which counts down."""
+
+    standing: Standing
+    x: float
+    y: float
+    label_y: float
+
+
+class Scatter(NamedTuple):
+    """The chart's axes and points, within a plot of `width` by `height`."""
+
+    scope: Scope
+    across: Axis
+    up: Axis
+    points: list[Point]
+    height: int
+    width: int = WIDTH
+
+
+def scatter_of(comparison: Comparison) -> Scatter | None:
+    """Chart the ranked results or, with none, the partial ones. One point makes no chart."""
+    standings = comparison.ranking.standings
+    scope, plotted = FULL, [standing for standing in standings if standing.rank]
+    if not plotted:
+        scope = comparison.shown_scopes[-1]
+        plotted = [
+            own
+            for own in standings
+            if own.section.status == Status.PARTIAL and own.entry.has_scores_for(scope.retention)
+        ]
+    if len(plotted) < 2 or comparison.metric.is_stability:  # there every clean score is 100
+        return None
+    cleans, means = (
+        [float(of(s.entry.scores)) for s in plotted] for of in (CLEAN_SCORE, scope.mean)
+    )
+    across, up = Axis.around(cleans), Axis.around(means)
+    height = max(LEAST_HEIGHT, LINE_HEIGHT * len(plotted))
+    xs = [round(WIDTH * across.share(clean), 1) for clean in cleans]
+    ys = [round(height * (1 - up.share(mean)), 1) for mean in means]
+    places = zip(plotted, xs, ys, spread_out(ys, LINE_HEIGHT, height), strict=True)
+    return Scatter(scope, across, up, [Point(*place) for place in places], height)
