@@ -7,8 +7,8 @@ from torch import Tensor
 
 from human_parsers.parser import Parser, PredictionOptions
 
-MOST_CALLS = 5
-ENOUGH_SECONDS = 1.0
+MOST_CALLS = 20
+ENOUGH_SECONDS = 0.5
 
 
 @torch.no_grad()

@@ -74,7 +74,7 @@ def test_the_synthetic_demo_ends_with_tables_and_a_site_for_two_parsers_without_
     done = python(
         "-m", "examples.synthetic_demo", tmp_path / "demo", env={"PYTHONPATH": str(tmp_path)}
     )
-    assert "Synthetic figures-C: mIoU by corruption" in done.stdout
+    assert "Synthetic figures-C, 24 images. steady holds up best" in done.stdout
     assert len(list(tmp_path.glob("demo/site/models/*/index.html"))) == 2
     plain, steady = map(evaluator.read_result, sorted(tmp_path.glob("demo/results/*")))
     assert 50 < plain.scores().clean > plain.miou_c

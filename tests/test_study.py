@@ -78,3 +78,10 @@ def test_the_readmes_leaderboard_is_that_of_the_shipped_results():
     readme = (ROOT / "README.md").read_text("utf-8")
     section = readme.partition("## Leaderboard")[2].partition("\n## ")[0]
     assert rows(section) == rows(evaluator.report(SHIPPED, table="benchmarks", format="markdown"))
+
+
+def test_the_manuals_sample_report_is_what_the_command_prints():
+    page = (ROOT / "docs/reports.md").read_text("utf-8")
+    names = re.search(r"evaluator report (.*)", page.partition("```bash")[2])[1].split()
+    shown = page.partition("```text\n")[2].partition("…")[0]
+    assert len(shown) > 500 and evaluator.report(names).startswith(shown)

@@ -41,6 +41,9 @@ class OnlinePredictor(ParserPredictor):
     def order(self) -> Order:
         return ConditionByCondition(self.benchmark, online_batch_size(self.parser, self.batch_size))
 
+    def network_time(self) -> None:
+        """An online run has no time for one image, because it adapts to whole batches."""
+
     def check_unchanged(self) -> None:
         self._end_stream()  # the loop asks only between two conditions
         super().check_unchanged()

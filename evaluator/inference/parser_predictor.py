@@ -104,14 +104,17 @@ class ParserPredictor(Predictor):
         if self._probe:
             self._probe.check_unchanged()
 
-    def network_time(self) -> NetworkTime:
+    def network_time(self) -> NetworkTime | None:
+        if self.parser.model.is_compiled:  # a batch of one would be compiled anew
+            return None
         image = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
+        try:
+            milliseconds = network_milliseconds(self.parser, image)
+        except InputError:  # a model that fails on a batch of one still has its scores
+            return None
         device = self.parser.model.device_name
-        return NetworkTime(
-            milliseconds=network_milliseconds(self.parser, image),
-            device=device,
-            threads=torch.get_num_threads() if device == "CPU" else None,
-        )
+        threads = torch.get_num_threads() if device == "CPU" else None
+        return NetworkTime(milliseconds=milliseconds, device=device, threads=threads)
 
     def capacity(self, size: Size, attack: Attack | None) -> int:
         if self.batch_size:

@@ -28,6 +28,7 @@ LETTER, DIGIT = 0.56, 0.5
 SYMBOLS = {**dict.fromkeys(".,[]", 0.28), " ": 0.34, "(": 0.39, ")": 0.39}
 SYMBOLS |= dict.fromkeys("+-±", 0.78)
 NARROWEST_NAMES = 9
+WIDEST_CELL_TO_ROTATE = 8  # characters
 # Only on a page that is narrower still, such as a one-column draft's, does this shrink the table.
 FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
@@ -98,7 +99,10 @@ def as_latex(tables: Sequence[Table], *, label: str | None = None, tabular: bool
         if tabular:
             lines += [f"% {one_line(text)}" for text in (caption, *table.notes)]
             for grid in grids:
-                lines += [f"% It fits a table* after: {_setting(grid).commands}", *_tabular(grid)]
+                lines += [
+                    f"% To fit the width of a page, it needs: {_setting(grid).commands}",
+                    *_tabular(grid),
+                ]
             lines.append("")
         else:
             own = f"{label}-{number}" if label and len(tables) > 1 else label
@@ -119,13 +123,20 @@ def _float(
     yield from (r"\end{table*}", "")
 
 
+def _settings_for(grid: Grid) -> list[Setting]:
+    """Return the settings that suit a grid. Rotated headings save nothing above wide cells."""
+    is_narrow = max(grid.cell_widths, default=0) <= WIDEST_CELL_TO_ROTATE
+    return [setting for setting in SETTINGS if is_narrow or setting.headings != "rotated"]
+
+
 def _fits(grid: Grid) -> bool:
-    return SETTINGS[-1].room_for_names(grid) >= min(_names_width(grid), NARROWEST_NAMES)
+    room = _settings_for(grid)[-1].room_for_names(grid)
+    return room >= min(_names_width(grid), NARROWEST_NAMES)
 
 
 def _setting(grid: Grid) -> Setting:
-    roomy = (s for s in SETTINGS if s.room_for_names(grid) >= _names_width(grid))
-    return next(roomy, SETTINGS[-1])
+    settings = _settings_for(grid)
+    return next((s for s in settings if s.room_for_names(grid) >= _names_width(grid)), settings[-1])
 
 
 def _names_width(grid: Grid) -> float:

@@ -9,7 +9,7 @@ from evaluator.results.provenance import Provenance
 
 TIME_NOTE = (
     "The network's time is for one image and one pass, with no reading, resizing or scoring. "
-    "Compare only times that were measured on the same machine."
+    "Compare only times from the same machine, and expect a busy one to add 20% or more."
 )
 
 
@@ -24,7 +24,7 @@ def size_and_speed(provenance: Provenance) -> dict[str, str]:
     threads = f", {time.threads} thread{'s' * (time.threads > 1)}" if time and time.threads else ""
     return {
         "Parameters": parameters,
-        "Network time": f"{time.milliseconds:,.1f} ms" if time else "",
+        "Network time": f"{float(f'{time.milliseconds:.2g}'):,g} ms" if time else "",
         "Timed on": f"{time.device}{threads}" if time else "",
     }
 

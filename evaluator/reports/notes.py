@@ -142,26 +142,25 @@ def settings_note(entries: Sequence[Entry]) -> str:
 
 
 def sample_notes(entries: Sequence[Entry]) -> list[str]:
-    """Return the note that says whose scores are estimates from a sample, if any are."""
+    """Return the notes that say whose scores are estimates from a sample, if any are."""
+    found = [_sample_note(entries)] if any(entry.sample for entry in entries) else []
+    if labels := [entry.label for entry in entries if entry.sampled and not entry.sample]:
+        found.append(f"The scores of {listed(labels)} under extra corruptions are estimates.")
+    return found
+
+
+def _sample_note(entries: Sequence[Entry]) -> str:
     labels = defaultdict(list)
     for entry in entries:
-        labels[str(entry.sample or "some") if entry.sampled else ""].append(entry.label)
-    exact = labels.pop("", [])
-    if not labels:
-        return []
-    whose = ""
-    if exact:
-        sampled = [entry.label for entry in entries if entry.sampled]
-        whose = (
-            f" of {listed(sampled)}"
-            if len(sampled) <= len(exact)
-            else f", except those of {listed(exact)},"
-        )
+        labels[str(entry.sample or "")].append(entry.label)
+    sampled, exact = [entry.label for entry in entries if entry.sample], labels.pop("", [])
+    whose = f", except those of {listed(exact)}," if exact else ""
+    whose = f" of {listed(sampled)}" if len(sampled) <= len(exact) else whose
     start = f"The corrupted scores{whose} are estimates: each image was tested in"
     if len(labels) == 1:
-        return [f"{start} {next(iter(labels))} of the 80 conditions."]
+        return f"{start} K = {next(iter(labels))} of the 80 conditions."
     sizes = ", and ".join(_by_group(labels, "K = {value} for {names}"))
-    return [f"{start} K of the 80 conditions, with {sizes}."]
+    return f"{start} K of the 80 conditions, with {sizes}."
 
 
 def _by_group(labels: dict[str, list[str]], form: str) -> list[str]:

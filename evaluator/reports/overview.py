@@ -1,6 +1,7 @@
 """The default report of one comparison: its answer, its ranking, and its scores by corruption."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -189,9 +190,15 @@ class Overview:
         ]
 
     def _left_out(self) -> Iterator[str]:
+        """Say why each entry that is listed after the contenders is not among them."""
         contenders = self.comparison.ranking.contenders
-        if contenders and (others := [e.label for e in self.entries if e not in contenders]):
-            yield f"Left out of the ranking, and listed last: {listed(others)}."
+        labels = defaultdict(list)
+        for entry in (own for own in self.entries if contenders and own not in contenders):
+            labels[_why_left_out(entry)].append(entry.label)
+        for reason, own in labels.items():
+            has, is_ = ("has", "is") if len(own) == 1 else ("have", "are")
+            lack = f"{has} {reason}, and " if reason else ""
+            yield f"{listed(own)} {lack}{is_} left out of the ranking."
 
     @property
     def terms(self) -> list[str]:
@@ -249,3 +256,12 @@ class Overview:
 
 def _without_deviation(statistic: Statistic) -> CellMaker:
     return lambda entry: replace(entry.estimate(statistic), deviation=nan)
+
+
+def _why_left_out(entry: Entry) -> str:
+    """Return what a partial entry has. Any other entry's marks or doubts give the reason."""
+    if entry.is_barred or entry.why_apart:
+        return ""
+    if not entry.has(entry.scope):
+        return "none of the paper's corruptions"
+    return "no clean score" if entry.scope.is_full else f"only {entry.scope.count_text}"

@@ -45,6 +45,7 @@ class Adapter(ABC):
     keeps_network = False  # whether the network must stay as it was trained, and not be folded
     adaptation: Adaptation | None = None
     weights_sha256: str | None = None  # of weights that `sha256`, a file's hash, does not cover
+    is_compiled = False
     needs_probe = True  # whether it might be random, or depend on its batch
     resizes_once = False  # whether its scores go straight to the image's size, whatever the resize
     gives_shares = False  # whether its scores are probabilities but for their sum

@@ -48,6 +48,7 @@ class TorchAdapter(Adapter):
     ) -> None:
         super().prepare(settings, device, self._own_precision() or precision, compile=compile)
         self.network.to(device)
+        self.is_compiled = compile
         # With dynamic shapes, one graph serves every batch and image size.
         self._call: Callable[..., Any] = (
             torch.compile(self.network, dynamic=True) if compile else self.network

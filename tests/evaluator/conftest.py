@@ -10,6 +10,10 @@ from evaluator.results.result import read_result
 from manifests import CONDITIONS
 from tests.support import write_predictions, write_split
 
+FIVE_SHIPPED = [
+    *(f"resnet18-ccp-{arm}" for arm in ("baseline", "baseline-finetuned", "heteraug", "prime")),
+    "dinov2-small-ccp",
+]
 ODD_NAMES = ["<b>x</b> & 50%_a", "a|b", "=1+1"]
 
 

@@ -133,7 +133,8 @@ def test_only_an_estimate_that_rests_on_20_images_has_an_interval(boxes):
     assert body["cells"]["fog"]["3"]["estimate"]["low"] is None
     assert body["corruptions"]["fog"]["estimate"]["low"] < body["corruptions"]["fog"]["miou"]
     assert result.estimate().low < result.estimate().value
-    lines = evaluator.report(result, table="severities", format="markdown").splitlines()
+    text = evaluator.report(result, table="severities", format="markdown", intervals=True)
+    lines = text.splitlines()
     assert next(line for line in lines if line.startswith("| Fog")).count("±") == 1
     assert any("no interval if it rests on fewer than 20 images" in line for line in lines)
 

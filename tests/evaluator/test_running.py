@@ -130,7 +130,7 @@ def out_of_memory(logits):
 def test_a_failed_run_keeps_its_blocks_for_itself_alone(
     bench, model, tmp_path, monkeypatch, fault, hint
 ):
-    calls, real = [], Parser._logits_of_view
+    calls, real = [], Parser.logits_of_view
     mended = False
 
     def logits(self, inputs, options):
@@ -149,10 +149,10 @@ def test_a_failed_run_keeps_its_blocks_for_itself_alone(
             **FOG,
             **options,
         )
-        return result, len(calls) - before
+        return result, calls[before:].count(6)  # the batches, and not the calls that time it
 
     whole = evaluator.run(bench, model, preprocessing=LETTERBOX, **FOG)
-    monkeypatch.setattr(Parser, "_logits_of_view", logits)
+    monkeypatch.setattr(Parser, "logits_of_view", logits)
     with pytest.raises(InputError, match=hint):
         run()
     assert not (tmp_path / "r.h5").exists()

@@ -27,6 +27,7 @@ def test_a_head_is_small_and_is_that_of_its_recipe_and_its_result(entry):
     assert (card.preprocessing, card.class_names) == (recipe.preprocessing, entry.class_names)
     assert card.network.backbone.blocks == recipe.network.blocks
     run = evaluator.read_result(SHIPPED / f"{entry.name}.h5").provenance.run
+    assert run.parameters / 1e6 == pytest.approx(entry.million_parameters, abs=0.5)
     assert run.checkpoint_sha256 == sha256(entry.head.read_bytes())
 
 

@@ -42,7 +42,8 @@ def test_a_variant_costs_at_most_3_operations_and_an_image_one_call(bench, resiz
     )
     with operations:
         evaluator.run(bench, parser)
-    assert calls == [2, 2, 2, 81, 2, 81, 81, 2]  # one for each image, and the probe's pairs
+    assert calls[:8] == [2, 2, 2, 81, 2, 81, 81, 2]  # one for each image, and the probe's pairs
+    assert set(calls[8:]) == {1}  # then the network is timed
     assert operations.count <= 3 * 81 * 3
 
 
@@ -108,7 +109,11 @@ def test_a_limited_run_is_marked_stands_apart_and_never_replaces_a_whole_one(ben
     whole = evaluator.run(bench, models.by_redness, out=out, resume=True)
     assert quick.per_image("fog_2").equals(whole.per_image("fog_2")[:2])
     text = evaluator.report([quick, whole], table="summary", format="markdown")
-    assert (text.count("### LIP-C"), "(partial)" in text, "the first 2 of 3 images" in text) == (
+    assert (
+        text.count("### LIP-C"),
+        "† by_redness: partial." in text,
+        "the first 2 of 3 images" in text,
+    ) == (
         2,
         True,
         True,

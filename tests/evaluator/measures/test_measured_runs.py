@@ -107,7 +107,7 @@ def test_json_and_the_tables_hold_each_conditions_scores(whole):
 @pytest.mark.parametrize("format", ["text", "markdown", "latex", "html"])
 def test_every_format_has_them(whole, format):
     clean = evaluator.read_result(whole).metrics().loc["clean"]
-    text = evaluator.report(whole, format=format)
+    text = evaluator.report(whole, table=["confidence", "boundaries"], format=format)
     for key in ("ece", "foreground_auroc", "boundary_miou"):
         assert f"{clean[key]:.2f}" in text
     assert "by subject size" in evaluator.report(whole, table="sizes", format=format)
@@ -116,7 +116,7 @@ def test_every_format_has_them(whole, format):
 def test_a_sample_is_marked_and_has_no_exact_mean(bench):
     result = run(bench, sample=40, measures=BOTH)
     text = evaluator.report(result, table="confidence")
-    assert "≈" in text and "few images overstate ECE" in " ".join(text.split())
+    assert "scores are estimates" in text and "few images overstate ECE" in " ".join(text.split())
     assert '"ece_c": null' in evaluator.report(result, format="json")
 
 
@@ -136,7 +136,9 @@ def test_a_measure_of_some_conditions_leaves_the_others_empty(bench, tmp_path):
     (body,) = report_json(out)
     assert body["cells"]["fog"]["1"]["boundary_miou"] > 0
     assert body["cells"]["snow"]["1"]["boundary_miou"] is body["boundary_miou_c"] is None
-    assert "Red lacks this measure in defocus" in evaluator.report(out, format="markdown")
+    assert "Red lacks this measure in defocus" in evaluator.report(
+        out, table="boundaries", format="markdown"
+    )
     (row,) = csv.DictReader(io.StringIO(evaluator.report(out, table="boundaries", format="csv")))
     assert float(row["subset_mean"]) == pytest.approx(body["corruptions"]["fog"]["boundary_miou"])
     assert row["absent_classes"] == "exclude"

@@ -1,18 +1,21 @@
-"""The HTML report's answer, speed and pictures."""
+"""The HTML report's answer, charts and pictures."""
 
 import base64
 import html
 import io
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import evaluator
 from evaluator.baselines import SHIPPED
 from evaluator.inference.saved_predictions import read_mask
+from human_parsers import timing
 from manifests import CORRUPTIONS, InputError
 from tests import models
 from tests.support import save
@@ -58,20 +61,21 @@ def folder(album, tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_it_opens_with_the_best_what_hurts_each_and_where_a_tenth_is_lost(folder):
+def test_it_opens_with_the_best_model_and_then_charts_what_hurts_it(folder):
     text = page_of(folder)
-    assert text.index("<b>Steady holds up best") < text.index("Speed") < text.index("summary")
-    assert "That is sure: the 95% interval of its lead over Frail" in text
-    # With a share e of the pixels wrong, the IoU is (1 − e) / (1 + e): 90 at 5.3%.
-    assert re.search(
-        r"Steady It is hurt most by snow \(8\d\.\d\), then .*? Even at severity 5", text
-    )
-    assert re.search(r"Frail It is hurt most by motion blur.*?stability at severity 3 \(8\d", text)
+    parts = "<b>Steady holds up best", "Stability is the", "under each corruption", "by severity"
+    places = [text.index(part) for part in (*parts, "The models", "All the numbers")]
+    assert places == sorted(places)
+    assert re.search(r"It leads Frail by \S+ points, which is significant", text)
+    # Snow makes 9% of the pixels wrong on average, and the IoU is then (1 − 0.09) / (1 + 0.09).
+    (score,) = re.findall(r"It is hurt most by snow \((8[2-5]\.\d)\)", text)
+    assert f"under each corruption Snow {score} " in text
+    assert re.search(r"Frail [^A-Z]* Motion blur ", text)
     assert "data:image/jpeg" not in evaluator.report(folder, format="html")
     assert "holds up" not in page_of(folder, table="summary")
 
 
-def test_a_lead_within_the_error_is_not_sure(album):
+def test_a_lead_within_the_error_may_be_chance(album):
     def errors(parity):
         return lambda condition, index: 5 + 10 * (index % 2 == parity) + parity / 10
 
@@ -80,7 +84,7 @@ def test_a_lead_within_the_error_is_not_sure(album):
         evaluator.run(album, failing(album, errors(p)), name=str(p), **options) for p in (0, 1)
     ]
     text = page_of(results)
-    assert "That is not sure: the 95% interval" in text and "by severity 3" in text
+    assert "which may be chance (95% interval -" in text
 
 
 def test_a_lead_on_a_few_images_is_not_sure(results):
@@ -92,23 +96,22 @@ def test_on_real_results_the_words_are_the_tables_numbers():
     result = evaluator.read_result(SHIPPED / "resnet18-baseline.h5")
     frame = result.metrics()[1:]
     by_corruption = frame.groupby("corruption")["miou"].mean()
-    by_severity = frame.groupby("severity")["miou"].mean()
-    first = by_severity[by_severity <= 0.9 * result.scores().clean].index[0]
+    by_severity = [result.scores().clean, *frame.groupby("severity")["miou"].mean()]
     text = page_of(result)
     assert by_corruption.idxmin() in CORRUPTIONS
     assert (
         f"hurt most by {by_corruption.idxmin().replace('_', ' ')} ({by_corruption.min():.1f})"
         in text
     )
-    assert f"at severity {first} ({by_severity[first]:.1f})" in text
-    assert f"{result.provenance.run.images_per_second:.1f} CPU fp32" in text
+    assert f"5 resnet18-baseline: {', '.join(f'{score:.1f}' for score in by_severity)} Blur" in text
 
 
 @pytest.mark.slow
 def test_pictures_show_each_models_worst_cases_on_request(album, folder):
     page = evaluator.report(folder, format="html", pictures=album.path)
     steady, frail = words(page).split("The worst cases of ")[1:]
-    assert "Snow at severity 5" in steady and "Motion blur at severity 5" in frail
+    assert re.search(r"[A-Z][a-z ]+ at severity 5", steady)[0] == "Snow at severity 5"
+    assert re.search(r"[A-Z][a-z ]+ at severity 5", frail)[0] == "Motion blur at severity 5"
     assert len(set(re.findall(r", on (\d+)\.", frail))) == 3
     files = re.findall(r'src="data:image/jpeg;base64,([^"]+)"', page)
     assert len(files) == 2 * 3 * 4
@@ -144,7 +147,7 @@ def test_a_trial_of_one_condition_does_not_decide_between_whole_results(album, f
     trial = evaluator.run(album, failing(album, lambda *_: 1), name="Trial", **options)
     text = page_of([folder, trial])
     assert "<b>Steady holds up best: its mean stability under corruption" in text
-    assert "Trial It has only one corrupted condition, and is left out of the ranking." in text
+    assert "Trial has only one corrupted condition, and is left out of the ranking." in text
     rival = evaluator.run(album, failing(album, lambda *_: 9), name="Rival", **options)
     among_trials = page_of([rival, trial])
     assert "Trial holds up best: its mean stability in one corrupted condition" in among_trials
@@ -165,3 +168,40 @@ def test_small_subjects_are_shown_where_no_large_one_is_hurt(album, tmp_path):
 
     evaluator.run(album, model, corruptions="fog", severities=3, out=tmp_path / "r.h5")
     assert page_of(tmp_path, pictures=album).count("Fog at severity 3, on") == 3
+
+
+def test_three_photographs_do_not_show_what_hurts_most(album):
+    def lost(condition, _):
+        return condition.severity * (8 if condition.corruption == "snow" else 1)
+
+    text = page_of(evaluator.run(album, failing(album, lost), limit=3))
+    assert "Its lowest score is under snow (" in text and "measured on 3 images" in text
+    assert "hurt most by" not in text and "Snow?" in text
+
+
+def test_a_corruption_within_the_margin_of_the_lowest_is_named_beside_it(album):
+    def lost(condition, index):  # each of the two is worse on half of the photographs
+        parity = {"snow": 0, "fog": 1}.get(condition.corruption)
+        return 1 if parity is None else 15 + parity / 2 + 10 * (index % 2 == parity)
+
+    text = page_of(evaluator.run(album, failing(album, lost), severities=3))
+    assert re.search(
+        r"under (snow|fog) \(.*?\), but (fog|snow) is within the margin of error", text
+    )
+
+
+def test_with_a_baseline_the_pictured_report_says_how_far_the_clean_masks_moved(album, folder):
+    text = page_of(folder, baseline="Frail", pictures=album)
+    assert "the masks of <b>Steady agree with those of Frail on 100.0% of the pixels" in text
+
+
+def test_a_model_has_its_parameters_and_the_time_of_its_network_alone(bench, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    network = torch.nn.Conv2d(3, 20, 1)
+    network.register_forward_hook(
+        lambda _, given, __: clock.append(clock.pop() + len(given[0]) / 4)
+    )
+    result = evaluator.run(bench, network, preprocessing=models.PLAIN, corruptions="fog", flip=True)
+    assert "Conv2d 80 250 ms CPU" in page_of(result)
+    assert "Network time" not in page_of(evaluator.run(bench, models.by_redness, corruptions="fog"))

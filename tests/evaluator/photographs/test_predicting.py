@@ -52,7 +52,7 @@ def test_each_mask_is_upright_with_its_class_ids_as_indices(kind, folder, tmp_pa
     mask = Image.open(out / "masks/trip__a.png")
     assert mask.mode == "P" and np.array_equal(mask, models.by_redness(UPRIGHT))
     overlay = Image.open(out / "overlays/trip__a.jpg")
-    assert (overlay.size, dict(overlay.getexif())) == ((90, 120), {})
+    assert (overlay.width, overlay.height > 120, dict(overlay.getexif())) == (90, True, {})
     assert len(json.loads((out / "classes.json").read_text("utf-8"))) == 20
 
 

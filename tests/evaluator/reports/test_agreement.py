@@ -67,20 +67,26 @@ def answer_in(text):
 def answers(folder, site, names, **metric):
     """Return the metric's title and the winner, as each output gives them."""
     found = {}
+    found["text answer"] = answer_in(" ".join(evaluator.report(folder, **metric).split()))
     table = evaluator.report(folder, table="corruptions", **metric)
-    means = {row.split()[0]: row.split()[-1] for row in table.splitlines() if row.startswith(names)}
-    winner = max(means, key=lambda name: float(means[name]))  # the mean is the last column
+    # The models are the columns, and the mean is the last row.
+    heading, *_, last = re.findall(r"(?m)^.*  (\S+) +(\S+)$", table)
+    assert set(heading) == set(names)
+    winner = max(zip(map(float, last), heading, strict=True))[1]
     found["text table"] = re.search(r": (.*) by corruption", table)[1], winner
 
     page = evaluator.report(folder, format="html", **metric)
     found["HTML answer"] = answer_in(words(page))
-    section = re.search(r"(?s)<h2>[^<]*: ([^<]*) by corruption.*?</section>", page)
-    bold = re.search(r'name">(\w+)</th>\s*[^\n]*</strong></td></tr>', section[0])
-    found["HTML table"] = section[1], bold[1]
+    ranking = re.search(r'(?s)"col">([^<]*)<sub>.*?name">(\w+)</th>\s*<td><strong>', page)
+    found["HTML ranking"] = ranking.groups()
+    found["HTML chart"] = re.search(r'(?s)series-0"></i>(\w+).*?<h3>(.*?) under', page).groups()[
+        ::-1
+    ]
 
     board = write_leaderboard(folder, out=site, **metric).read_text("utf-8")
     title = re.search(r'data-key="corrupted".*?"button">(.*?)<sub>', board)[1]
     found["site"] = title, re.search(r'data-value="1">1</td>\s*<th.*?html">(\w+)', board)[1]
+    found["site's answer"] = answer_in(words(board))
 
     (row, *_) = csv.DictReader(io.StringIO(evaluator.report(folder, format="csv", **metric)))
     found["CSV"] = row["metric"].replace("_", " "), winner
@@ -107,7 +113,6 @@ def test_models_with_different_classes_are_compared_on_the_foreground_everywhere
     coarse, fine = evaluator.read_results(unlike)
     assert coarse.stability_c > fine.stability_c + 20  # so the other metric has the other winner
     found = answers(unlike, tmp_path, ("Coarse", "Fine"))
-    found["text answer"] = answer_in(" ".join(evaluator.report(unlike).split()))
     assert found == dict.fromkeys(found, ("foreground stability", "Fine"))
     assert gate_failure(unlike, "Coarse") is None
     assert "Coarse: its Foreground stability_c is" in gate_failure(unlike, "Fine")
@@ -123,9 +128,9 @@ def test_a_metric_that_the_user_names_is_used_everywhere_or_refused(unlike, tmp_
 def test_a_partial_result_that_the_site_does_not_rank_is_not_the_reports_winner(variant, tmp_path):
     folder = variant("Whole", "poor").parent
     variant("Trial", "good", conditions=["clean", "fog_1"])
-    assert "There is one model to rank, Whole" in words(evaluator.report(folder, format="html"))
+    assert "Whole has a mean mIoU of" in words(evaluator.report(folder, format="html"))
     board = write_leaderboard(folder, out=tmp_path / "site").read_text("utf-8")
-    assert re.findall(r'data-value="\d">\d</td>\s*<th.*?html">(\w+)', board) == ["Whole"] * 2
+    assert re.findall(r'data-value="\d">\d</td>\s*<th.*?html">(\w+)', board) == ["Whole"] * 3
 
 
 def test_a_third_model_with_other_classes_does_not_loosen_the_gate_for_the_first_two(unlike):
@@ -138,4 +143,4 @@ def test_a_third_model_with_other_classes_does_not_loosen_the_gate_for_the_first
 def test_a_result_with_no_clean_score_is_left_out_for_that_reason(results, variant):
     corrupted = variant("Corrupted only", conditions=[str(c) for c in CONDITIONS[1:]])
     page = words(evaluator.report([results["poor"], corrupted], format="html"))
-    assert "Corrupted only It has no clean score, and is left out of the ranking." in page
+    assert "Corrupted only has no clean score, and is left out of the ranking." in page

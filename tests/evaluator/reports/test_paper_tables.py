@@ -73,7 +73,8 @@ def test_rows_are_renamed_and_ordered(results, variant):
         "Ours",
         "good",
     ]
-    assert "Baseline: Ours." in evaluator.report(files, rename={"poor": "Ours"}, baseline="poor")
+    text = evaluator.report(files, rename={"poor": "Ours"}, baseline="poor", format="markdown")
+    assert "Gains are over Ours" in text
     with pytest.raises(InputError, match="Did you mean poor"):
         evaluator.report(files, rename={"por": "Ours"})
 
@@ -102,7 +103,11 @@ def test_a_run_at_one_severity_gets_a_real_table_and_no_repeated_warning(bench, 
     ]
     assert "partial" not in invoke(main, "run", bench.path, *flags, *settings).stderr
     result = evaluator.read_result(tmp_path / "r.h5")
-    text, scores = evaluator.report(result, format="markdown"), result.metrics()["miou"]
+    tables = "summary", "corruptions", "severities"
+    text, scores = (
+        evaluator.report(result, table=tables, format="markdown"),
+        result.metrics()["miou"],
+    )
     assert "–" not in text
     assert "by corruption, at severity 3" in text
     assert text.count(f"| {scores[1:].mean():.2f} |") >= 3
@@ -115,7 +120,7 @@ def test_a_label_and_a_bare_tabular_compile(results, variant, tmp_path):
     files = [*results.values(), variant("good", "poor")]
     evaluator.report(files, seeds=True, table="summary", label="tab:lip", out=tmp_path / "a.tex")
     bare = evaluator.report(files, table="benchmarks", tabular=True, out=tmp_path / "b.tex")
-    assert ("table*" in bare, "% Bold: the best" in bare) == (False, True)
+    assert ("table*" in bare, "Bold marks the best" in bare) == (False, True)
     body = r"Table~\ref{tab:lip}.\input{a}\begin{table}\input{b}\caption{Mine}\end{table}"
     (tmp_path / "page.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{body}\end{{document}}"
@@ -147,7 +152,9 @@ def test_the_gallery_starts_from_an_image_with_a_large_subject(source, tmp_path)
         save(source / f"val_segmentations/{name}.png", label)
     bench = benchmark_builder.build("lip", source=source, out=tmp_path / "b", corruptions=[])
     masks = write_predictions(bench, tmp_path / "masks")
-    assert evaluator.gallery(bench.path, [masks], out=tmp_path / "a.png") == [("b_1", "clean")]
+    assert evaluator.gallery(bench.path, [masks], out=tmp_path / "a.png").cases == [
+        ("b_1", "clean")
+    ]
 
 
 def test_results_are_saved_read_from_a_folder_and_shown_in_a_notebook(bench, tmp_path):
@@ -203,7 +210,8 @@ def test_a_clean_result_prints_no_table_of_dashes_and_is_not_replaced_by_another
     invoke(main, "score", bench.path, masks, "--partial", "--name", "first", *out)
     said = invoke(main, "score", bench.path, masks, "--partial", "--name", "second", *out).stderr
     assert "holds the result of first" in said
-    assert "Severity" not in evaluator.report(tmp_path / "r.h5")
+    assert "–" not in evaluator.report(tmp_path / "r.h5")
+    assert "by severity" not in evaluator.report(tmp_path / "r.h5", format="html")
 
 
 @pytest.mark.slow

@@ -100,11 +100,12 @@ def test_partial_published_and_specially_trained_rows_are_never_bold(results, va
     text = report(*files, "--published", "paper", "--table", "corruptions", "--format", "markdown")
     assert [line.split()[1] for line in text.splitlines() if "**" in line] == ["poor", "twin"]
     for words in (
-        "part (partial)",
-        "CE2P + HeterAug (published, derived)",
+        "† part: partial",
+        "| CE2P + HeterAug† |",
+        "CE2P + HeterAug: published, derived",
         "45.03",
         "other images",
-        "mixes test settings",
+        "test settings differ",
     ):
         assert words in text
 
@@ -196,7 +197,7 @@ def test_the_gallery_goes_across_severities_or_corruptions_or_finds_the_worst(
     bench, submissions, tmp_path
 ):
     def draw(*folders, **options):
-        return evaluator.gallery(bench.path, folders, out=tmp_path / "panel.png", **options)
+        return evaluator.gallery(bench.path, folders, out=tmp_path / "panel.png", **options).cases
 
     assert draw(*submissions.values(), corruptions=["fog"], images=["a"]) == [
         ("a", c) for c in ["clean", *(f"fog_{s}" for s in range(1, 6))]

@@ -108,8 +108,8 @@ def test_another_size_geometry_or_precision_is_shown_also_through_saved_masks(
     scored = evaluator.score(bench, tmp_path, partial=True)
     for result in (other, scored):
         text = evaluator.report([plain, result], table="summary", format="markdown")
-        assert shown in text.partition("mixes test settings")[2].partition("other:")[2]
-    assert "mixes" not in evaluator.report([other, scored], format="markdown")
+        assert shown in text.partition("The test settings differ")[2].partition("other:")[2]
+    assert "settings differ" not in evaluator.report([other, scored], format="markdown")
 
 
 def test_masks_of_one_adopted_set_are_not_taken_for_anothers(bench, source, tmp_path):

@@ -50,29 +50,21 @@ def test_a_gain_is_paired_between_samples_and_full_runs_and_counts_their_error(
 
 
 @pytest.mark.parametrize("table", sorted({*TABLES} - {"attacks", "extras", "confidence"}))
-def test_each_table_marks_the_estimates_and_nothing_else(full, sampled, table):
-    assert "≈" not in evaluator.report(full, table=table)
+def test_each_table_says_once_that_it_has_estimates_and_whose(full, sampled, table):
+    assert "estimates" not in evaluator.report(full, table=table)
     text = evaluator.report([full, sampled], table=table, baseline="Full", format="markdown")
-    for section in text.partition("### Notes")[0].split("### ")[1:]:
-        header, _, *rows = [
-            line.split("|")[1:-1] for line in section.splitlines() if line[:1] == "|"
-        ]
-        title = section.splitlines()[0]
-        for label, *cells in rows:
-            is_sampled = "Sampled" in label + title and not title.endswith(", clean")
-            for heading, cell in zip(header[1:], cells, strict=True):
-                if re.search(r"\d", cell) and "interval" not in heading:
-                    assert ("≈" in cell) == (is_sampled and "Clean" not in heading), (
-                        title,
-                        heading,
-                    )
-    assert "estimate at K = 4" in text and "≈ marks an estimate" in text
+    for title in re.findall(r"^### (?!Notes)(.*)", text, re.M):
+        # A sample has no corrupted scores by size.
+        is_exact = re.search(r", clean$|of Full|subject size", title)
+        assert title.endswith("(with estimates)") == (not is_exact), title
+    assert re.search(r"scores (of Sampled )?are estimates: each image was tested in K = 4", text)
+    assert not re.search(r"^\|.*(≈|estimate)", text, re.M)
 
 
 def test_a_gain_over_a_sampled_baseline_is_an_estimate_too(full, sampled):
-    text = evaluator.report([full, sampled], table="summary", baseline="Sampled", format="markdown")
-    (row,) = re.findall(r"^\| Full .*", text, re.M)
-    assert re.search(r"≈[+-]\d", row)
+    (comparison,) = compare([full, sampled], Metric())
+    exact, estimated = comparison.entries
+    assert exact.gain(comparison.ranking.scope.mean, over=estimated).is_sampled
     text = evaluator.report([full, sampled], table="summary", baseline="Sampled", format="csv")
     assert next(csv.DictReader(io.StringIO(text)))["baseline_sample"] == "4"
 
@@ -86,20 +78,25 @@ def test_sampled_extras_leave_an_exact_result_exact(full, sampled):
     arrays = full.arrays | {"pixelate_1": sampled.arrays["defocus_blur_1"]}
     mixed = replace(full, arrays=arrays, samples={"pixelate_1": 4})
     assert (mixed.sample, mixed.complete, mixed.headline) == (None, True, full.headline)
-    assert "≈" in evaluator.report(mixed, table="extras")
+    assert "Full under extra corruptions are estimates" in evaluator.report(mixed, table="extras")
+    assert "corrupted scores are estimates" not in evaluator.report(mixed)
 
 
-def test_a_corruptions_margin_is_in_every_format(crowd):
+def test_a_corruptions_margin_is_in_every_format_on_request(crowd):
     sampled = evaluator.run(crowd, models.by_redness, sample=16)  # 22 images in each corruption
     (body,) = bodies(sampled)
     fog = body["corruptions"]["fog"]["estimate"]
     half = fog["high"] - fog["value"]
     for table in ("corruptions", "severities"):
         for format in ("text", "markdown", "html"):
-            text = evaluator.report(sampled, table=table, format=format)
-            assert f"≈{fog['value']:.2f} (±{half:.2f})" in text
-        latex = evaluator.report(sampled, table=table, format="latex")
-        assert rf"$\approx${fog['value']:.2f} ($\pm${half:.2f})" in latex and latex.isascii()
+            text = evaluator.report(sampled, table=table, format=format, intervals=True)
+            assert f"{fog['value']:.2f} (±{half:.2f})" in text
+        latex = evaluator.report(sampled, table=table, format="latex", intervals=True)
+        assert rf"{fog['value']:.2f} ($\pm${half:.2f})" in latex and latex.isascii()
+    widest = max(width(own["estimate"]) / 2 for own in body["corruptions"].values())
+    plain = evaluator.report(sampled, table="corruptions", format="markdown")
+    assert "(±" not in plain
+    assert widest <= float(re.search(r"at most ±(\d+\.\d)", plain)[1]) < widest + 0.1
     (row,) = csv.DictReader(io.StringIO(evaluator.report(sampled, format="csv")))
     assert float(row["fog_margin"]) == pytest.approx(half)
     assert "clean_margin" not in row and "estimate at K = 16" in row["marks"]
@@ -107,7 +104,12 @@ def test_a_corruptions_margin_is_in_every_format(crowd):
 
 def test_too_few_images_for_an_interval_are_spoken_of_once(results, sampled, recwarn):
     assert evaluator.report(results["good"]).count("No intervals are given") == 1
-    assert " ".join(evaluator.report(sampled).split()).count("has no interval if") == 1
+    assert (
+        " ".join(evaluator.report(sampled, table=["corruptions", "severities"]).split()).count(
+            "has no interval if"
+        )
+        == 1
+    )
     assert not [found for found in recwarn if "interval" in str(found.message)]
 
 

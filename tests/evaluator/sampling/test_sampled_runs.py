@@ -209,7 +209,7 @@ def test_saved_masks_score_the_same_and_cost_only_their_sample(crowd, full, samp
     assert calls == len(list(masks.glob("*/*.png"))) == 5 * IMAGES and same_counts(result, full)
     assert same_counts(evaluator.score(crowd, masks, sample=4), sampled)
     options = {"sample": 4, "out": tmp_path / "a.png", "corruptions": "snow", "severities": [2]}
-    (_, first), (image_id, second) = evaluator.gallery(crowd.path, [masks], **options)
+    (_, first), (image_id, second) = evaluator.gallery(crowd.path, [masks], **options).cases
     assert (first, second) == ("clean", "snow_2")
     others = [i for row, i in enumerate(crowd.ids) if row not in sampled.rows("snow_2")]
     assert image_id not in others

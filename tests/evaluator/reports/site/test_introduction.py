@@ -13,15 +13,16 @@ def drawn_strip():
     """Draw the strip. The shipped file is this picture, saved as a JPEG of quality 85."""
     clean = np.array(Image.fromarray(data.astronaut()[:320, :480]).reduce(2))
     names, severity = introduction.CORRUPTIONS, introduction.SEVERITY
-    return np.hstack([clean, *(benchmark_builder.corrupt(clean, n, severity) for n in names)])
+    tiles = [clean, *(benchmark_builder.corrupt(clean, name, severity) for name in names)]
+    return Image.fromarray(np.hstack(tiles))
 
 
 def test_each_example_shows_the_corruption_that_its_caption_names():
     shipped, drawn = (
-        np.array(np.hsplit(np.array(strip, float), len(introduction.TITLES)))
+        np.array(np.hsplit(np.array(strip.convert("L"), float), len(introduction.TITLES)))
         for strip in (Image.open(introduction.STRIP), drawn_strip())
     )
-    distances = np.abs(shipped[:, None] - drawn).mean((2, 3, 4))
+    distances = np.abs(shipped[:, None] - drawn).mean((2, 3))
     assert distances.argmin(1).tolist() == list(range(len(drawn)))
 
 

@@ -73,7 +73,8 @@ def test_no_number_is_cut_without_a_cue_and_focus_is_never_hidden(page, site, na
     page.goto(f"{site}/{name}")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     wide = (
-        "[...document.querySelectorAll('.scroll')].filter(s => s.scrollWidth > s.clientWidth + 1)"
+        "[...document.querySelectorAll('.scroll')]"
+        ".filter(s => s.checkVisibility() && s.scrollWidth > s.clientWidth + 1)"
     )
     assert page.locator(".cue:visible").count() == page.evaluate(f"{wide}.length")
     for left in (0, 37, 130, 9999):
@@ -93,7 +94,9 @@ def printed(page):
     return [" ".join(sheet.get_textpage().get_text_bounded().split()) for sheet in sheets]
 
 
-@pytest.mark.parametrize(("name", "heading"), [(PAGES[0], "Retention"), (PAGES[1], "Frost")])
+@pytest.mark.parametrize(
+    ("name", "heading"), [(f"{PAGES[0]}?view=details", "Retention"), (PAGES[1], "Frost")]
+)
 def test_in_print_each_sheet_of_a_table_has_its_headings_and_legible_scores(
     page, site, name, heading
 ):

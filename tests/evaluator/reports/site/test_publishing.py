@@ -144,7 +144,7 @@ def test_results_too_large_for_github_pages_stay_in_the_repository(variant, tmp_
 @pytest.mark.parametrize(("left_out", "kept"), [("submit", "cite"), ("cite", "submit")])
 def test_a_private_site_leaves_out_a_section_and_its_link(variant, tmp_path, left_out, kept):
     folder = variant("Mine").parent
-    (tmp_path / "site.toml").write_text(f"{left_out} = false")
+    (tmp_path / "site.toml").write_text(f'contact = "lab@example.org"\n{left_out} = false')
     invoke(main, "leaderboard", folder, "--out", tmp_path / "site")
     page = (tmp_path / "site/index.html").read_text("utf-8")
     assert f'id="{kept}"' in page and f'href="#{kept}"' in page

@@ -18,18 +18,15 @@ def test_a_sample_is_ranked_by_its_estimate_and_marked(bench, submissions, brows
     page.on("pageerror", faults.append)
     page.goto((tmp_path / "site/index.html").as_uri())
 
-    first, second = page.locator("[data-view=overview] tr.standing").all()
-    rank, name, score, lead, clean, *_ = first.locator("td, th").all_inner_texts()
-    assert (rank, name) == ("1", "good estimate at K = 40")
-    assert score.startswith(f"≈{good.estimate().value:.2f}") and lead.startswith("≈+")
-    assert "≈" not in clean + second.inner_text()
-    ours, theirs, gain, _ = page.locator(".compare tbody tr").first.locator("td").all_inner_texts()
-    assert ours[0] == gain[0] == "≈" != theirs[0]
-    assert page.locator(".side-a circle.estimated").count() == 80
-    assert page.locator(".side-b circle.estimated").count() == 0
+    first = page.locator("[data-view=ranking] tr.standing").first
+    rank, name, score, *_ = first.locator("td, th").all_inner_texts()
+    assert (rank, name.split()[0], score) == ("1", "good", f"{good.estimate().value:.2f}")
+    assert f"is about {good.estimate().value:.1f}" in page.inner_text(".answer")
+    note = "The corrupted scores of good are estimates: each image was tested in K = 40"
+    assert page.inner_text(".board").count(note) == 1
 
     first.locator("a").click()
     cells = page.locator("#severities td").all_inner_texts()
-    assert len(cells) == 96 and all(cell[0] == "≈" for cell in cells)
+    assert len(cells) == 96 and "corrupted scores are estimates" in page.inner_text("main")
     assert "±" not in "".join(cells)  # three images support no interval
     assert not faults

@@ -89,7 +89,12 @@ def shown(page, selector="a"):
     return page.locator(f"tr.standing:visible {selector}").all_inner_texts()
 
 
+def show_details(page):
+    page.get_by_label("Details", exact=True).check()
+
+
 def compared(page):
+    page.evaluate("document.querySelector('.compare details').open = true")
     return page.locator(".compare tbody tr:visible").all_inner_texts()
 
 
@@ -111,16 +116,18 @@ def test_the_front_page_explains_itself_ranks_and_shows_doubts(page):
         "pull request to https://example.org/results",
         "lab@example.org",
         "@misc{ours}",
-        "mixes test settings",
+        "The test settings differ",
         "Copied: Some conditions",
     ):
         assert words in text
     assert (shown(page), shown(page, ".rank")) == (EVERYONE, ["1", "2", "3", "1", "–", "–"])
-    assert page.locator(".point").count() == 4
+    assert sorted(page.locator(".point text").all_text_contents()) == sorted([*RANKED, "Apart"])
+    assert "echo 'benchmarks" not in text and "echo 'benchmarks" in page.text_content("main")
 
 
 def test_leads_and_comparisons_are_the_reports_paired_gains(page, folder):
     ahead = reported(folder, "Shifted D", "--baseline", "Shifted A")["baseline"]["gains"]
+    show_details(page)
     assert shown(page, "td:nth-child(4)")[0].split("\n") == [
         *gain_texts(ahead["corrupted"]),
         "over Shifted A",
@@ -135,7 +142,6 @@ def test_leads_and_comparisons_are_the_reports_paired_gains(page, folder):
         assert rows == [gain_texts(gains[key]) for key in keys]
     assert "Shifted D is ahead" in page.inner_text(".verdict")
     assert "test settings differ" in page.inner_text(".verdict")
-    assert page.locator(".curves polyline").count() == 32
 
 
 def test_a_partial_result_is_compared_with_a_full_one_on_the_conditions_that_they_share(
@@ -160,10 +166,11 @@ def test_a_site_of_partial_results_has_no_empty_cell_or_panel(browser, crowd, tm
     corruptions = 3 if "corruptions" in choice else 16
     page = browser.new_page()
     page.goto((tmp_path / "site/index.html").as_uri())
+    show_details(page)
     assert "–" not in shown(page, "td:not(.rank)")[: len(shown(page, "td:not(.rank)")) // 2]
     assert "–" not in "".join(compared(page))
     assert page.locator(".scatter .point").count() == 2
-    assert page.locator(".curves svg").count() == corruptions
+    assert page.locator(".differences .row").count() == corruptions
     page.get_by_label("By corruption", exact=True).check()
     assert len(shown(page, ".heat")) == 2 * corruptions
     page.goto((tmp_path / "site/models/lip-c-red/index.html").as_uri())
@@ -175,6 +182,7 @@ def test_each_corruption_and_the_worst_are_shown(page, folder):
     scores = {
         name: found["miou"] for name, found in reported(folder, "Shifted D")["corruptions"].items()
     }
+    show_details(page)
     assert shown(page, "td:nth-child(7)")[0].startswith(f"{min(scores.values()):.2f}\n")
     page.get_by_label("By corruption", exact=True).check()
     page.reload()
@@ -200,7 +208,9 @@ def test_the_filter_is_a_phrase_hides_empty_tables_and_survives_back_and_a_link(
 
 def test_it_sorts_by_keyboard_and_the_order_has_an_address(page):
     page.focus("#filter")
-    for _ in range(5):  # the columns' switch, the table, the rank, the model, the score
+    for _ in range(
+        6
+    ):  # the columns' switch, the dataset, the table, the rank, the model, the score
         page.keyboard.press("Tab")
     for expected in (RANKED, RANKED[::-1]):
         page.keyboard.press("Enter")
@@ -269,9 +279,15 @@ def test_compare_marks_an_oracle_and_gives_each_corruptions_difference(page, fol
     page.get_by_label("Model B").select_option(label="Shifted D")
     assert "Apart trained on the test corruptions" in page.inner_text(".verdict")
     first, second = (reported(folder, name)["corruptions"] for name in ("Apart", "Shifted D"))
-    differences = [f"{first[name]['miou'] - second[name]['miou']:+.2f}" for name in first]
-    captions = page.locator(".curves figcaption").all_inner_texts()
-    assert [caption.split()[0] for caption in captions] == differences
+    differences = {name: first[name]["miou"] - second[name]["miou"] for name in first}
+    rows = [
+        text.lower().split("\n") for text in page.locator(".differences .row").all_inner_texts()
+    ]
+    assert {name.replace(" ", "_"): gain for name, gain in rows} == {
+        name: f"{gain:+.2f}" for name, gain in differences.items()
+    }
+    widths = page.locator(".span").evaluate_all("all => all.map(bar => bar.offsetWidth)")
+    assert widths == sorted(widths, reverse=True) and widths[0] > widths[-1] > 0
 
 
 def test_back_restores_the_order_of_its_address(page):
@@ -285,18 +301,18 @@ def test_back_restores_the_order_of_its_address(page):
 
 def test_a_models_page_defines_its_columns(page, home):
     page.goto(f"{home}/models/lip-c-shifted-a/index.html")
-    assert {"Retention", "Worst", "IoU by class"} <= {
+    assert {"Retention", "Weakest", "IoU by class"} <= {
         *page.locator("#reading dt").all_inner_texts()
     }
 
 
 def test_a_report_gives_a_shared_note_once_and_its_doubts_apart(page, home):
     page.goto(f"{home}/report.html")
-    tables = page.locator("section.report")
+    tables = page.locator("section.numbers:has(table)")
     assert page.inner_text("main").count("custom split, 22 images") == 1
     assert tables.filter(has=page.locator("a[href='#note-1']")).count() == tables.count() > 2
     assert page.locator(".warning", has_text="are the clean masks").count() == 1
-    assert tables.filter(has=page.locator(".mark.doubtful")).count() > 1
+    assert tables.filter(has=page.locator("th", has_text="Copied†")).count() > 1
     assert page.locator(".note, li").filter(has_text="are the clean masks").count() == 0
 
 

@@ -31,7 +31,7 @@ def test_it_gives_accepted_results_on_a_standard_definition_and_on_ones_own(
     for number, bench in enumerate([first, second]):
         out = tmp_path / f"results/{number}.h5"
         evaluator.run(bench, lambda image: image[..., 0] >> 7, corruptions=[], out=out)
-    (tmp_path / "site.toml").write_text(f'package = "{PACKAGE}"')
+    (tmp_path / "site.toml").write_text(f'package = "{PACKAGE}"\ncontact = "lab@example.org"')
     invoke(
         main,
         "leaderboard",
@@ -43,6 +43,7 @@ def test_it_gives_accepted_results_on_a_standard_definition_and_on_ones_own(
 
     page = browser.new_page()
     page.goto((tmp_path / "site/index.html").as_uri())
+    page.click("#submit summary")
     (empty := tmp_path / "empty").mkdir()
     for link in page.locator("#submit a[download]").all():
         with page.expect_download() as download:
