@@ -105,7 +105,8 @@ class ParserPredictor(Predictor):
             self._probe.check_unchanged()
 
     def network_time(self) -> NetworkTime | None:
-        if self.parser.model.is_compiled:  # a batch of one would be compiled anew
+        # A batch of one would be compiled anew, or be padded to the model's fixed batch.
+        if self.parser.model.is_compiled or (self.parser.model.fixed_batch or 1) > 1:
             return None
         image = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
         try:

@@ -78,6 +78,8 @@ def why_no_intervals(true: np.ndarray, classes: Sequence[str], metric: Metric) -
     return (
         f"No intervals are given for {metric.in_a_sentence}, because it is a mean over classes, "
         f"and fewer than {FEWEST_IMAGES_OF_A_CLASS} images have {rare}."
+        + " The metric foreground_stability has them."
+        * metric.is_stability
     )
 
 

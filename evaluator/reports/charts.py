@@ -70,12 +70,3 @@ def _curve(entry: Entry, corruptions: Sequence[str]) -> Curve:
     means = {0: CLEAN_SCORE} | {n: mean_of(at_severities(corruptions, [n])) for n in SEVERITIES}
     scores = ((severity, float(of(entry.scores))) for severity, of in means.items())
     return [(severity, score) for severity, score in scores if not math.isnan(score)]
-
-
-def spread_out(places: Sequence[float], gap: float, end: float) -> list[float]:
-    """Move labels apart along a line from 0 to `end`, so that they keep their order and a gap."""
-    order = np.argsort(places, kind="stable")
-    steps = gap * np.arange(len(places))
-    pushed = np.maximum.accumulate(np.array(places)[order] - steps)
-    moved = np.minimum(pushed, end - steps[-1]) + steps
-    return [round(float(place), 1) for place in moved[np.argsort(order)]]

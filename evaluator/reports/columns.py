@@ -23,7 +23,7 @@ from evaluator.reports.summary import Summary
 from evaluator.reports.table import Column, Row, Table
 from manifests.conditions import Condition
 
-SPREAD_NOTE = "± is the sample standard deviation over a row's runs."
+SPREAD_NOTE = "± is the sample standard deviation over a model's runs."
 CLEAN_COLUMN = Column("clean", "Clean")
 FOREGROUND_COLUMN = Column("foreground_share", "Foreground share", best=None)
 
@@ -65,7 +65,9 @@ def with_interval(column: Column, make: CellMaker) -> Columns:
     """Return a column of values, and beside it a column of their intervals."""
     key = f"{column.key}_interval"
     heading = "95% interval"
-    interval = column._replace(key=key, heading=heading, best=None, shows="interval", long=heading)
+    interval = column._replace(
+        key=key, heading=heading, best=None, shows="interval", long=f"Its {heading}"
+    )
     return {column: make, interval: make}
 
 
@@ -127,7 +129,7 @@ def table_of(
         "metric": comparison.metric.name,
         "absent_classes": comparison.metric.absent_classes,
     } | metadata
-    return Table(f"{comparison.title}: {subject}", "Model", list(columns), rows, notes, metadata)
+    return Table(f"{comparison.heading}: {subject}", "Model", list(columns), rows, notes, metadata)
 
 
 def spread_notes(entries: Iterable[Entry]) -> list[str]:

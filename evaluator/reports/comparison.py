@@ -1,6 +1,7 @@
 """A comparison: the rows of one benchmark, with their metric and their ranking."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,9 +11,9 @@ from evaluator.measures import FURTHER
 from evaluator.measures.measure import Heading, Measure
 from evaluator.reports.entry import Entry
 from evaluator.reports.ranking import Ranking
-from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic, mean_of
+from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope, Statistic
 from manifests.conditions import at_severities, conditions_among
-from manifests.references import compare_with_reference
+from manifests.references import IS_REFERENCE, compare_with_reference
 
 
 @dataclass
@@ -55,25 +56,36 @@ class Comparison:
     @cached_property
     def corruption_means(self) -> dict[str, Statistic]:
         """The mean under each corruption on which the models are compared, with the extras last."""
+        return {name: scope.mean for name, scope in self.corruption_scopes.items()}
+
+    @cached_property
+    def corruption_scopes(self) -> dict[str, Scope]:
+        """The conditions of each of those corruptions."""
         scope = self.ranking.scope
-        levels = scope.common_severities
-        papers = {
-            name: mean_of(at_severities([name], levels) or scope.of_corruption(name))
-            for name in scope.corruptions
-        }
-        return papers | {name: own.mean for name, own in self.extra_scopes.items()}
+        return {n: Scope(scope.of_corruption(n)) for n in scope.corruptions} | self.extra_scopes
+
+    def alone(self, entry: Entry) -> "Comparison":
+        """Return the comparison of one entry, which keeps all of its own conditions."""
+        return replace(self, entries=[entry])
 
     def weakest_first(self, entry: Entry) -> dict[str, Statistic]:
-        """Return an entry's mean under each corruption, from its lowest score up.
+        """Return an entry's `corruption_means`, from its lowest score up.
 
-        Corruptions are compared only at the same severities, so the result may be empty.
+        Corruptions are compared only at the same severities. So an extra at others is left out, and
+        nothing is returned if the paper's corruptions differ in theirs.
         """
-        scope = self.ranking.scope if entry.has(self.ranking.scope) else entry.scope
-        levels = scope.common_severities if entry.has(scope) else []
-        extras = [name for name, own in self.extra_scopes.items() if own.severities == levels]
-        means = {n: mean_of(at_severities([n], levels)) for n in [*scope.corruptions, *extras]}
-        held = [(name, of) for name, of in means.items() if levels and entry.has_scores_for(of)]
-        return dict(sorted(held, key=lambda pair: float(pair[1](entry.scores))))
+        scope = self.ranking.scope
+        if not entry.has(scope):
+            return self.alone(entry).weakest_first(entry) if len(self.entries) > 1 else {}
+        if scope.common_severities != scope.severities:
+            return {}
+        scores = {
+            name: float(own.mean(entry.scores))
+            for name, own in self.corruption_scopes.items()
+            if own.severities == scope.severities
+        }
+        known = sorted((n for n in scores if not math.isnan(scores[n])), key=scores.__getitem__)
+        return {name: self.corruption_means[name] for name in known}
 
     @property
     def extras(self) -> list[str]:
@@ -136,6 +148,11 @@ class Comparison:
     def reference(self) -> str | None:
         digests = {name: digest for e in self.entries for name, digest in e.digests.items()}
         return compare_with_reference(self.description, digests)
+
+    @cached_property
+    def heading(self) -> str:
+        """The benchmark's title, which says so if these are not the reference images."""
+        return self.title + " (not the reference)" * (self.reference not in (None, IS_REFERENCE))
 
     def by_classes(self) -> list["Comparison"]:
         """With no labels, each model has classes of its own."""

@@ -23,7 +23,8 @@ FOREGROUND_DEFINITION = "Foreground share is the percentage of clean pixels not 
 RETENTION_DEFINITION = "Retention is the corrupted score as a percentage of the clean one."
 MCE_DEFINITION = (
     "mCE, the mean corruption error, is a model's error as a percentage of the baseline's, and "
-    "lower is better. Rel. mCE counts only the error that corruption adds."
+    "lower is better. Rel. mCE counts only the error that corruption adds. Both are means of a "
+    "ratio for each corruption, so one that barely hurts the baseline can dominate Rel. mCE."
 )
 SEVERITY_DEFINITION = "Severities run from 1, the mildest, to 5."
 INTERVAL_DEFINITION = "A 95% interval shows how far a score could move on other images like these."
@@ -32,5 +33,6 @@ INTERVAL_DEFINITION = "A 95% interval shows how far a score could move on other 
 def metric_definitions(comparison: Comparison) -> list[str]:
     """Define the comparison's metric, and the mean by which its models are ranked."""
     metric, scope = comparison.metric, comparison.ranking.scope
-    mean = f"{comparison.mean_heading(scope)} is its mean over 16 corruptions at 5 severities."
+    heading = comparison.mean_heading(scope)
+    mean = f"{heading} is its mean over 80 conditions: 16 corruptions at 5 severities."
     return [METRIC_DEFINITIONS[metric.name], *[mean] * (scope.is_full and comparison.has(scope))]

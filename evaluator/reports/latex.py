@@ -1,13 +1,14 @@
 """Print tables as LaTeX that fits across the page of a two-column paper, at 7 pt or more."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from evaluator.reports.grid import Grid, arranged
-from evaluator.reports.markup import one_line
+from evaluator.reports.marks import DAGGER, mark_notes
 from evaluator.reports.table import BOLD_NOTE, Table
-from evaluator.reports.titles import SUBSCRIPT
+from evaluator.reports.titles import SUBSCRIPT, listed, one_line
 
 ESCAPES = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -28,6 +29,9 @@ LETTER, DIGIT = 0.56, 0.5
 SYMBOLS = {**dict.fromkeys(".,[]", 0.28), " ": 0.34, "(": 0.39, ")": 0.39}
 SYMBOLS |= dict.fromkeys("+-±", 0.78)
 NARROWEST_NAMES = 9
+MOST_PADDING = 0.6
+# A long name may be broken after punctuation, before a capital, or after so many characters.
+NAME_PART = re.compile(r".{1,14}?(?:(?<=[_/.+ ])|(?<=[a-z])(?=[A-Z])|$)|.{14}")
 WIDEST_CELL_TO_ROTATE = 8  # characters
 # Only on a page that is narrower still, such as a one-column draft's, does this shrink the table.
 FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
@@ -45,9 +49,8 @@ class Setting(NamedTuple):
     def commands(self) -> str:
         """Set the size and the padding. Narrow bold digits keep the columns as wide as planned."""
         size = rf"\fontsize{{{self.points}}}{{{self.points + 2}}}\selectfont"
-        return (
-            rf"{size}\setlength{{\tabcolsep}}{{{self.padding}em}}\renewcommand{{\bfdefault}}{{b}}"
-        )
+        padding = rf"\setlength{{\tabcolsep}}{{{self.padding:.2f}em}}"
+        return size + padding + r"\renewcommand{\bfdefault}{b}"
 
     def widths(self, grid: Grid) -> list[float]:
         """Return the width of each column of numbers, with its heading but not its padding."""
@@ -101,13 +104,22 @@ def as_latex(tables: Sequence[Table], *, label: str | None = None, tabular: bool
             for grid in grids:
                 lines += [
                     f"% To fit the width of a page, it needs: {_setting(grid).commands}",
-                    *_tabular(grid),
+                    *_tabular(grid, _warnings(table)),
                 ]
             lines.append("")
         else:
             own = f"{label}-{number}" if label and len(tables) > 1 else label
             lines += _float(grids, caption, own, table.notes)
     return "\n".join(lines)
+
+
+def _warnings(table: Table) -> str:
+    """Return what must be printed even in a bare tabular: the estimates, and the daggers."""
+    marks = mark_notes((row.label, row.marks) for row in table.rows)
+    sampled = [row.label for row in table.rows if row.sample]
+    whose = f" of {listed(sampled)}" if 0 < len(sampled) < len(table.rows) else ""
+    estimates = [f"The corrupted scores{whose} are estimates."] * bool(table.sampled_values)
+    return " ".join([*estimates, *(note for note in marks if note.startswith(DAGGER))])
 
 
 def _float(
@@ -117,7 +129,7 @@ def _float(
     if label:
         yield rf"\label{{{label}}}"
     for grid in grids:
-        yield from (r"\smallskip", _setting(grid).commands, FIT, *_tabular(grid), r"}\par")
+        yield from (r"\medskip", _setting(grid).commands, FIT, *_tabular(grid), r"}\par")
     size = r"\fontsize{7}{8.5}\selectfont\raggedright"
     yield from (r"\smallskip", rf"\parbox{{\linewidth}}{{{size}", *map(_prose, notes), "}")
     yield from (r"\end{table*}", "")
@@ -136,7 +148,13 @@ def _fits(grid: Grid) -> bool:
 
 def _setting(grid: Grid) -> Setting:
     settings = _settings_for(grid)
-    return next((s for s in settings if s.room_for_names(grid) >= _names_width(grid)), settings[-1])
+    chosen = next(
+        (s for s in settings if s.room_for_names(grid) >= _names_width(grid)), settings[-1]
+    )
+    spare = max(chosen.room_for_names(grid) - _names_width(grid), 0) / (2 * len(grid.headings) + 1)
+    return chosen._replace(
+        padding=min(chosen.padding + math.floor(100 * spare) / 100, MOST_PADDING)
+    )
 
 
 def _names_width(grid: Grid) -> float:
@@ -151,7 +169,7 @@ def _width(text: str) -> float:
     return sum(SYMBOLS.get(char, DIGIT) if is_number else of(char) for char in text)
 
 
-def _tabular(grid: Grid) -> Iterator[str]:
+def _tabular(grid: Grid, footer: str = "") -> Iterator[str]:
     """Yield the tabular's lines. Names that are longer than the room left for them are wrapped."""
     setting = _setting(grid)
     room = max(setting.room_for_names(grid), NARROWEST_NAMES)
@@ -163,7 +181,13 @@ def _tabular(grid: Grid) -> Iterator[str]:
         numbers = ((re.sub(r"-(?=\d)", "$-$", _escaped(text)), best) for text, best in row)
         cells = (rf"\textbf{{{text}}}" if best else text for text, best in numbers)
         yield rf"{_name(label, room)} & {' & '.join(cells)} \\"
-    yield from (r"\bottomrule", r"\end{tabular}%")
+    yield r"\bottomrule"
+    if footer:
+        others = LINE_POINTS / setting.points_in_em - setting.room_for_names(grid)
+        width = min(_names_width(grid), room) + others - 2 * setting.padding
+        columns = 1 + len(grid.headings)
+        yield rf"\multicolumn{{{columns}}}{{@{{}}p{{{width:.1f}em}}}}{{{_prose(footer)}}} \\"
+    yield r"\end{tabular}%"
 
 
 def _group_lines(grid: Grid) -> Iterator[str]:
@@ -181,7 +205,7 @@ def _name(label: str, room: float) -> str:
     if _width(label) <= room:
         # Braces keep a leading [ or * from being read as an argument of the line break before.
         return f"{{{_prose(label)}}}"
-    breakable = _prose(label).replace(r"\_", r"\_\allowbreak{}")
+    breakable = r"\allowbreak{}".join(_escaped(f".{p}.")[1:-1] for p in NAME_PART.findall(label))
     return rf"\parbox[t]{{{room:.1f}em}}{{\raggedright {breakable}\strut}}"
 
 

@@ -38,7 +38,7 @@ def mark_notes(rows: Iterable[tuple[str, Sequence[str]]]) -> list[str]:
         if own := _serious(marks):
             serious[", ".join(own)].append(label)
         for mark in (mark for mark in marks if mark not in own):
-            plain[PLAIN_MARKS.get(mark, f"The mean of {mark}")].append(label)
+            plain[PLAIN_MARKS.get(mark, f"Each of these is the mean of {mark}")].append(label)
     return [
         *(f"{DAGGER} {', '.join(labels)}: {marks}." for marks, labels in serious.items()),
         *(f"{start}: {', '.join(labels)}." for start, labels in plain.items()),

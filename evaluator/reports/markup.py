@@ -5,20 +5,14 @@ import io
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from evaluator.reports.footnotes import footnoted
 from evaluator.reports.grid import Grid
 from evaluator.reports.overview import Overview
 from evaluator.reports.table import BOLD_NOTE, Column, Row, Style, Table
-from manifests.support.records import without_controls
+from evaluator.reports.titles import one_line
 
 CSV_STYLE = Style(margins="sampled")
-
-
-def one_line(text: str) -> str:
-    """Return a text with no line break and no control character."""
-    return " ".join(without_controls(text).split())
 
 
 def _inert(text: str) -> str:
@@ -27,11 +21,11 @@ def _inert(text: str) -> str:
 
 
 def as_csv(tables: Sequence[Table]) -> str:
-    """Unrounded values. Tables with the same columns share one header."""
+    """Print tables in `CSV_STYLE`, unrounded. Those with the same columns share one header."""
     buffer = io.StringIO()
     previous = None
     writer = csv.writer(buffer, lineterminator="\n")
-    for table in (replace(table, style=CSV_STYLE) for table in tables if table.is_in_csv):
+    for table in (table for table in tables if table.is_in_csv):
         header = [table.first_heading.lower()]
         attached = {column: table.attached_to(column) for column in table.columns}
         for column in table.columns:
@@ -68,6 +62,7 @@ def _numbers(table: Table, column: Column, row: Row, attached: Sequence[str]) ->
 
 def _markdown(text: str) -> str:
     escaped = re.sub(r"([\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", one_line(text))
+    escaped = re.sub(r"^(\d+(?=[.)] )|(?=[-+] ))", r"\1\\", escaped)  # nor does it begin a list
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

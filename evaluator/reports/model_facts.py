@@ -8,7 +8,7 @@ from evaluator.reports.numbers import MISSING
 from evaluator.results.provenance import Provenance
 
 TIME_NOTE = (
-    "The network's time is for one image and one pass, with no reading, resizing or scoring. "
+    "The network's time is for one image, with any adaptation but no reading, flipping or scoring. "
     "Compare only times from the same machine, and expect a busy one to add 20% or more."
 )
 

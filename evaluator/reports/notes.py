@@ -1,5 +1,6 @@
 """The notes under a table: what a reader must know to understand its numbers."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -81,6 +82,19 @@ def unlike_classes_note(comparison: Comparison) -> list[str]:
     )
 
 
+def caveats_on(comparison: Comparison) -> Iterator[str]:
+    """Yield what makes a comparison unequal or uncertain. Reports and the site all show these."""
+    entries = comparison.entries
+    if labels := [entry.label for entry in entries if entry.has_extra_data]:
+        if len(labels) < len(entries):
+            yield f"The training data differ: only {listed(labels)} used extra data."
+        else:
+            yield f"{listed(labels)} {'were' if labels[1:] else 'was'} trained with extra data."
+    yield from unlike_classes_note(comparison)
+    yield from training_notes(entries)
+    yield from itertools.islice(interval_warning(comparison), 1)  # one reason is enough
+
+
 def scope_notes(comparison: Comparison) -> list[str]:
     """Return what each subset of the conditions consists of."""
     return [note for scope in comparison.scopes for note in scope.notes(comparison.metric.title)]
@@ -160,7 +174,7 @@ def _sample_note(entries: Sequence[Entry]) -> str:
     if len(labels) == 1:
         return f"{start} K = {next(iter(labels))} of the 80 conditions."
     sizes = ", and ".join(_by_group(labels, "K = {value} for {names}"))
-    return f"{start} K of the 80 conditions, with {sizes}."
+    return f"{start} only K of the 80 conditions, with {sizes}."
 
 
 def _by_group(labels: dict[str, list[str]], form: str) -> list[str]:

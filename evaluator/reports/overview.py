@@ -1,6 +1,5 @@
 """The default report of one comparison: its answer, its ranking, and its scores by corruption."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,7 +22,7 @@ from evaluator.reports.entry import Entry
 from evaluator.reports.grid import Grid, Heading
 from evaluator.reports.marks import EXTRA_DATA, mark_notes
 from evaluator.reports.numbers import MISSING
-from evaluator.reports.scope import CLEAN_SCORE, Statistic, mean_of, severities_text
+from evaluator.reports.scope import CLEAN_SCORE, Scope, Statistic, mean_of, severities_text
 from evaluator.reports.table import Column, Row, Style, Table
 from evaluator.reports.titles import listed, long_title
 from evaluator.reports.verdict import verdict_of
@@ -38,15 +37,23 @@ class Overview:
     """What a reader sees first. The terminal, Markdown and HTML all print this.
 
     Attributes:
-        entries: The comparison's entries, with the best first and the unranked ones last.
+        contenders: The entries that are ranked, best first. If no result has one of the paper's
+            corruptions, they are ranked on the first extra one.
+        entries: The contenders, and then all other entries.
     """
 
     def __init__(self, comparison: Comparison, style: Style) -> None:
         self.comparison = comparison
-        self.title = f"{comparison.title}, {comparison.images:,} images"
+        self.title = f"{comparison.heading}, {comparison.images:,} images"
         self.verdict = verdict_of(comparison)
-        self.entries = comparison.ranking.best_first
-        self.scope = comparison.ranking.scope
+        ranking = comparison.ranking
+        self.scope = ranking.scope
+        self.contenders = ranking.contenders
+        if not any(entry.has(entry.scope) for entry in comparison.entries):
+            extras = comparison.extra_scopes.values()
+            self.contenders = next(map(ranking.contenders_on, extras), [])
+        everyone = (standing.entry for standing in ranking.standings)
+        self.entries = list(dict.fromkeys([*self.contenders, *everyone]))
         self.weaknesses = [weakness_of(entry, comparison) for entry in self.entries]
         self._style = style
 
@@ -64,45 +71,57 @@ class Overview:
         return grid.with_column(WEAKEST, [w.title if w else MISSING for w in self.weaknesses])
 
     @property
-    def least_important(self) -> list[int]:
-        """The places of the ranking's columns, in the order in which a narrow line drops them."""
+    def ranking_keys(self) -> list[str]:
+        """What each of the ranking's columns holds, by the names that CSV uses."""
         keys = [column.key for column in self._ranking_table.columns]
-        order = "retention", "clean_gain_interval", "clean_gain"
-        return [*(keys.index(key) for key in order if key in keys), len(keys)]
+        return keys + ["weakest"] * any(self.weaknesses)
 
     @cached_property
     def _ranking_table(self) -> Table:
-        comparison, baseline = self.comparison, self.comparison.baseline
-        mean = Column(self.scope.mean_key, comparison.mean_heading(self.scope))
-        columns = with_interval(mean, scored(self.scope.mean))
-        if baseline:  # the interval of a gain says more than the score's own
-            columns = {mean: scored(self.scope.mean)}
-            columns |= gain_columns(mean.key, "Gain", self.scope.mean, baseline, group="")
+        comparison = self.comparison
+        columns = self._mean_columns(self.scope, comparison.mean_heading(self.scope), "Gain")
         for other in (scope for scope in comparison.shown_scopes if scope != self.scope):
             heading = comparison.mean_heading(other) if other.is_full else "Subset mean"
-            columns[Column(other.mean_key, heading)] = scored(other.mean)
+            columns |= self._mean_columns(other, heading, "Its gain", has_interval=False)
+        if not comparison.has(self.scope):
+            for name, extra in comparison.extra_scopes.items():
+                columns[Column(name, long_title(name))] = scored(extra.mean)
         columns |= clean_columns(comparison)
         if not comparison.metric.is_stability:
-            columns |= (
-                gain_columns("clean", "Gain", CLEAN_SCORE, baseline, group="")
-                if baseline
-                else {Column("retention", "Retention"): scored(self.scope.retention)}
-            )
+            retention = {Column("retention", "Retention"): scored(self.scope.retention)}
+            columns |= self._gain_columns("clean", "Clean gain", CLEAN_SCORE) or retention
         rows = [row_of(entry, columns, comparison) for entry in self.entries]
-        table = Table(
-            "", "Model", list(columns), rows, [], style=self._style._replace(margins="none")
+        style = self._style._replace(margins="none")
+        return replace(
+            Table("", "Model", list(columns), rows, [], style=style).trimmed(), rows=rows
         )
-        return replace(table.trimmed(), rows=rows)
+
+    def _mean_columns(
+        self, scope: Scope, heading: str, gain_heading: str, *, has_interval: bool = True
+    ) -> Columns:
+        """Return a mean with its gain over the baseline or, if there is none, with its interval."""
+        column, make = Column(scope.mean_key, heading), scored(scope.mean)
+        gains = self._gain_columns(column.key, gain_heading, scope.mean)
+        return with_interval(column, make) if has_interval and not gains else {column: make} | gains
+
+    def _gain_columns(self, key: str, heading: str, statistic: Statistic) -> Columns:
+        baseline = self.comparison.baseline
+        if not (baseline and baseline.has_scores_for(statistic)):
+            return {}
+        return {
+            column._replace(heading="Gain's interval") if column.is_interval else column: make
+            for column, make in gain_columns(key, heading, statistic, baseline, group="").items()
+        }
 
     @cached_property
+    def _scored(self) -> list[Entry]:
+        means = self.comparison.corruption_means.values()
+        return [entry for entry in self.entries if any(map(entry.has_scores_for, means))]
+
+    @property
     def charted(self) -> list[Entry]:
         """The best models that have a score under some corruption."""
-        means = self.comparison.corruption_means.values()
-
-        def has_scores(entry: Entry) -> bool:
-            return any(map(entry.has_scores_for, means))
-
-        return list(itertools.takewhile(has_scores, self.entries))[:MOST_MODELS]
+        return self._scored[:MOST_MODELS]
 
     @cached_property
     def corruptions(self) -> dict[str, Statistic]:
@@ -115,13 +134,11 @@ class Overview:
         return {n: means[n] for n in names if any(e.has_scores_for(means[n]) for e in self.charted)}
 
     def title_of(self, corruption: str) -> str:
-        """Return a corruption's name in a row. An extra one says so, with any other severities."""
-        extra = self.comparison.extra_scopes.get(corruption)
-        if extra is None:
-            return long_title(corruption)
-        is_alike = extra.severities == self.scope.common_severities
-        levels = "" if is_alike else f", {severities_text(extra.severities)}"
-        return f"{long_title(corruption)} (extra{levels})"
+        """Return a corruption's name in a row. It notes an extra, and unusual severities."""
+        levels = self.comparison.corruption_scopes[corruption].severities
+        remarks = ["extra"] * (corruption in self.comparison.extra_scopes)
+        remarks += [severities_text(levels)] * (levels != self.scope.severities)
+        return long_title(corruption) + (f" ({', '.join(remarks)})" if remarks else "")
 
     @cached_property
     def by_corruption(self) -> Grid | None:
@@ -166,34 +183,34 @@ class Overview:
         return Table("", "", columns, rows, [], style=self._style).trimmed()
 
     @property
+    def severity_notes(self) -> list[str]:
+        """How far one model's scores at a single severity can be trusted, if those are shown."""
+        if len(self.entries) > 1 or not self.corruptions or self.entries[0].is_thin:
+            return []
+        return notes.margin_notes(self._corruption_table, "at one severity ")
+
+    @property
     def doubts(self) -> list[str]:
         return notes.doubt_notes(self.entries)
 
     @property
     def caveats(self) -> list[str]:
         """What a reader must know before trusting the ranking."""
-        comparison, entries = self.comparison, self.entries
-        own = self.verdict.caveats if self.verdict else []
-        says_data = any(EXTRA_DATA in caveat for caveat in own)
-        marks = [
-            (e.label, [m for m in e.marks if m != EXTRA_DATA or not says_data]) for e in entries
-        ]
+        entries = self.entries
+        marks = [(e.label, [mark for mark in e.marks if mark != EXTRA_DATA]) for e in entries]
         return [
-            *own,
-            *notes.unlike_classes_note(comparison),
+            *(self.verdict.caveats if self.verdict else []),
             *mark_notes(marks),
             *self._left_out(),
-            *notes.scope_notes(comparison),
-            *notes.training_notes(entries),
+            *notes.scope_notes(self.comparison),
             *notes.sample_notes(entries),
-            *itertools.islice(notes.interval_warning(comparison), 1),  # one reason is enough
+            *notes.caveats_on(self.comparison),
         ]
 
     def _left_out(self) -> Iterator[str]:
         """Say why each entry that is listed after the contenders is not among them."""
-        contenders = self.comparison.ranking.contenders
         labels = defaultdict(list)
-        for entry in (own for own in self.entries if contenders and own not in contenders):
+        for entry in (own for own in self.entries if self.verdict and own not in self.contenders):
             labels[_why_left_out(entry)].append(entry.label)
         for reason, own in labels.items():
             has, is_ = ("has", "is") if len(own) == 1 else ("have", "are")
@@ -204,11 +221,11 @@ class Overview:
     def terms(self) -> list[str]:
         """The definitions of the ranking's other columns."""
         keys = {column.key for column in self._ranking_table.columns}
-        baseline = self.comparison.baseline
+        name = self.comparison.baseline and self.comparison.baseline.label
         applies = {
             definitions.FOREGROUND_DEFINITION: "foreground_share" in keys,
             definitions.RETENTION_DEFINITION: "retention" in keys,
-            f"Gains are over {baseline and baseline.label}, on the same images.": bool(baseline),
+            f"Gains are over {name}, on the same images, with 95% intervals.": bool(name),
             UNCLEAR_NOTE: any(w and not w.is_clear for w in self.weaknesses),
         }
         return [*(text for text, is_so in applies.items() if is_so), *spread_notes(self.entries)]
@@ -219,39 +236,21 @@ class Overview:
         if not self.corruptions:
             return []
         found = list(notes.extras_notes(self.comparison))
-        if len(self.entries) > 1 or not self.entries[0].is_thin:
+        if len(self.entries) > 1:
             found += notes.margin_notes(self._corruption_table, "by corruption ")
-        if len(self.charted) < len(self.entries):
-            found.append(f"Only the first {len(self.charted)} models are shown by corruption.")
+        if len(self.charted) < len(self._scored):
+            found.append(f"Only the best {MOST_MODELS} models are shown by corruption.")
         return found
 
     @property
     def notes(self) -> list[str]:
         """The definitions, and where the scores come from."""
         paragraphs = [
-            self.corruption_notes,
+            [*self.corruption_notes, *self.severity_notes],
             [*definitions.metric_definitions(self.comparison), *self.terms],
             [notes.settings_note(self.entries), *notes.identity_notes(self.comparison)],
         ]
         return [" ".join(paragraph) for paragraph in paragraphs if paragraph]
-
-    @property
-    def more(self) -> str:
-        """A sentence that names the other tables that these results have."""
-        measured = {
-            key for entry in self.entries for run in entry.runs for key in run.measured_totals
-        }
-        applies = {
-            "attacks": any(entry.attacks for entry in self.entries),
-            "confidence": "confidence" in measured,
-            "boundaries": "boundary" in measured,
-            "summary": True,
-            "severities": bool(self.corruptions),
-            "classes": True,
-        }
-        return (
-            f"For more, add --table with one of: {', '.join(n for n, a in applies.items() if a)}."
-        )
 
 
 def _without_deviation(statistic: Statistic) -> CellMaker:

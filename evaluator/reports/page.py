@@ -34,7 +34,6 @@ def as_page(
         report=footnoted(tables),
         are_folded=are_folded,
         definitions=definitions,
-        time_note=TIME_NOTE,
     )
 
 
@@ -122,6 +121,11 @@ class Section:
     @property
     def models(self) -> Grid:
         return model_facts(self.overview.entries)
+
+    @property
+    def model_notes(self) -> list[str]:
+        runs = (entry.provenance.run for entry in self.overview.entries)
+        return [TIME_NOTE] * any(run and run.network_time for run in runs)
 
     @property
     def provenance(self) -> list[str]:

@@ -67,18 +67,18 @@ class Ranking:
         self.contenders = _best_first(ranked or on_scope, self.scope)
 
     def contenders_on(self, scope: Scope) -> list[Entry]:
-        """Return the valid entries that have these conditions, such as an extra's, best first."""
-        return _best_first([entry for entry in self._valid if entry.has(scope)], scope)
+        """Return the valid entries that have these conditions, such as an extra's, best first.
+
+        Partial ones count only where there are not two ranked ones to compare.
+        """
+        valid = [entry for entry in self._valid if entry.has(scope)]
+        ranked = [entry for entry in valid if self.is_ranked(entry)]
+        return _best_first(ranked if len(ranked) > 1 else valid, scope)
 
     @property
     def standings(self) -> list[Standing]:
         """Every entry's standing, section by section."""
         return [standing for own in self.sections.values() for standing in own]
-
-    @property
-    def best_first(self) -> list[Entry]:
-        """The contenders, and after them every other entry."""
-        return list(dict.fromkeys([*self.contenders, *(own.entry for own in self.standings)]))
 
     def is_ranked(self, entry: Entry) -> bool:
         """Tell whether an entry is in the main ranking, and so may be printed as the best."""

@@ -235,7 +235,7 @@ def _text(
         return of_tables(_trimmed(_tables(comparisons, names, typed, style)))
     of_overviews = markup.overviews_as_markdown if is_markdown else terminal.overviews_as_text
     parts = []
-    for comparison in comparisons:
+    for comparison in _largest_first(comparisons):
         # Published rows are never ranked, and attacks are all that some results have.
         applies = {
             "summary": any(_belongs(row, comparison) for row in typed),
@@ -260,10 +260,19 @@ def _page(
     if names:
         made = _trimmed(_tables(comparisons, names, typed, style))
     else:
-        made = [table for own in comparisons for table in _folded_tables(own, typed, style)]
+        made = [
+            table
+            for own in _largest_first(comparisons)
+            for table in _folded_tables(own, typed, style)
+        ]
     opened = open_benchmark(pictures) if pictures else None
-    overviews = [Overview(own, style) for own in comparisons if opened or not names]
+    overviews = [Overview(own, style) for own in _largest_first(comparisons) if opened or not names]
     return as_page(overviews, made, opened, are_folded=not names)
+
+
+def _largest_first(comparisons: list[Comparison]) -> list[Comparison]:
+    """Order the overviews as the leaderboard orders its boards, by their number of models."""
+    return sorted(comparisons, key=lambda comparison: -len(comparison.entries))
 
 
 def _folded_tables(comparison: Comparison, typed: list[Published], style: Style) -> list[Table]:

@@ -117,7 +117,7 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
             lines["Mean (subset)"] = scope.corruptions
         lines |= {f"{long_title(name)} (extra)": [name] for name in entry.extras}
         own = row_of(entry, clean_columns(comparison), comparison)
-        alone = replace(comparison, entries=[entry])
+        alone = comparison.alone(entry)
         (column,) = clean_columns(comparison)
         clean = f"{column.heading}: {value_text(own.value(column))}."
         marks = f" ({', '.join(own.csv_marks)})" if own.csv_marks else ""

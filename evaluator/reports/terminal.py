@@ -1,19 +1,25 @@
 """Print a report as plain text, in lines of at most 100 characters."""
 
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rich.cells import cell_len, chop_cells
 
+from evaluator.measures.boundary import Boundary
+from evaluator.measures.confidence import Confidence
 from evaluator.reports.footnotes import footnoted
 from evaluator.reports.grid import Grid, Heading, arranged, split
 from evaluator.reports.overview import Overview
 from evaluator.reports.table import Table
 
 WIDTH = 100
-WIDEST_LABEL = 40
+WIDEST_LABEL = 50
 GAP = "  "
+# An overview's notes run on as one paragraph if a list of them would make it longer than this.
+LINES_FOR_ONE_MODEL, LINES_FOR_ANOTHER = 40, 5
+LEAST_IMPORTANT = ("retention", "clean_gain_interval", "weakest", "clean_gain")
 
 
 def as_text(tables: Sequence[Table]) -> str:
@@ -22,8 +28,10 @@ def as_text(tables: Sequence[Table]) -> str:
     parts = []
     for found in noted:
         parts.append(_paragraphs([found.table.title]))
-        for grid in arranged(found.table.grid, lambda part: _fits(_headed_to_fit(part))):
-            shown = _headed_to_fit(grid)
+        whole = found.table.grid
+        keys = {label: f"({number})" for number, label in enumerate(whole.labels, 1)}
+        for grid in arranged(whole, partial(_fits_with_keys, keys=keys)):
+            shown = _headed_to_fit(grid, keys)
             pairs = zip(shown.headings, grid.headings, strict=True)
             legend = [f"{key.text} is {name.text}." for key, name in pairs if key != name]
             parts.append([*_lines(shown), *_paragraphs(legend)])
@@ -35,34 +43,63 @@ def as_text(tables: Sequence[Table]) -> str:
 
 def overviews_as_text(overviews: Sequence[Overview]) -> str:
     """Print each benchmark's answer, ranking and scores by corruption."""
-    parts = []
-    for overview in overviews:
-        parts.append(_paragraphs([overview.opening]))
-        parts += map(_lines, split(_ranking_to_fit(overview), _fits))
-        if overview.by_corruption:
-            parts += map(_lines, split(_headed_to_fit(overview.by_corruption), _fits))
-        notes = [*overview.doubts, *overview.caveats, *overview.notes, overview.more]
-        parts.append([line for note in notes for line in _bulleted(note)])
-    return _joined(parts)
+    return "\n".join(map(_overview_text, overviews))
 
 
-def _ranking_to_fit(overview: Overview) -> Grid:
-    """Number the rows, and leave out the least important columns until the rest fit."""
+def _overview_text(overview: Overview) -> str:
+    # A model's key is its rank or, if it has none, its place in brackets.
+    keys = {
+        label: f"#{number}" if number <= len(overview.contenders) else f"({number})"
+        for number, label in enumerate(overview.ranking.labels, 1)
+    }
+    grids = split(_ranking_to_fit(overview, keys), _fits)
+    if overview.by_corruption:
+        grids += split(_headed_to_fit(overview.by_corruption, keys), _fits)
+    body = _joined([_paragraphs([overview.opening]), *map(_lines, grids)])
+    notes = [*overview.doubts, *overview.caveats, *overview.notes, _more(overview)]
+    lines = [line for note in notes for line in _bulleted(note)]
+    room = LINES_FOR_ONE_MODEL + LINES_FOR_ANOTHER * (len(keys) - 1) - body.count("\n") - 1
+    return f"{body}\n{_joined([lines if len(lines) <= room else _paragraphs([' '.join(notes)])])}"
+
+
+def _more(overview: Overview) -> str:
+    """Return a hint that names the other tables that these results have."""
+    entries = overview.entries
+    measured = {key for entry in entries for run in entry.runs for key in run.measured_totals}
+    applies = {
+        "attacks": any(entry.attacks for entry in entries),
+        "confidence": Confidence.name in measured,
+        "boundaries": Boundary.name in measured,
+        "summary": True,
+        "severities": bool(overview.comparison.corruptions),
+        "classes": True,
+    }
+    hint = f"For more, add --table with one of: {', '.join(n for n, a in applies.items() if a)}."
+    has_twins = len({entry.provenance.name for entry in entries}) < len(entries)
+    return hint + " If results of one name are seeds of one method, add --seeds." * has_twins
+
+
+def _ranking_to_fit(overview: Overview, keys: Mapping[str, str]) -> Grid:
+    """Give each row its key, and leave out the least important columns until the rest fit."""
     grid = overview.ranking
     if len(grid.labels) > 1:
-        grid = replace(grid, labels=[f"#{n} {label}" for n, label in enumerate(grid.labels, 1)])
-    kept = list(range(len(grid.headings)))
-    for unwanted in overview.least_important:
-        if not _fits(grid.columns(kept)):
-            kept = [place for place in kept if place != unwanted]
-    return grid.columns(kept)
+        grid = replace(grid, labels=[f"{keys[label]} {label}" for label in grid.labels])
+    kept = dict(enumerate(overview.ranking_keys))
+    for unwanted in LEAST_IMPORTANT:
+        if not _fits(grid.columns(list(kept))):
+            kept = {place: key for place, key in kept.items() if key != unwanted}
+    return grid.columns(list(kept))
 
 
-def _headed_to_fit(grid: Grid) -> Grid:
-    """Number the columns of a transposed grid, if their names are too long to be headings."""
+def _headed_to_fit(grid: Grid, keys: Mapping[str, str]) -> Grid:
+    """Head a transposed grid's columns with the models' keys, if their names are too long."""
     if not grid.is_transposed or _fits(grid):
         return grid
-    return replace(grid, headings=[Heading(f"#{n + 1}") for n in range(len(grid.headings))])
+    return replace(grid, headings=[Heading(keys[heading.text]) for heading in grid.headings])
+
+
+def _fits_with_keys(grid: Grid, keys: Mapping[str, str]) -> bool:
+    return _fits(_headed_to_fit(grid, keys))
 
 
 def _fits(grid: Grid) -> bool:

@@ -3,8 +3,18 @@
 import re
 from collections.abc import Sequence
 
+from manifests.support.records import without_controls
+
 # The end of a name such as mIoU_c, which HTML and LaTeX set as a subscript.
-SUBSCRIPT = re.compile(r"(?:(?<=mIoU)|(?<=F1)|(?<=ccuracy|ecision|ability)|(?<=Recall))\\?_c\b")
+METRIC_WORDS = ("mIoU", "F1", "accuracy", "Precision", "Recall", "Stability", "stability")
+SUBSCRIPT = re.compile(
+    f"(?:{'|'.join(f'(?<=(?<![^ (]){word})' for word in METRIC_WORDS)})" + r"\\?_c(?![^ .,;:)])"
+)
+
+
+def one_line(text: str) -> str:
+    """Return a text with no line break and no control character."""
+    return " ".join(without_controls(text).split())
 
 
 def listed(names: Sequence[str]) -> str:

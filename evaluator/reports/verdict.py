@@ -1,5 +1,6 @@
 """The answer that opens a report or a board: which model is most robust, and what hurts it."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,8 +9,8 @@ from evaluator.metrics.jackknife import Estimate
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
 from evaluator.reports.numbers import value_text
-from evaluator.reports.scope import Scope
-from evaluator.reports.titles import in_a_sentence, listed
+from evaluator.reports.scope import Scope, severities_text
+from evaluator.reports.titles import in_a_sentence
 from evaluator.reports.weakness import weakness_of
 
 # Two trainings of one recipe can differ by this many points. Ours have deviations of up to 0.7.
@@ -22,7 +23,7 @@ class Verdict(NamedTuple):
     Attributes:
         winner: One sentence that names the best model and its score.
         details: Its lead, its weakest point, and the best model under each extra corruption.
-        caveats: What the intervals do not cover, such as training seeds and extra data.
+        caveats: What the intervals do not cover, which is the training seed.
     """
 
     winner: str
@@ -48,29 +49,38 @@ def verdict_of(comparison: Comparison) -> Verdict | None:
     for name, own in comparison.extra_scopes.items():
         rivals = comparison.ranking.contenders_on(own)
         if len(rivals) > 1 or (rivals and not contenders):
-            sentences += _answer(comparison, own, rivals, f"under {in_a_sentence(name)}", name)
+            levels = "" if own.has_every_severity else f" at {severities_text(own.severities)}"
+            where = f"under {in_a_sentence(name)}{levels}"
+            sentences += _answer(comparison, own, rivals, where, is_extra=True)
     if not sentences:
         return None
     return Verdict(sentences[0], sentences[1:], list(_caveats(comparison)))
 
 
 def _answer(
-    comparison: Comparison, scope: Scope, contenders: Sequence[Entry], where: str, extra: str = ""
+    comparison: Comparison,
+    scope: Scope,
+    contenders: Sequence[Entry],
+    where: str,
+    *,
+    is_extra: bool = False,
 ) -> Iterator[str]:
     best, *others = contenders
     metric, value = comparison.metric.in_a_sentence, best.estimate(scope.mean)
     score = f"{'about ' * value.is_sampled}{value_text(value, decimals=1)}"
     if not others:
-        yield f"{best.label} has a mean {metric} of {score} {where}."
-    elif extra:
-        yield f"{where[0].upper()}{where[1:]}, {best.label} holds up best, with {score}."
+        yield f"The {metric} of {best.label} {where} is {score} out of 100."
+        return
+    leads = {other.label: best.gain(scope.mean, over=other) for other in others}
+    wins = "holds up best" if all(lead.low > 0 for lead in leads.values()) else "scores highest"
+    if is_extra:
+        yield f"{where[0].upper()}{where[1:]}, {best.label} {wins}, with {score}."
     else:
-        yield f"{best.label} holds up best: its mean {metric} {where} is {score} out of 100."
-    if others:
-        yield _lead({other.label: best.gain(scope.mean, over=other) for other in others})
+        yield f"{best.label} {wins}: its {metric} {where} is {score} out of 100."
+    yield _lead(leads, may_be_the_seed=_may_be_the_seed(best, others[0], scope))
 
 
-def _lead(leads: dict[str, Estimate]) -> str:
+def _lead(leads: dict[str, Estimate], *, may_be_the_seed: bool) -> str:
     """Describe the lead over the second model. It is significant only if every lead is."""
     second = next(iter(leads))
     lead = f"It leads {second} by {value_text(leads[second], decimals=1)} points"
@@ -78,32 +88,32 @@ def _lead(leads: dict[str, Estimate]) -> str:
         return f"{lead}, but there are too few images to tell whether that is chance."
     unclear = next((label for label, estimate in leads.items() if estimate.low <= 0), None)
     _, low, high = leads[unclear or second]
-    interval = f"(95% interval {low:+z.1f} to {high:+z.1f})"
-    if unclear is None:
-        return f"{lead}, which is significant {interval}."
+    decimals = 1 if abs(low) >= 0.1 else 2  # so that the lower end's sign is seen
+    interval = f"(95% interval {low:+.{decimals}f} to {high:+.{decimals}f})"
     if unclear == second:
         return f"{lead}, which may be chance {interval}."
-    return f"{lead}, but its lead over {unclear} may be chance {interval}."
+    if unclear:
+        return f"{lead}, but its lead over {unclear} may be chance {interval}."
+    if may_be_the_seed:
+        return f"{lead} {interval}, but a lead this small may come from the training seed."
+    return f"{lead}, which is significant {interval}."
 
 
 def _caveats(comparison: Comparison) -> Iterator[str]:
+    """Yield a warning if two neighbours in the ranking, or a model and the baseline, are close."""
     contenders, scope = comparison.ranking.contenders, comparison.ranking.scope
-    pairs = [(contenders[0], other) for other in contenders[1:2]]
+    pairs = list(itertools.pairwise(contenders))
     if (baseline := comparison.baseline) in contenders and baseline:
-        pairs += [(entry, baseline) for entry in contenders if entry is not baseline]
-    if close := [pair for pair in pairs if _may_be_the_seed(*pair, scope)]:
-        first, second = close[0]
-        is_repeated = min(len(first.runs), len(second.runs)) > 1
-        yield (
-            f"The difference between {first.label} and {second.label} is within the variation "
-            "between their training seeds."
-            if is_repeated
-            else f"A difference of under {SEED_NOISE:g} points, as between {first.label} and "
-            f"{second.label}, may come from the training seed, which the intervals do not cover."
-        )
-    with_data = [entry.label for entry in contenders if entry.has_extra_data]
-    if 0 < len(with_data) < len(contenders):
-        yield f"The training data differ: only {listed(with_data)} used extra data."
+        pairs = [(entry, baseline) for entry in contenders if entry is not baseline] + pairs
+    if close := next((pair for pair in pairs if _may_be_the_seed(*pair, scope)), None):
+        between = f"between {close[0].label} and {close[1].label}"
+        if min(len(entry.runs) for entry in close) > 1:
+            yield f"The difference {between} is within the variation between their training seeds."
+        else:
+            yield (
+                f"A difference of under {SEED_NOISE:g} points, as {between}, may come from the "
+                "training seed, which the intervals do not cover."
+            )
 
 
 def _may_be_the_seed(first: Entry, second: Entry, scope: Scope) -> bool:
@@ -114,8 +124,12 @@ def _may_be_the_seed(first: Entry, second: Entry, scope: Scope) -> bool:
     if checkpoints[0] and checkpoints[0] == checkpoints[1]:  # one training, tested in two ways
         return False
     gap = abs(first.gain(scope.mean, over=second).value)
-    runs = min(len(first.runs), len(second.runs))
-    if runs == 1:
+    if min(len(first.runs), len(second.runs)) == 1:
         return gap < SEED_NOISE
-    variance = sum(e.estimate(scope.mean).deviation ** 2 / len(e.runs) for e in (first, second))
-    return bool(gap < stdtrit(runs - 1, 0.975) * math.sqrt(variance))
+    # Welch's t-test of the runs' scores, at the 5% level.
+    parts = [
+        (e.estimate(scope.mean).deviation ** 2 / len(e.runs), len(e.runs)) for e in (first, second)
+    ]
+    variance = sum(part for part, _ in parts)
+    freedom = variance**2 / sum(part**2 / (runs - 1) for part, runs in parts) if variance else 1
+    return bool(gap <= stdtrit(freedom, 0.975) * math.sqrt(variance))

@@ -7,10 +7,11 @@ from evaluator.metrics.jackknife import Estimate
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
 from evaluator.reports.numbers import value_text
-from evaluator.reports.titles import in_a_sentence, long_title
+from evaluator.reports.titles import in_a_sentence, listed, long_title
 
 UNCLEAR = "?"
-UNCLEAR_NOTE = f"A {UNCLEAR} means that the images cannot show which corruption hurts most."
+UNCLEAR_NOTE = "A question mark means that another corruption may hurt as much."
+MOST_RIVALS_NAMED = 3
 
 
 class Weakness(NamedTuple):
@@ -20,6 +21,7 @@ class Weakness(NamedTuple):
         rivals: The other corruptions whose scores are not significantly higher, lowest first.
         has_intervals: Whether every difference from another corruption has a 95% interval.
         images: How many images the score rests on.
+        among: How many corruptions were compared, if the model also has others.
     """
 
     corruption: str
@@ -27,6 +29,7 @@ class Weakness(NamedTuple):
     rivals: list[str]
     has_intervals: bool
     images: int
+    among: int | None
 
     @property
     def is_clear(self) -> bool:
@@ -40,20 +43,18 @@ class Weakness(NamedTuple):
     @property
     def sentence(self) -> str:
         """The claim that the data supports, for after a sentence that names the model."""
-        named = f"{in_a_sentence(self.corruption)} ({value_text(self.score, decimals=1)})"
+        name, score = in_a_sentence(self.corruption), value_text(self.score, decimals=1)
+        among = f"Among the {self.among} corruptions compared, it" if self.among else "It"
         if self.is_clear:
-            return f"It is hurt most by {named}."
+            return f"{among} is hurt most by {name}, where it scores {score}."
+        lowest = f"{among} scores lowest under {name}, with {score}"
         if not self.has_intervals:
-            images = "one image" if self.images == 1 else f"{self.images:,} images"
-            return (
-                f"Its lowest score is under {named}, measured on {images}. That is too few to "
-                "tell what hurts it most."
-            )
-        first, *others = map(in_a_sentence, self.rivals)
-        rivals = f"{first} and {len(others)} other corruptions" if len(others) > 1 else first
-        rivals += f" and {others[0]}" if len(others) == 1 else ""
-        verb = "are" if others else "is"
-        return f"Its lowest score is under {named}, but {rivals} {verb} within the margin of error."
+            images = "one image is" if self.images == 1 else f"{self.images:,} images are"
+            return f"{lowest}, but {images} too few to be sure of that order."
+        rivals = f"{len(self.rivals)} other corruptions"
+        if len(self.rivals) <= MOST_RIVALS_NAMED:
+            rivals = listed([in_a_sentence(rival) for rival in self.rivals])
+        return f"{lowest}, though {rivals} may hurt it as much."
 
 
 def weakness_of(entry: Entry, comparison: Comparison) -> Weakness | None:
@@ -70,4 +71,5 @@ def weakness_of(entry: Entry, comparison: Comparison) -> Weakness | None:
     }
     rivals = [name for name, gap in gaps.items() if not (has_interval[name] and gap.low > 0)]
     images = min(entry.images_seen(lowest), entry.images)
-    return Weakness(worst, score, rivals, all(has_interval.values()), images)
+    among = len(means) if len(means) < len(entry.corruptions) else None
+    return Weakness(worst, score, rivals, all(has_interval.values()), images, among)

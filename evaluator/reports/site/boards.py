@@ -45,7 +45,9 @@ class Board:
         self.sections = comparison.ranking.sections
         self.standings = comparison.ranking.standings
         self.verdict = verdict_of(comparison)
-        self.weaknesses = {entry: weakness_of(entry, comparison) for entry in comparison.entries}
+        self.weaknesses = {
+            entry: weakness_of(entry, comparison.alone(entry)) for entry in comparison.entries
+        }
         self.scatter = scatter_of(comparison)
 
     @cached_property
@@ -59,7 +61,7 @@ class Board:
         """What a reader must know before trusting the board's answer."""
         comparison = self.comparison
         own = self.verdict.caveats if self.verdict else []
-        return [*own, *notes.unlike_classes_note(comparison), *notes.interval_warning(comparison)]
+        return [*own, *notes.caveats_on(comparison)]
 
     def notes_on(self, standings: Sequence[Standing]) -> list[str]:
         """Return the notes under one section's table."""
@@ -108,6 +110,7 @@ class Board:
                     "settings": standing.entry.test_settings,
                     "hasSeenImages": standing.entry.has_seen_images,
                     "hasSeenCorruptions": standing.entry.has_seen_corruptions,
+                    "hasExtraData": standing.entry.has_extra_data,
                     "isBarred": standing.entry.is_barred,
                     "doubts": standing.entry.doubts,
                     "scores": _listed(values[place], 2),

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 from evaluator.metrics.jackknife import Estimate
@@ -154,15 +153,14 @@ def _write_model(
 ) -> None:
     entry = standing.entry
     slug = board.slugs[entry]
-    alone = replace(board.comparison, entries=[entry])
+    alone = board.comparison.alone(entry)
     assert entry.path is not None
     folder.mkdir(parents=True)
     if copies:
         shutil.copyfile(entry.path, folder / f"{slug}.h5")
     (folder / f"{slug}.json").write_text(as_json([alone]), "utf-8")
-    (folder / f"{slug}.csv").write_text(
-        markup.as_csv([*tables.severities_table(alone, [])]), "utf-8"
-    )
+    severities = tables.styled([*tables.severities_table(alone, [])], [], markup.CSV_STYLE)
+    (folder / f"{slug}.csv").write_text(markup.as_csv(severities), "utf-8")
     further = [table for name in MODEL_TABLES for table in tables.TABLES_BY_NAME[name](alone, [])]
     page = render_page(
         "model.html",

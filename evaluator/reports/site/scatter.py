@@ -1,8 +1,11 @@
 """A board's chart of clean against corrupted scores, with each point's name beside the chart."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from evaluator.reports.charts import Axis, spread_out
+import numpy as np
+
+from evaluator.reports.charts import Axis
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.ranking import Standing, Status
 from evaluator.reports.scope import CLEAN_SCORE, FULL, Scope
@@ -52,5 +55,14 @@ def scatter_of(comparison: Comparison) -> Scatter | None:
     height = max(LEAST_HEIGHT, LINE_HEIGHT * len(plotted))
     xs = [round(WIDTH * across.share(clean), 1) for clean in cleans]
     ys = [round(height * (1 - up.share(mean)), 1) for mean in means]
-    places = zip(plotted, xs, ys, spread_out(ys, LINE_HEIGHT, height), strict=True)
+    places = zip(plotted, xs, ys, _spread_out(ys, LINE_HEIGHT, height), strict=True)
     return Scatter(scope, across, up, [Point(*place) for place in places], height)
+
+
+def _spread_out(places: Sequence[float], gap: float, end: float) -> list[float]:
+    """Move labels apart along a line from 0 to `end`, so that they keep their order and a gap."""
+    order = np.argsort(places, kind="stable")
+    steps = gap * np.arange(len(places))
+    pushed = np.maximum.accumulate(np.array(places)[order] - steps)
+    moved = np.minimum(pushed, end - steps[-1]) + steps
+    return [round(float(place), 1) for place in moved[np.argsort(order)]]

@@ -87,18 +87,19 @@ function showComparison(board, data) {
   const meanGain = (body) => gains[rows.indexOf(body.rows[0])];
   const shown = bodies.find((body) => meanGain(body)[0] !== null) ?? bodies[0];
   for (const body of bodies) body.hidden = body !== shown;
-  const [gain] = meanGain(shown);
+  const [gain, low, high] = meanGain(shown);
   const [upper, lower] = [Math.min(a, b), Math.max(a, b)];
   const sign = a === b ? 0 : models[upper].ahead[lower - upper - 1][rows.indexOf(shown.rows[0])];
   const ahead = sign && models[sign > 0 ? upper : lower];
   const barred = pair.find((model) => model.isBarred);
   const lead = `${fixed(Math.abs(gain))} points`;
-  const verdict = barred ? `${barred.name} is not ranked, so neither is ahead.` : ahead ? `${ahead.name} is ahead under corruption by ${lead}, which is significant.` : "Under corruption, these test images cannot tell the two apart.";
+  const verdict = barred ? `${barred.name} is not ranked, so neither is ahead.` : ahead ? `${ahead.name} is ahead under corruption by ${lead}. The 95% interval of A − B is ${bracketed(low, high)}.` : "Under corruption, these test images cannot tell the two apart.";
   board.querySelector(".verdict").textContent = [
     gain === null ? "There is no mean to compare: the partial results here share no corrupted condition." : verdict,
     ...[...new Set(pair)].filter((model) => model.hasSeenImages).map((model) => `${model.name} may have trained on the test images, so this says nothing of unseen ones.`),
     ...[...new Set(pair)].filter((model) => model.hasSeenCorruptions).map((model) => `${model.name} trained on the test corruptions, so this says nothing of unseen ones.`),
     ahead && Math.abs(gain) < data.seedNoise ? "A difference this small may still come from the training seed." : "",
+    pair[0].hasExtraData === pair[1].hasExtraData ? "" : `Only ${pair.find((model) => model.hasExtraData).name} used extra data.`,
     shown.dataset.note,
     pair[0].settings === pair[1].settings ? "" : `Their test settings differ. A: ${pair[0].settings}. B: ${pair[1].settings}.`,
     ...[...new Set(pair)].flatMap((model) => model.doubts.map((doubt) => `${model.name}: ${doubt}`)),

@@ -68,7 +68,7 @@ def test_it_opens_with_the_best_model_and_then_charts_what_hurts_it(folder):
     assert places == sorted(places)
     assert re.search(r"It leads Frail by \S+ points, which is significant", text)
     # Snow makes 9% of the pixels wrong on average, and the IoU is then (1 − 0.09) / (1 + 0.09).
-    (score,) = re.findall(r"It is hurt most by snow \((8[2-5]\.\d)\)", text)
+    (score,) = re.findall(r"It is hurt most by snow, where it scores (8[2-5]\.\d)", text)
     assert f"under each corruption Snow {score} " in text
     assert re.search(r"Frail [^A-Z]* Motion blur ", text)
     assert "data:image/jpeg" not in evaluator.report(folder, format="html")
@@ -88,7 +88,7 @@ def test_a_lead_within_the_error_may_be_chance(album):
 
 
 def test_a_lead_on_a_few_images_is_not_sure(results):
-    assert "good holds up best" in (text := page_of(results.values()))
+    assert "good scores highest" in (text := page_of(results.values()))
     assert "too few images to tell whether that is chance" in text
 
 
@@ -99,10 +99,8 @@ def test_on_real_results_the_words_are_the_tables_numbers():
     by_severity = [result.scores().clean, *frame.groupby("severity")["miou"].mean()]
     text = page_of(result)
     assert by_corruption.idxmin() in CORRUPTIONS
-    assert (
-        f"hurt most by {by_corruption.idxmin().replace('_', ' ')} ({by_corruption.min():.1f})"
-        in text
-    )
+    worst = by_corruption.idxmin().replace("_", " ")
+    assert f"hurt most by {worst}, where it scores {by_corruption.min():.1f}" in text
     assert f"5 resnet18-baseline: {', '.join(f'{score:.1f}' for score in by_severity)} Blur" in text
 
 
@@ -146,11 +144,11 @@ def test_a_trial_of_one_condition_does_not_decide_between_whole_results(album, f
     options = {"corruptions": "snow", "severities": 1}
     trial = evaluator.run(album, failing(album, lambda *_: 1), name="Trial", **options)
     text = page_of([folder, trial])
-    assert "<b>Steady holds up best: its mean stability under corruption" in text
+    assert "<b>Steady holds up best: its stability under corruption" in text
     assert "Trial has only one corrupted condition, and is left out of the ranking." in text
     rival = evaluator.run(album, failing(album, lambda *_: 9), name="Rival", **options)
     among_trials = page_of([rival, trial])
-    assert "Trial holds up best: its mean stability in one corrupted condition" in among_trials
+    assert "Trial holds up best: its stability in one corrupted condition" in among_trials
 
 
 def test_corruptions_are_not_compared_at_unlike_severities(album):
@@ -175,7 +173,7 @@ def test_three_photographs_do_not_show_what_hurts_most(album):
         return condition.severity * (8 if condition.corruption == "snow" else 1)
 
     text = page_of(evaluator.run(album, failing(album, lost), limit=3))
-    assert "Its lowest score is under snow (" in text and "measured on 3 images" in text
+    assert "It scores lowest under snow, with" in text and "3 images are too few" in text
     assert "hurt most by" not in text and "Snow?" in text
 
 
@@ -185,9 +183,7 @@ def test_a_corruption_within_the_margin_of_the_lowest_is_named_beside_it(album):
         return 1 if parity is None else 15 + parity / 2 + 10 * (index % 2 == parity)
 
     text = page_of(evaluator.run(album, failing(album, lost), severities=3))
-    assert re.search(
-        r"under (snow|fog) \(.*?\), but (fog|snow) is within the margin of error", text
-    )
+    assert re.search(r"under (snow|fog), with \S+, though (fog|snow) may hurt it as much", text)
 
 
 def test_with_a_baseline_the_pictured_report_says_how_far_the_clean_masks_moved(album, folder):

@@ -192,7 +192,7 @@ def test_an_empty_or_constant_model_is_doubted_and_never_the_best(
     result = evaluator.run(album, model, name="Blind", sample=8, out=tmp_path / "blind.h5")
     assert result.estimate().value == pytest.approx(100)
     assert doubt in result.doubts[0] and evaluator.read_result(full).doubts == []
-    assert "<strong>reds has a mean stability of" in evaluator.report([result, full], format="html")
+    assert "<strong>The stability of reds under" in evaluator.report([result, full], format="html")
     done = invoke(main, "report", tmp_path / "blind.h5", "--baseline", full, "--max-drop", 5)
     assert (done.exit_code, "Blind cannot be judged" in done.stderr) == (1, True)
 
@@ -253,7 +253,7 @@ def test_models_of_unlike_classes_are_ranked_by_their_foregrounds(album):
     coarse = evaluator.run(album, named(names, class_map=[0, 0, 1]), name="Coarse", sample=4)
     score = max(result.scores("foreground_stability").corrupted for result in (fine, coarse))
     text = " ".join(evaluator.report([fine, coarse]).split())
-    assert f"its mean foreground stability under corruption is about {score:.1f}" in text
+    assert f"its foreground stability under corruption is about {score:.1f}" in text
     assert "which is significant" in text and "Foreground stability is the overlap" in text
 
 

@@ -61,7 +61,7 @@ def words(page):
 
 
 def answer_in(text):
-    return re.search(r"(\w+) holds up best: its mean (.*?) under corruption", text).groups()[::-1]
+    return re.search(r"(\w+) scores highest: its (.*?) under corruption", text).groups()[::-1]
 
 
 def answers(folder, site, names, **metric):
@@ -128,7 +128,7 @@ def test_a_metric_that_the_user_names_is_used_everywhere_or_refused(unlike, tmp_
 def test_a_partial_result_that_the_site_does_not_rank_is_not_the_reports_winner(variant, tmp_path):
     folder = variant("Whole", "poor").parent
     variant("Trial", "good", conditions=["clean", "fog_1"])
-    assert "Whole has a mean mIoU of" in words(evaluator.report(folder, format="html"))
+    assert "The mIoU of Whole under corruption" in words(evaluator.report(folder, format="html"))
     board = write_leaderboard(folder, out=tmp_path / "site").read_text("utf-8")
     assert re.findall(r'data-value="\d">\d</td>\s*<th.*?html">(\w+)', board) == ["Whole"] * 3
 

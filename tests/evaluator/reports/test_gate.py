@@ -26,7 +26,7 @@ def test_it_fails_just_past_the_drop_and_still_reports(results, tmp_path):
     assert gate(results["poor"], results["good"], max(drops) + 0.001).exit_code == 0
     assert gate(results["good"], results["poor"], 0).exit_code == 0
     done = gate(results["poor"], results["good"], min(drops) - 0.001)
-    assert (done.exit_code, "good holds up best" in done.stdout) == (1, True)
+    assert (done.exit_code, "good scores highest" in done.stdout) == (1, True)
     assert f"clean mIoU is {drops[0]:.2f} below good's" in done.stderr
     assert f"mIoU_c is {drops[1]:.2f} below good's" in done.stderr
     with pytest.raises(evaluator.DropError) as raised:

@@ -17,12 +17,15 @@ pytestmark = [
 
 TEX_POINT = 72 / 72.27
 PAPER = r"""\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\pagestyle{empty}
-\begin{document}\input{main}\input{intervals}\input{summary}\end{document}"""
+\begin{document}\input{main}\input{intervals}\input{summary}
+\begin{table*}\scriptsize\tabcolsep=1pt\input{bare}\end{table*}\end{document}"""
 
 
 def test_five_sampled_results_fit_inside_the_margins_at_7_points(tmp_path):
     five = [evaluator.read_result(name) for name in FIVE_SHIPPED]
-    main = evaluator.report(five, out=tmp_path / "main.tex")
+    long_names = {five[0].name: "SegFormerB5FinetunedOnLIPWithAugMix", five[1].name: "a" * 45}
+    main = evaluator.report(five, rename=long_names, out=tmp_path / "main.tex")
+    evaluator.report(five[:2], tabular=True, out=tmp_path / "bare.tex")
     evaluator.report(five, intervals=True, out=tmp_path / "intervals.tex")
     evaluator.report(five, table="summary", baseline=five[0], out=tmp_path / "summary.tex")
     (tmp_path / "paper.tex").write_text(PAPER)
@@ -32,6 +35,7 @@ def test_five_sampled_results_fit_inside_the_margins_at_7_points(tmp_path):
     printed = read_pdf(tmp_path / "paper.pdf")
     assert printed.smallest_digit >= 6.995 * TEX_POINT
     assert printed.right - printed.left <= 469 * TEX_POINT
+    assert "The corrupted scores are estimates." in printed.text  # under the bare tabular
     for result in five:
         scores = result.scores()
         row = [scores.clean, *scores.by_corruption, scores.corrupted]

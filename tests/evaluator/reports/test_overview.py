@@ -10,7 +10,7 @@ from evaluator.reports.closing import closing_text
 from manifests import CORRUPTIONS, InputError
 from tests import models
 from tests.evaluator.conftest import FIVE_SHIPPED
-from tests.support import invoke, write_predictions
+from tests.support import ROOT, invoke, write_predictions
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -50,10 +50,13 @@ def test_five_results_are_ranked_in_at_most_60_lines_with_nothing_split(five, ba
 
 def test_it_says_what_differs_besides_the_models_and_that_a_small_gain_may_be_the_seed(five):
     text = prose(five)
-    assert "The test settings differ" in text and "training seed" not in text
+    assert "The test settings differ" in text and "which is significant" in text
     assert "only dinov2-small-ccp and resnet18-ccp-baseline-finetuned used extra data" in text
     close = prose(["resnet18-ccp-prime", "resnet18-ccp-baseline-finetuned"])
-    assert "may come from the training seed" in close and "settings differ" not in close
+    assert (
+        "a lead this small may come from the training seed" in close
+        and "settings differ" not in close
+    )
     assert "training seed" not in prose(
         ["resnet18-ccp-baseline+norm", "resnet18-ccp-baseline+tent"]
     )
@@ -100,3 +103,45 @@ def test_a_result_with_only_attacks_shows_them(bench):
     score = f"{result.scores()[attack.name]:.2f}"
     assert score in evaluator.report(result).partition("under attack")[2]
     assert f"PGD 8/255, step 2/255, 1 iteration: mIoU {score}" in closing_text(result)
+
+
+def test_seeds_whose_runs_do_not_overlap_give_a_significant_lead():
+    names = [f"resnet18-ccp-{arm}" for arm in ("heteraug", "prime")]
+    files = [file for arm in ("heteraug", "prime") for file in ROOT.glob(f"study/ccp/{arm}.?.h5")]
+    text = prose([*names, *files], seeds=True)
+    assert "mean of 3 runs" in text and "which is significant" in text and "seeds." not in text
+
+
+def test_a_rows_mean_is_that_of_its_cells_and_unlike_severities_name_no_weakest(results, variant):
+    miou = evaluator.read_result(results["good"]).metrics()["miou"]
+    text = prose(variant("Ragged", conditions=["clean", "fog_1", "fog_5", "snow_1"]))
+    cells = miou["fog_1"], miou["fog_5"], miou[["fog_1", "fog_5"]].mean()
+    assert "Fog " + " ".join(f"{cell:.2f}" for cell in cells) in text
+    assert "Snow (severity 1)" in text and "lowest" not in text and "Weakest" not in text
+
+
+def test_the_weakest_of_the_shared_corruptions_is_not_called_the_weakest_of_all(variant):
+    shared = ["clean", "fog_1", "snow_1"]
+    files = variant("A", conditions=[*shared, "frost_5"]), variant("B", "poor", shared)
+    assert "Among the 2 corruptions compared, it scores lowest" in prose(files)
+
+
+def test_a_partial_baseline_gives_the_gain_on_its_conditions_and_gets_no_rank(results, variant):
+    good, poor = (evaluator.read_result(results[name]).scores() for name in ("good", "poor"))
+    text = prose(results["good"], baseline=variant("Trial", "poor", ["clean", "fog_3"]))
+    assert f"{good['fog_3']:.2f} {good['fog_3'] - poor['fog_3']:+.2f}" in text
+    assert "#1 good" in text and "(2) Trial†" in text
+
+
+def test_an_unranked_models_extra_data_is_named_too(variant):
+    apart = variant("C", extra_data="LAION", trained_on_test_images=True)
+    text = prose([variant("A", extra_data="COCO"), variant("B", "poor"), apart])
+    assert "only A and C used extra data" in text
+
+
+def test_a_name_that_looks_like_markup_or_a_metric_stays_as_it_is(variant):
+    files = variant("1. netF1_c"), variant("high_accuracy_c", "poor")
+    assert "\n1\\. netF1_c scores highest" in evaluator.report(files, format="markdown")
+    assert r"{high\_accuracy\_c}" in evaluator.report(files, format="latex")
+    page = evaluator.report(files, format="html")
+    assert "F1<sub>c</sub>" in page and not re.search("(netF1|accuracy)<sub>", page)
