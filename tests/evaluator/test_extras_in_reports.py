@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -62,7 +63,7 @@ def test_an_extra_has_one_paired_gain_in_json_csv_and_the_answer(results):
     (row,) = (row for row in csv.DictReader(io.StringIO(table)) if "brightening" in row.values())
     assert float(row["low_light_gain"]) == pytest.approx(gain, abs=0.01)
     page = evaluator.report(results, format="html")
-    assert "Under low light, brightening holds up best" in page
+    assert re.search(r"Under low light at severit[\w ,]+, brightening holds up best", page)
     assert f"(95% interval {paired['low']:+.1f} to {paired['high']:+.1f})" in page
     assert "hurt most by low light" in " ".join(evaluator.report(results[0]).split())
 
@@ -76,7 +77,7 @@ def test_results_of_only_an_extra_have_an_answer(source):
     bench = source.with_name("only")
     build("lip", source=source, out=bench, corruptions=[], severities=3, extras="low_light", jobs=1)
     page = evaluator.report([evaluator.run(bench, m) for m in (plain, brightening)], format="html")
-    assert "Under low light, brightening holds up best" in page
+    assert re.search(r"Under low light at severit[\w ,]+, brightening holds up best", page)
 
 
 def test_a_sample_of_our_low_light_is_not_compared_with_a_users(source, tmp_path):

@@ -135,7 +135,7 @@ def test_the_benchmarks_photographs_are_left_out_under_any_name(photos, tmp_path
     summary = heteraug.finetune(module(), out=tmp_path / "run", set=QUICK, **options).summary
     assert "3 photographs are in the benchmark" in (said := notes())
     assert "3 unlabelled photographs" in said
-    assert "the new masks agree with the old on" in summary
+    assert "agree with those of" in summary
     with pytest.raises(InputError, match="must not train on its test"):
         heteraug.finetune(module(), out=tmp_path / "other", set={"batch_size": 4}, **options)
 

@@ -18,17 +18,19 @@ pytestmark = [
 TEX_POINT = 72 / 72.27
 PAPER = r"""\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\pagestyle{empty}
 \begin{document}\input{main}\input{intervals}\input{summary}
-\begin{table*}\scriptsize\tabcolsep=1pt\input{bare}\end{table*}\end{document}"""
+\begin{table*}SETTINGS\input{bare}\end{table*}\end{document}"""
 
 
 def test_five_sampled_results_fit_inside_the_margins_at_7_points(tmp_path):
     five = [evaluator.read_result(name) for name in FIVE_SHIPPED]
     long_names = {five[0].name: "SegFormerB5FinetunedOnLIPWithAugMix", five[1].name: "a" * 45}
     main = evaluator.report(five, rename=long_names, out=tmp_path / "main.tex")
-    evaluator.report(five[:2], tabular=True, out=tmp_path / "bare.tex")
+    bare = evaluator.report(five[:2], tabular=True, out=tmp_path / "bare.tex")
     evaluator.report(five, intervals=True, out=tmp_path / "intervals.tex")
     evaluator.report(five, table="summary", baseline=five[0], out=tmp_path / "summary.tex")
-    (tmp_path / "paper.tex").write_text(PAPER)
+    (tmp_path / "paper.tex").write_text(
+        PAPER.replace("SETTINGS", re.search("needs: (.*)", bare)[1])
+    )
     command = ["pdflatex", "-interaction=nonstopmode", "paper"]
     log = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
     assert "Overfull" not in log

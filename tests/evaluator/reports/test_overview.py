@@ -51,7 +51,7 @@ def test_five_results_are_ranked_in_at_most_60_lines_with_nothing_split(five, ba
 def test_it_says_what_differs_besides_the_models_and_that_a_small_gain_may_be_the_seed(five):
     text = prose(five)
     assert "The test settings differ" in text and "which is significant" in text
-    assert "only dinov2-small-ccp and resnet18-ccp-baseline-finetuned used extra data" in text
+    assert "only resnet18-ccp-baseline-finetuned and dinov2-small-ccp used extra data" in text
     close = prose(["resnet18-ccp-prime", "resnet18-ccp-baseline-finetuned"])
     assert (
         "a lead this small may come from the training seed" in close
