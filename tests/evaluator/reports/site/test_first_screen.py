@@ -36,13 +36,6 @@ def site(tmp_path_factory):
     return (folder / "site").as_uri()
 
 
-@pytest.fixture
-def page(browser):
-    page = browser.new_page()
-    yield page
-    page.close()
-
-
 def visit(page, address, width=1280, height=800):
     page.set_viewport_size({"width": width, "height": height})
     page.goto(address)

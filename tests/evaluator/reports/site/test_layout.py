@@ -59,13 +59,6 @@ def site(results, tmp_path_factory):
     return (folder / "site").as_uri()
 
 
-@pytest.fixture
-def page(browser):
-    page = browser.new_page()
-    yield page
-    page.close()
-
-
 @pytest.mark.parametrize("width", [360, 768, 1280])
 @pytest.mark.parametrize("name", PAGES)
 def test_no_number_is_cut_without_a_cue_and_focus_is_never_hidden(page, site, name, width):
