@@ -19,6 +19,9 @@ from human_parsers.runtime.ranks import gathered, rank, world_size
 from manifests.support.console import note, progress
 from manifests.support.errors import InputError
 
+# Timing the network alone adds about this fraction to a run, up to so many seconds.
+TIMING_FRACTION, MOST_TIMING_SECONDS = 0.02, 2.0
+
 
 def run_plan(predictor: Predictor, work: Work, store: ResultStore) -> tuple[Accumulator, Speed]:
     """Count the missing pairs. Return all ranks' counts, and their speed."""
@@ -39,9 +42,11 @@ def run_plan(predictor: Predictor, work: Work, store: ResultStore) -> tuple[Accu
         own.merge(finished)
         store.keep(finished)
     is_timed = work.attacks.keys().isdisjoint(plan.conditions)
-    speed = len(left) / (time.perf_counter() - started) if left and is_timed else 0.0
+    seconds = time.perf_counter() - started
+    speed = len(left) / seconds if left and is_timed else 0.0
     # By now the loading processes have ended, and do not compete with the network.
-    network_time = predictor.network_time() if left else None
+    for_timing = min(TIMING_FRACTION * seconds, MOST_TIMING_SECONDS)
+    network_time = predictor.network_time(for_timing) if left else None
 
     total = own
     if world_size() > 1:

@@ -41,7 +41,7 @@ class OnlinePredictor(ParserPredictor):
     def order(self) -> Order:
         return ConditionByCondition(self.benchmark, online_batch_size(self.parser, self.batch_size))
 
-    def network_time(self) -> None:
+    def network_time(self, seconds: float) -> None:
         """An online run has no time for one image, because it adapts to whole batches."""
 
     def check_unchanged(self) -> None:

@@ -104,13 +104,13 @@ class ParserPredictor(Predictor):
         if self._probe:
             self._probe.check_unchanged()
 
-    def network_time(self) -> NetworkTime | None:
+    def network_time(self, seconds: float) -> NetworkTime | None:
         # A batch of one would be compiled anew, or be padded to the model's fixed batch.
         if self.parser.model.is_compiled or (self.parser.model.fixed_batch or 1) > 1:
             return None
         image = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
         try:
-            milliseconds = network_milliseconds(self.parser, image)
+            milliseconds = network_milliseconds(self.parser, image, seconds)
         except InputError:  # a model that fails on a batch of one still has its scores
             return None
         device = self.parser.model.device_name

@@ -44,8 +44,8 @@ class Predictor(ABC):
         """Return the order in which the model must be given the images."""
         return ImageByImage(self.benchmark, self.capacity)
 
-    def network_time(self) -> NetworkTime | None:
-        """Time the network alone on the benchmark's first image. A plain function has none."""
+    def network_time(self, seconds: float) -> NetworkTime | None:
+        """Spend about so long timing the network alone. A plain function has no network."""
         return None
 
     @abstractmethod

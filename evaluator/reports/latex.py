@@ -31,7 +31,7 @@ SYMBOLS |= dict.fromkeys("+-±", 0.78)
 NARROWEST_NAMES = 9
 MOST_PADDING = 0.6
 # A long name may be broken after punctuation, before a capital, or after so many characters.
-NAME_PART = re.compile(r".{1,14}?(?:(?<=[_/.+ ])|(?<=[a-z])(?=[A-Z])|$)|.{14}")
+NAME_PART = re.compile(r".{1,14}?(?:(?<=[-_/.+ ])|(?<=[a-z])(?=[A-Z])|$)|.{14}")
 WIDEST_CELL_TO_ROTATE = 8  # characters
 # Only on a page that is narrower still, such as a one-column draft's, does this shrink the table.
 FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"

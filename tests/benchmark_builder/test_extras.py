@@ -70,7 +70,7 @@ def test_they_are_reported_and_drawn_with_imagenet_cs_mean(extended, tmp_path):
     assert "cannot vouch" in text
     cases = evaluator.gallery(
         wider.path, [tmp_path / "masks"], out=tmp_path / "a.pdf", corruptions=["pixelate"]
-    )
+    ).cases
     assert (cases[-1][1], (tmp_path / "a.pdf").read_bytes()[:4]) == ("pixelate_5", b"%PDF")
 
 
