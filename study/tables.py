@@ -112,6 +112,18 @@ def robustness_table() -> str:
     return table.replace(HEADINGS[0], "Method", 1)
 
 
+def strong_model_table() -> str:
+    """Tabulate what fine-tuning does to `dinov2-small-ccp`, for docs/robustness.md."""
+    files = {"As it is shipped": "original", "Fine-tuned with no labels": "finetuned"}
+    results = {label: STUDY / f"dinov2/{name}.h5" for label, name in files.items()}
+    original = next(iter(results.values()))
+    rows = []
+    for row, result in zip(_paired_rows(results), results.values(), strict=True):
+        gain = _report(result, original)["baseline"]["gains"]["extra_low_light"]
+        rows.append([*row, "" if result == original else _gain(gain)])
+    return _markdown(["Model", *HEADINGS[1:], "Gain under `low_light`"], rows)
+
+
 def tables() -> dict[str, str]:
     """Return every table of docs/study.md, in its order."""
     each_seed = [
@@ -132,4 +144,4 @@ def tables() -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    print(*tables().values(), robustness_table(), sep="\n\n")
+    print(*tables().values(), robustness_table(), strong_model_table(), sep="\n\n")

@@ -46,6 +46,7 @@ def test_the_studys_tables_and_the_readmes_are_those_of_the_stored_results():
 def test_the_gains_of_fine_tuning_and_adaptation_are_those_of_the_stored_results():
     table = tables.robustness_table()
     assert table in (ROOT / "docs/robustness.md").read_text("utf-8")
+    assert tables.strong_model_table() in (ROOT / "docs/robustness.md").read_text("utf-8")
     readme = (ROOT / "README.md").read_text("utf-8")
     for row in table.splitlines()[5:7]:
         clean, corrupted = (cell.split()[0][1:] for cell in row.split("|")[4:6])
