@@ -20,6 +20,7 @@ ESCAPES = {
     "|": r"\textbar{}",
     "–": "--",
     "±": r"$\pm$",
+    "≈": r"$\approx$",
     "×": r"$\times$",
     "†": r"$^\dagger$",
 }

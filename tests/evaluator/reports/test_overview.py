@@ -72,6 +72,8 @@ def test_a_new_name_is_printed_exactly_as_it_was_typed(five):
     options = {"rename": {"dinov2-small-ccp": "Ours (ViT-S)"}, "table": "corruptions"}
     assert "\n| Ours (ViT-S) | " in evaluator.report(five, format="markdown", **options)
     assert "\n{Ours (ViT-S)} & " in evaluator.report(five, format="latex", **options)
+    latex = evaluator.report(five[0], format="latex", rename={five[0].name: "≈1M"})
+    assert r"{$\approx$1M}" in latex and latex.isascii()
 
 
 def test_decimals_round_every_printed_table_and_no_csv(results):
