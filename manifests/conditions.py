@@ -124,3 +124,8 @@ def select_conditions(
         for severity in levels
     ]
     return conditions_among([CLEAN.name, *chosen])
+
+
+def group_of(condition: Condition) -> str:
+    """Return a condition's group in a data frame: one of the paper's four, `extra` or `clean`."""
+    return GROUP_OF.get(condition.corruption, "extra") if condition.severity else condition.name

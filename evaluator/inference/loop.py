@@ -24,7 +24,10 @@ TIMING_FRACTION, MOST_TIMING_SECONDS = 0.02, 2.0
 
 
 def run_plan(predictor: Predictor, work: Work, store: ResultStore) -> tuple[Accumulator, Speed]:
-    """Count the missing pairs. Return all ranks' counts, and their speed."""
+    """Run the model on the images that the result lacks, and return the counts and the speed.
+
+    With several processes, the counts and the images a second are summed over all of them.
+    """
     plan = work.plan
     order = predictor.order()
     own = Accumulator(order.share(plan, rank(), world_size()), work.measures)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from evaluator.measures import FURTHER
+from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, number
 from evaluator.reports.numbers import ESTIMATED
 from evaluator.reports.scope import severities_text
@@ -14,13 +15,18 @@ from manifests.conditions import CLEAN, CORRUPTIONS, Condition, conditions_among
 
 def closing_text(result: Result) -> str:
     """Return the result's headline, and a line for each score that its means do not cover."""
-    lines = [*_corruption_lines(result), *_attack_lines(result), *_measure_lines(result)]
+    scores = result.scores()
+    lines = [
+        *_corruption_lines(result, scores),
+        *_attack_lines(result, scores),
+        *_measure_lines(result),
+    ]
     return "\n  ".join([f"{result.headline}.", *lines])
 
 
-def _corruption_lines(result: Result) -> Iterator[str]:
+def _corruption_lines(result: Result, scores: Scores) -> Iterator[str]:
     """Yield each extra corruption's score and, in a run of a subset, every corruption's."""
-    metric, scores = Metric().on(result.dataset), result.scores()
+    metric = Metric().on(result.dataset)
     by_corruption: dict[str, list[Condition]] = defaultdict(list)
     for condition in conditions_among(result.counts):
         if condition != CLEAN and (result.missing or condition.corruption not in CORRUPTIONS):
@@ -31,8 +37,7 @@ def _corruption_lines(result: Result) -> Iterator[str]:
         yield f"{name} at {levels}: {metric.in_a_sentence} {mark}{scores.mean(own):.2f}"
 
 
-def _attack_lines(result: Result) -> Iterator[str]:
-    scores = result.scores()
+def _attack_lines(result: Result, scores: Scores) -> Iterator[str]:
     for attack in result.attack_settings:
         iterations = f"{attack.iterations} iteration{'s' * (attack.iterations > 1)}"
         yield f"{attack.budget}, {iterations}: mIoU {scores[attack.name]:.2f}"

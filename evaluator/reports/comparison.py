@@ -60,7 +60,7 @@ class Comparison:
 
     @cached_property
     def corruption_scopes(self) -> dict[str, Scope]:
-        """The conditions of each of those corruptions."""
+        """The conditions over which each corruption's mean is taken, by its name."""
         scope = self.ranking.scope
         return {n: Scope(scope.of_corruption(n)) for n in scope.corruptions} | self.extra_scopes
 

@@ -10,7 +10,7 @@ from evaluator.metrics.counts import Counts
 from evaluator.metrics.segmentation import Metric, class_iou
 from evaluator.reports.sources import Source, sources_of
 from evaluator.results.result import Result, read_result
-from manifests.conditions import CLEAN, GROUP_OF, conditions_among
+from manifests.conditions import CLEAN, conditions_among, group_of
 from manifests.support.errors import InputError, warn
 
 if TYPE_CHECKING:
@@ -82,11 +82,6 @@ def _blocks(result: Result, metric: Metric) -> Iterator[dict[str, Any]]:
 def _kinds(result: Result) -> dict[str, tuple[str, str, float]]:
     """Return each condition's group, corruption and severity. An attack has no severity."""
     kinds: dict[str, tuple[str, str, float]] = {
-        c.name: (
-            GROUP_OF.get(c.corruption, "extra") if c.severity else c.name,
-            c.corruption,
-            c.severity,
-        )
-        for c in conditions_among(result.counts)
+        c.name: (group_of(c), c.corruption, c.severity) for c in conditions_among(result.counts)
     }
     return kinds | {own.name: ("attack", own.kind, np.nan) for own in result.attack_settings}

@@ -204,7 +204,7 @@ def _figures(comparison: Comparison, plain: bool) -> Iterator[tuple[str, Figure]
     entries = comparison.entries
     if comparison.corruptions:
         yield "severity-curves", severity_curves(comparison, plain=plain)
-    scopes = [scope for scope in comparison.scopes if any(entry.has(scope) for entry in entries)]
+    scopes = [scope for scope in comparison.scopes if comparison.has(scope)]
     for name, scope in zip(["class-loss", "class-loss-subset"], scopes, strict=False):
         groups = [g for g in comparison.by_classes() if any(e.has(scope) for e in g.entries)]
         for number, group in enumerate(groups, 1):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from evaluator.choices import METRICS, STABILITIES
@@ -102,7 +101,7 @@ def _run(run: Summary, entry: Entry, comparison: Comparison) -> dict[str, Any]:
         "warnings": [
             *doubts,
             *interval_warning(comparison),
-            *condition_warning(replace(comparison, entries=[alone])),
+            *condition_warning(comparison.alone(alone)),
         ],
         "provenance": run.provenance.model_dump(mode="json"),
     }

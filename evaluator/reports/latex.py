@@ -39,7 +39,7 @@ FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
 class Setting(NamedTuple):
-    """One way to set a table."""
+    """A font size, a column padding and a style of headings in which a table may be typeset."""
 
     points: int
     points_in_em: float
@@ -79,7 +79,7 @@ class Setting(NamedTuple):
         }[self.headings]
 
 
-# The first in which the table fits is used.
+# A table gets the first of these settings in which it fits.
 SETTINGS = (
     Setting(9, 9.25, 0.5),
     Setting(8, 8.5, 0.4),
@@ -115,7 +115,7 @@ def as_latex(tables: Sequence[Table], *, label: str | None = None, tabular: bool
 
 
 def _warnings(table: Table) -> str:
-    """Return what must be printed even in a bare tabular: the estimates, and the daggers."""
+    """Return the last row of a bare tabular, which marks estimates and explains daggers."""
     marks = mark_notes((row.label, row.marks) for row in table.rows)
     sampled = [row.label for row in table.rows if row.sample]
     whose = f" of {listed(sampled)}" if 0 < len(sampled) < len(table.rows) else ""
@@ -206,6 +206,7 @@ def _name(label: str, room: float) -> str:
     if _width(label) <= room:
         # Braces keep a leading [ or * from being read as an argument of the line break before.
         return f"{{{_prose(label)}}}"
+    # The dots keep `_escaped` from stripping a space at either end of a part.
     breakable = r"\allowbreak{}".join(_escaped(f".{p}.")[1:-1] for p in NAME_PART.findall(label))
     return rf"\parbox[t]{{{room:.1f}em}}{{\raggedright {breakable}\strut}}"
 

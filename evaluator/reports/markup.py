@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from evaluator.reports.footnotes import footnoted
 from evaluator.reports.grid import Grid
 from evaluator.reports.overview import Overview
-from evaluator.reports.table import BOLD_NOTE, Column, Row, Style, Table
+from evaluator.reports.table import Column, Row, Style, Table
 from evaluator.reports.titles import one_line
 
 CSV_STYLE = Style(margins="sampled")
@@ -87,8 +87,7 @@ def overviews_as_markdown(overviews: Sequence[Overview]) -> str:
         lines += [_markdown(overview.verdict.answer), ""] if overview.verdict else []
         for grid in filter(None, [overview.ranking, overview.by_corruption]):
             lines += _markdown_lines(grid)
-        bold = [BOLD_NOTE] * any(cell.is_best for row in overview.ranking.rows for cell in row)
-        notes = [*overview.doubts, *overview.caveats, *overview.notes, *bold]
+        notes = [*overview.doubts, *overview.caveats, *overview.notes, *overview.bold_notes]
         lines += [*(f"- {_markdown(note)}" for note in notes), ""]
     return "\n".join(lines)
 

@@ -23,7 +23,7 @@ from evaluator.reports.grid import Grid, Heading
 from evaluator.reports.marks import EXTRA_DATA, mark_notes
 from evaluator.reports.numbers import MISSING
 from evaluator.reports.scope import CLEAN_SCORE, Scope, Statistic, mean_of, severities_text
-from evaluator.reports.table import Column, Row, Style, Table
+from evaluator.reports.table import BOLD_NOTE, Column, Row, Style, Table
 from evaluator.reports.titles import listed, long_title
 from evaluator.reports.verdict import verdict_of
 from evaluator.reports.weakness import UNCLEAR_NOTE, weakness_of
@@ -34,7 +34,7 @@ WEAKEST = Heading("Weakest under", is_text=True)
 
 
 class Overview:
-    """What a reader sees first. The terminal, Markdown and HTML all print this.
+    """The contents of the default report. The terminal, Markdown and HTML all print these.
 
     Attributes:
         contenders: The entries that are ranked, best first. If no result has one of the paper's
@@ -188,6 +188,11 @@ class Overview:
         if len(self.entries) > 1 or not self.corruptions or self.entries[0].is_thin:
             return []
         return notes.margin_notes(self._corruption_table, "at one severity ")
+
+    @property
+    def bold_notes(self) -> list[str]:
+        """The note that explains bold scores, if the ranking has any."""
+        return [BOLD_NOTE] if self._ranking_table.has_bold else []
 
     @property
     def doubts(self) -> list[str]:

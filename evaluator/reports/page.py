@@ -11,7 +11,7 @@ from evaluator.reports.model_facts import TIME_NOTE, model_facts
 from evaluator.reports.overview import Overview
 from evaluator.reports.rendering import render_page
 from evaluator.reports.scope import CLEAN_SCORE
-from evaluator.reports.table import BOLD_NOTE, Table
+from evaluator.reports.table import Table
 from evaluator.reports.worst_cases import WorstCases, worst_cases
 from manifests.benchmark import Benchmark
 from manifests.conditions import GROUPS
@@ -60,8 +60,8 @@ class Section:
 
     @property
     def ranking_terms(self) -> list[str]:
-        has_bold = any(cell.is_best for row in self.overview.ranking.rows for cell in row)
-        return [*self.overview.terms, *[BOLD_NOTE] * has_bold]
+        """The notes that explain the ranking's columns and its bold scores."""
+        return [*self.overview.terms, *self.overview.bold_notes]
 
     @property
     def caveats(self) -> list[str]:

@@ -257,16 +257,13 @@ def _page(
     """Make the HTML report. With chosen tables and no pictures, it has those tables alone."""
     from evaluator.reports.page import as_page
 
+    ordered = _largest_first(comparisons)
     if names:
         made = _trimmed(_tables(comparisons, names, typed, style))
     else:
-        made = [
-            table
-            for own in _largest_first(comparisons)
-            for table in _folded_tables(own, typed, style)
-        ]
+        made = [table for own in ordered for table in _folded_tables(own, typed, style)]
     opened = open_benchmark(pictures) if pictures else None
-    overviews = [Overview(own, style) for own in _largest_first(comparisons) if opened or not names]
+    overviews = [Overview(own, style) for own in ordered if opened or not names]
     return as_page(overviews, made, opened, are_folded=not names)
 
 

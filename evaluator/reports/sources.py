@@ -11,7 +11,7 @@ Source = str | Path | Result
 
 
 def sources_of(results: Source | Iterable[Source]) -> list[Path | Result]:
-    """Return each result or result file once, given those, folders, or shipped results' names."""
+    """Expand folders and the names of shipped results into files, and drop any duplicates."""
     found: list[Path | Result] = []
     for result in [results] if isinstance(results, Source) else results:
         if isinstance(result, Result):

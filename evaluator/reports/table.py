@@ -113,7 +113,7 @@ class Table:
 
     @property
     def sampled_values(self) -> list[Estimate]:
-        """The values that rest on a sample."""
+        """The table's values that are estimates from a run with `--sample`."""
         return [own for _, own in self._estimates() if own.is_sampled and not math.isnan(own.value)]
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from manifests.support.records import without_controls
 
-# The end of a name such as mIoU_c, which HTML and LaTeX set as a subscript.
+# SUBSCRIPT matches the `_c` after these words, as in mIoU_c. HTML and LaTeX set it as a subscript.
 METRIC_WORDS = ("mIoU", "F1", "accuracy", "Precision", "Recall", "Stability", "stability")
 SUBSCRIPT = re.compile(
     f"(?:{'|'.join(f'(?<=(?<![^ (]){word})' for word in METRIC_WORDS)})" + r"\\?_c(?![^ .,;:)])"

@@ -23,7 +23,7 @@ class Verdict(NamedTuple):
     Attributes:
         winner: One sentence that names the best model and its score.
         details: Its lead, its weakest point, and the best model under each extra corruption.
-        caveats: What the intervals do not cover, which is the training seed.
+        caveats: A warning, if a small difference may come from the training seed.
     """
 
     winner: str

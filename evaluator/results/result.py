@@ -27,9 +27,9 @@ from manifests.conditions import (
     CONDITIONS,
     CORRUPTED,
     CORRUPTIONS,
-    GROUP_OF,
     SEVERITIES,
     conditions_among,
+    group_of,
 )
 from manifests.support.errors import check_choice
 from manifests.support.locks import exclusive
@@ -182,9 +182,7 @@ class Result(ResultData):
         """
         conditions = conditions_among(self.counts)
         columns: dict[str, Any] = {
-            "group": [
-                GROUP_OF.get(c.corruption, "extra") if c.severity else c.name for c in conditions
-            ],
+            "group": [group_of(c) for c in conditions],
             "corruption": [c.corruption for c in conditions],
             "severity": [c.severity for c in conditions],
         }

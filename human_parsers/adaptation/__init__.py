@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from manifests.support.errors import InputError, check_choice
 from manifests.support.user_code import names_function
 
-DEFAULT_AMOUNTS = {"norm": 0.25, "tent": 0.1}  # a share of the statistics, and a learning rate
+# For `norm`, this is the weight of the image's own statistics. For `tent`, it is the learning rate.
+DEFAULT_AMOUNTS = {"norm": 0.25, "tent": 0.1}
 ONLINE_TENT_RATE = 0.001  # online, the steps add up over a whole condition
 NO_ADAPTATION = (
     "A model must treat each image alone, from the same state, or it would see an image clean "

@@ -1,4 +1,4 @@
-"""A board's chart of clean against corrupted scores, with each point's name beside the chart."""
+"""The leaderboard's scatter plot of clean against corrupted scores, with each model named."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
