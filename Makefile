@@ -166,7 +166,7 @@ seeded-%: FORCE
 		--source $(call path,$(SOURCE)) --benchmark $(call path,$(STUDY)/benchmark) \
 		--out $(call path,$(STUDY)/$*) $(ARGS)
 
-gpu-report: $(VENV)/.dev ## Test and time on a GPU, with no data set; writes out/gpu-report.txt
+gpu-report: $(VENV)/.dev ## Test and time on a GPU, with no dataset; writes out/gpu-report.txt
 	@mkdir -p out; rm -f out/gpu-report.failed
 	@{ $(BIN)/python -m pytest --quiet tests/test_gpu.py || touch out/gpu-report.failed; \
 		$(BIN)/python -u -m speed.gpu_report || touch out/gpu-report.failed; } 2>&1 | tee out/gpu-report.txt

@@ -27,10 +27,10 @@ from manifests.sources.datasets import Dataset, is_builtin, load_dataset
 from manifests.sources.folders import ImageFolder
 from manifests.sources.id_lists import read_ids
 from manifests.sources.labels import LabelReader
-from manifests.sources.splits import Sample, Source, split_kind
+from manifests.sources.splits import Example, SourceFolder, split_kind
 from manifests.sources.survey import LoadOptions, Surveyed, survey
 from manifests.support.console import note
-from manifests.support.errors import FileFault, InputError, Problems, recording_warnings
+from manifests.support.errors import FileError, InputError, Problems, recording_warnings
 from manifests.support.hashes import pixels_hash
 from manifests.variants import File, png_file
 
@@ -77,8 +77,8 @@ def adopt(
     in_place = target.resolve() == root.resolve()
     names = [c.name for c in CORRUPTED if (root / layout.folder_of(c.name)).is_dir()]
     if not names:
-        example = root / layout.folder_of("fog_1")
-        raise InputError(f"{root} is not in the paper's layout: it has no folder like {example}.")
+        expected = root / layout.folder_of("fog_1")
+        raise InputError(f"{root} is not in the paper's layout: it has no folder like {expected}.")
     ids, images, labels = _find_clean_split(definition, root, Path(source) if source else None)
     own = {name: ImageFolder(root / layout.folder_of(name)) for name in names}
     for name, found in ((LABELS, labels), (CLEAN.name, images)):
@@ -86,20 +86,20 @@ def adopt(
             own[name] = found
 
     problems = Problems()
-    samples = []
+    examples = []
     files = []
     for image_id in ids:
         try:
-            sample = Sample(image_id, images.file_of(image_id), labels.file_of(image_id))
+            example = Example(image_id, images.file_of(image_id), labels.file_of(image_id))
             files.append({name: place.file_of(image_id) for name, place in own.items()})
-            samples.append(sample)
-        except FileFault as fault:
-            problems.add(fault)
+            examples.append(example)
+        except FileError as error:
+            problems.add(error)
     options = LoadOptions(
         exif, palette, allow_truncated, strips_metadata=not is_builtin(definition)
     )
     with recording_warnings() as warnings:
-        surveyed = survey(samples, definition, options, jobs, problems)
+        surveyed = survey(examples, definition, options, jobs, problems)
     labels_part = labels_identity(len(definition.classes), surveyed.labels_digest)
     description = Description(
         identity=Identity(images=ADOPTED, labels=labels_part, settings=ADOPTED),
@@ -136,10 +136,10 @@ def _find_clean_split(
         places = [root / name, *(root / f"{group}s" / name for group in GROUPS)]
         return next((place for place in places if place.exists()), None)
 
-    def download(lacking: str) -> Source:
+    def download(lacking: str) -> SourceFolder:
         if source is None:
-            raise InputError(f"{root} has no {lacking}. Pass the data set's download as --source.")
-        return Source(dataset, source, dataset.benchmark)
+            raise InputError(f"{root} has no {lacking}. Pass the dataset's download as --source.")
+        return SourceFolder(dataset, source, dataset.benchmark)
 
     id_list = own(layout.ID_LIST)
     labels = own(layout.LABEL_FOLDER)
@@ -164,19 +164,19 @@ def _take(
         path = item.files.get(name)
         if path and name == LABELS and not _holds_class_ids(path, item.source):
             if in_place:
-                raise FileFault("does not store plain class ids; adopt a copy, with --out", path)
+                raise FileError("does not store plain class ids; adopt a copy, with --out", path)
             path = None
         if path is None:
             yield (
                 label_file(item.source, labels) if name == LABELS else verbatim or png_file(pixels)
             )
             continue
-        if in_place and path.stem != item.source.sample.id:
-            raise FileFault("spelt otherwise than its id; adopt a copy, with --out", path)
+        if in_place and path.stem != item.source.example.id:
+            raise FileError("spelt otherwise than its id; adopt a copy, with --out", path)
         data = read_file(path)
         with opened(data, path) as image:
             if name != LABELS and orientation_of(image) != UPRIGHT:
-                raise FileFault("has an EXIF rotation, so readers differ; remove the tag", path)
+                raise FileError("has an EXIF rotation, so readers differ; remove the tag", path)
             check_same_size(image.size[::-1], pixels.shape, path)
             image.draft(None, (1, 1))
             image.load()
@@ -186,7 +186,7 @@ def _take(
 def _holds_class_ids(path: Path, source: Surveyed) -> bool:
     try:
         return pixels_hash(stored_label(read_file(path), path)) == source.label_hash
-    except FileFault:
+    except FileError:
         return False
 
 

@@ -1,4 +1,4 @@
-"""Build a benchmark from a data set's download."""
+"""Build a benchmark from a dataset's download."""
 
 import re
 import statistics
@@ -30,7 +30,7 @@ from manifests.manifest import (
 from manifests.sources.datasets import Dataset, builtin_datasets, is_builtin, load_dataset
 from manifests.sources.id_lists import composed, read_ids
 from manifests.sources.photographs import DEFAULT_MAX_SIDE, PHOTOS, find_photographs
-from manifests.sources.splits import Sample, check_limit, find_samples, split_kind
+from manifests.sources.splits import Example, check_limit, find_examples, split_kind
 from manifests.sources.survey import LoadOptions, Surveyed, counted_files, describe_labels, survey
 from manifests.support.console import note
 from manifests.support.errors import (
@@ -148,19 +148,19 @@ def build(
     id_list = Path(ids) if ids else None
     with recording_warnings() as warnings:
         if definition.has_labels:
-            samples = find_samples(
+            examples = find_examples(
                 definition, Path(source), ids=id_list, limit=limit, problems=problems
             )
         else:
-            samples = _chosen(find_photographs(Path(source)), id_list, limit)
-        found = survey(samples, definition, load_options, jobs, problems)
-        is_published = split_kind(definition.benchmark, [s.id for s in samples]) == "standard"
+            examples = _chosen(find_photographs(Path(source)), id_list, limit)
+        found = survey(examples, definition, load_options, jobs, problems)
+        is_published = split_kind(definition.benchmark, [s.id for s in examples]) == "standard"
         if not (is_published or is_builtin(definition)):
             found.files = counted_files(found.files, definition)
         _warn_of_large_images(found.files, definition)
     if engine != "fast":
         warn("The reference engine's pixels vary with its libraries: other builds may differ.")
-    image_ids = tuple(file.sample.id for file in found.files)
+    image_ids = tuple(file.example.id for file in found.files)
     description = Description(
         identity=Identity(
             images=found.images_digest,
@@ -219,9 +219,9 @@ def build(
     return None if dry_run else assembly.run()
 
 
-def _chosen(photographs: list[Sample], ids: Path | None, limit: int | None) -> list[Sample]:
+def _chosen(photographs: list[Example], ids: Path | None, limit: int | None) -> list[Example]:
     check_limit(limit)
-    by_id = {sample.id: sample for sample in photographs}
+    by_id = {example.id: example for example in photographs}
     listed = sorted(map(composed, read_ids([ids]))) if ids else list(by_id)
     if unknown := [image_id for image_id in listed if image_id not in by_id]:
         raise InputError(
@@ -233,7 +233,7 @@ def _chosen(photographs: list[Sample], ids: Path | None, limit: int | None) -> l
 def _warn_of_large_images(files: list[Surveyed], dataset: Dataset) -> None:
     """A blur's radius is in pixels, so on a large image every blur is harmless."""
     typical = statistics.median_low(max(file.size) for file in files)
-    split = split_kind(dataset.benchmark, [file.sample.id for file in files])
+    split = split_kind(dataset.benchmark, [file.example.id for file in files])
     is_published = split == "standard" or dataset.name == "cityscapes"
     if typical > LARGE_SIDE and not (is_published or files[0].max_side):
         warn_about_scores(

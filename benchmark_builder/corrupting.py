@@ -27,7 +27,7 @@ def corrupt(
             `zoom_blur`, `pixelate` or `elastic_transform`.
         severity: 1 to 5.
         seed: With `image_id`, `corruption` and `severity`, all that the random choices depend on.
-        image_id: The image's id in its data set.
+        image_id: The image's id in its dataset.
         engine: `fast` for our kernels, or `imagecorruptions` for that package.
 
     Returns:

@@ -442,10 +442,10 @@ def check(results: tuple[Path, ...], site: Path | None) -> None:
     with mistakes_exit_with_two():
         files = [f for path in results for f in (results_in(path) if path.is_dir() else [path])]
         folder = results[0] if results[0].is_dir() else results[0].parent
-        faults = check_results(list(dict.fromkeys(files)), read_site(site, folder))
-    for path, found in faults.items():
+        problems = check_results(list(dict.fromkeys(files)), read_site(site, folder))
+    for path, found in problems.items():
         click.echo(f"{path}: {'refused' if found else 'accepted'}")
-        for fault in found:
-            click.echo(f"  {fault}")
-    if refused := sum(map(bool, faults.values())):
-        raise click.ClickException(f"{refused} of {len(faults)} results cannot be accepted.")
+        for problem in found:
+            click.echo(f"  {problem}")
+    if refused := sum(map(bool, problems.values())):
+        raise click.ClickException(f"{refused} of {len(problems)} results cannot be accepted.")

@@ -161,11 +161,11 @@ def _photographs(
     folder: Path, needs_calibration: bool
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Return photographs to check a file on, and any others to calibrate it with."""
-    samples = find_photographs(folder)
+    examples = find_photographs(folder)
     most = CHECKED_PHOTOGRAPHS + CALIBRATION_PHOTOGRAPHS * needs_calibration
     images = [
-        np.array(shrunk_image(read_photograph(sample.image), DEFAULT_MAX_SIDE))
-        for sample in samples[:: max(1, len(samples) // most)][:most]
+        np.array(shrunk_image(read_photograph(example.image), DEFAULT_MAX_SIDE))
+        for example in examples[:: max(1, len(examples) // most)][:most]
     ]
     if not needs_calibration:
         return images, []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluator.sampling import Deal
+from evaluator.sampling import SamplingSchedule
 from manifests.benchmark import Benchmark
 from manifests.conditions import (
     CLEAN,
@@ -34,15 +34,15 @@ class Plan:
         return cls(names, places, np.ones((len(names), len(places)), bool))
 
     @classmethod
-    def of_turns(cls, deal: Deal, turns: Mapping[str, range]) -> "Plan":
+    def of_rounds(cls, schedule: SamplingSchedule, rounds: Mapping[str, range]) -> "Plan":
         """In each condition, the images that take it at one of those turns, if there are any."""
         pairs = {
-            name: (own.start <= deal.turns(name)) & (deal.turns(name) < own.stop)
-            for name, own in turns.items()
+            name: (own.start <= schedule.rounds(name)) & (schedule.rounds(name) < own.stop)
+            for name, own in rounds.items()
         }
         names = [name for name in pairs if pairs[name].any()]
-        grid = np.array([pairs[name] for name in names], bool).reshape(len(names), deal.images)
-        return cls(names, np.arange(deal.images), grid)
+        grid = np.array([pairs[name] for name in names], bool).reshape(len(names), schedule.images)
+        return cls(names, np.arange(schedule.images), grid)
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self.pairs))

@@ -20,10 +20,10 @@ from manifests.imaging import overlays
 from manifests.imaging.images import read_file
 from manifests.imaging.viewing import opened_photograph, read_photograph
 from manifests.sources.photographs import RUN_KEY_FILE, find_photographs
-from manifests.sources.splits import Sample
+from manifests.sources.splits import Example
 from manifests.support.atomic import write_atomically
 from manifests.support.console import note, progress
-from manifests.support.errors import FileFault, InputError, Problems
+from manifests.support.errors import FileError, InputError, Problems
 from manifests.support.hashes import sha256
 from manifests.support.locks import exclusive
 
@@ -70,7 +70,7 @@ def predict(
     Example:
         >>> masks = evaluator.predict("photos", "dinov2-small-ccp", out="parsed")
     """
-    samples = find_photographs(Path(photos))
+    examples = find_photographs(Path(photos))
     folder = Path(out)
     loading = Loading(
         weights=weights,
@@ -86,30 +86,30 @@ def predict(
     problems = Problems()
     with exclusive(folder):
         _check_folder(folder, key)
-        left = [s for s in samples if not (_is_done(s, folder) and loaded.info.is_identified)]
-        if done := len(samples) - len(left):
-            note(f"Continuing: {folder} has {done:,} of the {len(samples):,} masks.")
+        left = [s for s in examples if not (_is_done(s, folder) and loaded.info.is_identified)]
+        if done := len(examples) - len(left):
+            note(f"Continuing: {folder} has {done:,} of the {len(examples):,} masks.")
         names: tuple[str, ...] = ()
         is_claimed = False
         with progress("Parsing", len(left)) as advance:
-            for sample in left:
+            for example in left:
                 try:
-                    picture = read_photograph(sample.image)
-                except FileFault as fault:
-                    problems.add(fault)
+                    picture = read_photograph(example.image)
+                except FileError as error:
+                    problems.add(error)
                 else:
                     names = names or loaded.class_names(working_pixels(picture))
                     mask = mask_of(picture, loaded.parse)
-                    if not loaded.info.is_identified and _is_done(sample, folder):
-                        _check_same_mask(sample, mask, folder)
+                    if not loaded.info.is_identified and _is_done(example, folder):
+                        _check_same_mask(example, mask, folder)
                     if not is_claimed:  # only now, so that a failed attempt leaves it free
                         _claim(folder, key, names)
                         is_claimed = True
-                    _write(sample, picture, mask, names, folder)
+                    _write(example, picture, mask, names, folder)
                     done += 1
                 advance(1)
-    problems.refuse(f"{folder} has {done:,} of the {len(samples):,} masks. These cannot be read")
-    return {sample.image: _files_of(sample, folder)[0] for sample in samples}
+    problems.refuse(f"{folder} has {done:,} of the {len(examples):,} masks. These cannot be read")
+    return {example.image: _files_of(example, folder)[0] for example in examples}
 
 
 def _check_folder(folder: Path, key: str) -> None:
@@ -127,35 +127,35 @@ def _claim(folder: Path, key: str, names: tuple[str, ...]) -> None:
     write_atomically(folder / "classes.json", listed + "\n")
 
 
-def _files_of(sample: Sample, folder: Path) -> tuple[Path, Path]:
-    return folder / "masks" / f"{sample.id}.png", folder / "overlays" / f"{sample.id}.jpg"
+def _files_of(example: Example, folder: Path) -> tuple[Path, Path]:
+    return folder / "masks" / f"{example.id}.png", folder / "overlays" / f"{example.id}.jpg"
 
 
-def _hashes_of(sample: Sample) -> dict[str, str]:
-    path = os.fsencode(sample.image.resolve())
-    return {SOURCE_KEY: sha256(read_file(sample.image)), PATH_KEY: sha256(path)}
+def _hashes_of(example: Example) -> dict[str, str]:
+    path = os.fsencode(example.image.resolve())
+    return {SOURCE_KEY: sha256(read_file(example.image)), PATH_KEY: sha256(path)}
 
 
-def _is_done(sample: Sample, folder: Path) -> bool:
+def _is_done(example: Example, folder: Path) -> bool:
     """A photograph may have moved, or have changed. If both, the mask is another one's."""
-    mask, overlay = _files_of(sample, folder)
+    mask, overlay = _files_of(example, folder)
     try:
         with opened_photograph(read_file(mask), mask) as stored:
             is_current = stored.info.get(READING_KEY) == READING
-            same = [key for key, own in _hashes_of(sample).items() if stored.info.get(key) == own]
-    except FileFault:
+            same = [key for key, own in _hashes_of(example).items() if stored.info.get(key) == own]
+    except FileError:
         return False
     if not same:
         raise InputError(
-            f"{mask} is the mask of another photograph than {sample.image}. Choose a new folder "
+            f"{mask} is the mask of another photograph than {example.image}. Choose a new folder "
             "for --out, or give the folder that holds both."
         )
     return SOURCE_KEY in same and is_current and overlay.is_file()
 
 
-def _check_same_mask(sample: Sample, mask: np.ndarray, folder: Path) -> None:
+def _check_same_mask(example: Example, mask: np.ndarray, folder: Path) -> None:
     """No hash tells two functions apart, so only an equal mask may replace an earlier one."""
-    file = _files_of(sample, folder)[0]
+    file = _files_of(example, folder)[0]
     with opened_photograph(read_file(file), file) as stored:
         earlier = np.asarray(stored)
     if not are_same_masks(earlier, mask):
@@ -163,16 +163,16 @@ def _check_same_mask(sample: Sample, mask: np.ndarray, folder: Path) -> None:
 
 
 def _write(
-    sample: Sample, picture: Image.Image, mask: np.ndarray, names: tuple[str, ...], folder: Path
+    example: Example, picture: Image.Image, mask: np.ndarray, names: tuple[str, ...], folder: Path
 ) -> None:
     """The mask comes last, since it says that both are done."""
-    mask_file, overlay_file = _files_of(sample, folder)
+    mask_file, overlay_file = _files_of(example, folder)
     drawn = overlays.overlay(picture, mask)
     drawn = overlays.with_legend(drawn, overlays.classes_in(mask), names)
     write_atomically(overlay_file, overlays.as_jpeg(drawn), durable=False)
     text = PngInfo()
     text.add_text(READING_KEY, READING)
-    for key, digest in _hashes_of(sample).items():
+    for key, digest in _hashes_of(example).items():
         text.add_text(key, digest)
     buffer = io.BytesIO()
     overlays.coloured(mask).save(buffer, "PNG", pnginfo=text)

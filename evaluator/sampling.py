@@ -39,14 +39,14 @@ def hash_order(ids: Sequence[str]) -> np.ndarray:
     return np.argsort([sha256(image_id.encode()) for image_id in ids])
 
 
-class Deal:
+class SamplingSchedule:
     """Assigns conditions to images for a sampled run."""
 
     def __init__(self, ids: Sequence[str]) -> None:
         self.images = len(ids)
         self.order = hash_order(ids)
 
-    def turns(self, name: str) -> np.ndarray:
+    def rounds(self, name: str) -> np.ndarray:
         """Each image's, from 0 to 79. Clean images and attacks are in every sample, at turn 0.
 
         An extra corruption goes with the first of the 16, at its severity.
@@ -56,18 +56,18 @@ class Deal:
             return np.zeros(self.images, np.uint8)
         if condition.corruption not in CORRUPTIONS:
             condition = Condition(CORRUPTIONS[0], condition.severity)
-        return self._turns[CYCLE.index(condition)]
+        return self._rounds[CYCLE.index(condition)]
 
     def rows(self, name: str, sample: int) -> np.ndarray:
         """The images that a condition has in a sample, by their places among the ids."""
-        return np.flatnonzero(self.turns(name) < sample)
+        return np.flatnonzero(self.rounds(name) < sample)
 
     def incomplete(self, by_name: Samples) -> dict[str, int]:
         """Those that leave an image out of their condition."""
-        return {name: k for name, k in by_name.items() if self.turns(name).max() >= k}
+        return {name: k for name, k in by_name.items() if self.rounds(name).max() >= k}
 
     @functools.cached_property
-    def _turns(self) -> np.ndarray:
+    def _rounds(self) -> np.ndarray:
         """(place in the cycle, image).
 
         Each 80 images start at the cycle's 80 places, and move on by one. Those left over move on
@@ -77,13 +77,13 @@ class Deal:
         left_over = self.images % WHOLE
         ranks = np.arange(self.images)
         steps = np.where(ranks < self.images - left_over, 1, left_over)
-        turns = np.empty((WHOLE, self.images), np.uint8)
-        for turn in range(WHOLE):
-            laps = turn * np.gcd(steps, WHOLE) // WHOLE
-            turns[(ranks + turn * steps + laps) % WHOLE, self.order] = turn
-        return turns
+        rounds = np.empty((WHOLE, self.images), np.uint8)
+        for round_number in range(WHOLE):
+            laps = round_number * np.gcd(steps, WHOLE) // WHOLE
+            rounds[(ranks + round_number * steps + laps) % WHOLE, self.order] = round_number
+        return rounds
 
 
 @functools.lru_cache(maxsize=2)
-def deal_of(ids: tuple[str, ...]) -> Deal:
-    return Deal(ids)
+def sampling_schedule(ids: tuple[str, ...]) -> SamplingSchedule:
+    return SamplingSchedule(ids)

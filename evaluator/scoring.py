@@ -13,10 +13,10 @@ from evaluator.results.provenance import Provenance
 from evaluator.results.replacing import Coverage, check_replaceable, check_same_counts
 from evaluator.results.result import Result
 from evaluator.results.storage import check_destination, read_destination
-from evaluator.sampling import checked_sample, deal_of
+from evaluator.sampling import checked_sample, sampling_schedule
 from manifests.benchmark import Benchmark, open_benchmark, require_labels
 from manifests.conditions import CLEAN, CONDITIONS_BY_NAME
-from manifests.support.errors import FileFault, InputError, Problems
+from manifests.support.errors import FileError, InputError, Problems
 from manifests.support.locks import exclusive
 from manifests.support.records import validated
 
@@ -54,7 +54,7 @@ def score(
         resize: Undo this resize on masks of another size: `stretch`, `letterbox` or
             `letterbox-ce2p`.
         stored_values: The masks hold values as the download's label files do, and pass through the
-            data set's `label_map`.
+            dataset's `label_map`.
         jobs: Worker processes. By default, all cores, or fewer for a very large zip.
 
     Returns:
@@ -70,7 +70,7 @@ def score(
     counted = chosen_measures(measures)
     if any(measure.needs_confidences for measure in counted):
         raise InputError(f"{NO_CONFIDENCE} Use `evaluator run` for it.")
-    deal = deal_of(opened.ids)
+    schedule = sampling_schedule(opened.ids)
     problems = Problems()
     target = None if out is None else Path(out)
     if target:
@@ -80,15 +80,15 @@ def score(
         files, info = find_submission(
             root, opened, pattern, problems, stored_values=stored_values, sample=sample
         )
-        samples = deal.incomplete(dict.fromkeys(files, sample))
+        samples = schedule.incomplete(dict.fromkeys(files, sample))
         if name is None:
             name = info.name or root.absolute().name.removesuffix(".zip")
         stated = {"name": name, "declared": info, "warnings": info.warnings, "resize": resize}
         provenance = validated(Provenance, stated, "--name")
-        needed = [] if partial else [c for c in CONDITIONS_BY_NAME if deal.rows(c, sample).size]
+        needed = [] if partial else [c for c in CONDITIONS_BY_NAME if schedule.rows(c, sample).size]
         for missing in (c for c in needed if c not in files):
             cause = "missing condition; a ranked result needs all 81, and --partial scores fewer"
-            problems.add(FileFault(cause, missing))
+            problems.add(FileError(cause, missing))
         if samples and CLEAN.name not in files:
             raise InputError(f"{root} has no clean masks, from which a sample is estimated.")
         if target and earlier and not problems:
@@ -110,6 +110,6 @@ def score(
         )
         if target and earlier:
             check_same_counts(target, earlier, result)
-        advise_on_sample(deal, CONDITIONS_BY_NAME, sample, opened.dataset)
+        advise_on_sample(schedule, CONDITIONS_BY_NAME, sample, opened.dataset)
         store_and_warn(result, target)
     return result

@@ -31,7 +31,7 @@ def main(out: Path, sample: int) -> None:
     command("evaluator", "run", bench, "--model", MODEL, *sampled, "--out", f"{out / 'results'}/")
     command("evaluator", "report", out / "results", "--pictures", bench, "--out", report)
 
-    step("3. Build the leaderboard of the shipped results, which are on labelled data sets")
+    step("3. Build the leaderboard of the shipped results, which are on labelled datasets")
     command("evaluator", "leaderboard", SHIPPED, "--out", out / "site")
 
     step("Done. Open these:")

@@ -16,7 +16,7 @@ PARSERS = {"plain": plain_features, "steady": steady_features}
 @click.command()
 @click.argument("out", type=click.Path(file_okay=False, path_type=Path))
 def main(out: Path) -> None:
-    """Draw a data set, build its benchmark, and score two small parsers on it."""
+    """Draw a dataset, build its benchmark, and score two small parsers on it."""
     bench, results = out / "benchmark", out / "results"
     step(f"1. Draw {TEST_FIGURES} synthetic figures with their labels")
     definition = write_dataset(out / "source", TEST_FIGURES)

@@ -1,4 +1,4 @@
-"""A synthetic data set of labelled figures, for the demo."""
+"""A synthetic dataset of labelled figures, for the demo."""
 
 from pathlib import Path
 

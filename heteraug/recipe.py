@@ -8,7 +8,7 @@ from heteraug.network_settings import NetworkSettings
 from human_parsers.transforms.preprocessing import Positive, Preprocessing, Side
 from manifests.imaging.images import MAX_SIDE
 from manifests.manifest import SMALLEST_MAX_SIDE
-from manifests.support.formats import Format, Table, VersionedRecord
+from manifests.support.formats import Format, RawRecord, VersionedRecord
 from manifests.support.records import Name, Record
 
 Count = Annotated[int, Field(ge=1, strict=True)]
@@ -123,7 +123,7 @@ class ValidationSettings(Record):
     images: Count | None = None  # the first so many of the benchmark's split; by default, all
 
 
-def _without_ignored_warmup(table: Table) -> Table:
+def _without_ignored_warmup(table: RawRecord) -> RawRecord:
     """Release 0.1.0 wrote out every key, and so a `warmup` that its `poly` ignored.
 
     Release 0.2.0 printed its recipes as version 1 too. Those have `exclude`, and keep theirs.
@@ -176,9 +176,7 @@ class Recipe(VersionedRecord):
         if self.preprocessing.postprocess and not self.network.is_whole:
             raise ValueError("a network is trained on its own logits, with no postprocess")
         if self.preprocessing.class_map and not self.network.is_whole:
-            raise ValueError(
-                "a network is trained on the data set's own classes, with no class_map"
-            )
+            raise ValueError("a network is trained on the dataset's own classes, with no class_map")
         if self.network.architecture == "patch" and self.preprocessing.align_corners:
             raise ValueError("the patch head needs preprocessing.align_corners = false")
         return self

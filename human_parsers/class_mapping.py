@@ -1,4 +1,4 @@
-"""How a model's classes become a data set's: by a table, by name, or merged as its labels are."""
+"""How a model's classes become a dataset's: by a table, by name, or merged as its labels are."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -18,12 +18,12 @@ NEVER = -1e9  # the score of a class that none of the model's maps to
 
 
 class ClassMapping(NamedTuple):
-    """The model's classes go to the data set's, in which views are averaged, and are then merged.
+    """The model's classes go to the dataset's, in which views are averaged, and are then merged.
 
     By default they stay as they are.
     """
 
-    classes: int | None = None  # the data set's count, before any merging
+    classes: int | None = None  # the dataset's count, before any merging
     class_map: Sequence[int] | None = None  # from the model's classes to those
     mirrored_classes: Sequence[int] | None = None  # each one's id in a mirror
     merged_classes: Sequence[int] | None = None  # from those to a merged label set's
@@ -47,7 +47,7 @@ class ClassMapping(NamedTuple):
         if not mapping and classes not in (None, predicted):
             raise InputError(
                 f"The model has {predicted} classes, and the benchmark {classes}. Use a checkpoint "
-                "for this data set, or give a class_map in its preprocessing."
+                "for this dataset, or give a class_map in its preprocessing."
             )
         if not mapping and predicted > IGNORE:
             raise InputError(
@@ -56,7 +56,7 @@ class ClassMapping(NamedTuple):
             )
 
     def map_scores(self, scores: Tensor, *, is_mirrored: bool, add: bool = False) -> Tensor:
-        """One view's scores (image, class, height, width), for the data set's classes."""
+        """One view's scores (image, class, height, width), for the dataset's classes."""
         if self.class_map:
             scores = _merged(scores, self.class_map, self.classes, add)
         if is_mirrored and self.mirrored_classes:
@@ -135,7 +135,7 @@ def _are_all_among(names: Sequence[str], classes: Sequence[str]) -> bool:
 def _match_by_name(
     names: Sequence[str], classes: Sequence[str], table: Mapping[str, str]
 ) -> tuple[int, ...]:
-    """The data set's class for each of the model's `names`. `table` renames some of those."""
+    """The dataset's class for each of the model's `names`. `table` renames some of those."""
     new_names = renamed(names, table)
     for target in table.values():
         if index_of(target, classes) is None:

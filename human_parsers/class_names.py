@@ -22,7 +22,7 @@ def class_names_of(
     class_map: tuple[int, ...] | Mapping[str, str] | None,
     count: int | None,
 ) -> tuple[str, ...]:
-    """A model's classes where no data set says. `count` is the network's own, if that is known."""
+    """A model's classes where no dataset says. `count` is the network's own, if that is known."""
     if isinstance(class_map, tuple):
         return numbered(max(2, 1 + max(class_map)))
     if not names or len(set(names)) < len(names):

@@ -46,7 +46,7 @@ class PredictionOptions(NamedTuple):
 
 class Prediction(NamedTuple):
     maps: list[Tensor]  # for each group of images
-    is_sound: Tensor  # False after a NaN or a stray class id; reading it waits for the device
+    is_valid: Tensor  # False after a NaN or a stray class id; reading it waits for the device
     confidences: list[Tensor | None]  # on request, the probability of each pixel's class
 
 
@@ -92,8 +92,8 @@ class Parser:
         pixels = torch.from_numpy(checked_rgb(image)).to(self.device)
         options = PredictionOptions(mapping=ClassMapping(class_map=class_map))
         prediction = self.predict([pixels[None]], options)
-        if not prediction.is_sound:
-            raise self.model.unsound_error()
+        if not prediction.is_valid:
+            raise self.model.invalid_output_error()
         return prediction.maps[0][0].cpu().numpy()
 
     def inputs(self, groups: Sequence[Tensor]) -> Tensor:
@@ -143,7 +143,7 @@ class Parser:
             options: How `evaluator.run` averages views and maps classes. By default, neither.
 
         Returns:
-            `maps`, each group's class ids as uint8 (image, height, width); `is_sound`, which is
+            `maps`, each group's class ids as uint8 (image, height, width); `is_valid`, which is
             False if they came of a NaN; and the `confidences` in them, if the options ask.
 
         Example:
@@ -161,7 +161,7 @@ class Parser:
             for frame, members in by_frame.items():
                 inputs = self.inputs([groups[index] for index in members])
                 views = list(options.tta.views(inputs, network, self._scaled))
-                checks += [self._is_sound(view.logits, options.mapping) for view in views]
+                checks += [self._is_valid(view.logits, options.mapping) for view in views]
                 start = 0
                 for index in members:
                     count, height, width, _ = groups[index].shape
@@ -175,8 +175,8 @@ class Parser:
                         confidences[index] = of_classes.gather(1, maps[index][:, None].long())[:, 0]
                     start += count
         order = range(len(groups))
-        is_sound = torch.stack(checks).all()
-        return Prediction([maps[i] for i in order], is_sound, [confidences.get(i) for i in order])
+        is_valid = torch.stack(checks).all()
+        return Prediction([maps[i] for i in order], is_valid, [confidences.get(i) for i in order])
 
     def logits_of_view(self, inputs: Tensor, options: PredictionOptions) -> Tensor:
         """Run the network on one normalised batch, in windows if the preprocessing has them."""
@@ -195,7 +195,7 @@ class Parser:
             options.mapping.check(logits.shape[1])
         return self.model.as_logits(logits) if options.needs_logits else logits
 
-    def _is_sound(self, output: Tensor, mapping: ClassMapping) -> Tensor:
+    def _is_valid(self, output: Tensor, mapping: ClassMapping) -> Tensor:
         if not self.model.gives_ids:
             return output.sum().isfinite()
         return (output == output.round().clamp(0, (mapping.model_classes or IGNORE) - 1)).all()

@@ -55,7 +55,7 @@ class TestTimeAugmentation(NamedTuple):
         settings: Preprocessing,
         resize: Callable[[Tensor], Tensor],
     ) -> Tensor:
-        """The mean of the resized views, as scores for the data set's classes."""
+        """The mean of the resized views, as scores for the dataset's classes."""
         total = None
         for logits, is_mirrored in views:
             if self._resizes_probabilities(settings):

@@ -1,4 +1,4 @@
-"""Data sets, conditions and manifests: the contract between builder, evaluator and trainer."""
+"""Datasets, conditions and manifests: the contract between builder, evaluator and trainer."""
 
 import lazy_loader
 

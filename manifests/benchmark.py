@@ -14,7 +14,7 @@ from manifests.imaging.jpeg import decode_variant
 from manifests.manifest import LABELS, Manifest, read_manifest
 from manifests.references import compare_with_reference
 from manifests.sources.datasets import IGNORE
-from manifests.support.errors import FileFault, InputError, first_few
+from manifests.support.errors import FileError, InputError, first_few
 from manifests.support.hashes import pairs_digest, pixels_hash, sha256
 
 
@@ -26,7 +26,7 @@ class Benchmark:
     Attributes:
         path: Its folder.
         manifest: What `manifest.json` says: its description, container and digests.
-        dataset: The definition of its data set, with the classes and their left/right pairs.
+        dataset: The definition of its dataset, with the classes and their left/right pairs.
 
     Example:
         >>> bench = manifests.open_benchmark("LIP-C")
@@ -99,7 +99,7 @@ class Benchmark:
         label = decode_member(self, self.read(image_id, LABELS), image_id, LABELS)
         classes = len(self.classes)
         if label.max() >= classes and ((label >= classes) & (label != IGNORE)).any():
-            raise FileFault("not the label that was built", self._locate(image_id, LABELS))
+            raise FileError("not the label that was built", self._locate(image_id, LABELS))
         return label.astype(np.uint8, copy=False)
 
     def read(self, image_id: str, condition: Condition | str = CLEAN) -> bytes:
@@ -216,7 +216,7 @@ def checked_clean(benchmark: Benchmark, image_id: str) -> np.ndarray:
     collection = benchmark.manifest.collections[CLEAN.name]
     path = f"{layout.CLEAN_FOLDER}/{collection.file_name(image_id)}"
     if _clean_checksums(benchmark.path, collection.checksums).get(path) != sha256(data):
-        raise FileFault("not the file that was built; running the build again mends it", place)
+        raise FileError("not the file that was built; running the build again mends it", place)
     return decode_image(data, place)
 
 
@@ -224,7 +224,7 @@ def checked_clean(benchmark: Benchmark, image_id: str) -> np.ndarray:
 def _clean_checksums(folder: Path, expected: str) -> dict[str, str]:
     path = folder / layout.checksum_file(CLEAN.name)
     if sha256(data := read_file(path)) != expected:
-        raise FileFault("not the file that was built; running the build again mends it", path)
+        raise FileError("not the file that was built; running the build again mends it", path)
     return layout.parse_checksums(data)
 
 

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from manifests.support.atomic import replacing
-from manifests.support.errors import FileFault
+from manifests.support.errors import FileError
 from manifests.support.formats import Format
 
 FORMAT = Format(2)
@@ -34,7 +34,7 @@ def write_members(
             container["hashes"] = hashes
             container["offsets"] = offsets
             content = container.create_dataset("bytes", (offsets[-1],), np.uint8)
-            content[-1] = 0  # allocates the data set
+            content[-1] = 0  # allocates the dataset
             start = content.id.get_offset()
         file.seek(start)
         file.writelines(members)
@@ -49,7 +49,7 @@ def read_member(path: Path, index: int) -> bytes:
             file.seek(positions[index])
             return file.read(positions[index + 1] - positions[index])
     except (OSError, KeyError, IndexError, TypeError, RuntimeError) as error:
-        raise FileFault(DAMAGED, path) from error
+        raise FileError(DAMAGED, path) from error
 
 
 def read_hashes(path: Path) -> list[str]:
@@ -58,7 +58,7 @@ def read_hashes(path: Path) -> list[str]:
         with h5py.File(path, "r", locking=False) as container:
             return container["hashes"][:].astype(str).tolist() if "hashes" in container else []
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise FileFault(DAMAGED, path) from error
+        raise FileError(DAMAGED, path) from error
 
 
 @functools.lru_cache(maxsize=256)
@@ -68,5 +68,5 @@ def _positions(path: Path, modified: int, size: int) -> np.ndarray:
         FORMAT.check(int(container.attrs["format_version"]), path)
         positions = container["offsets"][:] + container["bytes"].id.get_offset()
     if positions[-1] > size or (np.diff(positions) < 0).any():
-        raise FileFault(DAMAGED, path)
+        raise FileError(DAMAGED, path)
     return positions

@@ -9,7 +9,7 @@ ID_LIST = "val_id.txt"
 LABEL_FOLDER = "val_segmentations"
 CLEAN_FOLDER = "val_images"
 EXTRAS_FOLDER = "extras"
-GROUP_LINKS = (ID_LIST, LABEL_FOLDER)  # the paper's scripts take each group as a data set
+GROUP_LINKS = (ID_LIST, LABEL_FOLDER)  # the paper's scripts take each group as a dataset
 
 
 def folder_of(collection: str) -> str:

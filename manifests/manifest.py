@@ -82,7 +82,7 @@ def identity_of_labels(dataset: Dataset, digest: str) -> str:
 
 
 def base_collection(dataset: Dataset) -> str:
-    """The one that every benchmark of this data set stores."""
+    """The one that every benchmark of this dataset stores."""
     return LABELS if dataset.has_labels else CLEAN.name
 
 

@@ -11,7 +11,7 @@ from manifests.benchmark import Benchmark, content_hash, open_benchmark
 from manifests.conditions import conditions_among
 from manifests.manifest import LABELS, MANIFEST_NAME, how_ids_differ, read_manifest
 from manifests.sources.id_lists import read_ids
-from manifests.support.errors import FileFault, InputError
+from manifests.support.errors import FileError, InputError
 from manifests.support.hashes import file_sha256, pairs_digest, sha256
 from manifests.support.parallel import run_tasks
 
@@ -114,8 +114,8 @@ def _check_folder(
         else:
             try:
                 hashes.append(_intact_content(benchmark, name, image_id, checksums.get(path)))
-            except FileFault as fault:
-                detail = fault.cause if fault.cause.startswith("cannot be read") else ""
+            except FileError as error:
+                detail = error.cause if error.cause.startswith("cannot be read") else ""
                 findings.append(Finding("changed", path, detail))
     if findings:
         return findings
@@ -136,7 +136,7 @@ def _check_container(
     ids = benchmark.ids[-1:] if quick else benchmark.ids  # a cut file loses its last member first
     try:
         hashes = [_intact_content(benchmark, name, image_id, None) for image_id in ids]
-    except FileFault:
+    except FileError:
         return [Finding("changed", path)]
     return [] if quick else _check_digest(benchmark, name, path, hashes)
 
@@ -147,7 +147,7 @@ def _intact_content(benchmark: Benchmark, name: str, image_id: str, checksum: st
     content = content_hash(data, name, image_id)
     # A JPEG's content hash is its checksum; only a PNG needs hashing again.
     if checksum not in (None, content) and checksum != sha256(data):
-        raise FileFault("changed", image_id)
+        raise FileError("changed", image_id)
     return content
 
 

@@ -18,7 +18,7 @@ from PIL import Image
 from benchmark_builder import build, corrupt
 from manifests.conditions import CORRUPTIONS, IMAGENET_C_EXTRAS, SEVERITIES, Condition
 from manifests.imaging.jpeg import encode_jpeg
-from manifests.sources.splits import Sample
+from manifests.sources.splits import Example
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
 from manifests.support.console import logger
 from manifests.support.hashes import sha256
@@ -31,25 +31,25 @@ EVERY_FOR_EXTRAS = 10  # the peer's zoom blur is slow
 
 
 def peer_seconds(
-    python: Path, samples: list[Sample], names: Sequence[str], scratch: Path
+    python: Path, examples: list[Example], names: Sequence[str], scratch: Path
 ) -> Counter[str]:
     script = [python, Path(__file__).with_name("peer.py"), tempfile.mkdtemp(dir=scratch)]
-    words = [*script, ",".join(names), *(sample.image for sample in samples)]
+    words = [*script, ",".join(names), *(example.image for example in examples)]
     return Counter(json.loads(subprocess.check_output(list(map(str, words)))))
 
 
-def kernels_and_floor(samples: list[Sample], names: Sequence[str], out: Path) -> Counter[str]:
+def kernels_and_floor(examples: list[Example], names: Sequence[str], out: Path) -> Counter[str]:
     """Seconds in each corruption, and in the floor: encoding, hashing and writing alone."""
     spent = Counter[str]()
-    for sample in samples:
-        image = np.array(Image.open(sample.image).convert("RGB"))
+    for example in examples:
+        image = np.array(Image.open(example.image).convert("RGB"))
         for condition in itertools.starmap(Condition, itertools.product(names, SEVERITIES)):
             started = time.perf_counter()
-            pixels = corrupt(image, *condition, image_id=sample.id)
+            pixels = corrupt(image, *condition, image_id=example.id)
             corrupted = time.perf_counter()
             data = encode_jpeg(pixels, 95)
             sha256(data)
-            (out / f"{sample.id}_{condition}.jpg").write_bytes(data)
+            (out / f"{example.id}_{condition}.jpg").write_bytes(data)
             spent[condition.corruption] += corrupted - started
             spent["floor"] += time.perf_counter() - corrupted
     return spent
@@ -60,7 +60,7 @@ def kernels_and_floor(samples: list[Sample], names: Sequence[str], out: Path) ->
 @click.option("--peer", type=EXISTING_FILE, required=True, help="The peer environment's python.")
 @click.option("--limit", default=200, help="Images of LIP to use.")
 def main(source: Path, peer: Path, limit: int) -> None:
-    samples, targets, logger.disabled = lip_samples(source, limit), Targets(), True
+    examples, targets, logger.disabled = lip_samples(source, limit), Targets(), True
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
 
@@ -72,7 +72,7 @@ def main(source: Path, peer: Path, limit: int) -> None:
         built(2)  # compiles the kernels, and starts the workers
         ours, theirs, one, two = Counter[str](), Counter[str](), [], []
         for turn in range(ROUNDS):  # in turns, so that a machine's drift falls on both sides
-            part = samples[turn::ROUNDS]
+            part = examples[turn::ROUNDS]
             two.append(built(2))
             with one_core():
                 one.append(built(1))
@@ -83,17 +83,19 @@ def main(source: Path, peer: Path, limit: int) -> None:
         ours["build"] = statistics.mean(one)
         our_extras, their_extras = Counter[str](), Counter[str]()
         with one_core():
-            kernels_and_floor(samples[:1], IMAGENET_C_EXTRAS, scratch)  # compiles them
+            kernels_and_floor(examples[:1], IMAGENET_C_EXTRAS, scratch)  # compiles them
             for turn in range(ROUNDS):
-                few = samples[turn::EVERY_FOR_EXTRAS]
+                few = examples[turn::EVERY_FOR_EXTRAS]
                 our_extras.update(kernels_and_floor(few, IMAGENET_C_EXTRAS, scratch))
                 their_extras.update(peer_seconds(peer, few, IMAGENET_C_EXTRAS, scratch))
 
     kernels = [name for name in CORRUPTIONS if name != JPEG]
     for spent in (ours, theirs):
         spent["kernels"] = sum(spent[name] for name in kernels)
-    per_image = 1000 / len(samples)
-    print(f"{len(samples)} images; ms per image for five severities\n{'':18}{'ours':>8}{'peer':>9}")
+    per_image = 1000 / len(examples)
+    print(
+        f"{len(examples)} images; ms per image for five severities\n{'':18}{'ours':>8}{'peer':>9}"
+    )
     for name in (*CORRUPTIONS, "kernels", "build"):
         we, they = ours[name] * per_image, theirs[name] * per_image
         print(f"{name:18}{we:8.2f}{they:9.1f}{they / we:8.1f}×")

@@ -1,4 +1,4 @@
-"""Figures to send in from a GPU. It needs no data set, and runs at a tiny size on a CPU."""
+"""Figures to send in from a GPU. It needs no dataset, and runs at a tiny size on a CPU."""
 
 import json
 import math
@@ -29,7 +29,7 @@ from speed.sources import synthetic_benchmark
 from speed.training import measure_training
 
 SHIPPED_PARSER = "dinov2-small-pascal"
-FURTHER_MEASURES = ("confidence", "boundary")
+OPTIONAL_MEASURES = ("confidence", "boundary")
 ATTACK_STEPS = 3
 BATCH = 27  # a third of an image's variants
 
@@ -103,12 +103,12 @@ def measure_shipped_parser(scale: Scale, bench: Benchmark) -> None:
         return
     run = partial(evaluator.run, bench, parser, sample=scale.sample)
     passes = len(bench.ids) * (1 + scale.sample)
-    run(measures=FURTHER_MEASURES)  # lets cuDNN choose its kernels
+    run(measures=OPTIONAL_MEASURES)  # lets cuDNN choose its kernels
     plain = passes / seconds(run)
-    measured = passes / seconds(partial(run, measures=FURTHER_MEASURES))
+    measured = passes / seconds(partial(run, measures=OPTIONAL_MEASURES))
     print(
         f"{SHIPPED_PARSER} at K = {scale.sample}, in fp32: {plain:.1f}, and {measured:.1f} with "
-        f"{' and '.join(FURTHER_MEASURES)}"
+        f"{' and '.join(OPTIONAL_MEASURES)}"
     )
 
 

@@ -10,7 +10,7 @@ from benchmark_builder import build
 from manifests import CORRUPTIONS
 from manifests.corruptions.known_answers import check_known_answers
 from manifests.sources.datasets import load_dataset
-from manifests.sources.splits import find_samples
+from manifests.sources.splits import find_examples
 from manifests.support.commands import EXISTING_FILE, EXISTING_FOLDER
 from manifests.support.console import logger
 from speed.building import peer_seconds
@@ -35,7 +35,7 @@ def main(source: Path, peer: Path, images: int) -> None:
         with one_core():
             # A build first makes one image to estimate its size, so one alone would count twice.
             ours = seconds(partial(built, out=scratch / "one", limit=SEVERAL)) / SEVERAL
-            first = find_samples(load_dataset("cityscapes"), mock, limit=1)
+            first = find_examples(load_dataset("cityscapes"), mock, limit=1)
             theirs = peer_seconds(peer, first, CORRUPTIONS, scratch)["build"]
         print(f"Seconds an image on one core: ours {ours:.2f}, peer {theirs:.1f}")
         targets.at_least("times the peer", theirs / ours, 10)

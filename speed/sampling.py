@@ -20,7 +20,7 @@ from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
 from evaluator.results.result import Result
 from evaluator.results.totals import replicates_of
-from evaluator.sampling import WHOLE, deal_of
+from evaluator.sampling import WHOLE, sampling_schedule
 from manifests.conditions import CONDITIONS_BY_NAME
 from manifests.support.commands import EXISTING_FILE
 from speed.measuring import ROOT, Targets
@@ -77,15 +77,15 @@ class Population:
         self, ids: tuple[str, ...], rows: np.ndarray, sample: int, kinds: np.ndarray | None = None
     ) -> Result:
         """The result of a sample, were those images to have these ids."""
-        deal = deal_of(ids)
+        schedule = sampling_schedule(ids)
         arrays = {}
         for place, name in enumerate(CONDITIONS_BY_NAME):
-            own = deal.rows(name, sample)
+            own = schedule.rows(name, sample)
             parts = self.true, self.predicted[place], self.correct[place]
             margins = [_split(p[rows[own]], None if kinds is None else kinds[own]) for p in parts]
             arrays[name] = Counts(_confusion_with(*margins), *margins)._asdict()
         description = self.result.description.model_copy(update={"ids": ids})
-        samples = deal.incomplete(dict.fromkeys(arrays, sample))
+        samples = schedule.incomplete(dict.fromkeys(arrays, sample))
         return replace(self.result, description=description, arrays=arrays, samples=samples)
 
 

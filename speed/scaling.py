@@ -8,7 +8,7 @@ import click
 
 from manifests import open_benchmark
 from manifests.corruptions.known_answers import check_known_answers
-from manifests.sources.splits import Sample
+from manifests.sources.splits import Example
 from manifests.support.commands import EXISTING_FOLDER
 from speed.measuring import Targets, command, seconds
 from speed.sources import lip_samples, repeated_source
@@ -16,9 +16,9 @@ from speed.sources import lip_samples, repeated_source
 SIZES, FULL_SIZE = [200, 2000], 10_000
 
 
-def on_demand(samples: list[Sample], targets: Targets) -> None:
+def on_demand(examples: list[Example], targets: Targets) -> None:
     with tempfile.TemporaryDirectory() as name:
-        links, out = repeated_source(samples, FULL_SIZE, Path(name, "source")), Path(name, "out")
+        links, out = repeated_source(examples, FULL_SIZE, Path(name, "source")), Path(name, "out")
         options = "--source", links, "--out", out, "--container", "on-demand"
         built = command("benchmark_builder", "build", "lip", *options)
         used = sum(path.lstat().st_blocks for path in out.rglob("*")) * 512 / 1e6
@@ -30,11 +30,11 @@ def on_demand(samples: list[Sample], targets: Targets) -> None:
 @click.argument("source", type=EXISTING_FOLDER)
 @click.option("--full", is_flag=True)
 def main(source: Path, full: bool) -> None:
-    samples, targets, per_image = lip_samples(source, SIZES[0]), Targets(), []
+    examples, targets, per_image = lip_samples(source, SIZES[0]), Targets(), []
     check_known_answers()  # fills the cache of compiled kernels
     for size in SIZES + [FULL_SIZE] * full:
         with tempfile.TemporaryDirectory() as name:
-            links, out = repeated_source(samples, size, Path(name, "source")), Path(name, "out")
+            links, out = repeated_source(examples, size, Path(name, "source")), Path(name, "out")
             built = command("benchmark_builder", "build", "lip", "--source", links, "--out", out)
             verified, info = (
                 command("benchmark_builder", "verify", out),
@@ -51,7 +51,7 @@ def main(source: Path, full: bool) -> None:
                 "seconds for info", command("benchmark_builder", "info", out).seconds, 2
             )
             targets.at_most("seconds for open_benchmark", seconds(partial(open_benchmark, out)), 2)
-    on_demand(samples, targets)
+    on_demand(examples, targets)
     targets.exit()
 
 

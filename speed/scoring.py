@@ -12,7 +12,7 @@ from PIL import Image
 import evaluator
 from benchmark_builder import build
 from manifests import CONDITIONS, Benchmark
-from manifests.sources.splits import Sample
+from manifests.sources.splits import Example
 from manifests.support.commands import EXISTING_FOLDER
 from manifests.support.console import logger
 from speed.measuring import (
@@ -27,7 +27,7 @@ from speed.sources import repeated_source
 CLASSES, MANY_CLASSES, FULL_SIZE, MOST_MAPS = 20, 150, 10_000, 200
 
 
-def write_maps(labels: Path, folder: Path) -> Iterator[Sample]:
+def write_maps(labels: Path, folder: Path) -> Iterator[Example]:
     """Each label with a blank image, and shifted this way and that as 81 predictions."""
     random = np.random.RandomState(0)
     for index, file in enumerate(sorted(labels.glob("*.png"))[:MOST_MAPS]):
@@ -37,19 +37,19 @@ def write_maps(labels: Path, folder: Path) -> Iterator[Sample]:
         for condition in CONDITIONS:
             mask = np.roll(label * (label < CLASSES), random.randint(-12, 13, 2), (0, 1))
             Image.fromarray(mask).save(home / f"{condition}.png")
-        yield Sample(str(index), home / "image.jpg", file)
+        yield Example(str(index), home / "image.jpg", file)
 
 
 def write_job(
-    samples: list[Sample], count: int, folder: Path, dataset: str | Path = "lip"
+    examples: list[Example], count: int, folder: Path, dataset: str | Path = "lip"
 ) -> tuple[Benchmark, Path]:
-    source = repeated_source(samples, count, folder / "source")
+    source = repeated_source(examples, count, folder / "source")
     bench = build(dataset, source=source, out=folder / "bench", labels_only=True)
     assert bench is not None
     for condition in CONDITIONS:
         (home := folder / "masks" / condition.name).mkdir(parents=True)
         for index, image_id in enumerate(bench.ids):
-            original = samples[index % len(samples)].image.with_name(f"{condition}.png")
+            original = examples[index % len(examples)].image.with_name(f"{condition}.png")
             (home / f"{image_id}.png").hardlink_to(original)
     return bench, folder / "masks"
 
@@ -102,16 +102,16 @@ def at_full_size(bench: Benchmark, masks: Path, targets: Targets) -> None:
     targets.at_most("MB stored", out.stat().st_size / 1e6, 50)
 
 
-def with_many_classes(samples: list[Sample], folder: Path, targets: Targets) -> None:
+def with_many_classes(examples: list[Example], folder: Path, targets: Targets) -> None:
     """ADE20K-C's size. Each map's classes are moved, so that all 150 occur."""
     moved = []
-    for index, sample in enumerate(samples):
-        (home := folder / "maps" / sample.id).mkdir(parents=True)
-        for file in [sample.label, *sample.image.parent.glob("*.png")]:
+    for index, example in enumerate(examples):
+        (home := folder / "maps" / example.id).mkdir(parents=True)
+        for file in [example.label, *example.image.parent.glob("*.png")]:
             ids = np.asarray(Image.open(file)).astype(int) + 7 * index
             Image.fromarray((ids % MANY_CLASSES).astype(np.uint8)).save(home / file.name)
-        (home / "image.jpg").symlink_to(sample.image)
-        moved.append(Sample(sample.id, home / "image.jpg", home / sample.label.name))
+        (home / "image.jpg").symlink_to(example.image)
+        moved.append(Example(example.id, home / "image.jpg", home / example.label.name))
     names = [f"class {index}" for index in range(MANY_CLASSES)]
     definition = folder / "many.toml"
     definition.write_text(f'extends = "lip"\nname = "many"\nleft_right = []\nclasses = {names}\n')
@@ -130,11 +130,11 @@ def main(labels: Path, quick: bool) -> None:
     targets, logger.disabled = Targets(), True
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
-        samples = list(write_maps(labels, Path(name, "maps")))
-        side_by_side(*write_job(samples, len(samples), Path(name, "small")), targets)
+        examples = list(write_maps(labels, Path(name, "maps")))
+        side_by_side(*write_job(examples, len(examples), Path(name, "small")), targets)
         if not quick:
-            at_full_size(*write_job(samples, FULL_SIZE, Path(name, "full")), targets)
-            with_many_classes(samples, Path(name, "many"), targets)
+            at_full_size(*write_job(examples, FULL_SIZE, Path(name, "full")), targets)
+            with_many_classes(examples, Path(name, "many"), targets)
     targets.exit()
 
 

@@ -11,40 +11,40 @@ from benchmark_builder import build
 from examples.synthetic_figures import draw_figure
 from manifests import Benchmark
 from manifests.sources.datasets import load_dataset
-from manifests.sources.splits import Sample, find_samples
+from manifests.sources.splits import Example, find_examples
 
 CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
 TILE = 256
 IMAGE_SIZE = (230, 305)  # LIP's mean area
 
 
-def lip_samples(source: Path, limit: int | None = None) -> list[Sample]:
-    return find_samples(load_dataset("lip"), source, limit=limit)
+def lip_samples(source: Path, limit: int | None = None) -> list[Example]:
+    return find_examples(load_dataset("lip"), source, limit=limit)
 
 
-def repeated_source(samples: Sequence[Sample], count: int, folder: Path) -> Path:
+def repeated_source(examples: Sequence[Example], count: int, folder: Path) -> Path:
     """`count` ids in LIP's flat layout. Each id has its own random corruptions."""
     ids = [f"{index:05}" for index in range(count)]
     for kind, files in (("val_images", "image"), ("val_segmentations", "label")):
         (folder / kind).mkdir(parents=True)
-        for image_id, sample in zip(ids, itertools.cycle(samples)):
-            file = getattr(sample, files).absolute()
+        for image_id, example in zip(ids, itertools.cycle(examples)):
+            file = getattr(example, files).absolute()
             (folder / kind / (image_id + file.suffix)).symlink_to(file)
     (folder / "val_id.txt").write_text("\n".join(ids))
     return folder
 
 
-def cityscapes_mock(samples: Sequence[Sample], count: int, folder: Path) -> Path:
+def cityscapes_mock(examples: Sequence[Example], count: int, folder: Path) -> Path:
     """Photographs and their labels, tiled to 2048 × 1024, in Cityscapes' layout."""
     stored = np.zeros(256, np.uint8)
     stored[: len(CITYSCAPES_IDS)] = CITYSCAPES_IDS
-    tiles = itertools.cycle(samples)
+    tiles = itertools.cycle(examples)
     for index in range(count):
         image, label = Image.new("RGB", (2048, 1024)), Image.new("L", (2048, 1024))
         for corner in itertools.product(range(0, 2048, TILE), range(0, 1024, TILE)):
-            sample = next(tiles)
-            image.paste(Image.open(sample.image).resize((TILE, TILE)), corner)
-            ids = Image.fromarray(stored[np.asarray(Image.open(sample.label))])
+            example = next(tiles)
+            image.paste(Image.open(example.image).resize((TILE, TILE)), corner)
+            ids = Image.fromarray(stored[np.asarray(Image.open(example.label))])
             label.paste(ids.resize((TILE, TILE), Image.Resampling.NEAREST), corner)
         for picture, name in [
             (image, f"leftImg8bit/val/mock/mock_{index:06}_000019_leftImg8bit.png"),

@@ -17,7 +17,7 @@ import evaluator
 from evaluator.baselines import SHIPPED
 from evaluator.inference.saved_predictions import masks_beside
 from manifests.sources.datasets import load_dataset
-from manifests.sources.splits import find_samples
+from manifests.sources.splits import find_examples
 from manifests.support.commands import EXISTING_FOLDER, OUTPUT_FOLDER
 
 DATASET = "pascal-person-part"
@@ -47,7 +47,7 @@ def unstamped(masks: Path) -> Path:
 @click.option("--out", type=OUTPUT_FOLDER, default="out/stability", help="Keeps its work.")
 def main(source: Path, images: int, sample: int, out: Path) -> None:
     warnings.filterwarnings("ignore", ".* does not say which benchmark it is of")
-    samples = find_samples(load_dataset(DATASET), source)
+    samples = find_examples(load_dataset(DATASET), source)
     ids = out / "ids.txt"
     out.mkdir(parents=True, exist_ok=True)
     ids.write_text("\n".join(found.id for found in samples[:: len(samples) // images][:images]))

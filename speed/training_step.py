@@ -17,7 +17,7 @@ from heteraug.training.initial_network import card_of, initial_network
 from heteraug.training.learner import Learner
 from human_parsers.runtime.devices import computing_on
 from manifests.sources.datasets import load_dataset
-from manifests.sources.splits import find_samples
+from manifests.sources.splits import find_examples
 from manifests.sources.survey import LoadOptions, survey
 from manifests.support.errors import Problems
 from speed.measuring import Targets, alternating, one_core
@@ -29,7 +29,7 @@ RECIPES = ("resnet18-ccp-baseline", "resnet18-ccp-heteraug", "resnet18-ccp-prime
 def measure_step(recipe: Recipe, source: Path, steps: int, targets: Targets) -> None:
     """Time `steps` steps of the recipe's second epoch, each beside the two passes."""
     dataset = load_dataset(recipe.dataset)
-    samples = find_samples(dataset, source, training=True, limit=recipe.limit)
+    samples = find_examples(dataset, source, training=True, limit=recipe.limit)
     data = TrainingBatches(survey(samples, dataset, LoadOptions(), 1, Problems()), dataset, recipe)
     network = initial_network(recipe, card_of(recipe, dataset), pretrained=False)
     learner = Learner(recipe, network, len(dataset.classes), CPU)

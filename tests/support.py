@@ -1,4 +1,4 @@
-"""Small data sets, and ways to run the commands."""
+"""Small datasets, and ways to run the commands."""
 
 import json
 import os

@@ -17,7 +17,7 @@ from benchmark_builder.writing import workspace
 from benchmark_builder.writing.writers import (
     BLOCK_SIZE,
     ENTRY,
-    Block,
+    ImageBlock,
     PartsGoneError,
     Producer,
     Writer,
@@ -198,13 +198,13 @@ class Assembly:
         )
         entries = np.zeros((len(self.inputs), len(names)), ENTRY)
         problems = Problems()
-        for block, (table, faults) in zip(blocks, outcomes, strict=True):
+        for block, (table, found_problems) in zip(blocks, outcomes, strict=True):
             entries[block.number * BLOCK_SIZE :][: len(table)] = table
-            problems.merge(faults)
+            problems.merge(found_problems)
         problems.refuse("Some files cannot be used")
         return dict(zip(names, entries.T, strict=True))
 
-    def _blocks(self, names: list[str], previous: Benchmark | None) -> Iterator[Block]:
+    def _blocks(self, names: list[str], previous: Benchmark | None) -> Iterator[ImageBlock]:
         ids = self.description.ids
         known = np.zeros((len(ids), len(names)), ENTRY)
         if previous and self.container != "hdf5":
@@ -217,7 +217,7 @@ class Assembly:
         for number, rows in enumerate(in_blocks(range(len(ids)), BLOCK_SIZE)):
             span = slice(rows[0], rows[-1] + 1)
             hints = known[span] if previous else None
-            yield Block(number, ids[span], self.inputs[span], names, hints)
+            yield ImageBlock(number, ids[span], self.inputs[span], names, hints)
 
     def _check_digests(self, made: dict[str, Collection], previous: Benchmark | None) -> None:
         """A promised digest must hold. The reference engine and users' functions promise none."""

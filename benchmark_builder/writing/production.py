@@ -13,7 +13,7 @@ from manifests.imaging.jpeg_segments import split_jpeg
 from manifests.manifest import LABELS, Settings
 from manifests.sources.labels import LabelReader
 from manifests.sources.survey import STRIPPED, Surveyed
-from manifests.support.errors import FileFault
+from manifests.support.errors import FileError
 from manifests.support.hashes import sha256
 from manifests.variants import File, corrupted_file, encoded_file, png_file
 
@@ -37,7 +37,7 @@ class Production:
             elif name == CLEAN.name:
                 yield verbatim or png_file(pixels)
             else:
-                yield self._variant(pixels, source.sample.id, name)
+                yield self._variant(pixels, source.example.id, name)
 
     def _variant(self, image: np.ndarray, image_id: str, name: str) -> File:
         condition = parse_condition(name)
@@ -51,10 +51,10 @@ class Production:
 
 def read_source(source: Surveyed) -> tuple[np.ndarray, File | None]:
     """Return the upright pixels and, if the clean image keeps its JPEG data, that file."""
-    path = source.sample.image
+    path = source.example.image
     data = read_file(path)
     if sha256(data) != source.image_hash:
-        raise FileFault(CHANGED, path)
+        raise FileError(CHANGED, path)
     if not source.is_copied:
         return source.image(data), None
     stored = split_jpeg(data).picture if source.edit == STRIPPED else data
@@ -64,5 +64,5 @@ def read_source(source: Surveyed) -> tuple[np.ndarray, File | None]:
 def label_file(source: Surveyed, labels: LabelReader) -> File:
     file = png_file(source.label(labels))
     if file.content != source.label_hash:
-        raise FileFault(CHANGED, source.sample.label)
+        raise FileError(CHANGED, source.example.label)
     return file

@@ -15,7 +15,7 @@ from manifests import layout
 from manifests.benchmark import content_hash
 from manifests.manifest import WORK_FOLDER, Container
 from manifests.support.atomic import replacing, temporary_name, write_atomically
-from manifests.support.errors import FileFault, InputError, Problems
+from manifests.support.errors import FileError, InputError, Problems
 from manifests.support.hashes import file_sha256, sha256
 from manifests.variants import File
 
@@ -28,7 +28,7 @@ DISK_BLOCK = 4096
 Producer = Callable[[Any, Sequence[str]], Iterator[File]]
 
 
-class Block(NamedTuple):
+class ImageBlock(NamedTuple):
     number: int
     ids: Sequence[str]
     inputs: Sequence[Any]
@@ -45,7 +45,7 @@ class Writer(ABC):
         self.out = out
 
     @abstractmethod
-    def write_block(self, producer: Producer, block: Block) -> tuple[np.ndarray, Problems]:
+    def write_block(self, producer: Producer, block: ImageBlock) -> tuple[np.ndarray, Problems]:
         """Store the block's files unless they are there already. Gives entries by (id, name)."""
 
     @abstractmethod
@@ -77,7 +77,7 @@ def _entry(file: File) -> tuple[str, str, str, int]:
 
 
 class FolderWriter(Writer):
-    def write_block(self, producer: Producer, block: Block) -> tuple[np.ndarray, Problems]:
+    def write_block(self, producer: Producer, block: ImageBlock) -> tuple[np.ndarray, Problems]:
         receipt = self._read_receipt(block.number)
         problems = Problems()
         entries = np.zeros((len(block.ids), len(block.names)), ENTRY)
@@ -98,8 +98,8 @@ class FolderWriter(Writer):
                 for column, file in zip(missing, files, strict=False):
                     self._store(f"{folders[column]}/{image_id}{file.suffix}", file.data)
                     entries[row, column] = known[block.names[column]] = _entry(file)
-            except FileFault as fault:
-                problems.add(fault)
+            except FileError as error:
+                problems.add(error)
         self._write_receipt(block.number, receipt)
         return entries, problems
 
@@ -147,7 +147,7 @@ class Hdf5Writer(Writer):
     def _part(self, number: int, names: Sequence[str]) -> Path:
         return self.out / WORK_FOLDER / f"{number}-{sha256(' '.join(names).encode())[:8]}.part"
 
-    def write_block(self, producer: Producer, block: Block) -> tuple[np.ndarray, Problems]:
+    def write_block(self, producer: Producer, block: ImageBlock) -> tuple[np.ndarray, Problems]:
         receipt = self._read_receipt(block.number)
         problems = Problems()
         if not self._covers(receipt, block):
@@ -160,8 +160,8 @@ class Hdf5Writer(Writer):
                         for name, file in zip(block.names, files, strict=True):
                             receipt["entries"][name].append([stream.tell(), *_entry(file)])
                             stream.write(file.data)
-            except FileFault as fault:
-                problems.add(fault)
+            except FileError as error:
+                problems.add(error)
                 return np.zeros((len(block.ids), len(block.names)), ENTRY), problems
             except FileNotFoundError as error:
                 raise PartsGoneError(f"{part.parent} was removed during the build.") from error
@@ -169,7 +169,7 @@ class Hdf5Writer(Writer):
         columns = [[tuple(row[1:]) for row in receipt["entries"][name]] for name in block.names]
         return np.array(columns, ENTRY).T, problems
 
-    def _covers(self, receipt: dict[str, Any], block: Block) -> bool:
+    def _covers(self, receipt: dict[str, Any], block: ImageBlock) -> bool:
         try:
             for name in block.names:
                 for _ in self._members(receipt, name):

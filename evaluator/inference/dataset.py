@@ -1,4 +1,4 @@
-"""A benchmark as a torch data set, for users' own loops."""
+"""A benchmark as a torch dataset, for users' own loops."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -25,7 +25,7 @@ class BenchmarkDataset(torch.utils.data.Dataset):
         conditions: Exactly these, or their names.
         corruptions: Or else clean, and these corruptions or groups. By default, all.
         severities: And only at these severities.
-        transform: Is given each item, and returns what the data set yields.
+        transform: Is given each item, and returns what the dataset yields.
 
     Example:
         >>> dataset = evaluator.BenchmarkDataset("LIP-C", conditions=["fog_3"])

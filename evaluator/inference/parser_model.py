@@ -29,7 +29,7 @@ from human_parsers.models.history import History, class_map_for
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import Probe, warn_of_unclear_scores
-from human_parsers.runtime.devices import explaining_device_faults
+from human_parsers.runtime.devices import explaining_device_errors
 from human_parsers.runtime.ranks import from_first, gathered, rank, world_size
 from human_parsers.transforms.preprocessing import settings_table
 from human_parsers.tta import TestTimeAugmentation
@@ -155,7 +155,7 @@ class ParserModel(Model):
         if request.attacks:
             adapter.require_gradients()
             if probe:
-                with explaining_device_faults(MEMORY_HINT):
+                with explaining_device_errors(MEMORY_HINT):
                     probe.check_gradients()
         if inference.distinct_scales != (1,):
             adapter.require_any_size()
@@ -175,7 +175,7 @@ class ParserModel(Model):
         own = class_map if isinstance(class_map, tuple) else adapter.class_names
         pixels = torch.from_numpy(image).to(self.parser.device)
         probe = Probe(self.parser, pixels, {len(own)} if own else set(likely_classes))
-        with explaining_device_faults(MEMORY_HINT):
+        with explaining_device_errors(MEMORY_HINT):
             return probe, probe.run()
 
     def _names_of(self, classes: int | None) -> tuple[str, ...]:

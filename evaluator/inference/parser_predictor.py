@@ -23,7 +23,7 @@ from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import NO_GRADIENT, Probe
 from human_parsers.runtime.devices import (
     as_current,
-    explaining_device_faults,
+    explaining_device_errors,
     is_out_of_memory,
     to_device,
     without_inference_mode,
@@ -138,7 +138,7 @@ class ParserPredictor(Predictor):
     ) -> Iterator[Outcome]:
         jobs = 0 if self.jobs is None and len(batches) < BATCHES_WORTH_WORKERS else self.jobs
         read = _TensorReader(self.benchmark)
-        with explaining_device_faults(self.memory_hint):
+        with explaining_device_errors(self.memory_hint):
             for batch in data_loader(read, batches, self.parser.device, jobs):
                 yield from self._within_memory(batch, measures, truth)
 
@@ -178,7 +178,7 @@ class ParserPredictor(Predictor):
             self._checks.append((has_gradients, partial(InputError, NO_GRADIENT)))
         is_needed = any(measure.needs_confidences for measure in measures)
         prediction = self.parser.predict(groups, self.options._replace(with_confidences=is_needed))
-        self._checks.append((prediction.is_sound, self.parser.model.unsound_error))
+        self._checks.append((prediction.is_valid, self.parser.model.invalid_output_error))
         outcomes = []
         classes = len(self.benchmark.classes)
         for variants, label, masks, confidences in zip(

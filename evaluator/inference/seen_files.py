@@ -29,7 +29,7 @@ def check_seen_files(
         images = CLEAN.name if name in attacks else name
         checks.append((images, plan.rows_of(name), counted.of(name)["image_hashes"], [name]))
     digests = {}
-    faults: dict[str, InputError] = {}
+    errors: dict[str, InputError] = {}
     for files, rows, hashes, resting in checks:
         seen = dict(zip(rows.tolist(), hashes.astype(str).tolist(), strict=True))
         try:
@@ -38,8 +38,8 @@ def check_seen_files(
             else:
                 digests[files] = checked_digest(benchmark, files, list(seen.values()))
         except InputError as error:
-            faults |= {name: error for name in resting if name not in faults}
-    return digests, faults
+            errors |= {name: error for name in resting if name not in errors}
+    return digests, errors
 
 
 def _check_some(benchmark: Benchmark, name: str, seen: dict[int, str]) -> None:

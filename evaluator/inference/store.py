@@ -15,7 +15,7 @@ from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.seen_files import check_seen_files
 from evaluator.inference.truth import check_one_truth, default_masks_folder
 from evaluator.inference.work import KeptCounts, Work
-from evaluator.measures import FURTHER, chosen_measures, optional_among
+from evaluator.measures import OPTIONAL_MEASURES, chosen_measures, optional_among
 from evaluator.measures.measure import Measure
 from evaluator.plan import Plan
 from evaluator.results import storage
@@ -23,7 +23,7 @@ from evaluator.results.data import ResultData
 from evaluator.results.finishing import advise_on_sample, store_and_warn
 from evaluator.results.replacing import Coverage, check_replaceable, check_same_counts
 from evaluator.results.result import Result
-from evaluator.sampling import WHOLE, deal_of
+from evaluator.sampling import WHOLE, sampling_schedule
 from human_parsers.runtime.ranks import from_first, held_by_first, rank
 from manifests.benchmark import Benchmark, check_labels
 from manifests.support.console import note
@@ -86,7 +86,7 @@ class ResultStore:
         self._overwrite = destination.overwrite
         # Work under this run's key is its own if hashes identify the model, or if the user says so.
         self._trusts_key = info.is_identified or destination.resume
-        self._schedule = deal_of(benchmark.ids[: request.limit])
+        self._schedule = sampling_schedule(benchmark.ids[: request.limit])
         declared = info.declarations(destination.submitted, benchmark)
         self._key = info.run_key(declared, benchmark)
         self._earlier = earlier
@@ -140,11 +140,11 @@ class ResultStore:
         if self._earlier and self._action == Action.EXTEND:
             kept = KeptCounts.of(self._earlier, self._benchmark)
         lacking = self._lacking_a_measure(kept)
-        turns = {name: self._turns_to_count(name, kept, name in lacking) for name in names}
+        rounds = {name: self._rounds_to_count(name, kept, name in lacking) for name in names}
         attacks = {attack.name: attack for attack in self._request.attacks}
-        work = Work(self._schedule, turns, self._measures, attacks, kept)
+        work = Work(self._schedule, rounds, self._measures, attacks, kept)
 
-        asked = len(Plan.of_turns(self._schedule, dict.fromkeys(names, range(sample))))
+        asked = len(Plan.of_rounds(self._schedule, dict.fromkeys(names, range(sample))))
         if (done := asked - len(work.plan)) > 0:
             note(f"Continuing: {self._out} has {done:,} of the {asked:,} predictions.")
         if lacking:
@@ -182,7 +182,7 @@ class ResultStore:
             attack_settings=(*kept.attacks, *work.attacks.values()),
             code=dict(self._info.code),
             samples=work.samples,
-            old_boundaries=tuple(n for n in kept.wrong_boundaries if n not in work.turns),
+            old_boundaries=tuple(n for n in kept.wrong_boundaries if n not in work.rounds),
             user_corruptions=tuple(sorted({*manifest.user_corruptions, *earlier_functions})),
         )
         if self.masks:
@@ -194,7 +194,7 @@ class ResultStore:
             store_and_warn(result, self._out)
             if self._journal:  # blocks with pairs that the result lacks stay for a later run
                 stored = {name: range(result.samples.get(name, WHOLE)) for name in result.arrays}
-                self._journal.clear(Plan.of_turns(self._schedule, stored))
+                self._journal.clear(Plan.of_rounds(self._schedule, stored))
         return result
 
     def _choose_action(self) -> Action:
@@ -211,7 +211,7 @@ class ResultStore:
     def _measures_with_those_of(self, own: ResultData | None) -> list[Measure]:
         """Return the requested measures, and those that the run's own result must not lose."""
         held = {key for arrays in own.measures.values() for key in arrays} if own else set()
-        if unknown := sorted(held - {measure.name for measure in FURTHER}):
+        if unknown := sorted(held - {measure.name for measure in OPTIONAL_MEASURES}):
             raise InputError(
                 f"{self._out} has a measure that this release cannot count ({', '.join(unknown)}), "
                 "and would lose it. Use the code that made it, or choose another --out."
@@ -224,7 +224,7 @@ class ResultStore:
         names = [name for name in self._request.names if name in kept.arrays]
         return [n for n in names if n in kept.wrong_boundaries or wanted - kept.arrays[n].keys()]
 
-    def _turns_to_count(self, name: str, kept: KeptCounts, lacks_a_measure: bool) -> range:
+    def _rounds_to_count(self, name: str, kept: KeptCounts, lacks_a_measure: bool) -> range:
         """Return which turns of the sampling schedule one condition still needs."""
         asked, done = self._request.sample, kept.samples.get(name, 0)
         if lacks_a_measure:  # Count it again, on no fewer images than it has.

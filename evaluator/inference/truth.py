@@ -60,7 +60,7 @@ def check_network_options(
         raise InputError("An attack needs labels, and these photographs have none.")
     if flip and not names_classes:
         raise InputError(
-            f"The classes of {title} have only numbers, and no data set names them here, so flip "
+            f"The classes of {title} have only numbers, and no dataset names them here, so flip "
             "cannot tell which are left and right. Leave it out."
         )
     if flip and not dataset.pairs:

@@ -8,7 +8,7 @@ from evaluator.attacks import Attack
 from evaluator.measures.measure import Arrays, Measure
 from evaluator.plan import Plan
 from evaluator.results.data import ResultData
-from evaluator.sampling import WHOLE, Deal
+from evaluator.sampling import WHOLE, SamplingSchedule
 from manifests.benchmark import Benchmark
 from manifests.imaging.images import IGNORE
 
@@ -51,8 +51,8 @@ class Work:
         attacks: The requested attacks, by name.
     """
 
-    schedule: Deal
-    turns: Mapping[str, range]
+    schedule: SamplingSchedule
+    rounds: Mapping[str, range]
     measures: Sequence[Measure]
     attacks: Mapping[str, Attack]
     kept: KeptCounts
@@ -60,22 +60,22 @@ class Work:
     @property
     def plan(self) -> Plan:
         """The (image, condition) pairs to count."""
-        return Plan.of_turns(self.schedule, self.turns)
+        return Plan.of_rounds(self.schedule, self.rounds)
 
     @property
     def samples(self) -> dict[str, int]:
         """The final sample size of each condition that will lack some images. None shrinks."""
         kept = self.kept.samples
-        reached = {name: max(own.stop, kept.get(name, 0)) for name, own in self.turns.items()}
+        reached = {name: max(own.stop, kept.get(name, 0)) for name, own in self.rounds.items()}
         return self.schedule.incomplete(kept | reached)
 
     def arrays_with(self, counts: Accumulator) -> dict[str, Arrays]:
         """Return the arrays of every condition, given the counts of the plan."""
         arrays = dict(self.kept.arrays)
         for name in counts.plan.conditions:
-            new = self.turns[name]
+            new = self.rounds[name]
             if new.start:
-                is_kept = self.schedule.turns(name)[self.schedule.rows(name, new.stop)] < new.start
+                is_kept = self.schedule.rounds(name)[self.schedule.rows(name, new.stop)] < new.start
                 arrays[name] = joined(arrays[name], counts.of(name), is_kept)
             elif new.stop >= self.kept.samples.get(name, 0):  # or it was run only for its masks
                 arrays[name] = counts.of(name)

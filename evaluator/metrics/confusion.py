@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manifests.support.errors import FileFault, advice
+from manifests.support.errors import FileError, advice
 from manifests.support.jit import kernel
 
 WORD = 8
@@ -25,7 +25,7 @@ def confusion_matrix(
             "save class ids, not grey levels"
             + advice("; for the label files' values, pass --stored-values")
         )
-        raise FileFault(cause, name, f"value {stray}")
+        raise FileError(cause, name, f"value {stray}")
     return matrix[:classes, :classes]
 
 

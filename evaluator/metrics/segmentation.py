@@ -90,7 +90,7 @@ class Metric:
         return replace(self, name=name)
 
     def on(self, dataset: Dataset) -> "Metric":
-        """For results on that data set. With no labels, stability takes the default's place."""
+        """For results on that dataset. With no labels, stability takes the default's place."""
         if dataset.has_labels and self.name in METRICS:
             return replace(self, has_background=dataset.background)
         if not dataset.has_labels and self.name in (Metric.name, *STABILITIES):

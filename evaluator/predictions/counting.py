@@ -19,11 +19,11 @@ from evaluator.predictions.masks import MaskReader
 from evaluator.predictions.storage import Zipped, close_archives, locate, read_entry
 from evaluator.predictions.submission import Files
 from manifests.benchmark import Benchmark, checked_digest
-from manifests.imaging.class_maps import Evidence, Reading, settle
+from manifests.imaging.class_maps import Evidence, Reading, choose_reading
 from manifests.imaging.images import IGNORE
 from manifests.imaging.palettes import Palette, load_palette
 from manifests.manifest import LABELS
-from manifests.support.errors import FileFault, InputError, Problems, check_choice
+from manifests.support.errors import FileError, InputError, Problems, check_choice
 from manifests.support.hashes import pixels_hash
 from manifests.support.parallel import run_tasks
 
@@ -103,9 +103,9 @@ def _settle(
     for part in evidence.values():
         whole.merge(part)
     try:
-        return dict.fromkeys(evidence, settle(whole, valid, palette))
+        return dict.fromkeys(evidence, choose_reading(whole, valid, palette))
     except InputError:
-        return {name: settle(part, valid, palette) for name, part in evidence.items()}
+        return {name: choose_reading(part, valid, palette) for name, part in evidence.items()}
 
 
 class _Block(NamedTuple):
@@ -163,8 +163,8 @@ def _count_block(
                 try:
                     mask = reader.ids(read_entry(path, entry), name, label, evidence)
                     by_row[row] = count_pair(measures, Pair(label, mask, classes, name))
-                except FileFault as fault:
-                    found.problems[condition].add(fault)
+                except FileError as error:
+                    found.problems[condition].add(error)
         if by_row:
             by_measure = zip(*by_row.values(), strict=True)
             found.accumulator.add_counts(Plan.whole([condition], by_row), by_measure)
@@ -174,7 +174,7 @@ def _count_block(
 def _label(benchmark: Benchmark, image_id: str) -> np.ndarray:
     try:
         return benchmark.label(image_id)
-    except FileFault as fault:
+    except FileError as error:
         raise InputError(
-            f"The benchmark is damaged; building it again mends it. {fault}"
-        ) from fault
+            f"The benchmark is damaged; building it again mends it. {error}"
+        ) from error

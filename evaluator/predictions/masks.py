@@ -10,7 +10,7 @@ import numpy as np
 from human_parsers.transforms.letterbox import Letterbox, under_centres
 from manifests.imaging.class_maps import ClassMap, Evidence, Reading, decode_class_map
 from manifests.imaging.images import IGNORE, MAX_SIDE, TOO_LARGE
-from manifests.support.errors import FileFault
+from manifests.support.errors import FileError
 
 NOT_AN_ARRAY = "not a whole .npy array of numbers; save it again"
 
@@ -43,10 +43,10 @@ class MaskReader:
             cause = (
                 "its label's size, but transposed or rotated; check the order of height and width"
             )
-            raise FileFault(cause, name, sizes)
+            raise FileError(cause, name, sizes)
         if self.resize is None:
             cause = "not its label's size; pass --resize stretch|letterbox to undo the parser's"
-            raise FileFault(cause, name, sizes)
+            raise FileError(cause, name, sizes)
         if self.resize.startswith("letterbox"):
             box = Letterbox.fit((height, width), mask.shape, ce2p=self.resize.endswith("ce2p"))
             rows, columns = box.nearest(height, width)
@@ -65,17 +65,17 @@ def check_array_header(file: IO[bytes], name: str) -> None:
         )
         shape, _, dtype = read(file)
     except ValueError as error:
-        raise FileFault(NOT_AN_ARRAY, name) from error
+        raise FileError(NOT_AN_ARRAY, name) from error
     found = f"{dtype} {shape}"
     if dtype.hasobject:
-        raise FileFault(NOT_AN_ARRAY, name)
+        raise FileError(NOT_AN_ARRAY, name)
     if dtype.kind == "b":
-        raise FileFault("a boolean mask; save the integer class ids instead", name, found)
+        raise FileError("a boolean mask; save the integer class ids instead", name, found)
     if dtype.kind not in "iu" or len(shape) < 2 or math.prod(shape[:-2]) != 1:
         cause = "logits or other values; save their argmax as integers (height, width) instead"
-        raise FileFault(cause, name, found)
+        raise FileError(cause, name, found)
     if not 0 < min(shape) <= max(shape) <= MAX_SIDE:
-        raise FileFault(TOO_LARGE if min(shape) else "an empty array", name, found)
+        raise FileError(TOO_LARGE if min(shape) else "an empty array", name, found)
 
 
 def _load_array(data: bytes, name: str) -> np.ndarray:
@@ -83,5 +83,5 @@ def _load_array(data: bytes, name: str) -> np.ndarray:
     try:
         array = np.load(io.BytesIO(data), allow_pickle=False)
     except (ValueError, EOFError) as error:
-        raise FileFault(NOT_AN_ARRAY, name) from error
+        raise FileError(NOT_AN_ARRAY, name) from error
     return array.reshape(array.shape[-2:])

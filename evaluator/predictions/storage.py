@@ -15,7 +15,7 @@ from typing import NamedTuple
 from evaluator.predictions.masks import check_array_header
 from manifests.imaging.images import MAX_FILE_BYTES, read_file
 from manifests.sources.id_lists import composed
-from manifests.support.errors import FileFault, InputError, Problems
+from manifests.support.errors import FileError, InputError, Problems
 
 MAX_DEPTH = 8  # also ends a loop of links
 ENCRYPTED = 0x1
@@ -85,7 +85,7 @@ def _list_archive(path: str, parts: tuple[str, ...]) -> Iterator[Folder]:
         *inside, name = composed(entry.name).replace("\\", "/").split("/")
         entries = folders[tuple(part for part in inside if part != ".")]
         if cause := _why_refused(member, inside, repeated=name in entries):
-            problems.add(FileFault(cause, member.filename))
+            problems.add(FileError(cause, member.filename))
         elif name:
             entries[sys.intern(name)] = entry
     problems.refuse(f"The archive {path} is refused")
@@ -123,7 +123,7 @@ def read_entry(path: str, entry: Member) -> bytes:
         with archive.open(entry.key) as file:
             return file.read(archive.getinfo(entry.key).file_size + 1)
     except (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
-        raise FileFault("damaged in the archive; make it again", locate(path, entry)) from error
+        raise FileError("damaged in the archive; make it again", locate(path, entry)) from error
 
 
 def close_archives() -> None:

@@ -11,14 +11,14 @@ import numpy as np
 
 from evaluator.predictions.storage import Folder, Member, list_folders, locate, read_entry
 from evaluator.results.provenance import SUBMISSION_FILE, Provenance, SubmissionInfo
-from evaluator.sampling import WHOLE, Deal, deal_of
+from evaluator.sampling import WHOLE, SamplingSchedule, sampling_schedule
 from manifests.benchmark import Benchmark
 from manifests.conditions import CLEAN, EXTRAS, conditions_among, select_conditions
 from manifests.layout import CLEAN_FOLDER
 from manifests.manifest import ADOPTED, how_ids_differ
 from manifests.sources.datasets import Dataset
 from manifests.sources.id_lists import composed
-from manifests.support.errors import FileFault, InputError, Problems, first_few, warn
+from manifests.support.errors import FileError, InputError, Problems, first_few, warn
 from manifests.support.records import parse_toml, validated
 
 # In order of preference. JPEG is found only so that it can be refused by name.
@@ -47,7 +47,7 @@ class Naming(NamedTuple):
 
     @classmethod
     def usual(cls, dataset: Dataset) -> "Naming":
-        """By the id alone, or as the data set names its images: `<id>_leftImg8bit.png`."""
+        """By the id alone, or as the dataset names its images: `<id>_leftImg8bit.png`."""
         patterns = [path for path in dataset.benchmark.images if "/{id}" in f"/{path}"]
         tails = [
             "",
@@ -125,24 +125,24 @@ def find_submission(
             files[name] = joined
         else:
             cause = "two folders for one condition; remove one, or use --pattern 'FOLDER/{id}.png'"
-            problems.add(FileFault(cause, homes[name], f"and {home}"))
+            problems.add(FileError(cause, homes[name], f"and {home}"))
     if not files:
         raise InputError(_nothing_found(root, naming, ids[0], examples))
     if strays:
         warn(f"These folders match no condition, and are left out: {first_few(strays)}.")
-    deal = deal_of(benchmark.ids)
-    if (held := _sample_held(files, deal)) < sample:
+    schedule = sampling_schedule(benchmark.ids)
+    if (held := _sample_held(files, schedule)) < sample:
         name = next(name for name, (_, found) in files.items() if None in found)
         raise InputError(
             f"{root} holds just the masks of a sample of {held}. Pass --sample {held}, or add the "
             f"others, such as {homes[name]}/{ids[files[name].entries.index(None)]}."
         )
-    files = _within_sample(files, deal, sample)
+    files = _within_sample(files, schedule, sample)
     of_what = "a condition" if sample == WHOLE else "the sample"
     for name, (_, found) in files.items():
-        for row in (row for row in deal.rows(name, sample).tolist() if found[row] is None):
+        for row in (row for row in schedule.rows(name, sample).tolist() if found[row] is None):
             cause = f"missing prediction; every image of {of_what} needs one"
-            problems.add(FileFault(cause, f"{homes[name]}/{ids[row]}"))
+            problems.add(FileError(cause, f"{homes[name]}/{ids[row]}"))
     if len(set(infos)) > 1:
         raise InputError(f"{root} holds several {SUBMISSION_FILE} files that differ. Keep one.")
     info = infos[0] if infos else SubmissionInfo()
@@ -155,19 +155,21 @@ def find_submission(
     return Submission({c.name: files[c.name] for c in conditions_among(files)}, info)
 
 
-def _sample_held(files: dict[str, Files], deal: Deal) -> int:
+def _sample_held(files: dict[str, Files], schedule: SamplingSchedule) -> int:
     """K, if some files are lacking and the others are exactly a sample's."""
-    turns = np.concatenate([deal.turns(name) for name in files])
+    rounds = np.concatenate([schedule.rounds(name) for name in files])
     is_here = np.array([entry is not None for _, found in files.values() for entry in found])
-    sample = int(turns[is_here].max()) + 1
-    is_sample = not is_here.all() and np.array_equal(is_here, turns < sample)
+    sample = int(rounds[is_here].max()) + 1
+    is_sample = not is_here.all() and np.array_equal(is_here, rounds < sample)
     return sample if is_sample else WHOLE
 
 
-def _within_sample(files: dict[str, Files], deal: Deal, sample: int) -> dict[str, Files]:
+def _within_sample(
+    files: dict[str, Files], schedule: SamplingSchedule, sample: int
+) -> dict[str, Files]:
     kept = {}
     for name, (path, entries) in files.items():
-        is_taken = (deal.turns(name) < sample).tolist()
+        is_taken = (schedule.rounds(name) < sample).tolist()
         if any(is_taken):
             pairs = zip(entries, is_taken, strict=True)
             kept[name] = Files(path, [entry if taken else None for entry, taken in pairs])

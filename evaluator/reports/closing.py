@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from evaluator.measures import FURTHER
+from evaluator.measures import OPTIONAL_MEASURES
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, number
 from evaluator.reports.numbers import ESTIMATED
@@ -44,7 +44,9 @@ def _attack_lines(result: Result, scores: Scores) -> Iterator[str]:
 
 
 def _measure_lines(result: Result) -> Iterator[str]:
-    titles = {key: own.title for measure in FURTHER for key, own in measure.headings.items()}
+    titles = {
+        key: own.title for measure in OPTIONAL_MEASURES for key, own in measure.headings.items()
+    }
     corrupted = [c for c in conditions_among(result.counts) if c.corruption in CORRUPTIONS]
     where = f"corrupted {ESTIMATED * bool(result.sample)}"
     for key, scores in measured_scores(result, measured_totals(result)).items():

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from evaluator.measures import FURTHER
+from evaluator.measures import OPTIONAL_MEASURES
 from evaluator.measures.measure import Heading, Measure
 from evaluator.reports.entry import Entry
 from evaluator.reports.ranking import Ranking
@@ -142,7 +142,9 @@ class Comparison:
     def measured(self) -> dict[str, Heading]:
         """The further measures' scores that any entry has, by their keys."""
         found = {key for entry in self.entries for run in entry.runs for key in run.measured}
-        return {k: h for measure in FURTHER for k, h in measure.headings.items() if k in found}
+        return {
+            k: h for measure in OPTIONAL_MEASURES for k, h in measure.headings.items() if k in found
+        }
 
     @property
     def reference(self) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.segmentation import Metric, class_iou
-from evaluator.reports.sources import Source, sources_of
+from evaluator.reports.sources import ResultSource, sources_of
 from evaluator.results.result import Result, read_result
 from manifests.conditions import CLEAN, conditions_among, group_of
 from manifests.support.errors import InputError, warn
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def data_frame(results: Source | Iterable[Source], *, metric: str = "miou") -> "pd.DataFrame":
+def data_frame(
+    results: ResultSource | Iterable[ResultSource], *, metric: str = "miou"
+) -> "pd.DataFrame":
     """Return a row for each model, condition and image, to find out where the models fail.
 
     A row's scores are those of its image alone. Their mean is not the benchmark's score, which

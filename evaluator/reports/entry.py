@@ -83,7 +83,7 @@ class Entry:
         return all(name in self.scores for name in statistic.names)
 
     @property
-    def is_thin(self) -> bool:
+    def has_few_images(self) -> bool:
         """Whether its sample has too few images in a condition for that score to say much."""
         return any(run.seen[name] < FEWEST_IMAGES for run in self.runs for name in run.samples)
 
@@ -126,7 +126,7 @@ class Entry:
         return self.path is not None and self.path.parent == SHIPPED
 
     @property
-    def is_barred(self) -> bool:
+    def is_disqualified(self) -> bool:
         return any(doubt.bars_ranking for run in self.runs for doubt in run.doubts)
 
     @property
@@ -146,7 +146,7 @@ class Entry:
         return [name for name in self.corruptions if name in declared]
 
     @property
-    def why_apart(self) -> list[str]:
+    def why_ranked_separately(self) -> list[str]:
         """The marks for which it is ranked apart."""
         applies = {
             "may have trained on test images": self.has_seen_images,
@@ -170,7 +170,7 @@ class Entry:
             "doubtful": any(not doubt.is_warning for doubt in doubts),
             "has warnings": any(doubt.is_warning for doubt in doubts),
             UNVERIFIED: not all(run.provenance.verified for run in self.runs),
-            **dict.fromkeys(self.why_apart, True),
+            **dict.fromkeys(self.why_ranked_separately, True),
             **{f"trained on {name}": True for name in self.trained_on if name in self.extras},
             EXTRA_DATA: self.has_extra_data,
         }

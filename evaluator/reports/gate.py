@@ -93,7 +93,7 @@ def _failures(entry: Entry, baseline: Entry, names: list[str], most: float) -> I
             f"{entry.label} has other classes than {baseline.label}, so max_drop needs "
             "--metric foreground_stability."
         )
-    if barred := next((side for side in (entry, baseline) if side.is_barred), None):
+    if barred := next((side for side in (entry, baseline) if side.is_disqualified), None):
         yield f"{barred.label} cannot be judged: {barred.doubts[0]}"
         return
     if entry.metric.is_stability:

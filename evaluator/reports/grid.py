@@ -14,7 +14,7 @@ class Cell(NamedTuple):
     is_best: bool = False
 
 
-class Heading(NamedTuple):
+class ColumnHeading(NamedTuple):
     """The heading of a printed column.
 
     Attributes:
@@ -39,7 +39,7 @@ class Grid:
     """Rows of cells, with a label for each row and a heading for each column."""
 
     corner: str  # the heading of the labels
-    headings: Sequence[Heading]
+    headings: Sequence[ColumnHeading]
     labels: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     is_transposed: bool = False
@@ -61,7 +61,7 @@ class Grid:
         """Return the grid with its columns as rows."""
         return Grid(
             corner,
-            headings=[Heading(label) for label in self.labels],
+            headings=[ColumnHeading(label) for label in self.labels],
             labels=[heading.alone for heading in self.headings],
             rows=list(zip(*self.rows, strict=True)),
             is_transposed=not self.is_transposed,
@@ -72,7 +72,7 @@ class Grid:
         rows = [[row[place] for place in places] for row in self.rows]
         return replace(self, headings=[self.headings[place] for place in places], rows=rows)
 
-    def with_column(self, heading: Heading, texts: Sequence[str]) -> "Grid":
+    def with_column(self, heading: ColumnHeading, texts: Sequence[str]) -> "Grid":
         """Return the grid with one more column, on the right."""
         rows = [[*row, Cell(text)] for row, text in zip(self.rows, texts, strict=True)]
         return replace(self, headings=[*self.headings, heading], rows=rows)

@@ -20,7 +20,7 @@ from evaluator.reports.notes import (
 from evaluator.reports.published import Published
 from evaluator.reports.scope import FULL, Scope, Statistic, mean_of, score_of
 from evaluator.reports.summary import Summary
-from evaluator.results.sizes import Third
+from evaluator.results.sizes import SizeGroup
 from manifests.conditions import CLEAN, CORRUPTIONS
 
 FORMAT_VERSION = 1
@@ -131,7 +131,7 @@ def _subset(by_metric: dict[str, Scores], scope: Scope, entry: Entry) -> dict[st
     }
 
 
-def _third(third: Third, scope: Scope, entry: Entry) -> dict[str, Any]:
+def _third(third: SizeGroup, scope: Scope, entry: Entry) -> dict[str, Any]:
     """In the report's metric."""
     return {
         "images": third.images,

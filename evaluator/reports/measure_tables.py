@@ -13,7 +13,7 @@ from evaluator.reports.comparison import Comparison
 from evaluator.reports.published import Published
 from evaluator.reports.scope import CLEAN_SCORE, Scope, Statistic, mean_of
 from evaluator.reports.table import Column, Table
-from evaluator.results.sizes import Third
+from evaluator.results.sizes import SizeGroup
 from manifests.support.errors import first_few
 
 
@@ -99,7 +99,7 @@ def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tabl
     yield table_of(comparison, f"{title} by subject size", columns, notes)
 
 
-def _thirds_note(thirds: dict[str, Third], metric: Metric) -> str:
+def _thirds_note(thirds: dict[str, SizeGroup], metric: Metric) -> str:
     if metric.is_stability:
         return "Each is a third of the photographs, by the foreground in that model's clean masks."
     ranges = (f"{size} {t.shares[0]:.1f} to {t.shares[1]:.1f}%" for size, t in thirds.items())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evaluator.reports.entry import Entry
-from evaluator.reports.grid import Cell, Grid, Heading
+from evaluator.reports.grid import Cell, ColumnHeading, Grid
 from evaluator.reports.numbers import MISSING
 from evaluator.results.provenance import Provenance
 
@@ -38,7 +38,7 @@ def model_facts(entries: Sequence[Entry]) -> Grid:
     names = [name for name in facts[0] if any(own[name] for own in facts)]
     return Grid(
         "Model",
-        [Heading(name, is_text=name not in ("Parameters", "Network time")) for name in names],
+        [ColumnHeading(name, is_text=name not in ("Parameters", "Network time")) for name in names],
         [entry.label for entry in entries],
         [[Cell(own[name] or MISSING) for name in names] for own in facts],
     )

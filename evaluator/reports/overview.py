@@ -19,7 +19,7 @@ from evaluator.reports.columns import (
 )
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
-from evaluator.reports.grid import Grid, Heading
+from evaluator.reports.grid import ColumnHeading, Grid
 from evaluator.reports.marks import EXTRA_DATA, mark_notes
 from evaluator.reports.numbers import MISSING
 from evaluator.reports.scope import CLEAN_SCORE, Scope, Statistic, mean_of, severities_text
@@ -30,7 +30,7 @@ from evaluator.reports.weakness import UNCLEAR_NOTE, weakness_of
 from manifests.conditions import at_severities
 
 MOST_MODELS = 8  # that are shown by corruption
-WEAKEST = Heading("Weakest under", is_text=True)
+WEAKEST = ColumnHeading("Weakest under", is_text=True)
 
 
 class Overview:
@@ -163,7 +163,7 @@ class Overview:
 
     def _by_severity(self, entry: Entry) -> Table:
         """One model's table. A condition with very few sampled images is not shown alone."""
-        levels = entry.severities if len(entry.severities) > 1 and not entry.is_thin else []
+        levels = entry.severities if len(entry.severities) > 1 and not entry.has_few_images else []
 
         def columns_of(name: str) -> Columns:
             own = {
@@ -185,7 +185,7 @@ class Overview:
     @property
     def severity_notes(self) -> list[str]:
         """How far one model's scores at a single severity can be trusted, if those are shown."""
-        if len(self.entries) > 1 or not self.corruptions or self.entries[0].is_thin:
+        if len(self.entries) > 1 or not self.corruptions or self.entries[0].has_few_images:
             return []
         return notes.margin_notes(self._corruption_table, "at one severity ")
 
@@ -264,7 +264,7 @@ def _without_deviation(statistic: Statistic) -> CellMaker:
 
 def _why_left_out(entry: Entry) -> str:
     """Return what a partial entry has. Any other entry's marks or doubts give the reason."""
-    if entry.is_barred or entry.why_apart:
+    if entry.is_disqualified or entry.why_ranked_separately:
         return ""
     if not entry.has(entry.scope):
         return "none of the paper's corruptions"

@@ -98,7 +98,7 @@ class Section:
 
     @property
     def has_thin_sample(self) -> bool:
-        return any(entry.is_thin for entry in self.overview.charted)
+        return any(entry.has_few_images for entry in self.overview.charted)
 
     @cached_property
     def single_curves(self) -> charts.CurveChart:

@@ -25,7 +25,7 @@ class Status(IntEnum):
         return self not in (Status.BARRED, Status.PARTIAL)
 
 
-class Section(NamedTuple):
+class RankingSection(NamedTuple):
     """Entries with the same status and conditions, which are put in order together."""
 
     status: Status
@@ -37,7 +37,7 @@ class Standing:
     """An entry's place in its section."""
 
     entry: Entry
-    section: Section
+    section: RankingSection
     rank: int | None  # equal scores share one; barred and partial entries have none
     below: Entry | None  # the next in its section
 
@@ -57,7 +57,9 @@ class Ranking:
         by_section = itertools.groupby(sorted(entries, key=_section_order), _section_of)
         self.sections = {section: _standings(section, [*own]) for section, own in by_section}
 
-        self._valid = [entry for entry in entries if not (entry.is_barred or entry.why_apart)]
+        self._valid = [
+            entry for entry in entries if not (entry.is_disqualified or entry.why_ranked_separately)
+        ]
         valid = [entry for entry in self._valid if entry.has(entry.scope)]
         ranked = [entry for entry in valid if self.is_ranked(entry)]
         whole = [entry for entry in valid if entry.has(FULL)]  # such as runs with --limit
@@ -85,14 +87,16 @@ class Ranking:
         return _section_of(entry).status == Status.RANKED
 
 
-def _section_of(entry: Entry) -> Section:
+def _section_of(entry: Entry) -> RankingSection:
     applies = {
         Status.PARTIAL: entry.is_partial,
-        Status.BARRED: entry.is_barred,
+        Status.BARRED: entry.is_disqualified,
         Status.SEEN_IMAGES: entry.has_seen_images,
         Status.SEEN_CORRUPTIONS: entry.has_seen_corruptions,
     }
-    return Section(next((s for s, is_so in applies.items() if is_so), Status.RANKED), entry.scope)
+    return RankingSection(
+        next((s for s, is_so in applies.items() if is_so), Status.RANKED), entry.scope
+    )
 
 
 def _section_order(entry: Entry) -> tuple[object, ...]:
@@ -109,7 +113,7 @@ def _best_first(entries: Sequence[Entry], scope: Scope) -> list[Entry]:
     return sorted(entries, key=lambda entry: (-_score(entry, scope), entry.label))
 
 
-def _standings(section: Section, entries: Sequence[Entry]) -> list[Standing]:
+def _standings(section: RankingSection, entries: Sequence[Entry]) -> list[Standing]:
     ordered = _best_first(entries, section.scope)
     scores = [_score(entry, section.scope) for entry in ordered]
     return [

@@ -21,7 +21,7 @@ from evaluator.reports.notes import (
 from evaluator.reports.numbers import DECIMALS
 from evaluator.reports.overview import Overview
 from evaluator.reports.published import Published, read_published
-from evaluator.reports.sources import Source, sources_of
+from evaluator.reports.sources import ResultSource, sources_of
 from evaluator.reports.table import Style, Table
 from evaluator.results.result import Result
 from manifests.benchmark import Benchmark, open_benchmark
@@ -46,16 +46,16 @@ WHY_NO_TABLE = {
     "extras": "No result holds an extra corruption. `build --extras` adds them.",
     "confidence": f"No result holds its confidence. {how_to_get(Confidence())}",
     "boundaries": f"No result holds Boundary IoU. {how_to_get(Boundary())}",
-    "sizes": "Subject sizes need three images, and a data set with a background class.",
+    "sizes": "Subject sizes need three images, and a dataset with a background class.",
 }
 
 
 def report(
-    results: Source | Iterable[Source],
+    results: ResultSource | Iterable[ResultSource],
     *,
     table: str | Sequence[str] = (),
     metric: str = "miou",
-    baseline: Source | None = None,
+    baseline: ResultSource | None = None,
     seeds: bool = False,
     rename: Mapping[str, str] | Iterable[str] = (),
     order: str | Sequence[str] = (),
@@ -274,8 +274,13 @@ def _largest_first(comparisons: list[Comparison]) -> list[Comparison]:
 
 def _folded_tables(comparison: Comparison, typed: list[Published], style: Style) -> list[Table]:
     """Return those of the HTML report's default tables that have something in them."""
-    is_thin = comparison.metric.is_stability and any(e.is_thin for e in comparison.entries)
-    unwanted = {"severities": is_thin, MAIN_TABLE: not any(map(comparison.has, comparison.scopes))}
+    has_few_images = comparison.metric.is_stability and any(
+        e.has_few_images for e in comparison.entries
+    )
+    unwanted = {
+        "severities": has_few_images,
+        MAIN_TABLE: not any(map(comparison.has, comparison.scopes)),
+    }
     made = [
         table
         for name in FOLDED_TABLES

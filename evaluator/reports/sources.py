@@ -7,13 +7,13 @@ from evaluator.baselines import result_path
 from evaluator.results.result import Result
 from evaluator.results.storage import results_in
 
-Source = str | Path | Result
+ResultSource = str | Path | Result
 
 
-def sources_of(results: Source | Iterable[Source]) -> list[Path | Result]:
+def sources_of(results: ResultSource | Iterable[ResultSource]) -> list[Path | Result]:
     """Expand folders and the names of shipped results into files, and drop any duplicates."""
     found: list[Path | Result] = []
-    for result in [results] if isinstance(results, Source) else results:
+    for result in [results] if isinstance(results, ResultSource) else results:
         if isinstance(result, Result):
             found.append(result)
         else:

@@ -12,7 +12,7 @@ from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric, sides_of_pairs
 from evaluator.results.doubts import find_doubts
 from evaluator.results.result import Result, read_result
-from evaluator.results.sizes import thirds_of
+from evaluator.results.sizes import size_groups_of
 from evaluator.results.totals import measured_scores, measured_totals, replicates_of, totals_of
 from manifests.support.hashes import sha256
 
@@ -76,7 +76,7 @@ class Summary:
         )
         self.measured_totals = measured_totals(result)
         self.measured = measured_scores(result, self.measured_totals)
-        self.thirds = thirds_of(result, metric)
+        self.thirds = size_groups_of(result, metric)
 
     def scores_by(self, metric: str) -> Scores:
         """Return the scores in another metric, with the same rule for absent classes."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from evaluator.metrics.jackknife import Estimate
-from evaluator.reports.grid import Cell, Grid, Heading
+from evaluator.reports.grid import Cell, ColumnHeading, Grid
 from evaluator.reports.marks import labelled, sample_marks
 from evaluator.reports.numbers import DECIMALS, MISSING, interval_text, value_text
 
@@ -83,7 +83,9 @@ class Table:
 
     @cached_property
     def grid(self) -> Grid:
-        headings = [Heading(column.heading, column.group, column.long) for column in self.columns]
+        headings = [
+            ColumnHeading(column.heading, column.group, column.long) for column in self.columns
+        ]
         labels = [labelled(row.label, row.marks) for row in self.rows]
         rows = [
             [Cell(self._text(c, row.value(c)), self._is_best(row, c)) for c in self.columns]

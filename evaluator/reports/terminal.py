@@ -10,7 +10,7 @@ from rich.cells import cell_len, chop_cells
 from evaluator.measures.boundary import Boundary
 from evaluator.measures.confidence import Confidence
 from evaluator.reports.footnotes import footnoted
-from evaluator.reports.grid import Grid, Heading, arranged, split
+from evaluator.reports.grid import ColumnHeading, Grid, arranged, split
 from evaluator.reports.overview import Overview
 from evaluator.reports.table import Table
 
@@ -95,7 +95,7 @@ def _headed_to_fit(grid: Grid, keys: Mapping[str, str]) -> Grid:
     """Head a transposed grid's columns with the models' keys, if their names are too long."""
     if not grid.is_transposed or _fits(grid):
         return grid
-    return replace(grid, headings=[Heading(keys[heading.text]) for heading in grid.headings])
+    return replace(grid, headings=[ColumnHeading(keys[heading.text]) for heading in grid.headings])
 
 
 def _fits_with_keys(grid: Grid, keys: Mapping[str, str]) -> bool:

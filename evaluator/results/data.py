@@ -10,7 +10,7 @@ from evaluator.attacks import Attack
 from evaluator.measures.measure import Arrays
 from evaluator.metrics.counts import Counts
 from evaluator.results.provenance import Provenance
-from evaluator.sampling import deal_of
+from evaluator.sampling import sampling_schedule
 from manifests.conditions import CONDITIONS_BY_NAME, conditions_among
 from manifests.manifest import Description
 from manifests.sources.datasets import Dataset
@@ -151,4 +151,4 @@ class ResultData:
         check_choice("condition", name := str(condition), self.arrays)
         if name not in self.samples:
             return np.arange(self.images)
-        return deal_of(self.description.ids[: self.images]).rows(name, self.samples[name])
+        return sampling_schedule(self.description.ids[: self.images]).rows(name, self.samples[name])

@@ -118,7 +118,7 @@ def _wrong_classes(result: ResultData) -> Iterator[Doubt]:
         renumbered[0] == next(iter(result.counts)) or 2 * len(renumbered) > len(others)
     ):
         numbering = others[renumbered[0]]
-        yield Doubt(f"The predictions look like {numbering}. Map them to this data set's classes.")
+        yield Doubt(f"The predictions look like {numbering}. Map them to this dataset's classes.")
 
 
 def _has_other_background(confusion: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ from evaluator.metrics.segmentation import Metric
 from evaluator.results import storage
 from evaluator.results.data import ResultData
 from evaluator.results.doubts import find_doubts
-from evaluator.sampling import WHOLE, Deal
+from evaluator.sampling import WHOLE, SamplingSchedule
 from manifests.sources.datasets import Dataset
 from manifests.support.console import note
 from manifests.support.errors import warn
@@ -16,18 +16,20 @@ from manifests.support.errors import warn
 PAIRS_FOR_A_VERDICT = 400  # 25 for each corruption
 
 
-def advise_on_sample(deal: Deal, conditions: Iterable[str], sample: int, dataset: Dataset) -> None:
+def advise_on_sample(
+    schedule: SamplingSchedule, conditions: Iterable[str], sample: int, dataset: Dataset
+) -> None:
     """Recommend one larger sample, if this one leaves conditions empty or is too rough.
 
     A report on stability says which corruption hurts most, and that needs a larger sample.
     """
     wants_verdict = Metric().on(dataset).is_stability
     pairs = PAIRS_FOR_A_VERDICT if wants_verdict else WHOLE
-    enough = min(math.ceil(pairs / deal.images), WHOLE)
-    opening = f"A sample of {sample} from {deal.images:,} images"
+    enough = min(math.ceil(pairs / schedule.images), WHOLE)
+    opening = f"A sample of {sample} from {schedule.images:,} images"
     aim = "To tell what hurts most" if wants_verdict else "To reach them all"
     remedy = f"{aim}, repeat the command with --sample {enough}."
-    if empty := [name for name in conditions if not deal.rows(name, sample).size]:
+    if empty := [name for name in conditions if not schedule.rows(name, sample).size]:
         warn(
             f"{opening} gives none to {len(empty)} of the conditions, so the result is partial. "
             + remedy

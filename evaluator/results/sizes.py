@@ -11,14 +11,14 @@ from evaluator.results.data import ResultData
 SIZES = ("small", "medium", "large")
 
 
-class Third(NamedTuple):
+class SizeGroup(NamedTuple):
     images: int
     shares: tuple[float, float]  # the least and the most per cent of an image that is foreground
     absent_classes: list[str]  # that other images' labels have, and its means leave out
     scores: Scores
 
 
-def thirds_of(result: ResultData, metric: Metric) -> dict[str, Third]:
+def size_groups_of(result: ResultData, metric: Metric) -> dict[str, SizeGroup]:
     """Score each third of the images. It takes a background class and at least three images.
 
     Sampled conditions are left out, because a third of a sample is too small to estimate from.
@@ -39,7 +39,7 @@ def thirds_of(result: ResultData, metric: Metric) -> dict[str, Third]:
         is_absent = (true.sum(0) > 0) & (true[rows].sum(0) == 0)
         is_absent[0] = False  # the metrics know the background by its place
         values = metric(*np.stack(list(totals.values()), 1)[..., ~is_absent])
-        thirds[size] = Third(
+        thirds[size] = SizeGroup(
             len(rows),
             (shares[members[0]], shares[members[-1]]),
             [result.classes[place] for place in np.flatnonzero(is_absent)],

@@ -12,12 +12,12 @@ import numpy as np
 from pydantic import Field
 
 from evaluator.attacks import StoredAttack
-from evaluator.measures import FURTHER
+from evaluator.measures import OPTIONAL_MEASURES
 from evaluator.measures.boundary import Boundary
 from evaluator.metrics.counts import Counts
 from evaluator.results.data import ResultData
 from evaluator.results.provenance import Provenance
-from evaluator.sampling import WHOLE, deal_of
+from evaluator.sampling import WHOLE, sampling_schedule
 from manifests.conditions import CLEAN, IMAGENET_C_EXTRAS, extras_among, parse_condition
 from manifests.manifest import Description
 from manifests.support.atomic import write_atomically
@@ -53,7 +53,7 @@ class Header(Record):
         """Return the places of the images that a condition or an attack has."""
         if name not in self.samples:
             return np.arange(self.images)
-        return deal_of(self.description.ids[: self.images]).rows(name, self.samples[name])
+        return sampling_schedule(self.description.ids[: self.images]).rows(name, self.samples[name])
 
     @property
     def groups(self) -> dict[str, str]:
@@ -220,7 +220,7 @@ def _read(file: h5py.File, kind: type[Data]) -> Data:
 def _shapes(images: int, classes: int) -> dict[str, tuple[int, ...]]:
     """Of one condition's arrays."""
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys(Counts._fields, (images, classes))
-    for measure in FURTHER:
+    for measure in OPTIONAL_MEASURES:
         if shape := measure.count_shape(classes):
             shapes[measure.name] = shape if measure.is_pooled else (images, *shape)
     return shapes | {"confusion": (classes, classes)}

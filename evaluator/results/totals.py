@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from evaluator.measures import FURTHER
+from evaluator.measures import OPTIONAL_MEASURES
 from evaluator.metrics.estimation import Sampled, estimated_totals
 from evaluator.metrics.jackknife import MOST_REPLICATES, jackknife, why_no_intervals
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
 from evaluator.results.data import ResultData
-from evaluator.sampling import deal_of
+from evaluator.sampling import sampling_schedule
 from manifests.conditions import CLEAN
 
 
@@ -29,7 +29,7 @@ def measured_totals(result: ResultData) -> dict[str, Scores]:
     """By the name of each further measure that it has, the summed counts of each condition."""
     sampled = {name: result.rows(name) for name in result.samples}
     totals = {}
-    for measure in FURTHER:
+    for measure in OPTIONAL_MEASURES:
         own = {
             n: found[measure.name] for n, found in result.arrays.items() if measure.name in found
         }
@@ -41,7 +41,7 @@ def measured_totals(result: ResultData) -> dict[str, Scores]:
 def measured_scores(result: ResultData, totals: dict[str, Scores]) -> dict[str, Scores]:
     """The scores that follow from `measured_totals`, by their keys."""
     scores = {}
-    for measure in (measure for measure in FURTHER if measure.name in totals):
+    for measure in (measure for measure in OPTIONAL_MEASURES if measure.name in totals):
         found = {
             name: measure.scores(total) for name, total in totals[measure.name].by_name.items()
         }
@@ -63,7 +63,7 @@ def replicates_of(result: ResultData, metric: Metric) -> Scores:
         groups = min(result.images, MOST_REPLICATES)
         return Scores(dict.fromkeys(result.counts, np.full(groups, np.nan)))
     whole = {name: counts for name, counts in result.counts.items() if name not in result.samples}
-    order = deal_of(result.description.ids[: result.images]).order
+    order = sampling_schedule(result.description.ids[: result.images]).order
     return jackknife(whole, _sampled(result), metric, order)
 
 

@@ -13,7 +13,7 @@ from human_parsers.network_config import registered
 from human_parsers.zoo import model_names
 from manifests.sources.datasets import builtin_datasets
 from manifests.support.errors import InputError, first_few, unknown_choice
-from manifests.support.formats import Table
+from manifests.support.formats import RawRecord
 from manifests.support.records import merged, parse_overrides, read_toml, validated
 from manifests.support.user_code import names_function
 
@@ -51,17 +51,17 @@ def load_recipe(recipe: str | Path, overrides: Overrides = ()) -> Recipe:
     return validated(Recipe, *recipe_table(recipe, overrides))
 
 
-def recipe_table(recipe: str | Path, overrides: Overrides = ()) -> tuple[Table, str]:
+def recipe_table(recipe: str | Path, overrides: Overrides = ()) -> tuple[RawRecord, str]:
     """Return a recipe's values before they are checked, and what to call it in a message."""
     changes = _anchored(parse_overrides(overrides), Path())
-    table: Table = {}
+    table: RawRecord = {}
     for _, layer in _layers(str(recipe), Path(), ()):
         table = _on_top(table, layer)
     origin = f"The recipe {recipe}" + (" with its --set" if changes else "")
     return _on_top(table, changes), origin
 
 
-def takes_whole_model(table: Table) -> bool:
+def takes_whole_model(table: RawRecord) -> bool:
     """Tell whether a recipe leaves its network and preprocessing to the model of `network.init`."""
     network = table.get("network")
     return isinstance(network, dict) and bool(
@@ -75,7 +75,9 @@ def typed_keys(recipe: str | Path, overrides: Overrides) -> set[str]:
     return {key for layer in [*layers, parse_overrides(overrides)] for key, _ in flattened(layer)}
 
 
-def _layers(name: str, folder: Path, children: tuple[Path, ...]) -> Iterator[tuple[Path, Table]]:
+def _layers(
+    name: str, folder: Path, children: tuple[Path, ...]
+) -> Iterator[tuple[Path, RawRecord]]:
     """The recipe's ancestors, and then itself."""
     is_builtin = name in (*builtin_recipes(), FINETUNE)
     path = RECIPES / f"{name}.toml" if is_builtin else (folder / name).resolve()
@@ -92,7 +94,7 @@ def _layers(name: str, folder: Path, children: tuple[Path, ...]) -> Iterator[tup
     yield path, table
 
 
-def _on_top(base: Table, changes: Table) -> Table:
+def _on_top(base: RawRecord, changes: RawRecord) -> RawRecord:
     """A length in epochs replaces one in steps.
 
     A backbone that has default weights replaces the earlier one's settings and weights.
@@ -107,7 +109,7 @@ def _on_top(base: Table, changes: Table) -> Table:
     return merged(base, changes)
 
 
-def _anchored(table: Table, folder: Path) -> Table:
+def _anchored(table: RawRecord, folder: Path) -> RawRecord:
     """Paths in a recipe are relative to its file."""
 
     def absolute(path: str) -> str:
@@ -192,7 +194,7 @@ def without_folders(key: str, value: Any) -> Any:
     return [Path(path).name for path in ([value] if isinstance(value, str) else value or ())]
 
 
-def flattened(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(table: RawRecord, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         if isinstance(value, dict):
             yield from flattened(value, f"{prefix}{key}.")

@@ -37,12 +37,12 @@ class TrainingBatches:
     ) -> None:
         self.corruptions = TrainingCorruptions(recipe.augment)
         self._ignored_classes = list(ignored_classes)
-        self.samples = source.files
+        self.examples = source.files
         self.labels = source.labels
         self.recipe = recipe
         self.mirrored = dataset.mirrored_classes
         self.size = recipe.batch_size // (recipe.accumulate * world_size())
-        self.steps_per_epoch = len(self.samples) // recipe.batch_size
+        self.steps_per_epoch = len(self.examples) // recipe.batch_size
         self._cache: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._free_bytes = CACHE_BYTES // ranks_on_machine()
 
@@ -53,7 +53,7 @@ class TrainingBatches:
     def members(self, number: int) -> tuple[int, list[int]]:
         """A batch's epoch, and its images by their places."""
         epoch, place = divmod(number, self.steps_per_epoch * self.recipe.accumulate)
-        order = np.random.default_rng([self.recipe.seed, epoch]).permutation(len(self.samples))
+        order = np.random.default_rng([self.recipe.seed, epoch]).permutation(len(self.examples))
         start = (place * world_size() + rank()) * self.size
         return epoch, order[start : start + self.size].tolist()
 
@@ -84,9 +84,9 @@ class TrainingBatches:
         """Read an image and its label. With no loading processes, the first ones stay in memory."""
         if index in self._cache:
             return self._cache[index]
-        file = self.samples[index]
-        image = file.image(read_file(file.sample.image))
-        label = file.label(self.labels) if file.sample.label else np.zeros_like(image[..., 0])
+        file = self.examples[index]
+        image = file.image(read_file(file.example.image))
+        label = file.label(self.labels) if file.example.label else np.zeros_like(image[..., 0])
         if self._ignored_classes:
             label = np.where(np.isin(label, self._ignored_classes), np.uint8(IGNORE), label)
         size = image.nbytes + label.nbytes

@@ -15,7 +15,7 @@ from manifests.imaging.images import IGNORE
 Teacher = Callable[[Tensor], Tensor]
 
 
-class Lesson(NamedTuple):
+class TeacherTargets(NamedTuple):
     """A teacher's answer for one batch.
 
     Attributes:
@@ -32,7 +32,7 @@ class Lesson(NamedTuple):
     @torch.no_grad()
     def of(
         cls, logits: Tensor, labels: Tensor, settings: TeacherSettings, *, has_labels: bool
-    ) -> "Lesson":
+    ) -> "TeacherTargets":
         probabilities = (logits.float().contiguous() / settings.temperature).softmax(1)
         if not has_labels:
             labels = probabilities.max(1).indices.where(labels != IGNORE, IGNORE)

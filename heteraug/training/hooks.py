@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from heteraug.recipe import Recipe
 from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError, first_few, warn
-from manifests.support.user_code import blaming, code_hash, load_function
+from manifests.support.user_code import attributing_errors, code_hash, load_function
 
 Function = Callable[..., Any]
 Functions = Function | Iterable[Function] | None
@@ -28,14 +28,14 @@ class Hook(NamedTuple):
         """Call the function. It gets those of the `offered` values that it has a parameter for."""
         names = inspect.signature(self.function).parameters if offered else {}
         wanted = {name: value() for name, value in offered.items() if name in names}
-        with blaming(self.name):
+        with attributing_errors(self.name):
             return self.function(*arguments, **wanted)
 
 
 class Hooks(NamedTuple):
     augmentations: tuple[Hook, ...] = ()
     losses: tuple[Hook, ...] = ()
-    classes: int = IGNORE  # of the data set
+    classes: int = IGNORE  # of the dataset
 
     @classmethod
     def of(cls, recipe: Recipe, classes: int, augment: Functions, loss: Functions) -> "Hooks":
@@ -110,11 +110,11 @@ def _check_values(name: str, given: Tensor, images: Tensor, labels: Tensor, clas
 
 def _check_gradients(name: str, terms: Mapping[str, Tensor]) -> None:
     """A term with no gradient is only logged. Zeros may be a loss that starts later."""
-    idle = [term for term, value in terms.items() if not value.requires_grad]
-    if not idle:
+    unused = [term for term, value in terms.items() if not value.requires_grad]
+    if not unused:
         return
-    cause = f"{name} gives {first_few(idle)} with no gradient, which teaches nothing"
-    if len(idle) == len(terms) and any(terms.values()):
+    cause = f"{name} gives {first_few(unused)} with no gradient, which teaches nothing"
+    if len(unused) == len(terms) and any(terms.values()):
         raise InputError(
             f"{cause}. Compute it from `heads` or `network`, and do not detach it. A value that is "
             "only to be logged goes beside such a term."

@@ -15,7 +15,6 @@ from heteraug.training.corruptions import TrainingCorruptions
 from heteraug.training.data import TrainingBatches
 from heteraug.training.distillation import Teacher
 from heteraug.training.hooks import Functions, Hooks
-from heteraug.training.idle_keys import idle_key_warnings
 from heteraug.training.learner import Learner
 from heteraug.training.loaded_model import LoadedModel
 from heteraug.training.loop import run_steps
@@ -26,6 +25,7 @@ from heteraug.training.schedule import LRSchedule
 from heteraug.training.source import LabelledSource, Photographs
 from heteraug.training.start import NewNetwork, Start
 from heteraug.training.teacher import OtherTeacher, own_teacher
+from heteraug.training.unused_keys import unused_key_warnings
 from heteraug.training.validation import Validation
 from heteraug.training.views import Views
 from human_parsers.models.cards import Card
@@ -35,7 +35,7 @@ from human_parsers.runtime.devices import (
     choose_device,
     computing_on,
     device_name,
-    explaining_device_faults,
+    explaining_device_errors,
 )
 from human_parsers.runtime.ranks import (
     barrier,
@@ -49,7 +49,7 @@ from manifests.benchmark import Benchmark, open_benchmark
 from manifests.sources.survey import LoadOptions
 from manifests.support.console import note
 from manifests.support.errors import InputError, warn
-from manifests.support.formats import Table
+from manifests.support.formats import RawRecord
 from manifests.support.records import checked_name, validated
 
 
@@ -62,7 +62,7 @@ class Training:
     def __init__(
         self,
         recipe: str | Path,
-        overrides: Table,
+        overrides: RawRecord,
         *,
         benchmark: str | Path | Benchmark | None,
         device: str,
@@ -110,7 +110,7 @@ class Training:
         teacher = OtherTeacher(self.recipe, dataset, device) if self.recipe.teacher.model else None
         kind = LabelledSource if self.recipe.has_labels else Photographs
         images = kind(self.recipe, dataset, source, self._benchmark)
-        _check_batches(self.recipe, len(images.samples), device)
+        _check_batches(self.recipe, len(images.examples), device)
         load_options = load_options._replace(max_side=images.max_side)
         workers = 1 if self._jobs == 0 else self._jobs
         with (
@@ -176,7 +176,7 @@ class Training:
         saved = folder.load()
         validate = partial(validation.miou, device=str(device)) if validation else None
         hint = f"Split each step into more parts with --set accumulate={2 * recipe.accumulate}."
-        with explaining_device_faults(hint), computing_on(device, fixed_shapes=True):
+        with explaining_device_errors(hint), computing_on(device, fixed_shapes=True):
             network = self._start.network(is_resumed=saved is not None)
             if not (teacher or recipe.has_labels):
                 teacher = own_teacher(network, recipe, device)
@@ -252,5 +252,5 @@ def _check_batches(recipe: Recipe, images: int, device: torch.device) -> None:
 
 def _warn(recipe: Recipe, typed: set[str], steps_per_epoch: int) -> None:
     too_short = LRSchedule(recipe, steps_per_epoch).warning()
-    for message in filter(None, [*idle_key_warnings(recipe, typed), too_short]):
+    for message in filter(None, [*unused_key_warnings(recipe, typed), too_short]):
         warn(message)

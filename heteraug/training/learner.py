@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from heteraug.recipe import Recipe
 from heteraug.training.data import Batch
-from heteraug.training.distillation import Lesson, Teacher
+from heteraug.training.distillation import Teacher, TeacherTargets
 from heteraug.training.hooks import Hooks
 from heteraug.training.inputs import AUGMENTED_VIEWS, Inputs
 from heteraug.training.losses import SelfCorrection, Term, consistency, loss_terms
@@ -138,8 +138,8 @@ class Learner:
         recipe, loss_settings = self.recipe, self.recipe.loss
         images, labels, *rest = batch
         clean = rest[0] if rest else images
-        lesson = self._lesson(clean, labels.long())
-        labels = lesson.labels if lesson else labels.long()
+        targets = self._lesson(clean, labels.long())
+        labels = targets.labels if targets else labels.long()
         if recipe.views:
             inputs = images.float()
         elif loss_settings.consistency:
@@ -171,24 +171,26 @@ class Learner:
             terms |= loss_terms(
                 heads, labels, loss_settings, align_corners=align_corners, correction=correction
             )
-        if lesson:
-            terms["teacher"] = lesson.term(self._at_size_of(labels, heads), labels)
+        if targets:
+            terms["teacher"] = targets.term(self._at_size_of(labels, heads), labels)
         for name, value in own:
             if name in terms or name in LOGGED_NAMES:
                 raise InputError(f"loss.custom gives a term the name {name!r}, which is taken.")
             terms[name] = Term(1.0, value)
         parts = [weight * value for weight, value in terms.values()]
         # DDP waits for every parameter's gradient, even in a head that the recipe gives no weight.
-        idle = [head for head in SIDE_HEADS if head in heads and not getattr(loss_settings, head)]
-        parts += [0 * heads[head].float().mean() for head in idle]
+        unused = [head for head in SIDE_HEADS if head in heads and not getattr(loss_settings, head)]
+        parts += [0 * heads[head].float().mean() for head in unused]
         return torch.stack(parts).sum(), {name: term.value for name, term in terms.items()}
 
-    def _lesson(self, clean: Tensor, labels: Tensor) -> Lesson | None:
+    def _lesson(self, clean: Tensor, labels: Tensor) -> TeacherTargets | None:
         if self.teacher is None:
             return None
         with torch.no_grad(), self._mixed_precision():
             logits = self.teacher(clean)
-        return Lesson.of(logits, labels, self.recipe.teacher, has_labels=self.recipe.has_labels)
+        return TeacherTargets.of(
+            logits, labels, self.recipe.teacher, has_labels=self.recipe.has_labels
+        )
 
     def _at_size_of(self, labels: Tensor, heads: dict[str, Tensor]) -> Tensor:
         logits = heads[FINAL_OUTPUT].float().contiguous()
@@ -213,7 +215,7 @@ class Learner:
         if self.is_factory and not self.steps_done and not self.hooks.losses:
             self._warn_of_ignored(output, heads)
         if (found := heads[FINAL_OUTPUT].shape[1]) != self.classes:
-            raise InputError(f"The network has {found} classes, and the data set {self.classes}.")
+            raise InputError(f"The network has {found} classes, and the dataset {self.classes}.")
         if lacking := [h for h in SIDE_HEADS if getattr(self.recipe.loss, h) and h not in heads]:
             zeros = " and ".join(f"loss.{head} = 0" for head in lacking)
             raise InputError(

@@ -26,7 +26,7 @@ from manifests.sources.datasets import Dataset, load_dataset
 from manifests.sources.photographs import PHOTOS
 from manifests.support.console import note
 from manifests.support.errors import InputError
-from manifests.support.formats import Table
+from manifests.support.formats import RawRecord
 from manifests.support.hashes import pairs_digest
 from manifests.support.records import merged, validated
 
@@ -49,7 +49,7 @@ class LoadedModel(Start):
 
     def __init__(
         self,
-        table: Table,
+        table: RawRecord,
         origin: str,
         *,
         module: nn.Module | None,
@@ -143,7 +143,7 @@ def _opened(options: dict[str, Any], counts: tuple[int, ...], device: torch.devi
     return adapter.for_classes(counts)
 
 
-def _defaults_for(adapter: TorchAdapter) -> Table:
+def _defaults_for(adapter: TorchAdapter) -> RawRecord:
     """Return the default learning rate, crop size and antialiasing for this model."""
     settings = adapter.plain_preprocessing
     modules = list(adapter.network.modules())

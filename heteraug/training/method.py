@@ -7,7 +7,7 @@ from heteraug.recipe import Recipe
 from heteraug.recipes import flattened, without_folders
 from heteraug.training.hooks import IN_MEMORY
 from heteraug.training.run_folder import MAY_CHANGE, SAMPLE_KEY
-from manifests.support.formats import Table
+from manifests.support.formats import RawRecord
 from manifests.support.hashes import file_sha256, sha256
 
 NOT_OF_THE_METHOD = {"seed", "name", "description", *MAY_CHANGE}
@@ -29,7 +29,7 @@ def method_hash(
     return sha256(json.dumps(parts, sort_keys=True).encode())
 
 
-def _method_of(recipe: Recipe) -> Table:
+def _method_of(recipe: Recipe) -> RawRecord:
     """What the seeds of one method share. Defaults are left out, since later keys will add some."""
     stated = recipe.model_dump(mode="json", exclude_defaults=True, exclude=NOT_OF_THE_METHOD)
     return {

@@ -44,7 +44,7 @@ def copies_in_benchmark(
         for row in np.flatnonzero(np.isfinite(distances)).tolist():
             image_id = benchmark.ids[places[row]]
             if _are_alike(_pixels_of(files[row])[:, ::direction], benchmark.image(image_id)):
-                copies[files[row].sample.id] = image_id
+                copies[files[row].example.id] = image_id
     return copies
 
 
@@ -57,7 +57,7 @@ def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _pixels_of(file: Surveyed) -> np.ndarray:
-    return file.image(read_file(file.sample.image))
+    return file.image(read_file(file.example.image))
 
 
 def _coarse_thumbnails(pixels_of: Callable[[Any], np.ndarray], items: Sequence[Any]) -> np.ndarray:

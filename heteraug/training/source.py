@@ -14,7 +14,7 @@ from manifests.imaging.images import read_file
 from manifests.manifest import labels_identity
 from manifests.sources.datasets import Dataset
 from manifests.sources.photographs import DEFAULT_MAX_SIDE, find_photographs
-from manifests.sources.splits import Sample, find_samples, split_kind
+from manifests.sources.splits import Example, find_examples, split_kind
 from manifests.sources.survey import LoadOptions, Survey, survey
 from manifests.support.console import note
 from manifests.support.errors import InputError, Problems, first_few, warn
@@ -23,7 +23,7 @@ from manifests.support.hashes import pairs_digest
 LARGEST_PHOTOGRAPH = 1024  # if the benchmark is not shrunk; a phone's pixels would only cost time
 
 
-class Source(ABC):
+class TrainingSource(ABC):
     """The images that a training learns from."""
 
     def __init__(
@@ -32,11 +32,11 @@ class Source(ABC):
         self._recipe = recipe
         self._dataset = dataset
         self._benchmark = benchmark
-        self.samples = self._find(folder)
+        self.examples = self._find(folder)
         self.max_side = self._max_side()
 
     @abstractmethod
-    def _find(self, folder: Path) -> Sequence[Sample]:
+    def _find(self, folder: Path) -> Sequence[Example]:
         """List the images, and read none of them."""
 
     @abstractmethod
@@ -75,7 +75,7 @@ class Source(ABC):
 
     def checked_files(self, options: LoadOptions, jobs: int | None) -> Survey:
         """Read every file now, so that a bad one is not refused hours later."""
-        files = survey(self.samples, self._dataset, options, jobs, Problems())
+        files = survey(self.examples, self._dataset, options, jobs, Problems())
         if self._benchmark and (copies := copies_in_benchmark(files.files, self._benchmark, jobs)):
             return self._without_copies(files, copies, self._benchmark)
         return files
@@ -89,22 +89,22 @@ class Source(ABC):
         return pairs_digest(parts.items())
 
 
-class LabelledSource(Source):
+class LabelledSource(TrainingSource):
     """The training split of a dataset."""
 
-    def _find(self, folder: Path) -> Sequence[Sample]:
+    def _find(self, folder: Path) -> Sequence[Example]:
         recipe = self._recipe
-        samples = find_samples(
+        examples = find_examples(
             self._dataset, folder, training=True, limit=recipe.limit, exclude=recipe.exclude
         )
         tested = self._benchmark.ids if self._benchmark else ()
-        if shared := sorted({sample.id for sample in samples}.intersection(tested)):
+        if shared := sorted({example.id for example in examples}.intersection(tested)):
             raise InputError(
                 f"{len(shared):,} training ids are also in the benchmark, which would inflate its "
                 f"scores: {first_few(shared)}. Take them out of the training split or, if they are "
                 "other pictures with the same names, rename them."
             )
-        return samples
+        return examples
 
     def _without_copies(
         self, files: Survey, copies: dict[str, str], benchmark: Benchmark
@@ -127,21 +127,21 @@ class LabelledSource(Source):
 
     def _split(self, files: Survey) -> str:
         assert self._dataset.train is not None
-        return split_kind(self._dataset.train, [file.sample.id for file in files.files])
+        return split_kind(self._dataset.train, [file.example.id for file in files.files])
 
     def described(self, files: Survey) -> str:
         return f"{len(files.files):,} images of {self._dataset.name} ({self._split(files)} split)"
 
 
-class Photographs(Source):
+class Photographs(TrainingSource):
     """A folder of photographs with no labels. Those that the benchmark has too are left out."""
 
-    def _find(self, folder: Path) -> Sequence[Sample]:
+    def _find(self, folder: Path) -> Sequence[Example]:
         excluded = set(self._recipe.exclude)
-        samples = find_photographs(folder)
-        if unknown := sorted(excluded - {sample.id for sample in samples}):
+        examples = find_photographs(folder)
+        if unknown := sorted(excluded - {example.id for example in examples}):
             raise InputError(f"exclude names {first_few(unknown)}, which {folder} does not have.")
-        return [sample for sample in samples if sample.id not in excluded][: self._recipe.limit]
+        return [example for example in examples if example.id not in excluded][: self._recipe.limit]
 
     def _max_side(self) -> int | None:
         settings = self._benchmark.manifest.description.settings if self._benchmark else None
@@ -152,7 +152,7 @@ class Photographs(Source):
     def _without_copies(
         self, files: Survey, copies: dict[str, str], benchmark: Benchmark
     ) -> Survey:
-        kept = [file for file in files.files if file.sample.id not in copies]
+        kept = [file for file in files.files if file.example.id not in copies]
         if len(kept) < self._recipe.batch_size:
             raise InputError(
                 f"{len(copies):,} of the {len(files.files):,} photographs are in {benchmark.path}, "
@@ -166,7 +166,7 @@ class Photographs(Source):
         return f"{len(files.files):,} unlabelled photographs"
 
     def history(self, files: Survey) -> History:
-        images = (file.image(read_file(file.sample.image)) for file in files.files)
+        images = (file.image(read_file(file.example.image)) for file in files.files)
         return History(
             extra_data=self.described(files), fingerprints=tuple(map(fingerprint, images))
         )

@@ -17,7 +17,7 @@ from manifests.benchmark import Benchmark
 from manifests.conditions import CLEAN
 from manifests.imaging.images import read_file
 from manifests.sources.datasets import Dataset
-from manifests.sources.splits import find_samples
+from manifests.sources.splits import find_examples
 from manifests.sources.survey import LoadOptions, survey
 from manifests.support.errors import Problems
 
@@ -40,8 +40,8 @@ class Validation:
             self.source = None
             count = len(images.ids[: recipe.validation.images])
         else:
-            samples = find_samples(dataset, images, limit=recipe.validation.images)
-            self.source = survey(samples, dataset, load_options, jobs, Problems())
+            examples = find_examples(dataset, images, limit=recipe.validation.images)
+            self.source = survey(examples, dataset, load_options, jobs, Problems())
             count = len(self.source.files)
         self.plan = Plan.whole([CLEAN.name], range(count))
 
@@ -64,4 +64,4 @@ class Validation:
             image_id = self.benchmark.ids[row]
             return self.benchmark.image(image_id), self.benchmark.label(image_id)
         file = self.source.files[row]
-        return file.image(read_file(file.sample.image)), file.label(self.source.labels)
+        return file.image(read_file(file.example.image)), file.label(self.source.labels)

@@ -37,7 +37,7 @@ class Views:
     def compute(self, learner: Learner, jobs: int | None) -> None:
         """Those that an interrupted run has not finished."""
         missing = [view for view, path in enumerate(self.paths) if not path.exists()]
-        with progress("Computing features", len(missing) * len(self.data.samples)) as advance:
+        with progress("Computing features", len(missing) * len(self.data.examples)) as advance:
             for place, view in enumerate(missing):
                 with replacing(self.paths[view]) as draft:
                     stored = None
@@ -56,7 +56,7 @@ class Views:
         self, view: int, learner: Learner, jobs: int | None
     ) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
         """Images' places, their features channels last, and their labels at the logits' size."""
-        blocks = [list(rows) for rows in in_blocks(range(len(self.data.samples)), self.data.size)]
+        blocks = [list(rows) for rows in in_blocks(range(len(self.data.examples)), self.data.size)]
         keys = [(view, rows) for rows in blocks]
         loaded = data_loader(self.data.pairs, keys, learner.device, jobs)
         for number, (rows, batch) in enumerate(
@@ -73,13 +73,13 @@ class Views:
     ) -> np.memmap:
         """A full disk would kill a process that writes to mapped memory, so this checks first."""
         row = np.dtype([("features", "f2", features.shape[1:]), ("labels", "u1", labels.shape[1:])])
-        needed = views * len(self.data.samples) * row.itemsize
+        needed = views * len(self.data.examples) * row.itemsize
         if needed > shutil.disk_usage(path.parent).free:
             raise InputError(
                 f"The views' features need {needed / 1e9:.1f} GB in {path.parent}. Make room, or "
                 "lower views."
             )
-        return open_memmap(path, "w+", row, (len(self.data.samples),))
+        return open_memmap(path, "w+", row, (len(self.data.examples),))
 
     def load(self, steps: range, device: torch.device, jobs: int | None) -> Iterator[Batch]:
         """As `TrainingBatches.load`, with features for images."""

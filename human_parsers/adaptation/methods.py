@@ -13,7 +13,7 @@ from human_parsers.adaptation import DEFAULT_AMOUNTS, Method
 from human_parsers.adaptation.statistics import MixedStatistics
 from human_parsers.networks.blocks import BATCH_NORMS
 from manifests.support.errors import InputError
-from manifests.support.user_code import blaming, load_function
+from manifests.support.user_code import attributing_errors, load_function
 
 NORMS = (*BATCH_NORMS, nn.GroupNorm, nn.LayerNorm, nn.InstanceNorm2d)
 TENT_SHARE = DEFAULT_AMOUNTS["norm"]
@@ -195,7 +195,11 @@ class _UsersMethod(Adaptation):
     def _users_code(self, seed: int) -> Iterator[None]:
         """Allow gradients, and seed torch so that a random method repeats its answers."""
         devices = {p.device.index for p in self._network.parameters() if p.is_cuda}
-        with blaming(str(self.method)), torch.enable_grad(), torch.random.fork_rng(devices):
+        with (
+            attributing_errors(str(self.method)),
+            torch.enable_grad(),
+            torch.random.fork_rng(devices),
+        ):
             torch.default_generator.manual_seed(seed)
             for index in devices:
                 torch.cuda.default_generators[index].manual_seed(seed)

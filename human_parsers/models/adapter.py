@@ -17,13 +17,13 @@ from human_parsers.models.outputs import (
     are_probabilities,
     pick_output,
 )
-from human_parsers.runtime.devices import computing_on, device_name, is_device_fault
+from human_parsers.runtime.devices import computing_on, device_name, is_device_error
 from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.downloads import how_to_log_in
 from human_parsers.zoo import ModelEntry
 from manifests.support.console import note
 from manifests.support.errors import InputError
-from manifests.support.user_code import blaming, load_function
+from manifests.support.user_code import attributing_errors, load_function
 
 RAW_PIXELS = {"pixel_range": 255, "mean": (0, 0, 0), "std": (1, 1, 1)}
 TRAINING_MODE = "If it is in training mode, call .eval() before you trace or export it."
@@ -170,7 +170,7 @@ class Adapter(ABC):
         is_always = self.gives_shares or self.form.kind == "one probability"
         return are_probabilities(scores) | is_always
 
-    def unsound_error(self) -> InputError:
+    def invalid_output_error(self) -> InputError:
         """What to say of a prediction that was not sound."""
         if self.gives_ids:
             return InputError("The model gave class ids outside the benchmark's classes.")
@@ -217,7 +217,7 @@ class Adapter(ABC):
         """Run the network and any postprocess, and return the output tensor in its own layout."""
         output = self._guarded_forward(inputs)
         if self._postprocess:
-            with blaming(str(self.preprocessing.postprocess)):
+            with attributing_errors(str(self.preprocessing.postprocess)):
                 output = self._postprocess(output)
         return pick_output(output, self.route_to_logits)
 
@@ -240,7 +240,7 @@ class Adapter(ABC):
         try:
             return self._forward(inputs)
         except Exception as error:  # each kind of model has errors of its own
-            if isinstance(error, InputError) or is_device_fault(error):
+            if isinstance(error, InputError) or is_device_error(error):
                 raise
             cause = "".join(str(error).strip().splitlines()[-1:])
             dtype = str(self.input_dtype).removeprefix("torch.")

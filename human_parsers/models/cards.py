@@ -15,7 +15,7 @@ from human_parsers.weights.checkpoints import Checkpoint, State
 from human_parsers.weights.pickles import DAMAGED
 from manifests.support.atomic import write_atomically
 from manifests.support.errors import InputError
-from manifests.support.formats import Format, Table, VersionedRecord
+from manifests.support.formats import Format, RawRecord, VersionedRecord
 from manifests.support.records import Text, validated
 
 METADATA_KEY = "human-parsing-c"
@@ -24,7 +24,7 @@ PROGRAM_FILES = {"torchscript": "model.pt", "pt2": "model.pt2"}  # they lie besi
 FACTORY_KEY = "factory-sha256"  # before version 3, this hash lay beside the card
 
 
-def _with_backbone_and_head(card: Table) -> Table:
+def _with_backbone_and_head(card: RawRecord) -> RawRecord:
     """Before version 3, one flat `shape` described every network, as if it were a ResNet."""
     card = dict(card)
     architecture = card.pop("architecture")

@@ -17,7 +17,7 @@ from human_parsers.adaptation.methods import adaptation_of
 from human_parsers.models.adapter import Adapter, UntrainableError
 from human_parsers.models.cards import read_card
 from human_parsers.networks.blocks import BATCH_NORMS
-from human_parsers.runtime.devices import PRECISIONS, is_device_fault
+from human_parsers.runtime.devices import PRECISIONS, is_device_error
 from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.checkpoints import Checkpoint
 from human_parsers.weights.strict import counts_batches, load_strictly
@@ -112,7 +112,7 @@ class InferredInputAdapter(TorchAdapter):
         try:
             return super()._forward(inputs)
         except SHAPE_ERRORS as error:
-            if isinstance(error, InputError) or is_device_fault(error):
+            if isinstance(error, InputError) or is_device_error(error):
                 raise
             self.takes_channels_last = True
             try:
@@ -226,7 +226,7 @@ def build_from_factory(reference: str, classes: int | None) -> nn.Module:
     except TypeError as error:
         if not classes and signature.parameters.keys() & set(CLASS_COUNT_PARAMETERS):
             raise InputError(
-                f"{reference} asks for the class count, and no data set says it here. Give that "
+                f"{reference} asks for the class count, and no dataset says it here. Give that "
                 "parameter a default."
             ) from error
         raise InputError(

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from human_parsers.models.cards import BACKBONE_PREFIX, Card, read_card
 from human_parsers.models.modules import TorchAdapter
-from human_parsers.models.published import Loaded, load_published, published_state
+from human_parsers.models.published import LoadedNetwork, load_published, published_state
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.cuda_fusion import can_fuse, fuse
 from human_parsers.networks.folding import fold
@@ -42,7 +42,7 @@ class BuiltinNetworkAdapter(TorchAdapter):
 
     needs_probe = False
 
-    def __init__(self, loaded: Loaded, file: Path, card: Card | None) -> None:
+    def __init__(self, loaded: LoadedNetwork, file: Path, card: Card | None) -> None:
         super().__init__(loaded.title, file_sha256(file), loaded.network.eval())
         self.loaded = loaded
         self.file = file
@@ -129,7 +129,7 @@ class MultiDatasetAdapter(BuiltinNetworkAdapter):
 
 def read_network(
     checkpoint: Checkpoint, key: str | None = None, backbone: Path | None = None
-) -> Loaded:
+) -> LoadedNetwork:
     """`backbone` is the file or folder of the published weights, if the checkpoint is a head's."""
     path = checkpoint.path
     card = read_card(checkpoint)
@@ -151,7 +151,7 @@ def read_network(
     load_strictly(network, published | checkpoint.content, path)
     head = card.network.head
     title = f"{head.TITLE} ({card.network.backbone.title})"
-    return Loaded(head.name, title, network, card.preprocessing, card.network.classes)
+    return LoadedNetwork(head.name, title, network, card.preprocessing, card.network.classes)
 
 
 def _backbone_state(network: nn.Module, card: Card, given: Path | None) -> State:

@@ -17,7 +17,7 @@ ABN_EPSILON = 1e-5
 OLD_CE2P_TELLTALE = "edgelayer."
 
 
-class Loaded(NamedTuple):
+class LoadedNetwork(NamedTuple):
     """One of our networks with its weights. The fields from the fourth on are a `Blueprint`'s."""
 
     architecture: str  # its key in `FAMILIES` or `HEADS`
@@ -42,7 +42,7 @@ def published_state(checkpoint: Checkpoint, key: str | None) -> State:
     return checkpoint.state(key=key, beginnings=[family.telltale for family in FAMILIES.values()])
 
 
-def state_for_authors(loaded: Loaded, original: State) -> State:
+def state_for_authors(loaded: LoadedNetwork, original: State) -> State:
     """Return the `original` state with the network's present weights. It undoes the loading."""
     ours = {renamed_key(loaded.names, key): t for key, t in loaded.network.state_dict().items()}
     scales = {key: (ours[key] - ABN_EPSILON).clamp(min=0) for key in loaded.abn_scales}
@@ -69,7 +69,7 @@ def recognise(state: State, origin: object) -> str:
     )
 
 
-def load_published(state: State, origin: object) -> Loaded:
+def load_published(state: State, origin: object) -> LoadedNetwork:
     """Build the network of a published checkpoint, and load every tensor that its test reads."""
     name = recognise(state, origin)
     family = FAMILIES[name]
@@ -82,7 +82,7 @@ def load_published(state: State, origin: object) -> Loaded:
         if not (blueprint.unused and re.match(blueprint.unused, key))
     }
     load_renamed(blueprint.network, used, origin, blueprint.names)
-    return Loaded(
+    return LoadedNetwork(
         architecture=name,
         title=f"{family.title} ({blueprint.detail}{', InPlaceABN' if scales else ''})",
         network=blueprint.network,

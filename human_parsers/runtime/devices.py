@@ -148,13 +148,13 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or bool(OUT_OF_MEMORY.search(str(error)))
 
 
-def is_device_fault(error: Exception) -> bool:
-    """Whether `explaining_device_faults` will word it, and the model is not to blame."""
+def is_device_error(error: Exception) -> bool:
+    """Whether `explaining_device_errors` will word it, and the model is not to blame."""
     return is_out_of_memory(error) or bool(LACKING_ON_MPS.match(str(error)))
 
 
 @contextmanager
-def explaining_device_faults(memory_hint: str) -> Iterator[None]:
+def explaining_device_errors(memory_hint: str) -> Iterator[None]:
     try:
         yield
     except InputError:

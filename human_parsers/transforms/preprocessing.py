@@ -56,8 +56,8 @@ class Preprocessing(VersionedRecord):
     align_corners: bool = True
     # What test-time views are averaged as. The last takes the softmax before any resize, as MMAN.
     average: Literal["logits", "probabilities", "resized-probabilities"] = "logits"
-    # For each of the network's classes, the data set's class.
-    # A table goes from the name of the network's class to the name of the data set's.
+    # For each of the network's classes, the dataset's class.
+    # A table goes from the name of the network's class to the name of the dataset's.
     class_map: tuple[Annotated[int, Field(ge=0)], ...] | dict[str, str] | None = None
     postprocess: str | None = None  # file.py:function, from the raw output to logits
     # The (height, width) of a sliding window over the input, and its steps.

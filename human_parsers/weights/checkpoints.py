@@ -9,7 +9,7 @@ import safetensors
 import torch
 from torch import Tensor
 
-from human_parsers.weights.pickles import DAMAGED, Inert, read_pickle
+from human_parsers.weights.pickles import DAMAGED, Placeholder, read_pickle
 from manifests.support.console import note
 from manifests.support.errors import InputError, advice
 
@@ -93,7 +93,7 @@ class Checkpoint(NamedTuple):
 
     def _why_empty(self) -> str:
         values = self.content.values() if isinstance(self.content, Mapping) else [self.content]
-        if objects := [type(value).__name__ for value in values if isinstance(value, Inert)]:
+        if objects := [type(value).__name__ for value in values if isinstance(value, Placeholder)]:
             return (
                 f"holds an object, {objects[0]}, that could run code, and no plain weights. "
                 "In an environment that trusts it, save its state_dict alone."

@@ -29,13 +29,13 @@ SYSTEM_MODULES = (
 SYSTEM_BUILTINS = ("eval", "exec", "open", "compile", "__import__")
 
 
-class Inert:
+class Placeholder:
     """Stands in for any object in a checkpoint, and does nothing that it is told."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
         pass
 
-    def __call__(self, *_: Any, **__: Any) -> "Inert":
+    def __call__(self, *_: Any, **__: Any) -> "Placeholder":
         return self
 
     def _ignore(self, *_: Any) -> None:
@@ -56,7 +56,7 @@ class _Unpickler(pickle.Unpickler):
         is_builtin = module in ("builtins", "__builtin__") and name in SYSTEM_BUILTINS
         if is_builtin or module.partition(".")[0] in SYSTEM_MODULES:
             raise InputError(f"holds an object, {module}.{name}, that could run code")
-        return type(f"{module}.{name}", (Inert,), {})
+        return type(f"{module}.{name}", (Placeholder,), {})
 
 
 _INERT_PICKLE = SimpleNamespace(
@@ -75,7 +75,7 @@ def is_torchscript(path: Path) -> bool:
 
 
 def read_pickle(path: Path) -> Any:
-    """The file's content, with an `Inert` for each object that is not plain data or a tensor."""
+    """Read a pickle, with a `Placeholder` for each object that is not plain data or a tensor."""
     if is_torchscript(path):
         raise InputError(
             f"{path} is TorchScript, which is a whole model and not a checkpoint."

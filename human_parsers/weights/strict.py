@@ -18,7 +18,7 @@ def load_strictly(
     keys = {key: key_in_state(key) for key in wanted}
     counters = {key: torch.tensor(0) for key in wanted if key.endswith("num_batches_tracked")}
     found = counters | {ours: state[theirs] for ours, theirs in keys.items() if theirs in state}
-    faults = {
+    problems = {
         "missing": [keys[key] for key in wanted if key not in found],
         "unexpected": sorted(state.keys() - keys.values()),
         "of another shape": [
@@ -27,7 +27,7 @@ def load_strictly(
             if tensor.shape != wanted[key].shape
         ],
     }
-    if lines := [f"\n  {len(v)} {kind}: {first_few(v)}" for kind, v in faults.items() if v]:
+    if lines := [f"\n  {len(v)} {kind}: {first_few(v)}" for kind, v in problems.items() if v]:
         raise InputError(f"The tensors of {origin} do not fit the network:{''.join(lines)}")
     on_meta = any(tensor.is_meta for tensor in wanted.values())
     network.load_state_dict({k: v.to(wanted[k].dtype) for k, v in found.items()}, assign=on_meta)

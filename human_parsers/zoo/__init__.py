@@ -23,12 +23,12 @@ class ModelEntry(Record):
         trained_on: The data that it has seen.
         million_parameters: Its size.
         we_ran_it: Whether we have run these very weights.
-        classes: A built-in data set's name, or the classes' own names.
+        classes: A built-in dataset's name, or the classes' own names.
         download: Others' weights. One of ours has none, but for its backbone's.
         preprocessing: What its file does not say.
-        class_maps: By a built-in data set, the model's classes that go into each of that one's.
+        class_maps: By a built-in dataset, the model's classes that go into each of that one's.
         declared: The keys of a `submission.toml` that hold for its results.
-        trained_on_test_images: The data sets whose test images it may have seen with labels.
+        trained_on_test_images: The datasets whose test images it may have seen with labels.
 
     Example:
         >>> [entry.name for entry in human_parsers.list_models() if entry.we_ran_it]

@@ -1,4 +1,4 @@
-"""What a model by name is to a data set: how its classes go in, and if it has seen the test."""
+"""What a model by name is to a dataset: how its classes go in, and if it has seen the test."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ PERSON = ("Background", "Person")
 
 
 def class_map_of(entry: ModelEntry, dataset: Dataset) -> dict[str, str] | None:
-    """From its classes' names to the data set's, if it needs a map and one is known."""
+    """From its classes' names to the dataset's, if it needs a map and one is known."""
     names = entry.class_names
     if names in (dataset.classes, dataset.stored_classes):
         return None

@@ -19,7 +19,13 @@ from manifests.conditions import (
 )
 from manifests.corruptions.kernels.stream import Stream
 from manifests.support.errors import InputError, check_choice
-from manifests.support.user_code import blaming, code_hash, file_of, load_function, names_function
+from manifests.support.user_code import (
+    attributing_errors,
+    code_hash,
+    file_of,
+    load_function,
+    names_function,
+)
 
 
 class UserFunction(NamedTuple):
@@ -30,7 +36,7 @@ class UserFunction(NamedTuple):
         name = self.reference.rpartition(":")[2]
         words = Stream(seed, image_id, name, severity).words(2)
         function = _loaded(self)
-        with blaming(self.reference), _seeded_globally(int(words[0])):
+        with attributing_errors(self.reference), _seeded_globally(int(words[0])):
             pixels = np.asarray(function(image.copy(), severity, np.random.default_rng(words)))
         if pixels.dtype != np.uint8 or pixels.shape != image.shape:
             raise InputError(
@@ -58,7 +64,7 @@ def _seeded_globally(seed: int) -> Iterator[None]:
 def _loaded(function: UserFunction) -> Callable[..., Any]:
     if code_hash(function.reference) != function.file_sha256:
         raise InputError(f"{function.reference} changed during the build. Restore it, and resume.")
-    with blaming(function.reference):
+    with attributing_errors(function.reference):
         return load_function(function.reference)
 
 

@@ -2,7 +2,8 @@
 
 A palette PNG holds two things: indices, and the colours that they show. A parser writes its class
 ids as indices. An optimiser keeps the colours and renumbers the indices. One file cannot tell which
-happened, so readers gather `Evidence` from all files of a set, and `settle` finds the `Reading`.
+happened, so readers gather `Evidence` from all files of a set, and `choose_reading`
+finds the `Reading`.
 """
 
 from contextlib import suppress
@@ -21,7 +22,7 @@ from manifests.imaging.images import (
     opened,
 )
 from manifests.imaging.palettes import GREY, PALETTES, WHITE, Palette, is_grey, packed, rgb_of
-from manifests.support.errors import FileFault, InputError, advice
+from manifests.support.errors import FileError, InputError, advice
 from manifests.support.jit import kernel
 
 UNKNOWN_COLOUR = "colours outside the palette; save class ids"
@@ -43,7 +44,7 @@ def decode_class_map(data: bytes, name: object) -> ClassMap:
     with opened(data, name) as image:
         if image.format != "PNG":
             cause = f"a {image.format} file cannot be trusted to keep class ids; save them as PNG"
-            raise FileFault(cause, name)
+            raise FileError(cause, name)
         values = np.asarray(image.convert("L") if image.mode == "1" else image)
         if image.mode == "P":
             table = bytes(image.getpalette() or ()).ljust(768, b"\0")
@@ -51,7 +52,7 @@ def decode_class_map(data: bytes, name: object) -> ClassMap:
     if values.ndim == 2:
         return ClassMap(values)
     if data[PNG_BIT_DEPTH_AT] == 16:  # Pillow keeps only the high bytes, which would all be 0
-        raise FileFault("a 16-bit PNG with several channels; save class ids in one", name)
+        raise FileError("a 16-bit PNG with several channels; save class ids in one", name)
     if values.shape[2] == 2 or (values[..., 1:3] == values[..., :1]).all():
         return ClassMap(np.ascontiguousarray(values[..., 0]))
     pixels = packed(values).ravel()
@@ -150,7 +151,7 @@ class Reading:
         else:
             stray = (c for c in shown if not is_grey(c) and c not in (self.palette or ()))
             cause = UNKNOWN_COLOUR + advice(", or pass --palette NAME or FILE")
-            raise FileFault(cause, name, f"RGB {rgb_of(next(stray, shown[-1]))}")
+            raise FileError(cause, name, f"RGB {rgb_of(next(stray, shown[-1]))}")
         return table[values]
 
     def _may_show_colours(self, levels: np.ndarray) -> bool:
@@ -174,7 +175,9 @@ class Reading:
             evidence.example = evidence.example or str(name)
 
 
-def settle(evidence: Evidence, valid: frozenset[int], given: Palette | str | None) -> Reading:
+def choose_reading(
+    evidence: Evidence, valid: frozenset[int], given: Palette | str | None
+) -> Reading:
     """The reading that all the files fit. `given` is a palette, `indices` or `grey`."""
     if given == "grey":
         return Reading(valid, by_index=False)

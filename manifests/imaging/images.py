@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from manifests.imaging.shrinking import Size, shrunk_image
-from manifests.support.errors import FileFault, InputError
+from manifests.support.errors import FileError, InputError
 
 IGNORE = 255  # in a label: a pixel that is not scored
 MAX_SIDE = 8192
@@ -50,11 +50,11 @@ def read_file(path: object) -> bytes:
     try:
         with open(str(path), "rb", buffering=0) as file:
             if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
-                raise FileFault(f"over the limit of {MAX_FILE_BYTES >> 20} MiB for a file", path)
+                raise FileError(f"over the limit of {MAX_FILE_BYTES >> 20} MiB for a file", path)
             file.seek(0)
             return file.readall()
     except OSError as error:
-        raise FileFault(f"cannot be read: {error.strerror}", path) from error
+        raise FileError(f"cannot be read: {error.strerror}", path) from error
 
 
 @contextmanager
@@ -64,25 +64,25 @@ def opened(data: bytes, name: object) -> Iterator[Image.Image]:
     HEIC is refused, because a benchmark that others rebuild must not depend on a plugin.
     """
     if is_heic(data):
-        raise FileFault("a HEIC photograph, whatever its name; convert it to JPEG or PNG", name)
+        raise FileError("a HEIC photograph, whatever its name; convert it to JPEG or PNG", name)
     with decoding_errors(data, name):
         image = Image.open(io.BytesIO(data))
         if max(image.size) > MAX_SIDE:
-            raise FileFault(TOO_LARGE, name, f"{image.width}×{image.height}")
+            raise FileError(TOO_LARGE, name, f"{image.width}×{image.height}")
         yield image
 
 
 @contextmanager
 def decoding_errors(data: bytes, name: object) -> Iterator[None]:
-    """Turn Pillow's errors about the file `data` into a `FileFault` that names the cause."""
+    """Turn Pillow's errors about the file `data` into a `FileError` that names the cause."""
     try:
         yield
-    except FileFault:
+    except FileError:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise FileFault(TOO_LARGE, name) from error
+        raise FileError(TOO_LARGE, name) from error
     except PARSING_ERRORS as error:
-        raise FileFault(_cause_of(error, data), name) from error
+        raise FileError(_cause_of(error, data), name) from error
 
 
 def is_heic(data: bytes) -> bool:
@@ -106,7 +106,7 @@ def completed_jpeg(data: bytes) -> bytes:
 def check_depth(image: Image.Image, data: bytes, name: object) -> None:
     """Refuse the images that would come out black, or whose range cannot be known."""
     if image.mode == "F":
-        raise FileFault("a float image, whose range is unknown; save it with 8 bits", name)
+        raise FileError("a float image, whose range is unknown; save it with 8 bits", name)
     if image.mode.startswith("I"):
         highest = np.asarray(image).max()
     elif data.startswith(PNG_SIGNATURE) and data[PNG_BIT_DEPTH_AT] == 16:
@@ -117,7 +117,7 @@ def check_depth(image: Image.Image, data: bytes, name: object) -> None:
         return
     if 0 < highest <= 255 or highest > 65535:
         cause = "a 16- or 32-bit image whose values do not span 16 bits; save it with 8 bits"
-        raise FileFault(cause, name, f"its highest is {highest}")
+        raise FileError(cause, name, f"its highest is {highest}")
 
 
 def _highest_of_tiff(image: Image.Image, data: bytes) -> int:
@@ -143,7 +143,7 @@ def orientation_to_apply(image: Image.Image, name: object, exif: ExifRule | None
             "has an EXIF rotation, which OpenCV applies and Pillow does not; pass --exif apply "
             "if the label matches the upright picture, or --exif ignore if the stored pixels"
         )
-        raise FileFault(cause, name, f"orientation {orientation}")
+        raise FileError(cause, name, f"orientation {orientation}")
     return orientation if exif == "apply" else UPRIGHT
 
 
@@ -213,7 +213,7 @@ def check_same_size(image: tuple[int, ...], label: tuple[int, ...], name: object
         cause = "image and label differ in size; they must align"
         if image[:2] == label[1::-1]:
             cause = "image and label differ in size, as if one were transposed or rotated"
-        raise FileFault(cause, name, detail)
+        raise FileError(cause, name, detail)
 
 
 def encode_png(pixels: np.ndarray) -> bytes:

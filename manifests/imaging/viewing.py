@@ -33,7 +33,7 @@ from manifests.imaging.images import (
 )
 from manifests.imaging.jpeg_segments import split_jpeg
 from manifests.imaging.shrinking import Size, shrunk_image, size_within
-from manifests.support.errors import FileFault
+from manifests.support.errors import FileError
 
 MAX_PIXELS = 256_000_000  # the largest phone sensors have 200 million
 MAX_PHOTOGRAPH_SIDE = 65_500  # the most that a JPEG overlay can have
@@ -72,7 +72,7 @@ class Viewed(NamedTuple):
 def read_photograph(path: Path) -> Image.Image:
     """Read a photograph's file, and return its picture at full size."""
     if VIDEO_SUFFIXES.fullmatch(path.suffix):
-        raise FileFault(VIDEO, path)
+        raise FileError(VIDEO, path)
     return view_file(read_file(path), path).picture
 
 
@@ -106,7 +106,7 @@ def view_file(
             _lacks_data(jpeg.picture, name) or not jpeg.has_every_scan
         )
         if is_truncated and not allow_truncated:
-            raise FileFault(CUT_JPEG, name)
+            raise FileError(CUT_JPEG, name)
     with opened_photograph(data, name) as image:
         image.info.update(info.items())
         viewed = view_image(image, name, data=data, exif=exif, max_side=max_side, draft=draft)
@@ -163,11 +163,11 @@ def opened_photograph(data: bytes, name: object) -> Iterator[Image.Image]:
     Unlike a dataset's image, it may be a HEIC file, and it may be as large as phones make them.
     """
     if data[4:].startswith(VIDEO_BRANDS):
-        raise FileFault(VIDEO, name)
+        raise FileError(VIDEO, name)
     with _without_pillows_limit(), decoding_errors(data, name):
         image = _heic_image(data, name) if is_heic(data) else Image.open(io.BytesIO(data))
         if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_PHOTOGRAPH_SIDE:
-            raise FileFault(TOO_LARGE, name, f"{image.width}×{image.height}")
+            raise FileError(TOO_LARGE, name, f"{image.width}×{image.height}")
         yield image
 
 
@@ -188,7 +188,7 @@ def _heic_image(data: bytes, name: object) -> Image.Image:
         from pillow_heif import HeifImageFile
     except ModuleNotFoundError:
         cause = "a HEIC photograph; run `pip install pillow-heif`, or convert it to JPEG"
-        raise FileFault(cause, name) from None
+        raise FileError(cause, name) from None
     return HeifImageFile(io.BytesIO(data))
 
 

@@ -1,4 +1,4 @@
-"""The digests of whole standard benchmarks, at the default settings: a JSON file a data set."""
+"""The digests of whole standard benchmarks, at the default settings: a JSON file a dataset."""
 
 import functools
 import json

@@ -1,1 +1,1 @@
-"""Data set definitions, and finding and checking a download's files."""
+"""Dataset definitions, and finding and checking a download's files."""

@@ -1,4 +1,4 @@
-"""Data set definitions: the classes, and where a download keeps each split."""
+"""Dataset definitions: the classes, and where a download keeps each split."""
 
 import re
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ class Layout(Record):
     unlisted_start: int | None = Field(default=None, ge=0)
     unlisted_count: int | None = Field(default=None, ge=1)
     standard: StandardIds | None = None
-    # A list of this length is probably another split of the same data set.
+    # A list of this length is probably another split of the same dataset.
     doubtful_count: int | None = None
 
     @model_validator(mode="after")
@@ -64,7 +64,7 @@ class Layout(Record):
 
 
 class Dataset(VersionedRecord):
-    """One data set. Class ids are positions in `classes`; 255 is ignored."""
+    """One dataset. Class ids are positions in `classes`; 255 is ignored."""
 
     FORMAT = Format(2)
 
@@ -163,10 +163,10 @@ def is_builtin(dataset: Dataset) -> bool:
 
 
 def load_dataset(dataset: str | Path) -> Dataset:
-    """A built-in data set by name, or a user's by the path of its TOML file."""
+    """A built-in dataset by name, or a user's by the path of its TOML file."""
     found = _load(str(dataset), Path(), ())
     if not all(layout.labels for layout in (found.benchmark, found.train) if layout):
-        raise InputError(f"{dataset} names no labels. Without any, build the data set `photos`.")
+        raise InputError(f"{dataset} names no labels. Without any, build the dataset `photos`.")
     return found
 
 
@@ -174,10 +174,10 @@ def _load(name: str, folder: Path, children: tuple[Path, ...]) -> Dataset:
     path = DEFINITIONS / f"{name}.toml" if name in builtin_datasets() else folder / name
     if not path.is_file():
         if path.suffix.lower() == ".toml":
-            raise InputError(f"The data set definition {path} does not exist.")
-        raise unknown_choice("data set", name, [*builtin_datasets(), "the path of a TOML file"])
+            raise InputError(f"The dataset definition {path} does not exist.")
+        raise unknown_choice("dataset", name, [*builtin_datasets(), "the path of a TOML file"])
     if path.resolve() in children:
-        raise InputError(f"The data set definition {path} extends itself.")
+        raise InputError(f"The dataset definition {path} extends itself.")
     table = Dataset.FORMAT.upgraded(read_toml(path), path)
     if "extends" not in table:
         return validated(Dataset, table, path)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from manifests.sources.datasets import ID_MARK
 from manifests.sources.id_lists import IMAGE_SUFFIXES, USUAL_SUFFIXES, composed
-from manifests.support.errors import FileFault, first_few
+from manifests.support.errors import FileError, first_few
 
 LABEL_SUFFIXES = (*IMAGE_SUFFIXES, ".mat")
 LOSSLESS_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".mat")
@@ -117,13 +117,13 @@ class ImageFolder:
             differ_in_suffix_only = len({path.with_suffix("") for path in files}) == 1
             is_of_labels = self.pattern.suffixes == LABEL_SUFFIXES
             cause = SEVERAL_FILES if is_of_labels and not differ_in_suffix_only else TWO_FILES
-            raise FileFault(cause, self.path, names)
+            raise FileError(cause, self.path, names)
         return files[0]
 
-    def _missing(self, image_id: str) -> FileFault:
+    def _missing(self, image_id: str) -> FileError:
         # The first miss words the cause, so that ten thousand of them stay quick.
         self._cause_of_missing = self._cause_of_missing or self._why_missing(image_id)
-        return FileFault(self._cause_of_missing, self.path / image_id)
+        return FileError(self._cause_of_missing, self.path / image_id)
 
     def _why_missing(self, image_id: str) -> str:
         """Names a file that is there, if one has the id, or the start of it, in its name."""

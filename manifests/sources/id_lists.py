@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from manifests.support.errors import FileFault, InputError, Problems
+from manifests.support.errors import FileError, InputError, Problems
 from manifests.support.records import read_text
 
 USUAL_SUFFIXES = (".jpg", ".jpeg", ".png")
@@ -43,9 +43,9 @@ def read_ids(paths: Sequence[Path]) -> list[str]:
             where = f"{path}, line {number}"
             if not is_plain_id(image_id):
                 cause = "not a plain id; write one file name on each line, with no folder"
-                problems.add(FileFault(cause, where, repr(line[:80])))
+                problems.add(FileError(cause, where, repr(line[:80])))
             elif image_id in ids:
-                problems.add(FileFault("id listed twice; remove the repeat", where, image_id))
+                problems.add(FileError("id listed twice; remove the repeat", where, image_id))
             ids.add(image_id)
     problems.refuse("The id list cannot be used")
     if not ids:

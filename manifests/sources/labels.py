@@ -1,4 +1,4 @@
-"""Turn a data set's label files into class ids."""
+"""Turn a dataset's label files into class ids."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +9,7 @@ from manifests.imaging.class_maps import IGNORE, Evidence, Reading, decode_class
 from manifests.imaging.images import read_file
 from manifests.sources.datasets import Dataset
 from manifests.sources.matlab import MAT_SIGNATURE, read_matlab_label
-from manifests.support.errors import FileFault
+from manifests.support.errors import FileError
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class LabelReader:
         if stray := [value for value in present if value not in self.class_of_stored]:
             cause = (
                 f"label with values outside 0 to {self.classes - 1} and 255, or that label_map "
-                "lacks; is the data set right?"
+                "lacks; is the dataset right?"
             )
-            raise FileFault(cause, path, f"value {stray[-1]}")
+            raise FileError(cause, path, f"value {stray[-1]}")
         if all(self.class_of_stored[value] == value for value in present):
             return stored.astype(np.uint8, copy=False)
         table = np.full(256, IGNORE, np.uint8)

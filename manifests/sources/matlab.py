@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manifests.imaging.images import MAX_SIDE, TOO_LARGE
-from manifests.support.errors import FileFault
+from manifests.support.errors import FileError
 
 MAT_SIGNATURE = b"MATLAB"
 CCP_VARIABLE = "groundtruth"
@@ -33,10 +33,10 @@ def read_matlab_label(data: bytes, name: object) -> np.ndarray:
         if max(height, width) <= MAX_SIDE:
             return loadmat(io.BytesIO(data))[CCP_VARIABLE].astype(np.uint8, "C", casting="safe")
     except Exception as error:  # SciPy's readers fail in many ways
-        raise FileFault(
+        raise FileError(
             "not a whole CCP or PASCAL-Part annotation; save other labels as PNG", name
         ) from error
-    raise FileFault(TOO_LARGE, name)
+    raise FileError(TOO_LARGE, name)
 
 
 def _person_parts(annotation: dict[str, Any]) -> np.ndarray:

@@ -11,7 +11,7 @@ from manifests.imaging.images import IGNORE, JPEG_START
 from manifests.imaging.viewing import opened_photograph
 from manifests.sources.datasets import Dataset, Layout
 from manifests.sources.id_lists import IMAGE_SUFFIXES, composed, is_plain_id, split_image_name
-from manifests.sources.splits import Sample
+from manifests.sources.splits import Example
 from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
 from manifests.support.hashes import sha256
@@ -45,10 +45,10 @@ FLAT_FRACTION = 0.8  # of a label map's pixels have the same value as their left
 LONGEST_ID = 200  # bytes, so that it can name a file
 
 
-def find_photographs(source: Path) -> list[Sample]:
+def find_photographs(source: Path) -> list[Example]:
     """One file, or those under a folder, in the order of their ids. It says what it skips."""
     if source.is_file():
-        return [Sample(_ids_of([Path(source.name)])[0], source, None)]
+        return [Example(_ids_of([Path(source.name)])[0], source, None)]
     if not source.is_dir():
         raise InputError(f"{source} does not exist.")
     skipped: Counter[str] = Counter()
@@ -65,7 +65,7 @@ def find_photographs(source: Path) -> list[Sample]:
     if skipped:
         note(f"Found {len(paths):,} photographs, and skipped {skipped.total():,} others: {kinds}.")
     ids = _ids_of([path.relative_to(source) for path in paths])
-    return sorted(Sample(image_id, path, None) for image_id, path in zip(ids, paths, strict=True))
+    return sorted(Example(image_id, path, None) for image_id, path in zip(ids, paths, strict=True))
 
 
 def _files_under(

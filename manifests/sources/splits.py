@@ -17,7 +17,7 @@ from manifests.sources.id_lists import (
 )
 from manifests.support.console import note
 from manifests.support.errors import (
-    FileFault,
+    FileError,
     InputError,
     Problems,
     advice,
@@ -32,14 +32,14 @@ BOTH = (
 )
 
 
-class Sample(NamedTuple):
+class Example(NamedTuple):
     id: str
     image: Path
     label: Path | None  # a photograph has none
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFolder:
     """A download, seen through one split's layout."""
 
     dataset: Dataset
@@ -98,7 +98,7 @@ class Source:
             return listed
         if self.layout.ids and self.layout.unlisted_start is None:
             is_training = self.layout is self.dataset.train
-            other_dataset = advice(", or name another data set with --set dataset=…")
+            other_dataset = advice(", or name another dataset with --set dataset=…")
             own_list = "" if is_training else advice(", or give a list with --ids")
             raise self._not_found("id list", self.layout.ids, own_list or other_dataset)
         images = self.find_folder("images")
@@ -168,7 +168,7 @@ def check_limit(limit: int | None) -> None:
         raise InputError(f"limit must be 1 or more, not {limit}.")
 
 
-def find_samples(
+def find_examples(
     dataset: Dataset,
     folder: Path,
     *,
@@ -177,7 +177,7 @@ def find_samples(
     limit: int | None = None,
     exclude: Sequence[str] = (),
     problems: Problems | None = None,
-) -> list[Sample]:
+) -> list[Example]:
     """The benchmark's or the training split's files, in the ids' byte order.
 
     Missing files are refused, or added to `problems` for a caller who has more to check.
@@ -188,10 +188,10 @@ def find_samples(
     if not folder.is_dir():
         raise InputError(f"The source {folder} is not a folder. Unpack the download first.")
     check_limit(limit)
-    source = Source(dataset, folder, layout)
+    source = SourceFolder(dataset, folder, layout)
     chosen = read_ids([ids]) if ids else source.ids()
     if training and not ids and source.listed_ids() is None:  # the rest, but never a listed test id
-        testing = Source(dataset, folder, dataset.benchmark)
+        testing = SourceFolder(dataset, folder, dataset.benchmark)
         shares_images = layout.unlisted_start == 0 and layout.images == dataset.benchmark.images
         tested = set(testing.ids() if shares_images else testing.listed_ids() or ())
         if not (chosen := [image_id for image_id in chosen if image_id not in tested]):
@@ -205,20 +205,20 @@ def find_samples(
     labels = source.folders("labels")
     labels.insert(0, holder_of(chosen[0], labels))  # the others only supply what this one lacks
 
-    samples = []
-    faults = Problems() if problems is None else problems
+    examples = []
+    found_problems = Problems() if problems is None else problems
     for image_id in chosen:
         try:
             image = images.file_of(image_id)
             label = holder_of(image_id, labels).file_of(image_id)
             if image == label:
-                raise FileFault(BOTH, image)
-            samples.append(Sample(image_id, image, label))
-        except FileFault as fault:
-            faults.add(fault)
+                raise FileError(BOTH, image)
+            examples.append(Example(image_id, image, label))
+        except FileError as error:
+            found_problems.add(error)
     if problems is None:
-        faults.refuse(f"{folder} is not complete")
-    return samples
+        found_problems.refuse(f"{folder} is not complete")
+    return examples
 
 
 def split_kind(layout: Layout, ids: Sequence[str]) -> SplitKind:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifests.imaging.class_maps import IGNORE, Evidence, settle
+from manifests.imaging.class_maps import IGNORE, Evidence, choose_reading
 from manifests.imaging.images import (
     CUT_JPEG,
     UPRIGHT,
@@ -32,10 +32,10 @@ from manifests.imaging.viewing import view_file
 from manifests.sources.datasets import Dataset
 from manifests.sources.labels import LabelReader
 from manifests.sources.photographs import is_label_map
-from manifests.sources.splits import Sample
+from manifests.sources.splits import Example
 from manifests.support.console import note
 from manifests.support.errors import (
-    FileFault,
+    FileError,
     InputError,
     Problems,
     first_few,
@@ -73,7 +73,7 @@ class Surveyed(NamedTuple):
         content: A hash that its copies share: of a photograph's picture, or else of its file.
     """
 
-    sample: Sample
+    example: Example
     image_hash: str
     orientation: int
     is_truncated: bool
@@ -99,8 +99,8 @@ class Surveyed(NamedTuple):
 
     def image(self, data: bytes) -> np.ndarray:
         """The upright RGB pixels of the image file's bytes."""
-        name = self.sample.image
-        if self.sample.label is None:
+        name = self.example.image
+        if self.example.label is None:
             exif: ExifRule = "ignore" if self.orientation == UPRIGHT else "apply"
             viewed = view_file(data, name, exif=exif, max_side=self.max_side, allow_truncated=True)
             return np.array(viewed.picture)
@@ -108,8 +108,8 @@ class Surveyed(NamedTuple):
             return rgb_pixels(image, self.orientation, self.max_side)
 
     def label(self, reader: LabelReader) -> np.ndarray:
-        assert self.sample.label is not None
-        return shrunk_label(reader.read(self.sample.label), self.max_side)
+        assert self.example.label is not None
+        return shrunk_label(reader.read(self.example.label), self.max_side)
 
 
 @dataclass
@@ -123,15 +123,15 @@ class Survey:
 
     @property
     def images_digest(self) -> str:
-        return pairs_digest((s.sample.id, s.identity) for s in self.files)
+        return pairs_digest((s.example.id, s.identity) for s in self.files)
 
     @property
     def labels_digest(self) -> str:
-        return pairs_digest((s.sample.id, s.label_hash) for s in self.files)
+        return pairs_digest((s.example.id, s.label_hash) for s in self.files)
 
 
 def survey(
-    samples: Sequence[Sample],
+    examples: Sequence[Example],
     dataset: Dataset,
     load_options: LoadOptions,
     jobs: int | None,
@@ -142,20 +142,20 @@ def survey(
         load_options.palette, None if dataset.label_map else len(dataset.classes)
     )
     labels = LabelReader.of(dataset)
-    found = _inspect_all(samples, labels, load_options, jobs)
+    found = _inspect_all(examples, labels, load_options, jobs)
     mapped = (dataset.label_map or {}).keys()
     if palette is None and "255" in mapped and "1" not in mapped and found.evidence.is_two_tone:
         palette = "grey"  # the map speaks of the level that they show
-    reading = settle(found.evidence, labels.reading.valid, palette)
+    reading = choose_reading(found.evidence, labels.reading.valid, palette)
     if reading != labels.reading:
-        found = _inspect_all(samples, replace(labels, reading=reading), load_options, jobs)
+        found = _inspect_all(examples, replace(labels, reading=reading), load_options, jobs)
     problems.merge(found.problems)
     if dataset.has_labels:
         problems.refuse("The source cannot be used, and nothing was written")
         _check_ignored(found.label_pixels, dataset)
     else:
         _check_photographs(found, problems, skip_damaged=load_options.skip_damaged)
-    if cut := [file.sample.id for file in found.files if file.is_truncated]:
+    if cut := [file.example.id for file in found.files if file.is_truncated]:
         note(f"These JPEGs are truncated: {', '.join(cut)}.")
         warn_about_scores(f"{len(cut):,} truncated JPEGs are read as far as they go.")
     return found
@@ -184,7 +184,7 @@ def counted_files(files: Sequence[Surveyed], dataset: Dataset) -> list[Surveyed]
     """
     originals: dict[tuple[str, str], Surveyed] = {}
     copies = [
-        f.sample.id for f in files if originals.setdefault((f.content, f.label_hash), f) is not f
+        f.example.id for f in files if originals.setdefault((f.content, f.label_hash), f) is not f
     ]
     if copies and dataset.has_labels:
         warn_about_scores(
@@ -205,7 +205,7 @@ def _check_ignored(pixels: np.ndarray, dataset: Dataset) -> None:
     others = pixels[:IGNORE].sum() - pixels[zero]
     name = dataset.classes[1] if len(dataset.classes) == 2 else "…"
     remedy = (
-        "In the data set's definition, say what 255 is: "
+        "In the dataset's definition, say what 255 is: "
         f'label_map = {{ 255 = "{name}" }}, or "ignore".'
     )
     if zero != IGNORE and pixels[zero] and not others:
@@ -231,11 +231,11 @@ def describe_labels(found: Survey, dataset: Dataset) -> None:
 
 
 def _inspect_all(
-    samples: Sequence[Sample], labels: LabelReader, load_options: LoadOptions, jobs: int | None
+    examples: Sequence[Example], labels: LabelReader, load_options: LoadOptions, jobs: int | None
 ) -> Survey:
     whole = Survey(labels)
-    are_photographs = any(sample.label is None for sample in samples)
-    blocks = in_blocks(samples, PHOTOGRAPHS_IN_A_BLOCK if are_photographs else SURVEY_BLOCK)
+    are_photographs = any(example.label is None for example in examples)
+    blocks = in_blocks(examples, PHOTOGRAPHS_IN_A_BLOCK if are_photographs else SURVEY_BLOCK)
     inspect = partial(_inspect_block, labels, load_options)
     for part in run_tasks(inspect, blocks, "Checking the source", jobs=jobs, steps=len):
         whole.files += part.files
@@ -247,30 +247,30 @@ def _inspect_all(
 
 
 def _inspect_block(
-    labels: LabelReader, load_options: LoadOptions, samples: Sequence[Sample]
+    labels: LabelReader, load_options: LoadOptions, examples: Sequence[Example]
 ) -> Survey:
     found = Survey(labels)
-    for sample in samples:
+    for example in examples:
         try:
-            if sample.label is None:
-                _inspect_photograph(sample, load_options, found)
+            if example.label is None:
+                _inspect_photograph(example, load_options, found)
             else:
-                _inspect_labelled(sample, load_options, found)
-        except FileFault as fault:
-            if fault.cause == CUT_JPEG:
-                fault.cause += ", or pass --allow-truncated to read it as OpenCV does"
-            found.problems.add(fault)
+                _inspect_labelled(example, load_options, found)
+        except FileError as error:
+            if error.cause == CUT_JPEG:
+                error.cause += ", or pass --allow-truncated to read it as OpenCV does"
+            found.problems.add(error)
     return found
 
 
-def _inspect_photograph(sample: Sample, options: LoadOptions, found: Survey) -> None:
-    data = read_file(sample.image)
-    if is_label_map(data, sample.image):
-        found.label_maps.append(sample.id)
+def _inspect_photograph(example: Example, options: LoadOptions, found: Survey) -> None:
+    data = read_file(example.image)
+    if is_label_map(data, example.image):
+        found.label_maps.append(example.id)
         return
     viewed = view_file(
         data,
-        sample.image,
+        example.image,
         exif=options.exif or "apply",
         max_side=options.max_side,
         allow_truncated=options.allow_truncated,
@@ -280,7 +280,7 @@ def _inspect_photograph(sample: Sample, options: LoadOptions, found: Survey) -> 
     is_plain_jpeg = viewed.is_plain_jpeg and not viewed.is_truncated
     is_copied, edit = _storage_of(data, viewed.size, options, is_plain_jpeg=is_plain_jpeg)
     file = Surveyed(
-        sample,
+        example,
         image_hash=sha256(data),
         orientation=viewed.orientation,
         is_truncated=viewed.is_truncated,
@@ -295,25 +295,25 @@ def _inspect_photograph(sample: Sample, options: LoadOptions, found: Survey) -> 
     found.files.append(file)
 
 
-def _inspect_labelled(sample: Sample, options: LoadOptions, found: Survey) -> None:
-    assert sample.label is not None
-    label = found.labels.read(sample.label, found.evidence)
+def _inspect_labelled(example: Example, options: LoadOptions, found: Survey) -> None:
+    assert example.label is not None
+    label = found.labels.read(example.label, found.evidence)
     found.label_pixels += np.bincount(label.ravel(), minlength=256)
-    data = read_file(sample.image)
+    data = read_file(example.image)
     is_truncated = False
     try:
-        header = _checked_header(data, sample.image, options.exif)
-    except FileFault as fault:
-        if fault.cause != CUT_JPEG or not options.allow_truncated:
+        header = _checked_header(data, example.image, options.exif)
+    except FileError as error:
+        if error.cause != CUT_JPEG or not options.allow_truncated:
             raise
-        header = _checked_header(completed_jpeg(data), sample.image, options.exif)
+        header = _checked_header(completed_jpeg(data), example.image, options.exif)
         is_truncated = True
-    check_same_size(header.size, label.shape, sample.image)
+    check_same_size(header.size, label.shape, example.image)
     image_hash = sha256(data)
     is_plain_jpeg = header.is_plain_jpeg and not is_truncated
     is_copied, edit = _storage_of(data, header.size, options, is_plain_jpeg=is_plain_jpeg)
     file = Surveyed(
-        sample,
+        example,
         image_hash=image_hash,
         orientation=header.orientation,
         is_truncated=is_truncated,

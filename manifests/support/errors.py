@@ -34,7 +34,7 @@ class InputWarning(UserWarning):
     """
 
 
-class FileFault(InputError):
+class FileError(InputError):
     """A fault of one file. Its `cause` reads the same for every file with this kind of fault."""
 
     def __init__(self, cause: str, file: object, detail: str = "") -> None:
@@ -56,8 +56,8 @@ class Problems:
     def __len__(self) -> int:
         return sum(self._counts.values())
 
-    def add(self, fault: FileFault) -> None:
-        self._record(fault.cause, 1, [fault.example])
+    def add(self, error: FileError) -> None:
+        self._record(error.cause, 1, [error.example])
 
     def listing(self) -> str:
         lines = []

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from manifests.support.errors import InputError
 from manifests.support.records import Record, format_toml
 
-Table = dict[str, Any]
+RawRecord = dict[str, Any]
 VERSION_KEY = "format_version"
 
 
@@ -22,7 +22,7 @@ class Format:
     """
 
     version: int
-    migrations: Mapping[int, Callable[[Table], Table]] = field(default_factory=dict)
+    migrations: Mapping[int, Callable[[RawRecord], RawRecord]] = field(default_factory=dict)
 
     def check(self, found: object, origin: object) -> int:
         """The version that a file states, if this release can read it."""
@@ -35,14 +35,14 @@ class Format:
             )
         return found
 
-    def migrated(self, table: Table, found: object, origin: object) -> Table:
+    def migrated(self, table: RawRecord, found: object, origin: object) -> RawRecord:
         """The content of a file that states the version `found`, in the current version."""
         for version in range(self.check(found, origin), self.version):
             if migrate := self.migrations.get(version):
                 table = migrate(table)
         return table
 
-    def upgraded(self, table: Table, origin: object) -> Table:
+    def upgraded(self, table: RawRecord, origin: object) -> RawRecord:
         """`migrated`, for a table with its own version. One that states none is current."""
         if VERSION_KEY not in table:
             return table

@@ -122,10 +122,10 @@ def validated(kind: type[AnyRecord], values: object, origin: object) -> AnyRecor
         return kind.model_validate(values)
     except ValidationError as error:
         lines = [f"{origin} is not valid:"]
-        for fault in error.errors()[:20]:
-            key = ".".join(map(str, fault["loc"]))
-            message = fault["msg"].removeprefix("Value error, ")
-            if fault["type"] == "extra_forbidden":
+        for problem in error.errors()[:20]:
+            key = ".".join(map(str, problem["loc"]))
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
                 message = "unknown key; check its spelling and the table that it is in"
             lines.append(f"  {key}: {message}" if key else f"  {message}")
         raise InputError("\n".join(lines)) from error

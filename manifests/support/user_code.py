@@ -47,7 +47,7 @@ def load_function(reference: str) -> Callable[..., Any]:
 
 
 @contextmanager
-def blaming(reference: str) -> Iterator[None]:
+def attributing_errors(reference: str) -> Iterator[None]:
     """Say an error in the user's function in one line, with the place where it arose."""
     try:
         yield

@@ -124,19 +124,19 @@ def out_of_memory(logits):
 
 
 @pytest.mark.parametrize(
-    ("fault", "hint"),
+    ("problem", "hint"),
     [(lambda logits: logits * torch.nan, "NaN"), (out_of_memory, "Even one image")],
 )
 def test_a_failed_run_keeps_its_blocks_for_itself_alone(
-    bench, model, tmp_path, monkeypatch, fault, hint
+    bench, model, tmp_path, monkeypatch, problem, hint
 ):
     calls, real = [], Parser.logits_of_view
     mended = False
 
     def logits(self, inputs, options):
         calls.append(len(inputs))
-        is_faulty = len(calls) >= 3 and not mended
-        return fault(real(self, inputs, options)) if is_faulty else real(self, inputs, options)
+        has_problem = len(calls) >= 3 and not mended
+        return problem(real(self, inputs, options)) if has_problem else real(self, inputs, options)
 
     def run(**options):
         before = len(calls)

@@ -1,4 +1,4 @@
-"""From a model's classes to a data set's."""
+"""From a model's classes to a dataset's."""
 
 import pytest
 

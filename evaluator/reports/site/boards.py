@@ -111,7 +111,7 @@ class Board:
                     "hasSeenImages": standing.entry.has_seen_images,
                     "hasSeenCorruptions": standing.entry.has_seen_corruptions,
                     "hasExtraData": standing.entry.has_extra_data,
-                    "isBarred": standing.entry.is_barred,
+                    "isBarred": standing.entry.is_disqualified,
                     "doubts": standing.entry.doubts,
                     "scores": _listed(values[place], 2),
                     "gains": _listed(np.stack([gains, gains - reach, gains + reach], -1), 2),

@@ -17,16 +17,16 @@ DECLARATIONS = ("flip", "scales", "extra_data", "trained_on_test_corruptions")
 
 def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
     """What keeps each file off the board. An empty list admits it."""
-    faults = {}
+    problems = {}
     keys = {}
     digests: dict[tuple[str, str], tuple[str, Path]] = {}
     for path in paths:
         try:
             result = read_result(path)
         except InputError as error:
-            faults[path] = [str(error)]
+            problems[path] = [str(error)]
             continue
-        faults[path] = [*_benchmark_faults(result, site), *_own_faults(result)]
+        problems[path] = [*_benchmark_problems(result, site), *_own_problems(result)]
         keys[path] = result.description.id, result.provenance.name
         if caveat := _unchecked(result, site):
             warn(caveat)
@@ -36,16 +36,16 @@ def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
             digest = result.digests[name]
             first, other = digests.setdefault((result.description.id, name), (digest, path))
             if first != digest:
-                faults[path].append(f"Its {name} images are not those of {other}.")
+                problems[path].append(f"Its {name} images are not those of {other}.")
                 break
     names = Counter(keys.values())
     for path, key in keys.items():
         if names[key] > 1:
-            faults[path].append(f"Another result on this benchmark is also named {key[1]}.")
-    return faults
+            problems[path].append(f"Another result on this benchmark is also named {key[1]}.")
+    return problems
 
 
-def _benchmark_faults(result: Result, site: Site) -> Iterator[str]:
+def _benchmark_problems(result: Result, site: Site) -> Iterator[str]:
     description = result.description
     reference = compare_with_reference(description, result.digests)
     if site.benchmarks:
@@ -69,7 +69,7 @@ def _unchecked(result: Result, site: Site) -> str | None:
     )
 
 
-def _own_faults(result: Result) -> Iterator[str]:
+def _own_problems(result: Result) -> Iterator[str]:
     if result.missing:
         yield f"It lacks the conditions {first_few(result.missing)}."
     if result.is_limited:

@@ -12,7 +12,7 @@ IMAGE_FRACTION_BITS = 7  # kept between the two passes: 255 · 2⁷ · 2¹⁶ ju
 FIELD_WEIGHT_BITS = 26
 FIELD_FRACTION_BITS = 14
 
-Pair = tuple[np.ndarray, np.ndarray]
+TwoLines = tuple[np.ndarray, np.ndarray]
 
 
 @functools.cache
@@ -108,17 +108,17 @@ def _smooth(
 
 
 @kernel
-def _rows_around(rows: np.ndarray, y: int, distance: int) -> Pair:
+def _rows_around(rows: np.ndarray, y: int, distance: int) -> TwoLines:
     return rows[max(y - distance, 0)], rows[min(y + distance, len(rows) - 1)]
 
 
 @kernel
-def _shifted(line: np.ndarray, centre: int, distance: int) -> Pair:
+def _shifted(line: np.ndarray, centre: int, distance: int) -> TwoLines:
     return line[centre - distance :], line[centre + distance :]
 
 
 @kernel
-def _add_pairs(sums: np.ndarray, weights: np.ndarray, pairs: tuple[Pair, ...]) -> None:
+def _add_pairs(sums: np.ndarray, weights: np.ndarray, pairs: tuple[TwoLines, ...]) -> None:
     """Four pairs of taps, each pair with one weight."""
     narrow = sums.dtype.type
     (a, b), (c, d), (e, f), (g, h) = pairs

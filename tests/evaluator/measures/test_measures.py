@@ -7,7 +7,7 @@ import pytest
 
 import evaluator
 from evaluator.inference.journal import Journal
-from evaluator.measures import FURTHER
+from evaluator.measures import OPTIONAL_MEASURES
 from tests import models
 from tests.support import ROOT, report_json, write_predictions
 
@@ -21,9 +21,9 @@ def register():
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     module = {}
     exec(re.search(r"```py\n(# foreground.py.*?)```", page, re.S)[1], module)
-    before = list(FURTHER)
-    yield lambda: FURTHER.append(module["Foreground"]())
-    FURTHER[:] = before
+    before = list(OPTIONAL_MEASURES)
+    yield lambda: OPTIONAL_MEASURES.append(module["Foreground"]())
+    OPTIONAL_MEASURES[:] = before
 
 
 def by_hand(bench, condition):

@@ -9,7 +9,7 @@ from evaluator.metrics.counts import Counts
 from evaluator.metrics.estimation import Sampled, estimated_totals
 from evaluator.metrics.jackknife import MOST_REPLICATES, Estimate, jackknife, margin
 from evaluator.metrics.segmentation import Metric
-from evaluator.sampling import Deal
+from evaluator.sampling import SamplingSchedule
 from manifests.conditions import CORRUPTED
 from speed.sampling import RESULTS
 
@@ -31,8 +31,8 @@ def made_up(random, images, presence=(1, 0.9, 0.7, 0.5)):
 
 
 def split(counts, sample, first_id=0):
-    deal = Deal([str(first_id + row) for row in range(counts["clean"].shape[1])])
-    rows = {name: deal.rows(name, sample) for name in counts if name != "clean"}
+    schedule = SamplingSchedule([str(first_id + row) for row in range(counts["clean"].shape[1])])
+    rows = {name: schedule.rows(name, sample) for name in counts if name != "clean"}
     sampled = {n: Sampled(own, Counts(None, *counts[n][:, own])) for n, own in rows.items()}
     return Counts(None, *counts["clean"]), sampled
 

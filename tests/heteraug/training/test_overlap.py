@@ -8,7 +8,7 @@ import benchmark_builder
 from heteraug.training.overlap import copies_in_benchmark
 from manifests import InputError
 from manifests.sources.datasets import load_dataset
-from manifests.sources.splits import find_samples
+from manifests.sources.splits import find_examples
 from manifests.sources.survey import LoadOptions, survey
 from manifests.support.errors import Problems
 from tests.heteraug.tiny import PLAIN
@@ -38,7 +38,7 @@ def test_frames_of_a_fixed_camera_with_small_subjects_are_no_copies(tmp_path):
         save(tmp_path / f"{split}_segmentations/{split}.png", patches(480, 640))
         (tmp_path / f"{split}_id.txt").write_text(split)
     bench = benchmark_builder.build("lip", source=tmp_path, out=tmp_path / "b", corruptions=[])
-    samples = find_samples(bench.dataset, tmp_path, training=True)
+    samples = find_examples(bench.dataset, tmp_path, training=True)
     files = survey(samples, bench.dataset, LoadOptions(), 1, Problems()).files
     assert copies_in_benchmark(files, bench, 1) == {}
 
@@ -46,9 +46,9 @@ def test_frames_of_a_fixed_camera_with_small_subjects_are_no_copies(tmp_path):
 @needs_shared
 def test_real_photographs_are_matched_with_their_shrunk_copies_and_no_others(tmp_path):
     dataset, source = load_dataset("pascal-person-part"), DATA / "pascal-person-part"
-    samples = find_samples(dataset, source, limit=40)
+    samples = find_examples(dataset, source, limit=40)
     options = {"source": source, "limit": 20, "max_side": 168, "corruptions": [], "jobs": 1}
     bench = benchmark_builder.build(dataset.name, out=tmp_path, **options)
-    samples += find_samples(dataset, source, training=True, limit=200)
+    samples += find_examples(dataset, source, training=True, limit=200)
     files = survey(samples, dataset, LoadOptions(), 1, Problems()).files
     assert copies_in_benchmark(files, bench, 1) == {image_id: image_id for image_id in bench.ids}

@@ -46,19 +46,19 @@ def test_a_file_is_fetched_once(site, folder, tmp_path):
     assert download(site).checked_file().read_bytes() == WEIGHTS
 
 
-@pytest.mark.parametrize("fault", ["absent", "changed", "damaged here"])
+@pytest.mark.parametrize("problem", ["absent", "changed", "damaged here"])
 def test_a_fault_says_what_to_download_and_where_and_doing_so_mends_it(
-    fault, site, folder, tmp_path
+    problem, site, folder, tmp_path
 ):
     served, place = tmp_path / "site/deep/net.onnx", folder / "net/net.onnx"
     place.parent.mkdir(parents=True)
     served.unlink()
-    if fault != "absent":
-        (served if fault == "changed" else place).write_bytes(b"others")
+    if problem != "absent":
+        (served if problem == "changed" else place).write_bytes(b"others")
     with pytest.raises(InputError) as raised:
         download(site).checked_file()
     assert f"Download {site}/deep/net.onnx, and put it at {place}." in str(raised.value)
-    assert ("SHA-256" in str(raised.value)) == (fault != "absent")
+    assert ("SHA-256" in str(raised.value)) == (problem != "absent")
     place.write_bytes(WEIGHTS)
     assert download(site).checked_file() == place
 

@@ -46,7 +46,7 @@ def test_the_list_needs_no_torch():
 
 
 def mapped(name, dataset):
-    """From the model's classes to the data set's, by name."""
+    """From the model's classes to the dataset's, by name."""
     names, target = ENTRIES[name].class_names, load_dataset(dataset)
     table = class_map_of(ENTRIES[name], target)
     mapping = class_mapping(target, len(names), names, table, flip=False)

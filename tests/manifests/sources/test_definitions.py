@@ -1,4 +1,4 @@
-"""Definitions that extend, map labels and name patterns, and the data sets that need them."""
+"""Definitions that extend, map labels and name patterns, and the datasets that need them."""
 
 import json
 
@@ -11,7 +11,7 @@ import evaluator
 from benchmark_builder import build
 from manifests import InputError, verify
 from manifests.sources.datasets import builtin_datasets, load_dataset
-from manifests.sources.splits import find_samples
+from manifests.sources.splits import find_examples
 from tests import models
 from tests.support import DATA, needs_shared, patches, photo, report_json, save, write_predictions
 
@@ -137,7 +137,7 @@ def test_ccp_is_split_by_its_rule_and_its_59_values_are_merged(tmp_path):
     built = build("ccp", source=tmp_path, out=tmp_path / "b", labels_only=True, jobs=1)
     assert (built.ids[0], built.ids[-1], built.info()["split"]) == ("0755", "1004", "standard")
     assert built.label("0755").tolist() == [[0, 4, 255], [6, 10, 9]]
-    training = find_samples(built.dataset, tmp_path, training=True)
+    training = find_examples(built.dataset, tmp_path, training=True)
     assert [sample.id for sample in training] == [f"{number:04}" for number in range(1, 755)]
 
     for values, cause in [(np.zeros((1, 9000), np.uint8), "limit"), (stored / 2, "not a whole")]:

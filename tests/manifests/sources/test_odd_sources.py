@@ -17,7 +17,7 @@ from benchmark_builder.cli import main
 from benchmark_builder.writing import assembly
 from manifests import InputError, InputWarning, open_benchmark, verify
 from manifests.sources.datasets import load_dataset
-from manifests.sources.splits import find_samples
+from manifests.sources.splits import find_examples
 from tests.support import invoke, patches, photo, save, write_predictions, write_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -217,7 +217,7 @@ def test_voc_trains_on_both_label_folders_as_mmsegmentation_prepares_them(tmp_pa
         labels="SegmentationClassAug",
         listing=f"{lists}/aug.txt",
     )
-    samples = find_samples(load_dataset("voc2012"), tmp_path, training=True)
+    samples = find_examples(load_dataset("voc2012"), tmp_path, training=True)
     assert [sample.label.parent.name for sample in samples] == [
         "SegmentationClass",
         "SegmentationClassAug",

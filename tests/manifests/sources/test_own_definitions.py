@@ -10,7 +10,7 @@ import benchmark_builder
 import evaluator
 from manifests import InputError, InputWarning
 from manifests.sources.datasets import load_dataset
-from manifests.sources.splits import find_samples
+from manifests.sources.splits import find_examples
 from manifests.support.hashes import ids_digest
 from tests.support import DATA, needs_shared, patches, photo, save
 
@@ -94,20 +94,20 @@ def touch(root, ids):
 def test_atrs_rule_is_not_for_ones_own_folders(tmp_path):
     touch(tmp_path, range(1100))
     own = extended(tmp_path, FOLDERS + FOLDERS.replace("benchmark", "train"))
-    assert len(find_samples(own, tmp_path)) == 1100
+    assert len(find_examples(own, tmp_path)) == 1100
     with pytest.raises(InputError, match="no image outside the benchmark's split"):
-        find_samples(own, tmp_path, training=True)
+        find_examples(own, tmp_path, training=True)
     (tmp_path / "images").rename(tmp_path / "JPEGImages")
     (tmp_path / "labels").rename(tmp_path / "SegmentationClassAug")
     with pytest.warns(InputWarning, match="takes 1,000 of the 1,100 images"):
-        find_samples(load_dataset("atr"), tmp_path)
+        find_examples(load_dataset("atr"), tmp_path)
 
 
 @needs_shared
 def test_atr_itself_in_other_folders_keeps_its_published_split(tmp_path):
     published = (DATA / "splits/atr-test.txt").read_text().split()
     touch(tmp_path, [*published, "997_9999", "z"])
-    assert {s.id for s in find_samples(extended(tmp_path, FOLDERS), tmp_path)} == {*published}
+    assert {s.id for s in find_examples(extended(tmp_path, FOLDERS), tmp_path)} == {*published}
 
 
 def with_labels(tmp_path, label):
@@ -181,7 +181,7 @@ def test_cvats_label_map_is_named(build, tmp_path):
     with_labels(tmp_path, LABEL)
     path = tmp_path / "labelmap.txt"
     path.write_text("# label:color_rgb:parts:actions\nbackground:0,0,0::\nObject:250,50,83::\n")
-    with pytest.raises(InputError, match=r"CVAT's.*in the order of the data set's classes"):
+    with pytest.raises(InputError, match=r"CVAT's.*in the order of the dataset's classes"):
         build(HEAD + FOLDERS, palette=path)
 
 
@@ -189,7 +189,7 @@ def test_a_rule_that_the_user_gives_wins_over_the_standard_split(tmp_path):
     touch(tmp_path, "abcde")
     standard = f'standard = {{ count = 2, digest = "{ids_digest(["a", "b"])}" }}'
     dataset = extended(tmp_path, f"{FOLDERS}{standard}\nunlisted_start = 2\nunlisted_count = 2")
-    assert [sample.id for sample in find_samples(dataset, tmp_path)] == ["c", "d"]
+    assert [sample.id for sample in find_examples(dataset, tmp_path)] == ["c", "d"]
 
 
 def test_an_inherited_list_is_named_and_an_inherited_label_map_is_respelt(tmp_path, notes):

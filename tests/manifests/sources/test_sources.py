@@ -1,4 +1,4 @@
-"""What users bring as a data set."""
+"""What users bring as a dataset."""
 
 import io
 import os
@@ -14,7 +14,7 @@ from benchmark_builder import build
 from manifests import InputError, InputWarning
 from manifests.sources.datasets import builtin_datasets, load_dataset
 from manifests.sources.id_lists import read_ids
-from manifests.sources.splits import find_samples, split_kind
+from manifests.sources.splits import find_examples, split_kind
 from tests.support import DATA, needs_shared, patches, photo, save, write_split
 
 LIP, PARTS = "TrainVal_images", "TrainVal_parsing_annotations"
@@ -226,7 +226,7 @@ def test_atr_without_lists_takes_the_public_split_and_never_trains_on_a_test_id(
             (tmp_path / folder / (image_id + suffix)).touch()
 
     def split(**options):
-        return [sample.id for sample in find_samples(load_dataset("atr"), tmp_path, **options)]
+        return [sample.id for sample in find_examples(load_dataset("atr"), tmp_path, **options)]
 
     assert (split(), split(training=True)) == (ids[:1000], ids[1000:])
     (tmp_path / "val_id.txt").write_text("\n".join(ids[1000:1700]))

@@ -81,7 +81,7 @@ def test_a_submission_made_as_the_repository_says_is_accepted(bench, repository)
 
 
 @pytest.mark.parametrize(
-    ("changes", "fault"),
+    ("changes", "problem"),
     [
         ({"conditions": ["clean"]}, "lacks the conditions"),
         ({"flip": None, "extra_data": ""}, "does not declare flip, extra_data"),
@@ -90,11 +90,11 @@ def test_a_submission_made_as_the_repository_says_is_accepted(bench, repository)
         ({"digests": {"fog_1": "0" * 64}}, "fog_1 images are not those of"),
     ],
 )
-def test_a_bad_submission_is_refused_with_its_fault(repository, variant, changes, fault):
+def test_a_bad_submission_is_refused_with_its_fault(repository, variant, changes, problem):
     variant("First", **DECLARED)
     variant(**{"name": "Second"} | DECLARED | changes)
     done = invoke(main, "check", repository / "results", "--site", repository / "site.toml")
-    assert (done.exit_code, fault in done.stdout) == (1, True)
+    assert (done.exit_code, problem in done.stdout) == (1, True)
 
 
 def test_a_doubtful_a_damaged_and_another_benchmarks_result_are_refused(bench, repository):

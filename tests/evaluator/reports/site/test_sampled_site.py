@@ -14,8 +14,8 @@ def test_a_sample_is_ranked_by_its_estimate_and_marked(bench, submissions, brows
     evaluator.score(bench, submissions["poor"], out=tmp_path / "results/poor.h5")
     good = evaluator.score(bench, submissions["good"], sample=40, out=tmp_path / "results/good.h5")
     invoke(main, "leaderboard", tmp_path / "results", "--out", tmp_path / "site")
-    page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
+    page, problems = browser.new_page(), []
+    page.on("pageerror", problems.append)
     page.goto((tmp_path / "site/index.html").as_uri())
 
     first = page.locator("[data-view=ranking] tr.standing").first
@@ -29,4 +29,4 @@ def test_a_sample_is_ranked_by_its_estimate_and_marked(bench, submissions, brows
     cells = page.locator("#severities td").all_inner_texts()
     assert len(cells) == 96 and "corrupted scores are estimates" in page.inner_text("main")
     assert "±" not in "".join(cells)  # three images support no interval
-    assert not faults
+    assert not problems

@@ -74,14 +74,14 @@ def home(request, folder):
 
 @pytest.fixture
 def page(browser, home):
-    page, faults, requests = browser.new_page(), [], []
+    page, problems, requests = browser.new_page(), [], []
     for event in ("console", "pageerror", "requestfailed"):
-        page.on(event, lambda fault: faults.append(fault))
+        page.on(event, lambda problem: problems.append(problem))
     page.on("request", lambda request: requests.append(request.url))
     page.goto(f"{home}/index.html")
     yield page
     page.close()
-    assert faults == []
+    assert problems == []
     assert all(url.startswith(home) for url in requests)
 
 

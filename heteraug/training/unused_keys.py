@@ -6,9 +6,9 @@ from functools import reduce
 from heteraug.recipe import Recipe
 
 
-def idle_key_warnings(recipe: Recipe, typed: set[str]) -> Iterator[str]:
+def unused_key_warnings(recipe: Recipe, typed: set[str]) -> Iterator[str]:
     """For each key that the user typed, with other than its default, and that nothing reads."""
-    for key, reason in _idle_keys(recipe):
+    for key, reason in _unused_keys(recipe):
         *tables, name = key.split(".")
         record = reduce(getattr, tables, recipe)
         if key in typed and getattr(record, name) != type(record).model_fields[name].default:
@@ -20,7 +20,7 @@ def idle_key_warnings(recipe: Recipe, typed: set[str]) -> Iterator[str]:
         )
 
 
-def _idle_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
+def _unused_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
     network = recipe.network
     geometry = recipe.geometry
     augment = recipe.augment
@@ -82,6 +82,6 @@ def _idle_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
         ),
         (not recipe.validation.every, "without validation.every", "validation", ["images"]),
     ]
-    for is_idle, reason, table, keys in rules:
-        if is_idle:
+    for is_unused, reason, table, keys in rules:
+        if is_unused:
             yield from ((f"{table}.{key}", reason) for key in keys)

@@ -5,7 +5,7 @@ import runpy
 import numpy as np
 import pytest
 
-from evaluator.sampling import Deal, checked_sample
+from evaluator.sampling import SamplingSchedule, checked_sample
 from manifests import InputError
 from manifests.conditions import CORRUPTED, GROUP_OF
 from tests.support import ROOT
@@ -18,29 +18,29 @@ def ids_of(count):
     return [f"é {number}" for number in range(count)]
 
 
-def pairs_of(deal, sample):
-    return {(name, row) for name in NAMES for row in deal.rows(name, sample).tolist()}
+def pairs_of(schedule, sample):
+    return {(name, row) for name in NAMES for row in schedule.rows(name, sample).tolist()}
 
 
 @pytest.mark.parametrize("images", SIZES)
 def test_each_sample_holds_the_last_and_is_balanced_over_images_and_conditions(images):
-    deal = Deal(ids_of(images))
+    schedule = SamplingSchedule(ids_of(images))
     before = np.zeros((80, images), bool)
     for sample in range(1, 81):
         grid = np.zeros_like(before)
         for place, name in enumerate(NAMES):
-            grid[place, deal.rows(name, sample)] = True
+            grid[place, schedule.rows(name, sample)] = True
         assert grid[before].all()
         assert (grid.sum(0) == sample).all()
         assert np.ptp(grid.sum(1)) <= 1
-        assert grid.any(1).all() == (sample * deal.images >= 80)
+        assert grid.any(1).all() == (sample * schedule.images >= 80)
         before = grid
 
 
 def test_an_images_first_conditions_are_far_apart():
-    deal = Deal(ids_of(160))
+    schedule = SamplingSchedule(ids_of(160))
     for row in range(160):
-        own = sorted(CORRUPTED, key=lambda condition: deal.turns(condition.name)[row])
+        own = sorted(CORRUPTED, key=lambda condition: schedule.rounds(condition.name)[row])
         assert len({GROUP_OF[condition.corruption] for condition in own[:4]}) == 4
         assert len({condition.severity for condition in own[:5]}) == 5
         assert len({condition.corruption for condition in own[:16]}) == 16
@@ -48,13 +48,13 @@ def test_an_images_first_conditions_are_far_apart():
 
 def test_the_pairs_depend_on_the_ids_and_not_on_their_order():
     ids = ids_of(100)
-    turned = {(name, 99 - row) for name, row in pairs_of(Deal(ids[::-1]), 3)}
-    assert pairs_of(Deal(ids), 3) == turned
+    turned = {(name, 99 - row) for name, row in pairs_of(SamplingSchedule(ids[::-1]), 3)}
+    assert pairs_of(SamplingSchedule(ids), 3) == turned
 
 
 def test_the_pairs_never_change():
     # By `sha256sum`, the ids' hashes begin 3e (b), 2e (c) and ca (a).
-    assert pairs_of(Deal("abc"), 2) == {
+    assert pairs_of(SamplingSchedule("abc"), 2) == {
         ("defocus_blur_1", 2),
         ("gaussian_noise_3", 1),
         ("brightness_5", 0),
@@ -65,9 +65,9 @@ def test_the_pairs_never_change():
 
 
 def test_clean_images_and_attacks_are_whole_and_an_extra_has_a_conditions_share():
-    deal = Deal(ids_of(160))
-    assert len(deal.rows("clean", 1)) == len(deal.rows("pgd-8-2-5", 1)) == 160
-    assert len(deal.rows("pixelate_3", 2)) == 4
+    schedule = SamplingSchedule(ids_of(160))
+    assert len(schedule.rows("clean", 1)) == len(schedule.rows("pgd-8-2-5", 1)) == 160
+    assert len(schedule.rows("pixelate_3", 2)) == 4
 
 
 @pytest.mark.parametrize("images", [3, 20, 100, 160])
@@ -76,7 +76,7 @@ def test_the_standalone_script_deals_the_same(images):
     ids = ids_of(images)
     for name in ["clean", *NAMES, "zoom_blur_2"]:
         for sample in (1, 7, 80):
-            expected = [ids[row] for row in Deal(ids).rows(name, sample)]
+            expected = [ids[row] for row in SamplingSchedule(ids).rows(name, sample)]
             assert sorted(sampled_ids(ids, name, sample)) == sorted(expected)
 
 
