@@ -1,4 +1,4 @@
-"""The `heteraug` command."""
+"""The `heteraug` program, whose commands parse options, call the library and print."""
 
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from manifests.support.commands import (
     device_option,
     exif_option,
     label_palette_option,
+    loading_jobs_option,
     preprocessing_option,
     truncated_option,
     weights_key_option,
@@ -25,69 +26,105 @@ from manifests.support.commands import (
 
 @click.group(cls=Program)
 def main() -> None:
-    """Train human parsers with HeterAug, PRIME or your own method, or fine-tune any parser."""
+    """Train a human parser with HeterAug, PRIME or your own method, or fine-tune any parser."""
 
 
-@main.command()
+@main.command(
+    sections={
+        "The training": "--source --out --set",
+        "Scoring the trained model": "--benchmark --name",
+        "Unusual source files": "--exif --palette --allow-truncated",
+    }
+)
 @click.argument("recipe")
-@click.option("--source", type=EXISTING_PATH, required=True, help="The unpacked download.")
-@click.option("--out", type=OUTPUT_FOLDER, required=True, help="The run's folder.")
+@click.option(
+    "--source", type=EXISTING_PATH, required=True, help="The folder of the unpacked dataset."
+)
+@click.option(
+    "--out", type=OUTPUT_FOLDER, required=True, help="The folder for the model and its logs."
+)
 @click.option(
     "--benchmark",
     type=EXISTING_PATH,
-    help="End by evaluating on this, into result.h5. Training images get its --max-side too.",
+    help="Score the trained model on this benchmark, and write result.h5. If the benchmark's "
+    "images were shrunk, the training images are shrunk in the same way.",
 )
-@click.option("--name", help="The result's name in tables. [default: the recipe's]")
+@click.option("--name", help="The model's name in reports. [default: the recipe's name]")
 @click.option(
     "--set",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Override a value, such as epochs=1 or network.depth=50. Repeat it for more.",
+    help="Change a value of the recipe, such as epochs=1 or network.depth=50. Repeat it for more.",
 )
 @exif_option
 @label_palette_option
 @truncated_option
 @device_option
-@click.option("--jobs", type=click.IntRange(min=0), metavar="N", help="Loading processes.")
+@loading_jobs_option
 def train(**options: Any) -> None:
-    """Train a recipe. Run it again to resume.
+    """Train a model from a recipe.
 
-    RECIPE is a name from `heteraug recipes`, or the path of your own TOML file.
+    RECIPE is a name from `heteraug recipes`, or the path of your own TOML file. If the command is
+    interrupted, run it again to continue.
+
+    \b
+    Example:
+      heteraug train schp-lip-heteraug --source LIP --benchmark LIP-C --out runs/schp-heteraug
     """
     from heteraug.recipes import load_recipe, recipe_table, takes_whole_model
     from human_parsers.runtime.ranks import rank
 
     if not takes_whole_model(recipe_table(options["recipe"], options["set"])[0]):
-        load_recipe(options["recipe"], options["set"])  # a typo is refused before torch is imported
+        # Report a typo in the recipe before the slow import of torch.
+        load_recipe(options["recipe"], options["set"])
 
     model = heteraug.train(**options)
     if rank() == 0:
         click.echo(model)
 
 
-@main.command()
+@main.command(
+    sections={
+        "The fine-tuning": "--source --out --dataset --teacher --train-on --set",
+        "Scoring before and after": "--benchmark --name",
+        "Loading the model": "--weights --weights-key --preprocessing",
+        "Unusual source files": "--exif --palette --allow-truncated --skip-damaged",
+    }
+)
 @click.argument("model")
 @click.option(
     "--source",
     type=EXISTING_PATH,
     required=True,
-    help="A folder of photographs or, with --dataset, the unpacked download.",
-)
-@click.option("--out", type=OUTPUT_FOLDER, required=True, help="The run's folder.")
-@click.option(
-    "--dataset", metavar="D", help="Learn from this dataset's labels: a name or a TOML file."
+    help="A folder of photographs. With --dataset, it is the folder of the unpacked dataset.",
 )
 @click.option(
-    "--benchmark", type=EXISTING_PATH, help="Score the model on this before and after, and compare."
+    "--out", type=OUTPUT_FOLDER, required=True, help="The folder for the model and its logs."
 )
-@click.option("--teacher", metavar="MODEL", help="Learn this model's answers. [default: its own]")
+@click.option(
+    "--dataset",
+    metavar="D",
+    help="Train on the labels of this dataset, given as a name or a TOML file.",
+)
+@click.option(
+    "--benchmark",
+    type=EXISTING_PATH,
+    help="Score the model on this benchmark before and after, and print the gains.",
+)
+@click.option(
+    "--teacher",
+    metavar="MODEL",
+    help="Train on this model's predictions. [default: a frozen copy of MODEL]",
+)
 @click.option(
     "--train-on",
     type=CommaList(),
     metavar="A,B",
     help="Also train on these corruptions, such as low_light or file.py:function.",
 )
-@click.option("--name", help="The result's name in tables. [default: the model's, with -finetuned]")
+@click.option(
+    "--name", help="The new model's name in reports. [default: the old name with -finetuned]"
+)
 @weights_option
 @weights_key_option
 @preprocessing_option
@@ -95,20 +132,21 @@ def train(**options: Any) -> None:
     "--set",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Change a setting, such as steps=200 for the default 1,000. `heteraug recipes finetune` "
-    "shows the settings. Repeat it for more.",
+    help="Change a setting, such as steps=200. Repeat it for more. `heteraug recipes finetune` "
+    "prints the settings.",
 )
 @exif_option
 @label_palette_option
 @truncated_option
 @click.option("--skip-damaged", is_flag=True, help="Leave out photographs that cannot be read.")
 @device_option
-@click.option("--jobs", type=click.IntRange(min=0), metavar="N", help="Loading processes.")
+@loading_jobs_option
 def finetune(**options: Any) -> None:
-    """Make a parser more robust, with or without labels. Run it again to resume.
+    """Fine-tune a parser to make it more robust, with or without labels.
 
-    MODEL is any torch model that `evaluator run --model` takes. With no --dataset, it learns to
-    give on augmented photographs the answers that it gave on the clean ones.
+    MODEL is any torch model that `evaluator run --model` accepts. Without --dataset, the model sees
+    distorted photographs, and learns to predict the masks that it gave for the clean ones. If the
+    command is interrupted, run it again to continue.
 
     \b
     Example:
@@ -123,9 +161,19 @@ def finetune(**options: Any) -> None:
 
 @main.command()
 @click.argument("recipe", required=False)
-@click.option("--all", "every", is_flag=True, help="Also list the ablations and the study's.")
+@click.option(
+    "--all",
+    "every",
+    is_flag=True,
+    help="Also list the recipes for ablations and small experiments.",
+)
 def recipes(recipe: str | None, every: bool) -> None:
-    """List the built-in recipes, or print one with every value filled in."""
+    """List the built-in recipes, or print all the values of one.
+
+    \b
+    Example:
+      heteraug recipes schp-lip-heteraug
+    """
     from heteraug.recipes import FINETUNE, RECIPES, builtin_recipes, load_recipe, main_recipes
 
     if recipe == FINETUNE:
@@ -139,15 +187,24 @@ def recipes(recipe: str | None, every: bool) -> None:
     for name in names:
         click.echo(f"{name:{width}}  {load_recipe(name).description}")
     if others := len(builtin_recipes()) - len(names):
-        click.echo(f"--all also lists {others} ablations and arms of the study.", err=True)
+        click.echo(
+            f"--all also lists {others} recipes for ablations and small experiments.", err=True
+        )
 
 
 @main.command()
 @click.argument("image", type=EXISTING_FILE)
-@click.option("--out", type=OUTPUT_FILE, required=True, help="The PNG sheet to write.")
-@click.option("--seed", type=click.IntRange(min=0), default=0)
+@click.option("--out", type=OUTPUT_FILE, required=True, help="The PNG file to write.")
+@click.option(
+    "--seed", type=click.IntRange(min=0), default=0, help="The seed of the augmentations."
+)
 def preview(image: Path, **options: Any) -> None:
-    """Draw the augmentations of one image on a sheet."""
+    """Draw one image under each training augmentation.
+
+    \b
+    Example:
+      heteraug preview photo.jpg --out augmentations.png
+    """
     from heteraug.preview import write_preview
 
     write_preview(image, **options)

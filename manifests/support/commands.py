@@ -1,11 +1,11 @@
-"""What the three command-line programs share: error reporting and common options."""
+"""The error reporting, help layout and options that the three command-line programs share."""
 
 import errno
 import io
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,9 +37,34 @@ OUTPUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 class Command(click.Command):
-    """A command that refuses a repeated option, and whose messages name only its own flags."""
+    """A command that refuses a repeated option, and whose messages name only its own flags.
+
+    Args:
+        sections: The headings of `--help`, each with the flags that it lists, separated by spaces.
+            The remaining options are listed last.
+    """
+
+    def __init__(
+        self, *args: Any, sections: Mapping[str, str] | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.sections = sections or {}
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the options into the help text, under the heading of each section."""
+        rows = {
+            option.opts[0]: row
+            for option in self.get_params(ctx)
+            if isinstance(option, click.Option) and (row := option.get_help_record(ctx))
+        }
+        for heading, flags in self.sections.items():
+            with formatter.section(heading):
+                formatter.write_dl([rows.pop(flag) for flag in flags.split()])
+        with formatter.section("Other options" if self.sections else "Options"):
+            formatter.write_dl(list(rows.values()))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Parse the arguments, and fail if an option that takes one value is given twice."""
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(given).items():
             # click would keep the last value, and silently drop the others.
@@ -53,6 +78,7 @@ class Command(click.Command):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run the command, and let its messages know which flags they may suggest."""
         token = command_flags.set([flag for option in self.params for flag in option.opts])
         try:
             return super().invoke(ctx)
@@ -61,7 +87,7 @@ class Command(click.Command):
 
 
 class Program(click.Group):
-    """A group of commands with `--version`, `-h` and plain messages."""
+    """A group of commands that has `--version` and `-h`, and prints errors without a traceback."""
 
     command_class = Command
 
@@ -75,10 +101,12 @@ class Program(click.Group):
         click.version_option(package_name="human-parsing-c")(self)
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run the chosen command, and print its warnings and errors as plain messages."""
         with plain_messages():
             return super().invoke(ctx)
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
+        """Run the program, with standard output in UTF-8."""
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows has a legacy code page
         return super().main(*args, **kwargs)
@@ -86,7 +114,7 @@ class Program(click.Group):
 
 @contextmanager
 def plain_messages() -> Iterator[None]:
-    """Show a warning as one line, and a fault of the user's as a message and an exit status."""
+    """Print each warning as one line, and turn an input error into a message and an exit status."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", InputWarning)
@@ -103,7 +131,7 @@ def plain_messages() -> Iterator[None]:
         if extra is None:
             raise
         install = f"pip install 'human-parsing-c[{extra}]'"
-        raise click.ClickException(f"This needs {error.name}: run {install}.") from error
+        raise click.ClickException(f"This command needs {error.name}. Run {install}.") from error
     except KeyboardInterrupt:
         click.echo("\nInterrupted. Run the same command again to finish.", err=True)
         raise click.exceptions.Exit(INTERRUPTED) from None
@@ -111,7 +139,7 @@ def plain_messages() -> Iterator[None]:
 
 @contextmanager
 def mistakes_exit_with_two() -> Iterator[None]:
-    """Keep exit status 1 for a command's verdict. Errors get 2, as click's usage errors do."""
+    """Make every error exit with status 2, so that status 1 can only mean that a check failed."""
     try:
         with plain_messages():
             yield
@@ -135,7 +163,7 @@ def _explain(error: OSError) -> str:
 
 
 class CommaList(click.ParamType):
-    """`a,b,c` as a list of another parameter type."""
+    """An option type for comma-separated values, such as `a,b,c`."""
 
     name = "list"
 
@@ -143,39 +171,63 @@ class CommaList(click.ParamType):
         self.item = item
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        """Split the text at its commas, and convert each part to the type of the items."""
         return [self.item.convert(part.strip(), param, ctx) for part in value.split(",")]
 
 
 jobs_option = click.option(
-    "--jobs", type=click.IntRange(min=1), metavar="N", help="Worker processes. [default: all cores]"
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The number of worker processes. [default: one for each core]",
 )
-device_option = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:1 or mps.")
+loading_jobs_option = click.option(
+    "--jobs",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="The number of processes that load images. With 0, the main process loads them.",
+)
+device_option = click.option(
+    "--device", default="auto", help="The device to run on: auto, cpu, cuda, cuda:1 or mps."
+)
 weights_option = click.option(
     "--weights",
     type=EXISTING_PATH,
-    help="The checkpoint for a file.py:factory, or your copy of a download.",
+    help="The checkpoint for a file.py:factory, or your own copy of a named model's download.",
 )
 weights_key_option = click.option(
-    "--weights-key", metavar="KEY", help="The key or prefix of the weights in the checkpoint."
+    "--weights-key",
+    metavar="KEY",
+    help="The state-dict key or prefix of the weights in the checkpoint.",
 )
 preprocessing_option = click.option(
-    "--preprocessing", type=EXISTING_FILE, help="A TOML file with the input's settings."
+    "--preprocessing",
+    type=EXISTING_FILE,
+    help="A TOML file that says how to resize and normalise images for the model.",
 )
 exif_option = click.option(
-    "--exif", type=click.Choice(["apply", "ignore"]), help="What to do with an EXIF rotation."
+    "--exif",
+    type=click.Choice(["apply", "ignore"]),
+    help="Use apply if the labels match the images after their EXIF rotation, and ignore if they "
+    "match the pixels as stored.",
 )
 truncated_option = click.option(
-    "--allow-truncated", is_flag=True, help="Accept and list JPEGs that are cut short."
+    "--allow-truncated", is_flag=True, help="Accept JPEG files that are cut short, and list them."
 )
 label_palette_option = click.option(
-    "--palette", metavar="P", help="Of colour labels: voc, lip, mman, grey, indices, or a file."
+    "--palette",
+    metavar="P",
+    help="How colours in the labels map to classes: voc, lip, mman, grey, indices, or a file.",
 )
 corruptions_option = click.option(
-    "--corruptions", type=CommaList(), metavar="A,B", help="Only these corruptions or groups."
+    "--corruptions",
+    type=CommaList(),
+    metavar="A,B",
+    help="Use only these corruptions or groups, such as fog,blur.",
 )
 severities_option = click.option(
     "--severities",
     type=CommaList(click.Choice([1, 2, 3, 4, 5])),
     metavar="1,3",
-    help="Only these severities.",
+    help="Use only these severities, from 1 to 5.",
 )
