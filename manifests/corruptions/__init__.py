@@ -1,1 +1,1 @@
-"""Make a corrupted image: the kernels, the engines that run them, and their known answers."""
+"""Code that corrupts images: the kernels, the two engines, and a self-test of their output."""

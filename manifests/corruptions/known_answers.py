@@ -1,4 +1,7 @@
-"""A quick proof, before a build, that this machine makes the bytes that every other one makes."""
+"""A quick self-test before a build, that this machine produces the same bytes as any other.
+
+A test image is corrupted and JPEG-encoded, and the hashes are compared with stored "known answers".
+"""
 
 import functools
 from collections.abc import Iterable
@@ -40,13 +43,17 @@ ANSWERS = {
 
 
 def formula_card(height: int = 45, width: int = 67) -> np.ndarray:
-    """Ramps, tiles and fine detail, by formula."""
+    """Return a synthetic RGB uint8 test image of gradients, a checkerboard and fine detail."""
     y, x, channel = np.ogrid[:height, :width, :3]
     return ((y * (3 + channel) + x * x // 9 + (x // 8 + y // 6) % 2 * 90) % 256).astype(np.uint8)
 
 
 def jpeg_answer() -> str:
-    """Covers the encoder and, by the frost textures that are stored as JPEG, both decoders."""
+    """Return a hash of what this machine's JPEG libraries produce, to compare with `JPEG_ANSWER`.
+
+    It covers the encoder and both decoders: imagecodecs decodes the test image, and Pillow decodes
+    the frost textures, some of which are JPEG files.
+    """
     encoded = encode_jpeg(formula_card(), 95)
     decoded = [
         decode_variant(encoded, "test card"),
@@ -56,7 +63,8 @@ def jpeg_answer() -> str:
 
 
 def kernel_answer(corruption: str) -> str:
-    # Higher than the smallest frost textures, so that their enlargement is covered too.
+    """Return one hash of the test image under `corruption` at all five severities."""
+    # The image is taller than the smallest frost textures, so that their enlargement is tested too.
     card = formula_card(331)
     conditions = (Condition(corruption, severity) for severity in SEVERITIES)
     hashes = [pixels_hash(run_engine("fast", card, c, 0, "")) for c in conditions]
@@ -64,7 +72,11 @@ def kernel_answer(corruption: str) -> str:
 
 
 def check_known_answers(corruptions: Iterable[str] = CORRUPTIONS) -> None:
-    """Stop with the cause if an answer differs. A process checks, and compiles, each only once."""
+    """Raise `InputError` if this machine's corruptions or JPEG libraries give unexpected output.
+
+    Each corruption is compiled and checked only once in a process. A name with no stored hash, such
+    as a user's corruption, is skipped.
+    """
     for corruption in corruptions:
         if corruption in ANSWERS:
             _check(corruption)
@@ -75,8 +87,9 @@ def _check(corruption: str) -> None:
     _check_jpeg()
     if kernel_answer(corruption) != ANSWERS[corruption]:
         raise InputError(
-            f"On this machine {corruption} gave other pixels than everywhere else, so nothing was "
-            "made. Try NUMBA_CPU_NAME=generic, and report your numba version and processor."
+            f"In a self-test on this machine, {corruption} gave other pixels than the expected "
+            "ones, so no images were made. Try setting the environment variable "
+            "NUMBA_CPU_NAME=generic, and report your numba version and processor."
         )
 
 
@@ -84,7 +97,7 @@ def _check(corruption: str) -> None:
 def _check_jpeg() -> None:
     if jpeg_answer() != JPEG_ANSWER:
         raise InputError(
-            "This Pillow or imagecodecs gives other JPEG bytes than the benchmark's, as one built "
-            "on IJG libjpeg does. Install the wheels from PyPI: pip install --force-reinstall "
-            "--only-binary :all: pillow imagecodecs"
+            "The installed Pillow or imagecodecs gives other JPEG bytes than the benchmark "
+            "requires. This happens when it is built on IJG libjpeg. Install the wheels from PyPI: "
+            "pip install --force-reinstall --only-binary :all: pillow imagecodecs"
         )

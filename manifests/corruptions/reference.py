@@ -1,4 +1,4 @@
-"""The `imagecorruptions` engine: the real package, seeded, made to run on current libraries."""
+"""The `imagecorruptions` engine: the original package, seeded and patched for current libraries."""
 
 import functools
 import importlib.metadata
@@ -18,7 +18,7 @@ from manifests.support.errors import InputError
 
 
 class _NumPy:
-    """NumPy as the package knew it, with a random state that is not the global one."""
+    """A stand-in for `numpy` that restores the removed `float_` and has its own random state."""
 
     float_ = np.float64
     random: Any = None
@@ -29,10 +29,15 @@ class _NumPy:
 
 @functools.cache
 def load_package() -> Any:
-    """A private copy of the package's module, in which only the names it imports are mended."""
+    """Import a private copy of `imagecorruptions.corruptions`, patched for current libraries.
+
+    Only the names that the module imports are replaced. Its own functions run unchanged.
+    """
     spec = importlib.util.find_spec("imagecorruptions")
     if not spec or not spec.origin or importlib.metadata.version("imagecorruptions") != "1.1.2":
-        raise InputError(f"The reference engine is imagecorruptions 1.1.2. {REINSTALL}")
+        raise InputError(
+            f"The imagecorruptions engine needs version 1.1.2 of that package. {REINSTALL}"
+        )
     folder = Path(spec.origin).parent
     resources: Any = ModuleType("pkg_resources")
     resources.resource_filename = lambda _, name: str(folder / name)
@@ -46,7 +51,7 @@ def load_package() -> Any:
             source.loader.exec_module(package)
     except ImportError as error:
         raise InputError(
-            f"The reference engine cannot start: {error}. If OpenCV lacks libGL, install "
+            f"The imagecorruptions engine cannot start: {error}. If OpenCV lacks libGL, install "
             "opencv-python-headless in its place, or use the default engine."
         ) from error
     finally:
@@ -74,14 +79,15 @@ def load_package() -> Any:
 
 
 def run_package(image: np.ndarray, condition: Condition, random: Any) -> np.ndarray:
-    """One of the package's functions, drawing from `random`, which acts as a RandomState.
+    """Return `image` corrupted by the imagecorruptions package's function for the condition.
 
-    The package's `corrupt` is bypassed because it refuses sides under 32 px.
+    The function takes its random numbers from `random`, which must behave like a NumPy
+    `RandomState`. The package's own `corrupt` is bypassed because it refuses sides under 32 px.
     """
     package = load_package()
     package.np.random = random
     function = getattr(package, condition.corruption)
     with np.errstate(invalid="ignore"):
         result = np.asarray(function(Image.fromarray(image), condition.severity))
-    # Spatter with no droplet divides by zero, and the package would cast that to black.
+    # Spatter divides by zero if there is no droplet, and the package would cast the NaNs to black.
     return image.copy() if np.isnan(result).any() else result.astype(np.uint8)

@@ -1,4 +1,4 @@
-"""Corruptions that a user writes as `file.py:function`."""
+"""Custom corruptions, which a user writes in Python and names as `file.py:function`."""
 
 import functools
 import random
@@ -29,10 +29,18 @@ from manifests.support.user_code import (
 
 
 class UserFunction(NamedTuple):
-    reference: str  # with an absolute path, for the workers
+    """A user's corruption function, identified by `file.py:function` and the hash of that file."""
+
+    reference: str  # file.py:function, with an absolute path so that worker processes find it
     file_sha256: str
 
     def corrupt(self, image: np.ndarray, severity: int, seed: int, image_id: str) -> np.ndarray:
+        """Call the user's function on a copy of `image`, and return the corrupted image.
+
+        The function receives the image, the severity and a NumPy generator. The generator is seeded
+        by `seed`, `image_id`, the function's name and the severity. The function must return uint8
+        pixels of the image's shape.
+        """
         name = self.reference.rpartition(":")[2]
         words = Stream(seed, image_id, name, severity).words(2)
         function = _loaded(self)
@@ -40,15 +48,18 @@ class UserFunction(NamedTuple):
             pixels = np.asarray(function(image.copy(), severity, np.random.default_rng(words)))
         if pixels.dtype != np.uint8 or pixels.shape != image.shape:
             raise InputError(
-                f"{self.reference} must return uint8 of its image's shape, {image.shape}, "
-                f"not {pixels.dtype} {pixels.shape}."
+                f"{self.reference} must return uint8 pixels with the shape of its input image, "
+                f"{image.shape}, but it returned {pixels.dtype} {pixels.shape}."
             )
         return pixels
 
 
 @contextmanager
 def _seeded_globally(seed: int) -> Iterator[None]:
-    """For a function that draws from `np.random` or `random`, and not from its generator."""
+    """Seed the global `np.random` and `random` states, and restore them afterwards.
+
+    This makes a user's function repeatable even if it ignores the generator that it is given.
+    """
     numpy_state = np.random.get_state()
     python_state = random.getstate()
     np.random.seed(seed % 2**32)
@@ -69,16 +80,20 @@ def _loaded(function: UserFunction) -> Callable[..., Any]:
 
 
 def parse_extras(extras: str | Iterable[str]) -> dict[str, UserFunction | None]:
-    """Each extra corruption by name, with the user's function unless it is one of ours.
+    """Map each requested extra corruption's name to its `UserFunction`, or to None if built in.
 
-    A function may be called `low_light` or `chat_compression`, and then stands in for ours.
+    Each entry is a built-in extra corruption's name, or `file.py:function`. A user's function may
+    be named `low_light` or `chat_compression`, and then replaces the built-in corruption.
     """
     found: dict[str, UserFunction | None] = {}
     for entry in dict.fromkeys(listed_names(extras)):
         if not names_function(entry):
             check_choice("extra corruption", entry, [*EXTRAS, "file.py:function"])
             if found.setdefault(entry, None):
-                raise InputError(f"{entry} is also the name of your function. Rename the function.")
+                raise InputError(
+                    f"You asked for both the built-in corruption {entry} and your own function of "
+                    "that name. Rename the function."
+                )
             continue
         name = entry.rpartition(":")[2]
         if not EXTRA_NAME.fullmatch(name):

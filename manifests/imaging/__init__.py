@@ -1,1 +1,1 @@
-"""Decode, encode and lay out images and class maps."""
+"""Code that decodes, encodes, resizes and draws images and class maps."""

@@ -1,4 +1,4 @@
-"""Convert the colours of a picture with an embedded ICC profile to sRGB."""
+"""Conversion of a picture's colours from its embedded ICC profile to sRGB."""
 
 import functools
 import io
@@ -7,14 +7,15 @@ import numpy as np
 from PIL import Image, ImageCms
 
 MODE_BY_COLOUR_SPACE = {"RGB": "RGB", "GRAY": "L", "CMYK": "CMYK"}
-ROUNDING_LEVELS = 1  # two sRGB profiles from different makers differ by this much
+ROUNDING_LEVELS = 1  # sRGB profiles from different makers differ by this many 8-bit levels
 
 
 @functools.lru_cache(maxsize=16)
 def transform_to_srgb(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """Return the transform for a picture in `mode` (RGB, L or CMYK), or None if it needs none.
+    """Return the transform from an ICC profile to sRGB, or None if no conversion is needed.
 
-    A profile that is damaged or describes other channels is ignored, as image viewers ignore it.
+    `mode` is the picture's Pillow mode: RGB, L or CMYK. A profile that is damaged or does not match
+    the mode is ignored, as it is by image viewers.
     """
     if not profile:
         return None

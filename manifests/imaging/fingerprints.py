@@ -1,6 +1,6 @@
 """Perceptual hashes, which recognise a picture after it has been resized or saved again.
 
-A fingerprint has 64 bits, so it shows nothing of its picture.
+Each hash, called a fingerprint, has only 64 bits, so the picture cannot be recovered from it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -9,12 +9,16 @@ import numpy as np
 from PIL import Image
 
 THUMBNAIL_SIDE = 32
-FREQUENCIES = 8  # along each axis
-MOST_DIFFERENT_BITS = 4  # between two copies of one picture
+FREQUENCIES = 8  # the number of DCT frequencies kept along each axis
+MOST_DIFFERENT_BITS = 4  # fingerprints within this Hamming distance count as the same picture
 
 
 def fingerprint(pixels: np.ndarray) -> str:
-    """Return, in hexadecimal, which of an image's lowest frequencies lie above their median."""
+    """Return an image's 64-bit perceptual hash, in hexadecimal.
+
+    Each bit says whether one of the 8 × 8 lowest DCT coefficients of a grey thumbnail is above
+    their median.
+    """
     from scipy.fft import dctn
 
     size = THUMBNAIL_SIDE, THUMBNAIL_SIDE
@@ -24,7 +28,7 @@ def fingerprint(pixels: np.ndarray) -> str:
 
 
 def count_known(images: Iterable[np.ndarray], known: Sequence[str]) -> int:
-    """Return how many of the images, or of their mirror images, have one of the fingerprints."""
+    """Return how many of the images match a perceptual hash in `known`, as they are or mirrored."""
     table = _bits(known)
 
     def is_known(pixels: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""Separate a JPEG file's picture from its metadata, without decoding or recompressing it."""
+"""A JPEG segment parser that separates the picture from its metadata without recompressing it."""
 
 import itertools
 import re
@@ -13,7 +13,7 @@ START_OF_SCAN = 0xDA
 COMMENT = 0xFE
 APPLICATION_MARKERS = range(0xE0, 0xF0)
 START_OF_FRAME = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
-COEFFICIENTS = 64  # of each block of a component
+COEFFICIENTS = 64  # the DCT coefficients in each 8 × 8 block of a colour component
 TABLE_MARKERS = (0xC4, 0xCC, 0xDB, 0xDD)
 MARKERS_BETWEEN_SCANS = {START_OF_SCAN, COMMENT, *TABLE_MARKERS, *APPLICATION_MARKERS}
 JFIF = b"JFIF\0"
@@ -21,18 +21,18 @@ ADOBE = b"Adobe"
 EXIF = b"Exif\0\0"
 XMP = b"http://ns.adobe.com/xap/1.0/\0"
 ICC_PROFILE = b"ICC_PROFILE\0"
-HEADER_BYTES = 12  # of a JFIF segment before its thumbnail, and of a whole Adobe segment
+HEADER_BYTES = 12  # the length of a JFIF segment before its thumbnail, and of an Adobe segment
 
 
 class SplitJpeg(NamedTuple):
-    """The two parts of a JPEG file.
+    """A JPEG file split into its picture and its metadata.
 
     Attributes:
         picture: A JPEG file with the same pixels and no metadata. It has no end marker if the
             original has none.
         metadata: The content of each application and comment segment that was removed.
-        has_every_scan: Whether its scans reach the last bit of every coefficient. A progressive
-            file that is cut between two scans still decodes, to a coarser picture.
+        has_every_scan: Whether the scans supply the last bit of every DCT coefficient. A
+            progressive file that is truncated between two scans still decodes, but more coarsely.
     """
 
     picture: bytes
@@ -41,30 +41,39 @@ class SplitJpeg(NamedTuple):
 
     @property
     def has_end_marker(self) -> bool:
+        """Return whether the picture ends with the JPEG end-of-image marker."""
         return self.picture.endswith(JPEG_END)
 
     @property
     def pillow_info(self) -> dict[str, bytes]:
-        """The metadata that decides how the picture looks, under Pillow's keys."""
+        """Return the file's EXIF, XMP and ICC profile, if any, keyed as in Pillow's `Image.info`.
+
+        This is the metadata that affects how the picture is displayed.
+        """
         exif, xmp, chunks = (
             [part.removeprefix(start) for part in self.metadata if part.startswith(start)]
             for start in (EXIF, XMP, ICC_PROFILE)
         )
-        profile = b"".join(chunk[2:] for chunk in sorted(chunks))  # two bytes number each chunk
+        profile = b"".join(
+            chunk[2:] for chunk in sorted(chunks)
+        )  # skip each chunk's 2-byte numbering
         info = {"exif": b"".join(exif), "xmp": b"".join(xmp), "icc_profile": profile}
         return {key: value for key, value in info.items() if value}
 
 
 def split_jpeg(data: bytes) -> SplitJpeg:
-    """Split a JPEG file. Whatever follows the picture, such as a phone's video, is dropped."""
+    """Split a JPEG file's bytes into a metadata-free JPEG and the metadata, without decoding it.
+
+    Any data after the picture, such as a video that a phone appended, is dropped.
+    """
     kept = [JPEG_START]
     metadata: list[bytes] = []
     position = len(JPEG_START)
     kept_after_last_scan = 0
-    awaited: set[tuple[int, int]] = set()  # (component, coefficient)
+    awaited: set[tuple[int, int]] = set()  # the (component, coefficient) pairs still incomplete
     while found := MARKER.search(data, position):
         marker = data[found.end() - 1]
-        # Only fill bytes may lie between two segments, once the compressed data has begun.
+        # After the first scan, anything but fill bytes between segments means the picture is over.
         if kept_after_last_scan and data[position : found.start()].strip(b"\xff"):
             break
         if marker == END_OF_IMAGE:
@@ -91,14 +100,14 @@ def split_jpeg(data: bytes) -> SplitJpeg:
 
 
 def _finished_by_scan(header: bytes) -> set[tuple[int, int]]:
-    """Return the (component, coefficient) pairs whose last bit a scan with this header holds."""
-    if len(header) < 4 or header[-1] & 0x0F:  # the low half of that byte is its lowest bit
+    """Return the (colour component, DCT coefficient) pairs that this JPEG scan completes."""
+    if len(header) < 4 or header[-1] & 0x0F:  # nonzero if lower bits follow in a later scan
         return set()
     return set(itertools.product(header[1:-3:2], range(header[-3], header[-2] + 1)))
 
 
 def _may_follow_a_scan(marker: int, content: bytes) -> bool:
-    """Tell a further segment from foreign bytes that happen to look like a marker."""
+    """Return whether a JPEG segment is valid after a scan, as opposed to stray trailing bytes."""
     if marker == START_OF_SCAN:
         return bool(content) and len(content) == 4 + 2 * content[0]
     return marker in MARKERS_BETWEEN_SCANS

@@ -1,4 +1,4 @@
-"""Draw a mask: as a palette PNG, and over its photograph with a legend."""
+"""Drawing of masks, either as a palette image or over the photograph with a legend."""
 
 import colorsys
 import io
@@ -8,17 +8,18 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageChops, ImageColor, ImageDraw, ImageFilter, ImageFont
 
-# The first ones are far apart, also for neighbouring ids, which are often neighbouring parts.
+# The colours of the first class ids. They are easy to tell apart, even for consecutive ids, which
+# are often adjacent body parts.
 FIRST_COLOURS = (
     "#000000 #ffc21a #1f7bff #19c37d #ff4fa3 #9b5cff #ff6a1f #21d4e8 #c6e82a #e0243c #ffe9b0 "
     "#0b8a8f #8a4b14 #b8c8ff #156b1e #ffb3c7 #3a2fa8 #9a9a00 #a8ffd4 #8c1d6b"
 )
-GOLDEN_TURN = 0.381966
-MOST_DETAIL = 16  # levels by which the photograph may lighten or darken a colour
-DETAILS_ACROSS = 60  # anything larger than this fraction of the shorter side is not detail
+GOLDEN_TURN = 0.381966  # the golden angle as a fraction of a circle; the hue step for later ids
+MAX_DETAIL = 16  # the most levels by which the photograph's detail may change a class's colour
+DETAILS_ACROSS = 60  # the shorter side divided by this is the radius of the blur that finds detail
 LEGEND_BACKGROUND = (16, 18, 22)
 BACKGROUND_LIGHT = 0.75
-LINES_OF_TEXT = 36  # that would fill the picture's shorter side
+LINES_OF_TEXT = 36  # the picture's shorter side divided by this is the legend's font size
 SMALLEST_TEXT = 11
 
 
@@ -32,32 +33,34 @@ CLASS_COLOURS = _colours()
 
 
 def colour_name(class_id: int) -> str:
+    """Return the colour in which a class is drawn, as `#rrggbb`."""
     return f"#{CLASS_COLOURS[class_id].tobytes().hex()}"
 
 
 def coloured(mask: np.ndarray) -> Image.Image:
-    """Its palette indices are the class ids."""
+    """Return a uint8 mask as a colour palette image whose indices are still the class ids."""
     picture = Image.fromarray(mask)
     picture.putpalette(CLASS_COLOURS.tobytes())
     return picture
 
 
 def classes_in(mask: np.ndarray) -> list[int]:
-    """But for the background."""
+    """Return the sorted class ids that occur in a uint8 mask, except the background (0)."""
     return [
         index for index, count in enumerate(Image.fromarray(mask).histogram()) if index and count
     ]
 
 
 def overlay(photograph: Image.Image, mask: np.ndarray) -> Image.Image:
-    """Paint each class in its legend's colour, on dark cloth as on light, and dim the background.
+    """Return the photograph with each class of the mask painted over it, and the background dimmed.
 
-    Only the photograph's fine detail shows through, too faintly to change a colour.
+    A class has the same colour as in the legend, on dark and light clothing alike. Only the
+    photograph's fine detail shows through, too faintly to make one colour look like another.
     """
     grey = photograph.convert("L")
     blurred = grey.filter(ImageFilter.BoxBlur(max(1, min(grey.size) // DETAILS_ACROSS)))
     detail = ImageChops.subtract(grey, blurred, offset=128).point(
-        lambda level: 128 + max(-MOST_DETAIL, min(level - 128, MOST_DETAIL))
+        lambda level: 128 + max(-MAX_DETAIL, min(level - 128, MAX_DETAIL))
     )
     painted = ImageChops.add(coloured(mask).convert("RGB"), detail.convert("RGB"), offset=-128)
     drawn = photograph.point(lambda level: round(BACKGROUND_LIGHT * level))
@@ -66,7 +69,10 @@ def overlay(photograph: Image.Image, mask: np.ndarray) -> Image.Image:
 
 
 def with_legend(picture: Image.Image, classes: Sequence[int], names: Sequence[str]) -> Image.Image:
-    """Return the picture with a legend below it, in proportion to its size."""
+    """Return the picture with a legend of `classes` below it, sized in proportion to the picture.
+
+    `classes` are class ids, and `names` is indexed by class id.
+    """
     size = max(SMALLEST_TEXT, round(min(picture.size) / LINES_OF_TEXT))
     font = ImageFont.load_default(size)
     pad, step = size // 2, size + size // 2
@@ -88,7 +94,10 @@ def with_legend(picture: Image.Image, classes: Sequence[int], names: Sequence[st
 
 
 def as_jpeg(picture: Image.Image, quality: int = 88) -> bytes:
-    """With none of the photograph's metadata, such as where it was taken."""
+    """Return the picture as JPEG bytes with no metadata, such as where the photograph was taken.
+
+    This clears `picture.info` in place.
+    """
     picture.info.clear()
     buffer = io.BytesIO()
     picture.save(buffer, "JPEG", quality=quality)

@@ -1,4 +1,4 @@
-"""The colours in which parsers draw their classes."""
+"""The palettes in which parsers colour their masks, either built in or read from a user's file."""
 
 import re
 from pathlib import Path
@@ -8,14 +8,18 @@ import numpy as np
 from manifests.support.errors import InputError, unknown_choice
 from manifests.support.records import read_text
 
-Palette = dict[int, int]  # the class id of each colour, which is packed as 0xRRGGBB
+Palette = dict[int, int]  # maps a colour, packed as 0xRRGGBB, to its class id
 
 WHITE = 0xFFFFFF
-GREY = np.arange(256, dtype=np.int32) * 0x010101  # each level's colour
+GREY = np.arange(256, dtype=np.int32) * 0x010101  # the packed colour of each grey level
 
 
 def _voc_colour(index: int) -> list[int]:
-    """The id's bits are dealt to red, green and blue in turn, from each one's highest bit."""
+    """Return the [red, green, blue] of a class id in the PASCAL VOC palette.
+
+    The id's bits, lowest first, go to red, green and blue in rotation. Each channel is filled from
+    its highest bit down.
+    """
     return [sum((index >> (3 * k + c) & 1) << (7 - k) for k in range(3)) for c in range(3)]
 
 
@@ -39,15 +43,18 @@ COLOURS = {
 
 
 def packed(colours: np.ndarray) -> np.ndarray:
+    """Pack an array of RGB colours, with channels on the last axis, into int32 0xRRGGBB values."""
     wide = colours.astype(np.int32)
     return wide[..., 0] << 16 | wide[..., 1] << 8 | wide[..., 2]
 
 
 def rgb_of(colour: int) -> list[int]:
+    """Unpack a 0xRRGGBB colour into [red, green, blue]."""
     return list(colour.to_bytes(3))
 
 
 def is_grey(colour: int) -> bool:
+    """Return whether a 0xRRGGBB colour has equal red, green and blue."""
     return colour % 0x010101 == 0
 
 
@@ -60,7 +67,12 @@ READING_NAMES = ("indices", "grey")
 
 
 def load_palette(palette: str | Path | None, classes: int | None) -> Palette | str | None:
-    """A built-in palette, a file with an `R,G,B` line for each class, or a reading's name."""
+    """Resolve the `palette` option to a mapping from packed colours to class ids.
+
+    The option is a built-in palette's name, or a file with an `R,G,B` line for each class. The
+    file's colours must all differ, and there must be `classes` of them if that is given. The values
+    None, "indices" and "grey" name no palette, and are returned unchanged.
+    """
     if palette is None or palette in READING_NAMES:
         return None if palette is None else str(palette)
     if str(palette) in PALETTES:

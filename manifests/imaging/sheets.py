@@ -1,4 +1,4 @@
-"""Lay out captioned pictures as one sheet, in PNG or PDF."""
+"""Contact sheets: grids of captioned pictures, saved as one PNG or PDF file."""
 
 import io
 import itertools
@@ -22,14 +22,20 @@ Swatch = tuple[str, tuple[int, ...]]  # a name and its colour
 
 
 def check_sheet_name(out: Path) -> None:
+    """Raise `InputError` unless the output path of a contact sheet ends in `.png` or `.pdf`."""
     if out.suffix.lower() not in (".png", ".pdf"):
-        raise InputError(f"The picture is written as PNG or PDF: end {out} in .png or .pdf.")
+        raise InputError(
+            f"The picture is written as PNG or PDF, so {out} must end in .png or .pdf."
+        )
 
 
 def drawn_sheet(
     rows: Sequence[Sequence[Tile]], *, side: int, legend: Sequence[Swatch] = ()
 ) -> Image.Image:
-    """Lay out the tiles. Those larger than `side` px are shrunk; smaller ones keep their pixels."""
+    """Return one image that shows rows of captioned pictures, with an optional colour legend below.
+
+    A picture with a side over `side` px is shrunk to fit. Smaller pictures are not resized.
+    """
     pictures = [[Image.fromarray(pixels) for _, pixels in row] for row in rows]
     for picture in (picture for row in pictures for picture in row):
         picture.thumbnail((side, side))
@@ -57,13 +63,13 @@ def drawn_sheet(
 
 
 def save_sheet(sheet: Image.Image, out: Path) -> None:
-    """Write a sheet as PNG or PDF, by the file's suffix."""
+    """Write a contact sheet to `out` atomically, as PNG or PDF according to the file's suffix."""
     check_sheet_name(out)
     write_atomically(out, encoded_sheet(sheet, out.suffix))
 
 
 def encoded_sheet(sheet: Image.Image, suffix: str) -> bytes:
-    """Return the bytes of a sheet's `.png` or `.pdf` file."""
+    """Return a contact sheet as the bytes of a PDF file if `suffix` is `.pdf`, or else of a PNG."""
     buffer = io.BytesIO()
     if suffix.lower() == ".pdf":
         sheet.save(buffer, "PDF", resolution=PDF_DOTS_PER_INCH, quality=98, subsampling=0)

@@ -1,4 +1,4 @@
-"""Shrink an image, and its label with it, to a longest side. The pixels are the same everywhere."""
+"""Shrinking of images and labels to a maximum side, with the same pixels on every machine."""
 
 import numpy as np
 from PIL import Image
@@ -7,7 +7,10 @@ Size = tuple[int, int]
 
 
 def size_within(size: tuple[int, ...], max_side: int | None) -> Size:
-    """The (height, width) that keeps the aspect. A smaller image stays as it is."""
+    """Return the (height, width) scaled down so that neither exceeds `max_side`.
+
+    The aspect ratio is kept. A size that already fits, or a `max_side` of None, changes nothing.
+    """
     height, width = size[:2]
     longer = max(height, width)
     if max_side is None or longer <= max_side:
@@ -17,13 +20,19 @@ def size_within(size: tuple[int, ...], max_side: int | None) -> Size:
 
 
 def shrunk_image(image: Image.Image, max_side: int | None) -> Image.Image:
-    """Pillow's bicubic filter is antialiased, and works in fixed point."""
+    """Return a copy of the image, shrunk if necessary so that neither side exceeds `max_side`.
+
+    Pillow's bicubic filter is antialiased and fixed-point, so every machine gives the same pixels.
+    """
     width, height = size_within(image.size, max_side)
     return image.resize((width, height), Image.Resampling.BICUBIC)
 
 
 def resized_ids(ids: np.ndarray, size: Size) -> np.ndarray:
-    """Each new pixel takes the class that lies under its centre."""
+    """Resize a map of class ids to `size` (height, width) by nearest neighbour.
+
+    Each output pixel gets the class of the input pixel under its centre.
+    """
     if ids.shape == size:
         return ids
     rows, columns = (
@@ -34,4 +43,5 @@ def resized_ids(ids: np.ndarray, size: Size) -> np.ndarray:
 
 
 def shrunk_label(label: np.ndarray, max_side: int | None) -> np.ndarray:
+    """Return a label shrunk by nearest neighbour so that neither side exceeds `max_side`."""
     return resized_ids(label, size_within(label.shape, max_side))

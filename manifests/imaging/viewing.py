@@ -1,4 +1,4 @@
-"""Turn a user's photograph into the picture that an image viewer would show.
+"""Decoding of a user's photograph to the picture that an image viewer would show.
 
 The picture is upright, opaque and in sRGB, and it carries no metadata. Building a benchmark of
 photographs, predicting, parsing and the previews all read their files through this module.
@@ -36,7 +36,7 @@ from manifests.imaging.shrinking import Size, shrunk_image, size_within
 from manifests.support.errors import FileError
 
 MAX_PIXELS = 256_000_000  # the largest phone sensors have 200 million
-MAX_PHOTOGRAPH_SIDE = 65_500  # the most that a JPEG overlay can have
+MAX_PHOTOGRAPH_SIDE = 65_500  # overlays are saved as JPEG, which allows no longer side
 TOO_LARGE = (
     f"over the limit of {MAX_PIXELS // 10**6} megapixels, or of {MAX_PHOTOGRAPH_SIDE:,} px a side; "
     "shrink it"
@@ -70,7 +70,7 @@ class Viewed(NamedTuple):
 
 
 def read_photograph(path: Path) -> Image.Image:
-    """Read a photograph's file, and return its picture at full size."""
+    """Read a photograph's file, and return it as an upright sRGB Pillow image at full size."""
     if VIDEO_SUFFIXES.fullmatch(path.suffix):
         raise FileError(VIDEO, path)
     return view_file(read_file(path), path).picture
@@ -85,20 +85,20 @@ def view_file(
     allow_truncated: bool = False,
     draft: bool = False,
 ) -> Viewed:
-    """Decode the bytes of a photograph.
+    """Decode a photograph's bytes to the upright, opaque sRGB picture that a viewer would show.
 
     Args:
         data: The file's bytes.
         name: What to call the file in an error message.
-        exif: With `ignore`, the picture is not turned upright.
-        max_side: Shrink a larger picture to this longer side.
-        allow_truncated: Read a JPEG that is cut short as far as it goes.
-        draft: Decode a large JPEG at a reduced scale, which is faster but gives other pixels.
+        exif: With `ignore`, the EXIF orientation is not applied.
+        max_side: Shrink a larger picture so that its longer side has this length.
+        allow_truncated: Decode as much of a truncated JPEG as there is, instead of refusing it.
+        draft: Decode a large JPEG at a reduced scale, which is faster but gives different pixels.
     """
     is_truncated = False
     info = {}
     if data.startswith(JPEG_START):
-        # Pillow refuses some whole pictures for their malformed metadata, so it is read apart.
+        # Pillow refuses some intact pictures with malformed metadata, so split the metadata off.
         jpeg = split_jpeg(data)
         info = jpeg.pillow_info
         data = jpeg.picture if jpeg.has_end_marker else jpeg.picture + JPEG_END
@@ -122,7 +122,11 @@ def view_image(
     max_side: int | None = None,
     draft: bool = False,
 ) -> Viewed:
-    """Do the same as `view_file` for a Pillow image. `data` is its file, if that is known."""
+    """Convert an open Pillow image to the upright, opaque sRGB picture that a viewer would show.
+
+    The options are the same as for `view_file`. `data` is the bytes of the image's file, if they
+    are available, and is used to check the range of a 16-bit image.
+    """
     stated = orientation_of(image)
     orientation = stated if exif == "apply" else UPRIGHT
     is_turned_tiff = is_turned_on_loading(image)
@@ -136,7 +140,8 @@ def view_image(
     channels = "RGB" if channels == "P" else channels
     transform = transform_to_srgb(image.info.get("icc_profile"), channels)
     picture, is_transparent = _opaque(picture, channels if transform else "RGB")
-    picture = shrunk_image(picture, max_side)  # a copy, and quicker to convert
+    # This always makes a copy. Shrinking first also speeds up the colour conversion.
+    picture = shrunk_image(picture, max_side)
     if transform:
         picture = transform.apply(picture)
     picture.info = {}
@@ -146,7 +151,7 @@ def view_image(
 
 
 def _opaque(picture: Image.Image, mode: str) -> tuple[Image.Image, bool]:
-    """Composite the picture on the plain background, and say whether it had any transparency."""
+    """Return the picture in `mode` on a white background, and whether it had any transparency."""
     if not picture.has_transparency_data:
         return picture if picture.mode == mode else picture.convert(mode), False
     picture = picture.convert("RGBA")
@@ -158,9 +163,10 @@ def _opaque(picture: Image.Image, mode: str) -> tuple[Image.Image, bool]:
 
 @contextmanager
 def opened_photograph(data: bytes, name: object) -> Iterator[Image.Image]:
-    """Open a photograph, or a mask of its size, and read only the header.
+    """Open the bytes of a photograph, or of its mask, as a Pillow image, reading only the header.
 
-    Unlike a dataset's image, it may be a HEIC file, and it may be as large as phones make them.
+    Unlike a dataset's image, it may be a HEIC file, and it may be as large as a phone's
+    photographs. A decoding error inside the `with` block becomes a `FileError` for the file `name`.
     """
     if data[4:].startswith(VIDEO_BRANDS):
         raise FileError(VIDEO, name)
@@ -173,7 +179,10 @@ def opened_photograph(data: bytes, name: object) -> Iterator[Image.Image]:
 
 @contextmanager
 def _without_pillows_limit() -> Iterator[None]:
-    """Pillow's limit on pixels is lower than ours, and its only switch is a global variable."""
+    """Disable Pillow's limit on an image's pixel count, which is lower than `MAX_PIXELS`.
+
+    The limit is a global variable, so a lock is held until it has been restored.
+    """
     with _LIMIT_LOCK:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
@@ -183,7 +192,7 @@ def _without_pillows_limit() -> Iterator[None]:
 
 
 def _heic_image(data: bytes, name: object) -> Image.Image:
-    """Open a HEIC file. The plugin turns it upright, and resets its EXIF orientation."""
+    """Open a HEIC file with pillow-heif, which makes it upright and resets its orientation tag."""
     try:
         from pillow_heif import HeifImageFile
     except ModuleNotFoundError:
@@ -193,9 +202,10 @@ def _heic_image(data: bytes, name: object) -> Image.Image:
 
 
 def _lacks_data(jpeg: bytes, name: object) -> bool:
-    """Tell whether a JPEG with no end marker is cut short.
+    """Return whether a JPEG that has no end marker is also missing pixel data.
 
-    The decoder stops after the last pixel, so further bytes change only an incomplete picture.
+    The file is decoded with and without filler bytes appended. The decoder stops after the last
+    pixel, so the filler changes the picture only if data is missing.
     """
     decoded = []
     for ending in (JPEG_END, FILLER + JPEG_END):

@@ -1,4 +1,7 @@
-"""The `fast` engine: every built-in corruption, as a kernel whose pixels never change."""
+"""The `fast` engine, which implements every built-in corruption as a kernel.
+
+A kernel's output pixels must never change, so that a benchmark can always be rebuilt exactly.
+"""
 
 from manifests.corruptions.kernels import (
     brightness,
@@ -24,7 +27,7 @@ from manifests.corruptions.kernels.corruption import Corruption
 
 PIXEL_VERSION = 1
 
-# Each corruption at severities 1 to 5.
+# For each corruption, its five kernels in order of severity.
 KERNELS_BY_NAME: dict[str, tuple[Corruption, ...]] = {
     "defocus_blur": defocus_blur.SEVERITIES,
     "gaussian_blur": gaussian_blur.SEVERITIES,

@@ -1,4 +1,4 @@
-"""Extend an image past its edges, so that filters need no test for the border."""
+"""Image padding, which lets a filter read past the edges without checking bounds."""
 
 import numpy as np
 
@@ -15,9 +15,10 @@ def _source_index(index: int, length: int, mirror: bool) -> int:
 
 @kernel
 def padded(rows: np.ndarray, channels: int, margin: int, mirror: bool) -> np.ndarray:
-    """`rows` (height, width · channels) with `margin` pixels on every side.
+    """Return an image with `margin` pixels of padding on every side.
 
-    The margin repeats the edge (`aa|abc`), or mirrors about it (`cb|abc`).
+    `rows` is the image as (height, width · channels), and the result has the same layout. The
+    padding repeats the edge pixel (`aa|abc`) or, with `mirror`, reflects about it (`cb|abc`).
     """
     height, width = rows.shape[0], rows.shape[1] // channels
     result = np.empty((height + 2 * margin, (width + 2 * margin) * channels), rows.dtype)

@@ -1,4 +1,4 @@
-"""Brightness: raise the V of HSV."""
+"""The brightness corruption, which raises the value (V) in HSV colour space."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,18 +11,27 @@ from manifests.support.jit import kernel
 
 @dataclass(frozen=True)
 class Brightness(Corruption):
-    """⌊255 · min(v/255 + lift, 1) · x/v⌋, where v is the pixel's largest channel."""
+    """The brightness corruption, which adds `lift` to each pixel's HSV value on a scale of 0 to 1.
+
+    Each channel x becomes ⌊255 · min(v/255 + lift, 1) · x/v⌋, where v is the pixel's largest
+    channel.
+    """
 
     lift: float
 
     @cached_property
     def table(self) -> np.ndarray:
-        """uint8 by (v, x). Doubles in the package's order keep its truncation of v itself."""
+        """Return the uint8 lookup table of outputs, indexed by (largest channel v, channel x).
+
+        It is computed in float64 with the same order of operations as imagecorruptions, so that the
+        largest channel is truncated to the same level as there.
+        """
         top, channel = np.ogrid[:256, :256]
-        share = np.where(channel < top, channel / np.maximum(top, 1), 1.0)
-        return (np.minimum(top / 255 + self.lift, 1.0) * share * 255).astype(np.uint8)
+        ratio = np.where(channel < top, channel / np.maximum(top, 1), 1.0)
+        return (np.minimum(top / 255 + self.lift, 1.0) * ratio * 255).astype(np.uint8)
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
+        """Return a brightened copy of the image."""
         return _brighten(image.reshape(-1), self.table.reshape(-1)).reshape(image.shape)
 
 

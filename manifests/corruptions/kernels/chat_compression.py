@@ -1,4 +1,4 @@
-"""A picture that was sent through a messaging app, and then forwarded through another."""
+"""The chat compression corruption: a picture sent by a messaging app, then forwarded by another."""
 
 from dataclasses import dataclass
 
@@ -11,15 +11,18 @@ from manifests.imaging.jpeg import decode_variant, encode_jpeg
 
 @dataclass(frozen=True)
 class ChatCompression(Corruption):
-    """The image is shrunk and saved as JPEG twice, and then enlarged to its own size again.
+    """A corruption that shrinks and JPEG-encodes the image twice, then restores its original size.
 
-    Each of the two sendings has a size, in per cent of the original's, and a JPEG quality.
+    Attributes:
+        sizes: The side length after each of the two rounds, in per cent of the original's.
+        qualities: The JPEG quality of each round.
     """
 
     sizes: tuple[int, int]
     qualities: tuple[int, int]
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
+        """Return the image after both rounds of shrinking and compression, at its original size."""
         height, width = image.shape[:2]
         for size, quality in zip(self.sizes, self.qualities, strict=True):
             smaller = _resized(image, *(max(1, side * size // 100) for side in (height, width)))
@@ -28,7 +31,7 @@ class ChatCompression(Corruption):
 
 
 def _resized(image: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Pillow's bicubic filter works in fixed point, so every machine gives the same pixels."""
+    """Resize with Pillow's bicubic filter, which is fixed-point and so the same on all machines."""
     return np.array(Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC))
 
 

@@ -1,4 +1,4 @@
-"""Contrast: pull each channel towards its mean."""
+"""The contrast corruption, which pulls each colour channel towards its mean over the image."""
 
 from dataclasses import dataclass
 
@@ -10,16 +10,21 @@ from manifests.support.jit import kernel
 
 @dataclass(frozen=True)
 class Contrast(Corruption):
-    """⌊mean + (x − mean) · percent / 100⌋, exactly."""
+    """The contrast corruption, which keeps `percent` per cent of the image's contrast.
+
+    Each value x becomes ⌊mean + (x − mean) · percent / 100⌋, where mean is the mean of that colour
+    channel over the image. The arithmetic is exact, in integers.
+    """
 
     percent: int
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
-        return _flatten(image.reshape(image.shape[0], -1), self.percent).reshape(image.shape)
+        """Return a copy of the image with reduced contrast."""
+        return _contrast(image.reshape(image.shape[0], -1), self.percent).reshape(image.shape)
 
 
 @kernel
-def _flatten(rows: np.ndarray, percent: int) -> np.ndarray:
+def _contrast(rows: np.ndarray, percent: int) -> np.ndarray:
     height, length = rows.shape
     columns = np.zeros(length, np.int32)
     totals = np.zeros(3, np.int64)

@@ -1,4 +1,4 @@
-"""Bicubic enlargement as OpenCV defines it (a = −0.75), in fixed point."""
+"""Bicubic image enlargement with OpenCV's coefficient (a = −0.75), in fixed point."""
 
 import numpy as np
 
@@ -11,7 +11,11 @@ SHARPNESS = -0.75
 def enlarged_window(
     image: np.ndarray, size: tuple[int, int], rows: range, columns: range
 ) -> np.ndarray:
-    """The given rows and columns of `image` enlarged to `size` (height, width)."""
+    """Enlarge an RGB uint8 image bicubically to `size`, and return a crop of the result.
+
+    `size` is (height, width). Only the crop, which `rows` and `columns` select, is computed. The
+    weights are scaled by 2¹¹.
+    """
     down = _taps(image.shape[0], size[0], rows.start, len(rows))
     across = _taps(image.shape[1], size[1], columns.start, len(columns))
     return _resample(image, *down, *across)
@@ -19,7 +23,10 @@ def enlarged_window(
 
 @kernel
 def _taps(length: int, enlarged: int, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each position, four source positions and their weights, scaled by 2¹¹."""
+    """Return four source indices and their weights for each output position along one axis.
+
+    The positions are `start` to `start` + `count` − 1. The weights are scaled by 2¹¹.
+    """
     sources, weights = np.empty((count, 4), np.uint32), np.empty((count, 4), np.int32)
     for index in range(count):
         position = (start + index + 0.5) * length / enlarged - 0.5

@@ -1,4 +1,4 @@
-"""Defocus blur: the mean over a disc."""
+"""The defocus blur corruption, which averages each pixel over a disc around it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,17 +9,20 @@ from manifests.corruptions.kernels.borders import padded
 from manifests.corruptions.kernels.corruption import Corruption
 from manifests.support.jit import kernel
 
-SHARP_RIM = (0, 1, 0)  # a Gaussian of σ = 0.1
-SOFT_RIM = (5, 37, 5)  # σ = 0.5, to 1.3e-4 in each weight
+SHARP_RIM = (0, 1, 0)  # the weights of a Gaussian with σ = 0.1
+SOFT_RIM = (5, 37, 5)  # a Gaussian with σ = 0.5; each normalised weight is within 1.3e-4
 SMALLEST_CANVAS_RADIUS = 8
 
 
 @dataclass(frozen=True)
 class DefocusBlur(Corruption):
-    """⌊K ∗ x⌋ with the edge mirrored, where K is a disc with a softened rim, in whole numbers.
+    """The defocus blur corruption, which convolves the image x with a disc K: ⌊K ∗ x⌋.
 
-    K changes down a column only at the rim. So each row of sums is the row above plus a few
-    taps, and K's symmetry lets one multiplication serve four of them.
+    K has integer weights, and its rim is softened by the three-tap filter `rim`. The image is
+    mirrored at its edges.
+
+    Down a column, K changes only at the rim. So each row of sums is computed from the row above
+    plus a few taps, and K's symmetry lets one multiplication serve four taps.
     """
 
     radius: int
@@ -27,10 +30,10 @@ class DefocusBlur(Corruption):
 
     @cached_property
     def disc(self) -> tuple[np.ndarray, int]:
-        """K's weights and their divisor.
+        """Return the disc filter's integer weights, and the divisor that normalises them.
 
-        The package softens the disc on a canvas that mirrors at its edge. A disc that touches the
-        edge gains about 1% of weight there, and brightens the image; so it does here.
+        imagecorruptions softens the disc in an array that is mirrored at its edge. A disc that
+        touches that edge gains about 1% of weight, which brightens the image. We reproduce this.
         """
         reach = min(self.radius + 1, max(self.radius, SMALLEST_CANVAS_RADIUS))
         y, x = np.ogrid[-reach : reach + 1, -reach : reach + 1]
@@ -43,16 +46,22 @@ class DefocusBlur(Corruption):
 
     @cached_property
     def _steps(self) -> np.ndarray:
-        """(down, across, K[down] − K[down + 1]) for each change in one quadrant of K."""
+        """Return the places in one quadrant of the disc K where the weight changes down a column.
+
+        Each row is (row offset, column offset, K[row] − K[row + 1]).
+        """
         weights = self.disc[0]
         quadrant = weights[len(weights) // 2 :, len(weights) // 2 :]
         change = -np.diff(quadrant, axis=0, append=0)
-        change[:, 1:] *= 2  # the middle column is its own mirror image, and so is counted twice
+        # The middle column is its own mirror image and is counted twice, so double the others too.
+        change[:, 1:] *= 2
         down, across = np.nonzero(change)
         steps = np.stack([down, across, change[down, across]], axis=1)
-        return np.pad(steps, [(0, -len(steps) % 3), (0, 0)]).astype(np.int32)  # three go at a time
+        # Pad with zeros, because `_convolve` handles three steps at a time.
+        return np.pad(steps, [(0, -len(steps) % 3), (0, 0)]).astype(np.int32)
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
+        """Return a copy of the image blurred with the disc filter."""
         weights, divisor = self.disc
         reach = len(weights) // 2
         canvas = padded(image.reshape(image.shape[0], -1), 3, reach, True)
@@ -63,7 +72,10 @@ class DefocusBlur(Corruption):
 def _mirrored_taps(
     changes: np.ndarray, step: np.ndarray, reach: int
 ) -> tuple[np.ndarray, np.ndarray, np.int32]:
-    """A step's row of changes, shifted left and right, and its weight."""
+    """Return the row of pixel differences for one step, shifted left and right, and its weight.
+
+    A step is a row of `DefocusBlur._steps`: a place where the disc's weight changes.
+    """
     row, across = changes[step[0]], step[1]
     return row[3 * (reach - across) :], row[3 * (reach + across) :], step[2]
 
@@ -92,7 +104,7 @@ def _convolve(canvas: np.ndarray, reach: int, steps: np.ndarray, scale: float) -
         if y >= reach:
             target = result[y - reach]
             for i in range(length):
-                # The half keeps an exact multiple of the divisor clear of rounding.
+                # Adding 0.5 stops float error from rounding an exact multiple of the divisor down.
                 target[i] = min(np.int32((sums[i] + 0.5) * scale), np.int32(255))
     return result
 

@@ -1,18 +1,22 @@
-"""Canny edges and the distance to them, as OpenCV defines both, in whole numbers."""
+"""Canny edge detection and the distance transform, as OpenCV defines them, in integers."""
 
 import numpy as np
 
 from manifests.corruptions.kernels.borders import padded
 from manifests.support.jit import kernel
 
-TAN_22_5 = 13573  # scaled by 2¹⁵
+TAN_22_5 = 13573  # tan(22.5°), scaled by 2¹⁵
 WEAK, STRONG, EDGE = 1, 2, 3
-# The 5 × 5 chamfer distance: a straight step, a diagonal one and a knight's move.
+# The 5 × 5 chamfer distance's costs of a straight, a diagonal and a knight's move, scaled by 2¹⁶.
 STRAIGHT, DIAGONAL, KNIGHT = 65536, 91750, 143976
 
 
 def canny(plane: np.ndarray, low: int, high: int) -> np.ndarray:
-    """Whether each pixel of a uint8 plane is on an edge: 3 × 3 Sobel, L1 norm, hysteresis."""
+    """Return a boolean map of the Canny edges in a uint8 (height, width) image.
+
+    The gradient is the L1 norm of the 3 × 3 Sobel filters. `low` and `high` are the hysteresis
+    thresholds.
+    """
     marks = _ridges(padded(plane, 1, 1, False), np.int16(low), np.int16(high))
     _follow(marks.reshape(-1), marks.shape[1])
     return marks[1:-1, 1:-1] == EDGE
@@ -20,7 +24,10 @@ def canny(plane: np.ndarray, low: int, high: int) -> np.ndarray:
 
 @kernel
 def _ridges(canvas: np.ndarray, low: np.int16, high: np.int16) -> np.ndarray:
-    """WEAK or STRONG where the gradient peaks along its own direction; with a margin of 1."""
+    """Apply non-maximum suppression: mark the gradient's local peaks as WEAK or STRONG.
+
+    The input and the result both have 1 px of padding on every side.
+    """
     height, width = canvas.shape[0] - 2, canvas.shape[1] - 2
     across, down = np.empty((height, width), np.int16), np.empty((height, width), np.int16)
     strength = np.zeros(canvas.shape, np.int16)
@@ -51,7 +58,7 @@ def _ridges(canvas: np.ndarray, low: np.int16, high: np.int16) -> np.ndarray:
 
 @kernel
 def _follow(marks: np.ndarray, stride: int) -> None:
-    """Turn into EDGE each strong mark, and each weak one that is connected to a strong one."""
+    """Apply hysteresis in place: set STRONG marks, and WEAK marks connected to them, to EDGE."""
     pending = np.empty(marks.size + 1, np.int32)
     count = 0
     for place in range(marks.size):
@@ -79,7 +86,10 @@ def _follow(marks: np.ndarray, stride: int) -> None:
 
 @kernel
 def distance_to(edges: np.ndarray, limit: int) -> np.ndarray:
-    """The chamfer distance to the nearest edge, at most `limit` px, in units of 1 / STRAIGHT."""
+    """Return each pixel's chamfer distance to the nearest edge pixel, capped at `limit` px.
+
+    `edges` is a boolean (height, width) map. The result is int32, scaled by 2¹⁶ (`STRAIGHT`).
+    """
     height, width = edges.shape
     far = np.int32(limit * STRAIGHT)
     canvas = np.full((height + 4, width + 4), far, np.int32)
@@ -104,6 +114,7 @@ def distance_to(edges: np.ndarray, limit: int) -> np.ndarray:
 
 @kernel
 def _step_from(near: np.ndarray, far: np.ndarray, line: np.ndarray, width: int) -> None:
+    """Reduce each distance in `line` if a move from the two previous rows gives a shorter path."""
     for x in range(width):
         knight = np.int32(min(near[x], near[x + 4], far[x + 1], far[x + 3]) + KNIGHT)
         diagonal = np.int32(min(near[x + 1], near[x + 3]) + DIAGONAL)

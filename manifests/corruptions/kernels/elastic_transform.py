@@ -1,4 +1,4 @@
-"""Elastic transform: each pixel is read from a smooth random distance away."""
+"""The elastic transform corruption, which warps the image by a smooth random displacement field."""
 
 import functools
 import math
@@ -10,25 +10,28 @@ from manifests.corruptions.kernels.corruption import Corruption
 from manifests.corruptions.kernels.stream import LEVELS, Stream
 from manifests.support.jit import kernel
 
-SIGMA = 0.01  # of each side
-REACH = 0.005  # of the height, along both axes
-WEIGHT_BITS = 24  # a weight of so many bits is the same float32 on every machine
+SIGMA = 0.01  # the smoothing's σ along each axis, as a fraction of that side
+REACH = 0.005  # the largest raw displacement along either axis, as a fraction of the height
+WEIGHT_BITS = 24  # a weight rounded to this many bits is the same float32 on every machine
 
 
 @dataclass(frozen=True)
 class ElasticTransform(Corruption):
-    """⌊x(p + α · G_σ ∗ u)⌋, bilinear and mirrored, with u uniform in ±REACH · height.
+    """The elastic transform corruption, which warps the image x by smoothed random displacements.
 
-    It computes in float32, in a fixed order.
+    The output at position p is ⌊x(p + α · G_σ ∗ u)⌋, where G_σ is a Gaussian filter and the noise u
+    is uniform in ±REACH · height. Sampling is bilinear, and the image is mirrored at its edges. The
+    arithmetic is float32 in a fixed order, so that every machine gives the same pixels.
     """
 
     alpha: float
 
     def draw(self, stream: Stream, height: int, width: int) -> np.ndarray:
-        """uint16 (2, height, width): across, then down."""
+        """Draw uniform noise for the x and y displacements, as uint16 (2, height, width)."""
         return stream.uniforms(2 * height * width).reshape(2, height, width)
 
     def apply(self, image: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """Return the image warped by the displacement noise in `choices`, after smoothing it."""
         height, width = image.shape[:2]
         weights = _weights(SIGMA * height), _weights(SIGMA * width)
         gain = np.float32(self.alpha * REACH * height / (LEVELS / 2))
@@ -38,7 +41,7 @@ class ElasticTransform(Corruption):
 
 @functools.lru_cache(maxsize=1024)
 def _weights(sigma: float) -> np.ndarray:
-    """At distance 0, 1, … to 3σ."""
+    """Return a normalised Gaussian filter's float32 weights at distances 0, 1, … up to 3σ."""
     curve = [math.exp(-0.5 * (x / sigma) ** 2) for x in range(int(3 * sigma + 0.5) + 1)]
     total = 2 * math.fsum(curve) - curve[0]
     scaled = [round(value / total * (1 << WEIGHT_BITS)) for value in curve]
@@ -47,7 +50,7 @@ def _weights(sigma: float) -> np.ndarray:
 
 @kernel
 def _mirrored(index: int, side: int) -> int:
-    """`ba|abc|cb`."""
+    """Reflect an out-of-range index back into an axis of length `side`, as in `ba|abc|cb`."""
     if 0 <= index < side:
         return index
     index %= 2 * side
@@ -91,7 +94,7 @@ def _resampled(image: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.nd
     for y in range(height):
         for x in range(width):
             rows, columns = np.floor(down[y, x]), np.floor(across[y, x])
-            lower_share, right_share = down[y, x] - rows, across[y, x] - columns
+            lower_weight, right_weight = down[y, x] - rows, across[y, x] - columns
             top, first = y + int(rows), x + int(columns)
             upper, lower = np.uint64(_mirrored(top, height)), np.uint64(_mirrored(top + 1, height))
             left, right = 3 * _mirrored(first, width), 3 * _mirrored(first + 1, width)
@@ -99,8 +102,8 @@ def _resampled(image: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.nd
                 near, far = np.uint64(left + channel), np.uint64(right + channel)
                 a, b = np.float32(image[upper, near]), np.float32(image[upper, far])
                 c, d = np.float32(image[lower, near]), np.float32(image[lower, far])
-                high, low = a + (b - a) * right_share, c + (d - c) * right_share
-                result[y, 3 * x + channel] = np.int32(high + (low - high) * lower_share)
+                high, low = a + (b - a) * right_weight, c + (d - c) * right_weight
+                result[y, 3 * x + channel] = np.int32(high + (low - high) * lower_weight)
     return result
 
 

@@ -1,4 +1,4 @@
-"""Fog: a diamond-square fractal laid over the image."""
+"""The fog corruption, which blends a diamond-square fractal over the image."""
 
 from dataclasses import dataclass
 
@@ -11,27 +11,33 @@ from manifests.support.jit import kernel
 AMPLITUDE_BITS = 15
 HEIGHT_BITS = 20
 BLEND_BITS = 16
-SMALLEST_MAP = 4  # the package counts the 3 channels as a side
+SMALLEST_MAP = 4  # imagecorruptions counts the 3 channels as a side when it sizes the height map
 
 
 @dataclass(frozen=True)
 class Fog(Corruption):
-    """⌊(x + 255·density·f) · m / (m + 255·density)⌋, where m is the image's largest value.
+    """The fog corruption, which blends a random fractal f over the image x.
 
-    f is the top left of a square fractal that wraps around, scaled to run from 0 to 1 over the
-    whole square. Its roughness falls by decay² at each halving. Heights are scaled by 2²⁰.
+    The output is ⌊(x + 255·density·f) · m / (m + 255·density)⌋, where m is the image's largest
+    value. f is the top left part of a square height map that wraps around, normalised to run from 0
+    to 1 over the entire square. The map's random offsets shrink by a factor of decay² each time the
+    grid spacing halves. Heights are scaled by 2²⁰.
     """
 
     density: float
     decay: float
 
     def draw(self, stream: Stream, height: int, width: int) -> np.ndarray:
-        """int16 for each point of the map but the first: level by level, and in each level the
-        squares' centres, then their top edges, then their left edges."""
+        """Draw an int16 random offset for each point of the fractal's height map except the first.
+
+        The offsets are ordered by level of the diamond-square algorithm, coarsest first. Within a
+        level come the squares' centres, then their top edges, then their left edges.
+        """
         side = max(1 << (max(height, width) - 1).bit_length(), SMALLEST_MAP)
         return stream.uniforms(side * side - 1).view(np.int16)
 
     def apply(self, image: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """Build the fractal from the random offsets in `choices`, and return the foggy image."""
         heights = np.zeros((1, 1), np.int32)
         amplitude = float(1 << AMPLITUDE_BITS)
         while heights.size <= choices.size:
@@ -47,6 +53,7 @@ class Fog(Corruption):
 
 @kernel
 def _bumpy_mean(total: int, bump: np.int16, amplitude: np.int32) -> np.int32:
+    """Return a new point's height: the mean of four heights that sum to `total`, plus an offset."""
     return np.int32(
         (np.int32(total) >> 2) + (np.int32(bump * amplitude) >> 2 * AMPLITUDE_BITS - HEIGHT_BITS)
     )
@@ -54,7 +61,10 @@ def _bumpy_mean(total: int, bump: np.int16, amplitude: np.int32) -> np.int32:
 
 @kernel
 def _refine(corners: np.ndarray, bumps: np.ndarray, amplitude: np.int32) -> np.ndarray:
-    """Double the map's side. A new point is the mean of its four neighbours, plus its bump."""
+    """Double the height map's side with one diamond-square step.
+
+    Each new point is the mean of its four neighbours, plus its random offset from `bumps`.
+    """
     side = corners.shape[0]
     result = np.empty((2 * side, 2 * side), np.int32)
     here, below = np.empty(side + 1, np.int32), np.empty(side + 1, np.int32)

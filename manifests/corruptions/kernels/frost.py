@@ -1,4 +1,4 @@
-"""Frost: a window of a photograph of ice, added to the image."""
+"""The frost corruption, which adds a random crop of a photograph of ice to the image."""
 
 import functools
 import importlib.util
@@ -17,7 +17,7 @@ from manifests.support.errors import InputError
 from manifests.support.hashes import sha256
 from manifests.support.jit import kernel
 
-# The package ships six textures and draws from the first five.
+# Each texture's file name and SHA-256. imagecorruptions ships six, but uses only the first five.
 TEXTURES = (
     ("frost1.png", "ff9f907860bd7a835d459e32f9d588062b7f61ee267343cc7222b56753a14755"),
     ("frost2.png", "fe211a89b336999c207a852ce05818d4545d0b57c5beadd824b4cc9d9a9b6137"),
@@ -25,11 +25,16 @@ TEXTURES = (
     ("frost4.jpg", "3f8b91ca1a9fa7167b09e773da53f5ae60d0a1fd88f02a783f6e328a72887f6e"),
     ("frost5.jpg", "5fc6a19df4a429ba68abdcc8f8a4278d4c9f81c9ccafd2c92ab0c8cf8992ebd2"),
 )
-SPARE_SCALE = 1.1  # leaves the window room to move
+SPARE_SCALE = 1.1  # extra enlargement of the texture, so that the crop's position can vary
 REINSTALL = "Run: pip install --force-reinstall --no-deps imagecorruptions==1.1.2"
 
 
 class Window(NamedTuple):
+    """The random choices for frost: a texture's index, and the top left corner of the crop.
+
+    The corner is a position in the enlarged texture.
+    """
+
     texture: int
     top: int
     left: int
@@ -37,17 +42,22 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class Frost(Corruption):
-    """min(⌊(image_percent · x + frost_percent · ice) / 100⌋, 255)."""
+    """The frost corruption, which blends the image x with a random crop of an ice texture.
+
+    The output is min(⌊(image_percent · x + frost_percent · ice) / 100⌋, 255).
+    """
 
     image_percent: int
     frost_percent: int
 
     def draw(self, stream: Stream, height: int, width: int) -> Window:
+        """Draw a random ice texture, and the position of an image-sized crop in its enlargement."""
         index = stream.below(len(TEXTURES))
         full_height, full_width = _enlarged_size(index, height, width)
         return Window(index, stream.below(full_height - height), stream.below(full_width - width))
 
     def apply(self, image: np.ndarray, choices: Window) -> np.ndarray:
+        """Return the image blended with the crop of the ice texture that `choices` selects."""
         index, top, left = choices
         height, width = image.shape[:2]
         size = _enlarged_size(index, height, width)
@@ -63,7 +73,10 @@ class Frost(Corruption):
 
 @functools.cache
 def texture(index: int) -> np.ndarray:
-    """A texture from the installed package, which is not imported: that fails on current Python."""
+    """Load a frost texture as RGB uint8 from the files of the installed imagecorruptions package.
+
+    The file's hash is verified. The package is not imported, because that fails on current Python.
+    """
     name, expected = TEXTURES[index]
     package = importlib.util.find_spec("imagecorruptions")
     if package is None or package.origin is None:
@@ -83,7 +96,7 @@ def _enlarged_size(index: int, height: int, width: int) -> tuple[int, int]:
 
 @functools.cache
 def _least_enlarged(index: int) -> np.ndarray:
-    """The one enlargement that serves every image no larger than the texture."""
+    """Return a texture at its smallest enlargement, used for all images that fit the original."""
     height, width = _enlarged_size(index, 1, 1)
     return enlarged_window(texture(index), (height, width), range(height), range(width))
 

@@ -1,4 +1,4 @@
-"""Gaussian blur."""
+"""The Gaussian blur corruption."""
 
 from dataclasses import dataclass
 
@@ -10,11 +10,15 @@ from manifests.corruptions.kernels.smoothing import smooth_image
 
 @dataclass(frozen=True)
 class GaussianBlur(Corruption):
-    """⌊G_σ ∗ x⌋, with weights scaled by 2¹⁶."""
+    """The Gaussian blur corruption, which convolves the image x with a Gaussian: ⌊G_σ ∗ x⌋.
+
+    The filter's weights are scaled by 2¹⁶.
+    """
 
     sigma: float
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
+        """Return a Gaussian-blurred copy of the image."""
         return smooth_image(image, self.sigma)
 
 

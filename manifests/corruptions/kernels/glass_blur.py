@@ -1,4 +1,4 @@
-"""Glass blur: blur, move pixels about, blur again."""
+"""The glass blur corruption, which blurs the image, shuffles pixels locally, and blurs again."""
 
 from dataclasses import dataclass
 
@@ -12,10 +12,11 @@ from manifests.support.jit import kernel
 
 @dataclass(frozen=True)
 class GlassBlur(Corruption):
-    """⌊G_σ ∗ shuffle(⌊G_σ ∗ x⌋)⌋.
+    """The glass blur corruption: a local shuffle of pixels between two Gaussian blurs.
 
-    Each pass of the shuffle runs from the bottom right to the top left, and overwrites each pixel
-    with the one at an offset from −reach to reach − 1. It copies; it does not swap.
+    The image x becomes ⌊G_σ ∗ shuffle(⌊G_σ ∗ x⌋)⌋. Each pass of the shuffle runs from the bottom
+    right to the top left. It overwrites each pixel with a neighbour at a random offset, from −reach
+    to reach − 1 along each axis. The neighbour is copied, not swapped.
     """
 
     sigma: float
@@ -23,11 +24,15 @@ class GlassBlur(Corruption):
     passes: int
 
     def draw(self, stream: Stream, height: int, width: int) -> np.ndarray:
-        """uint16 (passes, rows, columns) in visiting order; each picks one of (2·reach)² moves."""
+        """Draw a random uint16 for each pixel that the shuffle visits, as (passes, rows, columns).
+
+        The values are in visiting order. Each selects one of the (2·reach)² offsets to copy from.
+        """
         rows, columns = max(height - 2 * self.reach, 0), max(width - 2 * self.reach, 0)
         return stream.uniforms(self.passes * rows * columns).reshape(self.passes, rows, columns)
 
     def apply(self, image: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """Return the image blurred, shuffled by the offsets in `choices`, and blurred again."""
         blurred = smooth_image(image, self.sigma)
         _shuffle(blurred, self.reach, choices)
         return smooth_image(blurred, self.sigma)
@@ -41,7 +46,7 @@ def _shuffle(image: np.ndarray, reach: int, choices: np.ndarray) -> None:
     moves = np.empty(side * side, np.int64)
     for move in range(moves.size):
         moves[move] = 3 * ((move // side - reach) * width + move % side - reach)
-    one, two = np.uint64(1), np.uint64(2)  # unsigned indices need no check for wrapping
+    one, two = np.uint64(1), np.uint64(2)  # numba skips its negative-index check if unsigned
     for sweep in choices:
         for row in range(sweep.shape[0]):
             start, picks = 3 * ((height - reach - row) * width + width - reach), sweep[row]

@@ -1,4 +1,4 @@
-"""JPEG compression."""
+"""The JPEG compression corruption."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,19 @@ from manifests.imaging.jpeg import decode_variant, encode_jpeg
 
 @dataclass(frozen=True)
 class JpegCompression(Corruption):
-    """A round trip through libjpeg-turbo. A benchmark stores the encoded file itself."""
+    """The JPEG corruption, which encodes the image with libjpeg-turbo and decodes it again.
+
+    A benchmark stores the encoded file itself, so the image is not compressed a second time.
+    """
 
     quality: int
 
     def encode(self, image: np.ndarray) -> bytes:
+        """Return the image as the bytes of a JPEG file, at this severity's quality."""
         return encode_jpeg(image, self.quality)
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
+        """Return the image's pixels after JPEG encoding and decoding."""
         return decode_variant(self.encode(image), "jpeg_compression")
 
 

@@ -1,4 +1,7 @@
-"""The four noises. Each turns one 16-bit uniform value per channel into its distribution."""
+"""The four noise corruptions: Gaussian, speckle, impulse and shot noise.
+
+Each draws one uniform 16-bit value per pixel and channel, and maps it to the noise's distribution.
+"""
 
 import math
 from dataclasses import dataclass
@@ -16,27 +19,32 @@ from manifests.corruptions.kernels.stream import (
 )
 from manifests.support.jit import kernel
 
-COLUMN_BITS = 6  # an alias table has 64 columns, enough for 0 to 60 photons
+COLUMN_BITS = 6  # shot noise's alias tables have 64 columns, enough for counts of 0 to 60 photons
 COLUMN_HEIGHT = LEVELS >> COLUMN_BITS
 
 
 class _Noise(Corruption):
+    """The base class of the noise corruptions, which all draw the same kind of random values."""
+
     def draw(self, stream: Stream, height: int, width: int) -> np.ndarray:
+        """Draw a flat array of uniform uint16 values, one for each channel of each pixel."""
         return stream.uniforms(height * width * 3)
 
 
 @dataclass(frozen=True)
 class GaussianNoise(_Noise):
-    """clip(x + ⌊255·σ·z⌋)."""
+    """Additive Gaussian noise: each value x becomes clip(x + ⌊255·σ·z⌋), with z standard normal."""
 
     sigma: float
 
     @cached_property
     def table(self) -> np.ndarray:
+        """Return the int16 noise ⌊255·σ·z⌋ for each of the 65,536 uniform random values."""
         scale = 255 * self.sigma / (1 << NORMAL_BITS)
         return np.floor(normal_quantiles().astype(np.float64) * scale).astype(np.int16)
 
     def apply(self, image: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """Return a copy of the image with Gaussian noise added."""
         return _add(image.reshape(-1), look_up(self.table, choices)).reshape(image.shape)
 
 
@@ -50,16 +58,24 @@ def _add(values: np.ndarray, noise: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class SpeckleNoise(_Noise):
-    """clip(⌊x·(1 + σ·z)⌋), with the gain scaled by 2¹²."""
+    """Multiplicative noise: each value x becomes clip(⌊x·(1 + σ·z)⌋), with z standard normal.
+
+    The gain 1 + σ·z is scaled by 2¹².
+    """
 
     sigma: float
 
     @cached_property
     def table(self) -> np.ndarray:
+        """Return the gain max(1 + σ·z, 0) for each of the 65,536 uniform random values.
+
+        The gains are int16, scaled by 2¹².
+        """
         gains = (1 << NORMAL_BITS) + normal_quantiles().astype(np.float64) * self.sigma
         return np.rint(gains).clip(0).astype(np.int16)
 
     def apply(self, image: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """Return a copy of the image with each channel value multiplied by a random gain."""
         return _multiply(image.reshape(-1), look_up(self.table, choices)).reshape(image.shape)
 
 
@@ -73,11 +89,15 @@ def _multiply(values: np.ndarray, gains: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class ImpulseNoise(_Noise):
-    """A `share` of the values become 0 or 255, half each."""
+    """Salt-and-pepper noise, which replaces each channel value with probability `share`.
+
+    A replaced value is equally likely to become 0 or 255.
+    """
 
     share: float
 
     def apply(self, image: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """Return a copy of the image with randomly chosen channel values set to 0 or 255."""
         each = np.uint16(round(self.share * LEVELS / 2))
         return _salt_and_pepper(image.reshape(-1), choices, each).reshape(image.shape)
 
@@ -96,13 +116,22 @@ def _salt_and_pepper(values: np.ndarray, uniforms: np.ndarray, each: np.uint16) 
 
 @dataclass(frozen=True)
 class ShotNoise(_Noise):
-    """⌊255 · min(k / photons, 1)⌋ with k ~ Poisson(x / 255 · photons), by Walker's alias method."""
+    """Shot (Poisson) noise, which simulates a sensor that counts few photons.
+
+    Each value x becomes ⌊255 · min(k / photons, 1)⌋, where k ~ Poisson(x / 255 · photons). The
+    count k is sampled by Walker's alias method.
+    """
 
     photons: int
 
     @cached_property
     def table(self) -> np.ndarray:
-        """uint32 (256 · 64): threshold << 16 | value above it << 8 | value below it."""
+        """Return the alias tables for sampling the noisy output of each of the 256 input levels.
+
+        The result is flat uint32, with 64 columns for each level. A column is packed as
+        `threshold << 16 | alias output << 8 | own output`. A random value below the threshold
+        selects the column's own output, and any other selects the alias.
+        """
         values = [min(255, int(k / self.photons * 255)) for k in range(1 << COLUMN_BITS)]
         return np.array(
             [
@@ -114,7 +143,10 @@ class ShotNoise(_Noise):
         )
 
     def _masses(self, level: int) -> list[int]:
-        """The chance of each photon count, in 65,536ths. The last takes the clipped tail."""
+        """Return the probability of each photon count at an input level, in units of 1/65,536.
+
+        The count `photons` includes all higher counts, because they are all clipped to white.
+        """
         mean = level / 255 * self.photons
         chance = math.exp(-mean)
         total = 0.0
@@ -127,11 +159,16 @@ class ShotNoise(_Noise):
         return np.diff(edges).tolist()
 
     def apply(self, image: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """Return a copy of the image with shot noise applied."""
         return _sample(image.reshape(-1), choices, self.table).reshape(image.shape)
 
 
 def _alias_columns(masses: list[int]) -> list[tuple[int, int]]:
-    """Level the masses into equal columns: (own mass, the outcome that fills the rest)."""
+    """Build a Walker alias table from integer probabilities, modifying `masses` as it goes.
+
+    Each outcome gets a column of equal height, given as (the outcome's own part of the column, the
+    outcome that fills the rest).
+    """
     columns = [(COLUMN_HEIGHT, outcome) for outcome in range(len(masses))]
     short = [outcome for outcome, mass in enumerate(masses) if mass < COLUMN_HEIGHT]
     tall = [outcome for outcome, mass in enumerate(masses) if mass >= COLUMN_HEIGHT]

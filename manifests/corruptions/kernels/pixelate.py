@@ -1,4 +1,4 @@
-"""Pixelate: shrink with a box filter, and enlarge by repeating pixels."""
+"""The pixelate corruption, which shrinks with a box filter and enlarges by repeating pixels."""
 
 import functools
 from dataclasses import dataclass
@@ -9,17 +9,21 @@ from manifests.corruptions.kernels.corruption import Corruption
 from manifests.support.jit import kernel
 
 MEAN_BITS = 22
-# By a box's number of pixels, the factor that turns its sum into its mean.
+# 1 / n, scaled by 2²², which turns the sum over a box of n pixels into the mean.
 RECIPROCALS = np.array([(1 << MEAN_BITS) // max(count, 1) + 1 for count in range(128)])
 
 
 @dataclass(frozen=True)
 class Pixelate(Corruption):
-    """Each pixel takes the rounded mean of its box, in a grid of ⌊side · scale⌋ boxes a side."""
+    """The pixelate corruption, which replaces each pixel with the rounded mean of its grid box.
+
+    The grid has ⌊side · scale⌋ boxes along each side of the image.
+    """
 
     scale: float
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
+        """Return a pixelated copy of the image."""
         height, width = image.shape[:2]
         down, across = (_grid(side, max(1, int(side * self.scale))) for side in (height, width))
         return _pixelate(image.reshape(height, -1), *down, *across).reshape(image.shape)
@@ -28,9 +32,11 @@ class Pixelate(Corruption):
 @functools.lru_cache(maxsize=1024)
 @kernel
 def _grid(side: int, boxes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each box's first pixel and pixel count, and the first pixel that shows each box.
+    """Divide one axis of `side` pixels into boxes, and return the tables to shrink and enlarge it.
 
-    Pixels on a box's edge fall as the floats of Pillow's filters make them fall.
+    The first table gives each box's first pixel and pixel count, as (boxes, 2). The second gives
+    the box that each output pixel shows. A pixel on the boundary of two boxes is assigned by the
+    same floating-point arithmetic as in Pillow's filters.
     """
     size = side / boxes
     spans = np.zeros((boxes, 2), np.int64)
@@ -62,8 +68,8 @@ def _pixelate(
     result = np.empty_like(image)
     sums = np.empty(image.shape[1], np.uint16)
     means = np.empty(len(column_spans), np.uint32)
-    # Running sums along a row, with 16 bits for each channel. A channel may carry into the next,
-    # but the difference over one box does not.
+    # Running sums along a row, packed with 16 bits for each channel. A channel may overflow into
+    # the next, but the overflow cancels in the difference across one box.
     running = np.zeros(len(shown_columns) + 1, np.int64)
     half = 1 << (MEAN_BITS - 1)
     for y in range(image.shape[0]):

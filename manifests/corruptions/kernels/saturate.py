@@ -1,4 +1,4 @@
-"""Saturate: change the S of HSV."""
+"""The saturate corruption, which changes the saturation (S) in HSV colour space."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +14,11 @@ GAIN_BITS = 16
 
 @dataclass(frozen=True)
 class Saturate(Corruption):
-    """s′ = min(s · factor + offset, 1), which stretches each channel's distance from the largest.
+    """The saturate corruption, which changes HSV saturation s to s′ = min(s · factor + offset, 1).
 
-    x′ = ⌊v − (v − x) · s′/s⌋, with the stretch scaled by 2¹⁶. Grey has hue 0, so an offset
-    turns it red.
+    This stretches the distance of each channel x from the pixel's largest channel v:
+    x′ = ⌊v − (v − x) · s′/s⌋. The stretch s′/s is scaled by 2¹⁶. Grey has hue 0, so a positive
+    `offset` turns it red.
     """
 
     factor: float
@@ -25,10 +26,11 @@ class Saturate(Corruption):
 
     @cached_property
     def table(self) -> np.ndarray:
-        """The stretch as int32, by (largest, smallest) channel.
+        """Return the saturation stretch s′/s, indexed by a pixel's (largest, smallest) channel.
 
-        Doubles in the package's order keep its truncation of the smallest channel, which often
-        lands a hair under a whole number.
+        The table is int32, scaled by 2¹⁶. It is computed in float64 with the same order of
+        operations as imagecorruptions. The smallest channel often lands just under an integer, and
+        must be truncated to the same level as there.
         """
         top, bottom = np.ogrid[:256, :256]
         value = top / 255
@@ -38,6 +40,7 @@ class Saturate(Corruption):
         return np.ceil(drop / np.maximum(top - bottom, 1)).astype(np.int32)
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
+        """Return a copy of the image with its saturation changed."""
         values = image.reshape(-1)
         stretches = look_up(self.table.reshape(-1), _extremes(values))
         return _stretch(values, stretches).reshape(image.shape)
@@ -45,7 +48,10 @@ class Saturate(Corruption):
 
 @kernel
 def _extremes(values: np.ndarray) -> np.ndarray:
-    """256 · largest + smallest channel. With the look-up kept apart, both loops vectorise."""
+    """Return each pixel's index into the stretch table: 256 · largest channel + smallest channel.
+
+    The table lookup is a separate pass, so that this loop and the one in `_stretch` both vectorise.
+    """
     result = np.empty(values.size // 3, np.uint16)
     for pixel in range(result.size):
         red, green, blue = values[3 * pixel], values[3 * pixel + 1], values[3 * pixel + 2]

@@ -1,4 +1,4 @@
-"""The Gaussian filter behind gaussian_blur, glass_blur and spatter, in fixed point."""
+"""The fixed-point Gaussian filter that gaussian_blur, glass_blur and spatter use."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ import numpy as np
 from manifests.support.jit import kernel
 
 IMAGE_WEIGHT_BITS = 16
-IMAGE_FRACTION_BITS = 7  # kept between the two passes: 255 · 2⁷ · 2¹⁶ just fits 31 bits
+IMAGE_FRACTION_BITS = 7  # bits kept between the two passes; 255 · 2⁷ · 2¹⁶ just fits in 31 bits
 FIELD_WEIGHT_BITS = 26
 FIELD_FRACTION_BITS = 14
 
@@ -17,16 +17,20 @@ TwoLines = tuple[np.ndarray, np.ndarray]
 
 @functools.cache
 def gaussian_weights(sigma: float, bits: int) -> np.ndarray:
-    """Weights at distance 0, 1, … to 4σ, where SciPy cuts off. Both sides sum to 2^bits."""
+    """Return one half of a Gaussian filter, as int32 weights at distances 0, 1, … up to 4σ.
+
+    SciPy also truncates at 4σ. The full symmetric filter sums to 2^bits.
+    """
     curve = [math.exp(-0.5 * (x / sigma) ** 2) for x in range(int(4 * sigma + 0.5) + 1)]
     total = 2 * math.fsum(curve) - curve[0]
     weights = [round(value / total * (1 << bits)) for value in curve]
     weights[0] = (1 << bits) - 2 * sum(weights[1:])
-    return np.array(weights + [0] * ((1 - len(weights)) % 4), np.int32)  # four taps at a time
+    # Pad with zeros, because `_smooth` handles four distances at a time after the centre.
+    return np.array(weights + [0] * ((1 - len(weights)) % 4), np.int32)
 
 
 def smooth_image(image: np.ndarray, sigma: float) -> np.ndarray:
-    """⌊G_σ ∗ image⌋ for uint8 RGB, with the edge repeated."""
+    """Return the Gaussian blur ⌊G_σ ∗ image⌋ of an RGB uint8 image, repeating its edge pixels."""
     rows = image.reshape(image.shape[0], -1)
     result = np.empty_like(rows)
     _smooth_bytes(rows, 3, sigma, result, 0)
@@ -34,7 +38,7 @@ def smooth_image(image: np.ndarray, sigma: float) -> np.ndarray:
 
 
 def smooth_mask(mask: np.ndarray, sigma: float) -> np.ndarray:
-    """G_σ ∗ mask for uint8 (height, width), scaled by 2⁸, as uint16."""
+    """Return the Gaussian blur G_σ ∗ mask of a 2D uint8 mask, as uint16 scaled by 2⁸."""
     result = np.empty(mask.shape, np.uint16)
     _smooth_bytes(mask, 1, sigma, result, 8)
     return result
@@ -51,9 +55,10 @@ def _smooth_bytes(
 
 
 def smooth_field(field: np.ndarray, sigma: float) -> np.ndarray:
-    """G_σ ∗ field for int16 (height, width), scaled by 2¹⁴, as int32.
+    """Return the Gaussian blur G_σ ∗ field of int16 (height, width) noise, as int32 scaled by 2¹⁴.
 
-    Sums take 64 bits: a threshold follows, and one flipped pixel would move a droplet's edge.
+    The sums use 64 bits for precision. Spatter thresholds the result, and one pixel on the wrong
+    side of the threshold would move a droplet's edge.
     """
     weights = gaussian_weights(sigma, FIELD_WEIGHT_BITS)
     sums = np.empty(field.shape[1], np.int64)
@@ -73,7 +78,10 @@ def _smooth(
     last_shift: int,
     result: np.ndarray,
 ) -> None:
-    """Filter down the columns and round; then filter along the rows and floor."""
+    """Write a separable blur of `rows` to `result`.
+
+    The vertical pass comes first and rounds to nearest. The horizontal pass rounds down.
+    """
     height, length = rows.shape
     margin = (weights.size - 1) * channels
     line = np.empty(length + 2 * margin, np.int32)
@@ -119,7 +127,7 @@ def _shifted(line: np.ndarray, centre: int, distance: int) -> TwoLines:
 
 @kernel
 def _add_pairs(sums: np.ndarray, weights: np.ndarray, pairs: tuple[TwoLines, ...]) -> None:
-    """Four pairs of taps, each pair with one weight."""
+    """Add four weighted pairs of lines to `sums`. Both lines of a pair have the same weight."""
     narrow = sums.dtype.type
     (a, b), (c, d), (e, f), (g, h) = pairs
     first, second, third, fourth = weights[0], weights[1], weights[2], weights[3]

@@ -1,4 +1,4 @@
-"""Spatter: drops of water at severities 1 to 3, and of mud at 4 and 5."""
+"""The spatter corruption: drops of water at severities 1 to 3, and of mud at 4 and 5."""
 
 import math
 from dataclasses import dataclass
@@ -19,13 +19,16 @@ MUD_UNIT = 255 << 8
 MUD_CUTOFF = 4 * MUD_UNIT // 5
 MUD_SIGMA = 1.5
 EDGE_THRESHOLDS = (50, 150)
-FURTHEST = 20  # px from a drop's edge
+MAX_DISTANCE = 20  # the cap on the distance from a drop's edge, in px
 BLEND_BITS = 16
 
 
 @dataclass(frozen=True)
 class _Spatter(Corruption):
-    """The liquid is G_σ ∗ N(mean, spread²). Drops lie where it passes `threshold`."""
+    """The base class of water and mud spatter, which places drops by thresholding smoothed noise.
+
+    The liquid layer is G_σ ∗ N(mean, spread²). There is a drop wherever it reaches `threshold`.
+    """
 
     mean: float
     spread: float
@@ -33,29 +36,35 @@ class _Spatter(Corruption):
     threshold: float
 
     def draw(self, stream: Stream, height: int, width: int) -> np.ndarray:
+        """Draw the standard normal noise that places the drops, as int16 scaled by 2¹²."""
         return stream.normals(height, width)
 
     @property
     def cutoff(self) -> np.int32:
-        """The threshold in the smoothed field's own units."""
+        """Return `threshold` converted to the fixed-point units of the smoothed standard noise."""
         return np.int32(math.ceil((self.threshold - self.mean) / self.spread * FIELD_UNIT))
 
 
 @dataclass(frozen=True)
 class Water(_Spatter):
-    """min(⌊x + colour · strength · m / max(m)⌋, 255), with m = liquid · relief.
+    """Water spatter (severities 1 to 3), which adds pale, shaded drops to the image x.
 
-    The relief embosses the equalised distance to the drops' edges. With no drop the image stays
-    as it is; the package divides by zero there, and turns it black.
+    The output is min(⌊x + colour · strength · m / max(m)⌋, 255), with m = liquid · relief. The
+    liquid is smoothed noise, set to zero below `threshold`. The relief is the distance to the
+    drops' edges, histogram-equalised and embossed.
+
+    If there is no drop, the image is unchanged. imagecorruptions divides by zero in that case, and
+    turns the image black.
     """
 
     strength: float
 
     def apply(self, image: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """Return a copy of the image with water drops, which the noise in `choices` places."""
         field = smooth_field(choices, self.sigma)
         liquid = _levels(field, self.cutoff, 255 * self.mean, 255 * self.spread / FIELD_UNIT)
-        distance = distance_to(canny(liquid, *EDGE_THRESHOLDS), FURTHEST)
-        steps = _equalise(_whole_steps(_mirrored(distance)))
+        distance = distance_to(canny(liquid, *EDGE_THRESHOLDS), MAX_DISTANCE)
+        steps = _equalise(_mean_distance(_mirrored(distance)))
         shine = _shine(_mirrored(_emboss(_mirrored(steps))), liquid)
         scale = self.strength * (1 << BLEND_BITS) / max(int(shine.max()), 1)
         return _add_water(image.reshape(-1), shine.reshape(-1), scale).reshape(image.shape)
@@ -63,9 +72,14 @@ class Water(_Spatter):
 
 @dataclass(frozen=True)
 class Mud(_Spatter):
-    """⌊x + (colour − x) · m⌋, where m is the smoothed mask of the drops, cut off below 0.8."""
+    """Mud spatter (severities 4 and 5), which blends brown drops over the image x.
+
+    The output is ⌊x + (colour − x) · m⌋, where m is the smoothed mask of the drops, set to zero
+    below 0.8.
+    """
 
     def apply(self, image: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """Return a copy of the image with mud drops, which the noise in `choices` places."""
         drops = (smooth_field(choices, self.sigma) >= self.cutoff).view(np.uint8) * np.uint8(255)
         cover = smooth_mask(drops, MUD_SIGMA)
         return _add_mud(image.reshape(-1), cover.reshape(-1)).reshape(image.shape)
@@ -93,8 +107,8 @@ def _box(a: np.ndarray, b: np.ndarray, c: np.ndarray, x: int) -> np.uint32:
 
 
 @kernel
-def _whole_steps(canvas: np.ndarray) -> np.ndarray:
-    """The 3 × 3 mean of a distance, in whole pixels."""
+def _mean_distance(canvas: np.ndarray) -> np.ndarray:
+    """Return the 3 × 3 mean of a padded fixed-point distance map, floored to integer pixels."""
     result = np.empty((canvas.shape[0] - 2, canvas.shape[1] - 2), np.uint8)
     for y in range(result.shape[0]):
         a, b, c, target = canvas[y], canvas[y + 1], canvas[y + 2], result[y]
@@ -105,12 +119,13 @@ def _whole_steps(canvas: np.ndarray) -> np.ndarray:
 
 @kernel
 def _equalise(plane: np.ndarray) -> np.ndarray:
-    """Map each value to its rank from 0 to 255. A constant plane stays as it is."""
+    """Histogram-equalise a distance map to the range 0–255. A constant map is left unchanged."""
     values = plane.reshape(-1)
-    tallies = np.zeros((4, FURTHEST + 1), np.int64)
+    tallies = np.zeros((4, MAX_DISTANCE + 1), np.int64)
     for i in range(values.size):
-        tallies[i & 3, values[i]] += 1  # four tallies, so that runs do not wait on one counter
-    table = np.zeros(FURTHEST + 1, np.uint8)
+        # With four histograms, a run of equal values does not stall on a single counter.
+        tallies[i & 3, values[i]] += 1
+    table = np.zeros(MAX_DISTANCE + 1, np.uint8)
     lowest = 0
     seen = 0
     for value in range(table.size):
@@ -130,7 +145,7 @@ def _equalise(plane: np.ndarray) -> np.ndarray:
 
 @kernel
 def _emboss(canvas: np.ndarray) -> np.ndarray:
-    """Correlate with [[−2, −1, 0], [−1, 1, 1], [0, 1, 2]], and clip."""
+    """Correlate a padded image with [[−2, −1, 0], [−1, 1, 1], [0, 1, 2]], and clip it to uint8."""
     result = np.empty((canvas.shape[0] - 2, canvas.shape[1] - 2), np.uint8)
     for y in range(result.shape[0]):
         a, b, c, target = canvas[y], canvas[y + 1], canvas[y + 2], result[y]
@@ -143,7 +158,7 @@ def _emboss(canvas: np.ndarray) -> np.ndarray:
 
 @kernel
 def _shine(relief: np.ndarray, liquid: np.ndarray) -> np.ndarray:
-    """The liquid times the rounded 3 × 3 mean of the relief."""
+    """Return the water's brightness: the liquid layer times the rounded 3 × 3 mean of `relief`."""
     result = np.empty(liquid.shape, np.uint16)
     for y in range(len(result)):
         a, b, c, depth, target = relief[y], relief[y + 1], relief[y + 2], liquid[y], result[y]
@@ -169,7 +184,7 @@ def _add_mud(values: np.ndarray, cover: np.ndarray) -> np.ndarray:
     result = np.empty_like(values)
     for pixel in range(cover.size):
         amount = np.int32(cover[pixel] if cover[pixel] >= MUD_CUTOFF else 0)
-        amount = np.int32(amount + (amount + 128 >> 8))  # from 255 · 2⁸ to 2¹⁶
+        amount = np.int32(amount + (amount + 128 >> 8))  # rescale full cover from 255 · 2⁸ to 2¹⁶
         for channel in range(3):
             i = 3 * pixel + channel
             gap = np.int32(MUD_COLOUR[channel] - np.int32(values[i]))

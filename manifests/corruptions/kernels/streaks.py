@@ -1,4 +1,4 @@
-"""The one-sided line filter behind motion_blur and snow."""
+"""The one-sided blur along a line that motion_blur and snow use."""
 
 import functools
 import math
@@ -16,16 +16,18 @@ RADIANS_PER_DEGREE = 0.017453292519943295
 
 
 def draw_angle(stream: Stream, lowest: int, highest: int) -> float:
-    """Degrees, uniform between the limits."""
+    """Draw an angle in degrees, uniformly between `lowest` and `highest`."""
     return lowest + (highest - lowest) * (stream.below(ANGLE_STEPS) + 0.5) / ANGLE_STEPS
 
 
 @dataclass(frozen=True)
 class Streak:
-    """Σᵢ wᵢ · x[p + i·(sin a, cos a)] for i = 0 … 2·radius, with wᵢ ∝ exp(−i²/2σ²).
+    """A motion-blur filter that averages pixels along a line, on one side of each pixel.
 
-    Positions round to the nearest pixel and the edge repeats. As in the package, taps further
-    away than the image is large are dropped with their weight, which darkens a tiny image.
+    At position p and angle a, the image x becomes Σᵢ wᵢ · x[p + i·(sin a, cos a)] for
+    i = 0 … 2·radius, with wᵢ ∝ exp(−i²/2σ²). Positions are rounded to the nearest pixel, and the
+    image's edge pixels are repeated. As in imagecorruptions, a tap whose offset reaches the image's
+    size is dropped without renormalising, which darkens a tiny image.
     """
 
     radius: int
@@ -33,15 +35,23 @@ class Streak:
 
     @functools.cached_property
     def weights(self) -> np.ndarray:
-        """They sum to 2¹⁵. Running sums are rounded, so that errors do not add up."""
+        """Return the filter's int32 weights along the line, which sum to 2¹⁵.
+
+        The cumulative sums are rounded rather than each weight, so rounding errors do not add up.
+        """
         curve = [math.exp(-0.5 * (i / self.sigma) ** 2) for i in range(2 * self.radius + 1)]
-        shares = [math.fsum(curve[:end]) / math.fsum(curve) for end in range(len(curve) + 1)]
-        return np.diff([round(share * (1 << WEIGHT_BITS)) for share in shares]).astype(np.int32)
+        cumulative = [math.fsum(curve[:end]) / math.fsum(curve) for end in range(len(curve) + 1)]
+        return np.diff([round(total * (1 << WEIGHT_BITS)) for total in cumulative]).astype(np.int32)
 
     def apply(
         self, rows: np.ndarray, channels: int, angle: float, *, offset: int, shift: int
     ) -> np.ndarray:
-        """(sum + offset) >> shift as uint8, for `rows` of shape (height, width · channels)."""
+        """Blur an image along a line at `angle` degrees, and return uint8 of the same shape.
+
+        `rows` is the image as (height, width · channels). Each output is `(sum + offset) >> shift`,
+        where the weighted sum is scaled by 2¹⁵. So `shift` removes the fixed-point scale, and
+        `offset` sets the rounding.
+        """
         height, width = rows.shape[0], rows.shape[1] // channels
         taps = _taps(self.weights, angle * RADIANS_PER_DEGREE, height, width)
         margin = int(np.abs(taps[:, :2]).max())
@@ -51,7 +61,10 @@ class Streak:
 
 @kernel
 def _sine_and_cosine(angle: float) -> tuple[float, float]:
-    """By their series, since libraries differ in the last bit. Good to 1e-15 within ±π."""
+    """Return the sine and cosine of an angle in radians, accurate to 1e-15 within ±π.
+
+    They are computed by Taylor series, because maths libraries differ in the last bit.
+    """
     sine = cosine = 1.0
     for n in range(28, 0, -2):
         sine = 1.0 - sine * angle * angle / (n * (n + 1))
@@ -61,7 +74,10 @@ def _sine_and_cosine(angle: float) -> tuple[float, float]:
 
 @kernel
 def _taps(weights: np.ndarray, angle: float, height: int, width: int) -> np.ndarray:
-    """Rows of (down, across, weight), one for each pixel, filled with zeros to a multiple of 4."""
+    """Return a row of (row offset, column offset, weight) for each pixel on the blur's line.
+
+    Rows of zeros pad the result to a multiple of 4.
+    """
     sine, cosine = _sine_and_cosine(angle)
     taps = np.zeros((weights.size + 4, 3), np.int32)
     last = 0
