@@ -54,9 +54,8 @@ class SplitJpeg(NamedTuple):
             [part.removeprefix(start) for part in self.metadata if part.startswith(start)]
             for start in (EXIF, XMP, ICC_PROFILE)
         )
-        profile = b"".join(
-            chunk[2:] for chunk in sorted(chunks)
-        )  # skip each chunk's 2-byte numbering
+        # Each chunk starts with two bytes that give its position and the number of chunks.
+        profile = b"".join(chunk[2:] for chunk in sorted(chunks))
         info = {"exif": b"".join(exif), "xmp": b"".join(xmp), "icc_profile": profile}
         return {key: value for key, value in info.items() if value}
 
