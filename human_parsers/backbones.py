@@ -1,6 +1,8 @@
-"""The registry of backbones. Each class is one kind's settings, and builds and loads that kind.
+"""The registry of backbones.
 
-Recipes are read without torch, so the methods import it when they are called.
+Each class holds the settings of one kind of backbone, builds its torch module and loads its
+pretrained weights. Recipes must be readable without torch, so the methods import torch only when
+they are called.
 """
 
 import re
@@ -23,11 +25,15 @@ Size = tuple[int, int]
 Stem = Literal["7x7", "deep-32", "deep-64"]
 Stride = Literal[8, 16, 32]
 
-STAGES = 4  # that a published head reads
+STAGES = 4  # the number of backbone stages that a published head reads
 
 
 class PublishedResNet(NamedTuple):
-    """The ResNet that a head was published on. Other kinds of backbone do not read it."""
+    """The ResNet settings that a segmentation head was published with.
+
+    They are the defaults of a ResNet backbone under that head. Other kinds of backbone ignore their
+    values.
+    """
 
     stem: Stem
     output_stride: Stride
@@ -35,7 +41,10 @@ class PublishedResNet(NamedTuple):
 
 
 class Colours(NamedTuple):
-    """The input that pretrained weights expect: (pixel − mean) / std, with pixels from 0 to 1."""
+    """The input normalisation and channel order that a backbone's pretrained weights expect.
+
+    The input is (pixel − mean) / std, with pixels from 0 to 1.
+    """
 
     mean: Sequence[float] = IMAGENET_MEAN
     std: Sequence[float] = IMAGENET_STD
@@ -43,15 +52,20 @@ class Colours(NamedTuple):
 
 
 class Backbone(Record):
-    """A subclass's fields are keys of a recipe's `[network]`, and `name` is its `backbone`."""
+    """The base class for the settings of one kind of backbone.
 
-    # What a recipe's `pretrained` says to ask for this kind's default weights, if it has any.
+    A subclass's fields become keys of a recipe's `[network]` table. The field `name` is the value
+    of that table's `backbone` key.
+    """
+
+    # The value of a recipe's `pretrained` that selects this backbone's default weights, if any.
     DEFAULT_WEIGHTS: ClassVar[str | None] = None
-    # What those weights saw, if it is more than ImageNet. A result must declare it.
+    # The pretraining data of those weights, if it goes beyond ImageNet. A result must declare it.
     EXTRA_DATA: ClassVar[str] = ""
-    # Another library's module may compute buffers as it is built, and leave parameters unused.
+    # Whether the module is defined in this package. Another library's module may compute buffers
+    # as it is built, which rules out the meta device, and may leave parameters unused.
     IS_OURS: ClassVar[bool] = False
-    # A name such as `timm:convnext_tiny`, if this kind's names go on after a colon.
+    # An example name such as `timm:convnext_tiny`, if this backbone's names have a colon suffix.
     EXAMPLE: ClassVar[str | None] = None
 
     name: str
@@ -65,37 +79,53 @@ class Backbone(Record):
 
     @property
     def title(self) -> str:
+        """Return the backbone's name as it is shown to the user."""
         return self.name
 
     @property
     def download(self) -> Download | None:
-        """Its default weights, if they are pinned. A checkpoint can then leave them out."""
+        """Return the download of the backbone's default weights, or None if they are not pinned.
+
+        Pinned weights have a fixed revision and hash, so a checkpoint can leave them out.
+        """
         return None
 
     @abstractmethod
     def build(self, input_size: Size, published: PublishedResNet | None) -> "Stages":
-        """The module, with random weights. A head that was never published has no ResNet."""
+        """Build the backbone's torch module, with random weights.
+
+        `published` gives the ResNet settings that the head was published with. It is None for a
+        head that was never published.
+        """
 
     @abstractmethod
     def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
-        """Give the module that `build` made the file's weights or, with None, the default ones."""
+        """Load pretrained weights into a module from `build`, and return their input normalisation.
+
+        The weights come from `file`. If that is None, the backbone's default weights are used.
+        """
 
 
 class ResNetBackbone(Backbone):
-    """Our dilated ResNet."""
+    """The settings of the built-in dilated ResNet backbone."""
 
     IS_OURS = True
 
     name: str = "resnet"
     depth: Literal[18, 50, 101] = 101
-    stem: Stem | None = None  # None is the head's published one
-    output_stride: Stride | None = None  # likewise
+    stem: Stem | None = None  # None uses the stem that the head was published with
+    output_stride: Stride | None = None  # None uses the stride that the head was published with
 
     @property
     def title(self) -> str:
+        """Return the backbone's display name, such as `ResNet-101`."""
         return f"ResNet-{self.depth}"
 
     def build(self, input_size: Size, published: PublishedResNet | None) -> "Stages":
+        """Build the ResNet backbone, with random weights.
+
+        The stem and the output stride default to those that the head was published with.
+        """
         from human_parsers.networks.resnet import ResNet
 
         published = published or PublishedResNet("7x7", 16)
@@ -107,6 +137,10 @@ class ResNetBackbone(Backbone):
         )
 
     def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
+        """Load an ImageNet ResNet checkpoint, and return the input normalisation that it expects.
+
+        `file` is required. The checkpoint's classifier is dropped.
+        """
         from human_parsers.networks.published_names import resnet_names
         from human_parsers.weights.checkpoints import read_checkpoint
         from human_parsers.weights.strict import load_renamed
@@ -116,27 +150,30 @@ class ResNetBackbone(Backbone):
         body = {key: tensor for key, tensor in state.items() if not key.startswith("fc.")}
         origin = f"{file} (network.depth and network.stem must describe it)"
         load_renamed(module, body, origin, dict(resnet_names(module, body)))
-        return Colours(is_bgr="conv3.weight" in state)  # only the parsers' own file has that key
+        # Only the ImageNet file that the parsers' authors distribute has this key, and it is BGR.
+        return Colours(is_bgr="conv3.weight" in state)
 
 
 class TimmBackbone(Backbone):
-    """Any of timm's models that gives four stages of features."""
+    """The settings of a backbone from timm, which may be any model with four feature stages."""
 
     DEFAULT_WEIGHTS = "timm"
     EXAMPLE = "timm:convnext_tiny"
 
-    output_stride: Stride | None = None  # None is the model's own
+    output_stride: Stride | None = None  # None keeps the model's default
 
     def build(self, input_size: Size, published: PublishedResNet | None) -> "Stages":
+        """Build the timm model as a feature extractor, with random weights."""
         return self._create(input_size)
 
     def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
+        """Load pretrained weights from `file` or timm, and return their input normalisation."""
         overlay = {"file": str(file)} if file else {}
         try:
             trained = self._create(input_size, pretrained=True, pretrained_cfg_overlay=overlay)
         except InputError:
             raise
-        except Exception as error:  # they come from whichever HTTP library it uses
+        except Exception as error:  # the type depends on which HTTP library timm uses
             raise not_fetched(self.name, error) from error
         module.load_state_dict(trained.state_dict())
         return Colours(trained.model.pretrained_cfg["mean"], trained.model.pretrained_cfg["std"])
@@ -150,6 +187,8 @@ class TimmBackbone(Backbone):
 
 
 class Dinov2Size(NamedTuple):
+    """The embedding width and the pinned weights of one size of DINOv2."""
+
     width: int
     revision: str  # of `facebook/<name>` on the Hugging Face hub
     sha256: str
@@ -170,27 +209,29 @@ DINOV2_SIZES = {
 
 
 class Dinov2Backbone(Backbone):
-    """A vision transformer that was pretrained with no labels."""
+    """The settings of a DINOv2 backbone, a vision transformer pretrained without labels."""
 
     DEFAULT_WEIGHTS = "dinov2"
     EXTRA_DATA = "DINOv2's 142 million web images, without labels. They may include test images"
     IS_OURS = True
 
-    # Those of its 12 whose tokens are the stages. A published head needs four.
+    # Which of the 12 transformer blocks supply the feature stages. A published head needs four.
     blocks: tuple[Annotated[int, Field(ge=1, le=12)], ...] = (3, 6, 9, 12)
 
     @model_validator(mode="after")
     def _check_blocks(self) -> Self:
         if not self.blocks or list(self.blocks) != sorted(set(self.blocks)):
-            raise ValueError("blocks must be one or more, in rising order")
+            raise ValueError("blocks must list at least one block, in rising order with no repeats")
         return self
 
     @property
     def title(self) -> str:
+        """Return the backbone's display name, such as `DINOv2-S`."""
         return f"DINOv2-{self.name.partition('-')[2][0].upper()}"
 
     @property
     def download(self) -> Download:
+        """Return the download of this DINOv2 model's pinned weights on the Hugging Face hub."""
         _, revision, sha256 = DINOV2_SIZES[self.name]
         repository = f"facebook/{self.name}"
         return Download(
@@ -198,27 +239,35 @@ class Dinov2Backbone(Backbone):
         )
 
     def build(self, input_size: Size, published: PublishedResNet | None) -> "Stages":
+        """Build the transformer. For a published head, `blocks` must list exactly four blocks."""
         from human_parsers.networks.dinov2 import Dinov2
 
         if published and len(self.blocks) != STAGES:
-            raise InputError(f"This head reads {STAGES} stages: give so many network.blocks.")
+            raise InputError(
+                f"This head reads {STAGES} stages of the backbone, so network.blocks must list "
+                f"exactly {STAGES} transformer blocks."
+            )
         return Dinov2(DINOV2_SIZES[self.name].width, self.blocks)
 
     def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
+        """Load DINOv2's pretrained weights, and return their input normalisation (ImageNet's).
+
+        The weights come from `file` or, if that is None, from the pinned download.
+        """
         from human_parsers.weights.checkpoints import read_checkpoint
         from human_parsers.weights.strict import load_strictly
 
         file = file or self.download.checked_file()
         names = dict(module.published_names())
         state = read_checkpoint(file).state()
-        # The blocks after the last one that is taken are not built.
+        # Blocks after the last one in `blocks` are not built, so their weights are dropped.
         load_strictly(
             module, {k: state[k] for k in state.keys() & names.values()}, file, names.__getitem__
         )
         return Colours()
 
 
-# By a backbone's name, up to any colon.
+# The key is the part of a backbone's name before any colon.
 BACKBONES: dict[str, type[Backbone]] = {
     "resnet": ResNetBackbone,
     "timm": TimmBackbone,
@@ -227,6 +276,7 @@ BACKBONES: dict[str, type[Backbone]] = {
 
 
 def not_fetched(source: str, error: Exception) -> InputError:
+    """Return the error for backbone weights that could not be downloaded from Hugging Face."""
     return InputError(
         f"{source} could not be fetched from the Hugging Face hub ({type(error).__name__})."
         f"{how_to_log_in(error)} Download the weights elsewhere, and pass "

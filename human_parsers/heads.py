@@ -1,7 +1,7 @@
-"""The registry of heads: all of a network that follows its backbone.
+"""The registry of segmentation heads. A head is everything in a network after the backbone.
 
-Each class is one kind's settings, and builds the whole network. Recipes are read without torch, so
-`build` imports it when it is called.
+Each class holds the settings of one kind of head, and builds the complete network. Recipes must be
+readable without torch, so `build` imports torch only when it is called.
 """
 
 from abc import abstractmethod
@@ -21,7 +21,11 @@ CAFFE_MEAN = (104.00698793, 116.66876762, 122.67891434)
 
 
 class Head(Record):
-    """A subclass's fields are keys of a recipe's `[network]`, and `name` is its `architecture`."""
+    """The base class for the settings of one kind of segmentation head.
+
+    A subclass's fields become keys of a recipe's `[network]` table. The field `name` is the value
+    of that table's `architecture` key.
+    """
 
     TITLE: ClassVar[str]
 
@@ -29,18 +33,25 @@ class Head(Record):
 
     @abstractmethod
     def build(self, backbone: Backbone, classes: int, input_size: Size) -> "nn.Module":
-        """The network, with random weights, and the backbone's module as its `backbone`."""
+        """Build the complete network, backbone and head, with random weights.
+
+        The network must store the backbone's module in its attribute `backbone`.
+        """
 
 
 class PublishedHead(Head):
-    PREPROCESSING: ClassVar[Preprocessing]  # of its published checkpoints
+    """The base class for heads from published papers, which have a known input preprocessing."""
 
-    head_width: Annotated[float, Field(ge=1 / 16, le=4)] = 1.0  # scales its channel counts
+    PREPROCESSING: ClassVar[Preprocessing]  # what the head's published checkpoints expect
+
+    head_width: Annotated[float, Field(ge=1 / 16, le=4)] = 1.0  # scales the channel counts
 
 
 class CE2P(PublishedHead):
+    """The settings of the CE2P head, which fuses a parsing decoder with an edge branch."""
+
     TITLE = "CE2P"
-    # BGR pixels meet statistics in RGB order, as in the original.
+    # As in the original code, BGR pixels are normalised with a mean and std in RGB order.
     PREPROCESSING = Preprocessing(
         resize="letterbox-ce2p",
         size=(384, 384),
@@ -50,6 +61,7 @@ class CE2P(PublishedHead):
     )
 
     def build(self, backbone: Backbone, classes: int, input_size: Size) -> "nn.Module":
+        """Build a CE2P network on the given backbone, with random weights."""
         from human_parsers.networks.ce2p import ce2p
 
         stages = backbone.build(input_size, PublishedResNet("deep-64", 16))
@@ -57,6 +69,8 @@ class CE2P(PublishedHead):
 
 
 class SCHP(CE2P):
+    """The settings of the SCHP head, which is CE2P's architecture with different preprocessing."""
+
     TITLE = "SCHP"
     PREPROCESSING = Preprocessing(
         resize="letterbox",
@@ -68,6 +82,8 @@ class SCHP(CE2P):
 
 
 class PGECNet(PublishedHead):
+    """The settings of the PGECNet head, a variant of CE2P with a gather-excite context module."""
+
     TITLE = "PGECNet"
     PREPROCESSING = Preprocessing(
         resize="stretch",
@@ -79,15 +95,21 @@ class PGECNet(PublishedHead):
     )
 
     def build(self, backbone: Backbone, classes: int, input_size: Size) -> "nn.Module":
+        """Build a PGECNet for one input size. The backbone must be a ResNet at output stride 16."""
         from human_parsers.networks.ce2p import pgecnet
 
         if not isinstance(backbone, ResNetBackbone) or backbone.output_stride not in (None, 16):
-            raise InputError("PGECNet's global kernel is sized for a ResNet of output_stride 16.")
+            raise InputError(
+                "PGECNet needs a ResNet backbone with output_stride 16, because its global "
+                "convolution is sized for that feature map. Change the backbone or the head."
+            )
         stages = backbone.build(input_size, PublishedResNet("7x7", 16, ceil_mode=True))
         return pgecnet(stages, classes, self.head_width, input_size)
 
 
 class PSPNet(PublishedHead):
+    """The settings of the PSPNet head, as mmsegmentation defines it."""
+
     TITLE = "PSPNet"
     IS_ATROUS: ClassVar[bool] = False
     PREPROCESSING = Preprocessing(
@@ -101,6 +123,7 @@ class PSPNet(PublishedHead):
     )
 
     def build(self, backbone: Backbone, classes: int, input_size: Size) -> "nn.Module":
+        """Build a PSPNet on the given backbone, or a DeepLabv3+ if the class sets `IS_ATROUS`."""
         from human_parsers.networks.mmseg import Segmenter
 
         stages = backbone.build(input_size, PublishedResNet("deep-32", 8))
@@ -108,19 +131,25 @@ class PSPNet(PublishedHead):
 
 
 class DeepLabV3Plus(PSPNet):
+    """The settings of the DeepLabv3+ head, as mmsegmentation defines it."""
+
     TITLE = "DeepLabv3+"
     IS_ATROUS = True
 
 
 class PatchHead(Head):
-    """Ours, for a transformer. Its logits lie at the centres of their pixels."""
+    """The settings of this project's own small head for a vision transformer's patch tokens.
+
+    Its logits are aligned with pixel centres, so resize them with `align_corners=False`.
+    """
 
     TITLE = "Patch head"
 
     head_channels: Annotated[int, Field(ge=8, le=2048)] = 192
-    head_depth: Annotated[int, Field(ge=0, le=32)] = 1  # residual blocks
+    head_depth: Annotated[int, Field(ge=0, le=32)] = 1  # the number of residual blocks
 
     def build(self, backbone: Backbone, classes: int, input_size: Size) -> "nn.Module":
+        """Build a network that has the patch head on the given backbone, with random weights."""
         from human_parsers.networks.patch_parser import PatchParser
 
         stages = backbone.build(input_size, None)

@@ -20,13 +20,19 @@ PYRAMID_BINS = (1, 2, 3, 6)
 
 
 class Stages(nn.Module):
-    """A backbone. It gives the features of some stages, whose channel counts are `channels`."""
+    """The base class of backbones, whose `forward` returns a list with one feature map per stage.
+
+    `channels` gives the channel count of each of those feature maps.
+    """
 
     channels: list[int]
 
 
 class ConvNormAct(nn.Sequential):
-    """Convolution, batch norm and activation. Unless told otherwise, padding keeps the size."""
+    """A convolution, batch norm and activation in sequence, called a "unit" in this package.
+
+    By default, a kernel given as one integer is padded to keep the size, and a tuple is not padded.
+    """
 
     conv: nn.Conv2d
     norm: nn.Module
@@ -53,7 +59,7 @@ class ConvNormAct(nn.Sequential):
 def separable(
     inputs: int, outputs: int, dilation: int = 1, *, stride: int = 1, activation: Activation = RELU
 ) -> nn.Sequential:
-    """Return a depthwise 3×3 unit followed by a pointwise one."""
+    """Return a depthwise separable convolution: a depthwise 3×3 `ConvNormAct`, then a 1×1 one."""
     depthwise = ConvNormAct(
         inputs, inputs, 3, activation, stride=stride, dilation=dilation, groups=inputs
     )
@@ -61,9 +67,10 @@ def separable(
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-    """Give each query the mean of the values, weighted by softmax(scale × query · key).
+    """Apply single-head dot-product attention to feature maps.
 
-    All three are (batch, channel, ...), with their positions on the remaining axes. The result has
+    Each query gets the mean of the values, weighted by softmax(scale × query · key). All three
+    tensors are (batch, channel, ...), with their positions on the remaining axes. The result has
     the values' channels and the queries' positions.
     """
     query, key, value = (
@@ -74,14 +81,17 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tenso
 
 
 def resized(maps: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
-    """Bilinear, for (batch, channel, height, width)."""
+    """Resize (batch, channel, height, width) maps bilinearly, unless they already have `size`."""
     if tuple(maps.shape[2:]) == tuple(size):
         return maps
     return functional.interpolate(maps, tuple(size), mode="bilinear", align_corners=align_corners)
 
 
 class ConcatConv(ConvNormAct):
-    """A unit over several maps, with `widths` channels, each resized to one size."""
+    """A `ConvNormAct` whose input is several feature maps, resized to one size and concatenated.
+
+    `widths` gives the channel count of each input map.
+    """
 
     def __init__(
         self,
@@ -98,11 +108,12 @@ class ConcatConv(ConvNormAct):
         self.align_corners = align_corners
 
     def forward(self, maps: Sequence[Tensor], size: Sequence[int]) -> Tensor:  # type: ignore[override]
+        """Resize and concatenate the maps, and apply convolution, batch norm and activation."""
         return super().forward(torch.cat([resized(m, size, self.align_corners) for m in maps], 1))
 
 
 class Classifier(nn.Module):
-    """A unit, dropout, and the 1×1 convolution that gives logits."""
+    """A segmentation classifier: a `body` module, dropout, and a 1×1 convolution to logits."""
 
     def __init__(
         self, body: nn.Module, channels: int, classes: int, dropout: float = DROPOUT
@@ -113,11 +124,15 @@ class Classifier(nn.Module):
         self.out = nn.Conv2d(channels, classes, 1)
 
     def forward(self, *features: Any) -> Tensor:
+        """Run the body module on the given features, and return per-pixel class logits."""
         return self.out(self.dropout(self.body(*features)))
 
 
 def pooled_by_products(features: Tensor, bins: int) -> Tensor:
-    """Adaptive average pooling for Apple's GPUs, whose own needs `bins` to divide the sides."""
+    """Compute adaptive average pooling to `bins` × `bins` as two matrix products.
+
+    This is for Apple GPUs (MPS), where torch's own pooling needs `bins` to divide both sides.
+    """
 
     def means(side: int) -> Tensor:
         ends = torch.arange(bins + 1, device=features.device)[:, None] * side
@@ -129,7 +144,11 @@ def pooled_by_products(features: Tensor, bins: int) -> Tensor:
 
 
 class PyramidPooling(nn.Module):
-    """PSPNet's module. Its two lineages differ in activation, alignment and joining order."""
+    """PSPNet's pyramid pooling module.
+
+    `as_in_ce2p` chooses CE2P's version instead of mmsegmentation's. The two differ in their
+    activation, their corner alignment and the order in which they concatenate the maps.
+    """
 
     def __init__(self, inputs: int, outputs: int, *, as_in_ce2p: bool) -> None:
         super().__init__()
@@ -142,6 +161,7 @@ class PyramidPooling(nn.Module):
         self.merge = ConcatConv(widths, outputs, 3, activation, align_corners=as_in_ce2p)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Pool the features at each pyramid scale, and merge the pooled maps with the input."""
         pool = pooled_by_products if features.is_mps else functional.adaptive_avg_pool2d
         pooled = [
             unit(pool(features, bins)) for unit, bins in zip(self.pools, PYRAMID_BINS, strict=True)

@@ -1,4 +1,7 @@
-"""CE2P and its kin: a decoder and an edge branch, fused. SCHP is the same network as CE2P."""
+"""The CE2P, SCHP and PGECNet networks, which fuse a parsing decoder with an edge branch.
+
+SCHP has the same architecture as CE2P.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -21,9 +24,10 @@ EDGE_STAGES = 3
 
 
 class EdgeParser(nn.Module):
-    """Training also gives the heads `decoder`, `edge` and, if there is one, `auxiliary`.
+    """The network that CE2P, SCHP and PGECNet share: a parsing decoder fused with an edge branch.
 
-    `width` scales the published channel counts.
+    `context` is the module applied to the backbone's last stage. `width` scales the published
+    channel counts.
     """
 
     def __init__(
@@ -56,6 +60,11 @@ class EdgeParser(nn.Module):
         self.fusion = Classifier(fusion, wide, classes, dropout)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
+        """Return a dict with the fused `logits`, at the size of the backbone's first stage.
+
+        In training mode the dict also has the outputs `decoder` and `edge`, and `auxiliary` if the
+        network has an auxiliary classifier.
+        """
         stages = self.backbone(images)
         size = stages[0].shape[2:]
         join, refine = self.decoder
@@ -72,11 +81,13 @@ class EdgeParser(nn.Module):
 
 
 def ce2p(backbone: Stages, classes: int, width: float) -> nn.Module:
+    """Build the CE2P network, which is also SCHP's, with pyramid pooling as its context module."""
     context = PyramidPooling(backbone.channels[3], round(512 * width), as_in_ce2p=True)
     return EdgeParser(backbone, classes, width, context, LEAKY, DROPOUT)
 
 
 def pgecnet(backbone: Stages, classes: int, width: float, input_size: tuple[int, int]) -> nn.Module:
+    """Build PGECNet, with a gather-excite context module and an auxiliary classifier."""
     wide = round(256 * width)
     context = GatherExcite(backbone.channels[3], round(512 * width), input_size)
     auxiliary = Classifier(

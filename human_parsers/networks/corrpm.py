@@ -1,4 +1,4 @@
-"""CorrPM (Zhang et al. 2020): parsing features are correlated with edge and pose features."""
+"""The CorrPM network (Zhang et al. 2020), which correlates parsing, edge and pose features."""
 
 from collections import OrderedDict
 
@@ -22,18 +22,20 @@ ATROUS_RATES = (12, 24, 36)
 EDGE_STAGES = 3
 WIDE = 512
 NARROW = 256
-# The heads that only its training reads, and two units that its code builds but never calls.
+# Checkpoint keys to ignore: the heads that are used only in training, and two layers that the
+# original code builds but never calls.
 UNUSED_KEYS = r"(edge_layer\.conv[45]|pose_layer\.final_layer|layer6\.conv[124])\."
-PLAIN_NORMS = ("pose_layer.deconv_layers.1", "pose_layer.deconv_layers.4")  # never InPlaceABN
+# These layers are ordinary batch norm even in a checkpoint whose others are InPlaceABN.
+PLAIN_NORMS = ("pose_layer.deconv_layers.1", "pose_layer.deconv_layers.4")
 
 
-def _doubling(inputs: int, outputs: int) -> nn.Module:
+def _upsampling_unit(inputs: int, outputs: int) -> nn.Module:
     conv = nn.ConvTranspose2d(inputs, outputs, 4, 2, 1, bias=False)
     return nn.Sequential(OrderedDict(conv=conv, norm=nn.BatchNorm2d(outputs), act=RELU()))
 
 
 class AtrousPyramid(nn.Module):
-    """Joins an image-wide mean with convolutions of growing reach."""
+    """Atrous spatial pyramid pooling (ASPP): a global mean merged with dilated convolutions."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
@@ -44,6 +46,7 @@ class AtrousPyramid(nn.Module):
         self.merge = ConcatConv(widths, WIDE, 1, LEAKY, align_corners=True)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return multi-scale context features, with the same height and width as the input."""
         pooled = self.pool(features.mean((2, 3), keepdim=True))
         maps = [pooled, *(branch(features) for branch in self.branches)]
         return self.merge(maps, features.shape[2:])
@@ -58,12 +61,16 @@ class Correlation(nn.Module):
         self.widen = ConvNormAct(NARROW, WIDE, 1, LINEAR, bias=True)
 
     def forward(self, parsing: Tensor, joint: Tensor) -> Tensor:
+        """Add an attention result to the parsing features.
+
+        The queries come from `joint`, and the keys and values come from `parsing`.
+        """
         keys, values = (functional.max_pool2d(conv(parsing), 2) for conv in (self.key, self.value))
         return parsing + self.widen(attend(self.query(joint), keys, values, 1.0))
 
 
 class CorrPM(nn.Module):
-    """Gives logits at stride 4. The input's sides must be multiples of 16."""
+    """The CorrPM human parser, on a ResNet-101. The input's sides must be multiples of 16."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()
@@ -75,12 +82,15 @@ class CorrPM(nn.Module):
             ConvNormAct(count, NARROW, 1, LEAKY) for count in channels[:EDGE_STAGES]
         )
         self.edge_merge = nn.Conv2d(EDGE_STAGES * NARROW, WIDE, 1, bias=False)
-        self.pose = nn.Sequential(_doubling(channels[3], NARROW), _doubling(NARROW, WIDE))
+        self.pose = nn.Sequential(
+            _upsampling_unit(channels[3], NARROW), _upsampling_unit(NARROW, WIDE)
+        )
         self.joint = ConvNormAct(3 * WIDE, WIDE, 1, LEAKY)
         self.correlation = Correlation()
         self.out = nn.Conv2d(WIDE, classes, 1)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
+        """Return a dict whose `logits` are a quarter of the input's height and width."""
         stages = self.backbone(images)
         size = stages[0].shape[2:]
         parsing = self.decoder([self.context(stages[3]), stages[0]], size)
@@ -92,7 +102,7 @@ class CorrPM(nn.Module):
         return {"logits": self.out(self.correlation(parsing, self.joint(torch.cat(features, 1))))}
 
     def checkpoint_names(self) -> Names:
-        """Pair each layer with its name in ziwei-zh/CorrPM."""
+        """Yield (layer name, name in the checkpoint) pairs for ziwei-zh/CorrPM's weights."""
         yield from resnet_names(self.backbone, (), "backbone.")
         yield from numbered_names("context.pool", "layer5.conv1", 1)
         for index in range(len(self.context.branches)):

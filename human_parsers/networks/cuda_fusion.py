@@ -1,7 +1,8 @@
-"""Fuse a folded network's convolutions with their biases, shortcuts and ReLUs, for a CUDA GPU.
+"""Fuse convolutions with their biases, shortcuts and ReLUs, for faster inference on a CUDA GPU.
 
-In half precision a convolution is so quick that adding its bias and applying its ReLU, as separate
-passes over memory, take several times as long as the convolution itself.
+The network's batch norms must already be folded into its convolutions, by `folding.fold`. In half
+precision a convolution is so quick that adding its bias and applying its ReLU, as separate passes
+over memory, take several times as long as the convolution itself.
 """
 
 import torch
@@ -13,13 +14,20 @@ from human_parsers.networks.resnet import Residual
 
 
 def can_fuse(device: torch.device, dtype: torch.dtype) -> bool:
-    """Tell whether fusing pays, and cuDNN is there to do it. AMD's GPUs are also called cuda."""
+    """Return whether cuDNN's fused convolutions are available and faster for a device and dtype.
+
+    That needs an NVIDIA GPU and half precision. AMD GPUs are excluded, although torch also calls
+    them `cuda`.
+    """
     has_cudnn = torch.backends.cudnn.is_available() and torch.backends.cudnn.enabled
     return device.type == "cuda" and dtype != torch.float32 and has_cudnn and not torch.version.hip
 
 
 def fuse(network: nn.Module) -> None:
-    """Replace the units of a folded, channels-last network with fused ones, in place."""
+    """Replace a network's convolutions and residual blocks with fused equivalents, in place.
+
+    The network must be in channels-last format, with its batch norms already folded.
+    """
     if isinstance(network, _ConvRelu):
         return
     for name, child in network.named_children():
@@ -51,9 +59,10 @@ def _is_pointwise(module: nn.Module) -> bool:
 
 
 class _ConvRelu(nn.Module):
-    """Computes relu(conv(features) + shortcut) in one of cuDNN's kernels.
+    """A layer that computes relu(conv(features) + shortcut) in a single cuDNN kernel.
 
-    Those kernels have no gradient, so an attack gets the separate operations.
+    That kernel has no backward pass, so separate operations are used when the input needs a
+    gradient, as in an adversarial attack.
     """
 
     def __init__(self, conv: nn.Module) -> None:
@@ -88,7 +97,7 @@ class _FusedResidual(nn.Module):
 
 
 class _Pointwise(nn.Module):
-    """A 1×1 convolution as a matrix product, whose kernel adds the bias at no cost."""
+    """A 1×1 convolution computed as a matrix product, which adds the bias at no extra cost."""
 
     def __init__(self, conv: nn.Module) -> None:
         super().__init__()

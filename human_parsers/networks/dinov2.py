@@ -9,10 +9,10 @@ from torch.nn import functional
 from human_parsers.networks.blocks import Stages, resized
 
 PATCH = 14
-TRAINED_GRID = 37  # patches along a side, at which its position embeddings are stored
+TRAINED_GRID = 37  # the position embeddings are stored for a grid of 37 × 37 patches
 HEAD_CHANNELS = 64
 EPSILON = 1e-6
-# A block's layers, and their names in Hugging Face's files.
+# The name of each layer of a transformer block in Hugging Face's checkpoints.
 PUBLISHED_LAYERS = {
     "attention_norm": "norm1",
     "query": "attention.attention.query",
@@ -26,6 +26,8 @@ PUBLISHED_LAYERS = {
 
 
 class Block(nn.Module):
+    """One DINOv2 transformer block: self-attention and an MLP, with pre-norm and layer scale."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.attention_norm = nn.LayerNorm(width, EPSILON)
@@ -40,6 +42,7 @@ class Block(nn.Module):
         self.mlp_scale = nn.Parameter(torch.ones(width))
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Apply self-attention and then the MLP to (batch, token, channel), each as a residual."""
         tokens = tokens.addcmul(self.attention_scale, self._attention(self.attention_norm(tokens)))
         return tokens.addcmul(self.mlp_scale, self._mlp(self.mlp_norm(tokens)))
 
@@ -56,9 +59,9 @@ class Block(nn.Module):
 
 
 class Dinov2(Stages):
-    """Its stages are the normed patch tokens after the `taken` blocks, which count from 1.
+    """The DINOv2 vision transformer, as a backbone that returns the patch tokens of some blocks.
 
-    An input is first resized to whole patches, so that the stages cover all of it.
+    `taken` lists those blocks, counting from 1. Blocks after the last of them are not built.
     """
 
     def __init__(self, width: int, taken: Sequence[int]) -> None:
@@ -72,6 +75,11 @@ class Dinov2(Stages):
         self.norm = nn.LayerNorm(width, EPSILON)
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        """Return the layer-normalised patch tokens after each chosen block, as feature maps.
+
+        Each map is (batch, channel, patch rows, patch columns). The input is first resized to a
+        multiple of the patch size, so that the maps cover the entire image.
+        """
         grid = [max(1, round(side / PATCH)) for side in images.shape[2:]]
         patches = self.patches(resized(images, [PATCH * count for count in grid], False))
         first = (self.class_token + self.positions[:, :1]).expand(len(images), -1, -1)
@@ -88,7 +96,7 @@ class Dinov2(Stages):
         return functional.interpolate(stored.float(), grid, mode="bicubic").to(stored.dtype)
 
     def published_names(self) -> Iterator[tuple[str, str]]:
-        """Each of its tensors, with the name that it has in Hugging Face's files."""
+        """Yield (tensor name, name in the checkpoint) pairs for Hugging Face's DINOv2 weights."""
         yield "class_token", "embeddings.cls_token"
         yield "positions", "embeddings.position_embeddings"
         layers = {"patches": "embeddings.patch_embeddings.projection", "norm": "layernorm"}

@@ -1,4 +1,4 @@
-"""Rewrite one of our networks for inference: the same function, in fewer operations."""
+"""Rewrite a built-in network so that inference gives the same output in fewer operations."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,11 @@ from human_parsers.networks.blocks import ConcatConv, ConvNormAct, resized
 
 
 def fold(network: nn.Module) -> None:
-    """Merge each batch norm into the convolution before it, and convolve before enlarging."""
+    """Optimise a network for inference, in place, without changing what it computes.
+
+    Each `ConvNormAct` has its batch norm folded into its convolution. Each `ConcatConv` is replaced
+    by a layer that convolves its input maps before it upsamples them.
+    """
     for name, unit in list(network.eval().named_modules()):
         if isinstance(unit, ConvNormAct) and isinstance(unit.norm, nn.BatchNorm2d):
             unit.conv = nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm)
@@ -20,9 +24,10 @@ def fold(network: nn.Module) -> None:
 
 
 class _SplitConcatConv(nn.Module):
-    """Convolving and resizing are both linear, so each map can be convolved at its own size.
+    """A faster equivalent of `ConcatConv` that convolves each input map before upsampling it.
 
-    For SCHP that saves a seventh of the multiplications, and the largest tensors.
+    The result is the same because convolving and resizing are both linear. For SCHP this saves a
+    seventh of the multiplications, and avoids the largest intermediate tensors.
     """
 
     def __init__(self, unit: ConcatConv) -> None:
@@ -49,7 +54,10 @@ class _SplitConcatConv(nn.Module):
         return self.act(total.contiguous(memory_format=torch.channels_last))
 
     def _enlarged_taps(self, part: Tensor, weight: Tensor, size: Sequence[int]) -> Tensor:
-        """Each tap (i, j) of the kernel gives a small map, which is enlarged and shifted."""
+        """Return the convolution of `part` upsampled to `size`, without upsampling it first.
+
+        Each tap (kernel position) gives a small map. These maps are upsampled, shifted and summed.
+        """
         taps = torch.einsum("oijc,bchw->boijhw", weight.permute(0, 2, 3, 1), part)
         rows, columns = (
             self._spread(part, *sides) for sides in zip(part.shape[2:], size, strict=True)
@@ -58,8 +66,12 @@ class _SplitConcatConv(nn.Module):
         return torch.einsum("iyh,bihxo->byxo", rows, widened).permute(0, 3, 1, 2)
 
     def _spread(self, like: Tensor, side: int, enlarged: int) -> Tensor:
-        """(tap, enlarged, side): how much of each small position a tap reads at each large one."""
+        """Return the weights that upsample one axis and shift it for each tap (kernel position).
+
+        The shape is (tap, enlarged, side): the weight of each input position in each output
+        position.
+        """
         identity = torch.eye(side, device=like.device, dtype=like.dtype)[None, None]
-        shares = resized(identity, (enlarged, side), self.align_corners)[0, 0]
-        padded = functional.pad(shares, (0, 0, self.kernel // 2, self.kernel // 2))
+        weights = resized(identity, (enlarged, side), self.align_corners)[0, 0]
+        padded = functional.pad(weights, (0, 0, self.kernel // 2, self.kernel // 2))
         return torch.stack([padded[tap : tap + enlarged] for tap in range(self.kernel)])

@@ -1,10 +1,11 @@
-"""Graphonomy (Gong et al. 2019): a graph of each dataset's classes refines DeepLab's features.
+"""Graphonomy (Gong et al. 2019), which refines DeepLab's features with graphs of dataset classes.
 
 The features are pooled into one node for each class. Nodes pass messages to their neighbours, and
-to the nodes of other datasets, and are then added back to the features. The published weights were
-trained with some layers used in the place of others. This file does the same, and says where.
+to the nodes of other datasets, and are then added back to the features. The original code uses some
+layers in place of others, and the published weights were trained that way. This file does the same,
+and comments mark each place.
 
-Nodes are (batch, class, channel). They are sums over all pixels, so they are always float32.
+Node tensors are (batch, class, channel). They are sums over all pixels, so they are always float32.
 """
 
 import functools
@@ -25,9 +26,9 @@ from manifests.support.records import read_toml
 NODE_CHANNELS = 128
 ROUNDS = 3
 PASCAL, CIHP, ATR = "pascal-person-part", "cihp", "atr"
-# What the universal model's checkpoint calls each dataset, in the order that it joins their nodes.
+# Each dataset's name in the universal checkpoint, in the order that their nodes are concatenated.
 ROLES = {PASCAL: "source", CIHP: "target", ATR: "middle"}
-# The original's test reads none of these.
+# Checkpoint keys to ignore, because the original code does not use them for inference.
 UNUSED_IN_BOTH = r".*\.(adj|node_fea_for_res)$"
 UNUSED_TRANSFER_KEYS = rf"{UNUSED_IN_BOTH}|(source_)?graph_conv3\."
 UNUSED_UNIVERSAL_KEYS = rf"{UNUSED_IN_BOTH}|\w+_graph_conv[23]\.|middle_graph_conv1\."
@@ -39,6 +40,7 @@ def _constants() -> dict[str, Any]:
 
 
 def class_count(dataset: str) -> int:
+    """Return the number of classes in one of Graphonomy's datasets, including the background."""
     return len(_constants()["neighbours"][dataset])
 
 
@@ -47,19 +49,23 @@ def _matrix(inputs: int, outputs: int) -> nn.Parameter:
 
 
 class Projection(nn.Module):
-    """Gives each node new channels: ReLU(mixing × nodes × weight), where mixing is optional."""
+    """A graph convolution: ReLU(mixing × nodes × weight), where the mixing matrix is optional."""
 
     def __init__(self, inputs: int = NODE_CHANNELS) -> None:
         super().__init__()
         self.weight = _matrix(inputs, NODE_CHANNELS)
 
     def forward(self, nodes: Tensor, mixing: Tensor | None = None) -> Tensor:
+        """Project the nodes' channels, mix the nodes by any `mixing` matrix, and apply ReLU."""
         projected = nodes @ self.weight.float()
         return (projected if mixing is None else mixing.float() @ projected).relu()
 
 
 class Graph(nn.Module):
-    """Pools features into a dataset's nodes, and holds their `adjacency`, D^-½ (A + I) D^-½."""
+    """One dataset's class graph, which pools pixel features into one node for each class.
+
+    The buffer `adjacency` is the graph's normalised adjacency matrix, D^-½ (A + I) D^-½.
+    """
 
     adjacency: Tensor
 
@@ -74,13 +80,14 @@ class Graph(nn.Module):
         self.register_buffer("adjacency", scales[:, None] * joined * scales, persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Pool a feature map into (batch, class, channel) nodes, by soft assignment of pixels."""
         pixels = features.flatten(2).mT.float()
         memberships = (pixels @ self.assignment.float()).softmax(2)
         return (memberships.mT @ pixels @ self.weight.float()).relu()
 
 
 class Transfer(nn.Module):
-    """Carries one dataset's nodes to another's, by their features and by their classes' names."""
+    """A layer that passes messages from one dataset's class nodes to another dataset's."""
 
     by_name: Tensor
 
@@ -95,16 +102,22 @@ class Transfer(nn.Module):
         self.register_buffer("by_name", similarities.softmax(1), persistent=False)
 
     def forward(self, source: Tensor, target: Tensor) -> list[Tensor]:
+        """Return two messages from the source dataset's nodes, each with one row per target node.
+
+        The first weights the source nodes by the cosine similarity of the nodes' features. The
+        second weights them by the similarity of the class names.
+        """
         cosines = functional.normalize(target, dim=2) @ functional.normalize(source, dim=2).mT
         return [cosines.softmax(2) @ source, self.projection(source, self.by_name)]
 
 
 class Readout(nn.Module):
-    """Adds a weighted mean of the nodes to the features, and classifies those.
+    """Graphonomy's output layer, which adds graph context to the features and classifies them.
 
     The original scores each node at each pixel, as a term for the pixel plus a term for the node.
-    The pixel's term cancels in the softmax over the nodes, so all pixels get the same mean. Some
-    checkpoints keep both terms' weights in one column, with the node's last: `has_pixel_rows`.
+    The pixel's term cancels in the softmax over the nodes, so all pixels get the same weighted mean
+    of the nodes. Set `has_pixel_rows` for a checkpoint that stores both terms' weights in one
+    column, with the node's weights last.
     """
 
     def __init__(self, classes: int, *, has_pixel_rows: bool) -> None:
@@ -115,14 +128,18 @@ class Readout(nn.Module):
         self.out = nn.Conv2d(CHANNELS, classes, 1)
 
     def forward(self, features: Tensor, nodes: Tensor) -> Tensor:
+        """Add a weighted mean of the nodes to every pixel's features, and return class logits."""
         with without_autocast(nodes.device):
-            shares = (nodes @ self.scoring[-NODE_CHANNELS:].float()).softmax(1)
-            context = (shares.mT @ nodes @ self.weight.float()).relu().mT[..., None]
+            node_weights = (nodes @ self.scoring[-NODE_CHANNELS:].float()).softmax(1)
+            context = (node_weights.mT @ nodes @ self.weight.float()).relu().mT[..., None]
         return self.out(self.skip(features).relu() + context.to(features.dtype))
 
 
 class TransferGraphonomy(nn.Module):
-    """Parses the `target` dataset with help from the `source`. Logits have the input's size."""
+    """The Graphonomy model that predicts one dataset's classes with help from a second's graph.
+
+    `target` names the dataset that is predicted, and `source` names the one that helps.
+    """
 
     def __init__(self, source: str, target: str, *, has_pixel_rows: bool) -> None:
         super().__init__()
@@ -137,8 +154,9 @@ class TransferGraphonomy(nn.Module):
         self.readout = Readout(class_count(target), has_pixel_rows=has_pixel_rows)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
+        """Return a dict whose `logits` have the target dataset's classes and the input's size."""
         features = self.backbone(images)
-        source_steps = [*self.source_steps, self.source_steps[-1]]  # the second is used twice
+        source_steps = [*self.source_steps, self.source_steps[-1]]  # the original reuses the second
         with without_autocast(images.device):
             source, target = self.source(features), self.target(features)
             for source_step, target_step in zip(source_steps, self.target_steps, strict=True):
@@ -148,7 +166,11 @@ class TransferGraphonomy(nn.Module):
         return {"logits": resized(self.readout(features, target), images.shape[2:], True)}
 
     def checkpoint_names(self, source_prefix: str) -> Names:
-        """Pair each layer with its published name. Older files have no `source_` prefix."""
+        """Yield (layer name, name in the checkpoint) pairs for Graphonomy's published weights.
+
+        `source_prefix` starts the names of the source graph's layers. It is `source_`, or empty for
+        older checkpoints.
+        """
         yield from backbone_names()
         for ours, prefix in {"source": source_prefix, "target": "target_"}.items():
             yield from _graph_names(ours, f"{prefix}featuremap_2_graph")
@@ -159,7 +181,7 @@ class TransferGraphonomy(nn.Module):
 
 
 class UniversalGraphonomy(nn.Module):
-    """Parses whichever of three datasets it is asked for. Logits have the input's size."""
+    """The Graphonomy model that can predict the classes of Pascal-Person-Part, CIHP or ATR."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -175,18 +197,20 @@ class UniversalGraphonomy(nn.Module):
         )
 
     def forward(self, images: Tensor, dataset: str) -> dict[str, Tensor]:
+        """Return a dict whose `logits` have the named dataset's classes and the input's size."""
         features = self.backbone(images)
         with without_autocast(images.device):
             nodes = {name: graph(features) for name, graph in self.graphs.items()}
-            for _ in range(ROUNDS):  # every round has the first round's weights
+            for _ in range(ROUNDS):  # the original uses the first round's weights in every round
                 nodes = {name: self._step(name, own) for name, own in nodes.items()}
                 nodes = {name: self._merged(name, nodes) for name in nodes}
-        # The original reads ATR's output from Pascal's nodes.
+        # The original computes the ATR output from the Pascal nodes.
         logits = self.readouts[dataset](features, nodes[PASCAL if dataset == ATR else dataset])
         return {"logits": resized(logits, images.shape[2:], True)}
 
     def _step(self, dataset: str, nodes: Tensor) -> Tensor:
-        step = self.steps[CIHP if dataset == ATR else dataset]  # ATR's nodes take CIHP's weights
+        # The original applies CIHP's weights to the ATR nodes.
+        step = self.steps[CIHP if dataset == ATR else dataset]
         return step(nodes, self.graphs[dataset].adjacency)
 
     def _merged(self, target: str, nodes: dict[str, Tensor]) -> Tensor:
@@ -197,7 +221,10 @@ class UniversalGraphonomy(nn.Module):
         return self.merges[target](torch.cat(parts, 2))
 
     def checkpoint_names(self) -> Names:
-        """Pair each layer with its name in Gaoyiminggithub/Graphonomy."""
+        """Yield (layer name, name in the checkpoint) pairs for the published universal model.
+
+        The checkpoint is that of Gaoyiminggithub/Graphonomy.
+        """
         yield from backbone_names()
         for dataset, role in ROLES.items():
             yield from _graph_names(f"graphs.{dataset}", f"{role}_featuremap_2_graph")

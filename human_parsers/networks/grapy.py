@@ -1,8 +1,8 @@
-"""Grapy-ML (He et al. 2020): a pyramid of three graphs refines DeepLab's features.
+"""Grapy-ML (He et al. 2020), which refines DeepLab's features with a pyramid of three graphs.
 
-A first classifier divides the image into regions: person and background, then five groups of body
-parts, and then the dataset's own classes. At each level the regions attend to one another, and the
-outcome is added to their pixels. All datasets share the first two levels.
+A first classifier divides the image into regions at three levels: person and background, five
+groups of body parts, and the dataset's own classes. At each level the regions attend to one
+another, and the result is added to their pixels. All datasets share the first two levels.
 """
 
 from collections.abc import Sequence
@@ -24,14 +24,16 @@ GROUPS = {
     "pascal-person-part": ([0], [1], [2], [3, 4], [5, 6]),
     "atr": ([0], [1, 2, 3, 11], [4, 5, 7, 8, 16, 17], [14, 15], [6, 9, 10, 12, 13]),
 }
-UNUSED_KEYS = r"semantic_aux_\w+\.|transform\."  # its code builds these, but never calls them
+# Checkpoint keys to ignore: layers that the original code builds but never calls.
+UNUSED_KEYS = r"semantic_aux_\w+\.|transform\."
 
 
 def _nodes_of(features: Tensor, regions: Tensor, count: int) -> Tensor:
-    """Return each region's mean and largest features, as (batch, channel, region).
+    """Return each region's mean and maximum features, concatenated as (batch, channel, region).
 
-    `regions` is (batch, 1, pixel). The original takes the largest of the features times the
-    region's mask, so that is at least 0 unless the region covers the whole image.
+    `regions` is (batch, 1, pixel), and gives each pixel's region index. The original takes the
+    maximum of the features times the region's mask, so the maximum is at least 0 unless the region
+    covers the entire image.
     """
     pixels = features.flatten(2)
     masks = (regions == torch.arange(count, device=regions.device)[:, None]).float()
@@ -43,7 +45,7 @@ def _nodes_of(features: Tensor, regions: Tensor, count: int) -> Tensor:
 
 
 class Attention(nn.Module):
-    """Lets each node attend to all the nodes of its level."""
+    """Self-attention among the nodes (image regions) of one level of Grapy-ML's graph pyramid."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,6 +54,7 @@ class Attention(nn.Module):
         self.value = nn.Conv1d(NODE_CHANNELS, NODE_CHANNELS, 1)
 
     def forward(self, nodes: Tensor) -> Tensor:
+        """Apply batch norm, residual self-attention and ReLU to (batch, channel, node) features."""
         nodes = self.norm(nodes)
         return (nodes + attend(self.query(nodes), self.key(nodes), self.value(nodes), 1.0)).relu()
 
@@ -65,7 +68,11 @@ def _reasoning() -> nn.Module:
 
 
 class DatasetLayers(nn.Module):
-    """What one dataset has to itself: both classifiers, and the reasoning over its classes."""
+    """The layers of Grapy-ML that are specific to one dataset.
+
+    They are the first classifier, the graph reasoning over the dataset's classes, and the final
+    classifier.
+    """
 
     group_of_class: Tensor
 
@@ -80,7 +87,7 @@ class DatasetLayers(nn.Module):
 
 
 class GrapyML(nn.Module):
-    """Parses whichever of three datasets it is asked for. Logits have the input's size."""
+    """The Grapy-ML human parser, which predicts the classes of CIHP, Pascal-Person-Part or ATR."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -95,6 +102,7 @@ class GrapyML(nn.Module):
         )
 
     def forward(self, images: Tensor, dataset: str) -> dict[str, Tensor]:
+        """Return a dict whose `logits` have the named dataset's classes and the input's size."""
         own = self.datasets[dataset]
         assert isinstance(own, DatasetLayers)
         maps = [self.backbone(images)]
@@ -116,7 +124,7 @@ class GrapyML(nn.Module):
         return {"logits": resized(logits, images.shape[2:], True)}
 
     def checkpoint_names(self) -> Names:
-        """Pair each layer with its name in Charleshhy/Grapy-ML."""
+        """Yield (layer name, name in the checkpoint) pairs for Charleshhy/Grapy-ML's weights."""
         yield from backbone_names()
         for dataset in GROUPS:
             ours, short = f"datasets.{dataset}", dataset.partition("-")[0]

@@ -23,8 +23,8 @@ from human_parsers.networks.published_names import (
 )
 from human_parsers.networks.resnet import Residual
 
-BLOCKS = 4  # residual blocks in a row
-EXCHANGES = (1, 4, 3)  # in the stages with two, three and four branches
+BLOCKS = 4  # the number of consecutive residual blocks in a branch
+EXCHANGES = (1, 4, 3)  # `Exchange` modules in the stages with two, three and four branches
 STEM_CHANNELS = 64
 BOTTLENECK_CHANNELS = 256
 OCR_CHANNELS = 512
@@ -33,7 +33,10 @@ OCR_DROPOUT = 0.05
 
 
 def _link(widths: list[int], source: int, target: int) -> nn.Module:
-    """Return what gives one branch another's channels and, if that is coarser, its size."""
+    """Return the layers that convert branch `source`'s features to branch `target`'s channels.
+
+    If the target branch has a lower resolution, the layers also downsample to that resolution.
+    """
     inputs, outputs = widths[source], widths[target]
     if source == target:
         return nn.Identity()
@@ -44,7 +47,7 @@ def _link(widths: list[int], source: int, target: int) -> nn.Module:
 
 
 class Exchange(nn.Module):
-    """Refines each branch alone, and then makes each the sum of all."""
+    """One HRNet module: residual blocks on each branch, and then fusion across all resolutions."""
 
     def __init__(self, widths: list[int], align_corners: bool) -> None:
         super().__init__()
@@ -60,6 +63,7 @@ class Exchange(nn.Module):
         self.act = RELU()
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        """Refine each branch's map, and return the sum of all branches at each resolution."""
         maps = [branch(features) for branch, features in zip(self.branches, maps, strict=True)]
         sums = []
         for links, own in zip(self.links, maps, strict=True):
@@ -72,7 +76,10 @@ class Exchange(nn.Module):
 
 
 class Branches(nn.Module):
-    """The backbone. It returns four maps, at strides 4 to 32, with `channels` channels."""
+    """HRNet's backbone, which has four parallel branches at strides 4 to 32.
+
+    `channels` gives the channel count of each branch.
+    """
 
     def __init__(self, width: int, align_corners: bool) -> None:
         super().__init__()
@@ -97,6 +104,7 @@ class Branches(nn.Module):
         )
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        """Return the feature maps of the four branches, at strides 4, 8, 16 and 32."""
         parent = self.bottlenecks(self.stem(images))
         maps = [self.first_branch(parent)]
         for new_branch, stage in zip(self.new_branches, self.stages, strict=True):
@@ -106,7 +114,10 @@ class Branches(nn.Module):
 
 
 class ObjectContext(nn.Module):
-    """OCR: each pixel attends to the mean features of each class's predicted region."""
+    """The object-contextual representation (OCR) module.
+
+    Each pixel attends to the mean features of each class's predicted region.
+    """
 
     def __init__(self, widths: list[int]) -> None:
         super().__init__()
@@ -122,6 +133,7 @@ class ObjectContext(nn.Module):
         self.merge = ConcatConv([OCR_CHANNELS] * 2, OCR_CHANNELS, 1, RELU, align_corners=True)
 
     def forward(self, maps: list[Tensor], coarse_logits: Tensor) -> Tensor:
+        """Return pixel features merged with context from the class regions in `coarse_logits`."""
         size = coarse_logits.shape[2:]
         pixels = self.pixels(maps, size)
         regions = (pixels.flatten(2) @ coarse_logits.flatten(2).softmax(2).mT)[..., None]
@@ -132,9 +144,10 @@ class ObjectContext(nn.Module):
 
 
 class HRNet(nn.Module):
-    """Gives logits at the input's size. `width` is the finest branch's channel count.
+    """The HRNet segmentation network, optionally with an OCR (object context) head.
 
-    As in the published models, every resize aligns corners with OCR, and none does without it.
+    `width` is the channel count of the highest-resolution branch. As in the published models,
+    resizing uses `align_corners=True` with OCR, and `align_corners=False` without it.
     """
 
     def __init__(self, width: int, classes: int, *, with_ocr: bool) -> None:
@@ -149,6 +162,7 @@ class HRNet(nn.Module):
             self.ocr = Classifier(ObjectContext(widths), OCR_CHANNELS, classes, OCR_DROPOUT)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
+        """Return a dict whose `logits` have the input's height and width."""
         maps = self.backbone(images)
         logits = self.head(maps, maps[0].shape[2:])
         if self.ocr is not None:
@@ -156,7 +170,10 @@ class HRNet(nn.Module):
         return {"logits": resized(logits, images.shape[2:], self.align_corners)}
 
     def checkpoint_names(self) -> Names:
-        """Pair each layer with its name in HRNet/HRNet-Semantic-Segmentation."""
+        """Yield (layer name, name in the checkpoint) pairs for HRNet's published weights.
+
+        The checkpoints are those of HRNet/HRNet-Semantic-Segmentation.
+        """
         for index in range(2):
             yield from unit_names(f"backbone.stem.{index}", f"conv{index + 1}", f"bn{index + 1}")
         yield from residual_names(self.backbone.bottlenecks, "backbone.bottlenecks", "layer1")

@@ -1,6 +1,6 @@
 """MMAN's generator (Luo et al. 2018): a U-Net whose encoder has a ResNet-101's layers.
 
-MMAN's own test leaves its batch norms in training mode, and takes one image at a time. So each
+MMAN's own test script leaves batch norm in training mode, and runs one image at a time. So each
 image is normalised by its own statistics, and the published scores include that adaptation. Here a
 group norm with one channel in each group does the same for a batch of any size.
 """
@@ -13,8 +13,8 @@ from human_parsers.networks.published_names import Names, numbered_names
 from human_parsers.networks.resnet import BLOCKS, STAGES, WIDTHS
 
 STEM_CHANNELS = 64
-SHARPNESS = 5.0  # its test takes the softmax of the scores times this
-# The stored statistics, and the low-resolution head that only its training reads.
+SHARPNESS = 5.0  # MMAN's test script multiplies the logits by this before the softmax
+# Checkpoint keys to ignore: batch norm statistics, and the training-only low-resolution head.
 UNUSED_KEYS = r".*\.(running_mean|running_var|num_batches_tracked)$|.*\.U_1\."
 
 
@@ -25,7 +25,7 @@ def _unit(inputs: int, outputs: int, kernel: int = 1, **spacing: int) -> ConvNor
 
 
 class Bottleneck(nn.Module):
-    """Unlike a ResNet's bottleneck, it has only one ReLU, which comes first."""
+    """MMAN's residual bottleneck. Unlike a ResNet's, it has only one ReLU, which comes first."""
 
     def __init__(self, inputs: int, width: int, stride: int, dilation: int) -> None:
         super().__init__()
@@ -35,12 +35,13 @@ class Bottleneck(nn.Module):
         self.shortcut = nn.Identity() if keeps_shape else _unit(inputs, 4 * width, stride=stride)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Apply ReLU, and return the sum of the three-convolution branch and the shortcut."""
         features = features.relu()
         return self.units(features) + self.shortcut(features)
 
 
 class Level(nn.Module):
-    """One level of the U-Net, with all the deeper levels inside it. It doubles the channels."""
+    """One level of MMAN's U-Net, which contains all the deeper levels as a submodule."""
 
     def __init__(self, depth: int, inputs: int) -> None:
         super().__init__()
@@ -53,7 +54,7 @@ class Level(nn.Module):
             *(Bottleneck(4 * width, width, 1, dilation) for _ in range(BLOCKS[101][depth] - 1)),
         )
         self.inner = nn.Identity() if is_deepest else Level(depth + 1, 4 * width)
-        if is_deepest:  # it keeps its input's size, and the others halve it
+        if is_deepest:  # the deepest level keeps its input's size, and the others halve it
             self.up = nn.ConvTranspose2d(4 * width, inputs, 3, 1, 1)
         else:
             self.up = nn.ConvTranspose2d(8 * width, inputs, 4, 2, 1)
@@ -61,11 +62,20 @@ class Level(nn.Module):
         self.skip = nn.Conv2d(inputs, inputs, 1)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Concatenate the skip connection with the decoded output of this and all deeper levels.
+
+        The result has the input's height and width, and twice its channels.
+        """
         deeper = self.inner(self.blocks(self.pool(features)))
         return torch.cat([self.skip(features), self.up_norm(self.up(deeper.relu()))], 1)
 
     def checkpoint_names(self, ours: str, theirs: str, number: int) -> Names:
-        """The original numbers its levels down from 3, and keeps each one's layers in a list."""
+        """Yield (layer name, name in the checkpoint) pairs for this and all deeper levels.
+
+        `ours` and `theirs` are this level's prefixes in the network and in the checkpoint. `number`
+        is the level's number in the original code, which counts down from 3 and keeps each level's
+        layers in a list.
+        """
         listed = f"{theirs}.U{number}"
         first = int(isinstance(self.pool, nn.MaxPool2d))
         for index in range(len(self.blocks)):
@@ -81,7 +91,7 @@ class Level(nn.Module):
 
 
 class MMAN(nn.Module):
-    """Gives logits at the input's size, whose sides must be multiples of 16."""
+    """MMAN's generator, a U-Net for human parsing. The input's sides must be multiples of 16."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()
@@ -90,10 +100,17 @@ class MMAN(nn.Module):
         self.out = nn.ConvTranspose2d(2 * STEM_CHANNELS, classes, 4, 2, 1)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
+        """Return a dict whose `logits` have the input's size, and are multiplied by 5.
+
+        MMAN's own test script applies the same factor before its softmax.
+        """
         return {"logits": SHARPNESS * self.out(self.levels(self.stem(images)).relu())}
 
     def checkpoint_names(self) -> Names:
-        """Pair each layer with its name in RoyalVane/MMAN, without the leading `model.`."""
+        """Yield (layer name, name in the checkpoint) pairs for RoyalVane/MMAN's weights.
+
+        The checkpoint's names are given without their leading `model.`.
+        """
         yield from numbered_names("stem", "U4")
         yield from self.levels.checkpoint_names("levels", "U4.2", 3)
         yield "out", "U4.4"

@@ -16,7 +16,7 @@ ATROUS_RATES = (12, 24, 36)
 
 
 class AtrousDecoder(nn.Module):
-    """Atrous pyramid pooling, joined with the first stage's detail."""
+    """DeepLabv3+'s decoder: atrous pyramid pooling, merged with the backbone's first stage."""
 
     def __init__(self, channels: list[int], wide: int, narrow: int) -> None:
         super().__init__()
@@ -28,6 +28,7 @@ class AtrousDecoder(nn.Module):
         self.refine = nn.Sequential(separable(wide + narrow, wide), separable(wide, wide))
 
     def forward(self, stages: list[Tensor]) -> Tensor:
+        """Decode the backbone's first and last stages into features at the first stage's size."""
         first, last = stages[0], stages[3]
         pooled = resized(self.pool(last.mean((2, 3), keepdim=True)), last.shape[2:], False)
         context = self.merge(torch.cat([pooled, *(branch(last) for branch in self.branches)], 1))
@@ -37,7 +38,10 @@ class AtrousDecoder(nn.Module):
 
 
 class Segmenter(nn.Module):
-    """Training also gives the head `auxiliary`. `width` scales the published channel counts."""
+    """A PSPNet network, or a DeepLabv3+ if `atrous` is set, with an auxiliary classifier.
+
+    `width` scales the published channel counts.
+    """
 
     def __init__(self, backbone: Stages, classes: int, width: float, *, atrous: bool) -> None:
         super().__init__()
@@ -55,6 +59,7 @@ class Segmenter(nn.Module):
         self.auxiliary = Classifier(ConvNormAct(channels[2], half, 3), half, classes)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
+        """Return a dict with the `logits` and, in training mode, also the `auxiliary` logits."""
         stages = self.backbone(images)
         heads = {"logits": self.head(stages if self.atrous else stages[3])}
         if self.training:

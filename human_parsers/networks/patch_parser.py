@@ -1,4 +1,4 @@
-"""A small head for a transformer's patch tokens."""
+"""A small segmentation head for a vision transformer's patch tokens."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from torch.nn import functional
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import LINEAR, ConvNormAct, Stages, resized
 
-SUBPIXELS = 4  # logits along a side of a patch
+SUBPIXELS = 4  # the number of logits along each side of a patch
 KERNEL = 5
 
 
@@ -21,7 +21,11 @@ class _Residual(nn.Sequential):
 
 
 class PatchParser(nn.Module):
-    """A 1×1 convolution of all stages, separable residual blocks, and 4 × 4 logits a patch."""
+    """A segmentation network with a small convolutional head on a transformer's patch features.
+
+    The head applies a 1×1 convolution to the concatenated backbone stages, and then depthwise
+    separable residual blocks. It predicts a 4 × 4 grid of logits for each patch.
+    """
 
     def __init__(self, backbone: Stages, classes: int, channels: int, depth: int) -> None:
         super().__init__()
@@ -33,9 +37,13 @@ class PatchParser(nn.Module):
         self.head.add_module("spread", nn.PixelShuffle(SUBPIXELS))
 
     def features(self, images: Tensor) -> Tensor:
-        """All that the head reads, at the last stage's size."""
+        """Return the head's input: all backbone stages, concatenated at the last one's size."""
         stages = self.backbone(images)
         return torch.cat([resized(stage, stages[-1].shape[2:], False) for stage in stages], 1)
 
     def forward(self, inputs: Tensor, *, are_features: bool = False) -> dict[str, Tensor]:
+        """Return a dict with the `logits` for a batch of images.
+
+        With `are_features`, `inputs` are cached results of `features`, and the backbone is skipped.
+        """
         return {FINAL_OUTPUT: self.head(inputs if are_features else self.features(inputs))}

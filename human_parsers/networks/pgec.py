@@ -1,4 +1,4 @@
-"""PGECNet's context module: features gated by what is gathered at four extents."""
+"""PGECNet's context module, which gates features by context gathered at four spatial extents."""
 
 import torch
 from torch import Tensor, nn
@@ -6,27 +6,39 @@ from torch import Tensor, nn
 from human_parsers.networks.blocks import DROPOUT, LEAKY, LINEAR, ConvNormAct, resized
 from manifests.support.errors import InputError, advice
 
-HALVINGS = (2, 3, 4)  # of the gathered map: extents 4, 8 and 16
+HALVINGS = (2, 3, 4)  # how often each local branch halves the map, for extents of 4, 8 and 16
 
 
 def feature_side(input_side: int) -> int:
-    """The last stage's side: the stem halves it, then the pool in ceil mode, then two stages."""
+    """Return the side length of PGECNet's last backbone stage, for an input of the given side.
+
+    The side is halved four times: by the stem, by max pooling in ceil mode, and by two stages.
+    """
     pooled = (input_side + 1) // 2 // 2 + 1
     return (pooled + 3) // 4
 
 
 class Gated(nn.Module):
+    """One gather-excite branch, which gates features by the context that `gather` aggregates."""
+
     def __init__(self, gather: list[ConvNormAct], inputs: int, outputs: int) -> None:
         super().__init__()
         self.gather = nn.Sequential(*gather)
         self.project = ConvNormAct(inputs, outputs, 1, LINEAR)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Multiply the features by a sigmoid gate from their context, and project the channels."""
         gate = resized(self.gather(features), features.shape[2:], align_corners=True).sigmoid()
         return self.project(features * gate)
 
 
 class GatherExcite(nn.Module):
+    """PGECNet's context module: one plain convolution and four gather-excite branches, merged.
+
+    One branch's kernel covers the entire feature map, so the weights fit only inputs of about
+    `input_size`.
+    """
+
     def __init__(self, inputs: int, outputs: int, input_size: tuple[int, int]) -> None:
         super().__init__()
         self.input_size = input_size
@@ -46,11 +58,16 @@ class GatherExcite(nn.Module):
         self.dropout = nn.Dropout2d(DROPOUT)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Apply all branches to the backbone's last feature map, and return their merged output.
+
+        Raise `InputError` if the map does not have the size that the module was built for.
+        """
         if tuple(features.shape[2:]) != self.extent:
             height, width = self.input_size
             raise InputError(
-                f"PGECNet's global kernel ties these weights to inputs of about {height}×{width}. "
-                + advice("Leave out --scales, and keep the size.", "Keep that size.")
+                f"These PGECNet weights only accept inputs of about {height}×{width}, because "
+                "their global convolution has a fixed size. "
+                + advice("Leave out --scales, and keep that input size.", "Keep that input size.")
             )
         branches = [self.plain(features), *(branch(features) for branch in self.gated)]
         return self.dropout(self.merge(torch.cat(branches, 1)))

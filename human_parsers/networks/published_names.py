@@ -1,7 +1,8 @@
-"""The names that our networks' layers have in the published checkpoints.
+"""Mappings from the built-in networks' layer names to their names in published checkpoints.
 
-This file has those of the networks on our ResNet that the trainer builds. Each of the other
-networks has a `checkpoint_names` in its own file.
+This file covers the ResNet-based networks that the trainer can build. Each other network has a
+`checkpoint_names` method in its own file. Throughout, `ours` is a name or prefix in the built-in
+network, and `theirs` is its counterpart in the checkpoint.
 """
 
 from collections.abc import Collection, Iterator
@@ -12,17 +13,23 @@ from torch import nn
 from human_parsers.networks.blocks import ConvNormAct
 from human_parsers.networks.resnet import ResNet
 
-# Pairs of one of our layers and the original's, whose names it has in the checkpoint.
+# Pairs of a layer's name in a built-in network and its name in the published checkpoint.
 Names = Iterator[tuple[str, str]]
 
 
 def unit_names(ours: str, conv: str, norm: str) -> Names:
-    """Pair the convolution and the norm of a `ConvNormAct` with their names in a checkpoint."""
+    """Yield (layer name, name in the checkpoint) pairs for one convolution and its batch norm.
+
+    `ours` names the `ConvNormAct`. `conv` and `norm` are its layers' names in the checkpoint.
+    """
     yield from ((f"{ours}.conv", conv), (f"{ours}.norm", norm))
 
 
 def numbered_names(ours: str, theirs: str, first: int = 0) -> Names:
-    """Name a `ConvNormAct` whose layers are numbers `first` and `first + 1` of a `Sequential`."""
+    """Pair a `ConvNormAct`'s convolution and batch norm with their numbered checkpoint names.
+
+    In the checkpoint they are layers `first` and `first + 1` of the `Sequential` named `theirs`.
+    """
     return unit_names(ours, f"{theirs}.{first}", f"{theirs}.{first + 1}")
 
 
@@ -33,7 +40,11 @@ def _named(ours: str, theirs: str) -> Names:
 def resnet_names(
     backbone: ResNet, state: Collection[str], ours: str = "", theirs: str = ""
 ) -> Names:
-    """For torchvision's, timm's, SCHP's and mmsegmentation's ways of naming the stem."""
+    """Yield (layer name, name in the checkpoint) pairs for a ResNet backbone.
+
+    `state` has the checkpoint's keys, which show whether its stem is named as in torchvision, timm,
+    SCHP or mmsegmentation. `ours` and `theirs` are prefixes for the two names.
+    """
     for index in range(len(backbone.stem)):
         if f"{theirs}stem.1.weight" in state:
             yield from numbered_names(f"{ours}stem.{index}", f"{theirs}stem", 3 * index)
@@ -51,7 +62,7 @@ def resnet_names(
 
 
 def residual_names(blocks: nn.Module, ours: str, theirs: str) -> Names:
-    """Name a sequence of `Residual` blocks as torchvision does."""
+    """Yield (layer name, torchvision-style name) pairs for a sequence of residual blocks."""
     for name, module in blocks.named_modules():
         if isinstance(module, ConvNormAct):
             block, _, *place = name.split(".")
@@ -119,7 +130,9 @@ def _deeplab_names() -> Names:
 
 
 class KeyNames(NamedTuple):
-    telltale: str  # how some of its keys begin, and no earlier naming's do
+    """How the checkpoints of one published architecture name their layers."""
+
+    telltale: str  # a key prefix that this architecture has, and no earlier one in `KEY_NAMES`
     backbone_prefix: str
     head_names: dict[str, str]
 

@@ -1,4 +1,4 @@
-"""The dilated ResNet that our networks stand on."""
+"""The dilated ResNet that the built-in networks use as a backbone."""
 
 from torch import Tensor, nn
 
@@ -6,7 +6,7 @@ from human_parsers.networks.blocks import LINEAR, RELU, ConvNormAct, Stages
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 WIDTHS = (64, 128, 256, 512)
-# By output stride: each stage's stride, its first block's dilation, and its other blocks'.
+# For each output stride, each stage's (stride, first block's dilation, other blocks' dilation).
 STAGES = {
     32: ((1, 1, 1), (2, 1, 1), (2, 1, 1), (2, 1, 1)),
     16: ((1, 1, 1), (2, 1, 1), (2, 1, 1), (1, 2, 2)),
@@ -15,7 +15,7 @@ STAGES = {
 
 
 class Residual(nn.Module):
-    """A bottleneck if `outputs` exceeds `width`, and otherwise a basic block."""
+    """A ResNet block: a bottleneck if `outputs` exceeds `width`, and otherwise a basic block."""
 
     def __init__(self, inputs: int, width: int, outputs: int, stride: int, dilation: int) -> None:
         super().__init__()
@@ -33,10 +33,16 @@ class Residual(nn.Module):
         self.act = RELU()
 
     def forward(self, features: Tensor) -> Tensor:
+        """Add the shortcut to the output of the block's convolutions, and apply ReLU."""
         return self.act(self.units(features).add_(self.shortcut(features)))
 
 
 class ResNet(Stages):
+    """A ResNet-18, -50 or -101 backbone, dilated as needed to give the requested output stride.
+
+    `stem` is `7x7`, or `deep-N` for three 3×3 convolutions of which the first has N channels.
+    """
+
     def __init__(
         self, depth: int, stem: str, *, output_stride: int = 16, ceil_mode: bool = False
     ) -> None:
@@ -63,6 +69,7 @@ class ResNet(Stages):
             inputs = outputs
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        """Return the feature maps of the four stages, from the shallowest to the deepest."""
         features = [self.pool(self.stem(images))]
         for stage in self.stages:
             features.append(stage(features[-1]))

@@ -15,7 +15,7 @@ from human_parsers.networks.blocks import (
 )
 from human_parsers.networks.published_names import Names, numbered_names, unit_names
 
-CHANNELS = 256  # of the features that it returns
+CHANNELS = 256  # the channel count of the output features
 DETAIL_CHANNELS = 48
 ATROUS_RATES = (6, 12, 18)
 # Each block's channels before and after each of its three convolutions, and its stride.
@@ -31,9 +31,9 @@ EXIT_CHANNELS = (1024, 1536, 1536, 2048)
 
 
 class Block(nn.Module):
-    """Three separable convolutions, each after a ReLU, and a shortcut.
+    """An Xception block: three separable convolutions, each after a ReLU, and a shortcut.
 
-    The original's first ReLU works in place, so the shortcut also sees its output.
+    The original's first ReLU works in place, so the shortcut also receives that ReLU's output.
     """
 
     def __init__(self, channels: tuple[int, ...], stride: int) -> None:
@@ -47,14 +47,14 @@ class Block(nn.Module):
             self.shortcut = ConvNormAct(inputs, outputs, 1, LINEAR, stride=stride)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the block's output, and that of its second convolution."""
+        """Return the block's output and the output of its second separable convolution."""
         features = features.relu()
         middle = self.second(self.first(features).relu_())
         return self.third(middle.relu()).add_(self.shortcut(features)), middle
 
 
 class XceptionDeepLab(nn.Module):
-    """Gives `CHANNELS` features at stride 4."""
+    """The DeepLabv3+ encoder and decoder on an Xception backbone, without the final classifier."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -75,6 +75,7 @@ class XceptionDeepLab(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
+        """Return the decoder's feature map, which has 256 channels and stride 4."""
         features = self.stem(images)
         for index, block in enumerate(self.blocks):
             features, middle = block(features)
@@ -88,7 +89,10 @@ class XceptionDeepLab(nn.Module):
 
 
 def backbone_names() -> Names:
-    """Pair each layer of an `XceptionDeepLab` named `backbone` with its published name."""
+    """Yield (layer name, name in the published checkpoints) pairs for an `XceptionDeepLab`.
+
+    The names assume that the module is the `backbone` attribute of its network.
+    """
     units = {
         "stem.0": ("xception_features.conv1", "xception_features.bn1"),
         "stem.1": ("xception_features.conv2", "xception_features.bn2"),
@@ -99,7 +103,8 @@ def backbone_names() -> Names:
     separables = {f"exit.{index}": f"xception_features.conv{index + 3}" for index in range(3)}
     separables |= {f"branches.{i}": f"aspp{i + 1}.atrous_convolution" for i in (1, 2, 3)}
     separables |= {f"decoder.{i}": f"decoder.{i}.atrous_convolution" for i in (0, 1)}
-    # The first block has no leading ReLU in its list, and the second keeps its last unit apart.
+    # In the original, the first block's `rep` list has no leading ReLU, and the second block
+    # stores its last convolution outside that list.
     irregular = {0: ("rep.0", "rep.2", "rep.4"), 1: ("rep.1", "rep.3", "block2_lastconv.1")}
     for index in range(len(BLOCKS)):
         block = f"xception_features.block{index + 1}"

@@ -1,1 +1,1 @@
-"""Where a model runs: devices, torchrun's ranks, and data loaders."""
+"""Support for running a model: devices, torchrun's processes (ranks), and data loaders."""

@@ -1,4 +1,4 @@
-"""Choose the device and the precision."""
+"""Choose the torch device and the numerical precision, and explain errors from the device."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from manifests.support.errors import InputError
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 OPERATIONS = ("conv", "rnn", "matmul")
-# In the words of torch and CUDA, of cuBLAS and cuDNN, and of onnxruntime.
+# Matches the out-of-memory messages of torch, CUDA, cuBLAS, cuDNN and onnxruntime.
 OUT_OF_MEMORY = re.compile("out of memory|_ALLOC(ATION)?_FAILED|(Failed to|can't) allocate memory")
 LACKING_ON_MPS = re.compile(
     r"(?=.*\bMPS\b).*(not (currently )?(implemented|supported)|Unsupported)"
@@ -22,9 +22,10 @@ LACKING_ON_MPS = re.compile(
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """Return the device to compute on.
+    """Return the torch device for a name such as `auto` or `cuda:1`, or raise if it is unusable.
 
-    `auto` is a CUDA GPU if torch can use one: the current one or, under torchrun, the rank's own.
+    `auto` chooses a CUDA GPU if torch can use one, and otherwise the CPU. The GPU is the current
+    one or, under torchrun, the one that matches the process's local rank.
     """
     is_automatic = name == "auto"
     if is_automatic:
@@ -49,7 +50,9 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
             return gpu
         cause = f"torch {torch.__version__} has no kernels for {device_name(gpu)}"
         if not is_automatic:
-            raise InputError(f"{cause}. Install a build of torch that has, or pass --device cpu.")
+            raise InputError(
+                f"{cause}. Install a build of torch that supports this GPU, or pass --device cpu."
+            )
         note_once(f"{cause}, so the CPU is used. Another build of torch may support this GPU.")
         return torch.device("cpu")
     if device.type != "cpu" and not (device.type == "mps" and torch.backends.mps.is_available()):
@@ -58,10 +61,10 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
 
 
 def _lacks_kernels(gpu: torch.device) -> bool:
-    """Tell whether none of torch's compiled architectures runs on this GPU.
+    """Return whether none of the CUDA architectures that torch was compiled for runs on this GPU.
 
     A binary (`sm_86`) runs on later GPUs of its major version, and PTX (`compute_86`) on all later
-    GPUs. A ROCm build names its architectures otherwise, and is not checked.
+    GPUs. A ROCm build names its architectures differently, and is not checked.
     """
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     if not built:
@@ -74,41 +77,53 @@ def _lacks_kernels(gpu: torch.device) -> bool:
 
 
 def device_name(device: torch.device) -> str:
+    """Return the model name of a CUDA GPU, or else the device type in capitals, such as `CPU`."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
 
 
 def as_current(device: torch.device) -> AbstractContextManager[Any]:
-    """Pinned memory, NCCL and a model's own `.cuda()` all go by CUDA's current device."""
+    """Return a context that makes `device` CUDA's current device, if it is a CUDA device.
+
+    Pinned memory, NCCL and a model's own `.cuda()` calls all use the current device.
+    """
     return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
 def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """Return a context that turns off autocast (mixed precision) for this device type."""
     is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
     return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 
 @contextmanager
 def without_inference_mode() -> Iterator[None]:
-    """Leave the caller's `torch.inference_mode()`, whose tensors an attack could not use."""
+    """Suspend the caller's `torch.inference_mode()`, without changing whether gradients are on.
+
+    An adversarial attack needs gradients, and so cannot use tensors made in inference mode.
+    """
     has_gradients = torch.is_grad_enabled()
     with torch.inference_mode(False), torch.set_grad_enabled(has_gradients):
         yield
 
 
 def to_device(values: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Without waiting, on CUDA alone: on MPS such a copy can outlive the memory that it reads."""
+    """Copy a tensor to the device, asynchronously on CUDA and synchronously elsewhere.
+
+    On MPS, an asynchronous copy may still be running after its source memory is freed.
+    """
     return values.to(device, non_blocking=device.type == "cuda")
 
 
 @contextmanager
 def computing_on(device: torch.device, *, fixed_shapes: bool) -> Iterator[None]:
-    """Compute on `device` with no TF32 and none of the caller's autocast, and then restore all.
+    """Make `device` current, and turn off TF32 and the caller's autocast and inference mode.
 
-    With fixed shapes cuDNN may time its algorithms, unless the user asked it to be deterministic.
+    All settings are restored on exit. With `fixed_shapes`, cuDNN may benchmark its algorithms,
+    unless the user has asked cuDNN to be deterministic.
     """
     cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
-    # From 2.9 torch has a setting for each operation, and refuses to read the older ones once they
-    # disagree with it. Setting the older ones sets both.
+    # From 2.9, torch has a precision setting for each operation. Reading the older global settings
+    # raises an error if they disagree with the newer ones. Writing the older settings sets both.
     operations = [getattr(part, name, None) for part in (cudnn, mkldnn) for name in OPERATIONS]
     newer: list[Any] = [
         op for op in (torch.backends.cuda.matmul, *operations) if _has_precision(op)
@@ -139,22 +154,34 @@ def computing_on(device: torch.device, *, fixed_shapes: bool) -> Iterator[None]:
 def _has_precision(operation: object) -> bool:
     try:
         return hasattr(operation, "fp32_precision")
-    except AssertionError:  # how torch 2.6 refuses an unknown setting
+    except AssertionError:  # torch 2.6 raises this for an unknown setting
         return False
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """TorchScript raises it again as a plain RuntimeError, and onnxruntime as its own kind."""
+    """Return whether an exception means that the device ran out of memory.
+
+    The message is checked too, because TorchScript re-raises the error as a plain `RuntimeError`,
+    and onnxruntime has its own exception types.
+    """
     return isinstance(error, torch.OutOfMemoryError) or bool(OUT_OF_MEMORY.search(str(error)))
 
 
 def is_device_error(error: Exception) -> bool:
-    """Whether `explaining_device_errors` will word it, and the model is not to blame."""
+    """Return whether an exception is an out-of-memory error or an operation that MPS lacks.
+
+    Such an error is not a bug in the model, and is left for `explaining_device_errors` to report.
+    """
     return is_out_of_memory(error) or bool(LACKING_ON_MPS.match(str(error)))
 
 
 @contextmanager
 def explaining_device_errors(memory_hint: str) -> Iterator[None]:
+    """Turn device and data loader failures inside the block into `InputError`s with advice.
+
+    This covers running out of memory, operations that MPS lacks, and data loader workers that die.
+    `memory_hint` is the advice to give when memory runs out.
+    """
     try:
         yield
     except InputError:
@@ -168,7 +195,7 @@ def explaining_device_errors(memory_hint: str) -> Iterator[None]:
                 f"torch {torch.__version__} lacks an operation on mps: {cause}. Upgrade torch, or "
                 "pass --device cpu."
             ) from error
-        # torch reports a worker's death from a signal handler, wherever the main process then is.
+        # torch reports a worker's death from a signal handler, so the error can arise anywhere.
         if explained := worker_error(error):
             raise explained from error
         raise

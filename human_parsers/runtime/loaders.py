@@ -1,4 +1,4 @@
-"""Make batches in worker processes, ahead of the device that uses them."""
+"""Prepare batches in worker processes, so that they are ready when the device needs them."""
 
 import errno
 import itertools
@@ -28,7 +28,7 @@ NO_MAIN_GUARD = (
 )
 
 
-class _Made(torch.utils.data.Dataset, Generic[Key, Batch]):
+class _BatchDataset(torch.utils.data.Dataset, Generic[Key, Batch]):
     def __init__(self, make: Callable[[Key], Batch]) -> None:
         self.make = make
 
@@ -36,12 +36,12 @@ class _Made(torch.utils.data.Dataset, Generic[Key, Batch]):
         try:
             batch = self.make(key)
         except InputError as error:
-            return error  # raised here, it would reach the user wrapped in a traceback
+            return error  # if raised here, it would reach the user wrapped in a traceback
         return _sendable(batch) if torch.utils.data.get_worker_info() else batch
 
 
 class _ThroughPipe:
-    """Carries a tensor's values inside its pickle, and is unpickled as a tensor."""
+    """A wrapper that pickles a tensor by value, without shared memory. It unpickles as a tensor."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self.values = tensor.numpy()
@@ -51,10 +51,10 @@ class _ThroughPipe:
 
 
 def _sendable(batch: Any) -> Any:
-    """Move a batch's tensors to shared memory. Those that do not fit are sent through the pipe.
+    """Move a batch's tensors to shared memory, and wrap any that do not fit for sending by pipe.
 
-    Left to itself, torch moves them in a background thread. If `/dev/shm` is full, that thread
-    drops the batch, and the main process waits for it for ever.
+    By default torch moves them in a background thread. If `/dev/shm` is full, that thread drops the
+    batch, and the main process waits for it for ever.
     """
     if isinstance(batch, torch.Tensor):
         try:
@@ -69,7 +69,10 @@ def _sendable(batch: Any) -> Any:
 
 
 def _remove_unused_segment(error: RuntimeError) -> None:
-    """torch leaves an empty file behind when it cannot allocate one, and names it in its error."""
+    """Delete the empty file that torch leaves in `/dev/shm` when it cannot allocate shared memory.
+
+    The file's name is taken from torch's error message.
+    """
     if segment := re.search(r"</(torch_\w+)>", str(error)):
         Path("/dev/shm", segment[1]).unlink(missing_ok=True)
 
@@ -83,23 +86,31 @@ def _watch(parent: int, _: int) -> None:
 
 
 def default_jobs(device: torch.device) -> int:
-    """This rank's share of the cores, or none where the network has use for them all."""
+    """Return the default number of data loader workers for this process.
+
+    The machine's cores are divided among its ranks, up to `MOST_JOBS` workers each. On the CPU
+    there are no workers, because the network uses all the cores.
+    """
     return 0 if device.type == "cpu" else min(MOST_JOBS, joblib.cpu_count() // ranks_on_machine())
 
 
 def data_loader(
     make: Callable[[Key], Batch], keys: Sequence[Key], device: torch.device, jobs: int | None
 ) -> Iterator[Batch]:
-    """`make(key)` for each key, in order. For a CUDA device its tensors are pinned."""
+    """Yield the batch `make(key)` for each key, in order, computed in `jobs` worker processes.
+
+    If `jobs` is None, `default_jobs` chooses the number. For a CUDA device, the batches' tensors
+    are in pinned memory.
+    """
     loader = DataLoader(
-        _Made(make),
+        _BatchDataset(make),
         batch_size=None,
         sampler=keys,
         collate_fn=_unchanged,
         num_workers=default_jobs(device) if jobs is None else jobs,
         worker_init_fn=partial(_watch, os.getpid()),
         pin_memory=device.type == "cuda",
-        generator=torch.Generator(),  # or starting it would draw from dropout's generator
+        generator=torch.Generator(),  # otherwise the loader would advance dropout's generator
     )
     try:
         batches = iter(loader)
@@ -115,7 +126,7 @@ def data_loader(
 
 
 def _starting_error(error: Exception) -> InputError | None:
-    """Explain why the loading processes gave no first batch, if the cause is known."""
+    """Return an `InputError` that says why the workers failed to start, or None if unknown."""
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # no room for a semaphore
         return InputError(SHARED_MEMORY_FULL)
     has_exited = "exited unexpectedly" in str(error) or isinstance(
@@ -128,7 +139,10 @@ def _starting_error(error: Exception) -> InputError | None:
 
 
 def worker_error(error: Exception) -> InputError | None:
-    """Explain torch's report that a loading process has died. Any other error gives None."""
+    """Return an `InputError` that explains a data loader worker's death.
+
+    Return None if `error` is not torch's report that a worker died.
+    """
     report = f"{error} {error.__cause__}"
     if not re.search(r"DataLoader worker \(pid.*(killed|exited)", report):
         return None

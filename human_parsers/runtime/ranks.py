@@ -1,4 +1,7 @@
-"""The processes that torchrun starts. A single process needs no torch for this."""
+"""Coordinate the processes (ranks) that torchrun starts.
+
+With a single process, this module does not import torch.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -13,28 +16,31 @@ from manifests.support.locks import exclusive
 
 Item = TypeVar("Item")
 
-LONGEST_WAIT = timedelta(days=7)  # the others wait while rank 0 checks a source or validates
+# The timeout is long because the other ranks wait while rank 0 checks a dataset or validates.
+LONGEST_WAIT = timedelta(days=7)
 
 
 _is_alone = ContextVar("is_alone", default=False)
 
 
 def rank() -> int:
+    """Return this process's global rank under torchrun, or 0 if it is working alone."""
     return 0 if _is_alone.get() else int(os.environ.get("RANK", 0))
 
 
 def world_size() -> int:
+    """Return the number of processes that torchrun started, or 1 if this one is working alone."""
     return 1 if _is_alone.get() else int(os.environ.get("WORLD_SIZE", 1))
 
 
 def ranks_on_machine() -> int:
-    """How many processes share this machine's cores, whether or not they work together."""
+    """Return how many torchrun processes share this machine's cores, even if each works alone."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """Work as if there were no other ranks."""
+    """Make this process act as the only rank inside the block, even under torchrun."""
     token = _is_alone.set(True)
     try:
         yield
@@ -44,7 +50,10 @@ def alone() -> Iterator[None]:
 
 @contextmanager
 def process_group(*, cuda: bool = False) -> Iterator[None]:
-    """Join the other ranks, unless there are none or the caller already has."""
+    """Initialise the `torch.distributed` process group for the block, and destroy it afterwards.
+
+    Do nothing if there is only one rank, or if the caller has already initialised a group.
+    """
     if world_size() == 1:
         yield
         return
@@ -61,7 +70,7 @@ def process_group(*, cuda: bool = False) -> Iterator[None]:
 
 
 def gathered(item: Item) -> list[Item]:
-    """Every rank's item, by rank. It waits for them all."""
+    """Wait for all ranks, and return the `item` that each one passed, in order of rank."""
     if world_size() == 1:
         return [item]
     import torch.distributed as dist
@@ -72,12 +81,15 @@ def gathered(item: Item) -> list[Item]:
 
 
 def barrier() -> None:
-    """Wait until every rank is at this call."""
+    """Wait until every rank has reached this call."""
     gathered(None)
 
 
 def from_first(work: Callable[[], Item]) -> Item:
-    """Rank 0 does the work, and every rank gets its outcome or its refusal."""
+    """Call `work` on rank 0 only, and return its result on every rank.
+
+    If `work` raises an `InputError`, every rank raises that error.
+    """
     outcome: Any = None
     if rank() == 0:
         try:
@@ -92,7 +104,7 @@ def from_first(work: Callable[[], Item]) -> Item:
 
 @contextmanager
 def held_by_first(out: Path | None) -> Iterator[None]:
-    """Rank 0 locks `out`, for all ranks."""
+    """Lock the output path `out` for the block, if one is given. Rank 0 locks it for all ranks."""
     with ExitStack() as stack:
         if out is not None:
             from_first(lambda: stack.enter_context(exclusive(out)))

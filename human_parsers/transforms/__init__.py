@@ -1,1 +1,1 @@
-"""Take images to a network's input, and its output back to the image."""
+"""Transforms that turn an image into a network's input, and map the output back to the image."""

@@ -1,4 +1,4 @@
-"""How a parser's input is made from an image, and how its output is read."""
+"""The settings that say how an image becomes a parser's input, and how its output is read."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +12,7 @@ from manifests.support.records import read_toml
 
 
 def _repeated(times: int) -> BeforeValidator:
-    """One value may stand for a list."""
+    """Return a validator that expands a single value into a list of `times` copies."""
 
     def repeat(value: Any) -> Any:
         return value if isinstance(value, list | tuple) else [value] * times
@@ -31,19 +31,20 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class Preprocessing(VersionedRecord):
-    """The input is (pixel − mean) / std, with pixels from 0 to `pixel_range`.
+    """The settings for resizing and normalising a parser's input, and for reading its output.
 
-    `mean` and `std` are in the order of `channels`. Nothing that could cost accuracy unnoticed
-    has a default.
+    The input is (pixel − mean) / std, with pixels from 0 to `pixel_range`. `mean` and `std` are in
+    the order of `channels`. A setting has no default if a wrong value could lower accuracy
+    unnoticed.
     """
 
     FORMAT = Format(4)
 
     # `processor` leaves the size to a Hugging Face model's own image processor.
     resize: Literal["letterbox", "letterbox-ce2p", "stretch", "fit", "native", "processor"]
-    # (height, width). For `fit`, the largest short and long sides.
+    # The input's (height, width). For `fit`, the upper limits of the short and long sides.
     size: Annotated[tuple[Side, Side], _repeated(2)] | None = None
-    size_divisor: PositiveInt = 1  # each side of the input is raised to a multiple of it
+    size_divisor: PositiveInt = 1  # each side of the input is rounded up to a multiple of this
     interpolation: Interpolation = "linear"
     # How a test-time scale resizes the input's 8-bit pixels. None resizes the normalised tensor.
     scale_interpolation: Interpolation | None = None
@@ -54,12 +55,13 @@ class Preprocessing(VersionedRecord):
     # The indices and keys that lead from what the network returns to its final logits.
     output: Annotated[tuple[int | str, ...], _repeated(1)] = ()
     align_corners: bool = True
-    # What test-time views are averaged as. The last takes the softmax before any resize, as MMAN.
+    # What is averaged over test-time flips and scales. `resized-probabilities` takes the softmax
+    # before any resize, as MMAN does.
     average: Literal["logits", "probabilities", "resized-probabilities"] = "logits"
-    # For each of the network's classes, the dataset's class.
-    # A table goes from the name of the network's class to the name of the dataset's.
+    # A list gives the dataset's class index for each of the network's classes.
+    # A table maps the network's class names to the dataset's class names.
     class_map: tuple[Annotated[int, Field(ge=0)], ...] | dict[str, str] | None = None
-    postprocess: str | None = None  # file.py:function, from the raw output to logits
+    postprocess: str | None = None  # a file.py:function that turns the raw output into logits
     # The (height, width) of a sliding window over the input, and its steps.
     window: Annotated[tuple[Side, Side], _repeated(2)] | None = None
     window_stride: Annotated[tuple[PositiveInt, PositiveInt], _repeated(2)] | None = None
@@ -69,11 +71,17 @@ class Preprocessing(VersionedRecord):
         if self.size is None and self.resize not in ("native", "processor"):
             raise ValueError(f"resize = {self.resize} needs a size")
         if self.pixel_range == 1 and max(*self.mean, *self.std) > 1:
-            raise ValueError("mean and std look like levels of 0 to 255: set pixel_range = 255")
+            raise ValueError(
+                "mean or std is above 1, which suggests pixels from 0 to 255: set pixel_range = 255"
+            )
         if self.pixel_range == 255 and 0 < max(self.mean) < 1:
-            raise ValueError("mean looks like a share of 0 to 1: set pixel_range = 1")
+            raise ValueError(
+                "mean is below 1, which suggests pixels from 0 to 1: set pixel_range = 1"
+            )
         if self.is_letterbox and self.interpolation != "linear":
-            raise ValueError("a letterbox is always linear")
+            raise ValueError(
+                "letterbox resizing supports only linear interpolation: set interpolation = linear"
+            )
         if self.window_stride and not self.window:
             raise ValueError("window_stride needs a window")
         if self.window and any(s > w for s, w in zip(self.strides, self.window, strict=True)):
@@ -82,19 +90,24 @@ class Preprocessing(VersionedRecord):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """By default two thirds of the window, as in mmsegmentation's configurations."""
+        """Return the vertical and horizontal steps of the sliding window, or () if there is none.
+
+        The default is two thirds of the window's size, as in mmsegmentation's configurations.
+        """
         return self.window_stride or tuple(max(1, 2 * side // 3) for side in self.window or ())
 
     @property
     def is_letterbox(self) -> bool:
+        """Return whether images are letterboxed: scaled uniformly and padded to the input size."""
         return self.resize.startswith("letterbox")
 
     @property
     def has_one_size(self) -> bool:
-        """Whether every image becomes an input of the same size."""
+        """Return whether every image is resized to the same network input size."""
         return self.resize not in ("fit", "native", "processor")
 
     def input_size(self, height: int, width: int) -> tuple[int, int]:
+        """Return the (height, width) of the network's input for an image of the given size."""
         height, width = self._resized(height, width)
         return height + -height % self.size_divisor, width + -width % self.size_divisor
 
@@ -108,7 +121,7 @@ class Preprocessing(VersionedRecord):
 
     @property
     def input_text(self) -> str:
-        """Such as `letterbox 473×473`."""
+        """Describe the resizing and any sliding window for display, such as `letterbox 473×473`."""
         size = f" {self.size[0]}×{self.size[1]}" if self.size and self.resize != "native" else ""
         if self.window:
             size += " in windows of {}×{}, {}×{} apart".format(*self.window, *self.strides)
@@ -121,10 +134,13 @@ class Preprocessing(VersionedRecord):
 
 
 def settings_table(given: str | Path | Mapping[str, Any] | None) -> dict[str, Any]:
-    """Some of the settings, from a TOML file or as they are."""
+    """Return preprocessing settings as a dict, from a TOML file, a mapping or None.
+
+    The settings may be incomplete, and are not validated. A file in an older format is upgraded.
+    """
     if not isinstance(given, str | Path):
         return dict(given or {})
     table = Preprocessing.FORMAT.upgraded(read_toml(Path(given)), given)
-    if isinstance(function := table.get("postprocess"), str):  # relative to the file
+    if isinstance(function := table.get("postprocess"), str):  # its path is relative to the file
         table["postprocess"] = str(Path(given).parent / function)
     return table

@@ -1,6 +1,7 @@
 """Resize a batch of images as OpenCV or Pillow would, on any device.
 
-Their rounding matters: a resize in plain floats changes 2% of a PGECNet's predicted pixels.
+Matching their rounding matters: resizing in plain floating point changes 2% of the pixels that a
+PGECNet predicts.
 """
 
 import functools
@@ -15,7 +16,12 @@ LANCZOS_LOBES = 3
 
 
 def stretched(images: Tensor, size: tuple[int, int], interpolation: str) -> Tensor:
-    """(batch, height, width, 3) from 0 to 255, as float (batch, 3, *size). Floats stay exact."""
+    """Resize a batch of images to `size`, without keeping their aspect ratio.
+
+    `images` is (batch, height, width, 3) from 0 to 255, and the result is float (batch, 3, *size).
+    For uint8 images, OpenCV's linear and Pillow's rounding are reproduced. Float images are not
+    rounded.
+    """
     is_bytes = images.dtype == torch.uint8
     height, width = images.shape[1:3]
     if (height, width) == size:
@@ -32,7 +38,7 @@ def stretched(images: Tensor, size: tuple[int, int], interpolation: str) -> Tens
         mode = "area" if interpolation == "area" else "bilinear"
         return functional.interpolate(pixels, size, mode=mode)
     mode = interpolation.removeprefix("pillow-")
-    for step in ((height, size[1]), size):  # along the rows, then along the columns
+    for step in ((height, size[1]), size):  # Pillow resizes the width first, then the height
         if mode != "lanczos":
             pixels = functional.interpolate(pixels, step, mode=mode, antialias=True)
         elif pixels.shape[3] != step[1]:
@@ -45,18 +51,23 @@ def stretched(images: Tensor, size: tuple[int, int], interpolation: str) -> Tens
 
 
 def planes(images: Tensor) -> Tensor:
+    """Convert images from (batch, height, width, 3) to float32 (batch, 3, height, width)."""
     return images.permute(0, 3, 1, 2).float()
 
 
 def uploaded(values: Tensor, device: torch.device) -> Tensor:
-    """A small table on the device, without waiting for that."""
-    is_cuda = device.type == "cuda"  # on MPS, such a copy can outlive the memory that it reads
+    """Copy a small CPU tensor to the device. On CUDA, do not wait for the copy to finish."""
+    # On MPS, an asynchronous copy may still be running after its source memory is freed.
+    is_cuda = device.type == "cuda"
     return (values.pin_memory() if is_cuda else values).to(device, non_blocking=is_cuda)
 
 
 @functools.lru_cache(maxsize=16)
 def _lanczos_weights(side: int, count: int, device: torch.device) -> Tensor:
-    """(count, side). The filter widens as the image shrinks."""
+    """Return the (count, side) matrix that resizes one axis from `side` to `count` by Lanczos.
+
+    When downscaling, the filter widens in proportion.
+    """
     centres = (np.arange(count)[:, None] + 0.5) * side / count
     distances = (np.arange(side) + 0.5 - centres) / max(side / count, 1)
     weights = (
@@ -67,24 +78,29 @@ def _lanczos_weights(side: int, count: int, device: torch.device) -> Tensor:
 
 @functools.lru_cache(maxsize=16)
 def _area_weights(side: int, count: int, shrinks: bool, device: torch.device) -> Tensor:
-    """(count, side): each new pixel's share of each old one. Unless both sides shrink, OpenCV
-    reads only the first old pixel under a new one, and the next."""
+    """Return the (count, side) matrix that resizes one axis as OpenCV's `INTER_AREA` does.
+
+    If both sides of the image shrink (`shrinks`), each source pixel is weighted by its overlap with
+    the output pixel. Otherwise OpenCV reads only the first source pixel that the output pixel
+    overlaps, and the next one.
+    """
     edges = np.arange(count + 1)[:, None] * (side / count)
     places = np.arange(side)
-    shares = (np.minimum(edges[1:], places + 1) - np.maximum(edges[:-1], places)).clip(0)
+    weights = (np.minimum(edges[1:], places + 1) - np.maximum(edges[:-1], places)).clip(0)
     if not shrinks:
         first, beyond = (part[:, None] for part in _area_positions(side, count))
-        shares = (places == first) * (1 - beyond) + (
+        weights = (places == first) * (1 - beyond) + (
             places == np.minimum(first + 1, side - 1)
         ) * beyond
-    return uploaded(torch.from_numpy((shares / shares.sum(1, keepdims=True)).astype("f")), device)
+    return uploaded(torch.from_numpy((weights / weights.sum(1, keepdims=True)).astype("f")), device)
 
 
 def _area_positions(side: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each new pixel's first old pixel, and the weight of the next, as OpenCV enlarges.
+    """Return each output pixel's first source pixel, and the weight of the next source pixel.
 
-    OpenCV takes the reciprocal of `count / side`, which may round otherwise than `side / count`.
-    Where a new pixel starts exactly on an old one's edge, that decides which of two it reads.
+    This follows OpenCV's `INTER_AREA` upscaling. OpenCV takes the reciprocal of `count / side`,
+    which may round differently from `side / count`. Where an output pixel starts exactly on a
+    source pixel's edge, that rounding decides which of the two pixels it reads.
     """
     factor = count / side
     first = np.floor(np.arange(count) * (1 / factor))
@@ -93,7 +109,10 @@ def _area_positions(side: int, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _opencv_linear(images: Tensor, height: int, width: int, *, by_area: bool) -> Tensor:
-    """Fixed point: 4 bits are dropped after the first pass, and 16 from each term of the second."""
+    """Resize uint8 images with OpenCV's fixed-point bilinear arithmetic.
+
+    The horizontal pass drops 4 bits, and the vertical pass drops 16 bits from each term.
+    """
     left, right, near, far = _taps(images.shape[2], width, 1, by_area, images.device)
     rows = (images.index_select(2, left) * near + images.index_select(2, right) * far) >> 4
     top, bottom, near, far = _taps(images.shape[1], height, 2, by_area, images.device)
@@ -105,7 +124,7 @@ def _opencv_linear(images: Tensor, height: int, width: int, *, by_area: bool) ->
 def _taps(
     side: int, count: int, later_axes: int, by_area: bool, device: torch.device
 ) -> tuple[Tensor, ...]:
-    """int32: each new pixel's two neighbours, and their weights."""
+    """Return each output pixel's two source indices and their two weights, as int32 tensors."""
     places = ((np.arange(count) + 0.5) * (side / count) - 0.5).astype(np.float32)
     first, beyond = _area_positions(side, count) if by_area else np.divmod(places, 1)
     neighbours = np.stack([first, first + 1]).clip(0, side - 1)

@@ -1,4 +1,7 @@
-"""Take images to the network's frame, and its maps back, on any device."""
+"""Warp images into the network's input, and sample its output back at the image's pixels.
+
+Everything here runs on any device.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -16,12 +19,20 @@ from human_parsers.transforms.stretching import planes, stretched, uploaded
 def letterbox_of(
     settings: Preprocessing, size: Sequence[int], *, truncate: bool = False
 ) -> Letterbox:
+    """Return the letterbox transform that `settings` give for an image of size (height, width).
+
+    `truncate` rounds the image's centre down to an integer, as the authors' evaluation code does.
+    """
     ce2p = settings.resize == "letterbox-ce2p"
     return Letterbox.fit(size, settings.input_size(*size), ce2p=ce2p, truncate_centre=truncate)
 
 
 def warped(images: Tensor, settings: Preprocessing, size: tuple[int, int]) -> Tensor:
-    """RGB (batch, height, width, 3) from 0 to 255, as float (batch, 3, *size)."""
+    """Resize or letterbox a batch of images to the network's input size, as `settings` say.
+
+    `images` is RGB (batch, height, width, 3) from 0 to 255. The result is float (batch, 3, *size),
+    and is not yet normalised.
+    """
     count, height, width, _ = images.shape
     if not settings.is_letterbox:
         return stretched(images, size, settings.interpolation)
@@ -31,11 +42,14 @@ def warped(images: Tensor, settings: Preprocessing, size: tuple[int, int]) -> Te
     )
 
 
-@functools.lru_cache(maxsize=4)  # an image's variants may come in several batches
+@functools.lru_cache(maxsize=4)  # one image's corrupted copies may span several batches
 def _grid(
     box: Letterbox, image: tuple[int, int], frame: tuple[int, int], device: torch.device
 ) -> Tensor:
-    """Where each input pixel lies in the image, whose outer edges are −1 and 1."""
+    """Return the `grid_sample` grid that gives each network input pixel's position in the image.
+
+    The image's outer edges are at −1 and 1.
+    """
 
     def positions(count: int, offset: float, side: int) -> Tensor:
         first, last = ((2 * (at - offset) / box.scale + 1) / side - 1 for at in (0, count - 1))
@@ -46,7 +60,7 @@ def _grid(
 
 
 def picked(maps: Tensor, rows: np.ndarray, columns: np.ndarray) -> Tensor:
-    """Those rows and columns of (..., height, width), with 0 for any outside."""
+    """Select the given rows and columns of (..., height, width) maps, with 0 where out of range."""
     maps = functional.pad(maps, (1, 1, 1, 1))
     for axis, places in ((-2, rows), (-1, columns)):
         index = torch.from_numpy((places + 1).clip(0, maps.shape[axis] - 1))
@@ -57,14 +71,20 @@ def picked(maps: Tensor, rows: np.ndarray, columns: np.ndarray) -> Tensor:
 def picked_from_enlarged(
     maps: Tensor, size: Sequence[int], rows: np.ndarray, columns: np.ndarray, align_corners: bool
 ) -> Tensor:
-    """`picked` from the maps resized bilinearly to `size`, without computing the rest of those."""
+    """Return the given rows and columns of the maps as if they were resized bilinearly to `size`.
+
+    The result equals resizing and then calling `picked`, but only the selected pixels are computed.
+    """
     down = _bilinear_weights(maps.shape[2], size[0], rows, align_corners)
     across = _bilinear_weights(maps.shape[3], size[1], columns, align_corners)
     return uploaded(down, maps.device) @ (maps @ uploaded(across, maps.device).T)
 
 
 def _bilinear_weights(side: int, enlarged: int, places: np.ndarray, align_corners: bool) -> Tensor:
-    """(place, side). A place outside the enlarged map has no weights."""
+    """Return the (len(places), side) matrix that samples an axis upsampled to `enlarged` pixels.
+
+    A position outside the upsampled axis gets a row of zeros.
+    """
     if align_corners:
         sources = places * ((side - 1) / max(enlarged - 1, 1))
     else:
@@ -75,7 +95,10 @@ def _bilinear_weights(side: int, enlarged: int, places: np.ndarray, align_corner
 
 
 class Normaliser:
-    """RGB from 0 to 255, (batch, 3, height, width), to the network's input."""
+    """A callable that applies a network's channel order, mean and standard deviation to pixels.
+
+    The pixels are RGB (batch, 3, height, width), from 0 to 255.
+    """
 
     def __init__(self, settings: Preprocessing, device: torch.device) -> None:
         statistics = torch.tensor([settings.mean, settings.std], device=device)
@@ -86,6 +109,6 @@ class Normaliser:
         return ((pixels.flip(1) if self.is_bgr else pixels) - self.mean).div_(self.std)
 
     def undone(self, inputs: Tensor) -> Tensor:
-        """Return the RGB pixels, from 0 to 255, that gave these inputs."""
+        """Undo the normalisation of network inputs, and return RGB pixels from 0 to 255."""
         pixels = inputs * self.std + self.mean
         return pixels.flip(1) if self.is_bgr else pixels

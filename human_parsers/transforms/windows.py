@@ -10,13 +10,19 @@ from human_parsers.transforms.preprocessing import Preprocessing
 
 
 def starts(side: int, window: int, stride: int) -> list[int]:
-    """The last window is moved back to end at the edge."""
+    """Return the start offsets of sliding windows along one axis of length `side`.
+
+    The last window is moved back so that it ends at the edge.
+    """
     last = max(side - window, 0)
     return [*range(0, last, stride), last]
 
 
 def slide(logits_of: Callable[[Tensor], Tensor], inputs: Tensor, settings: Preprocessing) -> Tensor:
-    """The mean of the windows' logits. `logits_of` gives them at the size of its input."""
+    """Run sliding-window inference, and return the logits averaged where windows overlap.
+
+    `logits_of` runs the network on one window, and must return logits of that window's size.
+    """
     assert settings.window is not None
     height, width = settings.window
     corners = map(starts, inputs.shape[2:], settings.window, settings.strides)

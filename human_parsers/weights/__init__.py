@@ -1,1 +1,1 @@
-"""Files of weights: read them safely, and load them strictly."""
+"""Download weight files, read them safely, and load them strictly into networks."""

@@ -1,4 +1,4 @@
-"""Read checkpoint files without running anything in them."""
+"""Read checkpoint files without executing any code that they contain."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -16,19 +16,21 @@ from manifests.support.errors import InputError, advice
 State = dict[str, Tensor]
 
 MODEL_NAME = "model.safetensors"
-LATEST_NAME = "latest.safetensors"  # in the folder of a training that has not ended
+LATEST_NAME = "latest.safetensors"  # the weights in the folder of an unfinished training
 WRAPPING_KEYS = ("state_dict", "model_state_dict", "model")
 WRAPPING_PREFIXES = ("module.", "_orig_mod.", "model.")
-LOSS_PREFIXES = ("loss.", "loss_fn.", "criterion.")  # a trainer saves its class weights there
+LOSS_PREFIXES = ("loss.", "loss_fn.", "criterion.")  # trainers save the loss's weights here
 DEEPEST_ENTRY = 4
 LFS_POINTER = b"version https://git-lfs"
 HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
 class Checkpoint(NamedTuple):
+    """A checkpoint file that has been read: its path, its content and any safetensors metadata."""
+
     path: Path
     content: Any
-    metadata: Mapping[str, str] = {}  # of a safetensors file
+    metadata: Mapping[str, str] = {}  # only a safetensors file has metadata
 
     def state(
         self,
@@ -37,16 +39,21 @@ class Checkpoint(NamedTuple):
         key: str | None = None,
         beginnings: Collection[str] = (),
     ) -> State:
-        """The weights: those that `key` names, or else the one entry that fits the network.
+        """Return the state dict to load from this checkpoint, which may contain several.
 
-        An entry fits if it has all the `expected` names or, if those are not known, a name with one
-        of the `beginnings`. Of those, any with the expected shapes come first.
+        `key` selects one by its key or prefix. Without `key`, the one that fits the network is
+        chosen. A state dict fits if it has all the tensor names in `expected` or, if those are not
+        known, a name that starts with one of `beginnings`. Those with the expected shapes are
+        preferred.
+
+        If several different ones fit, the one in a conventional place such as `state_dict` is
+        chosen. If none of them is in such a place, `InputError` is raised.
         """
-        entries = dict(_entries(self.content))
+        entries = dict(_state_dicts(self.content))
         if not entries:
             raise InputError(f"{self.path} {self._why_empty()}")
         if key is not None:
-            return unwrapped(self._under(key, entries), expected)
+            return unwrapped(self._weights_under(key, entries), expected)
         fitting = {
             ".".join(filter(None, [place, prefix])): part
             for place, entry in entries.items()
@@ -58,7 +65,7 @@ class Checkpoint(NamedTuple):
         usual_place = next((place for place in (*WRAPPING_KEYS, "") if place in entries), None)
         usual = unwrapped(entries[usual_place], expected) if usual_place is not None else {}
         same = [name for name, part in fitting.items() if _are_same(part, usual)]
-        if not fitting:  # the strict load says what is wrong with it
+        if not fitting:  # return the likeliest, so that strict loading reports the mismatch
             return usual or unwrapped(max(entries.values(), key=len), expected)
         chosen = (same or list(fitting))[0]
         others = [name for name, part in fitting.items() if not _are_same(part, fitting[chosen])]
@@ -68,19 +75,22 @@ class Checkpoint(NamedTuple):
                 + advice("Choose one with --weights-key.", "Save one of them in a file of its own.")
             )
         if others or not same:
-            also = f" Others that fit{advice(', for --weights-key')}: {', '.join(others)}."
+            also = (
+                f" Other weights in it also fit{advice(', and --weights-key can select them')}: "
+                f"{', '.join(others)}."
+            )
             also = also if others else ""
-            note(f"Taking the weights under {chosen or 'no key'} in {self.path}.{also}")
+            note(f"Using the weights under {chosen or 'the top-level keys'} in {self.path}.{also}")
         return fitting[chosen]
 
-    def _under(self, key: str, entries: dict[str, State]) -> State:
+    def _weights_under(self, key: str, entries: dict[str, State]) -> State:
         start = f"{key.removesuffix('.')}."
-        whole = {
+        flattened = {
             f"{place}.{name}".lstrip("."): v
             for place, e in entries.items()
             for name, v in e.items()
         }
-        for state in (whole, *entries.values()):
+        for state in (flattened, *entries.values()):
             if found := _without(start, state):
                 return found
         starts = (
@@ -95,14 +105,17 @@ class Checkpoint(NamedTuple):
         values = self.content.values() if isinstance(self.content, Mapping) else [self.content]
         if objects := [type(value).__name__ for value in values if isinstance(value, Placeholder)]:
             return (
-                f"holds an object, {objects[0]}, that could run code, and no plain weights. "
-                "In an environment that trusts it, save its state_dict alone."
+                f"has no plain weights, only a pickled object, {objects[0]}, that could run code. "
+                "If you trust the file, load it yourself and save its state_dict alone."
             )
         return "holds no weights."
 
 
-def _entries(content: Any, route: tuple[str, ...] = ()) -> Iterator[tuple[str, State]]:
-    """Each table of tensors, by the dotted keys that lead to it."""
+def _state_dicts(content: Any, route: tuple[str, ...] = ()) -> Iterator[tuple[str, State]]:
+    """Yield each dict of tensors nested in a checkpoint, with the dotted path of keys to it.
+
+    Optimiser state is skipped.
+    """
     if not isinstance(content, Mapping | list | tuple) or len(route) > DEEPEST_ENTRY:
         return
     items = list(content.items() if isinstance(content, Mapping) else enumerate(content))
@@ -110,12 +123,13 @@ def _entries(content: Any, route: tuple[str, ...] = ()) -> Iterator[tuple[str, S
         yield ".".join(route), state
     for key, inner in items:
         if not str(key).startswith("optim"):
-            yield from _entries(inner, (*route, str(key)))
+            yield from _state_dicts(inner, (*route, str(key)))
 
 
 def _fitting_parts(
     entry: State, expected: Collection[str] | None, beginnings: Collection[str]
 ) -> Iterator[tuple[str, State]]:
+    """Yield each prefix under which a state dict fits the network, with the tensors under it."""
     needed = [name for name in expected or () if not name.endswith("num_batches_tracked")]
     marks = [f".{mark}" for mark in needed[:1] or beginnings]
     places = ((name, f".{name}".rfind(mark)) for name in entry for mark in marks)
@@ -141,7 +155,11 @@ def _are_same(first: State, second: State) -> bool:
 
 
 def checkpoint_in(path: Path) -> Path:
-    """The file itself or, in a training's folder, its final or else its latest weights."""
+    """Return the checkpoint file that a path refers to.
+
+    A file is returned as it is. For a training's folder, return the final weights if they exist,
+    and otherwise the latest.
+    """
     files = [path / MODEL_NAME, path / LATEST_NAME] if path.is_dir() else [path]
     if found := next((file for file in files if file.is_file()), None):
         return found
@@ -151,6 +169,7 @@ def checkpoint_in(path: Path) -> Path:
 
 
 def refuse_lfs_pointer(path: Path) -> None:
+    """Raise `InputError` if the file is a Git LFS pointer instead of the actual weights."""
     with open(path, "rb") as file:
         if file.read(len(LFS_POINTER)) == LFS_POINTER:
             raise InputError(
@@ -160,6 +179,7 @@ def refuse_lfs_pointer(path: Path) -> None:
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
+    """Read a safetensors or PyTorch checkpoint onto the CPU, without executing any code in it."""
     refuse_lfs_pointer(path)
     with open(path, "rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"  # a JSON header, after its length
@@ -167,12 +187,18 @@ def read_checkpoint(path: Path) -> Checkpoint:
         return _read_safetensors(path)
     content = read_pickle(path)
     if isinstance(content, Mapping) and {"learner", "history"} == content.keys():
-        raise InputError(f"{path} is a training's state. Give its folder, {path.parent}, instead.")
+        raise InputError(
+            f"{path} is the state for resuming a training, not a model. Pass the training's "
+            f"folder, {path.parent}, instead."
+        )
     return Checkpoint(path, content)
 
 
 def check_whole(path: Path) -> None:
-    """Refuse a file of weights that was not fully fetched, without reading the weights."""
+    """Raise `InputError` if a weights file is a Git LFS pointer or a truncated safetensors file.
+
+    The tensors themselves are not read.
+    """
     refuse_lfs_pointer(path)
     try:
         if path.suffix == ".safetensors":
@@ -182,7 +208,7 @@ def check_whole(path: Path) -> None:
 
 
 def read_metadata(path: Path) -> Mapping[str, str]:
-    """Return the metadata of a safetensors file that `check_whole` has accepted."""
+    """Return a safetensors file's metadata. Check the file with `check_whole` first."""
     with safetensors.safe_open(path, "pt") as file:
         return file.metadata() or {}
 
@@ -198,7 +224,10 @@ def _read_safetensors(path: Path) -> Checkpoint:
 
 
 def unwrapped(state: State, expected: Collection[str] | None = None) -> State:
-    """Without the prefixes that wrappers add, unless the `expected` keys have them too."""
+    """Return a state dict without the key prefixes that wrappers add, such as `module.`.
+
+    A prefix is kept if the keys already match any of the network's `expected` keys.
+    """
     for prefix in WRAPPING_PREFIXES * 2:
         if all(key.startswith(prefix) for key in state) and state.keys().isdisjoint(expected or ()):
             state = {key.removeprefix(prefix): tensor for key, tensor in state.items()}

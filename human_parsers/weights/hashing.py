@@ -19,7 +19,11 @@ def weights_hash(network: nn.Module) -> str:
 
 
 def _tensors_in(state: Any) -> Iterator[Tensor]:
-    """A quantised layer keeps its tensors in a tuple, and a lazy layer has no values yet."""
+    """Yield the tensors among a state dict's values.
+
+    Tuples are searched too, because quantised layers store their tensors in them. A lazy layer's
+    uninitialised parameters are skipped.
+    """
     if isinstance(state, list | tuple):
         for part in state:
             yield from _tensors_in(part)

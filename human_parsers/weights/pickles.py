@@ -1,4 +1,4 @@
-"""Read the tensors of a torch file, without importing or running anything that it names."""
+"""Read the tensors in a PyTorch pickle, without importing or running other code that it names."""
 
 import pickle
 import warnings
@@ -14,7 +14,8 @@ from manifests.support.errors import InputError, advice
 
 DAMAGED = "is truncated, damaged or not a checkpoint. Download it again."
 TENSOR_BUILDERS = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_parameter")
-# Nothing of these would run either, but no honest checkpoint names them.
+# Objects from these modules would also become harmless placeholders. But no genuine checkpoint
+# refers to them, so a file that does is refused.
 SYSTEM_MODULES = (
     "os",
     "posix",
@@ -30,7 +31,10 @@ SYSTEM_BUILTINS = ("eval", "exec", "open", "compile", "__import__")
 
 
 class Placeholder:
-    """Stands in for any object in a checkpoint, and does nothing that it is told."""
+    """A harmless substitute for an untrusted object in a checkpoint that is being unpickled.
+
+    It ignores its arguments, calls, and any state that the pickle tries to set.
+    """
 
     def __init__(self, *_: Any, **__: Any) -> None:
         pass
@@ -67,6 +71,7 @@ _INERT_PICKLE = SimpleNamespace(
 
 
 def is_torchscript(path: Path) -> bool:
+    """Return whether the file is a TorchScript archive."""
     try:
         with zipfile.ZipFile(path) as archive:
             return any(name.split("/")[1:] == ["constants.pkl"] for name in archive.namelist())
@@ -75,10 +80,13 @@ def is_torchscript(path: Path) -> bool:
 
 
 def read_pickle(path: Path) -> Any:
-    """Read a pickle, with a `Placeholder` for each object that is not plain data or a tensor."""
+    """Read a file written by `torch.save`, without executing any code that it contains.
+
+    Each object other than plain data or a tensor is replaced by a harmless `Placeholder`.
+    """
     if is_torchscript(path):
         raise InputError(
-            f"{path} is TorchScript, which is a whole model and not a checkpoint."
+            f"{path} is TorchScript, which is a complete model and not a checkpoint."
             + advice(" Give it as --model.")
         )
     with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
@@ -90,8 +98,8 @@ def read_pickle(path: Path) -> Any:
                 return torch.load(file, "cpu", _INERT_PICKLE, weights_only=False)
         except InputError as error:
             raise InputError(
-                f"{path} {error}, so it is not opened. In an environment that trusts it, save its "
-                "state_dict alone."
+                f"{path} {error}, so it is not opened. If you trust the file, load it yourself and "
+                "save its state_dict alone."
             ) from error
         except Exception as error:  # a damaged pickle can raise anything
             raise InputError(f"{path} {DAMAGED}") from error

@@ -1,4 +1,4 @@
-"""Load weights so that none is missing, left over or of another shape."""
+"""Load weights strictly, so that no tensor is missing, unexpected or of the wrong shape."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -13,7 +13,12 @@ from manifests.support.errors import InputError, first_few
 def load_strictly(
     network: nn.Module, state: State, origin: object, key_in_state: Callable[[str], str] = str
 ) -> None:
-    """Every tensor must be there, in its shape, and no other. Batch counters are optional."""
+    """Load `state` into the network, or raise `InputError` if any tensor does not match.
+
+    The error names `origin`, and lists the tensors that are missing, unexpected or of the wrong
+    shape. `num_batches_tracked` may be missing. `key_in_state` maps each of the network's keys to
+    its key in `state`.
+    """
     wanted = network.state_dict()
     keys = {key: key_in_state(key) for key in wanted}
     counters = {key: torch.tensor(0) for key in wanted if key.endswith("num_batches_tracked")}
@@ -36,7 +41,10 @@ def load_strictly(
 def load_renamed(
     network: nn.Module, state: State, origin: object, names: Mapping[str, str]
 ) -> None:
-    """`names` gives the name in `state` of each of the network's layers, or of single tensors."""
+    """Load `state` strictly into a network whose layers have different names from the checkpoint's.
+
+    `names` maps each of the network's layers, or individual tensors, to its name in `state`.
+    """
     load_strictly(network, state, origin, partial(renamed_key, names))
 
 
@@ -47,5 +55,9 @@ def renamed_key(names: Mapping[str, str], key: str) -> str:
 
 
 def counts_batches(state: State) -> bool:
-    """BatchNorm has counted its batches since PyTorch 0.4.1. InPlaceABN does not."""
+    """Return whether a state dict has any `num_batches_tracked` buffer.
+
+    BatchNorm has saved that buffer since PyTorch 0.4.1 and InPlaceABN does not, so it helps to tell
+    their checkpoints apart.
+    """
     return any(key.endswith("num_batches_tracked") for key in state)
