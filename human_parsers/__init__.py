@@ -1,4 +1,4 @@
-"""Parser networks in plain torch, their checkpoints, and their preprocessing."""
+"""Human parsing models: networks in plain torch, checkpoint loading, and preprocessing."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""Load a parser from whatever form the user has it in."""
+"""Loading of a parser from any supported source: a name, a file, a folder, or Python code."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -53,26 +53,32 @@ def load(
     compile: bool = False,
     adapt: str | Function | None = None,
 ) -> Parser:
-    """Load a model, with its preprocessing.
+    """Load a model together with its preprocessing, and return it as a parser.
 
     Args:
-        model: A name from `list_models`, a published checkpoint, a training's folder,
-            `file.py:factory`, a TorchScript, `.pt2` or ONNX file, a Hugging Face folder or name, or
-            a module, which is copied.
-        weights: The checkpoint for a factory or a module. For a model by name, or a head on a
-            frozen DINOv2, the file that would be downloaded, or its folder.
-        weights_key: Where the weights are in the checkpoint: a key, or a prefix such as `ema.`. By
-            default, the one entry that fits the network.
-        preprocessing: A TOML file or its table, which adds to and overrides what the model says.
-        classes: The class count, for a factory that asks for it.
-        device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
-        precision: `fp32`, `bf16` or `fp16`.
-        compile: Use `torch.compile`.
-        adapt: Adapt the network to each image at test time, with `norm`, `norm=SHARE`, `tent`,
-            `tent=RATE`, `file.py:function`, or such a function itself.
+        model: A name from `list_models`, a published checkpoint, the output folder of a training
+            run, `file.py:factory`, a TorchScript, `.pt2` or ONNX file, a Hugging Face folder or hub
+            name, or a `torch.nn.Module`. A module is copied, so the original is not changed.
+        weights: The checkpoint to load into a factory's network or a module. For a named model, or
+            a head on a frozen DINOv2, this is a local copy of the file that would otherwise be
+            downloaded, or the folder that contains it.
+        weights_key: The key of the weights in the checkpoint, or their prefix, such as `ema.`. By
+            default, the only entry that fits the network is used.
+        preprocessing: A TOML file of preprocessing settings, or the same settings as a mapping.
+            They add to and override the settings that come with the model.
+        classes: The number of classes, for a factory with a `classes` or `num_classes` parameter.
+        device: Where the model runs: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        precision: The floating-point precision of inference: `fp32`, `bf16` or `fp16`.
+        compile: Whether to compile the network with `torch.compile`.
+        adapt: A test-time adaptation method, which adapts the network to each image: `norm`,
+            `norm=SHARE`, `tent`, `tent=RATE`, `file.py:function`, or such a function itself.
 
     Returns:
         A parser, ready to call on an RGB array.
+
+    Raises:
+        InputError: The model cannot be found or read, its preprocessing is missing or invalid, or
+            it does not support one of the options.
 
     Example:
         >>> parser = human_parsers.load("dinov2-small-pascal")
@@ -80,9 +86,14 @@ def load(
     """
     method = None if adapt is None else parse_method(adapt)
     if method and compile:
-        raise InputError("An adapted network cannot be compiled. Leave out --compile.")
+        raise InputError(
+            "Test-time adaptation does not work on a compiled network. Leave out --compile."
+        )
     if method and method.name == "tent" and precision == "fp16":
-        raise InputError("The gradients of tent would vanish in fp16. Choose bf16 or fp32.")
+        raise InputError(
+            "The gradients of the adaptation method tent would underflow in fp16. Choose the "
+            "precision bf16 or fp32."
+        )
     adapter = open_model(
         model,
         weights=weights,
@@ -97,8 +108,8 @@ def load(
     if method:
         if not isinstance(adapter, BuiltinNetworkAdapter | ModuleAdapter | HuggingFaceAdapter):
             raise InputError(
-                f"Adaptation needs a network's layers, which a {adapter.title} file does not show. "
-                "Give the model that it was exported from."
+                f"Adaptation needs a network's layers, which a {adapter.title} file does not "
+                "expose. Give the model that the file was exported from."
             )
         adapter.adapt_with(method)
     with computing_on(adapter.device, fixed_shapes=False):
@@ -117,10 +128,11 @@ def open_model(
     compile: bool = False,
     to_change_for: str | None = None,
 ) -> Adapter:
-    """Open a model and prepare it. The options are those of `load`, except for the last.
+    """Open a model, and return its adapter, ready to be called. Most options are those of `load`.
 
-    With `to_change_for`, such as "Fine-tuning", the network stays as it was trained, and a model
-    whose weights cannot be changed is refused with those words.
+    `to_change_for` names a task that will change the weights, such as "Fine-tuning". The network
+    then keeps its trainable form, with no batch norm folding. A model whose weights cannot be
+    changed is refused, in a message that begins with the task's name.
     """
     check_choice("precision", precision, PRECISIONS)
     if isinstance(model, nn.Module) and device == "auto":
@@ -147,7 +159,7 @@ def open_model(
         origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
         settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
         if adapter.card:
-            _honour(adapter.card, settings)
+            _enforce_card(adapter.card, settings)
         adapter.prepare(settings, chosen, precision, compile=compile)
     adapter.weights_key = weights_key
     adapter.warnings = warnings
@@ -163,14 +175,15 @@ def is_onnx(model: object) -> bool:
     return isinstance(file, str | Path) and Path(file).suffix.lower() == ".onnx"
 
 
-def _honour(card: Card, settings: Preprocessing) -> None:
-    """Repeat a model's inherited warnings, and ask for the code that its file cannot hold."""
+def _enforce_card(card: Card, settings: Preprocessing) -> None:
+    """Repeat the warnings in a model's card, and require any postprocess it was trained with."""
     for warning in card.warnings:
         warn_about_scores(warning)
     if card.needs_postprocess and not settings.postprocess:
         raise InputError(
-            "This model was fine-tuned with a postprocess, and a file of weights never runs code. "
-            "Name that function again, with --set postprocess=file.py:function."
+            "This model was fine-tuned with a postprocess function, but a weights file is never "
+            "allowed to run code. Name that function again, with --set "
+            "postprocess=file.py:function."
         )
 
 
@@ -191,7 +204,9 @@ def _from_code(
     model: str | Path | nn.Module, weights: Path | None, key: str | None, classes: int | None
 ) -> Adapter:
     if key is not None and weights is None:
-        raise InputError("--weights-key says where the weights are in --weights. Give that too.")
+        raise InputError(
+            "--weights-key selects the weights inside the --weights checkpoint. Give --weights too."
+        )
     checkpoint = None if weights is None else read_checkpoint(checkpoint_in(weights))
     if isinstance(model, nn.Module):
         adapter = ModuleAdapter.of_module(model)
@@ -234,7 +249,9 @@ def _from_file(model: str, weights: Path | None, key: str | None, device: torch.
     if weights is not None:
         raise InputError(MISPLACED_WEIGHTS)
     if key is not None:
-        raise InputError(f"{model} is a whole model, with nothing for --weights-key to choose.")
+        raise InputError(
+            f"{model} is a complete model with one set of weights. Leave out --weights-key."
+        )
     return adapter
 
 
@@ -243,7 +260,7 @@ def _from_checkpoint(
 ) -> Adapter:
     if path.name == LATEST_NAME:
         run = path.absolute().parent.name
-        warn_about_scores(f"The training in {run} has not ended. These are its latest weights.")
+        warn_about_scores(f"The training in {run} has not ended, so its latest weights are used.")
     checkpoint = read_checkpoint(path)
     card = read_card(checkpoint)
     if card is None or card.form not in PROGRAM_FILES:

@@ -1,4 +1,4 @@
-"""A model with its preprocessing: images in, class maps out."""
+"""The `Parser`, which combines a model with its preprocessing to turn images into masks."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -32,34 +32,42 @@ Resize = Callable[[Tensor], Tensor]
 
 
 def best_class(scores: Tensor) -> Tensor:
+    """Return each pixel's top-scoring class id as uint8, from (image, class, height, width)."""
     return scores.max(1).indices.to(torch.uint8)
 
 
 class PredictionOptions(NamedTuple):
+    """The settings of `Parser.predict`: test-time augmentation, class mapping and extra outputs."""
+
     tta: TestTimeAugmentation = TestTimeAugmentation()
     mapping: ClassMapping = ClassMapping()
-    geometry: str = "exact"
-    from_scores: Callable[[Tensor], Tensor] = best_class  # of (image, class, height, width)
+    geometry: str = "exact"  # "paper" rounds the letterbox's centre down, as the authors' code does
+    # This turns the averaged scores (image, class, height, width) into the returned maps.
+    from_scores: Callable[[Tensor], Tensor] = best_class
     with_confidences: bool = False
     needs_logits: bool = False  # whether a model's probabilities are replaced by their logarithms
 
 
 class Prediction(NamedTuple):
-    maps: list[Tensor]  # for each group of images
+    """The output of `Parser.predict`: masks, a validity flag, and optional confidences."""
+
+    maps: list[Tensor]  # one batch of masks for each group of images
     is_valid: Tensor  # False after a NaN or a stray class id; reading it waits for the device
     confidences: list[Tensor | None]  # on request, the probability of each pixel's class
 
 
 class Parser:
-    """A model with its preprocessing. `load` makes one, and `evaluator.run` takes one.
+    """A model with its preprocessing, which turns RGB images into masks of class ids.
+
+    `load` returns a parser, and `evaluator.run` accepts one.
 
     Args:
-        model: A model that is prepared: on its device, and with its preprocessing.
+        model: The adapter of a loaded model, already on its device and with its preprocessing set.
 
     Attributes:
-        model: That model, behind the one call that every kind of model has.
-        preprocessing: How an image is resized and normalised for it.
-        device: Where it runs.
+        model: The model's adapter, which gives every model format the same calling interface.
+        preprocessing: The settings with which an image is resized and normalised for the network.
+        device: The torch device on which the model runs.
 
     Example:
         >>> mask = human_parsers.load("schp.pth")(image)
@@ -75,20 +83,27 @@ class Parser:
         return f"<Parser {self.model}>"
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
-        """Parse one image.
+        """Parse one image, and return its mask.
 
         Args:
-            image: RGB uint8 (height, width, 3).
+            image: An RGB uint8 array (height, width, 3).
 
         Returns:
-            Class ids, as uint8 (height, width).
+            The class id of each pixel, as uint8 (height, width).
+
+        Raises:
+            InputError: The image is not such an array, the model's output is invalid, or the
+                preprocessing has a `class_map` by names, which needs a benchmark's classes.
 
         Example:
             >>> mask = parser(bench.image(bench.ids[0]))
         """
         class_map = self.preprocessing.class_map
         if isinstance(class_map, dict):
-            raise InputError("A class_map by names needs a benchmark's classes: use evaluator.run.")
+            raise InputError(
+                "A class_map that uses class names needs a benchmark's classes. Run this parser "
+                "with evaluator.run, or give class_map as a list of class ids."
+            )
         pixels = torch.from_numpy(checked_rgb(image)).to(self.device)
         options = PredictionOptions(mapping=ClassMapping(class_map=class_map))
         prediction = self.predict([pixels[None]], options)
@@ -97,13 +112,14 @@ class Parser:
         return prediction.maps[0][0].cpu().numpy()
 
     def inputs(self, groups: Sequence[Tensor]) -> Tensor:
-        """Resize and normalise images.
+        """Resize and normalise images into one batch for the network.
 
         Args:
-            groups: RGB (image, height, width, 3) on `device`, which all get one input size.
+            groups: Batches of RGB images, each (image, height, width, 3) and on `device`. The
+                preprocessing must resize them all to the same input size.
 
         Returns:
-            The network's batch, as float32 (image, 3, height, width).
+            The network's input batch, as float32 (image, 3, height, width).
 
         Example:
             >>> batch = parser.inputs([torch.from_numpy(image)[None]])
@@ -116,7 +132,8 @@ class Parser:
         if (own := self.model.own_inputs(images)) is not None:
             return own
         pixels = warped(images, self.preprocessing, self.model.input_size(*images.shape[1:3]))
-        # The originals warp 8-bit images. An attack needs the gradient that rounding loses.
+        # Round, because the published parsers warp 8-bit images. An attack skips the rounding,
+        # which would destroy its gradient.
         return self._normalise(pixels if pixels.requires_grad else pixels.round())
 
     def _scaled(self, inputs: Tensor, size: Size) -> Tensor:
@@ -133,18 +150,21 @@ class Parser:
     def predict(
         self, groups: Sequence[Tensor], options: PredictionOptions | None = None
     ) -> Prediction:
-        """Parse batches of images, and read nothing back from the device.
+        """Parse batches of images, and leave the results on the device without waiting for it.
 
-        Every step is one operation for a whole group, and groups with the same input size share
-        the network's call. Gradients are kept only if the images ask for them.
+        Each step processes a whole group at once, and groups with the same input size share one
+        call of the network. Gradients are tracked only if the images require them.
 
         Args:
-            groups: Each is RGB (image, height, width, 3) on `device`.
-            options: How `evaluator.run` averages views and maps classes. By default, neither.
+            groups: Batches of RGB images, each (image, height, width, 3) and on `device`.
+            options: The test-time augmentation and class mapping, as `evaluator.run` sets them. By
+                default, neither is applied.
 
         Returns:
-            `maps`, each group's class ids as uint8 (image, height, width); `is_valid`, which is
-            False if they came of a NaN; and the `confidences` in them, if the options ask.
+            A named tuple of three fields. `maps` has each group's class ids, as uint8 (image,
+                height, width). `is_valid` is False if the network gave a NaN, an infinity or a
+                class id out of range. `confidences` has the probability of each pixel's predicted
+                class, if `options` asks for it.
 
         Example:
             >>> (masks,) = parser.predict([torch.from_numpy(frames)]).maps
@@ -179,7 +199,21 @@ class Parser:
         return Prediction([maps[i] for i in order], is_valid, [confidences.get(i) for i in order])
 
     def logits_of_view(self, inputs: Tensor, options: PredictionOptions) -> Tensor:
-        """Run the network on one normalised batch, in windows if the preprocessing has them."""
+        """Run the network on one normalised batch, with sliding windows if they are configured.
+
+        Args:
+            inputs: A normalised batch (image, 3, height, width), at one scale and flip.
+            options: The prediction options, which give the expected number of classes and say
+                whether probabilities must be converted to logits.
+
+        Returns:
+            Scores for the model's own classes, as float (image, class, height, width), not yet
+                resized to the image. A model that predicts class ids gives one channel of ids.
+
+        Raises:
+            InputError: The number of classes does not fit the class mapping, or the model gives
+                class ids where scores must be averaged.
+        """
         settings = self.preprocessing
         classes = [count] if (count := options.mapping.model_classes) else []
 
@@ -219,9 +253,9 @@ class Parser:
         *,
         repeats_edge: bool = False,
     ) -> Tensor:
-        """Undo the resize to `frame`, the network's input size, for one group of images.
+        """Resize one group's predictions from `frame`, the network's input size, to the image size.
 
-        A pixel that a letterbox leaves outside gets 0 or, with `repeats_edge`, the nearest value.
+        A pixel that falls outside the letterbox gets 0 or, with `repeats_edge`, the nearest value.
         """
         settings = self.preprocessing
         _, mapping, geometry, *_ = options
@@ -235,7 +269,7 @@ class Parser:
             return mapping.map_ids(picked(ids, *map(under_centres, ids.shape[1:], sizes[-1])))
 
         if not settings.is_letterbox:
-            # mmsegmentation passes through the input's size on the way.
+            # mmsegmentation resizes logits to the input size first, and then to the image size.
             in_two_steps = settings.resize == "fit" and not self.model.resizes_once
             return through(frame, size) if in_two_steps else through(size)
         rows, columns = letterbox_of(settings, size, truncate=geometry == "paper").nearest(*size)
@@ -245,7 +279,7 @@ class Parser:
         is_coarse = all(2 * view.logits.shape[2] <= frame[0] for view in views)
         is_small = size[0] * size[1] < frame[0] * frame[1]
         if is_coarse and is_small and not mapping.class_map and not self.model.gives_ids:
-            # Most of the frame would be upsampled only to be dropped.
+            # Interpolate only the needed pixels. Most of a fully upsampled frame would be dropped.
             return averaged(
                 lambda logits: picked_from_enlarged(
                     logits, frame, rows, columns, settings.align_corners

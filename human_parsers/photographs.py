@@ -1,4 +1,4 @@
-"""One photograph's mask, in one call."""
+"""Parsing of a single photograph in one call."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,22 +11,30 @@ from manifests.imaging.images import checked_rgb
 from manifests.imaging.shrinking import resized_ids, shrunk_image
 from manifests.imaging.viewing import MAX_PHOTOGRAPH_SIDE, read_photograph, view_image
 
-WORKING_SIDE = 2048  # every class's score at each pixel of a larger image would take gigabytes
+# Larger images are shrunk to this side, because their per-pixel class scores would take gigabytes.
+WORKING_SIDE = 2048
 
 
 def parse(
     image: str | Path | np.ndarray | Image.Image, model: Any = "dinov2-small-pascal", **options: Any
 ) -> np.ndarray:
-    """Give one photograph's mask. For many, `load` the model once, and pass that.
+    """Parse one photograph, and return its mask of class ids.
+
+    To parse many photographs, `load` the model once and pass the parser as `model`.
 
     Args:
-        image: A file, a Pillow image, or RGB uint8 (height, width, 3). The first two are read as an
-            image viewer shows them: upright, in sRGB, and with any transparency on white.
-        model: What `load` takes or gives.
-        options: Those of `load`.
+        image: A file path, a Pillow image, or an RGB uint8 array (height, width, 3). Files and
+            Pillow images are read as an image viewer shows them: upright, in sRGB, and with any
+            transparency composited on white.
+        model: Any model that `load` accepts, or a parser that `load` returned.
+        options: Keyword arguments for `load`.
 
     Returns:
-        Class ids, as uint8 (height, width). `evaluator models NAME` says what each id is.
+        The class id of each pixel, as uint8 (height, width). The command `evaluator models NAME`
+            lists the class names of a named model.
+
+    Raises:
+        InputError: The image cannot be read, or the model cannot be loaded or run.
 
     Example:
         >>> mask = human_parsers.parse("photo.jpg", "dinov2-small-ccp")
@@ -45,9 +53,10 @@ def parse(
 
 
 def working_pixels(picture: Image.Image) -> np.ndarray:
+    """Return a picture as an array, shrunk if its longer side exceeds `WORKING_SIDE`."""
     return np.array(shrunk_image(picture, WORKING_SIDE))
 
 
 def mask_of(picture: Image.Image, parser: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """At the picture's own size, however large."""
+    """Parse a picture, shrunk first if it is large, and return a mask at the original size."""
     return resized_ids(parser(working_pixels(picture)), (picture.height, picture.width))

@@ -1,6 +1,7 @@
-"""Test-time adaptation: a network changes itself to suit the images that it is given.
+"""Test-time adaptation, in which a network adjusts itself to the images that it is given.
 
-This module names the methods and needs no torch. `methods` carries them out.
+This module only names and parses the methods, so it needs no torch. The `methods` module implements
+them.
 """
 
 import math
@@ -13,23 +14,24 @@ from manifests.support.user_code import names_function
 
 # For `norm`, this is the weight of the image's own statistics. For `tent`, it is the learning rate.
 DEFAULT_AMOUNTS = {"norm": 0.25, "tent": 0.1}
-ONLINE_TENT_RATE = 0.001  # online, the steps add up over a whole condition
+ONLINE_TENT_RATE = 0.001  # lower, because online steps accumulate over a whole condition
 NO_ADAPTATION = (
-    "A model must treat each image alone, from the same state, or it would see an image clean "
-    "before it sees it corrupted. To score test-time adaptation, give the method to --adapt."
+    "A model must process each image independently and from the same state. Otherwise, seeing a "
+    "clean image could help it on the corrupted copies. To score test-time adaptation, give the "
+    "method to --adapt."
 )
 
 Function = Callable[[Any], Any]
 
 
 class Method(NamedTuple):
-    """One way to adapt a network.
+    """A test-time adaptation method and its setting, as parsed from `--adapt`.
 
     Attributes:
         name: `norm`, `tent`, or the name of the user's function.
-        amount: The share of `norm`, or the learning rate of `tent`.
-        function: The user's function, or its place as `file.py:function`.
-        is_default: Whether the user has left the amount to us.
+        amount: For `norm`, the weight of the input's own statistics. For `tent`, the learning rate.
+        function: The user's function, or a reference to it as `file.py:function`.
+        is_default: Whether `amount` is the default, because the user gave none.
     """
 
     name: str
@@ -44,21 +46,23 @@ class Method(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The short form for a model's name, which leaves out a default amount."""
+        """Return the method's short label for use in a model's name, without a default amount."""
         return self.name if self.function or self.is_default else str(self)
 
     @property
     def online(self) -> "Method":
-        """This method with the settings of `--online`, which lowers the default rate of `tent`."""
+        """Return this method as `--online` uses it, with a lower default rate for `tent`."""
         is_default_tent = self.is_default and self.name == "tent"
         return self._replace(amount=ONLINE_TENT_RATE) if is_default_tent else self
 
 
 def parse_method(adapt: str | Function) -> Method:
-    """Read the value of `--adapt`."""
+    """Parse the value of `--adapt`, such as `norm=0.5` or a function, into a `Method`."""
     if not isinstance(adapt, str):
         if not callable(adapt):
-            raise InputError(f"adapt takes the name of a method or a function, not {adapt!r}.")
+            raise InputError(
+                f"adapt must be the name of an adaptation method or a function, not {adapt!r}."
+            )
         return Method(getattr(adapt, "__name__", type(adapt).__name__), function=adapt)
     if names_function(adapt):
         return Method(adapt.rpartition(":")[2], function=adapt)
@@ -69,7 +73,13 @@ def parse_method(adapt: str | Function) -> Method:
     except ValueError:
         amount = math.nan
     if name == "norm" and not 0 < amount <= 1:
-        raise InputError(f"norm takes a share above 0 and at most 1, as in norm=0.5, not {text!r}.")
+        raise InputError(
+            "The adaptation method norm needs a fraction above 0 and at most 1, as in norm=0.5, "
+            f"not {text!r}."
+        )
     if not 0 < amount < math.inf:
-        raise InputError(f"{name} takes a learning rate above 0, as in tent=0.01, not {text!r}.")
+        raise InputError(
+            f"The adaptation method {name} needs a learning rate above 0, as in tent=0.01, not "
+            f"{text!r}."
+        )
     return Method(name, amount, is_default=not equals)

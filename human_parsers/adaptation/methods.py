@@ -1,4 +1,4 @@
-"""The methods of test-time adaptation. None of them changes the network that it is given."""
+"""The test-time adaptation methods. None of them modifies the network that it is given."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -16,18 +16,25 @@ from manifests.support.errors import InputError
 from manifests.support.user_code import attributing_errors, load_function
 
 NORMS = (*BATCH_NORMS, nn.GroupNorm, nn.LayerNorm, nn.InstanceNorm2d)
-TENT_SHARE = DEFAULT_AMOUNTS["norm"]
+TENT_STATISTICS_WEIGHT = DEFAULT_AMOUNTS["norm"]
 TENT_MOMENTUM = 0.9
-NO_GRADIENT = "tent has nothing to adapt: no gradient leads from this model's logits to its norms."
+NO_GRADIENT = (
+    "The adaptation method tent has nothing to adapt: no gradient flows from this model's logits "
+    "to its normalisation layers."
+)
 
-# Runs a batch through a stand-in for the network, and returns the model's scores.
+# A `Forward` runs a batch through a replacement for the network, and returns the model's scores.
 Forward = Callable[[Callable[..., Any], Tensor], Tensor]
-# Predicts a batch, and keeps what it has learnt for its next call.
+# A `Stream` predicts a batch, and keeps its adapted state for the next call.
 Stream = Callable[[Forward, Tensor], Tensor]
 
 
 class Adaptation(ABC):
-    """Adapts a network to each image alone or, between `start_stream` and `end_stream`, online."""
+    """The base class of test-time adaptation methods, which predict a batch while adapting.
+
+    By default, the network is adapted to each image separately. Between `start_stream` and
+    `end_stream` it is adapted online: its state carries over from batch to batch.
+    """
 
     def __init__(self, method: Method, network: nn.Module) -> None:
         self.method = method
@@ -38,11 +45,11 @@ class Adaptation(ABC):
         return (self._stream or self._each_alone)(forward, inputs)
 
     def start_stream(self) -> None:
-        """Go back to the original network, and from now on keep the state from batch to batch."""
+        """Start online adaptation from the original network, keeping state between batches."""
         self._stream = self._new_stream()
 
     def end_stream(self) -> None:
-        """Go back to adapting to each image alone."""
+        """End online adaptation, and go back to adapting to each image separately."""
         self._stream = None
 
     def _each_alone(self, forward: Forward, inputs: Tensor) -> Tensor:
@@ -59,17 +66,24 @@ class Adaptation(ABC):
 def adaptation_of(
     method: Method, network: nn.Module, title: str, as_logits: Callable[[Tensor], Tensor]
 ) -> Adaptation:
-    """Set a method up for a network, or refuse it if it would have nothing to adapt."""
+    """Return the `Adaptation` that applies a test-time adaptation method to a network.
+
+    Raise `InputError` if the network has no layers that the method could adapt.
+    """
     if method.function:
         return _UsersMethod(method, network)
     if method.name == "tent":
         if not (parameters := _norm_parameters(network)):
-            raise InputError(f"tent trains the scales of norm layers, and {title} has none.")
+            raise InputError(
+                "The adaptation method tent trains the scales of normalisation layers, and "
+                f"{title} has none."
+            )
         return _Tent(method, network, parameters, as_logits)
     if not any(isinstance(m, BATCH_NORMS) and m.track_running_stats for m in network.modules()):
         raise InputError(
-            f"norm adapts the stored statistics of batch norms, and {title} has none. Try --adapt "
-            "tent, which also adapts other norms, or `heteraug finetune`."
+            "The adaptation method norm adapts the running statistics of batch norm layers, and "
+            f"{title} has none. Try --adapt tent, which also adapts other normalisation layers, or "
+            "`heteraug finetune`."
         )
     return _Norm(method, network)
 
@@ -81,7 +95,10 @@ def _norm_parameters(network: nn.Module) -> dict[str, Tensor]:
 
 
 class _Norm(Adaptation):
-    """Mixes each batch norm's stored statistics with the image's own (Schneider et al. 2020)."""
+    """The `norm` method, which mixes each batch norm's running statistics with the input's.
+
+    It follows Schneider et al. (2020).
+    """
 
     def _each_alone(self, forward: Forward, inputs: Tensor) -> Tensor:
         return self._predictor(online=False)(forward, inputs)  # one pass serves the whole batch
@@ -96,17 +113,21 @@ class _Norm(Adaptation):
             with mixed:
                 output = self._network(*args, **kwargs)
             if not mixed.has_adapted:
-                raise InputError("norm has nothing to adapt: this network calls no batch norm.")
+                raise InputError(
+                    "The adaptation method norm has nothing to adapt: this network never calls a "
+                    "batch norm layer."
+                )
             return output
 
         return lambda forward, inputs: forward(network, inputs)
 
 
 class _Tent(Adaptation):
-    """Also lowers the prediction's entropy, by training the norms' scales and shifts.
+    """The `tent` method, which trains normalisation scales and shifts to lower the entropy.
 
-    Online, a batch is predicted before the step that it causes, as in Wang et al. (2021). An image
-    that is adapted alone is predicted again after its step.
+    It also mixes batch norm statistics, as `norm` does. Online, a batch is predicted before its
+    gradient step, as in Wang et al. (2021). An image that is adapted separately is predicted again
+    after its step.
     """
 
     def __init__(
@@ -131,9 +152,9 @@ class _Tent(Adaptation):
         return lambda forward, inputs: self._step(forward, network, optimizer, inputs)
 
     def _copy_to_train(self, *, online: bool) -> tuple[Callable[..., Any], torch.optim.Optimizer]:
-        """Return the network with copies of its norms' parameters, and an optimiser of those."""
+        """Return the network with copied normalisation parameters, and an optimiser for them."""
         copies = {name: p.detach().clone().requires_grad_() for name, p in self._parameters.items()}
-        mixed = MixedStatistics(TENT_SHARE, online=online)
+        mixed = MixedStatistics(TENT_STATISTICS_WEIGHT, online=online)
 
         def network(*args: Any, **kwargs: Any) -> Any:
             with mixed:
@@ -149,7 +170,7 @@ class _Tent(Adaptation):
         optimizer: torch.optim.Optimizer,
         inputs: Tensor,
     ) -> Tensor:
-        """Take one step, and return the scores from before it."""
+        """Take one gradient step on the entropy, and return the scores from before the step."""
         with torch.enable_grad():
             scores = forward(network, inputs)
             if not scores.requires_grad:
@@ -166,7 +187,10 @@ class _Tent(Adaptation):
 
 
 class _UsersMethod(Adaptation):
-    """Gives the user's function a fresh copy of the network, and calls what that returns."""
+    """A user's adaptation function, which gets a fresh copy of the network to adapt.
+
+    The module that the function returns is then called in place of the network.
+    """
 
     def __init__(self, method: Method, network: nn.Module) -> None:
         super().__init__(method, network)
@@ -180,7 +204,8 @@ class _UsersMethod(Adaptation):
             adapted = self._function(copy.deepcopy(self._network))
         if not callable(adapted):
             raise InputError(
-                f"{self.method} must return the module to call, and not {type(adapted).__name__}."
+                f"The adaptation function {self.method} must return the module to call, not "
+                f"{type(adapted).__name__}."
             )
 
         def network(*args: Any, **kwargs: Any) -> Any:
@@ -193,7 +218,7 @@ class _UsersMethod(Adaptation):
 
     @contextmanager
     def _users_code(self, seed: int) -> Iterator[None]:
-        """Allow gradients, and seed torch so that a random method repeats its answers."""
+        """Enable gradients, and seed torch so that a random method gives repeatable results."""
         devices = {p.device.index for p in self._network.parameters() if p.is_cuda}
         with (
             attributing_errors(str(self.method)),

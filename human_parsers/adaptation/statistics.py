@@ -1,4 +1,4 @@
-"""Make a network's batch norms mix their stored statistics with those of their input."""
+"""Batch norm that mixes its running statistics with the statistics of its input."""
 
 from typing import Any
 
@@ -9,19 +9,19 @@ from torch.overrides import TorchFunctionMode
 
 
 class MixedStatistics(TorchFunctionMode):
-    """While it is entered, each batch norm takes a `share` of its mean and variance from its input.
+    """A context in which every batch norm blends its running statistics with its input's.
 
-    It replaces `functional.batch_norm` and no module. So a subclass that also applies an
-    activation, as timm's does, keeps that, and the network's own buffers never change.
+    It intercepts `functional.batch_norm` and replaces no module. So a subclass that also applies an
+    activation, as timm's does, still applies it, and the network's buffers never change.
 
     Args:
-        share: The weight of the input's statistics, from 0 to 1.
+        share: The weight of the input's mean and variance, from 0 to 1.
         online: If false, each image of a batch uses its own statistics. If true, the whole batch's
-            are used, and the mixture stands in for the stored statistics at the next call. Its
-            variance then also counts how far the two means lie apart.
+            statistics are used, and the blend replaces the running statistics at the next call. The
+            blended variance then also includes the distance between the two means.
 
     Attributes:
-        has_adapted: Whether a batch norm has been called since it was made.
+        has_adapted: Whether any batch norm has been adapted since this object was created.
     """
 
     def __init__(self, share: float, *, online: bool) -> None:
@@ -29,7 +29,7 @@ class MixedStatistics(TorchFunctionMode):
         self.has_adapted = False
         self._share = share
         self._online = online
-        self._latest: dict[Tensor, tuple[Tensor, Tensor]] = {}  # by each norm's stored mean
+        self._latest: dict[Tensor, tuple[Tensor, Tensor]] = {}  # keyed by each running mean
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -48,7 +48,7 @@ class MixedStatistics(TorchFunctionMode):
         momentum: float = 0.1,
         eps: float = 1e-5,
     ) -> Tensor:
-        """The parameters have the names of `functional.batch_norm`'s."""
+        """Apply batch norm with blended statistics. The signature is `functional.batch_norm`'s."""
         if training or running_mean is None or running_var is None:
             return functional.batch_norm(
                 input, running_mean, running_var, weight, bias, training, momentum, eps
@@ -63,7 +63,9 @@ class MixedStatistics(TorchFunctionMode):
         centred = maps - own_mean
         own_variance = (centred * centred).mean(axes, keepdim=True)
         mean, variance = self._latest.get(running_mean, stored)
-        if self._online:  # or a pooled value's variance, which is 0 in one image, would dwindle
+        # A globally pooled feature has no variance within one image, so without this term its
+        # blended variance would decay to 0.
+        if self._online:
             own_variance = own_variance + (1 - self._share) * (own_mean - mean).square()
         mean, variance = mean.lerp(own_mean, self._share), variance.lerp(own_variance, self._share)
         if self._online:

@@ -1,1 +1,1 @@
-"""One adapter for each kind of model, and the checkpoint files behind them."""
+"""An adapter for each model format, and the code that reads and writes model files."""

@@ -1,4 +1,7 @@
-"""For each published parser: the network that a checkpoint's tensors call for, and its input."""
+"""Blueprints that rebuild each published parser from the tensor shapes in its checkpoint.
+
+A blueprint gives the network, its layers' names in the checkpoint, and its preprocessing.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -16,10 +19,10 @@ from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD, 
 from manifests.support.errors import InputError
 from manifests.support.records import validated
 
-Shapes = Mapping[str, tuple[int, ...]]  # of a checkpoint's tensors, by key
+Shapes = Mapping[str, tuple[int, ...]]  # the shape of each tensor in a checkpoint, by key
 
 LIP_CLASSES = 20
-SCHP_SIZE_OFF_LIP = (512, 512)
+SCHP_NON_LIP_SIZE = (512, 512)
 HRNET_INPUT = Preprocessing(
     resize="stretch", size=(473, 473), channels="rgb", mean=IMAGENET_MEAN, std=IMAGENET_STD
 )
@@ -43,21 +46,21 @@ XCEPTION_INPUT = Preprocessing(
 
 
 class Blueprint(NamedTuple):
-    """A network with no weights yet, and all that is needed to load and run it.
+    """A published network without its weights, and everything needed to load and run it.
 
     Attributes:
-        detail: What follows its family's title in brackets, such as the backbone.
-        network: The module.
-        names: For each of its layers, or single tensors, the name in the checkpoint.
-        preprocessing: How the authors make its input and read its output.
-        is_input_known: False if the tensors do not tell which input was used. The user must then
-            give it, and only `align_corners` holds.
-        classes: The number of its classes, unless it has `datasets`.
-        datasets: The built-in datasets whose classes it gives. If there are several, the network
-            takes one's name as its second argument, and the first is the default.
-        unused: A pattern for the keys of tensors that the authors' test never reads.
-        has_abn: Whether the authors' norms may be InPlaceABN.
-        plain_norms: Those that are batch norm even then, by their names in the checkpoint.
+        detail: The text in brackets after the architecture's title, such as the backbone's name.
+        network: The module, with no weights loaded.
+        names: The checkpoint's name for each layer, or single tensor, of `network`.
+        preprocessing: How the authors prepare the network's input and read its output.
+        is_input_known: False if the tensors do not reveal which preprocessing was used. The user
+            must then give it, and only `align_corners` is taken from `preprocessing`.
+        classes: The number of classes, or None if `datasets` determines it.
+        datasets: The built-in datasets whose classes the network predicts. If there are several,
+            the network takes a dataset's name as its second argument, and the first is the default.
+        unused: A regular expression for the keys of tensors that the authors' inference never uses.
+        has_abn: Whether the authors' normalisation layers may be InPlaceABN.
+        plain_norms: The checkpoint's names of layers that are plain batch norm even with `has_abn`.
     """
 
     detail: str
@@ -73,20 +76,23 @@ class Blueprint(NamedTuple):
 
 
 class Family(NamedTuple):
-    """One published architecture. `blueprint` takes the checkpoint's shapes and its name."""
+    """A published architecture: its title, how to recognise it, and how to build it.
+
+    `blueprint` takes the checkpoint's tensor shapes, and the checkpoint's name for error messages.
+    """
 
     title: str
-    telltale: str  # how some of its keys begin, and no earlier family's do
+    telltale: str  # a prefix of checkpoint keys that identifies it, if no earlier family matched
     blueprint: Callable[[Shapes, object], Blueprint]
 
 
 def _shape(shapes: Shapes, key: str, origin: object) -> tuple[int, ...]:
     if key not in shapes:
-        raise InputError(f"{origin} lacks the tensor {key}. Get the whole checkpoint.")
+        raise InputError(f"{origin} lacks the tensor {key}. Get the complete checkpoint.")
     return shapes[key]
 
 
-def _on_our_resnet(name: str, shapes: Shapes, origin: object) -> Blueprint:
+def _on_builtin_resnet(name: str, shapes: Shapes, origin: object) -> Blueprint:
     naming = KEY_NAMES[name]
     final = naming.head_names.get("fusion.out") or naming.head_names["head.out"]
     classes = _shape(shapes, f"{final}.weight", origin)[0]
@@ -100,7 +106,7 @@ def _on_our_resnet(name: str, shapes: Shapes, origin: object) -> Blueprint:
     names = dict(resnet_names(backbone, shapes, "backbone.", naming.backbone_prefix))
     preprocessing = PUBLISHED_HEADS[name].PREPROCESSING
     if name == "schp" and classes != LIP_CLASSES:
-        preprocessing = preprocessing.model_copy(update={"size": SCHP_SIZE_OFF_LIP})
+        preprocessing = preprocessing.model_copy(update={"size": SCHP_NON_LIP_SIZE})
     return Blueprint(
         detail=config.backbone.title,
         network=network,
@@ -120,7 +126,7 @@ def _hrnet(shapes: Shapes, origin: object, *, with_ocr: bool) -> Blueprint:
         network=network,
         names=dict(network.checkpoint_names()),
         preprocessing=HRNET_INPUT.model_copy(update={"align_corners": network.align_corners}),
-        # Its models of Cityscapes and other scenes have the same keys, and other inputs.
+        # HRNet's models for Cityscapes and other scenes have the same keys but other preprocessing.
         is_input_known=classes == LIP_CLASSES,
         classes=classes,
         has_abn=True,
@@ -156,7 +162,7 @@ def _mman(shapes: Shapes, origin: object) -> Blueprint:
 
 
 def _transfer_graphonomy(shapes: Shapes, origin: object) -> Blueprint:
-    """Plan the model that parses Pascal with help from CIHP, or the one that does the reverse."""
+    """Return the blueprint of Graphonomy's transfer model: CIHP to Pascal, or the reverse."""
     source, target = graphonomy.CIHP, graphonomy.PASCAL
     if _shape(shapes, "semantic.weight", origin)[0] == graphonomy.class_count(source):
         source, target = target, source
@@ -197,11 +203,13 @@ def _grapy_ml(shapes: Shapes, origin: object) -> Blueprint:
     )
 
 
-# In the order in which they are tried. CorrPM also has CE2P's telltale, and so comes before it.
+# Families are tried in this order. CorrPM also has CE2P's key prefix, so it must come before CE2P.
 FAMILIES = {
     "corrpm": Family("CorrPM", "nl_SEP.", _corrpm),
     **{
-        name: Family(PUBLISHED_HEADS[name].TITLE, naming.telltale, partial(_on_our_resnet, name))
+        name: Family(
+            PUBLISHED_HEADS[name].TITLE, naming.telltale, partial(_on_builtin_resnet, name)
+        )
         for name, naming in KEY_NAMES.items()
     },
     "hrnet-ocr": Family("HRNet-OCR", "ocr_distri_head.", partial(_hrnet, with_ocr=True)),

@@ -1,4 +1,7 @@
-"""Our own checkpoints: safetensors files whose metadata holds a card that describes the weights."""
+"""This project's checkpoint format: a safetensors file with a card in its metadata.
+
+The card is a JSON record of the model's architecture, classes, preprocessing and training data.
+"""
 
 import json
 from collections.abc import Mapping
@@ -20,18 +23,21 @@ from manifests.support.records import Text, validated
 
 METADATA_KEY = "human-parsing-c"
 BACKBONE_PREFIX = "backbone."
-PROGRAM_FILES = {"torchscript": "model.pt", "pt2": "model.pt2"}  # they lie beside the card's file
-FACTORY_KEY = "factory-sha256"  # before version 3, this hash lay beside the card
+PROGRAM_FILES = {"torchscript": "model.pt", "pt2": "model.pt2"}  # stored next to the card's file
+FACTORY_KEY = "factory-sha256"  # before format version 3, this hash had its own metadata key
 
 
 def _with_backbone_and_head(card: RawRecord) -> RawRecord:
-    """Before version 3, one flat `shape` described every network, as if it were a ResNet."""
+    """Upgrade a card to format version 3, which describes the backbone and head separately.
+
+    Earlier versions describe every network with one flat `shape`, as if it were a ResNet.
+    """
     card = dict(card)
     architecture = card.pop("architecture")
     shape = card.pop("shape")
     if ":" in architecture:
         return card | {"factory": architecture}
-    # Some files of version 1 have neither key.
+    # Some files of version 1 have neither `backbone` nor `output_stride`.
     backbone = {
         "name": shape.get("backbone", "resnet"),
         "output_stride": shape.get("output_stride"),
@@ -48,25 +54,31 @@ def _with_backbone_and_head(card: RawRecord) -> RawRecord:
 
 
 class Card(VersionedRecord):
-    """What a file of ours says about its model. It has one of `network`, `factory` and `form`.
+    """The description of a model that is stored in a checkpoint or ONNX file from this project.
+
+    Exactly one of `network`, `factory` and `form` is set, and says how to rebuild the network.
 
     Attributes:
-        network: The backbone and head, if the network is one that a recipe describes.
-        factory: The user's `file.py:function`, or the class of a module that was in memory.
-        form: Otherwise, where the network is described: by the key names of a `published` parser,
-            by a Transformers configuration or a program beside this file, or by this ONNX file.
-        given_keys: For Transformers, the keys of `preprocessing` that override its own processor.
-        recipe_sha256: A hash of all that decided its training, except the seed.
-        class_names: They are empty if the model's classes have no names.
-        tuned_from: The name of the model that it was fine-tuned from, whose class maps it keeps.
-        trained_on_corruptions: The corruptions that were part of its augmentation, by name.
-        trained_on_test_images: The datasets whose test images it, or a teacher, may have seen.
-        tuned_on_datasets: The datasets whose labels it was fine-tuned on.
-        fingerprints: The perceptual hashes of the unlabelled photographs that it learnt from.
-        warnings: Those of the model that it came from, if they bear on its scores.
-        needs_postprocess: Whether it was trained through a function that the user must name again.
-        extra_data: What it has seen beyond ImageNet and its dataset.
-        backbone_sha256: The hash of the published backbone, if this file holds only the head.
+        network: The backbone and head, for a built-in network that a recipe describes.
+        factory: The user's `file.py:function`, or the class name of a module given in memory.
+        form: The format of any other network. A `published` parser is recognised by its keys. A
+            Transformers configuration, or a TorchScript or `.pt2` file, is stored next to the
+            checkpoint. An ONNX file contains its own graph.
+        given_keys: For a Transformers model, the `preprocessing` keys that override its processor.
+        factory_sha256: The hash of the factory's source file at the time of training.
+        recipe_sha256: A hash of everything that determined the training, except the seed.
+        class_names: The names of the model's classes, or empty if they have no names.
+        preprocessing: How an image is resized and normalised for the model.
+        tuned_from: The name of the zoo model that this model derives from, whose class maps apply.
+        trained_on_test_corruptions: Whether the model was trained on a benchmark's corruptions.
+        trained_on_corruptions: The names of the corruptions that were used as augmentation.
+        trained_on_test_images: The datasets whose test images the model or a teacher may have seen.
+        tuned_on_datasets: The datasets whose labels the model was fine-tuned on.
+        fingerprints: The perceptual hashes of the unlabelled photographs that it was trained on.
+        warnings: Warnings inherited from the original model that may affect this model's scores.
+        needs_postprocess: Whether training used a postprocess, which the user must name again.
+        extra_data: A description of any training data beyond ImageNet and the model's dataset.
+        backbone_sha256: The hash of the published backbone, if the file holds only the head.
     """
 
     FORMAT = Format(4, {2: _with_backbone_and_head})
@@ -93,19 +105,23 @@ class Card(VersionedRecord):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if [self.network, self.factory, self.form].count(None) != 2:
-            raise ValueError("a card names one of a network, a factory and a form")
+            raise ValueError(
+                "a checkpoint's metadata must set exactly one of network, factory and form"
+            )
         if self.preprocessing.postprocess:
-            raise ValueError("a file of weights may not name code to run as its postprocess")
+            raise ValueError(
+                "a weights file may not name a postprocess function, because that would run code"
+            )
         return self
 
 
 def read_card(checkpoint: Checkpoint) -> Card | None:
-    """None for a checkpoint that is not ours."""
+    """Return the model description (card) in a checkpoint, or None for a third-party file."""
     return card_in(checkpoint.metadata, checkpoint.path)
 
 
 def card_in(metadata: Mapping[str, str], path: Path) -> Card | None:
-    """Return the card in the metadata of a safetensors or ONNX file, if it has one."""
+    """Return the model description (card) in a safetensors or ONNX file's metadata, or None."""
     if METADATA_KEY not in metadata:
         return None
     try:
@@ -117,7 +133,10 @@ def card_in(metadata: Mapping[str, str], path: Path) -> Card | None:
 
 
 def write_checkpoint(network: nn.Module, card: Card, path: Path) -> None:
-    """Write a network with its card. A published backbone that is unchanged is left out."""
+    """Write a network's weights and its description (card) to a safetensors file.
+
+    The backbone's weights are left out if the card identifies them as unchanged published weights.
+    """
     state = {
         key: tensor
         for key, tensor in network.state_dict().items()
@@ -127,5 +146,6 @@ def write_checkpoint(network: nn.Module, card: Card, path: Path) -> None:
 
 
 def write_state(state: State, card: Card, path: Path) -> None:
+    """Write a state dict atomically to a safetensors file, with the card in its metadata."""
     copies = {key: tensor.detach().cpu().contiguous().clone() for key, tensor in state.items()}
     write_atomically(path, safetensors.torch.save(copies, {METADATA_KEY: card.model_dump_json()}))

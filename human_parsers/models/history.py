@@ -10,7 +10,7 @@ from manifests.sources.datasets import Dataset
 
 
 class History(NamedTuple):
-    """A model's training data and warnings. `Card` stores the same fields, and explains them."""
+    """A model's training data and warnings. `Card` stores and documents the same fields."""
 
     trained_on_test_corruptions: bool = False
     trained_on_corruptions: tuple[str, ...] = ()
@@ -22,13 +22,14 @@ class History(NamedTuple):
 
     @classmethod
     def of(cls, adapter: Adapter) -> "History":
-        """Gather what a model's card and its entry among the named models say."""
+        """Return a loaded model's history, from its file, its zoo entry and its load warnings."""
         return cls.stated_by(adapter.card, adapter.entry).plus(
             cls(warnings=tuple(adapter.warnings))
         )
 
     @classmethod
     def stated_by(cls, card: Card | None, entry: ModelEntry | None) -> "History":
+        """Return the history that a model's card (its file's metadata) and zoo entry state."""
         own = cls(*(getattr(card, key) for key in cls._fields)) if card else cls()
         if entry is None:
             return own
@@ -45,12 +46,12 @@ class History(NamedTuple):
         )
 
     def plus(self, other: "History") -> "History":
-        """Return the history of a model that has learnt from both."""
+        """Return the union of two histories, for a model that has learnt from both sources."""
         sources = [*self.extra_data.split("; "), *other.extra_data.split("; ")]
         lists: dict[str, Any] = {
-            key: tuple(dict.fromkeys(ours + theirs))
-            for key, ours, theirs in zip(self._fields, self, other, strict=True)
-            if isinstance(ours, tuple) and isinstance(theirs, tuple)
+            key: tuple(dict.fromkeys(mine + theirs))
+            for key, mine, theirs in zip(self._fields, self, other, strict=True)
+            if isinstance(mine, tuple) and isinstance(theirs, tuple)
         }
         return History(
             self.trained_on_test_corruptions or other.trained_on_test_corruptions,
@@ -60,13 +61,20 @@ class History(NamedTuple):
 
 
 def origin_of(adapter: Adapter) -> ModelEntry | None:
-    """Return the named model that this one is, or was fine-tuned or exported from."""
+    """Return the zoo entry of a model, or of the model it was fine-tuned or exported from.
+
+    Return None if the model does not come from the zoo.
+    """
     name = adapter.card.tuned_from if adapter.card else None
     return adapter.entry or (read_entry(name) if name and name in model_names() else None)
 
 
 def class_map_for(adapter: Adapter, dataset: Dataset) -> tuple[int, ...] | dict[str, str] | None:
-    """Return the model's own class map or, if it has none, that of the named model it came from."""
+    """Return the class map to use for a model on a dataset, or None if there is none.
+
+    A `class_map` in the model's preprocessing wins. Otherwise the map comes from the zoo entry of
+    the model, or of the model that it was derived from.
+    """
     class_map = adapter.preprocessing.class_map
     origin = origin_of(adapter)
     return class_map_of(origin, dataset) if origin and not class_map else class_map

@@ -1,4 +1,4 @@
-"""The files of a Hugging Face model: what is wrong with them, and their hash."""
+"""Validation and hashing of the files in a Hugging Face model's folder."""
 
 import importlib.util
 import json
@@ -13,7 +13,7 @@ from manifests.support.records import read_text
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
 SETTINGS = (CONFIG, ADAPTER_CONFIG, "preprocessor_config.json", "processor_config.json")
-WRITERS_KEYS = ("transformers_version", "peft_version", "_name_or_path")
+PROVENANCE_KEYS = ("transformers_version", "peft_version", "_name_or_path")
 MERGE_ADAPTER = (
     "Merge it with peft, `PeftModel.from_pretrained(base, FOLDER).merge_and_unload()`, and save "
     "that model and its image processor in a new folder."
@@ -21,11 +21,15 @@ MERGE_ADAPTER = (
 
 
 def is_hugging_face_folder(path: Path) -> bool:
+    """Tell whether a folder has the configuration of a Hugging Face model or a PEFT adapter."""
     return (path / CONFIG).is_file() or (path / ADAPTER_CONFIG).is_file()
 
 
 def checked_folder(model: str) -> Path:
-    """The model's folder, which for a name is in the hub's cache. It may lack the weights yet."""
+    """Return the local folder of a Hugging Face model, after checking that it can be loaded.
+
+    For a hub name, the folder is in the hub's cache, and may not contain the weights yet.
+    """
     import transformers
 
     if adapter := transformers.utils.find_adapter_config_file(model):
@@ -33,7 +37,8 @@ def checked_folder(model: str) -> Path:
             raise InputError(f"{model} is a LoRA or other adapter, with no base. {MERGE_ADAPTER}")
         if not importlib.util.find_spec("peft"):
             raise InputError(
-                f"{adapter} describes an adapter, which would be left out. Install peft."
+                f"{adapter} describes a LoRA or other adapter, which would be left out. Install "
+                "peft to load it."
             )
     folder = Path(transformers.utils.cached_file(model, CONFIG)).parent
     stated = read_text(folder / CONFIG)
@@ -51,20 +56,23 @@ def checked_folder(model: str) -> Path:
 
 
 def folder_hash(folder: Path) -> str:
-    """Of the files, since what Transformers makes of them varies with its version."""
+    """Return one hash of the weights and configuration files in a Hugging Face model's folder.
+
+    The files are hashed because the loaded model varies with the version of Transformers.
+    """
     hashes = {file.name: file_sha256(file) for file in _weights_in(folder)}
     for file in (folder / name for name in SETTINGS if (folder / name).is_file()):
-        stated = json.loads(read_text(file), object_hook=_without_writer)
+        stated = json.loads(read_text(file), object_hook=_without_provenance)
         hashes[file.name] = sha256(json.dumps(stated, sort_keys=True).encode())
     return pairs_digest(hashes.items())
 
 
-def _without_writer(table: dict[str, object]) -> dict[str, object]:
-    return {key: value for key, value in table.items() if key not in WRITERS_KEYS}
+def _without_provenance(table: dict[str, object]) -> dict[str, object]:
+    return {key: value for key, value in table.items() if key not in PROVENANCE_KEYS}
 
 
 def _weights_in(folder: Path) -> list[Path]:
-    """Transformers reads a pickle only where there is no safetensors file."""
+    """List a folder's weight files. Transformers reads pickles only if it finds no safetensors."""
     is_safe = any(folder.glob("model*.safetensors"))
     patterns = ["*.safetensors", "adapter_model.bin", *([] if is_safe else ["pytorch_model*.bin"])]
     return [file for pattern in patterns for file in folder.glob(pattern)]

@@ -1,4 +1,4 @@
-"""A segmentation model that Transformers itself implements. Remote code is never run."""
+"""An adapter for segmentation models that Transformers implements. It never runs remote code."""
 
 import inspect
 import os
@@ -21,8 +21,8 @@ from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.checkpoints import MODEL_NAME, read_metadata
 from manifests.support.errors import InputError, first_few, warn_about_scores
 
-# Those that predict a class and a mask for each query, with the size at which their own
-# post-processing joins the masks.
+# These model types predict a class and a mask for each query. The value is the size at which their
+# own post-processing combines the masks, or None for the masks' own size.
 MASK_SIZES = {"mask2former": (384, 384), "maskformer": None}
 SIZE_KEYS = {"resize", "size", "size_divisor"}
 INPUT_KEYS = {*SIZE_KEYS, "interpolation", "channels", "pixel_range", "mean", "std", "postprocess"}
@@ -30,13 +30,14 @@ KERNELS_SWITCH = "USE_HUB_KERNELS"
 
 
 class HuggingFaceAdapter(TorchAdapter):
-    """Its image processor is the authority on its input, and on the way back to a mask.
+    """An adapter for a Hugging Face model, whose image processor defines its input and output.
 
-    If trials show that the processor only resizes and normalises, we can stand in for it: on a GPU,
-    and in an attack. If it does more, it takes every image there and back.
+    If trial images show that the processor only resizes and normalises, the built-in preprocessing
+    can replace it on a GPU and in an attack. Otherwise, every image goes through the processor's
+    own preprocessing and post-processing.
     """
 
-    through_processor = False  # whether it does more
+    through_processor = False  # whether every image must go through the processor
     _is_overridden = True  # whether the user has changed how the input is made
 
     def __init__(self, model: str) -> None:
@@ -46,7 +47,7 @@ class HuggingFaceAdapter(TorchAdapter):
                 network = _trained_network(model)
         except (InputError, ModuleNotFoundError):
             raise
-        except Exception as error:  # each file's reader has errors of its own
+        except Exception as error:  # each file's reader raises its own exception types
             raise unreadable(model, "a file or a Hugging Face segmentation model", error) from error
         try:
             self.processor = ImageProcessor.of(model)
@@ -57,7 +58,7 @@ class HuggingFaceAdapter(TorchAdapter):
         config = network.config
         self.model_type = config.model_type
         self.resizes_once = self.gives_shares = self.model_type in MASK_SIZES
-        self.classes = config.num_labels if config.num_labels > 1 else None  # one is a sigmoid's
+        self.classes = config.num_labels if config.num_labels > 1 else None  # 1 means a sigmoid
         names = tuple(str(config.id2label.get(index)) for index in range(config.num_labels))
         if self.classes and not all(re.fullmatch(r"(LABEL_)?\d+|None", name) for name in names):
             self.class_names = names
@@ -67,33 +68,36 @@ class HuggingFaceAdapter(TorchAdapter):
         self.class_names = (self.card and self.card.class_names) or self.class_names
 
     def save_pretrained(self, folder: Path) -> None:
-        """Write the network in one file, with its configuration and its image processor's."""
+        """Save the weights in one file, with the network's and the processor's configurations."""
         network: Any = self.network
         network.save_pretrained(folder, max_shard_size="1000GB")
         if not self._why_no_processor:
             self.processor.processor.save_pretrained(folder)
 
     def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """It also settles how much is left to the processor."""
+        """Return the image processor's preprocessing settings, overridden by the user's.
+
+        This also decides whether images go through the processor or the built-in preprocessing.
+        """
         if self.card:
             given = self.card.preprocessing.model_dump(include={*self.card.given_keys}) | {**given}
         given = {key: value for key, value in given.items() if value != "processor"}
         self.given_keys = tuple(key for key in given if key != "postprocess")
         if self._why_no_processor and "resize" not in given:
             raise InputError(
-                f"{self._why_no_processor} Mend that, or give resize, size, channels, mean and "
-                "std, as in its training, with --preprocessing."
+                f"{self._why_no_processor} Fix the image processor, or use --preprocessing to give "
+                "the resize, size, channels, mean and std that the model was trained with."
             )
         if not self._why_no_processor:
             self.stated_preprocessing |= self._settle_with_processor(given)
         return super().preprocessing_with(given)
 
     def _settle_with_processor(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings that its processor stands for, beside those that the user gives."""
+        """Return the built-in settings that reproduce the processor, given the user's overrides."""
         processor = self.processor
-        has_our_output = given.get("postprocess") or processor.post_processes_like(self._scores)
-        if not (has_our_output and (processor.only_resizes or "resize" in given)):
-            return self._go_through(sorted(given.keys() & INPUT_KEYS), has_our_output)
+        has_plain_output = given.get("postprocess") or processor.post_processes_like(self._scores)
+        if not (has_plain_output and (processor.only_resizes or "resize" in given)):
+            return self._require_processor(sorted(given.keys() & INPUT_KEYS), has_plain_output)
         stated = processor.colours | {"interpolation": processor.interpolation or "linear"}
         if str(given.get("resize")).startswith("letterbox"):
             del stated["interpolation"]
@@ -104,31 +108,41 @@ class HuggingFaceAdapter(TorchAdapter):
             return stated | {"resize": "stretch", "size": processor.fixed_size}
         return stated | {"resize": "processor"}
 
-    def _go_through(self, overridden: list[str], may_be_replaced: bool) -> dict[str, Any]:
+    def _require_processor(self, overridden: list[str], may_be_replaced: bool) -> dict[str, Any]:
+        """Send every image through the processor, and return settings that feed it raw pixels."""
         if overridden:
-            instead = " Or replace it, by giving a resize and a size." if may_be_replaced else ""
+            instead = (
+                " Or replace the processor, by giving a resize and a size."
+                if may_be_replaced
+                else ""
+            )
             raise InputError(
-                f"The image processor of {self.title} does more than resize, and so runs as it is: "
-                f"leave out {', '.join(overridden)}.{instead}"
+                f"The image processor of {self.title} does more than resize, so its settings "
+                f"cannot be overridden: leave out {', '.join(overridden)}.{instead}"
             )
         if not self.processor.gives_scores:
-            raise InputError(f"{self.title} needs a later transformers. Upgrade that.")
+            raise InputError(
+                f"{self.title} needs a later version of the transformers package. Upgrade it."
+            )
         if self.processor.crops:
             warn_about_scores(
-                f"The image processor of {self.title} crops each image, and Transformers stretches "
-                "the crop's mask over all of it. So do we. To show the model the whole image, set "
-                "its preprocessing to resize=stretch and to the size of its training."
+                f"The image processor of {self.title} crops each image. As in Transformers, the "
+                "crop's mask is then stretched over the whole image. To show the model the whole "
+                "image, set its preprocessing to resize=stretch and to the size that it was "
+                "trained at."
             )
         self.through_processor = True
         return {"resize": "processor", "channels": "rgb", **RAW_PIXELS}
 
     def input_size(self, height: int, width: int) -> tuple[int, int]:
+        """Return the network's input size for an image. The processor may decide that size."""
         if self.preprocessing.resize != "processor" or self.through_processor:
             return super().input_size(height, width)
         return self.processor.input_size(height, width)
 
     @property
     def plain_preprocessing(self) -> Preprocessing:
+        """Return the preprocessing, with the processor replaced by the closest built-in resize."""
         if self.preprocessing.resize != "processor":
             return self.preprocessing
         resize = {"resize": "native"} if self.through_processor else self.processor.nearest_resize
@@ -136,17 +150,30 @@ class HuggingFaceAdapter(TorchAdapter):
         return Preprocessing.model_validate(self.preprocessing.model_dump() | resize)
 
     def own_inputs(self, images: Tensor) -> Tensor | None:
+        """Return the image processor's batch for uint8 images on the CPU, and otherwise None.
+
+        It is also None if the user overrode the input settings, or if `_forward` runs the
+        processor.
+        """
         if self._is_overridden or not images.is_cpu or images.dtype != torch.uint8:
             return None
         return torch.cat([self.processor(image)["pixel_values"] for image in images.numpy()])
 
     def require_any_size(self) -> None:
+        """Refuse test-time scales if every image goes through the processor, which resizes it."""
         if self.through_processor:
-            raise InputError(f"The image processor of {self.title} would undo any scales.")
+            raise InputError(
+                f"The image processor of {self.title} resizes every input, so it would undo any "
+                "scales. Run this model without test-time scales."
+            )
 
     def require_gradients(self) -> None:
+        """Refuse an attack if every image goes through the processor, which blocks gradients."""
         if self.through_processor:
-            raise InputError(f"An attack's gradients cannot pass the processor of {self.title}.")
+            raise InputError(
+                f"An attack's gradients cannot pass through the image processor of {self.title}, "
+                "so this model cannot be attacked."
+            )
 
     def _forward(self, inputs: Tensor) -> Any:
         if self.through_processor:
@@ -165,13 +192,14 @@ class HuggingFaceAdapter(TorchAdapter):
             return output.logits
         masks = output.masks_queries_logits.float()
         masks = resized(masks, MASK_SIZES[self.model_type] or masks.shape[2:], False).sigmoid()
-        shares = output.class_queries_logits.float().softmax(-1)[..., :-1]  # the last is none
-        return torch.einsum("bqc,bqhw->bchw", shares, masks)
+        # The last class means "no object", and is dropped.
+        probabilities = output.class_queries_logits.float().softmax(-1)[..., :-1]
+        return torch.einsum("bqc,bqhw->bchw", probabilities, masks)
 
 
 @contextmanager
 def _no_hub_kernels() -> Iterator[None]:
-    """Transformers would fetch compiled layers from the hub, if its `kernels` package is there."""
+    """Stop Transformers from fetching compiled layers from the hub with the `kernels` package."""
     before = os.environ.get(KERNELS_SWITCH)
     os.environ[KERNELS_SWITCH] = "NO"
     try:

@@ -1,4 +1,4 @@
-"""Ask a Hugging Face image processor what it does, by showing it images."""
+"""A wrapper that finds out what a Hugging Face image processor does, by running trial images."""
 
 import functools
 import inspect
@@ -17,12 +17,16 @@ from manifests.support.errors import InputError
 
 INTERPOLATION_BY_RESAMPLE = {1: "pillow-lanczos", 2: "pillow-bilinear", 3: "pillow-bicubic"}
 TRIAL_SIZES = ((61, 150), (731, 389))  # one to enlarge and one to shrink, one wide and one tall
-MEAN_TOLERANCE = 0.25  # in levels: even two versions of Pillow round some pixels differently
+MEAN_TOLERANCE = 0.25  # in 8-bit levels; even two Pillow versions round some pixels differently
 LARGEST_TOLERANCE = 2.1
 
 
 class ImageProcessor:
-    """A model's own processor. Its class has defaults that its file does not show."""
+    """A Hugging Face image processor, with its settings inferred from trial images.
+
+    Reading its configuration file is not enough, because its class has defaults that the file
+    omits.
+    """
 
     def __init__(self, processor: Any) -> None:
         self.processor = processor
@@ -30,7 +34,10 @@ class ImageProcessor:
 
     @classmethod
     def of(cls, model: str) -> "ImageProcessor":
-        """Pillow's variant, which gives the same pixels whatever else is installed."""
+        """Load a model's image processor with the Pillow backend.
+
+        That backend gives the same pixels whichever other packages are installed.
+        """
         from transformers import AutoImageProcessor
 
         return cls(
@@ -38,10 +45,10 @@ class ImageProcessor:
         )
 
     def __call__(self, image: np.ndarray) -> Any:
-        """The network's keyword arguments, for an RGB uint8 image."""
+        """Preprocess one RGB uint8 image, and return the keyword arguments for the network."""
         try:
             return self.processor(images=Image.fromarray(image), return_tensors="pt")
-        except Exception as error:  # they come from Pillow, NumPy and torchvision
+        except Exception as error:  # Pillow, NumPy and torchvision each raise their own types
             height, width, _ = image.shape
             name = type(self.processor).__name__
             raise InputError(f"{name} fails on an image of {width}×{height}: {error}") from error
@@ -51,14 +58,14 @@ class ImageProcessor:
 
     @functools.cached_property
     def colours(self) -> dict[str, Any]:
-        """`channels`, `mean` and `std`, from what becomes of plain images."""
+        """Return the processor's `channels`, `mean` and `std`, inferred from one-colour images."""
 
         def pixels_of(colour: tuple[int, int, int]) -> np.ndarray:
             image = np.full((128, 128, 3), colour, np.uint8)
             return self(image)["pixel_values"][0].flatten(1).double().numpy()
 
         plain = [pixels_of(colour) for colour in [(0, 0, 0), (255, 255, 255), (255, 0, 0)]]
-        inside = abs(plain[1] - plain[0]).sum(0).argmax()  # and not in any padding
+        inside = abs(plain[1] - plain[0]).sum(0).argmax()  # a pixel that is not padding
         black, white, red = (pixels[:, inside] for pixels in plain)
         std = 1 / (white - black)
         return {
@@ -69,21 +76,29 @@ class ImageProcessor:
 
     @property
     def interpolation(self) -> str | None:
+        """Return the built-in name of the processor's resampling filter, or None if it has none."""
         return INTERPOLATION_BY_RESAMPLE.get(getattr(self.processor, "resample", 0))
 
     @property
     def crops(self) -> bool:
+        """Tell whether the processor takes a centre crop of each image."""
         return bool(getattr(self.processor, "do_center_crop", False))
 
     @property
     def gives_scores(self) -> bool:
-        """Whether `scores` works. Earlier versions of Transformers give only masks."""
+        """Tell whether the processor can return class scores, which the `scores` method needs.
+
+        Earlier versions of Transformers return only masks.
+        """
         signature = inspect.signature(self.processor.post_process_semantic_segmentation)
         return "return_segmentation_scores" in signature.parameters
 
     @property
     def nearest_resize(self) -> dict[str, Any]:
-        """The resize of ours that is most like its own, for a user who changes a part of it."""
+        """Return the built-in resize settings that are closest to the processor's own resize.
+
+        They supply the remaining settings when a user overrides only some of them.
+        """
         resize: dict[str, Any]
         if self.fixed_size:
             resize = {"resize": "stretch", "size": self.fixed_size}
@@ -95,12 +110,13 @@ class ImageProcessor:
 
     @property
     def fixed_size(self) -> tuple[int, int] | None:
+        """Return the (height, width) that the processor gives all images, or None if it varies."""
         first, second = (tuple(self.input_size(*size)) for size in TRIAL_SIZES)
         return (first[0], first[1]) if first == second else None
 
     @functools.cached_property
     def only_resizes(self) -> bool:
-        """Whether our resize to its size, with its colours, gives its input."""
+        """Tell whether the processor only resizes and normalises, as the built-in code does."""
         mean, std = (torch.tensor(self.colours[key]).view(3, 1, 1) for key in ("mean", "std"))
         for size in TRIAL_SIZES:
             image = np.random.RandomState(0).randint(256, size=(*size, 3), dtype=np.uint8)
@@ -115,7 +131,10 @@ class ImageProcessor:
         return True
 
     def post_processes_like(self, scores_of: Callable[[Any], Tensor]) -> bool:
-        """Whether its masks are the best classes of those scores, resized to the image."""
+        """Tell whether the processor's masks equal the argmax of resized `scores_of(output)`.
+
+        The comparison is made on a random network output.
+        """
         draw = functools.partial(torch.randn, generator=torch.Generator().manual_seed(0))
         output = SimpleNamespace(
             logits=draw(1, 4, 9, 12),
@@ -124,13 +143,13 @@ class ImageProcessor:
         )
         try:
             (theirs,) = self.processor.post_process_semantic_segmentation(output, [TRIAL_SIZES[0]])
-        except AttributeError:  # it reads other outputs
+        except AttributeError:  # the processor needs output fields that the trial lacks
             return False
         ours = resized(scores_of(output), TRIAL_SIZES[0], False)[0].argmax(0)
         return bool((ours == theirs).float().mean() > 0.999)
 
     def scores(self, output: Any, size: tuple[int, int]) -> Tensor:
-        """Its own (class, height, width) for one image of this size."""
+        """Return the processor's class scores (class, height, width) for one image of `size`."""
         (found,) = self.processor.post_process_semantic_segmentation(
             output, [size], return_segmentation_scores=True
         )

@@ -1,4 +1,4 @@
-"""A user's `nn.Module`: one in memory, or one that `file.py:factory` builds."""
+"""Adapters for a torch `nn.Module`, either given in memory or built by `file.py:factory`."""
 
 import copy
 import inspect
@@ -27,12 +27,12 @@ from manifests.support.hashes import file_sha256
 from manifests.support.user_code import code_hash, file_of, load_function
 
 CLASS_COUNT_PARAMETERS = ("classes", "num_classes")
-# What torch's operators, TorchScript and a model's own checks raise for a wrong shape.
+# Torch's operators, TorchScript and a model's own checks raise these errors for a wrong shape.
 SHAPE_ERRORS = (RuntimeError, ValueError, IndexError, AssertionError, torch.jit.Error)
 
 
 class TorchAdapter(Adapter):
-    """Any module. A lower precision is autocast's."""
+    """The base adapter for any torch module. Precisions below fp32 use autocast."""
 
     def __init__(self, title: str, sha256: str | None, network: nn.Module) -> None:
         super().__init__(title, sha256)
@@ -46,6 +46,10 @@ class TorchAdapter(Adapter):
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
     ) -> None:
+        """Set the preprocessing and precision, move the network to the device, and compile it.
+
+        The network is compiled only if `compile` is set.
+        """
         super().prepare(settings, device, self._own_precision() or precision, compile=compile)
         self.network.to(device)
         self.is_compiled = compile
@@ -55,6 +59,7 @@ class TorchAdapter(Adapter):
         )
 
     def require_trainable(self, purpose: str) -> None:
+        """Raise `UntrainableError` if the network is quantised or has no floating-point weights."""
         has_weights = any(weight.is_floating_point() for weight in self.network.parameters())
         if _is_quantised(self.network) or not has_weights:
             raise UntrainableError(
@@ -63,7 +68,10 @@ class TorchAdapter(Adapter):
             )
 
     def adapt_with(self, method: Method) -> None:
-        """Adapt the network at test time from now on, or refuse a method that cannot."""
+        """Turn on test-time adaptation for all later calls of the model.
+
+        Raise `InputError` if the method has nothing to adapt in this network.
+        """
         self.adaptation = adaptation_of(method, self.network, self.title, self.as_logits)
         if isinstance(method.function, str):
             self.code[file_of(method.function).name] = code_hash(method.function)
@@ -92,17 +100,18 @@ class TorchAdapter(Adapter):
 
 
 class InferredInputAdapter(TorchAdapter):
-    """A module that does not state its input. The type is that of its weights.
+    """An adapter for a module that does not declare its input's dtype or layout.
 
-    The layout is channels first, unless the module refuses its very first batch so and accepts it
-    channels last. That is settled once, and announced.
+    The dtype is taken from the module's weights. The layout is channels first, unless the module
+    fails on its first batch in that layout and accepts it channels last. The layout is decided
+    once, and a switch to channels last is logged.
     """
 
     def __init__(self, title: str, sha256: str | None, network: nn.Module) -> None:
         _announce_eval_mode(title, network)
         super().__init__(title, sha256, network.eval())
         if _quantises_dynamically(network):
-            self.fixed_batch = 1  # its scales are those of the whole batch
+            self.fixed_batch = 1  # dynamic quantisation shares its scales across a batch
         floats = (weight.dtype for weight in network.parameters() if weight.is_floating_point())
         self.input_dtype = next(floats, torch.float32)
 
@@ -120,17 +129,22 @@ class InferredInputAdapter(TorchAdapter):
             except SHAPE_ERRORS:
                 self.takes_channels_last = False
                 raise error from None
-        note(f"{self.title} refuses (batch, 3, height, width), and is given channels last.")
+        note(
+            f"{self.title} fails on a (batch, 3, height, width) input, so it is given channels "
+            "last."
+        )
         return output
 
 
 class ModuleAdapter(InferredInputAdapter):
-    file: Path | None = None  # of its weights
+    """An adapter for a user's own `nn.Module`, given in memory or built by a factory."""
+
+    file: Path | None = None  # the checkpoint from which the weights were loaded
     factory_sha256: str | None = None
 
     @classmethod
     def of_module(cls, module: nn.Module) -> "ModuleAdapter":
-        """It works on a copy, and so leaves the module as it found it."""
+        """Return an adapter for a deep copy of the module, so that the original is unchanged."""
         while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
             module = module.module
         try:
@@ -144,6 +158,7 @@ class ModuleAdapter(InferredInputAdapter):
 
     @classmethod
     def of_factory(cls, reference: str, classes: int | None) -> "ModuleAdapter":
+        """Build a network by calling `file.py:factory`, and return an adapter for it."""
         adapter = cls(Path(reference).name, None, build_from_factory(reference, classes))
         adapter.factory_sha256 = code_hash(reference)
         adapter.code = {file_of(reference).name: adapter.factory_sha256}
@@ -151,18 +166,24 @@ class ModuleAdapter(InferredInputAdapter):
 
     @property
     def is_identified(self) -> bool:
-        return False  # no hash covers all that code does
+        """Return False, because no hash can cover everything that a user's code does."""
+        return False
 
     def load_weights(self, checkpoint: Checkpoint, key: str | None) -> None:
+        """Load a checkpoint strictly into the network, with any preprocessing that it stores.
+
+        Warn if the weights seem to come from InPlaceABN, or if the factory's file has changed since
+        they were trained.
+        """
         self.file = weights = checkpoint.path
         state = checkpoint.state(self.network.state_dict(), key=key)
         load_strictly(self.network, state, weights)
         self.sha256 = file_sha256(weights)
         if not counts_batches(state) and _has_negative_scales(self.network):
             warn_about_scores(
-                f"{weights.name} has negative norm scales and no batch counts, as InPlaceABN "
-                "leaves them. If it was trained with that, its scores will be too low: replace "
-                "each norm's weight by abs(weight) + 1e-5."
+                f"{weights.name} has negative batch norm scales and no batch counts, as InPlaceABN "
+                "leaves them. If the model was trained with InPlaceABN, its scores will be too "
+                "low. In that case, replace each batch norm's weight by abs(weight) + 1e-5."
             )
         if card := read_card(checkpoint):
             self.take_card(card)
@@ -175,7 +196,10 @@ class ModuleAdapter(InferredInputAdapter):
 
 
 class _DetachingCopies(TorchFunctionMode):
-    """torch refuses to copy a computed tensor, such as a kept feature map or a normed weight."""
+    """A context in which `deepcopy` detaches non-leaf tensors, which torch refuses to copy.
+
+    A module may hold such a tensor as a cached feature map or a weight-normalised weight.
+    """
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -186,9 +210,10 @@ class _DetachingCopies(TorchFunctionMode):
 
 
 def _announce_eval_mode(title: str, network: nn.Module) -> None:
-    """Say that batch norms leave training mode, since that changes the model's answers.
+    """Tell the user that batch norms will be switched to eval mode, which changes the output.
 
-    Every new module is in training mode. Only a network in eval mode has chosen it for its norms.
+    Every new module is in training mode, so that case is only a note. It is a warning if the
+    network is in eval mode, because its batch norms were then left in training mode on purpose.
     """
     norms = (m for m in network.modules() if isinstance(m, BATCH_NORMS) and m.track_running_stats)
     if any(norm.training for norm in norms):
@@ -217,7 +242,10 @@ def _has_negative_scales(module: nn.Module) -> bool:
 
 
 def build_from_factory(reference: str, classes: int | None) -> nn.Module:
-    """Run `file.py:factory`. A parameter `classes` or `num_classes` gets the class count."""
+    """Call the function named by `file.py:factory`, and return the network that it builds.
+
+    If the function has a parameter `classes` or `num_classes`, it receives the number of classes.
+    """
     factory = load_function(reference)
     signature = inspect.signature(factory)
     counts = {p: classes for p in CLASS_COUNT_PARAMETERS if p in signature.parameters and classes}
@@ -226,11 +254,12 @@ def build_from_factory(reference: str, classes: int | None) -> nn.Module:
     except TypeError as error:
         if not classes and signature.parameters.keys() & set(CLASS_COUNT_PARAMETERS):
             raise InputError(
-                f"{reference} asks for the class count, and no dataset says it here. Give that "
-                "parameter a default."
+                f"{reference} asks for the class count, but there is no dataset to take it from. "
+                "Give that parameter a default value."
             ) from error
         raise InputError(
-            f"{reference} may ask only for `classes` or `num_classes`: {error}."
+            f"The factory {reference} may require no argument other than `classes` or "
+            f"`num_classes`: {error}."
         ) from error
     network = factory(**counts)
     if not isinstance(network, nn.Module):

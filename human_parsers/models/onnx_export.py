@@ -1,4 +1,4 @@
-"""Turn a loaded torch model into one ONNX file, which states its own preprocessing and classes."""
+"""Export of a loaded torch model to one ONNX file that stores its preprocessing and classes."""
 
 import contextlib
 import io
@@ -20,11 +20,11 @@ from human_parsers.networks import FINAL_OUTPUT
 from manifests.support.errors import InputError
 
 INPUT_NAME = "pixel_values"
-LARGEST_FILE = 2**31 - 2**24  # protobuf's limit of 2 GiB, less some room for the graph
+MAX_WEIGHT_BYTES = 2**31 - 2**24  # protobuf's limit of 2 GiB, less some room for the graph
 
 
-class _Answer(nn.Module):
-    """The model's one answer, channels first and after any postprocess."""
+class _SingleOutput(nn.Module):
+    """A wrapper that returns only the model's final output, postprocessed and channels first."""
 
     def __init__(self, adapter: TorchAdapter) -> None:
         super().__init__()
@@ -33,23 +33,25 @@ class _Answer(nn.Module):
         self.training = False
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Run the model and any postprocess, and return the final output channels first."""
         output = self._adapter.picked_output(inputs)
         form = self._adapter.form
         return output.permute(0, 3, 1, 2) if form and form.is_channels_last else output
 
 
 def write_graph(adapter: TorchAdapter, example: Tensor, path: Path) -> None:
-    """Export a model that has been run once, for batches of one image such as `example`.
+    """Export a model to an ONNX file that accepts batches of one image, such as `example`.
 
-    The input's height and width stay free only if the model's preprocessing lets them vary.
+    The model must already have been run once. The input's height and width are dynamic only if the
+    model's preprocessing lets them vary.
     """
-    if sum(weight.nbytes for weight in adapter.network.state_dict().values()) > LARGEST_FILE:
+    if sum(weight.nbytes for weight in adapter.network.state_dict().values()) > MAX_WEIGHT_BYTES:
         raise InputError(f"{adapter.title} is larger than the 2 GiB that one ONNX file can hold.")
     settings = adapter.plain_preprocessing
     free_axes = (2, 3) if settings.resize in ("fit", "native") else ()
     options: dict[str, Any]
     is_torchscript = isinstance(adapter.network, torch.jit.ScriptModule)
-    if is_torchscript:  # only the older exporter reads it, and only if the wrapper is traced too
+    if is_torchscript:  # only the older exporter reads TorchScript, and the wrapper must be traced
         axes = {INPUT_NAME: {axis: f"side_{axis}" for axis in free_axes}}
         options = {"dynamo": False, "dynamic_axes": axes}
     else:
@@ -58,12 +60,12 @@ def write_graph(adapter: TorchAdapter, example: Tensor, path: Path) -> None:
     names: dict[str, Any] = {"input_names": [INPUT_NAME], "output_names": [FINAL_OUTPUT]}
     try:
         with _quietly(), torch.no_grad():
-            answer: Any = _Answer(adapter)
-            answer = torch.jit.trace(answer, example) if is_torchscript else answer
-            torch.onnx.export(answer, (example,), path, **names, **options)
+            wrapper: Any = _SingleOutput(adapter)
+            wrapper = torch.jit.trace(wrapper, example) if is_torchscript else wrapper
+            torch.onnx.export(wrapper, (example,), path, **names, **options)
     except ModuleNotFoundError:
         raise
-    except Exception as error:  # each stage of an exporter has errors of its own
+    except Exception as error:  # each stage of an exporter raises its own exception types
         cause = "".join(str(error.__cause__ or error).strip().splitlines()[:1])
         fixed = " Try one size for all images, with --set resize=stretch --set size=HEIGHT,WIDTH."
         raise InputError(
@@ -72,22 +74,24 @@ def write_graph(adapter: TorchAdapter, example: Tensor, path: Path) -> None:
 
 
 def is_convolutional(network: nn.Module) -> bool:
-    """Tell whether most of a network's weights are those of convolutions."""
+    """Tell whether more than half of a network's weights belong to convolutions."""
     sizes = [(weight.ndim, math.prod(weight.shape)) for weight in network.state_dict().values()]
     return 2 * sum(size for ndim, size in sizes if ndim == 4) > sum(size for _, size in sizes)
 
 
 def quantise(source: Path, target: Path, calibration: Sequence[Tensor] | None) -> None:
-    """Write an int8 copy of an exported graph.
+    """Write an int8 copy of an exported ONNX graph.
 
-    With no `calibration`, only matrix products are quantised, and each call finds its own scales.
-    That makes convolutions slower, so they get fixed scales from the `calibration` inputs instead.
+    Without `calibration`, only matrix products are quantised, with scales computed at each call.
+    Such dynamic quantisation makes convolutions slower. So a convolutional network is given
+    `calibration` inputs, from which fixed scales are computed.
     """
     import onnx
     from onnxruntime import quantization
 
     model = onnx.load(source, "protobuf")
-    del model.graph.value_info[:]  # the quantiser transposes weights, which makes these wrong
+    # The quantiser transposes weights, which would make these stored shapes wrong.
+    del model.graph.value_info[:]
     # With 7-bit weights no sum overflows, even on a processor that lacks int8 instructions.
     options: dict[str, Any] = {"per_channel": True, "reduce_range": True}
     with _quietly():
@@ -105,7 +109,10 @@ def quantise(source: Path, target: Path, calibration: Sequence[Tensor] | None) -
 
 
 def with_card(path: Path, adapter: TorchAdapter) -> bytes:
-    """Return the graph's file with a card, and without the exporter's notes of local paths."""
+    """Return an ONNX file's bytes, with the model's description (card) added to its metadata.
+
+    The exporter's own annotations are removed, because they contain local paths.
+    """
     import onnx
 
     model = onnx.load(path, "protobuf")
@@ -129,9 +136,9 @@ def with_card(path: Path, adapter: TorchAdapter) -> bytes:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """Silence the exporter and the quantiser, whose advice is for those who call them directly."""
+    """Silence the exporter and the quantiser, whose messages are meant for direct callers."""
     level = logging.root.manager.disable
-    handlers = list(logging.root.handlers)  # the quantiser's logging would add one for good
+    handlers = list(logging.root.handlers)  # the quantiser's logging would add a permanent handler
     logging.disable(logging.ERROR)
     try:
         with (

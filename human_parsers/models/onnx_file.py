@@ -1,4 +1,4 @@
-"""An ONNX file, run by onnxruntime."""
+"""An adapter that runs an ONNX file with onnxruntime."""
 
 import contextlib
 import ctypes
@@ -27,18 +27,19 @@ DTYPES = {
     "tensor(double)": torch.float64,
     "tensor(uint8)": torch.uint8,
 }
-# By their numbers among ONNX's types.
+# These are the numbers of data types in `onnx.TensorProto`.
 FLOAT, FLOAT16, BFLOAT16 = 1, 10, 16
 INT4 = (21, 22)
 PRECISION_OF_TYPE = {FLOAT: None, FLOAT16: "fp16", BFLOAT16: "bf16"}
 QUANTISED = re.compile("[Qq]uantize|^QLinear|Integer|NBits")
-ONLY_FATAL = 4  # a log level
-SHARES_KEY = "gives-shares"  # in the metadata of our export of a model such as Mask2Former
+ONLY_FATAL = 4  # onnxruntime's log level for fatal errors only
+# This metadata key marks an export whose scores are unnormalised probabilities, like Mask2Former's.
+SHARES_KEY = "gives-shares"
 CUDA = "CUDAExecutionProvider"
 
 
 class OnnxAdapter(Adapter):
-    """Its raw output is a dictionary by the outputs' names."""
+    """An adapter for an ONNX file. Its raw output is a dictionary of tensors by output name."""
 
     def __init__(self, path: Path, device: torch.device) -> None:
         import onnx
@@ -47,29 +48,37 @@ class OnnxAdapter(Adapter):
         model = onnx.load(path, "protobuf", load_external_data=False)
         parts = list(parts_of(model))
         flags = [part for part in parts if isinstance(part, onnx.AttributeProto)]
-        # With a fixed batch of one, no probe could see this.
+        # Check the graph, since a trial run cannot detect batch statistics at a fixed batch of one.
         if any(flag.name == "training_mode" and flag.i for flag in flags):
-            raise InputError(f"{path} normalises with each batch's own statistics. {TRAINING_MODE}")
-        # Large models keep their weights in a file beside the graph, which the hash does not cover.
+            raise InputError(
+                f"{path} normalises with each batch's own statistics, instead of running "
+                f"statistics. {TRAINING_MODE}"
+            )
+        # Large models keep their weights in external files, which the graph's hash does not cover.
         tensors = [part for part in parts if isinstance(part, onnx.TensorProto)]
         external = filter(onnx.external_data_helper.uses_external_data, tensors)
-        beside = {onnx.external_data_helper.ExternalDataInfo(part).location for part in external}
-        super().__init__("ONNX", None if beside else file_sha256(path))
-        if beside:
-            files = [path, *(path.parent / name for name in sorted(beside))]
+        external_files = {
+            onnx.external_data_helper.ExternalDataInfo(part).location for part in external
+        }
+        super().__init__("ONNX", None if external_files else file_sha256(path))
+        if external_files:
+            files = [path, *(path.parent / name for name in sorted(external_files))]
             self.weights_sha256 = sha256(" ".join(map(file_sha256, files)).encode())
         inputs = self.session.get_inputs()
         if len(inputs) != 1 or inputs[0].type not in DTYPES:
-            found = ", ".join(f"{entrance.name} {entrance.type}" for entrance in inputs)
-            raise InputError(f"{path} has the inputs {found}; a parser takes one image.")
+            found = ", ".join(f"{graph_input.name} {graph_input.type}" for graph_input in inputs)
+            raise InputError(
+                f"{path} has the inputs {found}, but a parser takes one image input, of a "
+                "floating-point type or uint8."
+            )
         self.path = path
-        self.entrance = inputs[0]
-        self._take_signature(self.entrance.shape, DTYPES[self.entrance.type])
+        self.graph_input = inputs[0]
+        self._take_signature(self.graph_input.shape, DTYPES[self.graph_input.type])
         operators = {part.op_type for part in parts if isinstance(part, onnx.NodeProto)}
         self.parameters = sum(math.prod(tensor.dims) for tensor in tensors) or None
         self.weights_precision = _precision_of(tensors, flags, operators)
         if any(name.startswith("DynamicQuantize") for name in operators):
-            self.fixed_batch = self.fixed_batch or 1  # its scales are those of the whole batch
+            self.fixed_batch = self.fixed_batch or 1  # dynamic scales are shared across a batch
         metadata = {entry.key: entry.value for entry in model.metadata_props}
         if card := card_in(metadata, path):
             self.take_card(card)
@@ -79,6 +88,7 @@ class OnnxAdapter(Adapter):
 
     @property
     def device_name(self) -> str:
+        """Return the name of the GPU if onnxruntime really uses it, and otherwise "CPU"."""
         return super().device_name if self._is_on_gpu() else "CPU"
 
     def _is_on_gpu(self) -> bool:
@@ -87,6 +97,7 @@ class OnnxAdapter(Adapter):
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
     ) -> None:
+        """Set the preprocessing and device. Refuse compiling, or changing the file's precision."""
         own = self.weights_precision or self._own_precision() or "fp32"
         if precision not in ("fp32", own) or compile:
             raise InputError(
@@ -96,13 +107,14 @@ class OnnxAdapter(Adapter):
         super().prepare(settings, device, own, compile=False)
 
     def require_gradients(self) -> None:
+        """Always raise `InputError`, because onnxruntime gives no gradients for an attack."""
         raise InputError("An attack needs gradients, which an ONNX model does not give.")
 
     def _forward(self, inputs: Tensor) -> dict[str, Tensor]:
         from onnxruntime import OrtValue
 
         batch = self._as_model_input(inputs).cpu()
-        wanted = self.entrance.shape
+        wanted = self.graph_input.shape
         if any(isinstance(a, int) and a != b for a, b in zip(wanted, batch.shape, strict=True)):
             raise InputError(f"{self.path} takes inputs of shape {wanted}, not {[*batch.shape]}.")
         if batch.dtype == torch.bfloat16:  # NumPy has no such type
@@ -110,13 +122,16 @@ class OnnxAdapter(Adapter):
             value = OrtValue.ortvalue_from_numpy_with_onnx_type(bits, BFLOAT16)
         else:
             value = OrtValue.ortvalue_from_numpy(batch.numpy())
-        outputs = self.session.run_with_ort_values(None, {self.entrance.name: value})
+        outputs = self.session.run_with_ort_values(None, {self.graph_input.name: value})
         pairs = zip(self.session.get_outputs(), outputs, strict=True)
-        return {exit_.name: _tensor_of(output).to(self.device) for exit_, output in pairs}
+        return {spec.name: _tensor_of(output).to(self.device) for spec, output in pairs}
 
 
 def parts_of(message: Any) -> Iterator[Any]:
-    """A model and all within it, at any depth: graphs, functions, nodes, attributes and tensors."""
+    """Yield an ONNX protobuf message and every message nested in it, at any depth.
+
+    These include graphs, functions, nodes, attributes and tensors.
+    """
     yield message
     for field, value in message.ListFields():
         if field.message_type:
@@ -125,7 +140,11 @@ def parts_of(message: Any) -> Iterator[Any]:
 
 
 def _precision_of(tensors: list[Any], flags: list[Any], operators: set[str]) -> str | None:
-    """Below fp32, if it is: a converted model usually keeps float32 inputs and outputs."""
+    """Return the precision of an ONNX model's weights, such as "int8", or None for fp32.
+
+    The input's type does not reveal it, because a converted model usually keeps float32 inputs and
+    outputs.
+    """
     if any(QUANTISED.search(name) for name in operators):
         bits = [flag.i for flag in flags if flag.name == "bits"]
         bits += [4 for tensor in tensors if tensor.data_type in INT4]
@@ -144,7 +163,11 @@ def _tensor_of(value: Any) -> Tensor:
 
 
 def automatic_device(gpu_or_cpu: torch.device) -> torch.device:
-    """Return the device for `--device auto`: the CPU, unless onnxruntime can use torch's GPU."""
+    """Return the device for an ONNX model under `--device auto`.
+
+    This is the device that torch chose, unless it is a CUDA GPU that onnxruntime cannot use. The
+    CPU is then returned.
+    """
     import onnxruntime
 
     if gpu_or_cpu.type != "cuda" or CUDA in onnxruntime.get_available_providers():
@@ -165,15 +188,16 @@ def _session(path: Path, device: torch.device) -> Any:
                 "`pip uninstall onnxruntime onnxruntime-gpu`, then `pip install onnxruntime-gpu`; "
                 "or pass --device cpu."
             )
-        # By default it would time every algorithm again for each new shape.
+        # By default, cuDNN would benchmark every algorithm again for each new input shape.
         settings = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
         providers = [(CUDA, settings | {"device_id": device.index})]
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ONLY_FATAL
     options.intra_op_num_threads = torch.get_num_threads()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # torch works too
+    # Idle threads must not spin, because torch needs the same cores.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
-        with contextlib.redirect_stdout(io.StringIO()):  # where it announces a fallback
+        with contextlib.redirect_stdout(io.StringIO()):  # onnxruntime prints fallback notices
             return onnxruntime.InferenceSession(path, options, providers)
-    except Exception as error:  # its errors share no narrower base
+    except Exception as error:  # onnxruntime's errors share no narrower base class
         raise unreadable(path, "ONNX", error) from error

@@ -1,4 +1,4 @@
-"""Our own networks, from a checkpoint of ours or a published one."""
+"""Adapters for the built-in networks, loaded from this project's or published checkpoints."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -23,22 +23,29 @@ from manifests.support.errors import InputError, advice
 from manifests.support.hashes import file_sha256
 
 MISPLACED_WEIGHTS = (
-    "--weights goes with --model file.py:factory, with a model's name, or with a head whose "
-    "backbone it is. Give a checkpoint as --model."
+    "--weights goes with --model file.py:factory, with a named model, or with a head that needs "
+    "its backbone's weights. Give any other checkpoint as --model."
 )
 
 
 def open_network(
     checkpoint: Checkpoint, key: str | None, backbone: Path | None
 ) -> "BuiltinNetworkAdapter":
-    """Open a checkpoint of ours or a published one. The arguments are those of `read_network`."""
+    """Load a checkpoint into a built-in network, and return the network's adapter.
+
+    The arguments are the same as for `read_network`.
+    """
     loaded = read_network(checkpoint, key, backbone)
     kind = MultiDatasetAdapter if len(loaded.datasets) > 1 else BuiltinNetworkAdapter
     return kind(loaded, checkpoint.path, read_card(checkpoint))
 
 
 class BuiltinNetworkAdapter(TorchAdapter):
-    """It is channels-last. Unless it is to be trained or adapted, it is also folded and cast."""
+    """An adapter for a built-in network, which runs in the channels-last memory format.
+
+    Unless the network is to be trained or adapted, its batch norms are folded into its
+    convolutions, and its weights are cast to the chosen precision.
+    """
 
     needs_probe = False
 
@@ -63,13 +70,14 @@ class BuiltinNetworkAdapter(TorchAdapter):
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
     ) -> None:
+        """Move the network to the device, and fold, cast and fuse its layers where allowed."""
         self.network.to(device)
         if not self.keeps_network:
             fold(self.network)
             self.input_dtype = PRECISIONS[precision]
             self.network.requires_grad_(False).to(self.input_dtype)
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if can_fuse(device, self.input_dtype) and not compile:  # the compiler fuses for itself
+        if can_fuse(device, self.input_dtype) and not compile:  # torch.compile does its own fusion
             fuse(self.network)
         super().prepare(settings, device, precision, compile=compile)
 
@@ -78,14 +86,16 @@ class BuiltinNetworkAdapter(TorchAdapter):
 
 
 class MultiDatasetAdapter(BuiltinNetworkAdapter):
-    """A network with an output for each of several datasets.
+    """An adapter for a built-in network that has an output for each of several datasets.
 
-    The preprocessing's `output` names the dataset in use, so a result records it. Unless the user
-    has set that key or a `class_map`, `for_classes` chooses it.
+    The preprocessing key `output` names the dataset in use, so that a result records it.
+    `for_classes` chooses the dataset, unless the user has set `output` or a `class_map`.
     """
 
     def preprocessing_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        # A fine-tuning has trained one output, and has changed the backbone under the others.
+        """Return the preprocessing settings. `output` gets a default dataset if none is given."""
+        # A fine-tuned model keeps the output that was trained. Its other outputs do not match the
+        # changed backbone.
         default = self.card.preprocessing.output if self.card else self.datasets[0]
         self._is_chosen_by_user = "output" in given or bool(given.get("class_map") or self.card)
         return super().preprocessing_with({"output": default, **given})
@@ -93,20 +103,27 @@ class MultiDatasetAdapter(BuiltinNetworkAdapter):
     def prepare(
         self, settings: Preprocessing, device: torch.device, precision: str, *, compile: bool
     ) -> None:
+        """Select the classes of the dataset that `output` names, and then prepare the network."""
         if settings.output not in [(dataset,) for dataset in self.datasets]:
             raise InputError(
-                f"{self.title} has an output for each of {', '.join(self.datasets)}. Set output to "
-                "one of these names, or leave it out to take the benchmark's."
+                f"{self.title} has an output for each of {', '.join(self.datasets)}. Set the "
+                "preprocessing key `output` to one of these names, or leave it out to use the "
+                "output that matches the benchmark."
             )
         self._take_classes_of(str(settings.output[0]))
         super().prepare(settings, device, precision, compile=compile)
 
     def for_classes(self, counts: Sequence[int]) -> Self:
+        """Return a copy of the adapter that uses the output with a matching number of classes.
+
+        Return this adapter if no output matches, or if the user or a fine-tuning has fixed the
+        output.
+        """
         by_count = {len(load_dataset(dataset).classes): dataset for dataset in self.datasets}
         dataset = next((by_count[count] for count in reversed(counts) if count in by_count), None)
         if dataset is None or self._is_chosen_by_user:
             return self
-        chosen = copy.copy(self)  # it shares the network, and leaves the caller's parser as it is
+        chosen = copy.copy(self)  # the copy shares the network; the caller's parser is unchanged
         chosen.preprocessing = self.preprocessing.model_copy(update={"output": (dataset,)})
         chosen.form = None
         chosen._take_classes_of(dataset)
@@ -116,7 +133,8 @@ class MultiDatasetAdapter(BuiltinNetworkAdapter):
 
     @property
     def route_to_logits(self) -> tuple[int | str, ...]:
-        return ()  # the network computes only the chosen dataset's
+        """Return an empty path, because the network computes only the chosen dataset's logits."""
+        return ()
 
     def __str__(self) -> str:
         dataset = self.preprocessing.output[0]
@@ -130,7 +148,12 @@ class MultiDatasetAdapter(BuiltinNetworkAdapter):
 def read_network(
     checkpoint: Checkpoint, key: str | None = None, backbone: Path | None = None
 ) -> LoadedNetwork:
-    """`backbone` is the file or folder of the published weights, if the checkpoint is a head's."""
+    """Build the built-in network that a checkpoint describes, and load its weights.
+
+    The checkpoint is either this project's or a published parser's. `key` selects the weights in a
+    published checkpoint. If the checkpoint holds only a head, `backbone` may give the file or
+    folder of the published backbone weights.
+    """
     path = checkpoint.path
     card = read_card(checkpoint)
     if backbone and not (card and card.backbone_sha256):
@@ -138,8 +161,11 @@ def read_network(
     if card is None or card.form == "published":
         return load_published(published_state(checkpoint, key), path)
     if card.form:
-        raise InputError(f"{path} needs the other files of its run. Give their folder instead.")
-    if card.network is None:  # a file of weights must not make us run code
+        raise InputError(
+            f"{path} cannot be loaded without the other files of its training run. Give the folder "
+            "that contains them instead."
+        )
+    if card.network is None:  # a weights file must never cause code to be run
         raise InputError(
             f"{path} holds weights for your own network. "
             + advice(

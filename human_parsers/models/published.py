@@ -1,4 +1,7 @@
-"""Recognise the published checkpoints, and convert their names and norms to ours."""
+"""Recognition of published parsers' checkpoints, and their loading into built-in networks.
+
+Loading renames the tensors, and converts InPlaceABN weights to batch norm weights.
+"""
 
 import re
 from collections.abc import Collection, Mapping
@@ -18,9 +21,12 @@ OLD_CE2P_TELLTALE = "edgelayer."
 
 
 class LoadedNetwork(NamedTuple):
-    """One of our networks with its weights. The fields from the fourth on are a `Blueprint`'s."""
+    """A built-in network with its weights loaded, and the details needed to run and save it.
 
-    architecture: str  # its key in `FAMILIES` or `HEADS`
+    `Blueprint` documents the fields from `preprocessing` to `names`.
+    """
+
+    architecture: str  # the architecture's key in `FAMILIES` or `HEADS`
     title: str
     network: nn.Module
     preprocessing: Preprocessing
@@ -32,21 +38,24 @@ class LoadedNetwork(NamedTuple):
 
     @property
     def positive_scales(self) -> list[nn.Parameter]:
-        """The weights that must stay above zero, because InPlaceABN drops their sign."""
+        """Return the batch norm weights that must stay positive, as InPlaceABN drops their sign."""
         named = self.network.named_parameters() if self.abn_scales else ()
         return [p for key, p in named if renamed_key(self.names, key) in self.abn_scales]
 
 
 def published_state(checkpoint: Checkpoint, key: str | None) -> State:
-    """Find a published parser's tensors in its checkpoint."""
+    """Return the state dict of a published parser from within its checkpoint."""
     return checkpoint.state(key=key, beginnings=[family.telltale for family in FAMILIES.values()])
 
 
 def state_for_authors(loaded: LoadedNetwork, original: State) -> State:
-    """Return the `original` state with the network's present weights. It undoes the loading."""
-    ours = {renamed_key(loaded.names, key): t for key, t in loaded.network.state_dict().items()}
-    scales = {key: (ours[key] - ABN_EPSILON).clamp(min=0) for key in loaded.abn_scales}
-    return {key: scales.get(key, ours.get(key, tensor)) for key, tensor in original.items()}
+    """Return the network's current weights in the format of the authors' `original` state dict.
+
+    This reverses the renaming and the InPlaceABN conversion. Unused tensors are kept as they were.
+    """
+    current = {renamed_key(loaded.names, key): t for key, t in loaded.network.state_dict().items()}
+    scales = {key: (current[key] - ABN_EPSILON).clamp(min=0) for key in loaded.abn_scales}
+    return {key: scales.get(key, current.get(key, tensor)) for key, tensor in original.items()}
 
 
 def recognise(state: State, origin: object) -> str:
@@ -70,10 +79,10 @@ def recognise(state: State, origin: object) -> str:
 
 
 def load_published(state: State, origin: object) -> LoadedNetwork:
-    """Build the network of a published checkpoint, and load every tensor that its test reads."""
+    """Build the network for a published checkpoint, and load every tensor that inference uses."""
     name = recognise(state, origin)
     family = FAMILIES[name]
-    with torch.device("meta"):  # no time is spent on drawing weights that are then replaced
+    with torch.device("meta"):  # skip the random initialisation of weights that are then replaced
         blueprint = family.blueprint({key: tuple(t.shape) for key, t in state.items()}, origin)
     scales = _abn_scales(blueprint, state)
     used = {
@@ -96,9 +105,10 @@ def load_published(state: State, origin: object) -> LoadedNetwork:
 
 
 def _abn_scales(blueprint: Blueprint, state: State) -> set[str]:
-    """Return the keys of the weights that InPlaceABN wrote. It scales by abs(weight) + ε.
+    """Return the checkpoint keys of InPlaceABN's weights. That layer scales by abs(weight) + ε.
 
-    Batch norm has counted its batches since PyTorch 0.4.1, and InPlaceABN does not.
+    InPlaceABN is recognised by its lack of `num_batches_tracked`, which batch norm has stored since
+    PyTorch 0.4.1.
     """
     norms = {theirs for ours, theirs in blueprint.names.items() if ours.endswith(".norm")}
     norms -= set(blueprint.plain_norms)

@@ -1,4 +1,4 @@
-"""Write a loaded model after it has been fine-tuned, in the form that it came in."""
+"""Saving of a fine-tuned model in the same format that it was loaded from."""
 
 import io
 import tempfile
@@ -27,11 +27,11 @@ from human_parsers.models.published import published_state, state_for_authors
 from human_parsers.weights.checkpoints import MODEL_NAME, State, read_checkpoint
 from manifests.support.atomic import write_atomically
 
-ORIGINAL_FORM = "weights.pth"
+ORIGINAL_LAYOUT_NAME = "weights.pth"
 
 
 def form_of(adapter: Adapter) -> dict[str, Any]:
-    """Return the fields of a card that say how to build this model's network again."""
+    """Return the `Card` fields that say how to rebuild this model's network from a checkpoint."""
     if isinstance(adapter, BuiltinNetworkAdapter):
         config = adapter.card and adapter.card.network
         return {"network": config} if config else {"form": "published"}
@@ -43,14 +43,17 @@ def form_of(adapter: Adapter) -> dict[str, Any]:
 
 
 class OriginalWeights(NamedTuple):
-    """A checkpoint's whole `content`, and the `state` in it that was loaded."""
+    """An original checkpoint's complete `content`, and the `state` dict that was loaded from it."""
 
     content: Any
     state: State
 
 
 def original_weights(adapter: Adapter) -> OriginalWeights | None:
-    """Read the checkpoint whose layout `write_model` will repeat, if the model has such a one."""
+    """Read the checkpoint that a model was loaded from, so `write_model` can copy its layout.
+
+    Return None unless the model is a published parser, or a user's module with a weights file.
+    """
     if isinstance(adapter, BuiltinNetworkAdapter) and "form" in form_of(adapter):
         checkpoint = read_checkpoint(adapter.file)
         return OriginalWeights(checkpoint.content, published_state(checkpoint, adapter.weights_key))
@@ -64,10 +67,11 @@ def original_weights(adapter: Adapter) -> OriginalWeights | None:
 def write_model(
     adapter: TorchAdapter, card: Card, path: Path, original: OriginalWeights | None
 ) -> None:
-    """Write the checkpoint `path`, and whatever else the model's form needs beside it.
+    """Write a model's checkpoint to `path`, with any other files that its format needs.
 
-    The checkpoint comes last, because it says that the model is whole. Unless it is a run's final
-    one, only the forms that fit in that one file are written.
+    The checkpoint is written last, because its presence marks the model as complete. For an
+    intermediate checkpoint, only formats that fit in that one file are written. So a Transformers,
+    TorchScript or `.pt2` model is saved only at the end of training.
     """
     is_final = path.name == MODEL_NAME
     if original:
@@ -75,7 +79,7 @@ def write_model(
         if isinstance(adapter, BuiltinNetworkAdapter):
             state = state_for_authors(adapter.loaded, original.state)
         if is_final:
-            _write_like(original, state, path.with_name(ORIGINAL_FORM))
+            _write_like(original, state, path.with_name(ORIGINAL_LAYOUT_NAME))
         write_state(state, card, path)
     elif card.form is None:
         write_checkpoint(adapter.network, card, path)
@@ -87,9 +91,9 @@ def write_model(
 
 
 def _write_like(original: OriginalWeights, after: State, path: Path) -> None:
-    """Write the new tensors under the keys and prefixes that the old ones had in their file.
+    """Write the new tensors under the keys and prefixes that they had in the original file.
 
-    All else is left out, such as the optimiser's state, which no longer belongs to these weights.
+    Everything else is left out, such as the optimiser's state, which does not match these weights.
     """
     new = {id(tensor): after[key].detach().cpu().clone() for key, tensor in original.state.items()}
 
@@ -108,7 +112,7 @@ def _write_like(original: OriginalWeights, after: State, path: Path) -> None:
 
 
 def _write_transformers(adapter: HuggingFaceAdapter, card: Card, path: Path) -> None:
-    """Make the run's folder one that `from_pretrained` loads. Its weights hold the card."""
+    """Write a folder that `from_pretrained` can load, with the card in the weights' metadata."""
     with tempfile.TemporaryDirectory(dir=path.parent) as name:
         draft = Path(name)
         adapter.save_pretrained(draft)
@@ -123,7 +127,7 @@ def _program_bytes(adapter: TorchAdapter) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # torch calls TorchScript deprecated
         if isinstance(adapter, ExportedAdapter):
-            torch.export.save(adapter.program, buffer)  # it shares its tensors with the network
+            torch.export.save(adapter.program, buffer)  # the program shares the network's tensors
         else:
             torch.jit.save(adapter.network, buffer)
     return buffer.getvalue()

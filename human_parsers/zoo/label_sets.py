@@ -1,4 +1,4 @@
-"""What a model by name is to a dataset: how its classes go in, and if it has seen the test."""
+"""Class maps from named models to datasets, and a check for training on test images."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,10 @@ PERSON = ("Background", "Person")
 
 
 def class_map_of(entry: ModelEntry, dataset: Dataset) -> dict[str, str] | None:
-    """From its classes' names to the dataset's, if it needs a map and one is known."""
+    """Return a map from a named model's class names to the dataset's class names.
+
+    Return None if the model needs no map, or if none is known.
+    """
     names = entry.class_names
     if names in (dataset.classes, dataset.stored_classes):
         return None
@@ -27,12 +30,15 @@ def class_map_of(entry: ModelEntry, dataset: Dataset) -> dict[str, str] | None:
 
 
 def has_seen(seen: Iterable[str], dataset: Dataset) -> bool:
-    """Tell whether one of the `seen` datasets has these test images, under any label set."""
-    ours = dataset.benchmark
+    """Tell whether any dataset named in `seen` shares its test images with `dataset`.
+
+    Datasets that put different label sets on the same images count as sharing them.
+    """
+    scored = dataset.benchmark
     return any(
-        ours.standard
-        and theirs.standard
-        and ours.standard.digest == theirs.standard.digest
-        and not {*ours.images}.isdisjoint(theirs.images)
-        for theirs in (load_dataset(name).benchmark for name in seen)
+        scored.standard
+        and other.standard
+        and scored.standard.digest == other.standard.digest
+        and not {*scored.images}.isdisjoint(other.images)
+        for other in (load_dataset(name).benchmark for name in seen)
     )
