@@ -1,4 +1,4 @@
-"""`python -m benchmark_builder` is `benchmark-builder`."""
+"""Run the `benchmark-builder` command as `python -m benchmark_builder`."""
 
 from benchmark_builder.cli import main
 

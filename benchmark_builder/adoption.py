@@ -1,4 +1,7 @@
-"""Give a manifest to a corrupted set that was built elsewhere, in the paper's layout."""
+"""Adopt corrupted images that were made elsewhere, by checking them and writing a manifest.
+
+The images must be in the paper's folder layout.
+"""
 
 import functools
 from collections import Counter
@@ -34,12 +37,12 @@ from manifests.support.errors import FileError, InputError, Problems, recording_
 from manifests.support.hashes import pixels_hash
 from manifests.variants import File, png_file
 
-QUALITY_SAMPLES = 8  # files of each condition whose encoding is reported
+QUALITY_SAMPLES = 8  # how many files of each condition are inspected to report the encoding
 
 
 class _Input(NamedTuple):
     source: Surveyed
-    files: dict[str, Path]  # by collection, those that are taken as they are
+    files: dict[str, Path]  # the existing files to adopt unchanged, by condition or `labels`
 
 
 def adopt(
@@ -53,20 +56,29 @@ def adopt(
     allow_truncated: bool = False,
     jobs: int | None = None,
 ) -> Benchmark:
-    """Check a set in the paper's layout, and give it a manifest. None of its files is changed.
+    """Turn corrupted images that were made elsewhere into a benchmark, by giving them a manifest.
+
+    The images must be in the paper's folder layout. They are checked, and no existing file is
+    changed.
 
     Args:
-        dataset: A built-in name such as `lip`, or the path of a TOML definition.
-        folder: The set, such as the authors' LIP-C.
-        source: The download, for the ids, labels and clean images that the set lacks.
-        out: Adopt a copy in this folder. By default, the manifest is written into `folder`.
-        exif: `apply` or `ignore`, for clean images with an EXIF rotation.
-        palette: How to read colour labels: a palette's name or file, `grey` or `indices`.
-        allow_truncated: Accept clean JPEGs that are cut short.
-        jobs: Worker processes. By default, all cores.
+        dataset: A built-in dataset name such as `lip`, or the path of a TOML definition.
+        folder: The folder of corrupted images, such as the LIP-C that the paper's authors publish.
+        source: The downloaded dataset. It supplies the id list, labels and clean images if `folder`
+            lacks them.
+        out: A folder to copy the benchmark into. By default, the manifest and any missing files are
+            written into `folder`.
+        exif: Whether to `apply` or `ignore` the EXIF rotation of clean images that have one.
+        palette: How to read colour labels: the name or file of a palette, `grey` or `indices`.
+        allow_truncated: Accept clean JPEG files that are truncated.
+        jobs: The number of worker processes. By default, all cores are used.
 
     Returns:
-        The benchmark.
+        The adopted benchmark.
+
+    Raises:
+        InputError: If `folder` is not in the paper's layout, if files are missing or invalid, or if
+            the destination has another benchmark or too little disk space.
 
     Example:
         >>> bench = benchmark_builder.adopt("lip", "downloads/LIP-C", source="LIP")
@@ -117,7 +129,7 @@ def adopt(
         description,
         "folders",
         [LABELS, CLEAN.name, *names],
-        functools.partial(_take, surveyed.labels, in_place),
+        functools.partial(_adopted_files, surveyed.labels, in_place),
         [_Input(*pair) for pair in zip(surveyed.files, files, strict=True)],
         jobs=jobs,
         in_place=in_place,
@@ -130,7 +142,7 @@ def adopt(
 def _find_clean_split(
     dataset: Dataset, root: Path, source: Path | None
 ) -> tuple[list[str], ImageFolder, ImageFolder]:
-    """The ids, clean images and labels: the set's own, or else the download's."""
+    """Find the ids, clean images and labels in the adopted folder, or else in the download."""
 
     def own(name: str) -> Path | None:
         places = [root / name, *(root / f"{group}s" / name for group in GROUPS)]
@@ -156,15 +168,16 @@ def _find_clean_split(
     )
 
 
-def _take(
+def _adopted_files(
     labels: LabelReader, in_place: bool, item: _Input, names: Sequence[str]
 ) -> Iterator[File]:
+    """Yield one image's files for `names`, checking those that exist and making the rest."""
     pixels, verbatim = read_source(item.source)
     for name in names:
         path = item.files.get(name)
         if path and name == LABELS and not _holds_class_ids(path, item.source):
             if in_place:
-                raise FileError("does not store plain class ids; adopt a copy, with --out", path)
+                raise FileError("does not store plain class ids; adopt a copy with --out", path)
             path = None
         if path is None:
             yield (
@@ -172,11 +185,14 @@ def _take(
             )
             continue
         if in_place and path.stem != item.source.example.id:
-            raise FileError("spelt otherwise than its id; adopt a copy, with --out", path)
+            raise FileError("name is spelt differently from its id; adopt a copy with --out", path)
         data = read_file(path)
         with opened(data, path) as image:
             if name != LABELS and orientation_of(image) != UPRIGHT:
-                raise FileError("has an EXIF rotation, so readers differ; remove the tag", path)
+                raise FileError(
+                    "has an EXIF rotation, which only some image readers apply; remove the tag",
+                    path,
+                )
             check_same_size(image.size[::-1], pixels.shape, path)
             image.draft(None, (1, 1))
             image.load()
@@ -192,6 +208,7 @@ def _holds_class_ids(path: Path, source: Surveyed) -> bool:
 
 @functools.cache
 def _quality_by_tables() -> dict[str, int]:
+    """Return the JPEG quality, from 1 to 100, that produces each luminance quantisation table."""
     qualities = {}
     for quality in range(1, 101):
         with opened(encode_jpeg(np.zeros((1, 1, 3), np.uint8), quality), "probe") as image:
@@ -200,7 +217,7 @@ def _quality_by_tables() -> dict[str, int]:
 
 
 def _describe_encoding(folders: list[ImageFolder], ids: list[str]) -> str:
-    """Such as `JPEG quality 75`, read from the quantisation tables of a sample of the files."""
+    """Describe the encoding, such as `JPEG quality 75`, from a few files' quantisation tables."""
     found: Counter[str] = Counter()
     others = [folder for folder in folders if "jpeg_compression" not in folder.path.name]
     for folder in others or folders:

@@ -1,4 +1,4 @@
-"""Build a benchmark from a dataset's download."""
+"""Build a benchmark from a downloaded dataset or from a folder of photographs."""
 
 import re
 import statistics
@@ -75,38 +75,49 @@ def build(
     scheduler: str | None = None,
     dry_run: bool = False,
 ) -> Benchmark | None:
-    """Build, resume, extend or mend a benchmark. The options are the command's flags.
+    """Build a corruption benchmark from a dataset or from photographs.
+
+    Calling it again with the same `out` resumes, extends or repairs the benchmark. The keyword
+    arguments match the flags of `benchmark-builder build`.
 
     Args:
-        dataset: A built-in name such as `lip`, the path of a TOML definition, or `photos` for
-            photographs with no labels.
-        source: The unpacked download, or the folder of photographs. It is only read.
-        out: The benchmark's folder.
-        ids: A list of ids to use instead of the split's.
-        limit: Take only the first so many ids.
-        corruptions: Only these corruptions or groups. By default, all 16.
-        severities: Only these severities.
-        extras: Further corruptions: `low_light`, `chat_compression`, `zoom_blur`, `pixelate`,
-            `elastic_transform`, or `file.py:function`.
-        labels_only: Write no images, which is enough for `evaluator.score`.
-        max_side: Shrink larger images, and their labels, to this longer side before they are
-            corrupted. For `photos` it is 512 by default.
-        seed: Of the random corruptions.
-        encoding: `jpeg` or `png`.
-        jpeg_quality: By default, 95.
-        exif: `apply` or `ignore`, for images with an EXIF rotation. `photos` applies it.
-        palette: How to read colour labels: a palette's name or file, `grey` or `indices`.
-        allow_truncated: Accept JPEGs that are cut short.
-        skip_damaged: For `photos`, build without the files that cannot be read, and list them.
-        container: `folders`, `hdf5`, or `on-demand`, which makes variants when they are read.
-        engine: `fast`, or `imagecorruptions` for that package.
-        jobs: Worker processes. By default, all cores.
-        shard: Such as `0/4`: do only that part of the work.
+        dataset: A built-in dataset name such as `lip`, the path of a TOML definition, or `photos`
+            for photographs with no labels.
+        source: The unpacked dataset, or the folder of photographs. It is never changed.
+        out: The folder to write the benchmark to.
+        ids: The path of a text file that lists the image ids to use instead of the split's.
+        limit: Use only this many images, taken from the start of the sorted ids.
+        corruptions: The corruptions, or groups such as `blur`, to build. By default, all 16.
+        severities: The severities to build, from 1 to 5. By default, all five.
+        extras: Corruptions to add to the paper's: `low_light`, `chat_compression`, `zoom_blur`,
+            `pixelate`, `elastic_transform`, or your own as `file.py:function`.
+        labels_only: Write the labels but no images. That is enough for `evaluator.score`.
+        max_side: The maximum length of the longer side, in pixels. Larger images and their labels
+            are scaled down before they are corrupted. The default is 512 for `photos`, and no
+            limit otherwise.
+        seed: The seed for the random corruptions.
+        encoding: The file format of the corrupted images: `jpeg` or `png`.
+        jpeg_quality: The JPEG quality of the corrupted images, from 1 to 100. By default, 95.
+        exif: Whether to `apply` or `ignore` the EXIF rotation of images that have one. For
+            `photos`, the default is `apply`.
+        palette: How to read colour labels: the name or file of a palette, `grey` or `indices`.
+        allow_truncated: Accept JPEG files that are truncated.
+        skip_damaged: For `photos`, leave out and list the files that cannot be read.
+        container: How to store the images: `folders`, `hdf5`, or `on-demand`, which generates each
+            corrupted image when it is read.
+        engine: `fast` for the built-in kernels, or `imagecorruptions` to use that package.
+        jobs: The number of worker processes. By default, all cores are used.
+        shard: Do only one part of the work, such as `0/4` for the first of four parts. When all
+            parts are done, call `build` without `shard` to finish the benchmark.
         scheduler: The address of a Dask cluster to build on.
-        dry_run: Check the source and the disk, and write nothing.
+        dry_run: Check the source files and the free disk space, and write nothing.
 
     Returns:
-        The benchmark. A dry run or a shard leaves it unfinished, and gives None.
+        The finished benchmark, or None after a dry run or a shard.
+
+    Raises:
+        InputError: If an option is invalid, if source files are missing or invalid, or if `out` has
+            other content or too little disk space.
 
     Example:
         >>> bench = benchmark_builder.build("lip", source="LIP", out="LIP-C", container="on-demand")
@@ -119,8 +130,8 @@ def build(
         max_side = DEFAULT_MAX_SIDE if max_side is None else max_side
     elif skip_damaged:
         raise InputError(
-            "--skip-damaged is for photographs. To leave images out of a labelled dataset, give "
-            "the others with --ids."
+            "--skip-damaged works only for unlabelled photographs. To leave images out of a "
+            "labelled dataset, list the images to keep with --ids."
         )
     added = parse_extras(extras)
     functions = {name: function for name, function in added.items() if function}
@@ -130,7 +141,8 @@ def build(
     check_choice("container", container, get_args(Container))
     if container == ON_DEMAND and engine != "fast":
         raise InputError(
-            "Only the fast engine gives the same pixels each time, as on-demand needs."
+            "The on-demand container needs the fast engine, because only that engine gives the "
+            "same pixels each time. Use the fast engine, or choose another container."
         )
     if exif is not None:
         check_choice("exif rule", exif, get_args(ExifRule))
@@ -152,14 +164,17 @@ def build(
                 definition, Path(source), ids=id_list, limit=limit, problems=problems
             )
         else:
-            examples = _chosen(find_photographs(Path(source)), id_list, limit)
+            examples = _select_photographs(find_photographs(Path(source)), id_list, limit)
         found = survey(examples, definition, load_options, jobs, problems)
         is_published = split_kind(definition.benchmark, [s.id for s in examples]) == "standard"
         if not (is_published or is_builtin(definition)):
             found.files = counted_files(found.files, definition)
         _warn_of_large_images(found.files, definition)
     if engine != "fast":
-        warn("The reference engine's pixels vary with its libraries: other builds may differ.")
+        warn(
+            "The pixels of the imagecorruptions engine vary with the installed library versions, "
+            "so other builds of this benchmark may differ."
+        )
     image_ids = tuple(file.example.id for file in found.files)
     description = Description(
         identity=Identity(
@@ -178,7 +193,11 @@ def build(
     if labels_only:
         conditions = []
         functions = {}
-    unstored = [c.name for c in conditions if container == ON_DEMAND and _is_ours(c, functions)]
+    unstored = [
+        c.name
+        for c in conditions
+        if container == ON_DEMAND and _is_builtin_corruption(c, functions)
+    ]
     names = with_labels(definition, (c.name for c in conditions if c.name not in unstored))
     production = Production(settings, found.labels, functions)
     assembly = Assembly(
@@ -202,7 +221,7 @@ def build(
     contents = f"{len(image_ids):,} images{split}, {contents}"
     note(f"{definition.benchmark_title} {description.id}: {contents}.")
     if shrunk := sum(file.is_shrunk for file in found.files):
-        note(f"{shrunk:,} are shrunk to {max_side:,} px on the longer side.")
+        note(f"{shrunk:,} images are shrunk to {max_side:,} px on the longer side.")
     if definition.has_labels and str(dataset) not in builtin_datasets():
         describe_labels(found, definition)
     if functions:
@@ -212,39 +231,48 @@ def build(
         )
     if engine != "fast":
         load_package()
-    if kernels := [c.corruption for c in conditions if _is_ours(c, functions) and not unstored]:
+    if kernels := [
+        c.corruption for c in conditions if _is_builtin_corruption(c, functions) and not unstored
+    ]:
         note("Checking the kernels; a new installation first compiles them, in half a minute.")
         check_known_answers(kernels)
     assembly.check_destination(_estimate_sizes(found.files, production, names))
     return None if dry_run else assembly.run()
 
 
-def _chosen(photographs: list[Example], ids: Path | None, limit: int | None) -> list[Example]:
+def _select_photographs(
+    photographs: list[Example], ids: Path | None, limit: int | None
+) -> list[Example]:
+    """Return the photographs that the id list names, or all of them, up to `limit`."""
     check_limit(limit)
     by_id = {example.id: example for example in photographs}
     listed = sorted(map(composed, read_ids([ids]))) if ids else list(by_id)
     if unknown := [image_id for image_id in listed if image_id not in by_id]:
         raise InputError(
-            f"No photograph has the id {first_few(unknown)}. Theirs are like {photographs[0].id}."
+            f"No photograph has the id {first_few(unknown)}. An example of a valid id is "
+            f"{photographs[0].id}."
         )
     return [by_id[image_id] for image_id in listed[:limit]]
 
 
 def _warn_of_large_images(files: list[Surveyed], dataset: Dataset) -> None:
-    """A blur's radius is in pixels, so on a large image every blur is harmless."""
+    """Warn if the images are so large that blurs, whose radii are in pixels, have little effect."""
     typical = statistics.median_low(max(file.size) for file in files)
     split = split_kind(dataset.benchmark, [file.example.id for file in files])
     is_published = split == "standard" or dataset.name == "cityscapes"
     if typical > LARGE_SIDE and not (is_published or files[0].max_side):
         warn_about_scores(
             f"The benchmark's images are about {typical:,} px long. A blur's radius is in pixels, "
-            "so it harms them far less than it harms LIP-C's. "
-            f"`benchmark-builder build --max-side {DEFAULT_MAX_SIDE}` shrinks them first."
+            "so blurs degrade these images far less than they degrade LIP-C's. "
+            f"`benchmark-builder build --max-side {DEFAULT_MAX_SIDE}` shrinks the images first."
         )
 
 
-def _is_ours(condition: Condition, user_functions: Collection[str]) -> bool:
-    """Whether a kernel makes it. A user's function never runs when a benchmark is read."""
+def _is_builtin_corruption(condition: Condition, user_functions: Collection[str]) -> bool:
+    """Return whether a condition is a built-in corruption, and not clean or a user's function.
+
+    Only built-in corruptions can be on demand, because reading a benchmark never runs user code.
+    """
     return condition != CLEAN and condition.corruption not in user_functions
 
 
@@ -271,14 +299,17 @@ def _parse_shard(text: str | None) -> Shard | None:
         return None
     match = re.fullmatch(r"(\d+)/(\d+)", text.strip())
     if not match or int(match[1]) >= int(match[2]):
-        raise InputError(f"The shard {text!r} is not I/N. Shards count from 0: 0/4 to 3/4.")
+        raise InputError(
+            f"The shard {text!r} must have the form I/N, with I less than N. Shards count from 0, "
+            "so four shards are 0/4 to 3/4."
+        )
     return Shard(int(match[1]), int(match[2]))
 
 
 def _estimate_sizes(
     surveyed: list[Surveyed], production: Production, names: list[str]
 ) -> dict[str, int]:
-    """Each collection's bytes, from the bytes per pixel of a few images of middling size."""
+    """Estimate each collection's size in bytes, by encoding a few images of median size."""
     by_size = sorted(surveyed, key=lambda source: source.pixels)
     chosen = by_size[len(by_size) // 2 :][: min(SIZE_SAMPLES, len(by_size) // 256 + 1)]
     scale = sum(source.pixels for source in surveyed) / sum(source.pixels for source in chosen)

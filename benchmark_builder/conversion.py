@@ -21,16 +21,20 @@ def convert(
     out: str | Path,
     jobs: int | None = None,
 ) -> Benchmark:
-    """Copy a benchmark into another container, with the same id and the same files.
+    """Copy a benchmark into another container, keeping its id, images and labels the same.
 
     Args:
-        benchmark: The original, or its folder. It stays as it is.
-        container: `folders`, `hdf5` or `on-demand`.
-        out: The copy's folder.
-        jobs: Worker processes. By default, all cores.
+        benchmark: The benchmark to copy, or the path of its folder. It is not changed.
+        container: The container of the copy: `folders`, `hdf5` or `on-demand`.
+        out: The folder to write the copy to. It must be outside the original's folder.
+        jobs: The number of worker processes. By default, all cores are used.
 
     Returns:
-        The copy.
+        The new copy of the benchmark.
+
+    Raises:
+        InputError: If the original's files do not match its manifest, if `out` cannot be used, or
+            if `on-demand` is requested for a benchmark that the `fast` engine did not build.
 
     Example:
         >>> packed = benchmark_builder.convert("LIP-C", container="hdf5", out="LIP-C-hdf5")
@@ -44,7 +48,10 @@ def convert(
     unstored = []
     if container == ON_DEMAND:
         if not manifest.description.reproducible:
-            raise InputError(f"Our kernels did not make {original.path}, so it must stay stored.")
+            raise InputError(
+                f"{original.path} was not built with the fast engine, so its images cannot be "
+                "generated on demand. Choose the container folders or hdf5."
+            )
         kept = [CLEAN.name, *manifest.user_corruptions]
         unstored = [c.name for c in manifest.conditions if c.corruption not in kept]
     names = with_labels(
@@ -67,7 +74,7 @@ def convert(
 
 
 def _size(benchmark: Benchmark, name: str) -> int:
-    """A collection's bytes. One that is made on demand is judged by its first few images."""
+    """Return a collection's size in bytes, estimated from a few images if it is made on demand."""
     if collection := benchmark.manifest.collections.get(name):
         return collection.bytes
     first = benchmark.ids[:4]
@@ -75,6 +82,7 @@ def _size(benchmark: Benchmark, name: str) -> int:
 
 
 def _copy(original: Benchmark, image_id: str, names: Sequence[str]) -> Iterator[File]:
+    """Yield one image's files for `names`, read from the original benchmark."""
     for name, data in zip(names, read_members(original, image_id, names), strict=True):
         suffix = ".png" if data.startswith(PNG_SIGNATURE) else ".jpg"
         if collection := original.manifest.collections.get(name):

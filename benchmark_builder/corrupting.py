@@ -1,4 +1,4 @@
-"""Corrupt one image."""
+"""Apply one corruption to one image in memory."""
 
 from numbers import Integral
 
@@ -19,19 +19,26 @@ def corrupt(
     image_id: str = "",
     engine: str = "fast",
 ) -> np.ndarray:
-    """Corrupt one image. With a build's seed and the image's id, it is what that build encodes.
+    """Return a corrupted copy of one image.
+
+    Given a build's seed and the image's id, the result has the same pixels that the build computes
+    before it encodes them.
 
     Args:
-        image: RGB uint8 (height, width, 3).
+        image: An RGB uint8 array of shape (height, width, 3).
         corruption: One of `manifests.CORRUPTIONS`, or `low_light`, `chat_compression`,
             `zoom_blur`, `pixelate` or `elastic_transform`.
-        severity: 1 to 5.
-        seed: With `image_id`, `corruption` and `severity`, all that the random choices depend on.
-        image_id: The image's id in its dataset.
-        engine: `fast` for our kernels, or `imagecorruptions` for that package.
+        severity: The severity, from 1 to 5.
+        seed: The random seed. The random choices depend only on `seed`, `image_id`, `corruption`
+            and `severity`.
+        image_id: The image's id in its dataset. Different ids get different random choices.
+        engine: `fast` for the built-in kernels, or `imagecorruptions` to use that package.
 
     Returns:
-        A new array of the image's shape and type.
+        The corrupted image, as a new array with the same shape and dtype.
+
+    Raises:
+        InputError: If the image is not an RGB uint8 array, or if another argument is invalid.
 
     Example:
         >>> foggy = benchmark_builder.corrupt(image, "fog", 3, image_id="77_471474")
@@ -39,5 +46,5 @@ def corrupt(
     condition = checked_condition(corruption, severity)
     check_choice("engine", engine, ENGINES)
     if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"The seed must be a whole number from 0, not {seed!r}.")
+        raise InputError(f"The seed must be a non-negative integer, not {seed!r}.")
     return run_engine(engine, checked_rgb(image), condition, int(seed), image_id)

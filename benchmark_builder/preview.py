@@ -1,4 +1,4 @@
-"""A sheet that shows the corruptions on one image."""
+"""Draw a contact sheet that shows the corruptions applied to one image."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,7 +25,11 @@ def write_preview(
     seed: int = 0,
     engine: str = "fast",
 ) -> None:
-    """A row for each corruption, beginning with the clean image; for one severity, four a row."""
+    """Save a contact sheet of one image under the chosen corruptions and severities.
+
+    Each corruption gets a row that starts with the clean image. If only one severity is chosen, the
+    corrupted images are instead arranged four to a row.
+    """
     check_sheet_name(out)
     clean = np.array(read_photograph(image))
     listed = None if corruptions is None else listed_names(corruptions)

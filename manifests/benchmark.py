@@ -1,4 +1,8 @@
-"""Read a finished benchmark, in any container."""
+"""Read a finished benchmark, whether it is stored in folders, in HDF5 files or on demand.
+
+A collection is a set of files with one file for each image id: either the labels, or the images of
+one condition.
+"""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,14 +23,15 @@ from manifests.support.hashes import pairs_digest, pixels_hash, sha256
 
 
 class Benchmark:
-    """A benchmark's ids, conditions, images and labels. `open_benchmark` makes one.
+    """A finished benchmark, with access to its image ids, conditions, images and labels.
 
-    It holds no open file, so it can be pickled, forked and used in DataLoader workers.
+    Create one with `open_benchmark`. It keeps no file open, so it can be pickled, forked and used
+    in DataLoader workers.
 
     Attributes:
-        path: Its folder.
-        manifest: What `manifest.json` says: its description, container and digests.
-        dataset: The definition of its dataset, with the classes and their left/right pairs.
+        path: The benchmark's folder.
+        manifest: The content of `manifest.json`: the description, the container and the digests.
+        dataset: The definition of the source dataset, with its classes and left/right pairs.
 
     Example:
         >>> bench = manifests.open_benchmark("LIP-C")
@@ -44,38 +49,52 @@ class Benchmark:
 
     @property
     def id(self) -> str:
-        """Which benchmark this is: hashes of its source images, its labels and its settings."""
+        """The benchmark's id, made from hashes of its source images, labels and settings."""
         return self.manifest.description.id
 
     @property
     def digest(self) -> str:
-        """A hash of its content. An on-demand build's covers only what it stores."""
+        """A hash of the benchmark's images and labels.
+
+        For a benchmark that was built on demand, the hash covers only the stored files.
+        """
         return self.manifest.digest
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The class names, by id. On photographs with no labels, a model brings its own."""
+        """The class names, indexed by class id.
+
+        A benchmark of unlabelled photographs has only placeholders here, because each model is
+        evaluated with its own classes.
+        """
         return self.dataset.classes
 
     @property
     def ids(self) -> tuple[str, ...]:
-        """The image ids, in byte order."""
+        """The image ids, sorted by their UTF-8 bytes."""
         return self.manifest.description.ids
 
     @property
     def conditions(self) -> list[Condition]:
-        """The conditions that have images: the paper's in its order, then any extras."""
+        """The conditions that the benchmark has images for.
+
+        Clean comes first, then the paper's corruptions in the paper's order, then any extra ones.
+        """
         return self.manifest.conditions
 
     def image(self, image_id: str, condition: Condition | str = CLEAN) -> np.ndarray:
-        """Decode one image.
+        """Return the decoded pixels of one image in one condition.
 
         Args:
-            image_id: One of `ids`.
-            condition: One of `conditions`, or its name.
+            image_id: An image id from `ids`.
+            condition: A condition from `conditions`, or its name. The default is the clean image.
 
         Returns:
-            RGB uint8 (height, width, 3).
+            The image as an RGB uint8 array of shape (height, width, 3).
+
+        Raises:
+            InputError: If the benchmark has no such image id or condition, or if the file is
+                missing or cannot be decoded.
 
         Example:
             >>> bench.image("77_471474", "fog_3")
@@ -84,13 +103,17 @@ class Benchmark:
         return decode_member(self, self.read(image_id, name), image_id, name)
 
     def label(self, image_id: str) -> np.ndarray:
-        """Decode one label. It is the same in every condition.
+        """Return the ground-truth label of one image, which is the same in every condition.
 
         Args:
-            image_id: One of `ids`.
+            image_id: An image id from `ids`.
 
         Returns:
-            Class ids, or 255 to ignore, as uint8 (height, width).
+            A uint8 array of shape (height, width) with class ids, and 255 at ignored pixels.
+
+        Raises:
+            InputError: If the benchmark has no labels or no such image id, or if the file is
+                missing or is not a valid label.
 
         Example:
             >>> bench.label("77_471474")
@@ -99,18 +122,25 @@ class Benchmark:
         label = decode_member(self, self.read(image_id, LABELS), image_id, LABELS)
         classes = len(self.classes)
         if label.max() >= classes and ((label >= classes) & (label != IGNORE)).any():
-            raise FileError("not the label that was built", self._locate(image_id, LABELS))
+            raise FileError(
+                "not the label that was built; run the build again to repair it",
+                self._locate(image_id, LABELS),
+            )
         return label.astype(np.uint8, copy=False)
 
     def read(self, image_id: str, condition: Condition | str = CLEAN) -> bytes:
-        """Give one file, without decoding it.
+        """Return the encoded file of one image or label, without decoding it.
 
         Args:
-            image_id: One of `ids`.
-            condition: One of `conditions`, its name, or `"labels"`.
+            image_id: An image id from `ids`.
+            condition: A condition from `conditions`, its name, or `"labels"` for the label file.
 
         Returns:
             The bytes of a JPEG or PNG file.
+
+        Raises:
+            InputError: If the benchmark has no such image id or condition, or if the file cannot
+                be read.
 
         Example:
             >>> Path("foggy.jpg").write_bytes(bench.read("77_471474", "fog_3"))
@@ -118,10 +148,10 @@ class Benchmark:
         return next(read_members(self, image_id, [str(condition)]))
 
     def info(self) -> dict[str, Any]:
-        """Summarise the benchmark.
+        """Return a summary of the benchmark: its id, digest, dataset, size and build settings.
 
         Returns:
-            What `benchmark-builder info --json` prints.
+            The dictionary that `benchmark-builder info --json` prints.
 
         Example:
             >>> bench.info()["split"]
@@ -150,7 +180,7 @@ class Benchmark:
     def _stored(self, image_id: str, name: str) -> bytes:
         if name not in self.manifest.collections:
             built = first_few(self.conditions) or "labels only"
-            raise InputError(f"{self.path} has no images of {name!r}. It holds: {built}.")
+            raise InputError(f"{self.path} has no images of {name!r}. It has: {built}.")
         if image_id not in self._positions:
             raise InputError(f"{self.path} has no image with the id {image_id!r}.")
         if self.manifest.container != "hdf5":
@@ -168,13 +198,19 @@ class Benchmark:
 
 
 def open_benchmark(path: str | Path | Benchmark) -> Benchmark:
-    """Open a benchmark. Only its manifest is read; `verify` checks the rest.
+    """Open a benchmark for reading.
+
+    Only the manifest is read. Use `verify` to check the image and label files.
 
     Args:
-        path: Its folder, or its `manifest.json`.
+        path: The benchmark's folder or its `manifest.json`. A `Benchmark` is returned unchanged.
 
     Returns:
-        The benchmark, whichever container it is in.
+        The benchmark, which is read in the same way for every container.
+
+    Raises:
+        InputError: If the path is not a finished benchmark, or if its manifest is damaged or comes
+            from a newer release.
 
     Example:
         >>> bench = manifests.open_benchmark("LIP-C")
@@ -192,7 +228,11 @@ def read_members(
     names: Iterable[str],
     clean: Callable[[], np.ndarray] | None = None,
 ) -> Iterator[bytes]:
-    """One id's file in each collection. Those on demand are made from what `clean` gives."""
+    """Yield the encoded file of one image id for each of `names` (conditions, or `"labels"`).
+
+    The files of on-demand conditions are generated by corrupting the clean image. `clean` is a
+    function that returns that image. By default, the image is read from the benchmark once.
+    """
     manifest = benchmark.manifest
     clean = clean or functools.cache(lambda: checked_clean(benchmark, image_id))
     for name in names:
@@ -210,13 +250,17 @@ def read_members(
 
 
 def checked_clean(benchmark: Benchmark, image_id: str) -> np.ndarray:
-    """The clean image, to make variants of. They have no checksum, so this one's must hold."""
+    """Return the decoded clean image, after verifying its file against the stored checksum.
+
+    On-demand images are generated from the clean image and have no checksums of their own, so a
+    changed clean file must be caught here.
+    """
     data = benchmark.read(image_id)
     place = benchmark._locate(image_id, CLEAN.name)
     collection = benchmark.manifest.collections[CLEAN.name]
     path = f"{layout.CLEAN_FOLDER}/{collection.file_name(image_id)}"
     if _clean_checksums(benchmark.path, collection.checksums).get(path) != sha256(data):
-        raise FileError("not the file that was built; running the build again mends it", place)
+        raise FileError("not the file that was built; run the build again to repair it", place)
     return decode_image(data, place)
 
 
@@ -224,11 +268,16 @@ def checked_clean(benchmark: Benchmark, image_id: str) -> np.ndarray:
 def _clean_checksums(folder: Path, expected: str) -> dict[str, str]:
     path = folder / layout.checksum_file(CLEAN.name)
     if sha256(data := read_file(path)) != expected:
-        raise FileError("not the file that was built; running the build again mends it", path)
+        raise FileError("not the file that was built; run the build again to repair it", path)
     return layout.parse_checksums(data)
 
 
 def decode_member(benchmark: Benchmark, data: bytes, image_id: str, name: str) -> np.ndarray:
+    """Decode the bytes of a benchmark file into a label or an RGB image.
+
+    `name` is the file's condition, or `"labels"`. Corrupted images that the builder encoded use a
+    faster decoder.
+    """
     place = benchmark._locate(image_id, name)
     is_built = benchmark.manifest.description.settings is not None
     if name == LABELS:
@@ -237,7 +286,13 @@ def decode_member(benchmark: Benchmark, data: bytes, image_id: str, name: str) -
 
 
 def stored_label(data: bytes, name: object, *, by_index: bool = True) -> np.ndarray:
-    """A build stores greys, which an optimiser keeps; an adopted set may have indices."""
+    """Decode a benchmark's label file into class ids of shape (height, width).
+
+    With `by_index`, a palette PNG is read by its indices, as an adopted benchmark may require.
+    Otherwise it is read by its grey levels. The builder stores class ids as grey levels, which
+    survive when a PNG optimiser converts the file to a palette. `name` identifies the file in
+    errors.
+    """
     from manifests.imaging.class_maps import Reading, decode_class_map
 
     return Reading(frozenset(range(256)), by_index).numbers(decode_class_map(data, name), name)
@@ -246,7 +301,11 @@ def stored_label(data: bytes, name: object, *, by_index: bool = True) -> np.ndar
 def content_hash(
     data: bytes, collection: str, name: object, decoded: np.ndarray | None = None
 ) -> str:
-    """How a file enters a digest: a PNG by its pixels, since its bytes vary with zlib."""
+    """Return the hash that represents one image or label file in a benchmark's digests.
+
+    A PNG is hashed by its pixels, because its bytes vary with the zlib version. Any other file is
+    hashed by its bytes. Pass the pixels as `decoded` to avoid decoding a PNG again.
+    """
     if not data.startswith(PNG_SIGNATURE):
         return sha256(data)
     decode = stored_label if collection == LABELS else decode_image
@@ -254,26 +313,37 @@ def content_hash(
 
 
 def require_labels(benchmark: Benchmark, job: str) -> None:
+    """Raise `InputError` if the benchmark has no labels.
+
+    `job` names what needs the labels and starts the message, for example `"Scoring masks"`.
+    """
     if not benchmark.dataset.has_labels:
         raise InputError(
-            f"{job} needs labels, and {benchmark.path} has only photographs. `evaluator run` "
-            "measures a model's stability on those."
+            f"{job} needs labels, and {benchmark.path} has only unlabelled photographs. Use "
+            "`evaluator run` to measure a model's stability on them."
         )
 
 
 def check_labels(benchmark: Benchmark) -> None:
-    """Refuse changed labels, whichever images are then used."""
+    """Raise `InputError` if the benchmark's labels do not match the digest in its manifest.
+
+    Every label is checked, even if the caller goes on to use only some of the images.
+    """
     if benchmark.dataset.has_labels:
         checked_digest(benchmark, LABELS, [pixels_hash(benchmark.label(i)) for i in benchmark.ids])
 
 
 def checked_digest(benchmark: Benchmark, collection: str, hashes: Sequence[str]) -> str:
-    """The digest of files given by content hash in id order, unless the manifest disowns them."""
+    """Return the digest of the labels or of one condition, after checking it against the manifest.
+
+    `hashes` has the content hash of each file, in the order of the image ids. Raises `InputError`
+    if the manifest records a different digest for `collection`.
+    """
     digest = pairs_digest(zip(benchmark.ids, hashes, strict=True))
     if digest != benchmark.manifest.digests.get(collection, digest):
         what = "labels" if collection == LABELS else f"{collection} images"
         raise InputError(
             f"The {what} in {benchmark.path} do not match its manifest. `benchmark-builder "
-            "verify` names the changed files, and running the build again mends them."
+            "verify` names the changed files, and running the build again repairs them."
         )
     return digest

@@ -1,4 +1,4 @@
-"""The 81 conditions (the clean images, and 16 corruptions at 5 severities), and extra ones."""
+"""The 81 standard conditions (clean, and 16 corruptions at 5 severities), and the extra ones."""
 
 import functools
 import re
@@ -17,9 +17,10 @@ GROUPS = {
 GROUP_OF = {corruption: group for group, members in GROUPS.items() for corruption in members}
 CORRUPTIONS = tuple(GROUP_OF)
 SEVERITIES = (1, 2, 3, 4, 5)
-IMAGENET_C_EXTRAS = ("zoom_blur", "pixelate", "elastic_transform")  # those that the paper omits
+# The ImageNet-C corruptions that the paper omits.
+IMAGENET_C_EXTRAS = ("zoom_blur", "pixelate", "elastic_transform")
 PHONE_CORRUPTIONS = ("low_light", "chat_compression")
-# Like a user's own corruptions, the built-in extra ones never enter mIoU_c.
+# Like a user's own corruptions, the built-in extra corruptions never count towards mIoU_c.
 EXTRAS = (*IMAGENET_C_EXTRAS, *PHONE_CORRUPTIONS)
 IMAGENET_C_VALIDATION = ("gaussian_blur", "speckle_noise", "saturate", "spatter")
 IMAGENET_C = (
@@ -30,7 +31,11 @@ EXTRA_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
 
 class Condition(NamedTuple):
-    """A corruption at a severity. The clean condition is `Condition("clean", 0)`.
+    """One corruption at one severity. The clean condition is `Condition("clean", 0)`.
+
+    Attributes:
+        corruption: The name of the corruption, such as `fog`, or `clean`.
+        severity: The severity from 1 to 5, or 0 for the clean condition.
 
     Example:
         >>> manifests.Condition("fog", 3).name
@@ -42,7 +47,7 @@ class Condition(NamedTuple):
 
     @property
     def name(self) -> str:
-        """`clean`, or such as `fog_3`."""
+        """The condition's name, such as `fog_3` or `clean`."""
         return f"{self.corruption}_{self.severity}" if self.severity else self.corruption
 
     def __str__(self) -> str:
@@ -52,6 +57,7 @@ class Condition(NamedTuple):
 def at_severities(
     corruptions: Iterable[str], severities: Sequence[int] = SEVERITIES
 ) -> tuple[Condition, ...]:
+    """Return a condition for each of the given corruptions at each of the given severities."""
     return tuple(Condition(name, severity) for name in corruptions for severity in severities)
 
 
@@ -62,6 +68,11 @@ CONDITIONS_BY_NAME = {condition.name: condition for condition in CONDITIONS}
 
 
 def checked_condition(corruption: str, severity: int, extras: Sequence[str] = EXTRAS) -> Condition:
+    """Return the condition for a corruption and a severity, or raise `InputError` for a bad value.
+
+    The corruption must be one of the paper's 16 or one of `extras`, and the severity an integer
+    from 1 to 5.
+    """
     check_choice("corruption", corruption, [*CORRUPTIONS, *extras])
     if isinstance(severity, bool) or not isinstance(severity, Integral):
         raise unknown_choice("severity", severity, SEVERITIES)
@@ -71,7 +82,10 @@ def checked_condition(corruption: str, severity: int, extras: Sequence[str] = EX
 
 @functools.lru_cache(maxsize=1024)
 def parse_condition(name: str) -> Condition | None:
-    """The condition of this name. Any plain word at a severity may be an extra one."""
+    """Parse a name such as `fog_3` or `clean` into a condition, or return None if it is not one.
+
+    Any lower-case identifier is accepted as the corruption, because it may be a user's own.
+    """
     corruption, _, severity = name.rpartition("_")
     if EXTRA_NAME.fullmatch(corruption) and severity in map(str, SEVERITIES):
         return Condition(corruption, int(severity))
@@ -79,7 +93,11 @@ def parse_condition(name: str) -> Condition | None:
 
 
 def conditions_among(names: Iterable[str]) -> list[Condition]:
-    """The paper's conditions in its order, then our extras, then users' by name."""
+    """Parse the condition names among `names`, and return the conditions in the standard order.
+
+    The order is clean, the paper's corruptions, the built-in extra corruptions, and then users'
+    corruptions alphabetically. Duplicates and other names, such as `labels`, are dropped.
+    """
     known = [CLEAN.name, *CORRUPTIONS, *EXTRAS]
 
     def place(condition: Condition) -> tuple[int, Condition]:
@@ -90,22 +108,23 @@ def conditions_among(names: Iterable[str]) -> list[Condition]:
 
 
 def extras_among(names: Iterable[str]) -> list[str]:
-    """The extra corruptions that these conditions are of."""
+    """Return the extra corruptions (any beyond the paper's 16) that occur in condition names."""
     extra = (c for c in conditions_among(names) if c.name not in CONDITIONS_BY_NAME)
     return list(dict.fromkeys(condition.corruption for condition in extra))
 
 
 def listed_names(names: str | Iterable[str]) -> list[str]:
-    """One string stands for its comma-separated parts, as on the command line."""
+    """Return the names as a list. A single string is split at commas, as on the command line."""
     return [part.strip() for part in names.split(",")] if isinstance(names, str) else list(names)
 
 
 def listed_corruptions(corruptions: str | Iterable[str]) -> list[str]:
-    """With each group's name replaced by its members."""
+    """Return a list of corruption names, with each group such as `blur` expanded to its members."""
     return [member for name in listed_names(corruptions) for member in GROUPS.get(name, [name])]
 
 
 def listed_severities(severities: int | Iterable[int]) -> list[int]:
+    """Return the severities as a list, whether one integer or several were given."""
     return list(severities) if isinstance(severities, Iterable) else [severities]
 
 
@@ -114,7 +133,11 @@ def select_conditions(
     severities: int | Iterable[int] | None = None,
     extras: Sequence[str] = (),
 ) -> list[Condition]:
-    """Clean, then the chosen corruptions at the chosen severities. `extras` may be chosen too."""
+    """Return the clean condition, followed by the chosen corruptions at the chosen severities.
+
+    `extras` names the corruptions that are available in addition to the paper's 16. Passing None
+    selects all available corruptions, or all five severities.
+    """
     names = [*CORRUPTIONS, *extras] if corruptions is None else listed_corruptions(corruptions)
     levels = SEVERITIES if severities is None else listed_severities(severities)
     chosen = [

@@ -1,4 +1,7 @@
-"""The HDF5 container: one file holds a collection's encoded files, end to end."""
+"""The HDF5 container, which stores the labels or one condition's images in a single file.
+
+The encoded JPEG or PNG files, called members, are concatenated in the order of the image ids.
+"""
 
 import functools
 import os
@@ -13,7 +16,7 @@ from manifests.support.errors import FileError
 from manifests.support.formats import Format
 
 FORMAT = Format(2)
-DAMAGED = "damaged or missing container; run the build again to mend it"
+DAMAGED = "damaged or missing container; run the build again to repair it"
 
 
 def write_members(
@@ -23,11 +26,15 @@ def write_members(
     sizes: Sequence[int],
     members: Iterable[bytes],
 ) -> None:
-    """Write `bytes`, in which member i is `bytes[offsets[i]:offsets[i + 1]]`."""
+    """Write encoded image or label files into one HDF5 file, atomically.
+
+    The files are concatenated in the HDF5 dataset `bytes`, so that file i is
+    `bytes[offsets[i]:offsets[i + 1]]`. Their ids and content hashes are stored too.
+    """
     offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
     with replacing(path) as temporary, open(temporary, "wb+") as file:
-        # The HDF5 library lays out the file, and plain writes fill it: the library does not
-        # recover from a full disk.
+        # The HDF5 library only lays out the file. Plain writes then fill in the data, because the
+        # library does not recover from a full disk.
         with h5py.File(file, "w") as container:
             container.attrs["format_version"] = FORMAT.version
             container["ids"] = np.array([image_id.encode() for image_id in ids])
@@ -41,7 +48,10 @@ def write_members(
 
 
 def read_member(path: Path, index: int) -> bytes:
-    """One member. No handle stays open, so forked and spawned workers can all read."""
+    """Return the bytes of the encoded image or label at position `index` in an HDF5 file.
+
+    No file handle stays open, so both forked and spawned worker processes can read safely.
+    """
     try:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
@@ -53,7 +63,10 @@ def read_member(path: Path, index: int) -> bytes:
 
 
 def read_hashes(path: Path) -> list[str]:
-    """The members' content hashes, as the build found them. Version 1 has none."""
+    """Return the content hash that the build recorded for each image or label in an HDF5 file.
+
+    Files of format version 1 have no hashes, and give an empty list.
+    """
     try:
         with h5py.File(path, "r", locking=False) as container:
             return container["hashes"][:].astype(str).tolist() if "hashes" in container else []
@@ -63,7 +76,10 @@ def read_hashes(path: Path) -> list[str]:
 
 @functools.lru_cache(maxsize=256)
 def _positions(path: Path, modified: int, size: int) -> np.ndarray:
-    """Where each member starts in the file. `modified` and `size` key the cache."""
+    """Return the byte offset at which each member starts in the file, and where the last ends.
+
+    `modified` and `size` are part of the cache key, so that a rewritten file is read again.
+    """
     with h5py.File(path, "r", locking=False) as container:
         FORMAT.check(int(container.attrs["format_version"]), path)
         positions = container["offsets"][:] + container["bytes"].id.get_offset()

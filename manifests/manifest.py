@@ -1,4 +1,8 @@
-"""The manifest: which benchmark a folder holds, and the digests that prove it."""
+"""The manifest, which identifies the benchmark in a folder and records digests of its files.
+
+A collection is a set of files with one file for each image id: either the labels, or the images of
+one condition.
+"""
 
 import json
 import zipfile
@@ -26,7 +30,7 @@ LABELS = "labels"
 ADOPTED: Final = "adopted"
 ID_PART_LENGTH = 12
 SMALLEST_MAX_SIDE = 32
-NO_LABELS = pairs_digest([(LABELS, "none")])  # their part of the id
+NO_LABELS = pairs_digest([(LABELS, "none")])  # the labels' part of an unlabelled benchmark's id
 
 ON_DEMAND: Final = "on-demand"
 
@@ -36,7 +40,7 @@ Suffix = Annotated[str, Field(pattern=r"^\.[A-Za-z]+$")]
 
 
 class Settings(Record):
-    """The choices of a build that decide its bytes."""
+    """The build options that determine the bytes of a benchmark's images."""
 
     engine: Literal["fast", "imagecorruptions"] = "fast"
     pixel_version: int = 1
@@ -47,6 +51,7 @@ class Settings(Record):
 
     @property
     def digest(self) -> str:
+        """The hash of the build settings, which forms the third part of the benchmark's id."""
         # Listed by name, so that a field added in a later release cannot change an old id.
         names = ["engine", "pixel_version", "seed", "encoding"]
         names += ["jpeg_quality"] if self.encoding == "jpeg" else []
@@ -55,12 +60,16 @@ class Settings(Record):
 
     @property
     def encoding_text(self) -> str:
+        """The image encoding and any size limit in words, such as `JPEG quality 95, 4:2:0`."""
         text = "PNG" if self.encoding == "png" else f"JPEG quality {self.jpeg_quality}, 4:2:0"
         return f"at most {self.max_side:,} px, {text}" if self.max_side else text
 
 
 class Identity(Record):
-    """The three hashes that make a benchmark's id."""
+    """The hashes of the source images, the labels and the settings, which form a benchmark's id.
+
+    An adopted benchmark was built elsewhere, so it has `"adopted"` for its images and settings.
+    """
 
     images: Hash | Literal["adopted"]
     labels: Hash
@@ -68,93 +77,116 @@ class Identity(Record):
 
     @property
     def id(self) -> str:
+        """The benchmark's id: the first 12 characters of each hash, joined by hyphens.
+
+        The id of an adopted benchmark is `adopted-` followed by the start of the labels' hash.
+        """
         if self.images == ADOPTED:
             return f"{ADOPTED}-{self.labels[:ID_PART_LENGTH]}"
         return "-".join(part[:ID_PART_LENGTH] for part in (self.images, self.labels, self.settings))
 
 
 def labels_identity(classes: int, labels_digest: str) -> str:
+    """Return the labels' part of a benchmark id: a hash of the class count and the label digest."""
     return pairs_digest([("classes", classes), (LABELS, labels_digest)])
 
 
 def identity_of_labels(dataset: Dataset, digest: str) -> str:
+    """Return the labels' part of a benchmark id, or a fixed hash for an unlabelled dataset."""
     return labels_identity(len(dataset.classes), digest) if dataset.has_labels else NO_LABELS
 
 
 def base_collection(dataset: Dataset) -> str:
-    """The one that every benchmark of this dataset stores."""
+    """Return the name of the files that every benchmark of this dataset must store.
+
+    The name is `labels`, or `clean` for a dataset without labels.
+    """
     return LABELS if dataset.has_labels else CLEAN.name
 
 
 def with_labels(dataset: Dataset, conditions: Iterable[str]) -> list[str]:
-    """The collections that a benchmark of these stored conditions has."""
+    """Return the condition names as a list, preceded by `labels` if the dataset has labels."""
     return [LABELS, *conditions] if dataset.has_labels else list(conditions)
 
 
 def differing_parts(first: str, second: str) -> str:
-    """Such as `images and settings`, for the ids of two builds."""
+    """Name the parts in which two benchmark ids differ, for example `images and settings`.
+
+    Both ids must have three parts. The text is empty if the ids are equal.
+    """
     parts = zip(("images", "labels", "settings"), first.split("-"), second.split("-"), strict=True)
     names = [name for name, ours, theirs in parts if ours != theirs]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def how_ids_differ(first: str, second: str) -> str:
-    """Such as `their images and settings differ`."""
+    """Return a clause that says how two benchmark ids differ, such as `their labels differ`."""
     if first.count("-") != 2 or second.count("-") != 2:
         return "they are different benchmarks"
     return f"their {differing_parts(first, second)} differ"
 
 
 class Description(Record):
-    """What a benchmark is, apart from how it is stored. Results carry a copy."""
+    """What a benchmark contains and how it was built, independent of its storage container.
+
+    Every result stores a copy of its benchmark's description.
+    """
 
     identity: Identity
     dataset: Dataset
     split: SplitKind
-    settings: Settings | None  # None for an adopted set
+    settings: Settings | None  # None for an adopted benchmark
     encoding: str
     reproducible: bool  # whether another machine builds the same bytes
     ids: tuple[str, ...]
-    warnings: tuple[Text, ...] = ()  # those of its build that bear on scores
+    warnings: tuple[Text, ...] = ()  # warnings from the build that may affect scores
 
     @model_validator(mode="after")
     def _check_ids(self) -> Self:
         if not self.ids or list(self.ids) != sorted(set(self.ids)):
-            raise ValueError("ids must be sorted, different and not empty")
+            raise ValueError("ids must be sorted, unique and not empty")
         if not all(map(is_plain_id, self.ids)):
             raise ValueError("ids must be plain file names")
         return self
 
     @property
     def id(self) -> str:
+        """The benchmark's id, made from hashes of its source images, labels and settings."""
         return self.identity.id
 
 
 class Collection(Record):
-    """One file for each id: the labels, or the images of one condition."""
+    """The manifest's record of the labels, or of one condition's images: one file per image id."""
 
-    digest: Hash  # of each id with its content hash
-    checksums: Hash  # of the collection's file in checksums/
+    digest: Hash  # the hash of all (image id, content hash) pairs
+    checksums: Hash  # the hash of the collection's file in checksums/
     bytes: int
     suffix: Suffix
     other_suffixes: dict[str, Suffix] = Field(default_factory=dict)
 
     def file_name(self, image_id: str) -> str:
+        """Return the name of the file for an image id, including its extension."""
         return image_id + self.other_suffixes.get(image_id, self.suffix)
 
 
 class UserCorruption(Record):
-    """A corruption that a user's function made. Only its maker can vouch for its pixels."""
+    """The manifest's record of a corruption that a user's Python function produced.
+
+    It stores the hash of the function's source file. Such a corruption is never marked as
+    reproducible, because this package cannot guarantee its pixels.
+    """
 
     file_sha256: Hash
     reproducible: Literal[False] = False
 
 
 class Manifest(Record):
+    """The content of `manifest.json`: a benchmark's description, container and file digests."""
+
     description: Description
     container: Container
-    collections: dict[str, Collection]  # those that are stored
-    # The conditions that are made when they are read, with their digests where those are known.
+    collections: dict[str, Collection]  # the labels and the conditions that are stored
+    # The conditions whose images are generated when read, each with its digest if that is known.
     on_demand: dict[str, Hash | None] = {}
     user_corruptions: dict[str, UserCorruption] = {}
 
@@ -166,7 +198,7 @@ class Manifest(Record):
         if base not in self.collections or {*self.collections, *self.on_demand} - known:
             raise ValueError("collections must be the labels and known conditions")
         if set(extras_among(known)) - {*EXTRAS, *self.user_corruptions}:
-            raise ValueError("an extra corruption is neither ours nor a user's")
+            raise ValueError("an extra corruption is neither built in nor in user_corruptions")
         if self.on_demand and not (
             self.description.reproducible and CLEAN.name in self.collections
         ):
@@ -180,18 +212,25 @@ class Manifest(Record):
 
     @property
     def conditions(self) -> list[Condition]:
+        """The benchmark's conditions, both stored and on-demand, in the standard order."""
         return conditions_among([*self.collections, *self.on_demand])
 
     @property
     def digests(self) -> dict[str, str]:
+        """The digest of the labels and of each condition, by name.
+
+        An on-demand condition is included only if its digest is known.
+        """
         stored = {name: collection.digest for name, collection in self.collections.items()}
         return stored | {name: digest for name, digest in self.on_demand.items() if digest}
 
     @property
     def digest(self) -> str:
+        """A single hash over the known digests of the labels and of all conditions."""
         return pairs_digest(self.digests.items())
 
     def to_json(self) -> str:
+        """Return the text of `manifest.json`, starting with the format version, id and digest."""
         body = self.model_dump(mode="json")
         order = [LABELS, *(condition.name for condition in self.conditions)]
         body["collections"] = {n: body["collections"][n] for n in order if n in self.collections}
@@ -200,11 +239,11 @@ class Manifest(Record):
 
 
 def read_manifest(path: Path) -> Manifest:
-    """The manifest in a benchmark's folder, or in the given file."""
+    """Read and validate a manifest, given a benchmark's folder or the manifest file itself."""
     file = path / MANIFEST_NAME if path.is_dir() else path
     if not file.is_file():
         if (path / WORK_FOLDER).is_dir():
-            raise InputError(f"{path} is not finished. Run the command that began it again.")
+            raise InputError(f"{path} is not finished. To resume, rerun the command that began it.")
         raise InputError(
             f"{path} is not a benchmark: it has no {MANIFEST_NAME}. Make one with "
             "`benchmark-builder build`, or `adopt` for a set built elsewhere. For photographs with "

@@ -1,4 +1,4 @@
-"""Make the file of one image in one condition, as a build stores it."""
+"""Corrupt and encode one image, producing the file that a benchmark stores for it."""
 
 from typing import NamedTuple
 
@@ -14,16 +14,20 @@ from manifests.support.hashes import pixels_hash
 
 
 class File(NamedTuple):
+    """An encoded image or label in memory, with its file extension and optional content hash."""
+
     data: bytes
     suffix: str
-    content: str | None = None  # the hash of a PNG's pixels; other files enter by their bytes
+    content: str | None = None  # a PNG's pixel hash; other files are hashed by their bytes
 
 
 def png_file(pixels: np.ndarray) -> File:
+    """Encode pixels as a PNG file whose content hash is the hash of those pixels."""
     return File(encode_png(pixels), ".png", pixels_hash(pixels))
 
 
 def encoded_file(pixels: np.ndarray, settings: Settings) -> File:
+    """Encode an RGB image as JPEG or PNG, as the build settings specify."""
     if settings.jpeg_quality is None:
         return png_file(pixels)
     return File(encode_jpeg(pixels, settings.jpeg_quality), ".jpg")
@@ -32,7 +36,9 @@ def encoded_file(pixels: np.ndarray, settings: Settings) -> File:
 def corrupted_file(
     image: np.ndarray, image_id: str, condition: Condition, settings: Settings
 ) -> File:
-    if condition.corruption == "jpeg_compression":  # its own one encoding, in either engine
+    """Apply a built-in corruption to an RGB image, and return the encoded JPEG or PNG file."""
+    # This corruption is itself a JPEG encoding, so neither engine encodes it a second time.
+    if condition.corruption == "jpeg_compression":
         return File(jpeg_compression.SEVERITIES[condition.severity - 1].encode(image), ".jpg")
     pixels = run_engine(settings.engine, image, condition, settings.seed, image_id)
     return encoded_file(pixels, settings)

@@ -15,11 +15,18 @@ from manifests.support.errors import FileError, InputError
 from manifests.support.hashes import file_sha256, pairs_digest, sha256
 from manifests.support.parallel import run_tasks
 
-LONGEST_LINE = 1024  # bytes, of a checksum file: a hash and a path
+LONGEST_LINE = 1024  # the most bytes in one line of a checksum file: a hash and a path
 
 
 class Finding(NamedTuple):
-    """One thing that is not as the manifest says. `path` is relative to the benchmark.
+    """One difference that `verify` found between a benchmark and its manifest.
+
+    Attributes:
+        kind: `missing`, `changed` or `unexpected` for a file, or `different` for a mismatch with
+            the manifest that was passed as `against`.
+        path: The file or folder, relative to the benchmark. For `different`, it is `id`, `labels`
+            or the name of a condition.
+        detail: A further explanation, which may be empty.
 
     Example:
         >>> [finding.path for finding in manifests.verify("LIP-C") if finding.kind == "missing"]
@@ -43,20 +50,27 @@ def verify(
     """Check a benchmark's files against its manifest.
 
     Args:
-        benchmark: A benchmark, or its folder.
-        quick: Read no image: check only names, and each collection's total size.
-        against: Another manifest, whose id and shared digests must be the same.
-        jobs: Worker processes. By default, all cores.
+        benchmark: An opened benchmark, or the path of its folder.
+        quick: Check only the file names and the total size of the labels and of each condition,
+            instead of hashing every file. For HDF5, check that each file's last image can be read.
+        against: The path of another manifest to compare with. It must have the same benchmark id,
+            and the same digest for the labels and for each condition that both have.
+        jobs: The number of worker processes. By default, all cores are used.
 
     Returns:
-        Every missing, changed and unexpected file. An empty list means that it is intact.
+        A finding for every missing, changed or unexpected file, and for every difference from
+        `against`. An empty list means that the benchmark is intact.
+
+    Raises:
+        InputError: If a manifest cannot be read, or if this machine does not reproduce the pixels
+            of an on-demand corruption.
 
     Example:
         >>> for finding in manifests.verify("LIP-C"):
         ...     print(finding)
     """
     opened = open_benchmark(benchmark)
-    findings = list(_compare(opened, Path(against))) if against else []
+    findings = list(_compare_manifests(opened, Path(against))) if against else []
     for found in check_collections(opened, quick=quick, jobs=jobs).values():
         findings += found
     findings += _check_id_list(opened, layout.ID_LIST)
@@ -71,13 +85,18 @@ def verify(
 def check_collections(
     benchmark: Benchmark, *, quick: bool, jobs: int | None
 ) -> dict[str, list[Finding]]:
+    """Verify the labels and each stored condition in parallel, and return the findings by name."""
     names = list(benchmark.manifest.collections)
     check = partial(_check_collection, benchmark, quick=quick)
     return dict(zip(names, run_tasks(check, names, "Verifying", jobs=jobs), strict=True))
 
 
 def trusted_checksums(benchmark: Benchmark, name: str) -> dict[str, str] | None:
-    """A collection's hashes by path, if its checksum file is the one that the manifest names."""
+    """Return the SHA-256 of each file of the labels or of one condition, keyed by relative path.
+
+    Returns None if the checksum file is missing, or does not have the hash that the manifest
+    records for it.
+    """
     path = benchmark.path / layout.checksum_file(name)
     is_plausible = path.is_file() and path.stat().st_size <= LONGEST_LINE * len(benchmark.ids)
     data = path.read_bytes() if is_plausible else b""
@@ -88,7 +107,7 @@ def trusted_checksums(benchmark: Benchmark, name: str) -> dict[str, str] | None:
 
 def _check_collection(benchmark: Benchmark, name: str, *, quick: bool) -> list[Finding]:
     checksums = trusted_checksums(benchmark, name)
-    check = _check_container if benchmark.manifest.container == "hdf5" else _check_folder
+    check = _check_hdf5_file if benchmark.manifest.container == "hdf5" else _check_folder
     findings = check(benchmark, name, checksums or {}, quick)
     if checksums is None:
         listing = layout.checksum_file(name)
@@ -120,12 +139,12 @@ def _check_folder(
     if findings:
         return findings
     if quick:
-        detail = "total size; verify without --quick"
+        detail = "its total size is wrong; verify without --quick to find the changed files"
         return [] if size == collection.bytes else [Finding("changed", folder, detail)]
     return _check_digest(benchmark, name, folder, hashes)
 
 
-def _check_container(
+def _check_hdf5_file(
     benchmark: Benchmark, name: str, checksums: dict[str, str], quick: bool
 ) -> list[Finding]:
     path = layout.hdf5_file(name)
@@ -133,7 +152,8 @@ def _check_container(
         return [Finding("missing", path)]
     if not quick and checksums and file_sha256(benchmark.path / path) != checksums[path]:
         return [Finding("changed", path)]
-    ids = benchmark.ids[-1:] if quick else benchmark.ids  # a cut file loses its last member first
+    # A truncated file loses its last image first, so the quick check reads only that image.
+    ids = benchmark.ids[-1:] if quick else benchmark.ids
     try:
         hashes = [_intact_content(benchmark, name, image_id, None) for image_id in ids]
     except FileError:
@@ -142,7 +162,7 @@ def _check_container(
 
 
 def _intact_content(benchmark: Benchmark, name: str, image_id: str, checksum: str | None) -> str:
-    """The file's content hash. One that is unreadable, or has another checksum, is a fault."""
+    """Return a file's content hash, or raise `FileError` if it is unreadable or has changed."""
     data = benchmark.read(image_id, name)
     content = content_hash(data, name, image_id)
     # A JPEG's content hash is its checksum; only a PNG needs hashing again.
@@ -155,7 +175,7 @@ def _check_digest(benchmark: Benchmark, name: str, place: str, hashes: list[str]
     digest = pairs_digest(zip(benchmark.ids, hashes, strict=True))
     if digest == benchmark.manifest.digests[name]:
         return []
-    return [Finding("changed", place, "its content does not give the manifest's digest")]
+    return [Finding("changed", place, "its content does not match the manifest's digest")]
 
 
 def _check_file(root: Path, path: str, checksum: str) -> Iterator[Finding]:
@@ -181,7 +201,7 @@ def _groups(benchmark: Benchmark) -> list[str]:
 
 
 def _check_group_links(benchmark: Benchmark) -> Iterator[Finding]:
-    """Each group must link to the id list and the labels, or hold true copies of them."""
+    """Check that each corruption group's folder has links to the id list and labels, or copies."""
     root = benchmark.path
     for group in _groups(benchmark):
         for name in layout.GROUP_LINKS:
@@ -197,6 +217,7 @@ def _check_group_links(benchmark: Benchmark) -> Iterator[Finding]:
 
 
 def _unexpected(benchmark: Benchmark) -> Iterator[Finding]:
+    """Yield a finding for each file in the benchmark's folder that does not belong there."""
     collections = benchmark.manifest.collections
     known = {MANIFEST_NAME, layout.ID_LIST, *map(layout.checksum_file, collections)}
     by_folder = {}
@@ -217,7 +238,8 @@ def _unexpected(benchmark: Benchmark) -> Iterator[Finding]:
                 yield Finding("unexpected", path)
 
 
-def _compare(benchmark: Benchmark, path: Path) -> Iterator[Finding]:
+def _compare_manifests(benchmark: Benchmark, path: Path) -> Iterator[Finding]:
+    """Yield the differences in id or digests between the benchmark and the manifest at `path`."""
     other = read_manifest(path)
     if other.description.id != benchmark.id:
         detail = f"{path} is {other.description.id}: "

@@ -1,1 +1,1 @@
-"""Fill a benchmark's folder, so that it can be killed, shared and mended."""
+"""Write a benchmark's folder in a way that can be resumed, split across processes and repaired."""

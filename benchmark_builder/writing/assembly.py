@@ -1,6 +1,8 @@
-"""Fill a benchmark's folder, block by block, so that it can be killed, shared and mended.
+"""Write a benchmark's files in blocks of images, and then write its manifest.
 
-`build`, `adopt` and `convert` differ only in the producer that supplies the files.
+The work can be resumed after a kill, split across processes, and run again to repair files.
+`build`, `adopt` and `convert` all use this module, and differ only in the producer: the callable
+that supplies each image's files. A collection is the labels, or the images of one condition.
 """
 
 import shutil
@@ -45,17 +47,23 @@ from manifests.support.hashes import pairs_digest, sha256
 from manifests.support.parallel import in_blocks, run_tasks
 from manifests.verification import check_collections, trusted_checksums
 
-BUILT_IN = "built-in"  # stands for the hash of a user's file, where one of our kernels is used
+BUILT_IN = "built-in"  # used in place of a source file's hash for a built-in corruption
 
 
 class Shard(NamedTuple):
+    """One part of a build that is split across processes: part `number` of `total`, from 0."""
+
     number: int
     total: int
 
 
 @dataclass(frozen=True)
 class Assembly:
-    """One run towards a benchmark. `inputs` holds what the producer needs for each id."""
+    """One run that writes the missing files of a benchmark into the folder `out`.
+
+    `names` lists the collections to store: `labels` and condition names. `producer` makes the files
+    of one image, and `inputs` has the producer's argument for each image id.
+    """
 
     out: Path
     description: Description
@@ -66,17 +74,22 @@ class Assembly:
     jobs: int | None = None
     scheduler: str | None = None
     shard: Shard | None = None
-    in_place: bool = False  # the folder already holds the user's own files
+    in_place: bool = False  # whether the folder already has the user's own files
     expected: dict[str, str] = field(default_factory=dict)  # digests known beforehand
-    on_demand: Sequence[str] = ()  # conditions that the manifest lists, and the folder lacks
+    on_demand: Sequence[str] = ()  # conditions that the manifest lists but that are not stored
     user_corruptions: dict[str, UserCorruption] = field(default_factory=dict)
 
     @property
     def writer(self) -> Writer:
+        """The writer that stores files in the output folder, in the chosen container."""
         return writer_for(self.out, self.container, self.in_place)
 
     def check_destination(self, sizes: dict[str, int] | None = None) -> None:
-        """Refuse a folder that holds something else, or has no room for `sizes` by collection."""
+        """Raise `InputError` if the output folder has other content, or its disk is too full.
+
+        `sizes` has the expected bytes of the labels and of each condition. Disk space is checked
+        only if it is given.
+        """
         workspace.check_owner(self.out, self.description.id, self.container, self.in_place)
         if sizes is None:
             return
@@ -90,13 +103,18 @@ class Assembly:
             )
 
     def run(self) -> Benchmark | None:
-        """Write what is missing. Only an unsharded run writes the manifest and returns."""
+        """Write the missing or damaged files and the manifest, and return the benchmark.
+
+        A sharded run writes only its part of the files and no manifest, and returns None.
+        """
         try:
             return self._run()
         except (PartsGoneError, FileNotFoundError):
-            return self._run()  # a twin build finished first, and cleared away work in progress
+            # A concurrent build of the same benchmark finished first and removed the work folder.
+            return self._run()
 
     def complete(self) -> Benchmark:
+        """Write the benchmark like `run`, and return it. The run must not be sharded."""
         benchmark = self.run()
         assert benchmark is not None, "a shard cannot complete a benchmark"
         return benchmark
@@ -108,20 +126,22 @@ class Assembly:
         intact = self._intact_collections(previous)
         wanted = [*self.names, *(previous.manifest.collections if previous else ())]
         names = [name for name in dict.fromkeys(wanted) if name not in intact]
-        ours = set(EXTRAS).difference(previous.manifest.user_corruptions if previous else ())
-        if lacking := set(extras_among(names)) - {*ours, *self.user_corruptions}:
+        builtin_extras = set(EXTRAS).difference(
+            previous.manifest.user_corruptions if previous else ()
+        )
+        if lacking := set(extras_among(names)) - {*builtin_extras, *self.user_corruptions}:
             raise InputError(
-                f"To mend {', '.join(lacking)}, give its function again to "
+                f"To repair {', '.join(lacking)}, give its function again to "
                 "`benchmark-builder build --extras`."
             )
         entries = self._write_blocks(names, previous)
         if self.shard:
             return None
 
-        seal = partial(_seal, self.writer, self.description.ids)
+        finish_one = partial(_finish_collection, self.writer, self.description.ids)
         jobs = self.jobs if self.container == "hdf5" else 1
         tasks = [(name, entries[name]) for name in names]
-        made = dict(zip(names, run_tasks(seal, tasks, "Finishing", jobs=jobs), strict=True))
+        made = dict(zip(names, run_tasks(finish_one, tasks, "Finishing", jobs=jobs), strict=True))
         self._check_digests(made, previous)
         manifest = self._manifest(made)
         if not (self.in_place and (self.out / layout.ID_LIST).exists()):
@@ -133,7 +153,10 @@ class Assembly:
         return Benchmark(self.out, manifest)
 
     def _manifest(self, made: dict[str, Collection]) -> Manifest:
-        """With what the folder had, and whatever another run has added meanwhile."""
+        """Return a manifest of the new collections, merged with any that the folder already has.
+
+        The existing manifest is read again here, because another run may have extended it.
+        """
         on_demand = {name: self.expected.get(name) for name in self.on_demand}
         functions = self.user_corruptions
         if (self.out / MANIFEST_NAME).exists():
@@ -153,7 +176,7 @@ class Assembly:
         )
 
     def _claim_functions(self, previous: Benchmark | None) -> None:
-        """Refuse to let two versions of an extra corruption share its files."""
+        """Record which code makes each extra corruption, and refuse to mix two versions of it."""
         finished = previous.manifest.user_corruptions if previous else {}
         built = extras_among(map(str, previous.conditions)) if previous else []
         for name in extras_among([*self.names, *self.on_demand]):
@@ -170,8 +193,9 @@ class Assembly:
                 )
             if len(makers) > 1:
                 raise InputError(
-                    f"{self.out} has images of {name} from another version of its file, which has "
-                    "changed since. Restore the file, rename the function, or choose another --out."
+                    f"{self.out} has images of {name} from your function, but its source file has "
+                    "changed since they were made. Restore the file, rename the function, or "
+                    "choose another --out."
                 )
             write_atomically(mark, maker)
 
@@ -180,10 +204,11 @@ class Assembly:
             return {}
         findings = check_collections(previous, quick=False, jobs=self.jobs)
         if damaged := sum(map(len, findings.values())):
-            note(f"Mending {damaged:,} missing or changed files.")
+            note(f"Repairing {damaged:,} missing or changed files.")
         return {n: c for n, c in previous.manifest.collections.items() if not findings[n]}
 
     def _write_blocks(self, names: list[str], previous: Benchmark | None) -> dict[str, np.ndarray]:
+        """Write this run's blocks of images, and return each collection's `ENTRY` for every id."""
         blocks = list(self._blocks(names, previous)) if names else []
         if self.shard:
             blocks = blocks[self.shard.number :: self.shard.total]
@@ -220,10 +245,14 @@ class Assembly:
             yield ImageBlock(number, ids[span], self.inputs[span], names, hints)
 
     def _check_digests(self, made: dict[str, Collection], previous: Benchmark | None) -> None:
-        """A promised digest must hold. The reference engine and users' functions promise none."""
+        """Raise an error if a rewritten or copied collection does not have its expected digest.
+
+        The imagecorruptions engine and users' functions do not guarantee the same pixels twice, so
+        the files that they regenerate may get a new digest.
+        """
         settings = self.description.settings
-        keeps_promise = previous and (settings is None or self.description.reproducible)
-        expected = (previous.manifest.digests if previous and keeps_promise else {}) | self.expected
+        is_repeatable = previous and (settings is None or self.description.reproducible)
+        expected = (previous.manifest.digests if previous and is_repeatable else {}) | self.expected
         for name, collection in made.items():
             if expected.get(name, collection.digest) == collection.digest:
                 continue
@@ -234,13 +263,15 @@ class Assembly:
                 )
             warn(
                 f"The function of {name} gave other pixels than before, so that condition has a "
-                "new digest, and earlier scores on it are shown apart. Draw from its generator "
-                "alone."
+                "new digest, and earlier scores on it are shown separately. To make the function "
+                "repeatable, draw random numbers only from the generator that it is given."
             )
 
 
-def _seal(writer: Writer, ids: Sequence[str], task: tuple[str, np.ndarray]) -> Collection:
-    """Finish one collection, and write its checksum file."""
+def _finish_collection(
+    writer: Writer, ids: Sequence[str], task: tuple[str, np.ndarray]
+) -> Collection:
+    """Finish one collection, write its checksum file, and return its record for the manifest."""
     name, entries = task
     checksums = layout.format_checksums(writer.finish(name, ids, entries))
     write_atomically(writer.out / layout.checksum_file(name), checksums, durable=False)

@@ -1,4 +1,4 @@
-"""Make one source image's files: its label, its clean copy and its corrupted variants."""
+"""Make the benchmark files for one source image: its label, clean copy and corrupted images."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,12 +17,17 @@ from manifests.support.errors import FileError
 from manifests.support.hashes import sha256
 from manifests.variants import File, corrupted_file, encoded_file, png_file
 
-CHANGED = "changed while the build ran; restore it and resume, or build anew in another --out"
+SOURCE_CHANGED = (
+    "changed while the build ran; restore it and resume, or start again with another --out"
+)
 
 
 @dataclass(frozen=True)
 class Production:
-    """The producer of `build`. An image is decoded once for all conditions."""
+    """The callable that `build` uses to make the label, clean and corrupted files of one image.
+
+    The source image is decoded once for all conditions.
+    """
 
     settings: Settings
     labels: LabelReader
@@ -37,24 +42,28 @@ class Production:
             elif name == CLEAN.name:
                 yield verbatim or png_file(pixels)
             else:
-                yield self._variant(pixels, source.example.id, name)
+                yield self._corrupted_file(pixels, source.example.id, name)
 
-    def _variant(self, image: np.ndarray, image_id: str, name: str) -> File:
+    def _corrupted_file(self, image: np.ndarray, image_id: str, name: str) -> File:
         condition = parse_condition(name)
         assert condition is not None
         if function := self.user_functions.get(condition.corruption):
             pixels = function.corrupt(image, condition.severity, self.settings.seed, image_id)
             return encoded_file(pixels, self.settings)
-        check_known_answers([condition.corruption])  # a worker may be another machine
+        check_known_answers([condition.corruption])  # a worker may run on another machine
         return corrupted_file(image, image_id, condition, self.settings)
 
 
 def read_source(source: Surveyed) -> tuple[np.ndarray, File | None]:
-    """Return the upright pixels and, if the clean image keeps its JPEG data, that file."""
+    """Return a source image's upright RGB pixels, and the JPEG file to store as its clean copy.
+
+    The second value is None if the clean image must be stored as a PNG instead. Raises `FileError`
+    if the source file has changed since it was first checked.
+    """
     path = source.example.image
     data = read_file(path)
     if sha256(data) != source.image_hash:
-        raise FileError(CHANGED, path)
+        raise FileError(SOURCE_CHANGED, path)
     if not source.is_copied:
         return source.image(data), None
     stored = split_jpeg(data).picture if source.edit == STRIPPED else data
@@ -62,7 +71,11 @@ def read_source(source: Surveyed) -> tuple[np.ndarray, File | None]:
 
 
 def label_file(source: Surveyed, labels: LabelReader) -> File:
+    """Read a source image's label, and return its class ids encoded as a PNG file.
+
+    Raises `FileError` if the label has changed since it was first checked.
+    """
     file = png_file(source.label(labels))
     if file.content != source.label_hash:
-        raise FileError(CHANGED, source.example.label)
+        raise FileError(SOURCE_CHANGED, source.example.label)
     return file

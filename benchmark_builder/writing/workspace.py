@@ -1,4 +1,8 @@
-"""Who owns an output folder, and the work in progress inside it. There is no lock to go stale."""
+"""Record which benchmark an output folder belongs to, and clean up its work in progress.
+
+A claim file stores the benchmark's id and container. It is not a lock, so it cannot go stale, and
+several builds of the same benchmark can run at once.
+"""
 
 import os
 import shutil
@@ -13,10 +17,14 @@ CLAIM = "claim"
 
 
 def check_owner(out: Path, benchmark_id: str, container: str, in_place: bool) -> None:
-    """Refuse a folder that holds another benchmark, finished or not, or anything else."""
+    """Raise `InputError` if the output folder has another benchmark, container or unrelated files.
+
+    An unfinished benchmark counts too. Unrelated files are allowed if `in_place` is true.
+    """
     if not out.exists():
         return
-    # Listed first: a twin build claims before it writes, and has a manifest before it unclaims.
+    # List the files before reading the owner. A concurrent build writes its claim before any file,
+    # and its manifest before it removes the claim, so any file listed here has a visible owner.
     present = sorted(name for name in os.listdir(out) if not is_temporary(name))
     owners = []
     with suppress(FileNotFoundError):
@@ -28,8 +36,9 @@ def check_owner(out: Path, benchmark_id: str, container: str, in_place: bool) ->
         if owner_id != benchmark_id:
             raise InputError(
                 f"{out} holds benchmark {owner_id}, and this one is {benchmark_id}: "
-                f"{how_ids_differ(owner_id, benchmark_id)}. Choose another --out. A benchmark of "
-                "your own images from release 0.3.0 may differ too, if it kept their metadata."
+                f"{how_ids_differ(owner_id, benchmark_id)}. Choose another --out. The id may also "
+                "differ if release 0.3.0 built the benchmark from your own images and kept their "
+                "metadata."
             )
         if owner_container != container:
             raise InputError(
@@ -44,17 +53,22 @@ def check_owner(out: Path, benchmark_id: str, container: str, in_place: bool) ->
 
 
 def claim(out: Path, benchmark_id: str, container: str, in_place: bool) -> None:
-    """Publish the id. A folder is renamed into place, so of two rivals only one succeeds."""
+    """Reserve the output folder for a benchmark, by recording its id and container there.
+
+    The work folder with the claim file is renamed into place. So if two different benchmarks race
+    for the folder, one succeeds and the other gets an `InputError`.
+    """
     check_owner(out, benchmark_id, container, in_place)
     if not (out / WORK_FOLDER).exists():
         try:
-            _publish(out, f"{benchmark_id} {container}\n")
-        except FileNotFoundError:  # a twin that has just finished swept the draft away
-            _publish(out, f"{benchmark_id} {container}\n")
+            _write_claim(out, f"{benchmark_id} {container}\n")
+        except FileNotFoundError:  # a concurrent build has just finished and removed the draft
+            _write_claim(out, f"{benchmark_id} {container}\n")
     check_owner(out, benchmark_id, container, in_place)
 
 
-def _publish(out: Path, owner: str) -> None:
+def _write_claim(out: Path, owner: str) -> None:
+    """Create the work folder with its claim file atomically, unless another build already has."""
     draft = Path(temporary_name(out))
     try:
         draft.mkdir(parents=True)
@@ -66,7 +80,7 @@ def _publish(out: Path, owner: str) -> None:
 
 
 def clear(out: Path) -> None:
-    """Remove receipts, parts, and the temporary files of runs that were killed."""
+    """Remove a build's work folder, and any temporary files that killed runs left in `out`."""
     with suppress(OSError):
         (out / WORK_FOLDER).rename(temporary_name(out))
     for folder, subfolders, files in os.walk(out):

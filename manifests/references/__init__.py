@@ -1,4 +1,7 @@
-"""The digests of whole standard benchmarks, at the default settings: a JSON file a dataset."""
+"""The reference digests that a complete standard benchmark has when built with default settings.
+
+This folder has one JSON file for each dataset that has a reference.
+"""
 
 import functools
 import json
@@ -20,7 +23,11 @@ def _references() -> dict[str, Any]:
 
 
 def compare_with_reference(description: Description, digests: Mapping[str, str]) -> str | None:
-    """Such as `differs from the reference in its labels`, or None where there is no reference."""
+    """Return a phrase that says whether a benchmark matches the reference build of its dataset.
+
+    An example is `differs from the reference in its labels`. Returns None if the dataset has no
+    reference.
+    """
     reference = _references().get(description.dataset.name)
     if reference is None:
         return None
@@ -38,13 +45,18 @@ def compare_with_reference(description: Description, digests: Mapping[str, str])
 
 
 def as_reference(manifest: Manifest) -> str:
-    """The text of a file for this folder."""
+    """Return a benchmark's id and digests as JSON, to be saved as its dataset's reference file.
+
+    Raises `InputError` unless the benchmark has the standard split, the default settings, and a
+    digest for the labels and for all 81 conditions.
+    """
     description = manifest.description
     names = [LABELS, *CONDITIONS_BY_NAME]
     is_standard = description.split == "standard" and description.settings == Settings()
     if not is_standard or set(names) - set(manifest.digests):
         raise InputError(
-            "A reference is a stored build of a whole standard split, with no options."
+            "This benchmark cannot serve as a reference. Build the whole standard split with the "
+            "default options, so that every condition is stored."
         )
     digests = {name: manifest.digests[name] for name in names}
     return json.dumps({"id": description.id, "digests": digests}, indent=1)

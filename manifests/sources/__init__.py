@@ -1,1 +1,1 @@
-"""Dataset definitions, and finding and checking a download's files."""
+"""Dataset definitions, and the code that finds and checks the files of a downloaded dataset."""

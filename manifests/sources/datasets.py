@@ -1,4 +1,4 @@
-"""Dataset definitions: the classes, and where a download keeps each split."""
+"""Dataset definitions, which list a dataset's classes and where its download keeps each split."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from manifests.support.errors import InputError, unknown_choice, warn
 from manifests.support.formats import Format, VersionedRecord
 from manifests.support.records import Name, Record, Text, merged, read_toml, validated
 
-# The words of a label_map.
+# The two keywords that a label_map may use.
 IGNORED = "ignore"
 DEFAULT = "default"
 
@@ -26,7 +26,7 @@ Candidates = Annotated[
 
 
 class StandardIds(Record):
-    """The published id list of a split, by its length and digest."""
+    """The length and digest of a split's published id list, which identify the standard split."""
 
     count: int
     digest: str
@@ -34,20 +34,21 @@ class StandardIds(Record):
 
 
 class Layout(Record):
-    """Where a split may lie. Each key lists paths under the source, in order of preference.
+    """The possible locations of one split's images, labels and id list in a download.
 
-    A path of images or labels is a folder, or a pattern of file names with `{id}` and `*`.
+    Each of these keys lists candidate paths under the source folder, in order of preference. A path
+    of images or labels is either a folder, or a file name pattern with `{id}` and `*`.
     """
 
     images: Annotated[Candidates, Field(min_length=1)]
-    labels: Candidates  # only photographs have none
+    labels: Candidates  # empty only for unlabelled photographs
     # An entry `a.txt + b.txt` joins two lists. With no entry, every image belongs to the split.
     ids: Candidates = ()
-    # Where no list is found: skip this many images in byte order, then take `unlisted_count`.
+    # If no id list is found, skip this many of the sorted images, then take `unlisted_count`.
     unlisted_start: int | None = Field(default=None, ge=0)
     unlisted_count: int | None = Field(default=None, ge=1)
     standard: StandardIds | None = None
-    # A list of this length is probably another split of the same dataset.
+    # An id list of this length is probably another split of the dataset, and causes a warning.
     doubtful_count: int | None = None
 
     @model_validator(mode="after")
@@ -64,7 +65,10 @@ class Layout(Record):
 
 
 class Dataset(VersionedRecord):
-    """One dataset. Class ids are positions in `classes`; 255 is ignored."""
+    """The definition of one dataset: its classes, its label mapping and the layout of its splits.
+
+    A class id is a position in `classes`. Pixels with the label 255 are ignored.
+    """
 
     FORMAT = Format(2)
 
@@ -75,10 +79,12 @@ class Dataset(VersionedRecord):
     roots: Candidates = (".",)
     benchmark: Layout
     train: Layout | None = None
-    background: StrictBool = True  # whether class 0 is one
-    label_map: dict[str, str] | None = None  # a stored value, or `default`, to a class or `ignore`
-    note: Text = ""  # printed under its tables
-    # Where `label_map` merges the classes of another definition: that one's, by stored value.
+    background: StrictBool = True  # whether class 0 is the background
+    # Maps a pixel value in the label files, or `default`, to a class name or `ignore`.
+    label_map: dict[str, str] | None = None
+    note: Text = ""  # printed under the dataset's tables of results
+    # If `label_map` merges the classes of another definition, these are the original classes
+    # (indexed by their value in the label files) and their left/right pairs.
     stored_classes: tuple[Name, ...] = ()
     stored_left_right: tuple[tuple[str, str], ...] = ()
 
@@ -104,10 +110,12 @@ class Dataset(VersionedRecord):
 
     @property
     def benchmark_title(self) -> str:
+        """The display name of this dataset's corruption benchmark, such as `LIP-C`."""
         return f"{self.title or self.name}-C"
 
     @property
     def has_labels(self) -> bool:
+        """Whether the dataset has ground-truth labels. Only the dataset `photos` has none."""
         return bool(self.benchmark.labels)
 
     @property
@@ -122,10 +130,11 @@ class Dataset(VersionedRecord):
 
     @property
     def class_of_stored(self) -> dict[int, int]:
-        """The class id, or 255, of each value that a label file may hold.
+        """A mapping from each valid pixel value in a label file to its class id, or 255 (ignore).
 
-        Without a `default`, a value that is not listed is its own class id, unless another value
-        has that class: then it was probably forgotten.
+        If `label_map` has no `default`, an unlisted value maps to the class with the same id. The
+        exception is when a listed value already maps to that class. The unlisted value was then
+        probably forgotten, so it is left out and counts as invalid.
         """
         ids = {IGNORED: IGNORE} | {name: index for index, name in enumerate(self.classes)}
         listed = {value: ids[name] for value, name in (self.label_map or {}).items()}
@@ -137,23 +146,34 @@ class Dataset(VersionedRecord):
 
     @property
     def class_of_predicted(self) -> dict[int, int]:
-        """The same for a parser's values. A class that a merged set ignores is its background."""
+        """A mapping from a parser's predictions, given as label-file values, to class ids.
+
+        It equals `class_of_stored`, with one exception for a dataset that merges the classes of
+        another and has a background: an original class that is ignored in labels counts as
+        background when it is predicted.
+        """
         table = self.class_of_stored
         merged = range(len(self.stored_classes) if self.background else 0)
         return table | {value: 0 for value in merged if table.get(value) == IGNORE}
 
 
 def mirrored(classes: Sequence[str], left_right: Sequence[tuple[str, str]]) -> list[int]:
+    """Return, for each class id, the id after a horizontal flip, which swaps left/right pairs."""
     partner = dict(left_right) | {right: left for left, right in left_right}
     return [classes.index(partner.get(name, name)) for name in classes]
 
 
 def builtin_datasets() -> list[str]:
+    """Return the sorted names of the built-in dataset definitions."""
     return sorted(path.stem for path in DEFINITIONS.glob("*.toml"))
 
 
 def is_builtin(dataset: Dataset) -> bool:
-    """Tell a public dataset that we define from a user's own, which may be private."""
+    """Return whether a definition describes a built-in public dataset.
+
+    The name, the classes and the label mapping must match the built-in definition, and the image
+    paths must be among its paths. Any other dataset is the user's own, and may be private.
+    """
     if dataset.name not in builtin_datasets():
         return False
     ours = load_dataset(dataset.name)
@@ -163,14 +183,18 @@ def is_builtin(dataset: Dataset) -> bool:
 
 
 def load_dataset(dataset: str | Path) -> Dataset:
-    """A built-in dataset by name, or a user's by the path of its TOML file."""
+    """Load a dataset definition, given a built-in name or the path of a TOML file."""
     found = _load(str(dataset), Path(), ())
     if not all(layout.labels for layout in (found.benchmark, found.train) if layout):
-        raise InputError(f"{dataset} names no labels. Without any, build the dataset `photos`.")
+        raise InputError(
+            f"The definition {dataset} has a split with no `labels` path. Add the path or, for "
+            "unlabelled images, build the dataset `photos`."
+        )
     return found
 
 
 def _load(name: str, folder: Path, children: tuple[Path, ...]) -> Dataset:
+    """Load a definition, resolving `extends` recursively. `children` is used to detect cycles."""
     path = DEFINITIONS / f"{name}.toml" if name in builtin_datasets() else folder / name
     if not path.is_file():
         if path.suffix.lower() == ".toml":
@@ -190,7 +214,7 @@ def _load(name: str, folder: Path, children: tuple[Path, ...]) -> Dataset:
 
 
 def _inherited(parent: Dataset, child: dict[str, Any]) -> dict[str, Any]:
-    """What still holds of the parent, given the keys that its child sets."""
+    """Return the keys that a definition inherits from `parent`, adapted to its own keys `child`."""
     table = parent.model_dump(exclude={"name", "title"})
     if isinstance(classes := child.get("classes"), list):
         names = {plain_name(str(name)): name for name in classes}
@@ -209,7 +233,8 @@ def _inherited(parent: Dataset, child: dict[str, Any]) -> dict[str, Any]:
                 f"such as {lists[0]}, if the source has one. `ids = []` takes every image."
             )
         if table[split]["unlisted_start"] is not None:
-            table[split] |= {"unlisted_start": 0, "unlisted_count": None}  # it was for a download
+            # The parent's rule for selecting the split applies only to the parent's own images.
+            table[split] |= {"unlisted_start": 0, "unlisted_count": None}
     if "label_map" in child:
         table.pop("label_map", None)
         if parent.label_map is None:
@@ -218,7 +243,10 @@ def _inherited(parent: Dataset, child: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_lost_pairs(parent: Dataset, child: Dataset, path: Path, *, is_merged: bool) -> None:
-    """A pair that may only have been renamed is not dropped in silence."""
+    """Raise or warn if a definition drops a left/right pair of the definition that it extends.
+
+    The classes may only have been renamed, so a pair must not be dropped silently.
+    """
     kept = [{*map(plain_name, pair)} for pair in child.left_right]
     lost = [pair for pair in parent.left_right if {*map(plain_name, pair)} not in kept]
     if is_merged:
@@ -226,8 +254,9 @@ def _check_lost_pairs(parent: Dataset, child: Dataset, path: Path, *, is_merged:
     if not lost:
         return
     message = (
-        f"{path} has other classes than {parent.name}, so its pair {' and '.join(lost[0])} is "
-        "lost. Give left_right with the new names, or left_right = []."
+        f"{path} changes the classes of {parent.name}, so the left/right pair "
+        f"{' and '.join(lost[0])} is lost. Give left_right with the new class names, or set "
+        "left_right = [] if there are no pairs."
     )
     if is_merged or len(child.classes) == len(parent.classes):
         raise InputError(message)
@@ -235,7 +264,7 @@ def _check_lost_pairs(parent: Dataset, child: Dataset, path: Path, *, is_merged:
 
 
 def _stays_apart_unpaired(pair: Sequence[str], parent: Dataset, child: Dataset) -> bool:
-    """Whether the child's label_map makes two classes of a pair, which are no pair there."""
+    """Return whether the child keeps the two sides of a parent's pair distinct but unpaired."""
     ids = [parent.classes.index(name) for name in pair]
     values = [value for value, index in parent.class_of_stored.items() if index in ids]
     sides = {child.class_of_stored.get(value, IGNORE) for value in values} - {IGNORE}
@@ -243,5 +272,5 @@ def _stays_apart_unpaired(pair: Sequence[str], parent: Dataset, child: Dataset) 
 
 
 def plain_name(name: str) -> str:
-    """A class's name without case and separators."""
+    """Return a class name in lower case and without separators, for comparing spellings."""
     return re.sub(r"[\W_]", "", name.casefold())

@@ -1,4 +1,4 @@
-"""The image or label files under a folder or a name pattern, by id."""
+"""Look up image or label files by image id, in a folder or by a file name pattern."""
 
 import bisect
 import fnmatch
@@ -25,7 +25,10 @@ SEVERAL_FILES = (
 
 
 def _folders(root: Path, parts: Sequence[str]) -> list[Path]:
-    """Unlike a glob, this lets an unreadable folder raise its error."""
+    """Return the folders under `root` that match the path components `parts`, which may have `*`.
+
+    Unlike `glob`, this raises an error for an unreadable folder instead of skipping it.
+    """
     found = [root] if root.is_dir() else []
     for part in parts:
         if "*" in part:
@@ -38,16 +41,23 @@ def _folders(root: Path, parts: Sequence[str]) -> list[Path]:
 
 
 class Pattern(NamedTuple):
-    """A definition's path of images or labels. A plain folder is `folder/{id}`."""
+    """A parsed path pattern for the images or labels in a dataset definition.
+
+    A plain folder is treated as the pattern `folder/{id}`.
+    """
 
     folders: list[str]
-    stem: re.Pattern[str]  # its one group is the id
-    spelt: int  # how many of a stem's characters it spells out
-    suffix: str  # the extension that it states, if any
-    suffixes: Sequence[str]  # those that can be read
+    stem: re.Pattern[str]  # matches a file's stem, and captures the image id
+    literal_length: int  # the number of characters in the stem other than `{id}` and `*`
+    suffix: str  # the extension that the pattern states, or empty
+    suffixes: Sequence[str]  # the extensions that are accepted
 
     @classmethod
     def parse(cls, text: str, suffixes: Sequence[str] = IMAGE_SUFFIXES) -> "Pattern":
+        """Parse a folder, or a pattern such as `gt/*/{id}_mask.png`.
+
+        `suffixes` lists the file extensions to accept.
+        """
         *folders, name = (text if ID_MARK in text else f"{text}/{ID_MARK}").split("/")
         stem, suffix = os.path.splitext(name)
         if suffix.lower() not in suffixes:
@@ -55,24 +65,32 @@ class Pattern(NamedTuple):
             suffix = ""
         around = stem.split(ID_MARK)
         before, after = (re.escape(part).replace(r"\*", ".*") for part in around)
-        spelt = len("".join(around).replace("*", ""))
-        return cls(folders, re.compile(f"{before}(.+){after}"), spelt, suffix.lower(), suffixes)
+        literal_length = len("".join(around).replace("*", ""))
+        return cls(
+            folders, re.compile(f"{before}(.+){after}"), literal_length, suffix.lower(), suffixes
+        )
 
     def id_of(self, path: Path) -> str | None:
+        """Return the image id in a file's name, or None if the name does not match the pattern."""
         match = self.stem.fullmatch(path.stem)
         return match[1] if match and path.suffix.lower() in self.suffixes else None
 
     def closeness(self, path: Path) -> tuple[int, bool]:
-        """How much of a fitting file's name it spells out: the stem's text, and the extension."""
-        return self.spelt, path.suffix.lower() == self.suffix
+        """Return a sort key for how specifically this pattern matches a file. Higher is closer.
+
+        The key is the number of literal characters in the pattern's stem, and then whether the
+        pattern states the file's extension.
+        """
+        return self.literal_length, path.suffix.lower() == self.suffix
 
 
 class ImageFolder:
-    """Files by id, whatever the extension's letter case and the Unicode form of the name.
+    """An index from image id to file, for the images or labels that match one pattern.
 
-    An extension that the pattern states is preferred, and another serves where there is no such
-    file. A file that fits one of the `rivals` more closely is that one's: so images and labels may
-    share a folder.
+    Lookups ignore the letter case of the extension and the Unicode normalisation of the name. If
+    the pattern states an extension, a file with that extension is preferred, and other extensions
+    are a fallback. A file that matches one of the `rivals` patterns more specifically is left out,
+    so that images and labels can share a folder.
     """
 
     def __init__(
@@ -81,7 +99,7 @@ class ImageFolder:
         self.pattern = pattern = pattern or Pattern.parse("")
         self.path = root.joinpath(*pattern.folders)
         self.folders = _folders(root, pattern.folders)
-        self.others: list[Path] = []  # subfolders, and files of other names or kinds
+        self.others: list[Path] = []  # subfolders, and files that do not match the pattern
         self._cause_of_missing = ""
         self._files: dict[str, list[tuple[str, Path]]] = {}
         shared = [(rival, set(_folders(root, rival.folders))) for rival in rivals]
@@ -96,17 +114,19 @@ class ImageFolder:
 
     def _entries(self) -> Iterator[Path]:
         for folder in self.folders:
-            # macOS keeps metadata under such names.
+            # Skip the `._` files in which macOS keeps metadata.
             yield from (folder / n for n in sorted(os.listdir(folder)) if not n.startswith("._"))
 
     @property
     def ids(self) -> list[str]:
+        """The sorted image ids of all files that match the pattern."""
         return sorted(files[0][0] for files in self._files.values())
 
     def __contains__(self, image_id: str) -> bool:
         return composed(image_id) in self._files
 
     def file_of(self, image_id: str) -> Path:
+        """Return the file for an image id, or raise `FileError` if it is missing or ambiguous."""
         files = [path for _, path in self._files.get(composed(image_id), [])]
         for preferred in ([self.pattern.suffix], USUAL_SUFFIXES):
             files = [path for path in files if path.suffix.lower() in preferred] or files
@@ -121,12 +141,12 @@ class ImageFolder:
         return files[0]
 
     def _missing(self, image_id: str) -> FileError:
-        # The first miss words the cause, so that ten thousand of them stay quick.
+        # Diagnose only the first missing file and reuse the text, since thousands may be missing.
         self._cause_of_missing = self._cause_of_missing or self._why_missing(image_id)
         return FileError(self._cause_of_missing, self.path / image_id)
 
     def _why_missing(self, image_id: str) -> str:
-        """Names a file that is there, if one has the id, or the start of it, in its name."""
+        """Return the error text for an id with no file, naming any file with a similar name."""
         files = [*self.others, *(path for files in self._files.values() for _, path in files)]
         holding = re.compile(rf"(.*[\W_])?{re.escape(image_id)}([\W_].*)?")
         start = re.split(r"[\W_](?=[^\W_]*$)", image_id)[0]
@@ -146,15 +166,16 @@ class ImageFolder:
         if start != image_id and (near := next(named_alike, None)):
             if several := self._several_for_one_id(near, "", near.stem.removeprefix(start), files):
                 return f"{SEVERAL_FILES} ({first_few(several)})"
-            ours, theirs = image_id.removeprefix(start), near.name.removeprefix(start)
+            image_ending, label_ending = image_id.removeprefix(start), near.name.removeprefix(start)
             return (
                 f"{cause} file; restore it or, if {near.name} is meant, end the definition's "
-                f'patterns in "{ID_MARK}{ours}" for images and "{ID_MARK}{theirs}" for labels'
+                f'patterns in "{ID_MARK}{image_ending}" for images and '
+                f'"{ID_MARK}{label_ending}" for labels'
             )
         return f"{cause} image file; restore it"
 
     def _own_label_files(self, image_id: str, named: list[Path]) -> list[str]:
-        """Return this image's label files, if it has several: named after it, or in subfolders."""
+        """Return an image's label files if it has several, named after it or in subfolders."""
         if self.pattern.suffixes != LABEL_SUFFIXES:
             return []
         beside = [path for path in named if path.stem != image_id]
@@ -165,10 +186,11 @@ class ImageFolder:
     def _several_for_one_id(
         self, near: Path, before: str, after: str, files: list[Path]
     ) -> list[str]:
-        """Return one image's label files, if a pattern made from `near` would drop some of them.
+        """Return the label files of an image that has several, or an empty list if none is found.
 
+        A pattern derived from `near` would drop some of those files, so it must not be suggested.
         `near` is a file or folder whose stem is an id between `before` and `after`. Other images
-        are searched too, because this one may have a single region.
+        are searched too, because the image of `near` may have only one labelled region.
         """
         if self.pattern.suffixes != LABEL_SUFFIXES:
             return []

@@ -1,4 +1,4 @@
-"""Read a list of image ids, however it was saved."""
+"""Read text files that list image ids, tolerating the common differences in their format."""
 
 import os
 import unicodedata
@@ -14,25 +14,38 @@ MAX_LIST_BYTES = 64 << 20
 
 
 def split_image_name(name: str) -> tuple[str, str]:
-    """`a.JPG` as `("a", ".JPG")`. The suffix is empty where the name is not an image's."""
+    """Split a file name into its stem and image extension: `a.JPG` gives `("a", ".JPG")`.
+
+    A name without an image extension is returned unchanged, with an empty extension.
+    """
     stem, suffix = os.path.splitext(name)
     return (stem, suffix) if suffix.lower() in IMAGE_SUFFIXES else (name, "")
 
 
 def composed(name: str) -> str:
-    """The form in which names are compared: macOS stores an accent apart from its letter."""
+    """Return a name in Unicode NFC form, in which file names and ids are compared.
+
+    This is needed because macOS stores an accent separately from its letter.
+    """
     return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 
 def is_plain_id(image_id: str) -> bool:
-    """Whether the id can name a file, inside its folder, on one line of a checksum file."""
+    """Return whether an image id is safe as a file name and on one line of a checksum file.
+
+    It must be printable, have no slash or backslash, and not be empty, `.` or `..`.
+    """
     is_text = all(c.isprintable() or unicodedata.category(c) == "Zs" for c in image_id)
     plain = is_text and not set(image_id) & set("/\\")
     return plain and image_id not in ("", ".", "..")
 
 
 def read_ids(paths: Sequence[Path]) -> list[str]:
-    """The ids in the lists, in byte order. Code point order is the byte order of UTF-8."""
+    """Read one or more id lists, and return all their ids sorted by UTF-8 bytes.
+
+    Python's string order gives that order, because UTF-8 preserves the order of code points. Raises
+    `InputError` if an id is invalid or repeated, or if there are no ids.
+    """
     ids: set[str] = set()
     problems = Problems()
     for path in paths:
@@ -54,6 +67,7 @@ def read_ids(paths: Sequence[Path]) -> list[str]:
 
 
 def _id_on(line: str) -> str:
+    """Return the id on a line that has an id, a file name, or an `image label` pair of paths."""
     words = [PurePosixPath(word.replace("\\", "/")) for word in line.split()]
     is_image_and_label = (
         len(words) == 2

@@ -1,4 +1,7 @@
-"""Labels in MATLAB files: CCP's class maps, and PASCAL-Part's annotations of 20 kinds of object."""
+"""Read labels from MATLAB files: CCP's class maps, and PASCAL-Part's part annotations.
+
+PASCAL-Part annotates 20 kinds of object, of which only the person's parts are kept.
+"""
 
 import io
 from typing import Any
@@ -22,7 +25,7 @@ CLASS_OF_PART = {part: index for index, parts in PARTS_BY_CLASS.items() for part
 
 
 def read_matlab_label(data: bytes, name: object) -> np.ndarray:
-    """The stored values, as uint8 (height, width)."""
+    """Decode a CCP or PASCAL-Part `.mat` file into label values, as uint8 (height, width)."""
     from scipy.io import loadmat, whosmat
 
     try:
@@ -34,13 +37,17 @@ def read_matlab_label(data: bytes, name: object) -> np.ndarray:
             return loadmat(io.BytesIO(data))[CCP_VARIABLE].astype(np.uint8, "C", casting="safe")
     except Exception as error:  # SciPy's readers fail in many ways
         raise FileError(
-            "not a whole CCP or PASCAL-Part annotation; save other labels as PNG", name
+            "not a complete CCP or PASCAL-Part annotation; save other labels as PNG", name
         ) from error
     raise FileError(TOO_LARGE, name)
 
 
 def _person_parts(annotation: dict[str, Any]) -> np.ndarray:
-    """Objects and their parts are painted in file order. Any other object's parts paint 0."""
+    """Merge a PASCAL-Part annotation into a label with six body parts and the background.
+
+    Objects and their parts are painted in file order. Parts of objects other than people are
+    painted as 0.
+    """
     objects = _listed(annotation["objects"])
     label = np.zeros(objects[0]["mask"].shape, np.uint8)
     for found in objects:
@@ -51,5 +58,5 @@ def _person_parts(annotation: dict[str, Any]) -> np.ndarray:
 
 
 def _listed(cells: Any) -> list[Any]:
-    """SciPy gives a list of one as its member."""
+    """Return MATLAB cells as a list. SciPy returns a single cell without a list around it."""
     return [cells] if isinstance(cells, dict) else list(cells)

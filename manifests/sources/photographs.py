@@ -1,4 +1,4 @@
-"""Find photographs with no labels, in folders as phones and people leave them."""
+"""Find unlabelled photographs in ordinary folders, such as a phone's export or a shared drive."""
 
 import os
 from collections import Counter
@@ -16,7 +16,7 @@ from manifests.support.console import note
 from manifests.support.errors import InputError, first_few
 from manifests.support.hashes import sha256
 
-# A model that runs on them brings its own classes.
+# The classes are placeholders: on unlabelled photographs, each model uses its own.
 PHOTOS = Dataset(
     name="photos",
     title="Photos",
@@ -26,10 +26,11 @@ PHOTOS = Dataset(
 DEFAULT_MAX_SIDE = 512
 PHOTO_SUFFIXES = (*IMAGE_SUFFIXES, ".heic", ".heif", ".avif")
 RUN_KEY_FILE = ".run-key"
-# A folder with all the names of a set holds masks, a benchmark, or an unfinished one.
-MARKS_OF_OUTPUT = ({RUN_KEY_FILE}, {"manifest.json", "checksums"}, {".work"})
-THUMBNAIL_FOLDERS = ("@eaDir", "__MACOSX")  # Synology's, and those of a zip from a Mac
-# Where Windows, Synology and QNAP keep deleted files and snapshots. Other systems hide theirs.
+# A folder that contains every name in one of these sets is this package's own output: predicted
+# masks, a benchmark, or an unfinished benchmark.
+OUTPUT_MARKERS = ({RUN_KEY_FILE}, {"manifest.json", "checksums"}, {".work"})
+THUMBNAIL_FOLDERS = ("@eaDir", "__MACOSX")  # made by Synology and by macOS zip archives
+# Where Windows, Synology and QNAP keep deleted files and snapshots. Others use hidden folders.
 RECYCLE_BINS = (
     "$recycle.bin",
     "recycler",
@@ -40,13 +41,16 @@ RECYCLE_BINS = (
 )
 MOST_CLASSES_IN_A_MAP = 64
 LARGEST_SMALL_ID = 20  # as in LIP and VOC; a photograph with no brighter pixel shows nothing
-MAP_BACKGROUNDS = {(0, 0, 0), (255, 255, 255), (68, 1, 84)}  # the last is Matplotlib's
-FLAT_FRACTION = 0.8  # of a label map's pixels have the same value as their left neighbour
-LONGEST_ID = 200  # bytes, so that it can name a file
+MAP_BACKGROUNDS = {(0, 0, 0), (255, 255, 255), (68, 1, 84)}  # the last is 0 in Matplotlib's viridis
+FLAT_FRACTION = 0.8  # in a label map, at least this fraction of pixels equal their left neighbour
+LONGEST_ID = 200  # in bytes, so that an id fits in a file name
 
 
 def find_photographs(source: Path) -> list[Example]:
-    """One file, or those under a folder, in the order of their ids. It says what it skips."""
+    """Return the photographs at `source`, a single file or a folder tree, sorted by image id.
+
+    A note tells the user what was skipped, such as hidden files and files of other types.
+    """
     if source.is_file():
         return [Example(_ids_of([Path(source.name)])[0], source, None)]
     if not source.is_dir():
@@ -81,9 +85,9 @@ def _files_under(
             skipped["recycle bins"] += 1
         elif not os.access(path, os.R_OK | os.X_OK) or (inside := _listing(path)) is None:
             skipped["folders that cannot be read"] += 1
-        elif any(marks <= set(inside) for marks in MARKS_OF_OUTPUT):
+        elif any(marks <= set(inside) for marks in OUTPUT_MARKERS):
             skipped["benchmarks or masks"] += 1
-        elif path.resolve() not in visited:  # a link may lead to it again
+        elif path.resolve() not in visited:  # a symbolic link may lead to a folder twice
             visited.add(path.resolve())
             yield from _files_under(path, inside, skipped, visited)
 
@@ -96,10 +100,10 @@ def _listing(folder: Path) -> list[str] | None:
 
 
 def is_label_map(data: bytes, name: object) -> bool:
-    """Tell a label map or a predicted mask from a photograph.
+    """Guess whether an image file is a label map or a predicted mask instead of a photograph.
 
-    A label map has few colours. They are either small class ids, or they fill flat regions and are
-    greys, a palette's, or drawn on a usual background.
+    A label map has few colours. Either its values are small class ids, or it consists of flat
+    regions and is greyscale, has a palette, or has a typical background colour.
     """
     if data.startswith(JPEG_START):
         return False
@@ -127,9 +131,11 @@ def is_label_map(data: bytes, name: object) -> bool:
 
 
 def _ids_of(paths: Sequence[Path]) -> list[str]:
-    """`trip/a.JPG` is `trip__a`. Those that would share an id keep their extension, or get a hash.
+    """Return a unique image id for each relative path: `trip/a.JPG` becomes `trip__a`.
 
-    Ids that differ only in case would share a file on macOS and Windows.
+    Colliding ids get their file extension appended, and then a hash if they still collide. Ids that
+    differ only in case count as colliding, because they would name the same file on macOS and
+    Windows.
     """
     ids = [_id_of(path.with_suffix("")) for path in paths]
     endings: list[Callable[[Path], str]] = [
@@ -146,7 +152,7 @@ def _ids_of(paths: Sequence[Path]) -> list[str]:
 
 
 def _id_of(path: Path) -> str:
-    """It must also read back from a line of an id list."""
+    """Turn a path into an id that is a safe file name and reads back unchanged from an id list."""
     name = composed("__".join(path.parts))
     plain = "".join(c if c == "." or is_plain_id(c) else "_" for c in name)
     plain = plain.encode()[-LONGEST_ID:].decode(errors="ignore").strip().lstrip(".") or "_"

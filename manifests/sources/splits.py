@@ -1,4 +1,4 @@
-"""Find a split's ids, images and labels in a download."""
+"""Find the ids, images and labels of a split in a downloaded dataset."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,20 +27,23 @@ from manifests.support.errors import (
 from manifests.support.hashes import ids_digest
 
 SplitKind = Literal["standard", "custom"]
-BOTH = (
-    'taken as both image and label; tell them apart by patterns, as "{id}.jpg" and "{id}_mask.png"'
+SAME_FILE_FOR_BOTH = (
+    "taken as both image and label; give each a pattern in the dataset definition, such as "
+    '"{id}.jpg" and "{id}_mask.png"'
 )
 
 
 class Example(NamedTuple):
+    """One source image: its id, the path of its image file, and the path of its label file."""
+
     id: str
     image: Path
-    label: Path | None  # a photograph has none
+    label: Path | None  # None for an unlabelled photograph
 
 
 @dataclass(frozen=True)
 class SourceFolder:
-    """A download, seen through one split's layout."""
+    """The folder of a downloaded dataset, with the layout that says where one split is stored."""
 
     dataset: Dataset
     folder: Path
@@ -64,7 +67,10 @@ class SourceFolder:
         )
 
     def folders(self, what: Literal["images", "labels"]) -> list[ImageFolder]:
-        """The candidates that exist, in order of preference."""
+        """Return the candidate image or label folders that exist, in order of preference.
+
+        Raises `InputError` if none exists.
+        """
         candidates = getattr(self.layout, what)
         images = [Pattern.parse(path, IMAGE_SUFFIXES) for path in self.layout.images]
         labels = [Pattern.parse(path, LABEL_SUFFIXES) for path in self.layout.labels]
@@ -76,9 +82,11 @@ class SourceFolder:
         raise self._not_found(what, candidates)
 
     def find_folder(self, what: Literal["images", "labels"], image_id: str = "") -> ImageFolder:
-        return holder_of(image_id, self.folders(what))
+        """Return the first image or label folder that has `image_id`, or else the first one."""
+        return folder_with_id(image_id, self.folders(what))
 
     def listed_ids(self) -> list[str] | None:
+        """Return the ids from the first of the layout's id lists that exists, or None."""
         for root in self.dataset.roots:
             for entry in self.layout.ids:
                 paths = [self.folder / root / part for part in entry.split(" + ")]
@@ -86,14 +94,18 @@ class SourceFolder:
                     ids = read_ids(paths)
                     if len(ids) == self.layout.doubtful_count:
                         warn_about_scores(
-                            f"The id list {paths[0].name} has {len(ids)} ids, like the validation "
-                            "split. The published benchmark is the test split, whose list "
-                            "`benchmark-builder build --ids` takes."
+                            f"The id list {paths[0].name} has {len(ids)} ids, so it is probably "
+                            "the validation split. The published benchmark uses the test split. "
+                            "Pass the test split's list to `benchmark-builder build --ids`."
                         )
                     return ids
         return None
 
     def ids(self) -> list[str]:
+        """Return the split's sorted image ids, from its id list or else from the image folder.
+
+        Raises `InputError` if the layout requires an id list and the download has none.
+        """
         if (listed := self.listed_ids()) is not None:
             return listed
         if self.layout.ids and self.layout.unlisted_start is None:
@@ -102,36 +114,42 @@ class SourceFolder:
             own_list = "" if is_training else advice(", or give a list with --ids")
             raise self._not_found("id list", self.layout.ids, own_list or other_dataset)
         images = self.find_folder("images")
-        ids = self._unlisted(self._every_image(images))
+        ids = self._select_without_list(self._every_image(images))
         if not ids:
             raise InputError(f"{images.path} holds no image of this split.")
         if odd := [image_id for image_id in ids if not is_plain_id(image_id)]:
             raise InputError(f"{odd[0]!r} in {images.path} cannot serve as an id. Rename it.")
         return ids
 
-    def _unlisted(self, ids: list[str]) -> list[str]:
-        """By the layout's rule."""
+    def _select_without_list(self, ids: list[str]) -> list[str]:
+        """Select the split from all image ids, by `unlisted_start` and `unlisted_count`."""
         standard = self.layout.standard
         start = self.layout.unlisted_start
         count = self.layout.unlisted_count
-        if standard and (start, count) == (0, None):  # it may be the download, in other folders
+        # The images may be the full download in other folders, so look for the standard split.
+        if standard and (start, count) == (0, None):
             for part in (ids[: standard.count], ids[-standard.count :]):
                 if ids_digest(part) == standard.digest:
                     note(
-                        f"Of {len(ids):,} images, the {len(part):,} of the standard split are "
-                        "taken."
+                        f"Found {len(ids):,} images. Only the {len(part):,} that form the standard "
+                        "split are used."
                     )
                     return part
         chosen = ids[start:][:count]
         if standard and 0 < len(chosen) < len(ids) and ids_digest(chosen) != standard.digest:
             warn_about_scores(
-                f"With no list of ids, the rule of {self.dataset.name} takes {len(chosen):,} of "
-                f"the {len(ids):,} images. They are not its published split."
+                f"No id list was found, so the definition of {self.dataset.name} takes "
+                f"{len(chosen):,} of the {len(ids):,} images by their sorted position. These "
+                "images are not the published split."
             )
         return chosen
 
     def _every_image(self, images: ImageFolder) -> list[str]:
-        """With no list to check against, an image that would be left out is refused."""
+        """Return the ids of all images in the folder, for a split that has no id list.
+
+        Nothing else would reveal an omission, so this raises an error for a labelled file in an
+        unsupported format, and for images in a subfolder that would be left out.
+        """
         labels = self.folders("labels")
         label_folders = {folder.resolve() for place in labels for folder in place.folders}
 
@@ -158,12 +176,13 @@ class SourceFolder:
         ]
 
 
-def holder_of(image_id: str, folders: Sequence[ImageFolder]) -> ImageFolder:
-    """The first folder that has the id, or else the first."""
+def folder_with_id(image_id: str, folders: Sequence[ImageFolder]) -> ImageFolder:
+    """Return the first folder that has a file for the image id, or else the first folder."""
     return next((folder for folder in folders if image_id in folder), folders[0])
 
 
 def check_limit(limit: int | None) -> None:
+    """Raise `InputError` if a limit on the number of images is given and is less than 1."""
     if limit is not None and limit < 1:
         raise InputError(f"limit must be 1 or more, not {limit}.")
 
@@ -178,9 +197,10 @@ def find_examples(
     exclude: Sequence[str] = (),
     problems: Problems | None = None,
 ) -> list[Example]:
-    """The benchmark's or the training split's files, in the ids' byte order.
+    """Return the image and label paths of the benchmark or training split, sorted by image id.
 
-    Missing files are refused, or added to `problems` for a caller who has more to check.
+    Missing files raise an `InputError`. If `problems` is given, they are added to it instead, so
+    that the caller can report them together with the errors from its own checks.
     """
     layout = dataset.train if training else dataset.benchmark
     if layout is None:
@@ -190,7 +210,8 @@ def find_examples(
     check_limit(limit)
     source = SourceFolder(dataset, folder, layout)
     chosen = read_ids([ids]) if ids else source.ids()
-    if training and not ids and source.listed_ids() is None:  # the rest, but never a listed test id
+    # Without a training list, train on the remaining images, and never on the benchmark's.
+    if training and not ids and source.listed_ids() is None:
         testing = SourceFolder(dataset, folder, dataset.benchmark)
         shares_images = layout.unlisted_start == 0 and layout.images == dataset.benchmark.images
         tested = set(testing.ids() if shares_images else testing.listed_ids() or ())
@@ -200,19 +221,19 @@ def find_examples(
         raise InputError(f"exclude names ids that are not in the split: {first_few(unknown)}.")
     chosen = sorted(set(chosen) - set(exclude))[:limit]
     if not chosen:
-        raise InputError("exclude leaves no id of the split.")
+        raise InputError("exclude removes every image of the split. Exclude fewer ids.")
     images = source.find_folder("images", chosen[0])
     labels = source.folders("labels")
-    labels.insert(0, holder_of(chosen[0], labels))  # the others only supply what this one lacks
+    labels.insert(0, folder_with_id(chosen[0], labels))  # the other folders are only fallbacks
 
     examples = []
     found_problems = Problems() if problems is None else problems
     for image_id in chosen:
         try:
             image = images.file_of(image_id)
-            label = holder_of(image_id, labels).file_of(image_id)
+            label = folder_with_id(image_id, labels).file_of(image_id)
             if image == label:
-                raise FileError(BOTH, image)
+                raise FileError(SAME_FILE_FOR_BOTH, image)
             examples.append(Example(image_id, image, label))
         except FileError as error:
             found_problems.add(error)
@@ -222,5 +243,6 @@ def find_examples(
 
 
 def split_kind(layout: Layout, ids: Sequence[str]) -> SplitKind:
+    """Return `standard` if the ids are exactly the split's published list, or else `custom`."""
     is_standard = layout.standard is not None and layout.standard.digest == ids_digest(ids)
     return "standard" if is_standard else "custom"

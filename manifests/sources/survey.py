@@ -1,4 +1,7 @@
-"""Read every source file before the long work starts: to refuse bad ones, and to find the id."""
+"""The survey: a first pass that reads every source image and label before the long work starts.
+
+It rejects bad files early, and computes the hashes that form the benchmark's id.
+"""
 
 import math
 from collections.abc import Sequence
@@ -46,14 +49,15 @@ from manifests.support.hashes import pairs_digest, pixels_hash, sha256
 from manifests.support.parallel import in_blocks, run_tasks
 
 SURVEY_BLOCK = 256
-PHOTOGRAPHS_IN_A_BLOCK = 16  # a phone's are large
-# How a stored image may differ from a plain copy or decoding of its file. These enter the id.
+PHOTOGRAPHS_IN_A_BLOCK = 16  # fewer, because phone photographs are large
+# The ways in which a stored image may differ from a plain copy or decoding of its source file.
+# These strings are hashed into the benchmark's id.
 STRIPPED = "stripped"
 TURNED_TIFF = "turned"
 
 
 class LoadOptions(NamedTuple):
-    """The user's answers to what is ambiguous in a source."""
+    """The options that control how source images and labels are read and stored."""
 
     exif: ExifRule | None = None
     palette: str | Path | None = None
@@ -64,13 +68,15 @@ class LoadOptions(NamedTuple):
 
 
 class Surveyed(NamedTuple):
-    """What the survey found out about one image and its label.
+    """The hashes, size and orientation that the first pass over a source found for one image.
 
     Attributes:
-        is_copied: Whether the clean image is stored as its own JPEG data, and not as a PNG.
+        is_copied: Whether the clean image is stored as its original JPEG data, and not as a PNG.
         edit: Empty if the stored image is a plain copy or decoding of the file. Otherwise it says
-            how the image differs, so that other bytes always give another benchmark id.
-        content: A hash that its copies share: of a photograph's picture, or else of its file.
+            how the image differs, so that different stored bytes always give a different benchmark
+            id.
+        content: A hash for finding duplicates. It covers the pixels of an unlabelled photograph,
+            and the file's bytes for a labelled image.
     """
 
     example: Example
@@ -86,19 +92,21 @@ class Surveyed(NamedTuple):
 
     @property
     def identity(self) -> str:
-        """The text with which this image enters the benchmark's id."""
+        """The text that represents this image in the hash that forms the benchmark's id."""
         return f"{self.image_hash} {self.orientation} {self.edit}".rstrip()
 
     @property
     def is_shrunk(self) -> bool:
+        """Whether the image is larger than `max_side`, and is therefore scaled down."""
         return size_within(self.size, self.max_side) != self.size
 
     @property
     def pixels(self) -> int:
+        """The number of pixels in the image after it is scaled down to fit `max_side`."""
         return math.prod(size_within(self.size, self.max_side))
 
     def image(self, data: bytes) -> np.ndarray:
-        """The upright RGB pixels of the image file's bytes."""
+        """Decode the image file's bytes into upright RGB uint8 pixels that fit `max_side`."""
         name = self.example.image
         if self.example.label is None:
             exif: ExifRule = "ignore" if self.orientation == UPRIGHT else "apply"
@@ -108,25 +116,30 @@ class Surveyed(NamedTuple):
             return rgb_pixels(image, self.orientation, self.max_side)
 
     def label(self, reader: LabelReader) -> np.ndarray:
+        """Read the image's label as class ids, scaled down to the same size as the image."""
         assert self.example.label is not None
         return shrunk_label(reader.read(self.example.label), self.max_side)
 
 
 @dataclass
 class Survey:
+    """The outcome of reading all source files: a record for each image, errors and label counts."""
+
     labels: LabelReader
     files: list[Surveyed] = field(default_factory=list)
     problems: Problems = field(default_factory=Problems)
-    label_maps: list[str] = field(default_factory=list)  # ids of those among photographs
+    label_maps: list[str] = field(default_factory=list)  # ids of masks found among photographs
     evidence: Evidence = field(default_factory=Evidence)
     label_pixels: np.ndarray = field(default_factory=lambda: np.zeros(256, np.int64))  # by class id
 
     @property
     def images_digest(self) -> str:
+        """The hash of all source images and their ids, which starts the benchmark's id."""
         return pairs_digest((s.example.id, s.identity) for s in self.files)
 
     @property
     def labels_digest(self) -> str:
+        """The hash of all decoded labels with their image ids."""
         return pairs_digest((s.example.id, s.label_hash) for s in self.files)
 
 
@@ -137,7 +150,12 @@ def survey(
     jobs: int | None,
     problems: Problems,
 ) -> Survey:
-    """Refuses with one message for all that is wrong, the `problems` found so far included."""
+    """Read and check every source image and label, and return their hashes and properties.
+
+    The labels are read again if the first pass shows that their colours or palette need another
+    interpretation. One `InputError` lists all bad files, including the `problems` that the caller
+    has already found.
+    """
     palette = load_palette(
         load_options.palette, None if dataset.label_map else len(dataset.classes)
     )
@@ -145,7 +163,7 @@ def survey(
     found = _inspect_all(examples, labels, load_options, jobs)
     mapped = (dataset.label_map or {}).keys()
     if palette is None and "255" in mapped and "1" not in mapped and found.evidence.is_two_tone:
-        palette = "grey"  # the map speaks of the level that they show
+        palette = "grey"  # label_map refers to the grey level 255, not to the palette index 1
     reading = choose_reading(found.evidence, labels.reading.valid, palette)
     if reading != labels.reading:
         found = _inspect_all(examples, replace(labels, reading=reading), load_options, jobs)
@@ -157,12 +175,12 @@ def survey(
         _check_photographs(found, problems, skip_damaged=load_options.skip_damaged)
     if cut := [file.example.id for file in found.files if file.is_truncated]:
         note(f"These JPEGs are truncated: {', '.join(cut)}.")
-        warn_about_scores(f"{len(cut):,} truncated JPEGs are read as far as they go.")
+        warn_about_scores(f"{len(cut):,} truncated JPEGs are decoded only up to where they end.")
     return found
 
 
 def _check_photographs(found: Survey, problems: Problems, *, skip_damaged: bool) -> None:
-    """Refuse the files that cannot be read, or else say which files were left out."""
+    """Raise an error for unreadable photographs unless they may be skipped, and list skips."""
     if not (skip_damaged and found.files):
         hint = "Pass --skip-damaged to build without these files." if found.files else ""
         problems.refuse("The source cannot be used, and nothing was written", hint)
@@ -178,9 +196,10 @@ def _check_photographs(found: Survey, problems: Problems, *, skip_damaged: bool)
 
 
 def counted_files(files: Sequence[Surveyed], dataset: Dataset) -> list[Surveyed]:
-    """Return the files that a benchmark counts. Of several equal photographs, that is the first.
+    """Return the images to include in a benchmark, keeping only the first of duplicate photographs.
 
-    A labelled split stays whole, because its scores must equal those of any other scorer.
+    A labelled split keeps its duplicates and gets a warning instead, because its scores must equal
+    those from any other evaluation code.
     """
     originals: dict[tuple[str, str], Surveyed] = {}
     copies = [
@@ -198,7 +217,7 @@ def counted_files(files: Sequence[Surveyed], dataset: Dataset) -> list[Surveyed]
 
 
 def _check_ignored(pixels: np.ndarray, dataset: Dataset) -> None:
-    """Labels that show an object in white have it as 255."""
+    """Raise or warn if the labels seem to draw objects in white, since 255 is read as ignore."""
     if "255" in (dataset.label_map or {}) or not pixels[IGNORE]:
         return
     zero = dataset.class_of_stored.get(0, IGNORE)
@@ -220,12 +239,12 @@ def _check_ignored(pixels: np.ndarray, dataset: Dataset) -> None:
 
 
 def describe_labels(found: Survey, dataset: Dataset) -> None:
-    """Show how the labels were read."""
+    """Show each class's percentage of the label pixels, and warn of classes with no pixels."""
     pixels = dict(zip(dataset.classes, found.label_pixels.tolist(), strict=False))
     shown = [*pixels.items(), ("ignored", found.label_pixels[IGNORE])]
     total = found.label_pixels.sum()
-    shares = (f"{name} {100 * count / total:.3g}%" for name, count in shown)
-    note(f"The labels' pixels: {', '.join(shares)}.")
+    percentages = (f"{name} {100 * count / total:.3g}%" for name, count in shown)
+    note(f"Label pixels by class: {', '.join(percentages)}.")
     if absent := [name for name, count in pixels.items() if not count]:
         warn(f"No label has a pixel of {first_few(absent)}. Check the classes and any label_map.")
 
@@ -288,7 +307,7 @@ def _inspect_photograph(example: Example, options: LoadOptions, found: Survey) -
         size=viewed.size,
         max_side=options.max_side,
         is_copied=is_copied,
-        # Colour conversion may vary with Pillow's version, so the id covers its outcome.
+        # Colour conversion may vary with Pillow's version, so the id covers the pixels.
         edit=content if viewed.is_edited else edit,
         content=content,
     )
@@ -330,33 +349,33 @@ def _inspect_labelled(example: Example, options: LoadOptions, found: Survey) -> 
 def _storage_of(
     data: bytes, size: Size, options: LoadOptions, *, is_plain_jpeg: bool
 ) -> tuple[bool, str]:
-    """Decide whether a clean image keeps its JPEG data, and return that with its `edit`."""
+    """Return `is_copied` and `edit`, which say how a clean image is stored (see `Surveyed`)."""
     if not is_plain_jpeg or size_within(size, options.max_side) != size:
         return False, ""
     if not options.strips_metadata:
         return True, ""
     jpeg = split_jpeg(data)
-    if not jpeg.has_end_marker:  # nothing shows where its picture ends and other data begins
+    if not jpeg.has_end_marker:  # the picture cannot be separated from any trailing data
         return False, STRIPPED
     return True, "" if jpeg.picture == data else STRIPPED
 
 
 class _Header(NamedTuple):
-    size: Size  # once `orientation` is applied
+    size: Size  # after `orientation` is applied
     orientation: int
     is_plain_jpeg: bool  # whether any reader decodes it to the same pixels
     is_turned_tiff: bool
 
 
 def _checked_header(data: bytes, path: Path, exif: ExifRule | None) -> _Header:
-    """Describe a dataset's image, and refuse it unless it can be read to its end."""
+    """Return an image's size and orientation, after checking that the whole file is readable."""
     with opened(data, path) as image:
         orientation = orientation_to_apply(image, path, exif)
         is_jpeg = image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L")
         is_plain = is_jpeg and orientation_of(image) == UPRIGHT
         size = size_when_turned(image, orientation)
         header = _Header(size, orientation, is_plain, is_turned_on_loading(image))
-        image.draft(None, (1, 1))  # a JPEG is read to its end without being decoded in full
+        image.draft(None, (1, 1))  # read a JPEG to its end without decoding it at full size
         image.load()
         check_depth(image, data, path)
     return header

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of benchmarks: errors, files, processes and the console."""
+"""General utilities not specific to benchmarks: errors, files, processes and the console."""

@@ -1,4 +1,7 @@
-"""Write under a temporary name, then rename: a file is whole or absent, whenever a kill comes."""
+"""Atomic file writes: write under a temporary name, then rename.
+
+A process that is killed at any moment never leaves a partly written file under the final name.
+"""
 
 import itertools
 import os
@@ -13,20 +16,25 @@ _COUNTER = itertools.count()
 
 
 def temporary_name(folder: str | Path) -> str:
-    """The token differs between machines, and the process id between forks."""
+    """Return a unique, hidden path for a temporary file in `folder`.
+
+    The name has a random token, which differs between machines, and the process id, which differs
+    between forked processes.
+    """
     return f"{folder or '.'}/.{_TOKEN}-{os.getpid()}-{next(_COUNTER)}{TEMPORARY_SUFFIX}"
 
 
 def is_temporary(name: str) -> bool:
+    """Return whether a file name has the form that `temporary_name` produces."""
     return name.startswith(".") and name.endswith(TEMPORARY_SUFFIX)
 
 
 @contextmanager
 def replacing(path: str | Path, *, durable: bool = True) -> Iterator[str]:
-    """Yield a temporary path, which becomes `path` if the block ends without an error.
+    """Yield a temporary path, which is renamed to `path` if the block ends without an error.
 
-    A durable file also survives a power cut. That costs a flush, so the files of a benchmark,
-    which are checked by hash when a build resumes, go without.
+    With `durable`, the file is flushed to disk first, so that it survives a power cut. A
+    benchmark's images skip that cost, because a resumed build checks them by hash.
     """
     temporary = temporary_name(os.path.dirname(path))
     try:
@@ -39,12 +47,12 @@ def replacing(path: str | Path, *, durable: bool = True) -> Iterator[str]:
         with suppress(OSError):
             os.unlink(temporary)
         if isinstance(error, OSError) and error.filename in (None, temporary):
-            error.filename = os.fspath(path)  # the file that the user knows
+            error.filename = os.fspath(path)  # report the final path, not the temporary one
         raise
 
 
 def write_atomically(path: str | Path, data: bytes | str, *, durable: bool = True) -> None:
-    """Write a whole file, making its folder if need be. Text is written as UTF-8."""
+    """Write a file atomically, creating its folder if necessary. Text is encoded as UTF-8."""
     if not os.path.isdir(folder := os.path.dirname(path) or "."):
         os.makedirs(folder, exist_ok=True)
     with replacing(path, durable=durable) as temporary, open(temporary, "wb") as file:

@@ -1,6 +1,6 @@
-"""Notes and progress. They go through the logger `human_parsing_c`, at the level INFO.
+"""Notes and progress reports, which go to the logger `human_parsing_c` at the level INFO.
 
-A program that has not set up logging sees them on standard error.
+They are printed on standard error instead if the program has not set up logging.
 """
 
 import functools
@@ -23,7 +23,7 @@ _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 
 
 def note(message: str) -> None:
-    """Tell the user something that needs no action."""
+    """Print or log an informational message that needs no action from the user."""
     if _goes_to_console():
         _console.print(message)
     else:
@@ -31,7 +31,11 @@ def note(message: str) -> None:
 
 
 def _goes_to_console() -> bool:
-    """Tell whether one of our commands is running, or a program that has not set up logging."""
+    """Return whether messages should be printed on standard error instead of being logged.
+
+    They are printed while one of this package's commands runs, and in a program that has not set up
+    logging.
+    """
     if command_flags.get() is not None:  # a model's own code may set up the root logger
         return True
     is_untouched = not (logger.level or logging.root.manager.disable)
@@ -43,10 +47,12 @@ def _goes_to_console() -> bool:
 
 @functools.cache
 def note_once(message: str) -> None:
+    """Show an informational message, unless this process has already shown it through this call."""
     note(message)
 
 
 def format_bytes(count: float) -> str:
+    """Format a byte count in decimal units, such as `1.5 GB`."""
     for unit in ("bytes", "kB", "MB", "GB"):
         if count < 1000:
             return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
@@ -56,7 +62,10 @@ def format_bytes(count: float) -> str:
 
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield `advance(steps)`. A terminal gets a bar; a log gets a line twice a minute."""
+    """Report the progress of a job, and yield a function `advance(steps)` that updates it.
+
+    A terminal shows a progress bar. Otherwise, a line is logged at most twice a minute.
+    """
     if not (_goes_to_console() and _console.is_terminal):
         yield _log_lines(description, total)
         return

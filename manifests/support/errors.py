@@ -1,4 +1,4 @@
-"""How a fault in the user's input is raised, collected and worded."""
+"""Exceptions and warnings for problems in the user's input, and helpers for their messages."""
 
 import difflib
 import re
@@ -10,13 +10,15 @@ from contextvars import ContextVar
 NAMED_EXAMPLES = 5
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
-# The flags of the command that is running. It is None for a caller in Python.
+# The flags of the command that is running. The value is None in a call from Python.
 command_flags: ContextVar[Collection[str] | None] = ContextVar("command_flags", default=None)
 _recorders: ContextVar[tuple[list[str], ...]] = ContextVar("recorders", default=())
 
 
 class InputError(ValueError):
-    """A fault that the user can mend. Commands print its message without a traceback.
+    """An error in the input or options that the user can fix.
+
+    The commands print its message without a traceback.
 
     Example:
         >>> try:
@@ -27,7 +29,7 @@ class InputError(ValueError):
 
 
 class InputWarning(UserWarning):
-    """Input that can be used, but that probably is not what the user meant.
+    """A warning about input that can be used, but is probably not what the user meant.
 
     Example:
         >>> warnings.simplefilter("error", manifests.InputWarning)
@@ -35,7 +37,11 @@ class InputWarning(UserWarning):
 
 
 class FileError(InputError):
-    """A fault of one file. Its `cause` reads the same for every file with this kind of fault."""
+    """An input error that concerns one file.
+
+    `cause` has the same text for every file with the same kind of problem, so that errors can be
+    grouped by it. `example` has the file's name and any detail that is specific to the file.
+    """
 
     def __init__(self, cause: str, file: object, detail: str = "") -> None:
         super().__init__(cause, str(file), detail)
@@ -47,7 +53,7 @@ class FileError(InputError):
 
 
 class Problems:
-    """Faults counted by cause, so that one message can list all that is wrong."""
+    """A collector that groups file errors by cause, so that one message can report all of them."""
 
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}
@@ -57,9 +63,11 @@ class Problems:
         return sum(self._counts.values())
 
     def add(self, error: FileError) -> None:
+        """Count a file error under its cause, and keep the first few files as examples."""
         self._record(error.cause, 1, [error.example])
 
     def listing(self) -> str:
+        """Return indented text that lists each cause with its count and a few example files."""
         lines = []
         for cause, count in self._counts.items():
             lines.append(f"  {count:,} × {cause}")
@@ -69,6 +77,7 @@ class Problems:
         return "\n".join(lines)
 
     def merge(self, other: "Problems") -> None:
+        """Add the errors from another collector to this one."""
         for cause, count in other._counts.items():
             self._record(cause, count, other._examples[cause])
 
@@ -77,19 +86,24 @@ class Problems:
         self._examples[cause] = (self._examples.get(cause, []) + examples)[:NAMED_EXAMPLES]
 
     def refuse(self, headline: str, remedy: str = "") -> None:
-        """Raise one error that lists every cause, if there is any."""
+        """Raise one `InputError` that lists all collected errors, or do nothing if there are none.
+
+        The message starts with `headline` and ends with `remedy`.
+        """
         if self:
             raise InputError(f"{headline}:\n{self.listing()}\n{remedy}".rstrip())
 
 
 def warn(message: str) -> None:
+    """Issue an `InputWarning` with the given message."""
     warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def warn_about_scores(message: str) -> None:
-    """Warn of something that may change scores, and have it stored with the benchmark or result.
+    """Warn of something that may affect scores, and record it for the benchmark or result file.
 
-    Users share those files, so the message must name no folder.
+    Every active `recording_warnings` block receives the message. Users share the files that store
+    it, so the message must not name any folder.
     """
     for recorded in _recorders.get():
         if message not in recorded:
@@ -99,7 +113,7 @@ def warn_about_scores(message: str) -> None:
 
 @contextmanager
 def recording_warnings() -> Iterator[list[str]]:
-    """Yield a list that collects the messages of `warn_about_scores`."""
+    """Yield a list that collects the messages passed to `warn_about_scores` inside the block."""
     recorded: list[str] = []
     token = _recorders.set((*_recorders.get(), recorded))
     try:
@@ -109,23 +123,25 @@ def recording_warnings() -> Iterator[list[str]]:
 
 
 def advice(text: str, otherwise: str = "") -> str:
-    """Return `text` if the running command has every flag that it names, and else `otherwise`.
+    """Return `text` if the running command has every `--flag` that it mentions, else `otherwise`.
 
-    Code that several commands share passes the part of a message that names a flag through this.
+    Code that several commands share uses this for hints, so that a message never suggests a flag
+    that the command lacks. When no command is running, as in a call from Python, `text` is
+    returned.
     """
     flags = command_flags.get()
     return text if flags is None or set(FLAG.findall(text)) <= set(flags) else otherwise
 
 
 def first_few(items: Sequence[object]) -> str:
-    """`a, b, c, d, e and 7 more`."""
+    """Join the first five items for a message and count the rest: `a, b, c, d, e and 7 more`."""
     named = ", ".join(str(item) for item in items[:NAMED_EXAMPLES])
     rest = len(items) - NAMED_EXAMPLES
     return f"{named} and {rest:,} more" if rest > 0 else named
 
 
 def unknown_choice(kind: str, given: object, choices: Iterable[object]) -> InputError:
-    """The error for a value outside a fixed set, with the nearest spelling."""
+    """Return an `InputError` for an invalid choice, listing the options and the closest match."""
     names = [str(choice) for choice in choices]
     nearest = difflib.get_close_matches(str(given).lower(), names, n=1)
     hint = f" Did you mean {nearest[0]}?" if nearest and not nearest[0].isdigit() else ""
@@ -133,6 +149,7 @@ def unknown_choice(kind: str, given: object, choices: Iterable[object]) -> Input
 
 
 def check_choice(kind: str, given: object, choices: Iterable[object]) -> None:
+    """Raise `InputError` unless `given` is one of `choices`. `kind` names it in the message."""
     choices = list(choices)
     if given not in choices:
         raise unknown_choice(kind, given, choices)

@@ -1,4 +1,7 @@
-"""The versions of stored files. Each kind has its own, and is written whole at the current one."""
+"""Format versions of stored files, and migration from older versions.
+
+Each kind of file has its own version number, and is always written entirely in the current version.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,17 +18,20 @@ VERSION_KEY = "format_version"
 
 @dataclass(frozen=True)
 class Format:
-    """The current version of one kind of file, and how to get there from the earlier ones.
+    """The current format version of one kind of file, with the migrations from earlier versions.
 
-    `migrations[n]` turns a table of version n into one of version n + 1. None is needed where
-    version n + 1 only added keys.
+    `migrations[n]` converts a file's parsed content from version n to version n + 1. No migration
+    is needed if version n + 1 only added keys.
     """
 
     version: int
     migrations: Mapping[int, Callable[[RawRecord], RawRecord]] = field(default_factory=dict)
 
     def check(self, found: object, origin: object) -> int:
-        """The version that a file states, if this release can read it."""
+        """Return the version `found` in a file, or raise `InputError` if it is invalid or too new.
+
+        `origin` names the file in the error message.
+        """
         if not isinstance(found, int) or found < 1:
             raise InputError(f"{origin} has {VERSION_KEY} {found!r}, which is not a version.")
         if found > self.version:
@@ -36,25 +42,31 @@ class Format:
         return found
 
     def migrated(self, table: RawRecord, found: object, origin: object) -> RawRecord:
-        """The content of a file that states the version `found`, in the current version."""
+        """Return a file's parsed content, converted from version `found` to the current version."""
         for version in range(self.check(found, origin), self.version):
             if migrate := self.migrations.get(version):
                 table = migrate(table)
         return table
 
     def upgraded(self, table: RawRecord, origin: object) -> RawRecord:
-        """`migrated`, for a table with its own version. One that states none is current."""
+        """Convert parsed content to the current version, from the one in its `format_version` key.
+
+        Content without that key is assumed to be current, and is returned unchanged.
+        """
         if VERSION_KEY not in table:
             return table
         return self.migrated(table, table[VERSION_KEY], origin) | {VERSION_KEY: self.version}
 
 
 class VersionedRecord(Record):
-    """A record that can be a file of its own. Inside another file, it keeps its own version."""
+    """A record that stores its own format version, and is migrated when it is loaded.
+
+    It can be saved as a separate file, and it keeps its own version when nested in another file.
+    """
 
     FORMAT: ClassVar[Format]
 
-    format_version: Annotated[int, Field(repr=False)] = 0  # always that of `FORMAT`
+    format_version: Annotated[int, Field(repr=False)] = 0  # always set to `FORMAT.version`
 
     @model_validator(mode="before")
     @classmethod
@@ -64,5 +76,9 @@ class VersionedRecord(Record):
         return cls.FORMAT.upgraded(values, "it") | {VERSION_KEY: cls.FORMAT.version}
 
     def to_toml(self) -> str:
-        """With every value, so that a changed default cannot change the file's meaning."""
+        """Return the record as TOML text.
+
+        Default values are written too, so that a later change of a default cannot change the file's
+        meaning.
+        """
         return format_toml(self.model_dump(mode="json"))

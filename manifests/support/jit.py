@@ -1,4 +1,7 @@
-"""Compile kernels with numba, with a cache that cannot go stale and need not be writable."""
+"""Compile kernels with numba, using a disk cache that is invalidated when their sources change.
+
+If the cache folder is not writable, kernels are compiled without a cache.
+"""
 
 import functools
 import hashlib
@@ -16,9 +19,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """`numba.njit` with strict floating point and no implicit checks for division by zero."""
+    """Compile a function with `numba.njit`, caching the result on disk where possible.
+
+    The compiled code uses strict floating point, releases the GIL, and does not check for division
+    by zero.
+    """
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
-    # numba reads this setting once, while it decorates; other users of numba keep theirs.
+    # numba reads this setting only while it decorates. Restore it for other code that uses numba.
     configured = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(folder or "")
     try:
@@ -30,10 +37,11 @@ def kernel(function: Function) -> Function:
 
 @functools.cache
 def _cache_folder(sources: Path) -> Path | None:
-    """A folder named after every source file in `sources`, or None if it cannot be written.
+    """Return the numba cache folder for the kernels in `sources`, or None if it is not writable.
 
-    numba itself watches only the file that defines a kernel, and would miss an edit to a helper.
-    The processor is in the name too, so that unlike nodes with one home do not share an index.
+    The folder's name is a hash of every source file there. numba itself watches only the file that
+    defines a kernel, and would miss an edit to a helper. The hash also covers the CPU model, so
+    that different machines with a shared home folder do not share a cache index.
     """
     processor = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
     key = hashlib.sha256(f"{numba.__version__} {processor}".encode())

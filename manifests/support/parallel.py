@@ -1,4 +1,4 @@
-"""Run tasks on worker processes through joblib or Dask, with progress."""
+"""Run tasks on worker processes through joblib or Dask, and report their progress."""
 
 import os
 import threading
@@ -14,12 +14,12 @@ from manifests.support.errors import InputError, advice
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-SECONDS_BETWEEN_LOOKS = 0.5
+SECONDS_BETWEEN_PARENT_CHECKS = 0.5
 SECONDS_FOR_FIRST_WORKER = 600
 
 
 def worker_killed() -> InputError:
-    """Return the error for a worker process that ended without an answer."""
+    """Return the error to raise when a worker process dies before returning its result."""
     return InputError(
         "A worker process was killed, most likely for lack of memory. Run the same command again"
         f"{advice(' with fewer --jobs')}; finished work is kept."
@@ -27,6 +27,7 @@ def worker_killed() -> InputError:
 
 
 def in_blocks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    """Split a sequence into consecutive chunks of `size` items. The last chunk may be shorter."""
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
@@ -39,16 +40,21 @@ def run_tasks(
     scheduler: str | None = None,
     steps: Callable[[Item], int] = lambda _: 1,
 ) -> Iterator[Outcome]:
-    """Yield `function(task)` for each task, in order.
+    """Run `function` on each task in worker processes, and yield the results in task order.
 
-    `jobs=None` uses every core that affinity and cgroups allow. `scheduler` is the address of a
-    Dask cluster to use instead. `steps` says how far a task moves the progress bar.
+    `jobs=None` uses every core that CPU affinity and cgroups allow. `scheduler` is the address of a
+    Dask cluster to use instead of local workers. `steps(task)` returns how far a finished task
+    advances the progress bar.
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs must be 1 or more, not {jobs}.")
     if not tasks:
         return
-    outcomes = _on_dask(function, tasks, scheduler) if scheduler else _local(function, tasks, jobs)
+    outcomes = (
+        _on_dask(function, tasks, scheduler)
+        if scheduler
+        else _on_local_workers(function, tasks, jobs)
+    )
     with progress(description, sum(map(steps, tasks))) as advance:
         for task, outcome in zip(tasks, outcomes, strict=True):
             advance(steps(task))
@@ -56,11 +62,14 @@ def run_tasks(
 
 
 def end_with_parent(parent: int) -> None:
-    """In a worker: exit once the process `parent` is gone, even if that was killed outright."""
+    """Make the calling worker process exit when the process with the id `parent` ends.
+
+    A background thread polls the parent, so this works even if the parent is killed outright.
+    """
 
     def watch(first: int) -> None:
         while os.getppid() == first and _is_running(parent):
-            time.sleep(SECONDS_BETWEEN_LOOKS)
+            time.sleep(SECONDS_BETWEEN_PARENT_CHECKS)
         os._exit(1)
 
     threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
@@ -75,7 +84,7 @@ def _is_running(process: int) -> bool:
         return False
 
 
-def _local(
+def _on_local_workers(
     function: Callable[[Item], Outcome], tasks: Sequence[Item], jobs: int | None
 ) -> Iterator[Outcome]:
     import joblib
@@ -95,7 +104,10 @@ def _local(
 def _on_dask(
     function: Callable[[Item], Outcome], tasks: Sequence[Item], scheduler: str
 ) -> Iterator[Outcome]:
-    """The scheduler gets all tasks at once, and so can give some to workers that join later."""
+    """Run the tasks on a Dask cluster, and yield the results in task order.
+
+    All tasks are submitted at once, so that the scheduler can give some to workers that join later.
+    """
     from distributed import Client, KilledWorker
 
     try:
@@ -107,7 +119,7 @@ def _on_dask(
             client.wait_for_workers(1, timeout=SECONDS_FOR_FIRST_WORKER)
         except TimeoutError as error:
             raise InputError(f"No worker has joined the Dask scheduler at {scheduler}.") from error
-        # Bound into the call, since Dask would take a task's own lists and tuples apart.
+        # Bind each task with `partial`, or Dask would unpack the lists and tuples inside it.
         futures = [client.submit(partial(function, task), pure=False) for task in tasks]
         for future in futures:
             try:

@@ -1,4 +1,4 @@
-"""Typed records, and reading them from the text files that users write."""
+"""Validated pydantic records, and helpers to read them from users' text and TOML files."""
 
 import io
 import re
@@ -13,11 +13,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from manifests.support.errors import InputError
 
-MAX_TYPED_FILE_BYTES = 1 << 20
+MAX_TEXT_FILE_BYTES = 1 << 20
 
 
 class Record(BaseModel):
-    """An immutable record that refuses keys it does not know."""
+    """An immutable pydantic model that rejects unknown keys, infinities and NaN."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -26,14 +26,18 @@ AnyRecord = TypeVar("AnyRecord", bound=BaseModel)
 
 
 def _one_line(text: str) -> str:
-    visible = " ".join(text.split()).replace("\u200c", "").replace("\u200d", "")  # scripts' joiners
+    # Some writing systems need the zero-width joiners, although they are not printable.
+    visible = " ".join(text.split()).replace("\u200c", "").replace("\u200d", "")
     if not visible or not visible.isprintable() or set(text) & set("\t\r\n"):
         raise ValueError("must be one line of printable text")
     return text.strip()
 
 
 def without_controls(text: str) -> str:
-    """Control characters, and those that reverse a line's direction, become spaces."""
+    """Replace control characters and text-direction overrides with spaces.
+
+    Tabs and newlines are kept.
+    """
     return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text)
 
 
@@ -41,12 +45,15 @@ Name = Annotated[str, AfterValidator(_one_line)]
 Text = Annotated[str, AfterValidator(without_controls)]
 
 
-def read_text(path: Path, *, limit: int = MAX_TYPED_FILE_BYTES) -> str:
-    """A UTF-8 file's text, without a byte-order mark and with `\\n` for every line ending."""
-    return _text(_head(path, limit), path, limit)
+def read_text(path: Path, *, limit: int = MAX_TEXT_FILE_BYTES) -> str:
+    """Return the text of a UTF-8 file, without a byte-order mark and with `\\n` line endings.
+
+    Raises `InputError` if the file is larger than `limit` bytes or is not UTF-8.
+    """
+    return _decode_text(_read_limited(path, limit), path, limit)
 
 
-def _head(path: Path, limit: int) -> bytes:
+def _read_limited(path: Path, limit: int) -> bytes:
     _check_size(path.stat().st_size, path, limit)
     with open(path, "rb") as file:
         return file.read(limit + 1)
@@ -57,7 +64,7 @@ def _check_size(size: int, origin: object, limit: int) -> None:
         raise InputError(f"{origin} is larger than the limit of {limit >> 20} MiB for such a file.")
 
 
-def _text(data: bytes, origin: object, limit: int) -> str:
+def _decode_text(data: bytes, origin: object, limit: int) -> str:
     _check_size(len(data), origin, limit)
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
@@ -66,18 +73,23 @@ def _text(data: bytes, origin: object, limit: int) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(_head(path, MAX_TYPED_FILE_BYTES), path)
+    """Read a TOML file of at most 1 MiB, and raise `InputError` if it is larger or invalid."""
+    return parse_toml(_read_limited(path, MAX_TEXT_FILE_BYTES), path)
 
 
 def parse_toml(data: bytes, origin: object) -> dict[str, Any]:
+    """Parse the bytes of a TOML file. `origin` names the file in the `InputError` for bad input."""
     try:
-        return tomllib.loads(_text(data, origin, MAX_TYPED_FILE_BYTES))
+        return tomllib.loads(_decode_text(data, origin, MAX_TEXT_FILE_BYTES))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{origin} is not valid TOML: {error}.") from error
 
 
 def parse_overrides(overrides: Iterable[str] | Mapping[str, Any]) -> dict[str, Any]:
-    """`["a.b=1", "c=text"]`, or `{"a.b": 1, "c": "text"}`, as `{"a": {"b": 1}, "c": "text"}`."""
+    """Convert `--set` overrides with dotted keys into a nested dictionary.
+
+    Both `["a.b=1", "c=text"]` and `{"a.b": 1, "c": "text"}` give `{"a": {"b": 1}, "c": "text"}`.
+    """
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_key_value, overrides)
     table: dict[str, Any] = {}
     for key, value in pairs:
@@ -88,17 +100,18 @@ def parse_overrides(overrides: Iterable[str] | Mapping[str, Any]) -> dict[str, A
 
 
 def _key_value(text: str) -> tuple[str, Any]:
+    """Split `KEY=VALUE`, and parse the value as TOML, as a list without brackets, or as text."""
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, not {text!r}.")
-    for spelling in (value, f"[{value}]"):  # a shell would need quotes around brackets
+    for spelling in (value, f"[{value}]"):  # brackets are optional, as a shell needs them quoted
         with suppress(tomllib.TOMLDecodeError):
             return key, tomllib.loads(f"value = {spelling}")["value"] if value else ""
     return key, value.strip()
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes`, table by table."""
+    """Return a copy of `base` updated with `changes`, merging nested dictionaries recursively."""
     result = dict(base)
     for key, value in changes.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
@@ -107,7 +120,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def format_toml(table: Mapping[str, Any]) -> str:
-    """TOML has no null, so a key whose value is None is left out."""
+    """Return a dictionary as TOML text. Keys whose value is None are omitted: TOML has no null."""
     return tomli_w.dumps(_without_none(table))
 
 
@@ -117,7 +130,10 @@ def _without_none(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def validated(kind: type[AnyRecord], values: object, origin: object) -> AnyRecord:
-    """`values` as a record, or an error that names `origin` and each wrong key."""
+    """Validate `values` against the pydantic model `kind`, and return the model instance.
+
+    Raises an `InputError` that names `origin` and lists the invalid keys.
+    """
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -132,7 +148,10 @@ def validated(kind: type[AnyRecord], values: object, origin: object) -> AnyRecor
 
 
 def checked_name(text: str, option: str) -> str:
-    """A name that the user gave for a table's row, as one printable line."""
+    """Return a user-supplied display name, such as a model's, without surrounding whitespace.
+
+    Raises an `InputError` that names `option` unless the name is one line of printable text.
+    """
     try:
         return _one_line(str(text))
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""File names for names that users chose."""
+"""Turn names that users chose into safe file names."""
 
 import re
 import unicodedata
@@ -6,7 +6,10 @@ from collections.abc import Sequence
 
 
 def slugs(names: Sequence[str]) -> list[str]:
-    """A different, plain file name for each of the names."""
+    """Return a unique file-name stem for each name, using only a-z, digits and hyphens.
+
+    Names that would collide get the suffixes `-2`, `-3` and so on.
+    """
     found: list[str] = []
     for name in names:
         plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()

@@ -1,4 +1,4 @@
-"""Functions that a user names as `file.py:function`."""
+"""Load Python functions that a user specifies as `file.py:function`."""
 
 import importlib.util
 import sys
@@ -13,10 +13,15 @@ from manifests.support.hashes import file_sha256
 
 
 def names_function(text: str) -> bool:
+    """Return whether the text has the form `file.py:function`."""
     return text.rpartition(":")[0].endswith(".py")
 
 
 def file_of(reference: str) -> Path:
+    """Return the absolute path of the file in a `file.py:function` reference.
+
+    Raises `InputError` if the reference has another form, or if the file does not exist.
+    """
     if not names_function(reference):
         raise InputError(f"{reference!r} must name a function, as file.py:function.")
     path = Path(reference.rpartition(":")[0]).absolute()
@@ -26,18 +31,24 @@ def file_of(reference: str) -> Path:
 
 
 def code_hash(reference: str) -> str:
-    """Of the function's file. What that file imports is not covered."""
+    """Return the SHA-256 of the source file in a `file.py:function` reference.
+
+    The hash does not cover the modules that the file imports.
+    """
     return file_sha256(file_of(reference))
 
 
 def load_function(reference: str) -> Callable[..., Any]:
-    """Run the file as it is now, and give its function."""
+    """Execute the file in a `file.py:function` reference, and return the named function.
+
+    The source is read again on every call, so edits to the file take effect.
+    """
     path = file_of(reference)
     name = reference.rpartition(":")[2]
     spec = importlib.util.spec_from_file_location(f"_user_{path.stem}", path)
     assert spec is not None
     if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))  # as if it were run, so that it finds its neighbours
+        sys.path.insert(0, str(path.parent))  # so that it can import modules next to it
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     # Cached bytecode would miss an edit that keeps the file's size within one second.
     exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
@@ -48,7 +59,11 @@ def load_function(reference: str) -> Callable[..., Any]:
 
 @contextmanager
 def attributing_errors(reference: str) -> Iterator[None]:
-    """Say an error in the user's function in one line, with the place where it arose."""
+    """Turn an exception from a user's function into an `InputError` that gives the line number.
+
+    `reference` is the function's `file.py:function`. An `InputError` or an out-of-memory error
+    passes through unchanged.
+    """
     try:
         yield
     except (InputError, MemoryError):
