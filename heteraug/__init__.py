@@ -1,4 +1,4 @@
-"""HeterAug's augmentations, and a trainer for the paper's baselines."""
+"""Training of robust human parsers: the augmentations, a recipe-based trainer and fine-tuning."""
 
 import lazy_loader
 

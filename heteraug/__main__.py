@@ -1,4 +1,4 @@
-"""Lets torchrun start the command: `torchrun -m heteraug train …`."""
+"""The entry point that lets torchrun start the command: `torchrun -m heteraug train …`."""
 
 from heteraug.cli import main
 

@@ -1,4 +1,4 @@
-"""Say in sentences what a fine-tuning has changed, from the results before and after it."""
+"""A text summary that compares a model's benchmark results before and after fine-tuning."""
 
 import math
 import shlex
@@ -15,11 +15,14 @@ from evaluator.reports.notes import doubt_notes, interval_warning, training_note
 from evaluator.reports.numbers import interval_text, marked_text
 from evaluator.reports.scope import CLEAN_SCORE, Statistic
 
-NOTABLE_LOSS = 1.0  # points on clean images
+NOTABLE_LOSS = 1.0  # a drop in the clean score of more points than this adds advice
 
 
 def describe_change(before: Path, after: Path) -> Iterator[str]:
-    """Yield the paired gains, and then a plain warning if the model has become worse."""
+    """Yield lines of text that compare the result files from before and after a fine-tuning.
+
+    They give each score's paired gain with its 95% interval, and warn if the model got worse.
+    """
     (comparison,) = compare([before, after], Metric(), baseline=before)
     old = comparison.baseline
     assert old is not None
@@ -42,10 +45,11 @@ def describe_change(before: Path, after: Path) -> Iterator[str]:
     if new.has(scope) and not new.gain(scope.mean, over=old).low > 0:
         yield "These images do not show that the fine-tuned model is more robust than the original."
     command = ["evaluator", "report", str(after), "--baseline", str(before), "--out", "report.html"]
-    yield f"For the whole report: {shlex.join(command)}"
+    yield f"For the full report: {shlex.join(command)}"
 
 
 def _statistics(comparison: Comparison) -> dict[str, Statistic]:
+    """Return the scores that the summary shows, keyed by their titles."""
     title, scope = comparison.metric.title, comparison.scopes[-1]
     found = {} if comparison.metric.is_stability else {f"Clean {title}": CLEAN_SCORE}
     if all(entry.has(scope) for entry in comparison.entries):
@@ -55,6 +59,7 @@ def _statistics(comparison: Comparison) -> dict[str, Statistic]:
 
 
 def _clean_loss(old: Entry, new: Entry) -> Iterator[str]:
+    """Yield a sentence about the drop in the score on clean images, if it dropped."""
     gain = new.gain(CLEAN_SCORE, over=old)
     if gain.value >= 0:
         return

@@ -1,4 +1,4 @@
-"""Fine-tune any parser, so that it holds up better under corruptions."""
+"""Fine-tuning of an existing parser, to make it more robust to image corruptions."""
 
 import math
 import shlex
@@ -30,11 +30,12 @@ CORRUPTED_PREDICTIONS = 2000  # about how many corrupted images are scored by de
 
 
 class FineTuned(NamedTuple):
-    """What `finetune` leaves behind.
+    """The return value of `finetune`: where the fine-tuned model is, and how it has changed.
 
     Attributes:
-        folder: The run's folder, which `evaluator.run` and `human_parsers.load` take as a model.
-        summary: What the fine-tuning changed, in sentences.
+        folder: The output folder, which `evaluator.run` and `human_parsers.load` accept as a model.
+        summary: Text that says how to load the model and, if a benchmark was given, compares its
+            scores before and after.
     """
 
     folder: Path
@@ -65,38 +66,46 @@ def finetune(
     jobs: int | None = None,
     resume: bool = False,
 ) -> FineTuned:
-    """Fine-tune a parser, or resume a fine-tuning. The options are the command's flags.
+    """Fine-tune a parser to make it more robust to corruptions, or resume a fine-tuning.
 
-    With no `dataset`, a frozen teacher sees each photograph clean, and the model learns to give the
-    same answer on an augmented copy.
+    Without a `dataset`, no labels are needed. A frozen teacher, by default a copy of the model,
+    parses each clean photograph, and the model learns to predict the same on an augmented copy. The
+    options match the flags of `heteraug finetune`.
 
     Args:
-        model: Any torch model that `human_parsers.load` takes. It keeps its classes and its
-            preprocessing. A module is copied, and not changed.
-        source: A folder of photographs or, with `dataset`, the unpacked download.
-        out: The run's folder.
-        dataset: Learn from this dataset's labels. It is a built-in name or a TOML file.
-        benchmark: Score the model on this before and after, into `before.h5` and `result.h5`.
-            Photographs that it has too are not trained on.
-        teacher: Learn this model's answers, and not the model's own. It may be an ONNX file.
-        train_on: Also train on these corruptions, by name or as `file.py:function`.
-        name: The result's name in tables. By default, the model's with `-finetuned`.
-        weights: As for `human_parsers.load`.
-        weights_key: As for `human_parsers.load`.
-        preprocessing: As for `human_parsers.load`.
-        set: Values that override those of the recipe `finetune`, such as `{"steps": 200}`.
-        augment: As for `train`.
-        loss: As for `train`.
-        exif: As for `train`.
-        palette: As for `train`.
-        allow_truncated: Accept JPEGs that are cut short.
-        skip_damaged: Leave out photographs that cannot be read.
-        device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
-        jobs: Loading processes.
-        resume: Continue with a module or a function in memory, which no hash identifies.
+        model: Any torch model that `human_parsers.load` accepts. It keeps its classes and its
+            preprocessing. A module is copied, so yours is not changed.
+        source: A folder of photographs or, with `dataset`, the folder of the unpacked dataset.
+        out: The output folder, for the model, checkpoints and logs.
+        dataset: A built-in dataset's name or a dataset's TOML file, to train on its labels.
+        benchmark: A benchmark on which to score the model before and after, into `before.h5` and
+            `result.h5`. Photographs that are also in the benchmark are left out of the training.
+        teacher: Another model whose predictions are the training targets. It may be an ONNX file.
+        train_on: Corruptions to apply to the training images as well, each given by name or as
+            `file.py:function`.
+        name: The result's name in tables. The default is the model's name plus `-finetuned`.
+        weights: A checkpoint to load into `model`, as for `human_parsers.load`.
+        weights_key: The state-dict key or prefix of the weights in the checkpoint.
+        preprocessing: A TOML file or a mapping that overrides the model's preprocessing, as for
+            `human_parsers.load`.
+        set: Overrides for the built-in recipe `finetune`, such as `{"steps": 200}`.
+        augment: One or more custom augmentation functions, as for `train`.
+        loss: One or more custom loss functions, as for `train`.
+        exif: Whether to `apply` or `ignore` the EXIF rotation of images that have one.
+        palette: How to read colour labels: a palette's name or file, `grey` or `indices`.
+        allow_truncated: Whether to accept truncated JPEG files.
+        skip_damaged: Whether to leave out photographs that cannot be read.
+        device: The device to train on: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        jobs: The number of data-loading processes.
+        resume: Confirms that a module or function that you pass as an object is unchanged since the
+            earlier run in `out`. Such objects cannot be hashed, so resuming with them needs this.
 
     Returns:
-        The run's folder, and a summary of what has changed.
+        A named tuple of the output `folder` and a text `summary` of what has changed.
+
+    Raises:
+        InputError: If the model cannot be trained, if a setting or an input file is invalid, or if
+            `out` holds a different training.
 
     Example:
         >>> tuned = heteraug.finetune("schp.pth", source="photos", benchmark="LIP-C", out="tuned")
@@ -104,7 +113,7 @@ def finetune(
     """
     if not isinstance(model, str | Path | nn.Module):
         raise InputError(
-            f"finetune takes a model's name, its file or a module, not {type(model).__name__}."
+            f"The model must be a name, a file or a torch module, not {type(model).__name__}."
         )
     module = model if isinstance(model, nn.Module) else None
     own_name = type(model).__name__ if isinstance(model, nn.Module) else name_of_file(model)
@@ -133,8 +142,9 @@ def finetune(
     ]
     if opened is None:
         lines.append(
-            "Nothing shows yet that it is better. Score it and the original with `evaluator run`, "
-            "on images that it was not trained on, and compare them with `evaluator report`."
+            "It has not been evaluated. To see whether it is better, score it and the original "
+            "with `evaluator run`, on images that it was not trained on, and compare them with "
+            "`evaluator report`."
         )
     elif rank() == 0:
         lines = [*describe_change(folder.before, folder.result), *lines]
@@ -142,15 +152,19 @@ def finetune(
 
 
 def _usage(card: Card, model: object, folder: Path) -> str:
-    """Say how the fine-tuned model is loaded."""
+    """Return a sentence that tells the user how to load the fine-tuned model."""
     if isinstance(model, nn.Module):
         return f"Load it with human_parsers.load(module, weights={str(folder)!r})."
     flags = ["--model", str(model), "--weights"] if card.factory else ["--model"]
-    again = ", with its postprocess" if card.needs_postprocess else ""
-    return f"Name it as {shlex.join([*flags, str(folder)])}{again}."
+    again = ", and name its postprocess function again" if card.needs_postprocess else ""
+    return f"To use it, pass {shlex.join([*flags, str(folder)])}{again}."
 
 
 def _sample_for(benchmark: Benchmark) -> int:
-    """Return the K that is scored by default. A benchmark with few corruptions is run in full."""
+    """Return the default sample size K, which limits how many corrupted images are scored.
+
+    The target is `CORRUPTED_PREDICTIONS`. A benchmark with fewer corrupted images is scored in
+    full.
+    """
     corrupted = len(benchmark.ids) * max(len(benchmark.conditions) - 1, 1)
     return min(WHOLE, math.ceil(WHOLE * CORRUPTED_PREDICTIONS / corrupted))

@@ -1,4 +1,4 @@
-"""A recipe's `[network]`: one flat table, with the keys of every registered backbone and head."""
+"""The `[network]` table of a recipe, which accepts the keys of every backbone and head."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -21,14 +21,21 @@ def _keys_of(*kinds: type[Record]) -> list[str]:
 
 
 def shared_fields(kinds: Iterable[type[Record]]) -> dict[str, Any]:
-    """Their fields, for one flat table. A key has one type and one default for all of them."""
+    """Merge the fields of the backbone and head classes into arguments for `create_model`.
+
+    The fields share one flat table, so this raises `TypeError` if two classes give the same key
+    different types or defaults.
+    """
     fields: dict[str, Any] = {}
     for kind in kinds:
         for key in _keys_of(kind):
             field = kind.model_fields[key]
             first = fields.setdefault(key, field)
             if (first.annotation, first.default) != (field.annotation, field.default):
-                raise TypeError(f"{kind.__name__}.{key} differs from another backbone's or head's")
+                raise TypeError(
+                    f"{kind.__name__}.{key} has a different type or default in another "
+                    "backbone or head"
+                )
     return {key: (field.annotation, field) for key, field in fields.items()}
 
 
@@ -37,7 +44,7 @@ PART_FIELDS = shared_fields([*BACKBONES.values(), *HEADS.values()])
 
 
 class _Names(Record):
-    architecture: str = ""  # a head, or file.py:factory; with neither, `init` is taken whole
+    architecture: str = ""  # a head's name or file.py:factory; if empty, `init` is the entire model
     backbone: str = DEFAULT_BACKBONE
 
 
@@ -48,19 +55,28 @@ else:
 
 
 class NetworkSettings(_NamesAndSettings):
+    """A recipe's `[network]` table, which says what network to train and how to initialise it.
+
+    The network is a built-in backbone and head, the result of a user's factory function, or a
+    complete existing model that `init` names.
+    """
+
     pretrained: str = ""  # ImageNet weights: a file, or a name on the Hugging Face hub
     pretrained_channels: Literal["auto", "rgb", "bgr"] = "auto"
     init: str = ""  # a parser's checkpoint to fine-tune, in place of `pretrained`
-    weights: str = ""  # with `weights_key`, what `load` needs beside a whole `init`
+    weights: str = ""  # this and `weights_key` are passed to `load` with the model in `init`
     weights_key: str = ""
-    frozen_norms: StrictBool = False  # a whole model's batch norms keep their statistics
-    frozen: StrictBool = False  # the backbone keeps its weights and its norms' statistics
+    frozen_norms: StrictBool = False  # freeze the batch norm statistics of a loaded model
+    frozen: StrictBool = False  # freeze the backbone's weights and batch norm statistics
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         backbone = self.backbone_settings
         if self.is_whole and not self.init:
-            raise ValueError("give an architecture to build, or an init to take whole")
+            raise ValueError(
+                "set network.architecture to build a network, or network.init to train an "
+                "existing model"
+            )
         if self.is_whole:
             return self
         if not self.is_factory:
@@ -71,27 +87,29 @@ class NetworkSettings(_NamesAndSettings):
 
     @property
     def is_factory(self) -> bool:
+        """Whether the network is built by a user's function, given as `file.py:function`."""
         return names_function(self.architecture)
 
     @property
     def is_whole(self) -> bool:
-        """Whether the network is the model that `init` names, and is not described here."""
+        """Whether the recipe has no architecture, and so trains the complete model in `init`."""
         return not self.architecture
 
     @property
-    def is_ours(self) -> bool:
-        """Whether it is built here from a backbone and a head."""
+    def is_builtin(self) -> bool:
+        """Whether the network is assembled from a built-in backbone and head."""
         return not (self.is_whole or self.is_factory)
 
     @property
     def unread_keys(self) -> list[str]:
-        """Those of other backbones and heads than this network's."""
-        if not self.is_ours:
+        """The keys of `[network]` that belong to backbones and heads this network does not use."""
+        if not self.is_builtin:
             return list(PART_FIELDS)
         read = _keys_of(type(self.backbone_settings), HEADS[self.architecture])
         return [key for key in PART_FIELDS if key not in read]
 
     def config(self, classes: int, input_size: Size) -> NetworkConfig:
+        """Return the configuration from which the built-in backbone and head are constructed."""
         kind = HEADS[self.architecture]
         head = kind(name=self.architecture, **self._values_for(kind))
         return NetworkConfig(
@@ -100,6 +118,7 @@ class NetworkSettings(_NamesAndSettings):
 
     @property
     def backbone_settings(self) -> Backbone:
+        """The settings of the chosen backbone, filled in from the keys of this table."""
         kind = registered(BACKBONES, "backbone", self.backbone)
         return kind(name=self.backbone, **self._values_for(kind))
 

@@ -1,4 +1,4 @@
-"""A sheet that shows the augmentations on one image."""
+"""A contact sheet that shows the effect of each augmentation on one image."""
 
 from pathlib import Path
 
@@ -18,7 +18,11 @@ DRAWS = 5
 
 
 def write_preview(image: Path, *, out: Path, seed: int = 0) -> None:
-    """A row of draws for each augmentation. Model-aware values are clipped only for the picture."""
+    """Write a contact sheet of one image, with a row of random examples for each augmentation.
+
+    Values are clipped to 0 to 255 for display, although training does not clip the output of
+    model-aware augmentation.
+    """
     check_sheet_name(out)
     picture = read_photograph(image)
     picture.thumbnail((TILE_SIDE, TILE_SIDE))

@@ -1,4 +1,4 @@
-"""Train a recipe, and evaluate it on a benchmark."""
+"""The `train` function, which trains a model from a recipe and can score it on a benchmark."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -30,29 +30,36 @@ def train(
     jobs: int | None = None,
     resume: bool = False,
 ) -> Path:
-    """Train a recipe, or continue its training. The options are the command's flags.
+    """Train a model from a recipe, or resume the training that is in `out`.
+
+    The options match the flags of `heteraug train`.
 
     Args:
-        recipe: A name from `heteraug recipes`, or the path of a TOML file.
-        source: The unpacked download.
-        out: The run's folder.
-        benchmark: End by evaluating on this, into `result.h5` beside the model. If it was built
-            with `max_side`, the training images are shrunk likewise.
-        name: The result's name in tables. By default, the recipe's.
-        set: Values that override the recipe's, such as `{"epochs": 1}` or `["epochs=1"]`.
-        augment: One or more functions `(images, labels, generator) -> (images, labels)`, as the
-            recipe's `augment.custom`.
-        loss: One or more functions `(network, inputs, heads, labels) -> {name: scalar}`, as the
-            recipe's `loss.custom`.
-        exif: `apply` or `ignore`, for images with an EXIF rotation.
+        recipe: A name that `heteraug recipes` lists, or the path of a TOML file.
+        source: The folder of the unpacked dataset.
+        out: The output folder, for the model, checkpoints and logs.
+        benchmark: A benchmark on which to score the trained model, into `result.h5` in `out`. If it
+            was built with `max_side`, the training images are shrunk in the same way.
+        name: The result's name in tables. The default is the recipe's name.
+        set: Overrides for the recipe's values, such as `{"epochs": 1}` or `["epochs=1"]`.
+        augment: One or more augmentation functions `(images, labels, generator) -> (images,
+            labels)`. They run after any that the recipe names in `augment.custom`.
+        loss: One or more loss functions `(network, inputs, heads, labels) -> {name: scalar}`. Their
+            terms are added to the loss, like those of the recipe's `loss.custom`.
+        exif: Whether to `apply` or `ignore` the EXIF rotation of images that have one.
         palette: How to read colour labels: a palette's name or file, `grey` or `indices`.
-        allow_truncated: Accept JPEGs that are cut short.
-        device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
-        jobs: Loading processes.
-        resume: Continue a training with `augment` or `loss` functions, which no hash identifies.
+        allow_truncated: Whether to accept truncated JPEG files.
+        device: The device to train on: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        jobs: The number of data-loading processes.
+        resume: Confirms that the `augment` and `loss` functions are unchanged since the earlier run
+            in `out`. Function objects cannot be hashed, so resuming with them needs this.
 
     Returns:
-        The path of the final model.
+        The path of the trained model's file.
+
+    Raises:
+        InputError: If the recipe or an input file is invalid, if training images are also in the
+            benchmark, or if `out` holds a different training.
 
     Example:
         >>> heteraug.train("schp-lip-heteraug", source="LIP", benchmark="LIP-C", out="runs/schp")

@@ -1,1 +1,1 @@
-"""Augmentations of a batch of images, on any device."""
+"""Data augmentations that work on a batch of image tensors, on any device."""

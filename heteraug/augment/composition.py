@@ -1,4 +1,4 @@
-"""HeterAug: image-aware and model-aware augmentation together."""
+"""The HeterAug augmentation, which combines image-aware and model-aware augmentation."""
 
 from statistics import fmean
 
@@ -13,17 +13,26 @@ from manifests.support.errors import InputError, check_choice
 
 
 class HeterAug(Augmentation):
-    """Image-aware, then model-aware augmentation. The defaults are the paper's method.
+    """Image-aware augmentation followed by model-aware augmentation.
+
+    The defaults are the method of the HeterAug paper. See `ImageAwareAugment` and
+    `ModelAwareAugment` for the two stages.
 
     Args:
-        mean: With `std`, what normalised the batch as (pixel / 255 − mean) / std.
-        std: See `mean`.
-        image_aware: The share of the images that get a chain of operations.
-        model_aware: The share that pass through a random network.
-        composition: `sequential`, or `random`, the paper's ablation, in which no image gets both.
-        mix: False leaves out the mixing of the chain with the original.
-        swap_red_blue: Exchange those channels in the chain's copy, as the paper's code does.
-        seed: Of the draws.
+        mean: The mean that the batch was normalised with, as in (pixel / 255 − mean) / std.
+        std: The standard deviation that the batch was normalised with.
+        image_aware: The fraction of the images that get a random chain of image operations.
+        model_aware: The fraction of the images that pass through a network with random weights.
+        composition: With `sequential`, each stage chooses its images independently. With `random`,
+            which is an ablation in the paper, no image gets both stages.
+        mix: Whether to blend the result of the chain with the original image.
+        swap_red_blue: Whether to swap the red and blue channels of the chain's result, as the
+            paper's code does.
+        seed: The seed of the random draws.
+
+    Raises:
+        InputError: If `composition` is unknown, if a fraction is outside 0 to 1, or if the two
+            fractions of a `random` composition add up to more than 1.
 
     Example:
         >>> augment = heteraug.HeterAug(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
@@ -47,13 +56,15 @@ class HeterAug(Augmentation):
         self._shares = checked_share(image_aware), checked_share(model_aware)
         self._is_sequential = composition == "sequential"
         if not self._is_sequential and sum(self._shares) > 1:
-            raise InputError("In a random composition the two shares must add up to 1 or less.")
+            raise InputError(
+                "With the random composition, image_aware and model_aware must add up to 1 or less."
+            )
         self._image_aware = ImageAwareAugment(
             mean=mean, std=std, mix=mix, swap_red_blue=swap_red_blue
         )
         self._levels = self._image_aware._levels if image_aware else None
         self._model_aware = ModelAwareAugment(seed=seed)
-        # The network's noise is as many grey levels as in the paper, whatever the normalisation.
+        # Scale the random network's noise to as many grey levels as in the paper, for any `std`.
         self._gain = fmean(IMAGENET_STD) / fmean(np.ravel(std))
 
     def _augment(self, images: Tensor, random: np.random.Generator) -> None:

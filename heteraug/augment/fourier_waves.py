@@ -1,4 +1,4 @@
-"""Fourier waves, the augmentation of AFA (Vaish et al. 2024)."""
+"""The Fourier-wave augmentation of AFA (Vaish et al. 2024)."""
 
 import math
 
@@ -19,18 +19,19 @@ SIDE_OF_UNIT_STRENGTH = 32
 
 
 class FourierWaves(Augmentation):
-    """Adds one plane wave to each channel, and clips.
+    """An augmentation that adds a random plane wave to each channel, and clips the result.
 
-    For a side n it is sin(2π (f / n) (u cos t + v sin t) − π/4), divided by its L2 norm, times
-    s × n / 32. f is uniform in 1 to n, t in 0 to π, and s is exponential.
+    For an image of side n, the wave at pixel (u, v) is sin(2π (f / n) (u cos t + v sin t) − π/4).
+    It is divided by its L2 norm and multiplied by s × n / 32. The frequency f is uniform from 1 to
+    n, the direction t is uniform from 0 to π, and the strength s is exponentially distributed.
 
     Args:
-        mean: With `std`, what normalised float images as (pixel / 255 − mean) / std. They stay
-            normalised, and uint8 images stay uint8.
-        std: See `mean`.
-        share: Of the images in a batch.
-        strength: The mean of s.
-        seed: Of the draws.
+        mean: The mean that float images were normalised with, as in (pixel / 255 − mean) / std.
+            Float images stay normalised, and uint8 images stay uint8.
+        std: The standard deviation that float images were normalised with.
+        share: The fraction of the images in a batch that are augmented.
+        strength: The mean of the strength s.
+        seed: The seed of the random draws.
 
     Example:
         >>> augment = heteraug.FourierWaves(mean=0.5, std=0.25, share=0.4)
@@ -58,11 +59,11 @@ class FourierWaves(Augmentation):
         height, width = images.shape[2:]
         side = round(math.sqrt(height * width))
         shape = (len(rows), 3, 1, 1)
-        pace = 2 * math.pi * random.integers(1, side + 1, shape) / side
+        frequency = 2 * math.pi * random.integers(1, side + 1, shape) / side
         direction = random.uniform(0, math.pi, shape)
         sizes = random.exponential(self._strength, shape) * side / SIDE_OF_UNIT_STRENGTH
-        across = uploaded(pace * np.cos(direction) * np.arange(width) - math.pi / 4, images)
-        down = uploaded(pace * np.sin(direction) * np.arange(height)[:, None], images)
+        across = uploaded(frequency * np.cos(direction) * np.arange(width) - math.pi / 4, images)
+        down = uploaded(frequency * np.sin(direction) * np.arange(height)[:, None], images)
         waves = (across + down).sin_()
         gains = uploaded(255 * sizes, images) / torch.linalg.vector_norm(
             waves, dim=(2, 3), keepdim=True

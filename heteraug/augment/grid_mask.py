@@ -1,21 +1,23 @@
-"""GridMask, the ablation's rival: a regular grid of squares is dropped."""
+"""The GridMask augmentation, which the paper's ablation study compares with HeterAug."""
 
 import numpy as np
 from torch import Tensor
 
 from heteraug.augment.augmentation import Augmentation, checked_share, choose_rows, uploaded
 
-PERIODS = (96, 224)
+PERIODS = (96, 224)  # the range of the grid's period in pixels, at the image side below
 PERIODS_AT_SIDE = 473
-DROPPED_SIDE = 0.4  # of the period
+DROPPED_SIDE = 0.4  # a dropped square's side, as a fraction of the period
 
 
 class GridMask(Augmentation):
-    """Sets a grid of squares to 0, which in a normalised image is the mean colour.
+    """An augmentation that sets a regular grid of squares in an image to 0.
+
+    In a normalised image, 0 is the mean colour. The grid's period and offset are random.
 
     Args:
-        share: Of the images in a batch.
-        seed: Of the draws.
+        share: The fraction of the images in a batch that are augmented.
+        seed: The seed of the random draws.
 
     Example:
         >>> augmented = heteraug.GridMask(share=0.7)(normalised_images)

@@ -1,4 +1,4 @@
-"""Image-aware augmentation: a random chain of two operations, mixed with the original."""
+"""Image-aware augmentation, which blends an image with a copy altered by random operations."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,8 +19,10 @@ from heteraug.augment.operations import Operation, apply_chains
 
 
 class Link(NamedTuple):
+    """One step in a chain of image operations, which is applied with the given probability."""
+
     probability: float
-    choices: Sequence[Operation]  # one is drawn
+    choices: Sequence[Operation]  # one of these is picked at random
 
 
 def _link(probability: float, *choices: Operation) -> Link:
@@ -44,22 +46,31 @@ CHAINS = (
 
 
 def draw_chain(random: np.random.Generator) -> list[Operation]:
+    """Pick one of the predefined chains at random, and return its operations to apply.
+
+    Each step of the chain is kept with its own probability, so zero to two operations remain.
+    """
     chain = CHAINS[random.integers(len(CHAINS))]
     applied = [link.choices for link in chain if random.random() < link.probability]
     return [choices[int(random.integers(len(choices)))] for choices in applied]
 
 
 class ImageAwareAugment(Augmentation):
-    """HeterAug's first half: (1 − m) × image + m × chain(image), with m uniform in 0 to 1.
+    """HeterAug's first stage, which blends each image with a randomly altered copy of itself.
+
+    The result is (1 − m) × image + m × chain(image), with m uniform from 0 to 1. The chain is a
+    random sequence of up to two operations out of equalize, posterize, solarize, invert and
+    sharpness.
 
     Args:
-        mean: With `std`, what normalised float images as (pixel / 255 − mean) / std. They stay
-            normalised, and uint8 images stay uint8.
-        std: See `mean`.
-        share: Of the images in a batch.
-        mix: False gives the chain alone.
-        swap_red_blue: Exchange those channels in the chain's copy, as the paper's code does.
-        seed: Of the draws.
+        mean: The mean that float images were normalised with, as in (pixel / 255 − mean) / std.
+            Float images stay normalised, and uint8 images stay uint8.
+        std: The standard deviation that float images were normalised with.
+        share: The fraction of the images in a batch that are augmented.
+        mix: Whether to blend with the original. If False, the result is chain(image) alone.
+        swap_red_blue: Whether to swap the red and blue channels of the chain's result, as the
+            paper's code does.
+        seed: The seed of the random draws.
 
     Example:
         >>> augmented = heteraug.ImageAwareAugment(mean=0.5, std=0.25)(images)

@@ -21,21 +21,26 @@ STRENGTH = (0.375, 0.75)
 HIDDEN = GROUPS * GROUP_CHANNELS
 
 
-class Reach(NamedTuple):
+class KernelShape(NamedTuple):
+    """The kernel size and dilation of one convolution in the random network."""
+
     kernel: int
     dilation: int
 
 
 class ModelAwareAugment(Augmentation):
-    """HeterAug's second half: x ← x + β × block(x), four times. Nothing is clipped.
+    """HeterAug's second stage, which passes images through a residual network with random weights.
 
-    Every image gets weights of its own, and every batch new β. The kernels' sizes and dilations
-    are drawn once, from the seed. A block's output has unit variance, so the batch should be
-    normalised as for ImageNet; `HeterAug` adapts to any other `std`.
+    Each of four blocks computes x ← x + β × block(x), and the result is not clipped. The weights
+    are drawn for every image, and the strengths β for every batch. The kernel sizes and dilations
+    are drawn once, from the seed.
+
+    A block's output has unit variance, so the batch should be floats that are normalised as for
+    ImageNet. With any other `std`, use `HeterAug`, which rescales β to suit it.
 
     Args:
-        share: Of the images in a batch.
-        seed: Of the draws.
+        share: The fraction of the images in a batch that are augmented.
+        seed: The seed of the random draws.
 
     Example:
         >>> augmented = heteraug.ModelAwareAugment(share=0.25)(normalised_images)
@@ -45,9 +50,9 @@ class ModelAwareAugment(Augmentation):
         super().__init__(seed)
         self._share = checked_share(share)
         random = np.random.default_rng(seed)
-        self._reaches = [
+        self._kernels = [
             [
-                Reach(int(random.choice(KERNELS)), int(random.choice(DILATIONS)))
+                KernelShape(int(random.choice(KERNELS)), int(random.choice(DILATIONS)))
                 for _ in range(GROUPS - 1)
             ]
             for _ in range(BLOCKS)
@@ -61,33 +66,37 @@ class ModelAwareAugment(Augmentation):
     ) -> None:
         if not images.is_floating_point():
             raise InputError(
-                f"Model-aware augmentation takes normalised floats, not {images.dtype}."
+                f"Model-aware augmentation needs normalised floats, not {images.dtype}."
             )
         strengths = gain * random.uniform(*STRENGTH, BLOCKS)
         if not rows:
             return
-        drawn = [[_draw_weights(reaches, random) for reaches in self._reaches] for _ in rows]
+        drawn = [[_draw_weights(kernels, random) for kernels in self._kernels] for _ in rows]
         chosen = uploaded(rows, images, np.int64)
         batch = images[chosen].float().contiguous()
-        for block, (strength, reaches) in enumerate(zip(strengths, self._reaches, strict=True)):
+        for block, (strength, kernels) in enumerate(zip(strengths, self._kernels, strict=True)):
             layers = zip(*(blocks[block] for blocks in drawn), strict=True)
             weights = [uploaded(np.stack(layer), images) for layer in layers]
-            batch = batch.add(_block(batch, reaches, weights), alpha=strength)
+            batch = batch.add(_block(batch, kernels, weights), alpha=strength)
         images[chosen] = batch.to(images.dtype)
 
 
-def _draw_weights(reaches: list[Reach], random: np.random.Generator) -> list[np.ndarray]:
-    """In, out, then the middle convolutions. torch's default is uniform in ±1/√(fan in)."""
+def _draw_weights(kernels: list[KernelShape], random: np.random.Generator) -> list[np.ndarray]:
+    """Draw one block's weights: the input, the output and then the middle convolutions.
+
+    They are uniform in ±1/√(fan in), as in torch's default initialisation.
+    """
     shapes: list[tuple[int, ...]] = [(HIDDEN, 3), (3, HIDDEN)]
-    shapes += [(GROUP_CHANNELS, GROUP_CHANNELS, kernel, kernel) for kernel, _ in reaches]
+    shapes += [(GROUP_CHANNELS, GROUP_CHANNELS, kernel, kernel) for kernel, _ in kernels]
     return [random.uniform(-1, 1, shape) / math.sqrt(math.prod(shape[1:])) for shape in shapes]
 
 
-def _block(images: Tensor, reaches: list[Reach], weights: list[Tensor]) -> Tensor:
-    """A Res2Net block, whose weights have a first axis for the image.
+def _block(images: Tensor, kernels: list[KernelShape], weights: list[Tensor]) -> Tensor:
+    """Apply a Res2Net block in which each image has its own weights, along their first axis.
 
-    It goes group by group, and never holds all 64 channels: a 1×1 convolution of the joined
-    groups is the sum of one for each. The middle biases are left out, as the norm removes them.
+    The channel groups are processed one at a time, so all 64 channels are never in memory at once.
+    This works because a 1×1 convolution of concatenated groups is the sum of one convolution for
+    each group. The middle convolutions have no biases, since the normalisation would remove them.
     """
     count, _, height, width = images.shape
     pixels = images.flatten(2)
@@ -95,10 +104,10 @@ def _block(images: Tensor, reaches: list[Reach], weights: list[Tensor]) -> Tenso
     total = torch.zeros_like(pixels)
     previous = None
     for index, (entrance, exit_) in enumerate(zip(entrances, exits, strict=True)):
-        # The images lie side by side as channels, so that each meets only its own weights.
+        # The images are stacked as channel groups, so each is convolved with only its own weights.
         group = _norm(entrance.bmm(pixels).view(1, -1, height, width)).relu_()
-        if index < len(reaches):
-            kernel, dilation = reaches[index]
+        if index < len(kernels):
+            kernel, dilation = kernels[index]
             if previous is not None:
                 group += previous
             weight = weights[2 + index].flatten(0, 1)
@@ -111,5 +120,5 @@ def _block(images: Tensor, reaches: list[Reach], weights: list[Tensor]) -> Tenso
 
 
 def _norm(maps: Tensor) -> Tensor:
-    """Normalise each map by its own statistics, as batch norm does in a batch of one image."""
+    """Normalise each feature map by its own statistics, as batch norm does on a single image."""
     return functional.group_norm(maps, maps.shape[1])

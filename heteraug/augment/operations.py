@@ -1,4 +1,7 @@
-"""Pillow's five operations, level for level, with a choice of its own for each image of a batch."""
+"""Pillow's equalize, posterize, solarize, invert and sharpness, for a batch of image tensors.
+
+The results match Pillow's value for value, and each image of a batch can get different operations.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -9,18 +12,24 @@ from torch import Tensor
 
 from heteraug.augment.augmentation import uploaded
 
-SMOOTHING_TOTAL = 13  # a 3×3 of ones with 5 at its centre
+SMOOTHING_TOTAL = 13  # the sum of the smoothing kernel: 3×3 ones, but 5 at the centre
 
 
 class Operation(NamedTuple):
-    """`amount` is posterize's bits, solarize's threshold or sharpness's factor."""
+    """One image operation, such as posterize or invert, with its parameter.
+
+    `amount` is posterize's number of bits, solarize's threshold or sharpness's factor.
+    """
 
     name: Literal["equalize", "posterize", "solarize", "invert", "sharpness", "none"]
     amount: float = 0
 
     @property
     def table(self) -> np.ndarray:
-        """Each level's new level, where that does not depend on the image."""
+        """The lookup table (256,) from old to new pixel values for this operation.
+
+        It is the identity for equalize and sharpness, whose results depend on the image.
+        """
         levels = np.arange(256)
         if self.name == "posterize":
             return levels & (256 - (1 << (8 - int(self.amount))))
@@ -30,9 +39,11 @@ class Operation(NamedTuple):
 
 
 def apply_chains(images: Tensor, chains: Sequence[Sequence[Operation]]) -> Tensor:
-    """For uint8 (batch, 3, height, width), which it may change. Sharpness comes first in a chain.
+    """Apply one chain of operations to each image of a uint8 batch (batch, 3, height, width).
 
-    The other operations map levels to levels, and so compose into one table for each channel.
+    The result is returned, but the input may be overwritten too. Sharpness may only be a chain's
+    first operation. The others map pixel values to pixel values, so they are composed into one
+    lookup table for each channel.
     """
     sharpened = [row for row, chain in enumerate(chains) if chain and chain[0].name == "sharpness"]
     if sharpened:
@@ -54,7 +65,10 @@ def apply_chains(images: Tensor, chains: Sequence[Sequence[Operation]]) -> Tenso
 
 
 def _equalizing_table(histogram: Tensor) -> Tensor:
-    """Flattens each histogram, leaving out the pixels of its highest level."""
+    """Return the lookup tables that equalise the histograms (batch, 3, 256).
+
+    As in Pillow, the pixels with the highest value do not count towards the step size.
+    """
     levels = torch.arange(256, device=histogram.device)
     highest = histogram.gather(2, (levels * (histogram > 0)).amax(2, keepdim=True))
     step = (histogram.sum(2, keepdim=True) - highest) // 255
@@ -63,7 +77,10 @@ def _equalizing_table(histogram: Tensor) -> Tensor:
 
 
 def _sharpness(images: Tensor, factors: Tensor) -> Tensor:
-    """smooth + factor × (image − smooth). The outer pixels are not smoothed."""
+    """Return smooth + factor × (image − smooth), where `smooth` is the image blurred by 3×3.
+
+    The border pixels are not blurred.
+    """
     levels = images.to(torch.int16)
     rows = levels[..., :-2, :] + levels[..., 1:-1, :] + levels[..., 2:, :]
     total = rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:] + 4 * levels[..., 1:-1, 1:-1]

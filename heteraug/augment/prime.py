@@ -1,4 +1,4 @@
-"""PRIME (Modas et al. 2022): mixed chains of random colour maps, filters and displacements."""
+"""The PRIME augmentation (Modas et al. 2022): random colour maps, filters and displacements."""
 
 import math
 from collections.abc import Callable
@@ -28,23 +28,25 @@ COLOUR_BAND = 20
 COLOUR_ENTRIES = 4096
 FILTER_SPREAD = 4.0
 LARGEST_CUTOFF = 500
-FINEST_MODE = 128  # finer ones move a pixel by a small share of itself, and are slow to draw
+FINEST_MODE = 128  # higher frequencies move pixels by a fraction of a pixel, and are slow to draw
 
 
 class Prime(Augmentation):
-    """(1 − m) × image + m × Σ wᵢ × chainᵢ(image), over three chains of one to three primitives.
+    """An augmentation that blends each image with three randomly distorted copies of itself.
 
-    m is uniform, and w is Dirichlet(1, 1, 1). A primitive is a smooth random map of each channel's
-    levels, a random 3×3 filter, or a smooth random displacement. The filter is centred and the
-    displacement bounded, so that the picture stays on its label.
+    The result is (1 − m) × image + m × Σ wᵢ × chainᵢ(image), where m is uniform from 0 to 1 and w
+    is Dirichlet(1, 1, 1). Each chain applies one to three primitives. A primitive is a smooth
+    random map of each channel's values, a random 3×3 filter, or a smooth random displacement. The
+    filter is centred and the displacement is bounded, so that the image stays aligned with its
+    label.
 
     Args:
-        mean: With `std`, what normalised float images as (pixel / 255 − mean) / std. They stay
-            normalised, and uint8 images stay uint8.
-        std: See `mean`.
-        share: Of the images in a batch.
-        displacement: The largest root mean square of one displacement, in pixels.
-        seed: Of the draws.
+        mean: The mean that float images were normalised with, as in (pixel / 255 − mean) / std.
+            Float images stay normalised, and uint8 images stay uint8.
+        std: The standard deviation that float images were normalised with.
+        share: The fraction of the images in a batch that are augmented.
+        displacement: The upper limit on the root mean square of a displacement field, in pixels.
+        seed: The seed of the random draws.
 
     Example:
         >>> augment = heteraug.Prime(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
@@ -93,7 +95,11 @@ class Prime(Augmentation):
 
 
 def recoloured(images: Tensor, random: np.random.Generator) -> Tensor:
-    """v + Σ bₖ sin(πkv) over a band of 20 frequencies, with b of each image and channel."""
+    """Return the images, with values from 0 to 1, after a smooth random colour map.
+
+    A value v becomes v + Σ bₖ sin(πkv), summed over a band of up to 20 frequencies k. The
+    amplitudes b are drawn for each image and channel.
+    """
     variance = random.uniform(0, COLOUR_VARIANCE)
     highest = int(random.integers(1, COLOUR_FREQUENCIES + 1))
     first = int(random.integers(1, highest + 1))
@@ -107,7 +113,11 @@ def recoloured(images: Tensor, random: np.random.Generator) -> Tensor:
 
 
 def filtered(images: Tensor, random: np.random.Generator) -> Tensor:
-    """An impulse plus normal taps, shared by an image's channels and not normalised."""
+    """Return the images, with values from 0 to 1, each convolved with a random 3×3 filter.
+
+    The filter is the identity plus Gaussian noise. It is not normalised, and all channels of an
+    image use the same one.
+    """
     taps = random.normal(0, random.uniform(0, FILTER_SPREAD), (len(images), 1, 3, 3))
     taps[..., 1, 1] += 1
     padded = functional.pad(images, (1, 1, 1, 1), "replicate").flatten(0, 1)[None]
@@ -116,7 +126,12 @@ def filtered(images: Tensor, random: np.random.Generator) -> Tensor:
 
 
 def displaced(images: Tensor, random: np.random.Generator, largest: float) -> Tensor:
-    """By n √T Σ (gᵢⱼ / r) sin(πix) sin(πjy), over r = √(i² + j²) up to a cutoff, for a side n."""
+    """Return the images, each warped by a smooth random displacement field.
+
+    For an image of side n, the field is n √T Σ (gᵢⱼ / r) sin(πix) sin(πjy), summed over r = √(i² +
+    j²) up to a random cutoff. T is a random temperature, and g is standard normal. The field's root
+    mean square is limited to `largest` pixels.
+    """
     count, _, height, width = images.shape
     side = math.sqrt(height * width)
     cutoff = int(random.integers(2, random.integers(3, LARGEST_CUTOFF + 1) + 1))
@@ -128,9 +143,11 @@ def displaced(images: Tensor, random: np.random.Generator, largest: float) -> Te
     radii = np.hypot(modes[:, None], modes)
     spectrum = np.float32(side * math.sqrt(temperature) * (radii < cutoff + 0.5) / radii)
     amplitudes = random.standard_normal((count, 2, *radii.shape), np.float32) * spectrum
-    rms = np.sqrt(np.square(amplitudes).sum((1, 2, 3), keepdims=True) / 4)  # sin² averages a half
+    rms = np.sqrt(
+        np.square(amplitudes).sum((1, 2, 3), keepdims=True) / 4
+    )  # the mean of sin² is 1/2
     amplitudes *= np.minimum(1, largest / np.maximum(rms, 1e-9))
-    amplitudes *= (2 / np.maximum([width - 1, height - 1], 1))[:, None, None]  # the grid spans 2
+    amplitudes *= (2 / np.maximum([width - 1, height - 1], 1))[:, None, None]  # grids span −1 to 1
 
     ys, xs = (torch.linspace(0, 1, length, device=images.device) for length in (height, width))
     angles = uploaded(math.pi * modes, images)

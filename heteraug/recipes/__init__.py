@@ -1,4 +1,7 @@
-"""Read recipes: TOML files that extend one another. The built-in ones lie in this folder."""
+"""Loading and comparison of recipes, the TOML files that configure a training.
+
+A recipe may extend another recipe. The built-in recipes are stored in this folder.
+"""
 
 import os
 import re
@@ -19,16 +22,16 @@ from manifests.support.user_code import names_function
 
 RECIPES = Path(__file__).parent
 MAIN_RECIPES = r"dinov2-.*|(?!frozen-|resnet18-).*-(baseline|heteraug|prime)"
-LENGTHS = {"epochs", "steps"}
+LENGTH_KEYS = {"epochs", "steps"}
 DEFAULT_WEIGHTS = [kind.DEFAULT_WEIGHTS for kind in BACKBONES.values()]
-FINETUNE = "finetune"  # it is a whole recipe only with a model
+FINETUNE = "finetune"  # this recipe is incomplete until a model is given
 PATH_KEYS = {
     "network": ["architecture", "pretrained"],
     "augment": ["custom", "train_on"],
     "loss": ["custom"],
     "preprocessing": ["postprocess"],
 }
-# These may also name a folder, or a model that is no file.
+# Besides a file, these keys may name a folder or a model that is known by name.
 MODEL_KEYS = {"network": ["init", "weights"], "teacher": ["model", "weights", "preprocessing"]}
 FILE_KEYS = {"dataset"} | {
     f"{table}.{key}" for kind in (PATH_KEYS, MODEL_KEYS) for table in kind for key in kind[table]
@@ -38,31 +41,41 @@ Overrides = Iterable[str] | Mapping[str, Any]
 
 
 def builtin_recipes() -> list[str]:
+    """Return the sorted names of the built-in recipes, except `finetune`, which needs a model."""
     return sorted(path.stem for path in RECIPES.glob("*.toml") if path.stem != FINETUNE)
 
 
 def main_recipes() -> list[str]:
-    """Without the ablations, and the further arms of the study."""
+    """Return the names of the built-in recipes that `heteraug recipes` lists by default.
+
+    The ablations, and the extra variants from the augmentation study, are left out.
+    """
     return [name for name in builtin_recipes() if re.fullmatch(MAIN_RECIPES, name)]
 
 
 def load_recipe(recipe: str | Path, overrides: Overrides = ()) -> Recipe:
-    """A built-in recipe by name, or a user's by its path, with `--set` values on top."""
+    """Load and validate a recipe, given by built-in name or by path, with overrides applied."""
     return validated(Recipe, *recipe_table(recipe, overrides))
 
 
 def recipe_table(recipe: str | Path, overrides: Overrides = ()) -> tuple[RawRecord, str]:
-    """Return a recipe's values before they are checked, and what to call it in a message."""
-    changes = _anchored(parse_overrides(overrides), Path())
+    """Return a recipe's values before validation, and a name for the recipe in error messages.
+
+    The values include those inherited through `extends`, and the overrides.
+    """
+    changes = _with_absolute_paths(parse_overrides(overrides), Path())
     table: RawRecord = {}
     for _, layer in _layers(str(recipe), Path(), ()):
-        table = _on_top(table, layer)
-    origin = f"The recipe {recipe}" + (" with its --set" if changes else "")
-    return _on_top(table, changes), origin
+        table = _overridden(table, layer)
+    origin = f"The recipe {recipe}" + (" with its --set values" if changes else "")
+    return _overridden(table, changes), origin
 
 
 def takes_whole_model(table: RawRecord) -> bool:
-    """Tell whether a recipe leaves its network and preprocessing to the model of `network.init`."""
+    """Return whether a recipe's raw values give `network.init` but no `network.architecture`.
+
+    Such a recipe trains that existing model, with the model's own network and preprocessing.
+    """
     network = table.get("network")
     return isinstance(network, dict) and bool(
         network.get("init") and not network.get("architecture")
@@ -70,7 +83,10 @@ def takes_whole_model(table: RawRecord) -> bool:
 
 
 def typed_keys(recipe: str | Path, overrides: Overrides) -> set[str]:
-    """The dotted keys that the user wrote, and did not inherit from a built-in recipe."""
+    """Return the dotted recipe keys that the user set, in their own files or as overrides.
+
+    Keys that are only inherited from a built-in recipe are left out.
+    """
     layers = [layer for path, layer in _layers(str(recipe), Path(), ()) if path.parent != RECIPES]
     return {key for layer in [*layers, parse_overrides(overrides)] for key, _ in flattened(layer)}
 
@@ -78,7 +94,7 @@ def typed_keys(recipe: str | Path, overrides: Overrides) -> set[str]:
 def _layers(
     name: str, folder: Path, children: tuple[Path, ...]
 ) -> Iterator[tuple[Path, RawRecord]]:
-    """The recipe's ancestors, and then itself."""
+    """Yield the path and values of each recipe in an `extends` chain, from the base to `name`."""
     is_builtin = name in (*builtin_recipes(), FINETUNE)
     path = RECIPES / f"{name}.toml" if is_builtin else (folder / name).resolve()
     if not path.is_file():
@@ -88,18 +104,19 @@ def _layers(
     if path in children:
         raise InputError(f"The recipe {path} extends itself.")
     stored = Recipe.FORMAT.upgraded(read_toml(path), path)
-    table = {"name": path.stem, "description": ""} | _anchored(stored, path.parent)
+    table = {"name": path.stem, "description": ""} | _with_absolute_paths(stored, path.parent)
     if parent := table.pop("extends", None):
         yield from _layers(str(parent), path.parent, (*children, path))
     yield path, table
 
 
-def _on_top(base: RawRecord, changes: RawRecord) -> RawRecord:
-    """A length in epochs replaces one in steps.
+def _overridden(base: RawRecord, changes: RawRecord) -> RawRecord:
+    """Return the recipe values `base` with `changes` merged over them.
 
-    A backbone that has default weights replaces the earlier one's settings and weights.
+    Setting either `epochs` or `steps` drops the inherited value of both. Choosing a backbone that
+    has default weights replaces the inherited backbone's settings and pretrained weights.
     """
-    replaced = LENGTHS if changes.keys() & LENGTHS else set()
+    replaced = LENGTH_KEYS if changes.keys() & LENGTH_KEYS else set()
     base = {key: value for key, value in base.items() if key not in replaced}
     network = changes.get("network")
     name = network.get("backbone") if isinstance(network, dict) else None
@@ -109,15 +126,15 @@ def _on_top(base: RawRecord, changes: RawRecord) -> RawRecord:
     return merged(base, changes)
 
 
-def _anchored(table: RawRecord, folder: Path) -> RawRecord:
-    """Paths in a recipe are relative to its file."""
+def _with_absolute_paths(table: RawRecord, folder: Path) -> RawRecord:
+    """Make the paths in a recipe's values absolute, given that they are relative to `folder`."""
 
     def absolute(path: str) -> str:
         return os.path.normpath(folder.resolve() / path)
 
-    def anchored(value: Any) -> Any:
+    def resolved(value: Any) -> Any:
         if isinstance(value, list):
-            return list(map(anchored, value))
+            return list(map(resolved, value))
         is_text = isinstance(value, str) and value not in ("", *DEFAULT_WEIGHTS)
         is_path = is_text and (
             names_function(value) or value.startswith("../") or (folder / value).is_file()
@@ -129,7 +146,7 @@ def _anchored(table: RawRecord, folder: Path) -> RawRecord:
         table["dataset"] = str((folder / dataset).resolve())
     for name, keys in PATH_KEYS.items():
         if isinstance(inner := table.get(name), dict):
-            inner |= {key: anchored(inner[key]) for key in keys if key in inner}
+            inner |= {key: resolved(inner[key]) for key in keys if key in inner}
     for name, keys in MODEL_KEYS.items():
         if not isinstance(inner := table.get(name), dict):
             continue
@@ -141,7 +158,7 @@ def _anchored(table: RawRecord, folder: Path) -> RawRecord:
 
 
 def relative_path(value: Any, folder: Path) -> Any:
-    """Make an absolute path, or each in a list, relative to `folder`. Other values are kept."""
+    """Make an absolute path, or each one in a list, relative to `folder`. Keep any other value."""
 
     def relative(path: Path) -> str:
         try:
@@ -153,7 +170,7 @@ def relative_path(value: Any, folder: Path) -> Any:
 
 
 def relative_to(recipe: Recipe, folder: Path) -> Recipe:
-    """Return the recipe as a file in `folder` states it, with every path relative to that."""
+    """Return a copy of the recipe with its paths relative to `folder`, ready to be saved there."""
     stated = dict(flattened(recipe.model_dump(mode="json")))
     changes = {key: relative_path(stated[key], folder) for key in FILE_KEYS}
     return Recipe.model_validate(merged(recipe.model_dump(mode="json"), parse_overrides(changes)))
@@ -167,34 +184,43 @@ def _with_paths(value: Any, change: Callable[[Path], str]) -> Any:
 
 
 def differences(first: Recipe, second: Recipe) -> list[str]:
-    """Such as `epochs: 150 → 1`. A new description, or a file that has moved, is none."""
+    """Return a line such as `epochs: 150 → 1` for each key that differs between two recipes.
+
+    A changed description does not count as a difference, and neither does a file that has moved.
+    """
     before, after = (dict(flattened(recipe.model_dump(mode="json"))) for recipe in (first, second))
     changed = [key for key in before if not _means_the_same(key, before[key], after[key])]
     return [f"{key}: {_brief(key, before[key])} → {_brief(key, after[key])}" for key in changed]
 
 
 def _brief(key: str, value: object) -> object:
-    """Shorten a list, and name a file without its folders, which may be private."""
+    """Format a value for a message: shorten a list, and omit folders, which may be private."""
     if key in FILE_KEYS:
         value = _with_paths(value, lambda path: path.name)
     return f"[{first_few(value)}]" if isinstance(value, list) else value
 
 
 def _means_the_same(key: str, before: Any, after: Any) -> bool:
-    if key == "network.pretrained":  # no hash covers it, so only a file that is gone has moved
+    if key == "network.pretrained":
+        # This file's hash is not stored, so it counts as moved only if the old path is gone.
         has_moved = Path(before).is_absolute() and not Path(before).exists()
         return before == after or (has_moved and Path(before).name == Path(after).name)
     return key == "description" or without_folders(key, before) == without_folders(key, after)
 
 
 def without_folders(key: str, value: Any) -> Any:
-    """A file's content is compared by its hash."""
+    """Return a recipe value in a form that does not depend on where its files are stored.
+
+    For a key that names files, this is a list of the bare file names, since their contents are
+    compared separately by hash. The value of any other key is returned unchanged.
+    """
     if key not in FILE_KEYS:
         return value
     return [Path(path).name for path in ([value] if isinstance(value, str) else value or ())]
 
 
 def flattened(table: RawRecord, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value of a nested table with its dotted key, such as `("loss.edge", 1)`."""
     for key, value in table.items():
         if isinstance(value, dict):
             yield from flattened(value, f"{prefix}{key}.")

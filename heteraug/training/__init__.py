@@ -1,1 +1,1 @@
-"""The parts of the trainer."""
+"""The internals of the trainer: data loading, losses, schedules, checkpoints and the loop."""

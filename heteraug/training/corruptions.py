@@ -1,4 +1,4 @@
-"""The corruptions that a recipe trains on: `augment.test_corruptions` and `augment.train_on`."""
+"""Corruption of training images, for a recipe's `augment.test_corruptions` and `train_on`."""
 
 import numpy as np
 
@@ -22,12 +22,14 @@ SEEDS = 1 << 62
 
 
 class TrainingCorruptions:
-    """Corrupts images as a benchmark does: at their own size, before any warp.
+    """A callable that applies a recipe's corruptions to training images at random.
+
+    As in a benchmark, an image is corrupted at its own size, before any geometric transform.
 
     Attributes:
-        are_used: Whether the recipe corrupts any image.
-        hashes: The hash of each of the user's functions, by its `file.py:function`.
-        history: What a model that is trained with them must declare.
+        are_used: Whether the recipe corrupts any images.
+        hashes: The file hash of each user-defined corruption, keyed by its `file.py:function`.
+        history: A record of these corruptions, which is stored with the trained model.
     """
 
     def __init__(self, settings: Augment) -> None:
@@ -46,7 +48,7 @@ class TrainingCorruptions:
         self.history = History(sees_the_test, trained_on)
 
     def __call__(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Return a corrupted copy of the image, or the image itself if the draw spares it."""
+        """Return a corrupted copy of the image, or the same array if no corruption is drawn."""
         choices = [
             (self._settings.test_corruptions, CORRUPTED),
             (self._settings.train_on_share, self._conditions),

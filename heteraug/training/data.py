@@ -1,4 +1,7 @@
-"""Training batches. Each is a pure function of the seed and its number, so a resume is exact."""
+"""Loading of training batches.
+
+A batch depends only on the seed and its batch number, so a resumed training sees the same data.
+"""
 
 from collections.abc import Collection, Iterator
 
@@ -16,16 +19,17 @@ from manifests.imaging.images import IGNORE, read_file
 from manifests.sources.datasets import Dataset
 from manifests.sources.survey import Survey
 
-# In uint8: RGB images (batch, height, width, 3) and their labels. If the recipe corrupts images,
-# the same images without corruptions follow. A photograph's label is 0 wherever it has pixels.
+# A batch is uint8 tensors: RGB images (batch, height, width, 3) and their labels. If the recipe
+# corrupts images, a third tensor holds the uncorrupted images. An unlabelled photograph gets the
+# label 0 on the image, and IGNORE on the padding.
 Batch = tuple[Tensor, ...]
-CACHE_BYTES = 1_500_000_000  # for decoded images, on each machine
+CACHE_BYTES = 1_500_000_000  # the memory for caching decoded images, per machine
 
 
 class TrainingBatches:
-    """This rank's batches, `recipe.accumulate` of them for each step.
+    """The training batches of this process, of which each step uses `recipe.accumulate`.
 
-    The images that do not fill an epoch's last step wait for the next shuffle.
+    The images are shuffled for each epoch. Any that do not fill a last step are skipped that epoch.
     """
 
     def __init__(
@@ -47,21 +51,25 @@ class TrainingBatches:
         self._free_bytes = CACHE_BYTES // ranks_on_machine()
 
     def numbers(self, steps: range) -> range:
-        """Of those steps' batches."""
+        """Return the numbers of the batches that the given optimiser steps consume."""
         return range(steps.start * self.recipe.accumulate, steps.stop * self.recipe.accumulate)
 
     def members(self, number: int) -> tuple[int, list[int]]:
-        """A batch's epoch, and its images by their places."""
+        """Return the epoch of the batch with this number, and the dataset indices of its images."""
         epoch, place = divmod(number, self.steps_per_epoch * self.recipe.accumulate)
         order = np.random.default_rng([self.recipe.seed, epoch]).permutation(len(self.examples))
         start = (place * world_size() + rank()) * self.size
         return epoch, order[start : start + self.size].tolist()
 
     def batch(self, number: int) -> Batch:
+        """Load and randomly transform the images and labels of the batch with this number."""
         return self.pairs(self.members(number))
 
     def pairs(self, members: tuple[int, list[int]]) -> Batch:
-        """Those images and their labels, as that epoch warps them."""
+        """Load a batch of images and labels, given as an epoch and a list of dataset indices.
+
+        The epoch seeds each image's random geometric transform and corruption.
+        """
         epoch, places = members
         pairs = [self._pair(epoch, index) for index in places]
         return tuple(torch.from_numpy(np.stack(part)) for part in zip(*pairs, strict=True))
@@ -81,7 +89,7 @@ class TrainingBatches:
         return clean if corrupted is image else warped(corrupted)[0], target, clean
 
     def _decoded(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        """Read an image and its label. With no loading processes, the first ones stay in memory."""
+        """Read an image and its label, and cache them if there is room and this is not a worker."""
         if index in self._cache:
             return self._cache[index]
         file = self.examples[index]
@@ -96,5 +104,6 @@ class TrainingBatches:
         return image, label
 
     def load(self, steps: range, device: torch.device, jobs: int | None) -> Iterator[Batch]:
+        """Yield the batches of the given steps on `device`, using `jobs` data-loading processes."""
         for batch in data_loader(self.batch, self.numbers(steps), device, jobs):
             yield tuple(to_device(part, device) for part in batch)

@@ -1,4 +1,4 @@
-"""A training image's random scale, turn, crop and mirror, as one affine warp."""
+"""The random flip, scale, rotation and crop of a training image and its label."""
 
 import math
 
@@ -20,7 +20,12 @@ def training_pair(
     mirrored: list[int],
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The image and its label in the training frame. `mirrored` is each class's mirror image."""
+    """Return an image and its label, randomly flipped, scaled, rotated and cropped for training.
+
+    Both come out at the size `recipe.frame`. The image also gets the recipe's photometric
+    distortion, if any. `mirrored[c]` is the class that c becomes in a flip, such as right arm for
+    left arm.
+    """
     geometry = recipe.geometry
     settings = recipe.preprocessing
     picture, mask = Image.fromarray(image), Image.fromarray(label)
@@ -39,7 +44,7 @@ def training_pair(
         counts = np.bincount(target.ravel())[:IGNORE]
         if counts.max() <= geometry.largest_class_share * counts.sum():
             break
-    # A letterbox is black; the cropping parsers pad after normalising, so with the mean colour.
+    # Letterboxes are padded with black. Other parsers pad after normalising, with the mean colour.
     mean = settings.mean[::-1] if settings.channels == "bgr" else settings.mean
     colour = tuple(
         0 if settings.is_letterbox else round(v * 255 / settings.pixel_range) for v in mean
@@ -50,7 +55,7 @@ def training_pair(
 
 
 def _smoothed(picture: Image.Image, matrix: np.ndarray) -> tuple[Image.Image, np.ndarray]:
-    """Shrink a picture with antialiasing as far as the warp would. Also return the new warp."""
+    """Shrink an image with antialiasing as far as the warp would, and adjust the warp to match."""
     sides = np.array(picture.size)
     smaller = np.ceil(sides / np.maximum(np.linalg.norm(matrix[:, :2], axis=1), 1))
     shrunk = picture.resize((int(smaller[0]), int(smaller[1])), Image.Resampling.BILINEAR)
@@ -75,7 +80,10 @@ def _draw_angle(geometry: Geometry, random: np.random.Generator) -> float:
 def _matrix(
     recipe: Recipe, size: tuple[int, ...], scale: float, angle: float, random: np.random.Generator
 ) -> np.ndarray:
-    """(2, 3), from the frame's (x, y) to the image's, with pixel centres at halves as in Pillow."""
+    """Return the (2, 3) affine matrix from (x, y) in the training crop to (x, y) in the image.
+
+    Pixel centres are at half-integer coordinates, as in Pillow.
+    """
     settings = recipe.preprocessing
     frame = np.array(recipe.frame[::-1])
     sides = np.array(size[::-1])
@@ -86,8 +94,8 @@ def _matrix(
         zoom = scale * np.array(settings.input_size(*size)[::-1]) / sides
         corner = random.random(2) * np.maximum(zoom * sides - frame, 0)
         centre = (np.floor(corner) + frame / 2) / zoom
-    turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
-    linear = turn / zoom[:, None]
+    rotation = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    linear = rotation / zoom[:, None]
     return np.column_stack([linear, centre - linear @ (frame / 2)])
 
 

@@ -1,4 +1,4 @@
-"""Give a backbone its ImageNet weights, and the colours that those were trained on."""
+"""Loading of a backbone's pretrained weights, adapted to the recipe's input normalisation."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +18,11 @@ from manifests.support.errors import InputError
 def load_pretrained(
     module: nn.Module, network: NetworkSettings, config: NetworkConfig, settings: Preprocessing
 ) -> None:
-    """BGR weights were made for the parsers' own input, and stay as they are."""
+    """Load pretrained weights into a backbone, and adapt its stem to the recipe's preprocessing.
+
+    Weights that expect BGR input were made for the published parsers' own preprocessing, so they
+    are not adapted.
+    """
     is_default = network.pretrained == config.backbone.DEFAULT_WEIGHTS
     file = None if is_default else _weights_file(network.pretrained)
     colours = config.backbone.load_pretrained(module, file, config.input_size)
@@ -28,7 +32,10 @@ def load_pretrained(
 
 
 def has_imagenet_colours(settings: Preprocessing) -> bool:
-    """Whether `match_stem` leaves alone the weights that expect them."""
+    """Return whether the preprocessing is ImageNet's: RGB from 0 to 1, with its mean and std.
+
+    If it is, `match_stem` does not change weights that were pretrained with those statistics.
+    """
     colours = settings.channels, settings.pixel_range, settings.mean, settings.std
     return colours == ("rgb", 1, IMAGENET_MEAN, IMAGENET_STD)
 
@@ -37,14 +44,15 @@ def has_imagenet_colours(settings: Preprocessing) -> bool:
 def match_stem(
     backbone: nn.Module, mean: Sequence[float], std: Sequence[float], settings: Preprocessing
 ) -> None:
-    """Change a stem that expects RGB (x − mean) / std to give the same features for our input.
+    """Adapt a backbone's stem, in place, to the channel order and normalisation in `settings`.
 
-    They differ only at the border, and only where the means differ, since padding is with zeros.
+    The stem was pretrained on RGB (x − mean) / std, and afterwards gives the same features for the
+    new input. If the two means differ, the features differ at the border, because of zero padding.
     """
     order = [2, 1, 0] if settings.channels == "bgr" else [0, 1, 2]
-    theirs = torch.tensor([mean, std])[:, order]
-    ours = torch.tensor([settings.mean, settings.std]) / settings.pixel_range
-    if order[0] == 0 and torch.equal(ours, theirs):
+    expected = torch.tensor([mean, std])[:, order]
+    actual = torch.tensor([settings.mean, settings.std]) / settings.pixel_range
+    if order[0] == 0 and torch.equal(actual, expected):
         return
     layers = [
         module for module in backbone.modules() if not list(module.children()) or _is_norm(module)
@@ -53,11 +61,12 @@ def match_stem(
     conv, after = layers[place : place + 2]
     assert isinstance(conv, nn.Conv2d)
     weight = conv.weight[:, order]
-    offset = weight.sum((2, 3)) @ ((ours[0] - theirs[0]) / theirs[1])
-    gains = ours[1] / theirs[1]
+    offset = weight.sum((2, 3)) @ ((actual[0] - expected[0]) / expected[1])
+    gains = actual[1] / expected[1]
     if isinstance(after, nn.BatchNorm2d) and conv.bias is None:
         assert after.running_mean is not None and after.running_var is not None
-        # The norm takes the common gain. In the weights it would change their effective rate.
+        # Fold the gain that all channels share into the batch norm. Scaling the convolution's
+        # weights by it would change their effective learning rate.
         common = gains.mean()
         after.running_mean.sub_(offset).div_(common)
         after.running_var.add_(after.eps).div_(common**2).sub_(after.eps)
@@ -70,18 +79,19 @@ def match_stem(
 
 
 def _is_norm(module: nn.Module) -> bool:
-    return isinstance(module, nn.BatchNorm2d)  # timm's has its activation inside
+    return isinstance(module, nn.BatchNorm2d)  # timm's subclass has an activation as a child
 
 
 def _weights_file(source: str) -> Path:
+    """Return the path of pretrained weights that are a local file or on the Hugging Face hub."""
     if Path(source).is_file():
         return Path(source)
     if not HUB_NAME.fullmatch(source) or source.endswith((".pth", ".safetensors")):
         raise InputError(f"The ImageNet weights {source} do not exist.")
     from huggingface_hub import hf_hub_download
 
-    note(f"Taking the pretrained weights {source} from the Hugging Face hub, or its cache.")
+    note(f"Loading the pretrained weights {source} from the Hugging Face hub, or its cache.")
     try:
         return Path(hf_hub_download(source, "model.safetensors"))
-    except Exception as error:  # its errors come from whichever HTTP library it uses
+    except Exception as error:  # the type depends on the HTTP library that the hub client uses
         raise not_fetched(source, error) from error

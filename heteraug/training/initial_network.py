@@ -1,4 +1,4 @@
-"""Build a recipe's network, with its ImageNet weights or those of a parser to fine-tune."""
+"""Construction of a recipe's network, initialised from pretrained weights or an existing parser."""
 
 from pathlib import Path
 
@@ -22,7 +22,10 @@ from manifests.support.user_code import code_hash
 
 
 def init_file(recipe: Recipe) -> Path:
-    """Return the checkpoint that `network.init` names, for a network that the recipe describes."""
+    """Return the path of the checkpoint that `network.init` gives by path or by model name.
+
+    This is for recipes that also set `network.architecture`.
+    """
     entry = entry_named(recipe.network.init)
     if entry is None:
         return checkpoint_in(Path(recipe.network.init))
@@ -31,6 +34,11 @@ def init_file(recipe: Recipe) -> Path:
 
 
 def card_of(recipe: Recipe, dataset: Dataset) -> Card:
+    """Return the model card for the network that a recipe describes.
+
+    The card is the metadata saved with the weights, such as the architecture, classes,
+    preprocessing and earlier training data.
+    """
     network = recipe.network
     is_factory = network.is_factory
     parent = read_card(read_checkpoint(init_file(recipe))) if network.init else None
@@ -49,7 +57,7 @@ def card_of(recipe: Recipe, dataset: Dataset) -> Card:
 
 
 def _unchanged_backbone(recipe: Recipe) -> str | None:
-    """The hash of the backbone's pinned weights, if the training leaves them just as they are."""
+    """Return the hash of the backbone's published weights, or None if the training alters them."""
     network = recipe.network
     backbone = network.backbone_settings
     is_kept = network.frozen and not network.init and network.pretrained == backbone.DEFAULT_WEIGHTS
@@ -59,7 +67,10 @@ def _unchanged_backbone(recipe: Recipe) -> str | None:
 
 
 def initial_network(recipe: Recipe, card: Card, *, pretrained: bool) -> nn.Module:
-    """A resumed run needs no `pretrained` weights, and so no network connection."""
+    """Build the recipe's network and, if `pretrained` is true, load its initial weights.
+
+    A resumed run passes False, because its checkpoint has the weights. It then downloads nothing.
+    """
     torch.manual_seed(recipe.seed)
     settings = recipe.network
     if card.network:
@@ -77,7 +88,11 @@ def initial_network(recipe: Recipe, card: Card, *, pretrained: bool) -> nn.Modul
 
 
 def _load_parser(network: nn.Module, recipe: Recipe, card: Card) -> None:
-    """Every tensor must fit, but for the classifiers, which stay new if the classes differ."""
+    """Load the weights of the parser in `network.init` into the network.
+
+    Every tensor must match, except that classifiers keep their random weights if the classes
+    differ.
+    """
     fresh = network.state_dict()
     path = init_file(recipe)
     checkpoint = read_checkpoint(path)
@@ -104,10 +119,13 @@ def _load_parser(network: nn.Module, recipe: Recipe, card: Card) -> None:
     ]
     origin = f"{path} (the recipe's [network] must describe it)"
     load_strictly(network, state | {key: fresh[key] for key in renewed}, origin)
-    anew = f" Made anew for other classes: {first_few(renewed)}." if renewed else ""
-    note(f"Starting from {path}.{anew}")
+    remark = f" Reinitialised because the classes differ: {first_few(renewed)}." if renewed else ""
+    note(f"Starting from {path}.{remark}")
     colours = {"channels", "pixel_range", "mean", "std"}
     if settings and settings.model_dump(include=colours) != card.preprocessing.model_dump(
         include=colours
     ):
-        warn(f"{path} was trained on other colours than the recipe gives it: {settings}.")
+        warn(
+            f"{path} was trained with a different channel order or normalisation than the recipe "
+            f"uses. Its own preprocessing is: {settings}."
+        )

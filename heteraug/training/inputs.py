@@ -1,4 +1,4 @@
-"""From a batch of uint8 pixels to the network's input, through a recipe's augmentations."""
+"""Conversion of a batch of uint8 images to network inputs, with the recipe's augmentations."""
 
 import numpy as np
 import torch
@@ -16,11 +16,14 @@ from human_parsers.transforms.warping import Normaliser
 from manifests.imaging.images import IGNORE
 from manifests.support.errors import InputError
 
-AUGMENTED_VIEWS = 2  # beside the clean one, for the consistency loss
+AUGMENTED_VIEWS = 2  # the augmented copies that the consistency loss compares with the clean batch
 
 
 class Inputs:
-    """Each batch's draws depend only on the seed, the rank and the batch's number."""
+    """The pipeline that augments and normalises uint8 image batches for the network.
+
+    A batch's random draws depend only on the seed, the process's rank and the batch's number.
+    """
 
     def __init__(
         self, recipe: Recipe, hooks: Hooks, device: torch.device, *, model_aware: bool = True
@@ -31,7 +34,11 @@ class Inputs:
         self.augmentations = _augmentations(recipe, model_aware)
 
     def plain(self, images: Tensor, labels: Tensor, number: int) -> tuple[Tensor, Tensor]:
-        """Normalised, after the user's own augmentations and before the built-in ones."""
+        """Return the normalised images and their labels, after only the user's own augmentations.
+
+        Images go from uint8 (batch, height, width, 3) to float (batch, 3, height, width). The
+        built-in augmentations are applied afterwards, by `augment`.
+        """
         pixels = images.permute(0, 3, 1, 2)
         labels = labels.long()
         if self.hooks.augmentations:
@@ -39,12 +46,12 @@ class Inputs:
             generator = torch.Generator(images.device).manual_seed(
                 int(entropy.generate_state(1)[0])
             )
-            shares, labels = self.hooks.augment((pixels / 255).contiguous(), labels, generator)
-            pixels = 255 * shares
+            scaled, labels = self.hooks.augment((pixels / 255).contiguous(), labels, generator)
+            pixels = 255 * scaled
         return self.normalise(pixels), labels
 
     def augment(self, inputs: Tensor, number: int) -> Tensor:
-        """In place."""
+        """Apply the built-in augmentations to a normalised batch in place, and return it."""
         for augmentation in self.augmentations:
             augment_in_place(augmentation, inputs, number)
         return inputs
@@ -52,10 +59,10 @@ class Inputs:
     def views(
         self, images: Tensor, labels: Tensor, clean: Tensor, number: int
     ) -> tuple[Tensor, Tensor]:
-        """Return the clean batch followed by its augmented copies, for the consistency loss.
+        """Return the clean batch concatenated with two augmented copies, for the consistency loss.
 
-        The labels that are also returned ignore the pixels whose class a user's augmentation has
-        changed, because the views should not agree there.
+        Also return labels in which every pixel whose class a custom augmentation has changed is
+        marked as ignored, because the copies should not agree there.
         """
         views, shared = [self.clean(clean)], labels.long()
         for view in range(AUGMENTED_VIEWS * number, AUGMENTED_VIEWS * (number + 1)):
@@ -66,12 +73,15 @@ class Inputs:
         return torch.cat(views), shared
 
     def clean(self, images: Tensor) -> Tensor:
-        """Normalise images, and do not augment them."""
+        """Convert uint8 images (batch, height, width, 3) to network inputs, unaugmented."""
         return self.normalise(images.permute(0, 3, 1, 2))
 
 
 def check_same_frame(augmented: Tensor, clean: Tensor, purpose: str) -> None:
-    """Refuse augmented labels of another shape than the clean ones."""
+    """Raise `InputError` if a custom augmentation has changed the shape of a batch's labels.
+
+    `purpose` names the feature that needs equal shapes, and begins the error message.
+    """
     if augmented.shape != clean.shape:
         raise InputError(
             f"{purpose} compares an image with its augmented copy, pixel by pixel. So "

@@ -1,4 +1,4 @@
-"""One training, from its recipe through its steps to its scores."""
+"""The orchestration of a training run: checking its inputs, training, and scoring the model."""
 
 import shutil
 from functools import partial
@@ -54,9 +54,10 @@ from manifests.support.records import checked_name, validated
 
 
 class Training:
-    """One training. Its arguments are those of `heteraug.train`.
+    """One training run, from loading its recipe to scoring the trained model.
 
-    A `module` in memory stands in for the recipe's `network.init`.
+    The arguments are those of `heteraug.train`. If `module` is given, that in-memory model is
+    trained in place of the one that the recipe's `network.init` names.
     """
 
     def __init__(
@@ -69,7 +70,7 @@ class Training:
         jobs: int | None,
         module: nn.Module | None = None,
     ) -> None:
-        self._written = recipe
+        self._recipe_source = recipe
         self._typed = typed_keys(recipe, overrides)
         self._jobs = jobs
         self._device_name = device
@@ -102,11 +103,11 @@ class Training:
         augment: Functions,
         loss: Functions,
     ) -> None:
-        """Train unless that is done, and then score the model if there is a benchmark."""
+        """Train the model unless `folder` has it already, then score it if there is a benchmark."""
         start, device, dataset = self._start, self._device, self._start.dataset
         name = self.recipe.name if name is None else checked_name(name, "--name")
         hooks = Hooks.of(self.recipe, len(dataset.classes), augment, loss)
-        TrainingCorruptions(self.recipe.augment)  # a misspelt one is refused before files are read
+        TrainingCorruptions(self.recipe.augment)  # catches a misspelt name before files are read
         teacher = OtherTeacher(self.recipe, dataset, device) if self.recipe.teacher.model else None
         kind = LabelledSource if self.recipe.has_labels else Photographs
         images = kind(self.recipe, dataset, source, self._benchmark)
@@ -132,10 +133,10 @@ class Training:
             card = start.card.model_copy(update={"recipe_sha256": method, **history._asdict()})
             validation = None
             if rank() == 0:
-                departures = _departures(self._written, self.recipe)
+                departures = _departures(self._recipe_source, self.recipe)
                 folder.claim(self.recipe, digest, code, departures)
                 self._announce(images.described(files), departures)
-                _warn(self.recipe, self._typed, data.steps_per_epoch)
+                _warn_about_recipe(self.recipe, self._typed, data.steps_per_epoch)
                 if self.recipe.validation.every:
                     tested = self._benchmark or source
                     validation = Validation(self.recipe, dataset, tested, load_options, workers)
@@ -144,20 +145,24 @@ class Training:
             elif rank() == 0:
                 note(f"{folder.model} is trained already.")
                 if hooks.augmentations or hooks.losses or card.factory:
-                    warn("No hash covers what your files import. If that has changed, train anew.")
-            barrier()  # the model is written
+                    warn(
+                        "Changes to the modules that your code imports cannot be detected. If any "
+                        "of them has changed, train again in a new folder."
+                    )
+            barrier()  # wait until rank 0 has written the model
             if self._benchmark and (initial := start.initial_model()):
-                self._evaluate(self._benchmark, initial, folder.before, "the model as it was")
+                self._evaluate(self._benchmark, initial, folder.before, "the original model")
             if self._benchmark:
                 trained = start.trained_model(folder.model) | {"name": name}
                 self._evaluate(self._benchmark, trained, folder.result, "the trained model")
 
     def _announce(self, images: str, departures: list[str]) -> None:
+        """Log the training's data, precision and devices, and any overrides of its recipe."""
         precision = training_precision(self.recipe, self._device)
         devices = f"{world_size()} × {device_name(self._device)}"
         note(f"{self.recipe.name}: {images}, {precision} on {devices}.")
         if departures:
-            note(f"It departs from its recipe in: {'; '.join(departures)}.")
+            note(f"These settings differ from the recipe: {'; '.join(departures)}.")
 
     def _fit(
         self,
@@ -168,6 +173,7 @@ class Training:
         validation: Validation | None,
         folder: RunFolder,
     ) -> None:
+        """Run the remaining training steps, write the final model, and remove temporary files."""
         recipe, device = self.recipe, self._device
 
         def write_model(network: nn.Module, path: Path) -> None:
@@ -216,17 +222,18 @@ class Training:
 def _hashes_of(
     start: Start, hooks: Hooks, data: TrainingBatches, teacher: OtherTeacher | None
 ) -> dict[str, str]:
-    """Return the hash of each model and function of the user's that decides a training."""
+    """Return the hash of each user-supplied model and function that affects a training, by name."""
     hashes = {hook.name: hook.code_hash for hook in (*hooks.augmentations, *hooks.losses)}
     taught = {f"{start.recipe.teacher.model} (teacher)": teacher.sha256} if teacher else {}
     return hashes | start.hashes | data.corruptions.hashes | taught
 
 
 def _departures(recipe: str | Path, resolved: Recipe) -> list[str]:
+    """Return a line for each setting in which `resolved` differs from the recipe as written."""
     try:
         return differences(load_recipe(recipe), resolved)
     except InputError:
-        return []  # the file is not a whole recipe without its --set values
+        return []  # the recipe is incomplete without its --set values
 
 
 def _check_batches(recipe: Recipe, images: int, device: torch.device) -> None:
@@ -237,7 +244,10 @@ def _check_batches(recipe: Recipe, images: int, device: torch.device) -> None:
             f"processes × accumulate {recipe.accumulate}."
         )
     if recipe.views and world_size() > 1:
-        raise InputError("A recipe with views trains only its head: run it in one process.")
+        raise InputError(
+            "A recipe with `views` trains only the head, on cached features, and cannot be "
+            "distributed. Run it in one process."
+        )
     sharing_norms = world_size() if device.type == "cuda" else 1
     if recipe.batch_size // parts * sharing_norms < 2:
         raise InputError(
@@ -250,7 +260,7 @@ def _check_batches(recipe: Recipe, images: int, device: torch.device) -> None:
         )
 
 
-def _warn(recipe: Recipe, typed: set[str], steps_per_epoch: int) -> None:
+def _warn_about_recipe(recipe: Recipe, typed: set[str], steps_per_epoch: int) -> None:
     too_short = LRSchedule(recipe, steps_per_epoch).warning()
     for message in filter(None, [*unused_key_warnings(recipe, typed), too_short]):
         warn(message)

@@ -1,4 +1,4 @@
-"""The network, its optimiser and the average of its weights, and what one step does to them."""
+"""The trainable state of a run (network, optimiser and weight average), and its training step."""
 
 import copy
 from collections import defaultdict
@@ -36,6 +36,11 @@ SIDE_HEADS = ("decoder", "auxiliary", "edge")
 
 
 class Learner:
+    """A network in training, with its optimiser, loss computation and gradient scaler.
+
+    With a self-correcting schedule (as in SCHP), it also keeps a running average of the weights.
+    """
+
     def __init__(
         self,
         recipe: Recipe,
@@ -52,12 +57,12 @@ class Learner:
         self.steps_done = self.cycles = 0
         self.is_factory = recipe.network.is_factory
         self.teacher = teacher
-        is_ours = recipe.network.is_ours
-        self.layout = torch.channels_last if is_ours else torch.contiguous_format
+        is_builtin = recipe.network.is_builtin
+        self.layout = torch.channels_last if is_builtin else torch.contiguous_format
         if world_size() > 1 and device.type == "cuda":
             network = synchronised(network)
         self.network = network.to(device).train()
-        if not recipe.network.is_whole:  # a loaded model has its layout
+        if not recipe.network.is_whole:  # a loaded model keeps its own memory format
             self.network.to(memory_format=self.layout)  # type: ignore[call-overload]
         if recipe.network.frozen:
             backbone_of(self.network, "network.frozen").requires_grad_(False).eval()
@@ -65,7 +70,7 @@ class Learner:
         self.average = copy.deepcopy(self.network) if is_cyclic else None
         self.wrapped: Any = self.network
         if world_size() > 1:
-            may_be_unused = not (is_ours and recipe.network.backbone_settings.IS_OURS)
+            may_be_unused = not (is_builtin and recipe.network.backbone_settings.IS_OURS)
             self.wrapped = DistributedDataParallel(network, find_unused_parameters=may_be_unused)
         self.forward = torch.compile(self.wrapped) if recipe.compile else self.wrapped
         self.optimizer = build_optimizer(recipe, self.network, device)
@@ -75,10 +80,14 @@ class Learner:
 
     @property
     def final_network(self) -> nn.Module:
+        """The network to save: the weight average after any self-correction, or else the latest."""
         return self.average if self.average is not None and self.cycles else self.network
 
     def step(self, batches: Iterator[Batch], learning_rate: float) -> dict[str, Tensor]:
-        """Learn from the next `recipe.accumulate` batches. Gives the loss and its terms."""
+        """Take one optimiser step on the next `recipe.accumulate` batches.
+
+        Return the total loss and each unweighted term by name, averaged over those batches.
+        """
         self._seed_dropout()
         count = self.recipe.accumulate
         means: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self.device))
@@ -90,9 +99,9 @@ class Learner:
             for name, value in {"loss": loss, **terms}.items():
                 means[name] += value.detach() / count
         settings = self.recipe.optimizer
-        shares = 1, (settings.backbone_learning_rate or 0) / settings.learning_rate
-        for group, share in zip(self.optimizer.param_groups, shares, strict=False):
-            group["lr"] = share * learning_rate
+        factors = 1, (settings.backbone_learning_rate or 0) / settings.learning_rate
+        for group, factor in zip(self.optimizer.param_groups, factors, strict=False):
+            group["lr"] = factor * learning_rate
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
@@ -101,7 +110,10 @@ class Learner:
 
     @torch.no_grad()
     def correct(self, batches: Iterable[Batch]) -> None:
-        """End a cycle: average the weights, and find the average's norm statistics on `batches`."""
+        """End a self-correction cycle by adding the current weights to the running average.
+
+        The averaged network's batch norm statistics are then recomputed on `batches`.
+        """
         assert self.average is not None
         self.cycles += 1
         for mean, latest in zip(self.average.parameters(), self.network.parameters(), strict=True):
@@ -114,7 +126,7 @@ class Learner:
 
     @torch.no_grad()
     def features(self, batch: Batch, number: int) -> tuple[Tensor, Tensor]:
-        """What the patch head reads of the augmented images, and their labels."""
+        """Augment a batch, and return its backbone features for the patch head, with its labels."""
         inputs, labels = self._augmented(batch[0], batch[1], number)
         with self._mixed_precision():
             return self.wrapped.features(inputs), labels
@@ -124,7 +136,7 @@ class Learner:
         return self.inputs.augment(inputs, number).contiguous(memory_format=self.layout), labels
 
     def _seed_dropout(self) -> None:
-        """From the step, so that no generator's state need be saved."""
+        """Seed torch from the step number, so that checkpoints need no random generator state."""
         entropy = np.random.SeedSequence([self.recipe.seed, rank(), self.steps_done])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
 
@@ -138,7 +150,7 @@ class Learner:
         recipe, loss_settings = self.recipe, self.recipe.loss
         images, labels, *rest = batch
         clean = rest[0] if rest else images
-        targets = self._lesson(clean, labels.long())
+        targets = self._teacher_targets(clean, labels.long())
         labels = targets.labels if targets else labels.long()
         if recipe.views:
             inputs = images.float()
@@ -175,7 +187,10 @@ class Learner:
             terms["teacher"] = targets.term(self._at_size_of(labels, heads), labels)
         for name, value in own:
             if name in terms or name in LOGGED_NAMES:
-                raise InputError(f"loss.custom gives a term the name {name!r}, which is taken.")
+                raise InputError(
+                    f"loss.custom gives a term the name {name!r}, which is already in use. "
+                    "Rename the term."
+                )
             terms[name] = Term(1.0, value)
         parts = [weight * value for weight, value in terms.values()]
         # DDP waits for every parameter's gradient, even in a head that the recipe gives no weight.
@@ -183,7 +198,7 @@ class Learner:
         parts += [0 * heads[head].float().mean() for head in unused]
         return torch.stack(parts).sum(), {name: term.value for name, term in terms.items()}
 
-    def _lesson(self, clean: Tensor, labels: Tensor) -> TeacherTargets | None:
+    def _teacher_targets(self, clean: Tensor, labels: Tensor) -> TeacherTargets | None:
         if self.teacher is None:
             return None
         with torch.no_grad(), self._mixed_precision():
@@ -193,6 +208,7 @@ class Learner:
         )
 
     def _at_size_of(self, labels: Tensor, heads: dict[str, Tensor]) -> Tensor:
+        """Return the final logits, resized to the height and width of the labels."""
         logits = heads[FINAL_OUTPUT].float().contiguous()
         return resized(logits, labels.shape[1:], self.recipe.preprocessing.align_corners)
 
@@ -208,6 +224,7 @@ class Learner:
             )
 
     def _heads(self, output: Any) -> dict[str, Tensor]:
+        """Return the network's outputs by head name, and check that they suit the recipe."""
         named = output if isinstance(output, Mapping) else {}
         heads = {name: head for name, head in named.items() if isinstance(head, Tensor)}
         route = () if self.recipe.network.is_whole else self.recipe.preprocessing.output
@@ -215,7 +232,9 @@ class Learner:
         if self.is_factory and not self.steps_done and not self.hooks.losses:
             self._warn_of_ignored(output, heads)
         if (found := heads[FINAL_OUTPUT].shape[1]) != self.classes:
-            raise InputError(f"The network has {found} classes, and the dataset {self.classes}.")
+            raise InputError(
+                f"The network has {found} classes, but the dataset has {self.classes}."
+            )
         if lacking := [h for h in SIDE_HEADS if getattr(self.recipe.loss, h) and h not in heads]:
             zeros = " and ".join(f"loss.{head} = 0" for head in lacking)
             raise InputError(
@@ -224,14 +243,16 @@ class Learner:
         return heads
 
     def state(self) -> dict[str, Any]:
+        """Return the counters and state dicts that `restore` needs to resume the training."""
         counters = {"steps_done": self.steps_done, "cycles": self.cycles}
         return counters | {name: part.state_dict() for name, part in self._stateful().items()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
+        """Load the counters, weights, optimiser and gradient scaler from a result of `state`."""
         self.steps_done = state["steps_done"]
         self.cycles = state["cycles"]
         for name, part in self._stateful().items():
-            if state[name]:  # a scaler that was not in use saved nothing
+            if state[name]:  # a disabled gradient scaler has an empty state
                 part.load_state_dict(state[name])
         settle_fusion(self.optimizer)
 

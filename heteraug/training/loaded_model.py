@@ -1,4 +1,4 @@
-"""Start a training from a whole model, which keeps its own network, classes and preprocessing."""
+"""Training that starts from a complete model, keeping its network, classes and preprocessing."""
 
 from pathlib import Path
 from typing import Any
@@ -30,21 +30,24 @@ from manifests.support.formats import RawRecord
 from manifests.support.hashes import pairs_digest
 from manifests.support.records import merged, validated
 
-# A transformer needs a lower rate than a convolutional network, or it forgets what it knows.
+# A transformer needs a lower learning rate than a CNN, or it forgets its earlier training.
 CONVOLUTIONAL_RATE = 1e-4
 TRANSFORMER_RATE = 1e-5
 FRAME_FOR_ANY_SIZE = (473, 473)
 
 
 class LoadedModel(Start):
-    """The model that `network.init` names in a recipe with no `network.architecture`.
+    """An existing model as the starting point of a training.
+
+    It is used when a recipe has `network.init` but no `network.architecture`.
 
     Args:
-        table: The recipe as it is written. Its `preprocessing` overrides the model's own.
-        origin: What to call the recipe in a message.
-        module: A module in memory, which stands in for `network.init`.
-        benchmark: It tells a factory its number of classes, if the training has no labels.
-        device: Where the model is trained.
+        table: The recipe's values before validation. Its `preprocessing` overrides the model's own.
+        origin: The name of the recipe in error messages.
+        module: An in-memory model to use in place of `network.init`.
+        benchmark: The benchmark, if any. Without training labels, its number of classes is passed
+            to a factory.
+        device: The device to train on.
     """
 
     def __init__(
@@ -105,18 +108,22 @@ class LoadedModel(Start):
         )
 
     def check_benchmark(self, benchmark: Benchmark) -> None:
+        """Raise `InputError` if the model's classes cannot be mapped to the benchmark's classes."""
         if benchmark.dataset.has_labels and benchmark.classes != self.dataset.classes:
             self._mapping_to(benchmark.dataset)
 
     def network(self, *, is_resumed: bool) -> nn.Module:
+        """Return the loaded model, wrapped so that it outputs logits for the training classes."""
         frozen_norms = self.recipe.network.frozen_norms
         return Trainable(self._adapter, self._mapping, frozen_norms=frozen_norms)
 
     def write(self, network: nn.Module, card: Card, path: Path) -> None:
+        """Save the fine-tuned model to `path`, with `card` as its metadata."""
         assert isinstance(network, Trainable)
         write_model(network.adapter, card, path, self._original)
 
     def trained_model(self, checkpoint: Path) -> dict[str, Any]:
+        """Return the arguments with which `evaluator.run` loads the fine-tuned model."""
         postprocess = self._adapter.preprocessing.postprocess
         code = {"preprocessing": {"postprocess": postprocess}} if postprocess else {}
         if self.card.factory:
@@ -124,11 +131,12 @@ class LoadedModel(Start):
         return {"model": checkpoint.parent, **code}
 
     def initial_model(self) -> dict[str, Any] | None:
+        """Return the arguments with which `evaluator.run` loads the model before fine-tuning."""
         return self._model
 
 
 def model_hash(adapter: Adapter) -> str:
-    """Return one hash of a loaded model's weights, and of the user's files that it runs."""
+    """Return one hash that covers a loaded model's weights and any user code files that it runs."""
     weights = adapter.sha256 or adapter.weights_sha256 or ""
     return pairs_digest([("weights", weights), *adapter.code.items()])
 
@@ -138,13 +146,15 @@ def _opened(options: dict[str, Any], counts: tuple[int, ...], device: torch.devi
     try:
         adapter = open_model(**options, classes=classes, device=device, to_change_for="Fine-tuning")
     except UntrainableError as error:
-        raise InputError(f"{error} This one can still teach another, as its --teacher.") from error
+        raise InputError(
+            f"{error} You can still use it as the --teacher of another model."
+        ) from error
     assert isinstance(adapter, TorchAdapter)
     return adapter.for_classes(counts)
 
 
 def _defaults_for(adapter: TorchAdapter) -> RawRecord:
-    """Return the default learning rate, crop size and antialiasing for this model."""
+    """Return the default learning rate, crop size and antialiasing for fine-tuning this model."""
     settings = adapter.plain_preprocessing
     modules = list(adapter.network.modules())
     layer_norms, batch_norms = (
@@ -159,7 +169,7 @@ def _defaults_for(adapter: TorchAdapter) -> RawRecord:
 
 
 def _frame_for(settings: Preprocessing) -> tuple[int, int]:
-    """Return the size of a training image. It is a square if the model takes any shape."""
+    """Return the (height, width) of training crops, which are square if any input shape works."""
     if settings.window:
         return settings.window
     size = FRAME_FOR_ANY_SIZE if settings.resize == "native" else settings.size
@@ -169,7 +179,7 @@ def _frame_for(settings: Preprocessing) -> tuple[int, int]:
 
 @torch.no_grad()
 def _class_count(adapter: Adapter, frame: tuple[int, int], likely: tuple[int, ...]) -> int:
-    """Count the classes in one trial call of the model."""
+    """Return the model's number of classes, found by running it once on a random input."""
     inputs = torch.rand(1, 3, *frame, generator=torch.Generator().manual_seed(0))
     with adapter.computing():
         count = adapter(inputs.to(adapter.device), () if adapter.classes else likely).shape[1]
@@ -178,13 +188,13 @@ def _class_count(adapter: Adapter, frame: tuple[int, int], likely: tuple[int, ..
 
 
 def _with_classes(adapter: Adapter, count: int) -> Dataset:
-    """Return the dataset of unlabelled photographs, with the model's classes."""
+    """Return the dataset definition for unlabelled photographs, with the model's class names."""
     ClassMapping().check(count)
     return PHOTOS.model_copy(update={"classes": class_names_of(adapter.class_names, None, count)})
 
 
 def _unreachable(mapping: ClassMapping, classes: int) -> tuple[int, ...]:
-    """Return the dataset's classes that none of the model's maps to."""
+    """Return the ids of the dataset's classes to which no class of the model is mapped."""
     if not (mapping.class_map or mapping.merged_classes):
         return ()
     reached = mapping.map_ids(torch.arange(mapping.model_classes or classes)).tolist()

@@ -1,4 +1,4 @@
-"""The training loop: steps, cycles, validation, logs and checkpoints."""
+"""The training loop, with its self-correction cycles, validation, logging and checkpoints."""
 
 import math
 import time
@@ -31,7 +31,10 @@ def run_steps(
     validate: Callable[[nn.Module], float] | None,
     jobs: int | None,
 ) -> None:
-    """Train to the end, from `saved` if there is such a state. The log has rank 0's losses."""
+    """Run the training loop to its last step, resuming from the checkpoint `saved` if it is given.
+
+    Only the process of rank 0 writes checkpoints and logs, so the logged losses are its own.
+    """
     recipe = learner.recipe
     per_epoch = data.steps_per_epoch
     schedule = LRSchedule(recipe, per_epoch)
@@ -71,7 +74,7 @@ def run_steps(
                 note(f"Epoch {record['epoch']:g}: validation mIoU {record['validation_miou']:.2f}")
             history.append(record)
             log(record)
-            # The first epoch is saved at once, which also shows early that it can be.
+            # Always save after the first epoch, so that a problem with saving shows up early.
             is_due = done == per_epoch or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
             if is_first and (is_last or is_due):
                 folder.save({"learner": learner.state(), "history": history})
@@ -82,6 +85,7 @@ def run_steps(
 
 
 def _means(recent: list[dict[str, Tensor]], step: int) -> dict[str, float]:
+    """Return each loss term's mean over the recent steps. Raise an error if the loss diverged."""
     names = dict.fromkeys(name for terms in recent for name in terms)
     means = {
         name: float(sum(terms.get(name, 0) for terms in recent)) / len(recent) for name in names

@@ -1,9 +1,9 @@
 """The Lovász-Softmax loss (Berman et al. 2018), a convex surrogate of 1 − IoU.
 
-For each class, the pixels are sorted by their error, which is 1 − p on the class's own pixels and
-p on the others. A pixel's weight is what it adds to 1 − IoU if it and all worse pixels are wrong.
-The loss is the weighted sum of the errors. The weights are constants to the gradient, and finding
-them is most of the work, so a CPU and a GPU each have a routine that suits them.
+For each class, the pixels are sorted by their error, which is 1 − p on the class's own pixels and p
+on the others. A pixel's weight is what it adds to 1 − IoU if it and all worse pixels are wrong. The
+loss is the weighted sum of the errors. No gradient flows through the weights. Computing them is
+most of the work, so there is one routine for CPUs and another for GPUs.
 """
 
 import numpy as np
@@ -13,12 +13,12 @@ from torch import Tensor
 from manifests.sources.datasets import IGNORE
 from manifests.support.jit import kernel
 
-# The bits of the float32 1.0, which fit in 30. Floats from 0 upwards sort as their bits do.
+# The bit pattern of float32 1.0, which fits in 30 bits. Non-negative floats sort like their bits.
 ONE_AS_BITS = 0x3F800000
 
 
 def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
-    """Return the loss over the whole batch, averaged over the classes that its labels hold."""
+    """Return the batch's Lovász-Softmax loss, averaged over the classes present in its labels."""
     probabilities = logits.float().softmax(1)
     find = _slopes_class_by_class if logits.device.type == "cpu" else _slopes_in_one_sort
     slopes, constant, present = find(probabilities.detach(), labels)
@@ -26,11 +26,12 @@ def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def _slopes_class_by_class(probabilities: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Find the weights of one class at a time, whose pixels stay in the CPU's cache.
+    """Compute the Lovász weights one class at a time, so that the data stays in the CPU's cache.
 
     Returns:
-        Each probability's slope in the summed loss, the loss at probabilities of 0, and the number
-        of classes present. A slope is the pixel's weight, negated on the class's own pixels.
+        The slope of the summed loss with respect to each probability, the loss when all
+        probabilities are 0, and the number of classes present. A slope is the pixel's weight,
+        negated on the class's own pixels.
     """
     batch, classes = probabilities.shape[:2]
     truth = labels.reshape(batch, -1).numpy()
@@ -53,10 +54,11 @@ def _slopes_class_by_class(probabilities: Tensor, labels: Tensor) -> tuple[Tenso
 
 @kernel
 def _fill_keys(probabilities: np.ndarray, truth: np.ndarray, index: int, keys: np.ndarray) -> None:
-    """Give each counted pixel a key that sorts the largest error in class `index` first.
+    """Fill `keys` with a sort key for each labelled pixel, largest error in class `index` first.
 
-    A key holds the error's 30 bits, the probability's place in 32 bits, and one bit that marks the
-    class's own pixels. Sorting these is several times faster than an argsort of the errors.
+    A key packs 30 bits for the error, 32 bits for the probability's flat index, and one bit that
+    marks the class's own pixels. Sorting these is several times faster than an argsort of the
+    errors.
     """
     batch, classes, pixels = probabilities.shape
     count = 0
@@ -91,10 +93,10 @@ def _fill_slopes(sorted_keys: np.ndarray, members: int, slopes: np.ndarray) -> f
 
 
 def _slopes_in_one_sort(probabilities: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return what `_slopes_class_by_class` does, with no value read back from the device.
+    """Return the same as `_slopes_class_by_class`, without reading any value back from the GPU.
 
-    One sort serves all classes. A key is the class, and then the error's leading bits. Ignored
-    pixels have no error, and so come last.
+    One sort handles all classes: a key is the class followed by the leading bits of the error.
+    Ignored pixels get an error of 0, so they come last.
     """
     by_class = probabilities.transpose(0, 1)
     classes, pixels = len(by_class), labels.numel()

@@ -1,4 +1,4 @@
-"""Batch norms: sharing their statistics among GPUs, and finding them anew."""
+"""Batch norm helpers: synchronising the layers across GPUs, and recomputing their statistics."""
 
 import sys
 from collections.abc import Iterable
@@ -10,21 +10,31 @@ from manifests.support.errors import warn
 
 
 def synchronised(module: nn.Module) -> nn.Module:
-    """torch's own conversion would also replace a subclass, and drop what that adds."""
+    """Return the module with its batch norm layers converted to synchronise across GPUs.
+
+    A subclass with its own `forward` is kept, with a warning, unless it is timm's `BatchNormAct2d`.
+    torch's converter would replace such a subclass, and so drop the behaviour that it adds.
+    """
     timm_layers = sys.modules.get("timm.layers")
     if timm_layers and isinstance(module, timm_layers.BatchNormAct2d):
         return timm_layers.convert_sync_batchnorm(module)
     if _is_batch_norm(module) and not isinstance(module, nn.SyncBatchNorm):
         if type(module).forward is nn.BatchNorm2d.forward:
             return nn.SyncBatchNorm.convert_sync_batchnorm(module)
-        warn(f"{type(module).__name__} has its own forward, so each GPU keeps its own statistics.")
+        warn(
+            f"{type(module).__name__} has its own forward, so each GPU keeps its own batch "
+            "norm statistics."
+        )
     for name, child in module.named_children():
         module.add_module(name, synchronised(child))
     return module
 
 
 def update_norms(network: nn.Module, batches: Iterable[Tensor]) -> None:
-    """Find the running statistics anew. torch's `update_bn` would also reset a frozen part's."""
+    """Recompute, from `batches`, the running statistics of the batch norms in training mode.
+
+    torch's `update_bn` is not used, because it would also reset the statistics of frozen layers.
+    """
     norms: list[Any] = [m for m in network.modules() if m.training and _is_batch_norm(m)]
     momenta = [norm.momentum for norm in norms]
     for norm in norms:
@@ -37,5 +47,5 @@ def update_norms(network: nn.Module, batches: Iterable[Tensor]) -> None:
 
 
 def _is_batch_norm(module: nn.Module) -> bool:
-    """Of any dimension, and also another library's subclass of their common base."""
+    """Return whether a module derives from the base class of torch's 1D, 2D and 3D batch norms."""
     return isinstance(module, nn.BatchNorm2d.__bases__)

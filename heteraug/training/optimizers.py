@@ -1,4 +1,4 @@
-"""A recipe's optimiser and precision."""
+"""Construction of a recipe's optimiser, and the choice of floating-point precision for training."""
 
 from typing import Any
 
@@ -10,7 +10,11 @@ from manifests.support.errors import InputError
 
 
 def training_precision(recipe: Recipe, device: torch.device) -> str:
-    """`auto` is mixed precision on a CUDA GPU, and fp32 elsewhere."""
+    """Return the precision to train in: `fp32`, `bf16` or `fp16`.
+
+    A recipe's `auto` means bf16 on a CUDA GPU that supports it, fp16 on other CUDA GPUs, and fp32
+    elsewhere.
+    """
     if recipe.precision != "auto":
         return recipe.precision
     if device.type != "cuda":
@@ -19,15 +23,22 @@ def training_precision(recipe: Recipe, device: torch.device) -> str:
 
 
 def backbone_of(network: nn.Module, key: str) -> nn.Module:
+    """Return the network's submodule named `backbone`.
+
+    If there is none, raise an `InputError` that names `key`, the recipe key that needs a backbone.
+    """
     if not isinstance(backbone := getattr(network, "backbone", None), nn.Module):
-        raise InputError(f"{key} needs a submodule named backbone.")
+        raise InputError(f"{key} needs the network to have a submodule named backbone.")
     return backbone
 
 
 def build_optimizer(
     recipe: Recipe, network: nn.Module, device: torch.device
 ) -> torch.optim.Optimizer:
-    """The backbone, if it has a rate of its own, is the second group."""
+    """Return the SGD or AdamW optimiser that the recipe specifies for the network.
+
+    If the backbone has its own learning rate, its parameters form the second parameter group.
+    """
     settings = recipe.optimizer
     parameters = list(network.parameters())
     groups = [{"params": parameters}]
@@ -37,7 +48,7 @@ def build_optimizer(
     shared: dict[str, Any] = {"lr": settings.learning_rate, "weight_decay": settings.weight_decay}
     if settings.kind == "adamw":
         return torch.optim.AdamW(groups, betas=(settings.momentum, 0.999), fused=True, **shared)
-    # Fused, the gradient scaler need not wait for the device.
+    # With a fused optimiser, the fp16 gradient scaler need not wait for the device.
     is_scaled = training_precision(recipe, device) == "fp16"
     optimizer = torch.optim.SGD(
         groups, momentum=settings.momentum, fused=is_scaled or None, **shared
@@ -47,9 +58,11 @@ def build_optimizer(
 
 
 def settle_fusion(optimizer: torch.optim.Optimizer) -> None:
-    """Undo a stored run's choice of kernel, and give fused SGD zeros for its momentum.
+    """Reset an optimiser's `fused` option to this run's choice, and give fused SGD zeroed momentum.
 
-    It would allocate that unfilled, and leave it so if the scaler skips the first step.
+    Loading a checkpoint overwrites `fused` with the earlier run's choice. Fused SGD would allocate
+    missing momentum buffers uninitialised, and leave them so if the gradient scaler skips the first
+    step.
     """
     for group in optimizer.param_groups:
         group["fused"] = optimizer.defaults["fused"]

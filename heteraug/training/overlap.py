@@ -1,4 +1,4 @@
-"""Find the training images that are also in the benchmark, whatever their names."""
+"""Detection of training images that are also in the benchmark, even under other names."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,8 +12,8 @@ from manifests.imaging.images import read_file
 from manifests.sources.survey import Surveyed
 from manifests.support.parallel import in_blocks, run_tasks
 
-# Coarse thumbnails find candidates, and fine ones confirm them. Saving a picture again or resizing
-# it moves their grey levels by less than these.
+# Coarse thumbnails find candidates, and fine ones confirm them. Recompressing or resizing an image
+# changes its thumbnails' grey levels by less than these tolerances.
 COARSE_SIDE, COARSE_LEVELS = 12, 3.5
 FINE_SIDE, FINE_LEVELS = 64, 12
 IMAGES_IN_A_TASK = 256
@@ -22,7 +22,7 @@ IMAGES_IN_A_TASK = 256
 def copies_in_benchmark(
     files: Sequence[Surveyed], benchmark: Benchmark, jobs: int | None
 ) -> dict[str, str]:
-    """Return the id of each training image that the benchmark has too, with its id there.
+    """Map the id of each training image that is also in the benchmark to its id in the benchmark.
 
     Images are compared by grey thumbnails, so a resized, recompressed or mirrored copy is found.
     """
@@ -49,7 +49,11 @@ def copies_in_benchmark(
 
 
 def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
-    """Two frames from a fixed camera differ only where their small subjects are."""
+    """Return whether two images match at every pixel of their fine thumbnails.
+
+    The largest difference decides, because two frames from a fixed camera may differ only in a
+    small subject.
+    """
     side = max(
         1, min(FINE_SIDE, *(length // 3 for length in (*first.shape[:2], *second.shape[:2])))
     )

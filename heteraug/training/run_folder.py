@@ -1,4 +1,4 @@
-"""A training's folder: who owns it, its checkpoint, and its logs."""
+"""The output folder of a training: its checkpoint, its logs, and the checks before resuming."""
 
 import io
 import json
@@ -21,14 +21,19 @@ from manifests.support.atomic import is_temporary, write_atomically
 from manifests.support.errors import InputError, first_few
 from manifests.support.records import read_text
 
-# Mending a full GPU, an overflow or a slow run must not cost the epochs so far.
+# These keys may change on resuming, so that fixing an out-of-memory error, an overflow or a slow
+# run does not lose the epochs so far.
 MAY_CHANGE = ("accumulate", "precision", "compile", "validation")
-SAMPLE_KEY = "evaluation.sample"  # it may change even after the training: the result grows
+SAMPLE_KEY = "evaluation.sample"  # may change even after training, which extends the result
 RESUMED = "# Changed on resuming: "
 
 
 class RunFolder:
-    """With `resume`, the user vouches that the functions in memory are unchanged."""
+    """The output folder of a training, with the paths of its recipe, checkpoint, model and logs.
+
+    With `resume`, the user confirms that any in-memory functions, which cannot be hashed, are the
+    same as in the earlier run.
+    """
 
     def __init__(self, path: Path, *, resume: bool = False) -> None:
         self.path = path
@@ -45,18 +50,26 @@ class RunFolder:
         self.views = path / "views"
 
     def views_of(self, method: str | None, recipe: Recipe) -> Path:
-        """The folder for this method's features. Any others, or unidentified ones, are removed."""
+        """Create and return the folder that caches this training's frozen backbone features.
+
+        Features that were cached with other settings are deleted. If the hash `method` is None, no
+        cache can be verified, so all are deleted.
+        """
         own = self.views / f"{method}-{recipe.seed}-{recipe.accumulate}-{recipe.precision}"
         for folder in self.views.glob("*"):
             if folder != own or method is None:
                 shutil.rmtree(folder)
         own.mkdir(parents=True, exist_ok=True)
-        for name in filter(is_temporary, os.listdir(own)):  # of a run that was killed
+        for name in filter(is_temporary, os.listdir(own)):  # left by a run that was killed
             (own / name).unlink()
         return own
 
     def _allowed_changes(self, recipe: Recipe, data_digest: str, code: dict[str, str]) -> list[str]:
-        """Refuse a folder that holds other files, or work of another recipe or on other data."""
+        """Return comment lines for `recipe.toml` that record the settings changed on resuming.
+
+        Raise `InputError` if the folder holds unrelated files, or a training with another recipe,
+        other data or other code.
+        """
         present = (
             [n for n in os.listdir(self.path) if not is_temporary(n)] if self.path.exists() else []
         )
@@ -77,29 +90,35 @@ class RunFolder:
         if changes:
             raise InputError(
                 f"{self.path} holds a training that differs in: {'; '.join(changes)}. "
-                "Choose another --out, or continue it as it was begun."
+                "Choose another --out, or resume it with its original settings."
             )
         earlier = [line for line in read_text(self.recipe).split("\n") if line.startswith(RESUMED)]
         return earlier + [RESUMED + change for change in allowed]
 
     def _code_changes(self, code: dict[str, str]) -> list[str]:
+        """Return a phrase for each user function or model that may differ from the last run's."""
         before = json.loads(read_text(self.code)) if self.code.is_file() else {}
-        # A file goes by its name, so that its folder may move.
+        # Files are compared by name and not by path, so that their folder may move.
         old, new = ([(Path(name).name, h) for name, h in found.items()] for found in (before, code))
         unhashed = [name for name, digest in new if digest == IN_MEMORY]
         if unhashed and not self.resume:
             return [
-                f"{', '.join(unhashed)}, which may have changed, since no hash covers a function "
-                "in memory (if it has not, pass resume=True)"
+                f"{', '.join(unhashed)}, which may have changed, because a function or module in "
+                "memory cannot be checked (if it is unchanged, pass resume=True)"
             ]
         names = dict.fromkeys(name for name, _ in sorted({*old} ^ {*new}))
         changes = [f"{name}, which has changed" for name in names]
-        return changes or (["the order of its functions"] if old != new else [])
+        return changes or (["the order of the custom functions"] if old != new else [])
 
     def claim(
         self, recipe: Recipe, data_digest: str, code: dict[str, str], departures: list[str]
     ) -> None:
-        """`code` has the hash of each function of the user's."""
+        """Record this training's recipe and hashes in the folder, unless it holds other work.
+
+        In that case, raise `InputError`. `code` has the hash of each user-supplied function and
+        model. `departures` lists the overridden settings, which are saved as comments in the
+        recipe.
+        """
         lines = [f"# Set for this run: {' '.join(line.split())}" for line in departures]
         comments = "".join(
             f"{line}\n" for line in lines + self._allowed_changes(recipe, data_digest, code)
@@ -111,25 +130,32 @@ class RunFolder:
             write_atomically(self.code, json.dumps(by_relative_path, indent=1))
         else:
             self.code.unlink(missing_ok=True)
-        for name in filter(is_temporary, os.listdir(self.path)):  # of a run that was killed
+        for name in filter(is_temporary, os.listdir(self.path)):  # left by a run that was killed
             (self.path / name).unlink()
 
     def save(self, state: dict[str, Any]) -> None:
+        """Write the training state to the checkpoint file atomically."""
         buffer = io.BytesIO()  # torch reports a full disk as an internal error
         torch.save(state, buffer)
         write_atomically(self.checkpoint, buffer.getvalue())
 
     def load(self) -> dict[str, Any] | None:
+        """Return the training state from the checkpoint file, or None if there is no checkpoint."""
         if not self.checkpoint.exists():
             return None
         try:
             return torch.load(self.checkpoint, map_location="cpu", weights_only=True)
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-            raise InputError(f"{self.checkpoint} is damaged. Remove it to train afresh.") from error
+            raise InputError(
+                f"{self.checkpoint} is damaged. Remove it to train from scratch."
+            ) from error
 
     @contextmanager
     def logging(self, history: list[dict[str, float]], steps_done: int) -> Iterator[Any]:
-        """Yield `log(record)`. What a killed run logged after its last checkpoint is dropped."""
+        """Yield a function `log(record)` that writes metrics to `metrics.jsonl` and TensorBoard.
+
+        Anything that an interrupted run logged after its last checkpoint is discarded first.
+        """
         from torch.utils.tensorboard import SummaryWriter
 
         write_atomically(self.metrics, "".join(json.dumps(record) + "\n" for record in history))

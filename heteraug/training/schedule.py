@@ -1,4 +1,4 @@
-"""The learning rate of each step, and the steps at which self-correction happens."""
+"""The learning rate of each training step, and the steps at which self-correction cycles end."""
 
 import math
 from typing import NamedTuple
@@ -7,20 +7,29 @@ from heteraug.recipe import Recipe
 
 
 class LRSchedule(NamedTuple):
+    """A recipe's learning rate schedule (poly, cosine or self-correcting), in optimiser steps."""
+
     recipe: Recipe
     steps_per_epoch: int
 
     @property
     def steps(self) -> int:
+        """The total number of optimiser steps in the training."""
         return self.recipe.steps or (self.recipe.epochs or 0) * self.steps_per_epoch
 
     def planned_epochs(self, steps: int) -> float:
-        """So many steps, in the epochs that the schedule's lengths are written in."""
+        """Convert a number of steps to epochs, the unit of the schedule's warmup and cycles.
+
+        With `schedule.shrink_from`, the entire run counts as that many epochs, whatever its length.
+        """
         planned = self.recipe.schedule.shrink_from
         return steps * planned / self.steps if planned else steps / self.steps_per_epoch
 
     def learning_rate(self, step: int) -> float:
-        """Steps count from 0. The self-correcting rate changes once an epoch."""
+        """Return the learning rate at a step, counting from 0.
+
+        The self-correcting schedule changes the rate only once per epoch.
+        """
         schedule = self.recipe.schedule
         peak = self.recipe.optimizer.learning_rate
         final = schedule.final_learning_rate
@@ -47,7 +56,10 @@ class LRSchedule(NamedTuple):
         return final + (peak / 2 - final) * _cosine(done)
 
     def ends_cycle(self, steps_done: int) -> bool:
-        """A last cycle that is cut short counts too, so that no training is left unused."""
+        """Return whether a self-correction cycle ends after this many steps.
+
+        A last cycle that is cut short also counts, so that its steps reach the averaged weights.
+        """
         cycles = self._cycles(steps_done)
         is_due = cycles > self._cycles(steps_done - 1) or steps_done == self.steps
         return self.recipe.schedule.kind == "self-correcting" and cycles > 0 and is_due
@@ -58,7 +70,7 @@ class LRSchedule(NamedTuple):
         return max(since // schedule.cycle_length + 1, 0)
 
     def warning(self) -> str | None:
-        """What the run is too short for."""
+        """Return a warning if the run ends during warmup or before self-correction, else None."""
         schedule = self.recipe.schedule
         if schedule.kind == "self-correcting" and not self._cycles(self.steps):
             return (

@@ -1,4 +1,4 @@
-"""Find and check the images of a training, and keep the benchmark's own out of them."""
+"""Finding and validating the training images, and keeping the benchmark's images out of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -20,11 +20,13 @@ from manifests.support.console import note
 from manifests.support.errors import InputError, Problems, first_few, warn
 from manifests.support.hashes import pairs_digest
 
-LARGEST_PHOTOGRAPH = 1024  # if the benchmark is not shrunk; a phone's pixels would only cost time
+# The longer side of training photographs if the benchmark is not shrunk. A phone camera's full
+# resolution would only slow the training down.
+LARGEST_PHOTOGRAPH = 1024
 
 
 class TrainingSource(ABC):
-    """The images that a training learns from."""
+    """The base class for a set of training images: a labelled split or a folder of photographs."""
 
     def __init__(
         self, recipe: Recipe, dataset: Dataset, folder: Path, benchmark: Benchmark | None
@@ -37,31 +39,34 @@ class TrainingSource(ABC):
 
     @abstractmethod
     def _find(self, folder: Path) -> Sequence[Example]:
-        """List the images, and read none of them."""
+        """List the training images in `folder` without reading them."""
 
     @abstractmethod
     def _without_copies(
         self, files: Survey, copies: dict[str, str], benchmark: Benchmark
     ) -> Survey:
-        """Deal with the images that the benchmark has too. `copies` has their ids in both."""
+        """Handle the training images that are also in the benchmark, and return the files to use.
+
+        `copies` maps the training id of each such image to its id in the benchmark.
+        """
 
     @abstractmethod
     def described(self, files: Survey) -> str:
-        """Return a phrase such as `200 unlabelled photographs`."""
+        """Describe the training images in a phrase such as `200 unlabelled photographs`."""
 
     def history(self, files: Survey) -> History:
-        """Return what a model that is trained on these files must declare."""
+        """Return the record of extra training data to store with the model, empty by default."""
         return History()
 
     def _max_side(self) -> int | None:
-        """Return the side that training images are shrunk to: the benchmark's, if that is known.
+        """Return the longer side to shrink training images to, which is the benchmark's if known.
 
-        Shrinking smooths an image, and the training's warp does not. A network that was trained on
-        other images than it is tested on would lose several points for that alone.
+        Shrinking smooths an image, and the training's warp does not. A network that is trained on
+        unshrunk images and tested on shrunk ones would lose several points for that reason alone.
         """
         stated, benchmark = self._recipe.max_side, self._benchmark
         settings = benchmark.manifest.description.settings if benchmark else None
-        if benchmark is None or settings is None:  # an adopted set has no settings
+        if benchmark is None or settings is None:  # an adopted benchmark has no build settings
             return stated
         max_side = settings.max_side
         if stated not in (None, max_side):
@@ -74,13 +79,20 @@ class TrainingSource(ABC):
         return max_side
 
     def checked_files(self, options: LoadOptions, jobs: int | None) -> Survey:
-        """Read every file now, so that a bad one is not refused hours later."""
+        """Read and validate every training file, and check for images that are in the benchmark.
+
+        This happens before training starts, so that a bad file does not stop the run hours later.
+        """
         files = survey(self.examples, self._dataset, options, jobs, Problems())
         if self._benchmark and (copies := copies_in_benchmark(files.files, self._benchmark, jobs)):
             return self._without_copies(files, copies, self._benchmark)
         return files
 
     def digest(self, files: Survey) -> str:
+        """Return a hash of the training images, labels and left-right class pairs.
+
+        It is used to detect that the data has changed when a training is resumed.
+        """
         parts = {
             "images": files.images_digest,
             "labels": labels_identity(len(self._dataset.classes), files.labels_digest),
@@ -90,7 +102,7 @@ class TrainingSource(ABC):
 
 
 class LabelledSource(TrainingSource):
-    """The training split of a dataset."""
+    """The images and labels of a dataset's training split."""
 
     def _find(self, folder: Path) -> Sequence[Example]:
         recipe = self._recipe
@@ -109,11 +121,11 @@ class LabelledSource(TrainingSource):
     def _without_copies(
         self, files: Survey, copies: dict[str, str], benchmark: Benchmark
     ) -> Survey:
-        """Refuse training images that the benchmark has under other names.
+        """Raise `InputError` for training images that are in the benchmark under other names.
 
-        Two published splits are kept as they are, since others' scores rest on them too.
+        If both splits are the published ones, only warn, because published scores use them too.
         """
-        listed = first_few([f"{ours} = {theirs}" for ours, theirs in copies.items()])
+        listed = first_few([f"{trained} = {tested}" for trained, tested in copies.items()])
         cause = f"{len(copies):,} training images are also in the benchmark, under other names"
         if not self._split(files) == benchmark.manifest.description.split == "standard":
             raise InputError(
@@ -130,17 +142,20 @@ class LabelledSource(TrainingSource):
         return split_kind(self._dataset.train, [file.example.id for file in files.files])
 
     def described(self, files: Survey) -> str:
+        """Return a phrase with the number of images, the dataset's name and the kind of split."""
         return f"{len(files.files):,} images of {self._dataset.name} ({self._split(files)} split)"
 
 
 class Photographs(TrainingSource):
-    """A folder of photographs with no labels. Those that the benchmark has too are left out."""
+    """A folder of unlabelled photographs to train on, minus any that are also in the benchmark."""
 
     def _find(self, folder: Path) -> Sequence[Example]:
         excluded = set(self._recipe.exclude)
         examples = find_photographs(folder)
         if unknown := sorted(excluded - {example.id for example in examples}):
-            raise InputError(f"exclude names {first_few(unknown)}, which {folder} does not have.")
+            raise InputError(
+                f"The recipe's `exclude` lists {first_few(unknown)}, which {folder} does not have."
+            )
         return [example for example in examples if example.id not in excluded][: self._recipe.limit]
 
     def _max_side(self) -> int | None:
@@ -156,16 +171,21 @@ class Photographs(TrainingSource):
         if len(kept) < self._recipe.batch_size:
             raise InputError(
                 f"{len(copies):,} of the {len(files.files):,} photographs are in {benchmark.path}, "
-                "and a model must not train on its test. Give other photographs as --source, or "
-                "build the benchmark from only some of them, with --limit."
+                "and a model must not train on its test images. Give other photographs as "
+                "--source, or build the benchmark from only some of them, with --limit."
             )
         note(f"{len(copies):,} photographs are in the benchmark, and are left out of the training.")
         return replace(files, files=kept)
 
     def described(self, files: Survey) -> str:
+        """Return a phrase with the number of photographs, such as `200 unlabelled photographs`."""
         return f"{len(files.files):,} unlabelled photographs"
 
     def history(self, files: Survey) -> History:
+        """Return a record that declares the photographs as extra training data.
+
+        It holds their perceptual hashes, so that a later run can detect them in its benchmark.
+        """
         images = (file.image(read_file(file.example.image)) for file in files.files)
         return History(
             extra_data=self.described(files), fingerprints=tuple(map(fingerprint, images))

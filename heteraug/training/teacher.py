@@ -1,4 +1,4 @@
-"""A frozen model that sees each image clean, and whose answers the network learns to give."""
+"""Teachers for distillation: frozen models whose predictions on clean images are the targets."""
 
 import copy
 
@@ -22,12 +22,15 @@ from manifests.sources.datasets import Dataset
 from manifests.support.console import note
 from manifests.support.errors import InputError
 
-CERTAIN = 100.0  # the logit of the class that a teacher names, if it gives only class ids
+CERTAIN = 100.0  # the logit given to the predicted class if a teacher outputs only class ids
 
 
 def own_teacher(network: nn.Module, recipe: Recipe, device: torch.device) -> Teacher:
-    """Return a frozen copy of the network as it is now."""
-    with torch.no_grad():  # or a TorchScript copy's weights would stay tied to the original's
+    """Return a teacher function that runs a frozen copy of the network's current weights.
+
+    It maps RGB uint8 images (batch, height, width, 3) to logits (batch, class, height, width).
+    """
+    with torch.no_grad():  # otherwise a TorchScript copy's weights stay tied to the original's
         frozen = copy.deepcopy(network).to(device).eval()
     normalise = Normaliser(recipe.preprocessing, device)
 
@@ -39,11 +42,13 @@ def own_teacher(network: nn.Module, recipe: Recipe, device: torch.device) -> Tea
 
 
 class OtherTeacher:
-    """The model that `teacher.model` names. It keeps its own preprocessing, and may be any kind.
+    """A distillation teacher that is a separate model, named by the recipe's `teacher.model`.
+
+    It may be in any supported format, and it keeps its own preprocessing.
 
     Attributes:
-        history: What it was trained on, which its student inherits.
-        sha256: The hash of its weights and code.
+        history: The record of the teacher's training data, which the student inherits.
+        sha256: The hash of the teacher's weights and code.
     """
 
     def __init__(self, recipe: Recipe, dataset: Dataset, device: torch.device) -> None:
@@ -66,8 +71,9 @@ class OtherTeacher:
             mapping = mapping_to(dataset, model, None if model.gives_ids else count, names)
         except InputError as error:
             raise InputError(
-                "The teacher's classes are not those that are trained. Write a class_map for it in "
-                "a file, and name that with --set teacher.preprocessing=FILE. It must map to: "
+                "The teacher's classes are not the same as the training classes. Write a class_map "
+                "for the teacher in a TOML file, and pass it with --set "
+                "teacher.preprocessing=FILE. It must map to: "
                 f"{', '.join(dataset.classes)}."
             ) from error
         self._options = PredictionOptions(
@@ -78,6 +84,7 @@ class OtherTeacher:
         note(f"The teacher is {model}.")
 
     def __call__(self, images: Tensor) -> Tensor:
+        """Return logits (batch, class, height, width) for RGB uint8 (batch, height, width, 3)."""
         (answer,) = self._parser.predict([images.to(self._parser.device)], self._options).maps
         if self._parser.model.gives_ids:
             answer = CERTAIN * functional.one_hot(answer.long(), self._classes).permute(0, 3, 1, 2)

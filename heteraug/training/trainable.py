@@ -1,4 +1,4 @@
-"""Any loaded torch model, as a network that the trainer can train."""
+"""A wrapper that gives any loaded torch model the interface that the trainer expects."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -19,10 +19,11 @@ from manifests.support.errors import InputError
 
 
 class Trainable(nn.Module):
-    """Gives a model's logits for the classes that it is trained on.
+    """A wrapper around a loaded model that returns its logits, mapped to the training classes.
 
-    Only its batch norms ever enter training mode. So it returns what it returns in a test, with no
-    dropout and none of the side outputs that many networks add in training.
+    Only the batch norm layers ever enter training mode. So the model's outputs have the same form
+    as at test time, with no dropout and none of the auxiliary outputs that many networks add in
+    training.
     """
 
     def __init__(self, adapter: TorchAdapter, mapping: ClassMapping, *, frozen_norms: bool) -> None:
@@ -34,7 +35,7 @@ class Trainable(nn.Module):
         self._positive_scales = []
         if isinstance(adapter, BuiltinNetworkAdapter):
             self._positive_scales = adapter.loaded.positive_scales
-        if isinstance(adapter, InferredInputAdapter):  # an optimiser's steps vanish in fp16
+        if isinstance(adapter, InferredInputAdapter):  # small weight updates would vanish in fp16
             self.network.float()
             adapter.input_dtype, adapter.precision = torch.float32, "fp32"
         if not any(weight.requires_grad for weight in self.network.parameters()):
@@ -42,10 +43,14 @@ class Trainable(nn.Module):
 
     @property
     def backbone(self) -> nn.Module | None:
-        """The network's submodule named `backbone`, which a recipe may freeze or train slowly."""
+        """The network's submodule named `backbone`, or None if there is none.
+
+        A recipe may freeze this submodule or give it a separate learning rate.
+        """
         return dict(self.network.named_children()).get("backbone")
 
     def train(self, mode: bool = True) -> Self:
+        """Set the training mode of the batch norm layers only. Frozen ones stay in eval mode."""
         self.training = mode
         for module in self.network.modules():
             if isinstance(module, BATCH_NORMS):
@@ -53,6 +58,7 @@ class Trainable(nn.Module):
         return self
 
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
+        """Return a dict whose one entry is the model's logits, mapped to the training classes."""
         for scale in self._positive_scales:  # so that the authors' InPlaceABN can load them
             scale.data.clamp_(min=ABN_EPSILON)
         logits = self.adapter.as_logits(self.adapter(inputs))
@@ -68,5 +74,8 @@ class Trainable(nn.Module):
 def mapping_to(
     dataset: Dataset, adapter: Adapter, count: int | None, names: Sequence[str] | None
 ) -> ClassMapping:
-    """Return how a model with `count` classes and these `names` fits a dataset, or refuse it."""
+    """Return the mapping from a model's `count` classes, called `names`, to a dataset's classes.
+
+    Raise `InputError` if the two sets of classes cannot be matched.
+    """
     return class_mapping(dataset, count, names, class_map_for(adapter, dataset) or None, flip=False)

@@ -1,4 +1,4 @@
-"""The clean mIoU while a network trains. It is for watching, and chooses nothing."""
+"""Validation mIoU on clean images during training. It is only logged, and selects no checkpoint."""
 
 from pathlib import Path
 
@@ -23,7 +23,10 @@ from manifests.support.errors import Problems
 
 
 class Validation:
-    """On the benchmark's clean images or, with no benchmark, on its split in the source."""
+    """The clean images and labels on which a network's mIoU is measured during training.
+
+    They come from the benchmark or, if there is none, from the dataset's evaluation split.
+    """
 
     def __init__(
         self,
@@ -46,8 +49,9 @@ class Validation:
         self.plan = Plan.whole([CLEAN.name], range(count))
 
     def miou(self, network: nn.Module, device: str) -> float:
+        """Run the network on the validation images, and return its mIoU."""
         settings = self.recipe.preprocessing.model_dump()
-        if self.recipe.network.is_whole:  # it is trained through these steps, so they are applied
+        if self.recipe.network.is_whole:  # the `Trainable` wrapper already applies these steps
             settings |= {"class_map": None, "output": (), "postprocess": None}
         parser = human_parsers.load(network, preprocessing=settings, device=device)
         total = Accumulator(self.plan, [Confusion()])

@@ -1,4 +1,4 @@
-"""A frozen backbone's features of a fixed number of views, so that only the head runs in a step."""
+"""A disk cache of a frozen backbone's features, so that a training step runs only the head."""
 
 import shutil
 from collections.abc import Iterator
@@ -23,9 +23,11 @@ from manifests.support.parallel import in_blocks
 
 
 class Views:
-    """A view is every training image, warped and augmented once. Epochs take the views in turn.
+    """Training batches of backbone features that are precomputed and cached on disk.
 
-    Each is a file in `folder`, whose name must stand for all that decides them.
+    A view is one randomly warped and augmented copy of the entire training set. Successive epochs
+    cycle through the recipe's views. Each view is a file in `folder`, so the folder's name must
+    identify every setting that affects the features.
     """
 
     def __init__(self, data: TrainingBatches, folder: Path) -> None:
@@ -35,7 +37,7 @@ class Views:
         self.paths = [folder / f"{view}.npy" for view in range(data.recipe.views)]
 
     def compute(self, learner: Learner, jobs: int | None) -> None:
-        """Those that an interrupted run has not finished."""
+        """Compute and save the backbone features of each view that is not on disk yet."""
         missing = [view for view, path in enumerate(self.paths) if not path.exists()]
         with progress("Computing features", len(missing) * len(self.data.examples)) as advance:
             for place, view in enumerate(missing):
@@ -55,7 +57,7 @@ class Views:
     def _batches(
         self, view: int, learner: Learner, jobs: int | None
     ) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
-        """Images' places, their features channels last, and their labels at the logits' size."""
+        """Yield each batch's dataset indices, channels-last features, and labels at logit size."""
         blocks = [list(rows) for rows in in_blocks(range(len(self.data.examples)), self.data.size)]
         keys = [(view, rows) for rows in blocks]
         loaded = data_loader(self.data.pairs, keys, learner.device, jobs)
@@ -71,18 +73,25 @@ class Views:
     def _create(
         self, path: Path, features: np.ndarray, labels: np.ndarray, views: int
     ) -> np.memmap:
-        """A full disk would kill a process that writes to mapped memory, so this checks first."""
+        """Create a view's memory-mapped file, after checking that all missing views fit on disk.
+
+        A full disk would kill a process that writes to mapped memory.
+        """
         row = np.dtype([("features", "f2", features.shape[1:]), ("labels", "u1", labels.shape[1:])])
         needed = views * len(self.data.examples) * row.itemsize
         if needed > shutil.disk_usage(path.parent).free:
             raise InputError(
-                f"The views' features need {needed / 1e9:.1f} GB in {path.parent}. Make room, or "
-                "lower views."
+                f"The cached features need {needed / 1e9:.1f} GB in {path.parent}. Make room, or "
+                "lower the recipe's `views`."
             )
         return open_memmap(path, "w+", row, (len(self.data.examples),))
 
     def load(self, steps: range, device: torch.device, jobs: int | None) -> Iterator[Batch]:
-        """As `TrainingBatches.load`, with features for images."""
+        """Yield the cached features and the labels of each batch in the given steps, on `device`.
+
+        This replaces `TrainingBatches.load`, with features (batch, channel, height, width) in place
+        of the images.
+        """
         views = [np.load(path, mmap_mode="r") for path in self.paths]
         for number in self.data.numbers(steps):
             epoch, rows = self.data.members(number)
