@@ -1,4 +1,4 @@
-"""Run each published checkpoint in a folder with its authors' settings. See `make baselines`."""
+"""Evaluate each published checkpoint in a folder with its authors' settings (`make baselines`)."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +21,7 @@ from manifests.support.console import note
 
 
 class Baseline(NamedTuple):
-    """How an architecture is tested on one dataset, and the clean mIoU that its authors give."""
+    """An architecture's test settings on one dataset, and its published clean mIoU."""
 
     published: str = "not known"
     flip: bool = True
@@ -30,7 +30,7 @@ class Baseline(NamedTuple):
 
 
 LIP, ATR, PASCAL, CIHP, VOC = "lip", "atr", "pascal-person-part", "cihp", "voc2012"
-DATASET_BY_CLASSES = {20: LIP, 18: ATR, 7: PASCAL, 21: VOC}  # for a checkpoint that names none
+DATASET_BY_CLASSES = {20: LIP, 18: ATR, 7: PASCAL, 21: VOC}  # if a checkpoint names no dataset
 UNKNOWN_SPLIT = Path(__file__).with_name("unknown-split.toml")
 MMAN_SCALES = (0.75, 1, 1.25)
 SIX_SCALES = Baseline(scales=(0.5, 0.75, 1, 1.25, 1.5, 1.75))
@@ -54,7 +54,7 @@ BASELINES = {
 
 
 def checkpoints(folder: Path) -> Iterator[tuple[Path, str, list[str]]]:
-    """Find the published checkpoints, each with its architecture and the datasets it parses."""
+    """Yield the path, architecture and datasets of each published checkpoint under a folder."""
     for path in sorted(folder.rglob("*")):
         if path.name.endswith((".pth", ".pth.tar", ".pt")):
             try:
@@ -65,11 +65,11 @@ def checkpoints(folder: Path) -> Iterator[tuple[Path, str, list[str]]]:
             name, classes = loaded.architecture, loaded.classes
             datasets = loaded.datasets or [DATASET_BY_CLASSES.get(classes or 0, "")]
             if name == "grapy-ml" and "pascal" in path.name.lower():
-                datasets = [PASCAL]  # it was fine-tuned there, which left its other outputs behind
+                datasets = [PASCAL]  # fine-tuning on Pascal left its other outputs out of date
             if known := [dataset for dataset in datasets if (name, dataset) in BASELINES]:
                 yield path, name, known
             else:
-                note(f"Skipped: {path} is a {name} with {classes} classes, of no known dataset.")
+                note(f"Skipped: {path} is a {name} whose {classes} classes fit no known dataset.")
 
 
 def benchmarks_in(folder: Path) -> list[Benchmark]:
@@ -79,13 +79,18 @@ def benchmarks_in(folder: Path) -> list[Benchmark]:
 
 @click.command()
 @click.argument("weights", type=EXISTING_FOLDER)
-@click.option("--benchmarks", type=EXISTING_FOLDER, required=True, help="One, or a folder of them.")
+@click.option(
+    "--benchmarks",
+    type=EXISTING_FOLDER,
+    required=True,
+    help="A benchmark, or a folder of benchmarks.",
+)
 @click.option("--out", type=OUTPUT_FOLDER, required=True, help="The folder for the results.")
 @click.option("--precision", default="fp32")
 @device_option
 @corruptions_option
 def main(weights: Path, benchmarks: Path, out: Path, **options: Any) -> None:
-    """Print each checkpoint's clean mIoU beside the one published for its architecture."""
+    """Evaluate the checkpoints in WEIGHTS, and print each clean mIoU with the published one."""
     ran = 0
     with plain_messages():
         for path, architecture, datasets in checkpoints(weights):

@@ -1,11 +1,11 @@
-"""A small real parser: each class is a Gaussian over a pixel's colour and position."""
+"""A tiny working parser that models each class as a Gaussian over pixel colour and position."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image, ImageFilter
 
-Features = Callable[[np.ndarray], np.ndarray]  # from an RGB image to (feature, pixel)
+Features = Callable[[np.ndarray], np.ndarray]  # maps an RGB image to an array (feature, pixel)
 
 
 def plain_features(image: np.ndarray) -> np.ndarray:
@@ -14,7 +14,11 @@ def plain_features(image: np.ndarray) -> np.ndarray:
 
 
 def steady_features(image: np.ndarray) -> np.ndarray:
-    """Smoothed against noise, and standardised against fog and lost contrast."""
+    """Return colour and position features that resist corruption, as (feature, pixel).
+
+    The image is blurred to suppress noise, and its colours are standardised to undo fog and low
+    contrast.
+    """
     features = plain_features(np.asarray(Image.fromarray(image).filter(ImageFilter.BoxBlur(1))))
     features[:3] = (features[:3] - features[:3].mean()) / (features[:3].std() + 1e-3)
     return features

@@ -1,4 +1,4 @@
-"""How the demos say what they do."""
+"""Helpers with which the demos print each step, and print and run each command."""
 
 import shlex
 import subprocess

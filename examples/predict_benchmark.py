@@ -1,11 +1,13 @@
-"""Run any parser over a benchmark, from the parser's own environment.
+"""Save any parser's masks for a benchmark, from the parser's own Python environment.
 
     python predict_benchmark.py BENCH my_parser.py:predict OUT --name "My parser"
 
-`predict` takes an RGB uint8 array (height, width, 3) and returns integer class ids (height,
-width). This file stands alone, and needs only Python 3.6, NumPy and Pillow. Run it again to
-resume. Then fill in OUT/submission.toml, and give OUT to `evaluator score`. With --sample K, give
-that to `score` too; a larger K, or none, later adds only what is missing.
+`predict` takes an RGB uint8 array (height, width, 3) and returns integer class ids (height, width).
+This file is self-contained, and needs only Python 3.6, NumPy and Pillow. If it is interrupted, run
+it again to resume. Then fill in OUT/submission.toml, and pass OUT to `evaluator score`.
+
+If you use --sample K, pass the same option to `evaluator score`. A later run with a larger K, or
+without --sample, predicts only the missing masks.
 """
 
 import argparse
@@ -44,14 +46,17 @@ name = {name}
 
 
 def image_paths(bench: Path, condition: str) -> Dict[str, Path]:
-    """By id, from the condition's checksum file."""
+    """Return the paths of one condition's images by id, as listed in its checksum file."""
     listing = (bench / "checksums" / (condition + ".sha256")).read_text(encoding="utf-8")
     paths = [bench / line.split("  ", 1)[1] for line in listing.splitlines()]
     return {path.stem: path for path in paths}
 
 
 def sampled_ids(ids: List[str], condition: str, sample: int) -> List[str]:
-    """Those that have this condition in a sample, as `evaluator/sampling.py` deals them."""
+    """Return the ids of the images that a sample of K = `sample` assigns to this condition.
+
+    This is a copy of the schedule in `evaluator/sampling.py`, and must give the same ids.
+    """
     if condition == "clean":
         return ids
     place = CYCLE.index(condition if condition in CYCLE else GROUPS[0][0] + condition[-2:])
@@ -66,9 +71,9 @@ def sampled_ids(ids: List[str], condition: str, sample: int) -> List[str]:
 
 
 def claim(out: Path, manifest: Dict[str, Any], name: str) -> None:
-    """Stamp the folder, or make sure that it is this parser's, on this benchmark."""
+    """Write submission.toml into a new folder, or check that its name and benchmark match."""
     stamp = STAMP.format(benchmark=manifest["id"], name=json.dumps(name, ensure_ascii=False))
-    if manifest["id"].startswith("adopted"):  # such an id covers only the labels
+    if manifest["id"].startswith("adopted"):  # an adopted benchmark's id covers only its labels
         stamp = 'digest = "{}"\n'.format(manifest["digest"]) + stamp
     path = out / "submission.toml"
     if not out.exists() or not any(out.iterdir()):
@@ -76,16 +81,22 @@ def claim(out: Path, manifest: Dict[str, Any], name: str) -> None:
         path.write_text(stamp, encoding="utf-8")
     found = path.read_text(encoding="utf-8-sig").splitlines() if path.is_file() else []
     if not {line for line in stamp.splitlines() if line[0] != "#"} <= set(found):
-        sys.exit(f"{out} holds other files, or another name's or benchmark's. Choose a new folder.")
+        sys.exit(
+            f"{out} holds other files, or masks for another --name or benchmark. "
+            "Choose a new folder."
+        )
 
 
 def check_parser(out: Path, file: str, function: str, resume: bool) -> None:
-    """Masks of an earlier version of the parser are kept only on request."""
+    """Exit if `out` has masks from another version of the parser, unless `resume` is set."""
     path = out / ".parser"
     version = hashlib.sha256(Path(file).read_bytes()).hexdigest() + " " + function
     if any(out.glob("*/*.png")):
         if not resume and not (path.is_file() and path.read_text() == version):
-            sys.exit(f"The parser has changed. Choose a new folder, or keep {out} with --resume.")
+            sys.exit(
+                "The parser has changed. Choose a new folder, or pass --resume to keep the masks "
+                f"in {out}."
+            )
         print(f"Keeping the masks that are already in {out}.", file=sys.stderr)
     path.write_text(version)
 
@@ -100,7 +111,7 @@ def save_prediction(
             f"{source}: expected integer ids {image.shape[:2]}, not {mask.dtype} {mask.shape}."
         )
     if mask.min() < 0 or mask.max() > 255:
-        sys.exit(f"{source}: the class ids run from {mask.min()} to {mask.max()}.")
+        sys.exit(f"{source}: expected class ids from 0 to 255, not {mask.min()} to {mask.max()}.")
     draft = target.with_suffix(".partial")
     Image.fromarray(mask.astype(np.uint8)).save(str(draft), "PNG")
     os.replace(str(draft), str(target))
@@ -109,22 +120,28 @@ def save_prediction(
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     options.add_argument("bench", type=Path, help="the benchmark's folder")
-    options.add_argument("parser", help="file.py:function")
+    options.add_argument("parser", help="the function that predicts a mask, as file.py:function")
     options.add_argument("out", type=Path, help="the folder for the predictions")
     options.add_argument("--name", required=True, help="the parser's name in tables")
-    options.add_argument("--resume", action="store_true", help="although file.py has changed")
     options.add_argument(
-        "--sample", type=int, default=80, metavar="K", help="each image in only K of the conditions"
+        "--resume", action="store_true", help="keep existing masks even if file.py has changed"
+    )
+    options.add_argument(
+        "--sample",
+        type=int,
+        default=80,
+        metavar="K",
+        help="predict each image clean and in only K of the 80 corrupted conditions",
     )
     args = options.parse_args()
 
     if not 1 <= args.sample <= 80:
-        options.error("--sample is from 1 to 80")
+        options.error("--sample must be from 1 to 80")
     file, _, function = args.parser.rpartition(":")
     if not (args.bench / "manifest.json").is_file():
         options.error(f"{args.bench} is not a finished benchmark's folder")
     if not os.path.isfile(file):
-        options.error(f"{args.parser} is not file.py:function, with a file that exists")
+        options.error(f"{args.parser} must have the form file.py:function, and the file must exist")
     manifest = json.loads((args.bench / "manifest.json").read_text(encoding="utf-8"))
     conditions = [name for name in manifest["collections"] if name != "labels"]
     if manifest["format_version"] > 4 or manifest["container"] != "folders" or not conditions:

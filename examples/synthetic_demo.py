@@ -1,4 +1,7 @@
-"""The job on synthetic figures: `python -m examples.synthetic_demo OUT`. It needs no torch."""
+"""A demo of the whole workflow on synthetic figures, which does not need torch.
+
+Run it with `python -m examples.synthetic_demo OUT`.
+"""
 
 from pathlib import Path
 
@@ -32,7 +35,7 @@ def main(out: Path) -> None:
         evaluator.run(bench, GaussianParser(features, training), name=name, save_predictions=masks)
         command("evaluator", "score", bench, masks, "--out", results / f"{name}.h5")
 
-    step("4. Print the tables. The figures are synthetic: these say nothing of real parsers")
+    step("4. Print the tables. The data is synthetic, so they say nothing about real parsers")
     files = [results / f"{name}.h5" for name in PARSERS]
     command("evaluator", "report", *files, "--baseline", "plain")
 
@@ -44,7 +47,7 @@ def main(out: Path) -> None:
     step("Done. Open these:")
     click.echo(f"  {(out / 'site' / 'index.html').absolute().as_uri()}  the leaderboard")
     click.echo(f"  {out / 'gallery.png'}  the two parsers' masks as noise grows")
-    step("Next, your own parser on real data (README.md has the rest):")
+    step("Next, run your own parser on real data (see README.md for details):")
     click.echo("  pip install '.[torch]'")
     click.echo("  benchmark-builder build lip --source LIP --out LIP-C --container on-demand")
     click.echo("  evaluator run LIP-C --model schp.pth --out results/schp.h5")

@@ -29,7 +29,7 @@ labels = "labels"
 
 
 def draw_figure(seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """An RGB image and its label."""
+    """Draw a random stick figure, and return its RGB image and its label map."""
     random = np.random.RandomState(seed)
     x, y = WIDTH / 2 + random.uniform(-7, 7), 20 + random.uniform(-5, 5)
     label = Image.new("L", (WIDTH, HEIGHT))
@@ -51,7 +51,7 @@ def draw_figure(seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def write_dataset(folder: Path, count: int) -> Path:
-    """Write the figures, and return the path of their definition."""
+    """Write a dataset of `count` figures, and return the path of its TOML definition."""
     for index in range(count):
         for kind, pixels in zip(("images", "labels"), draw_figure(index), strict=True):
             (folder / kind).mkdir(parents=True, exist_ok=True)

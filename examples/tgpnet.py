@@ -1,7 +1,7 @@
-"""Take a benchmark to TGPNet's Caffe code, and bring its output back for `evaluator score`.
+"""Prepare a benchmark's images for TGPNet's Caffe code, and convert its output into masks.
 
-TGPNet's authors do both steps in MATLAB. All conditions go through Caffe in one run, under names
-such as `fog_3@ID`.
+The masks can then be scored with `evaluator score`. TGPNet's authors do both steps in MATLAB. All
+conditions go through Caffe in one run, under image names such as `fog_3@ID`.
 """
 
 from pathlib import Path
@@ -58,7 +58,9 @@ def masks(features: Path, out: Path) -> None:
             condition, _, image_id = file.name.removesuffix(MAT_ENDING).partition(SEPARATOR)
             stored = scipy.io.loadmat(file)["data"].squeeze()  # its axes are (width, height)
             if stored.ndim != 2:
-                raise InputError(f"{file} holds scores. Save the blob final_mask, which has ids.")
+                raise InputError(
+                    f"{file} holds class scores, not class ids. Save the blob final_mask instead."
+                )
             (out / condition).mkdir(parents=True, exist_ok=True)
             mask = stored.T[:HEIGHT, :WIDTH].astype(np.uint8)
             Image.fromarray(mask).save(out / condition / f"{image_id}.png")

@@ -1,1 +1,1 @@
-"""Timing scripts. Each measures us beside a peer in one run, and fails if a target is missed."""
+"""Scripts that measure speed, memory and accuracy. A script fails if it misses a target."""

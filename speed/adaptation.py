@@ -22,7 +22,7 @@ from speed.sources import synthetic_benchmark
 def measure_adaptation(
     bench: Benchmark, model: Path, side: int, rounds: int, targets: Targets, **options: Any
 ) -> None:
-    """Time plain, `norm` and `tent` runs in turns. `options` go to `evaluator.run`."""
+    """Time runs with no adaptation, `norm` and `tent`. `options` are passed to `evaluator.run`."""
     parsers = {
         method or "plain": human_parsers.load(model, preprocessing={"size": side}, adapt=method)
         for method in (None, "norm", "tent")
@@ -32,7 +32,9 @@ def measure_adaptation(
     times = alternating(rounds, **runs)
     speeds = (f"{key} {predictions / statistics.median(spent):.1f}" for key, spent in times.items())
     print(f"{parsers['plain'].model.title} at {side} px, images a second in fp32:", *speeds)
-    targets.at_most("norm, times a plain run", median_ratio(times["norm"], times["plain"]), 1.5)
+    targets.at_most(
+        "time with norm, relative to a plain run", median_ratio(times["norm"], times["plain"]), 1.5
+    )
 
 
 @click.command(help=__doc__)

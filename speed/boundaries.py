@@ -1,4 +1,4 @@
-"""Boundary IoU against the plain way, one erosion for each class, on the label maps in LABELS."""
+"""Time Boundary IoU counting against one OpenCV erosion per class, on the label maps in LABELS."""
 
 import math
 from pathlib import Path
@@ -14,12 +14,12 @@ from manifests.imaging.images import IGNORE
 from manifests.support.commands import EXISTING_FOLDER
 from speed.measuring import Targets, alternating, median_ratio, one_core
 
-CLASSES = 18  # ATR's
+CLASSES = 18  # the number of classes in ATR
 MOST_MAPS = 200
 
 
 def plain_counts(pair: Pair) -> np.ndarray:
-    """With OpenCV's erosion, which is much faster than SciPy's."""
+    """Count boundary pixels by eroding each class with OpenCV, which is much faster than SciPy."""
     reach = max(1, round(0.02 * math.hypot(*pair.label.shape)))
     square = np.ones((3, 3), np.uint8)
     is_labelled = pair.label != IGNORE
@@ -54,7 +54,9 @@ def main(labels: Path) -> None:
         )
     print(f"{len(pairs)} maps, {1000 * min(times['ours']) / len(pairs):.2f} ms each")
     targets.at_most("maps whose counts differ", unequal, 0)
-    targets.at_least("times the plain way", median_ratio(times["plain"], times["ours"]), 5)
+    targets.at_least(
+        "speed-up over eroding each class", median_ratio(times["plain"], times["ours"]), 5
+    )
     targets.exit()
 
 

@@ -1,4 +1,4 @@
-"""The builder against imagecorruptions-imaug 1.1.5, on one core each."""
+"""Time the benchmark builder against its peer, imagecorruptions-imaug 1.1.5, on one core each."""
 
 import itertools
 import json
@@ -27,7 +27,7 @@ from speed.sources import lip_samples
 
 JPEG = "jpeg_compression"
 ROUNDS = 3
-EVERY_FOR_EXTRAS = 10  # the peer's zoom blur is slow
+EVERY_FOR_EXTRAS = 10  # time the extras on every tenth image, because the peer's zoom blur is slow
 
 
 def peer_seconds(
@@ -39,7 +39,10 @@ def peer_seconds(
 
 
 def kernels_and_floor(examples: list[Example], names: Sequence[str], out: Path) -> Counter[str]:
-    """Seconds in each corruption, and in the floor: encoding, hashing and writing alone."""
+    """Return the seconds spent in each corruption, and under `floor` those spent on output.
+
+    The floor is the work that any builder must do: JPEG encoding, hashing and writing.
+    """
     spent = Counter[str]()
     for example in examples:
         image = np.array(Image.open(example.image).convert("RGB"))
@@ -57,7 +60,9 @@ def kernels_and_floor(examples: list[Example], names: Sequence[str], out: Path) 
 
 @click.command(help=__doc__)
 @click.argument("source", type=EXISTING_FOLDER)
-@click.option("--peer", type=EXISTING_FILE, required=True, help="The peer environment's python.")
+@click.option(
+    "--peer", type=EXISTING_FILE, required=True, help="A Python that has imagecorruptions-imaug."
+)
 @click.option("--limit", default=200, help="Images of LIP to use.")
 def main(source: Path, peer: Path, limit: int) -> None:
     examples, targets, logger.disabled = lip_samples(source, limit), Targets(), True
@@ -65,13 +70,13 @@ def main(source: Path, peer: Path, limit: int) -> None:
         scratch = Path(name)
 
         def built(jobs: int) -> float:
-            """Nothing is deleted until the end: that slows the file system for whoever is next."""
+            """Time one build. Its files are kept, because deleting them slows the next timing."""
             out = tempfile.mkdtemp(dir=scratch)
             return seconds(partial(build, "lip", source=source, out=out, limit=limit, jobs=jobs))
 
         built(2)  # compiles the kernels, and starts the workers
         ours, theirs, one, two = Counter[str](), Counter[str](), [], []
-        for turn in range(ROUNDS):  # in turns, so that a machine's drift falls on both sides
+        for turn in range(ROUNDS):  # alternate, so that drift in the machine's speed affects both
             part = examples[turn::ROUNDS]
             two.append(built(2))
             with one_core():
@@ -83,7 +88,7 @@ def main(source: Path, peer: Path, limit: int) -> None:
         ours["build"] = statistics.mean(one)
         our_extras, their_extras = Counter[str](), Counter[str]()
         with one_core():
-            kernels_and_floor(examples[:1], IMAGENET_C_EXTRAS, scratch)  # compiles them
+            kernels_and_floor(examples[:1], IMAGENET_C_EXTRAS, scratch)  # compiles their kernels
             for turn in range(ROUNDS):
                 few = examples[turn::EVERY_FOR_EXTRAS]
                 our_extras.update(kernels_and_floor(few, IMAGENET_C_EXTRAS, scratch))
@@ -101,14 +106,20 @@ def main(source: Path, peer: Path, limit: int) -> None:
         print(f"{name:18}{we:8.2f}{they:9.1f}{they / we:8.1f}×")
     above = ours["build"] / ours["floor"]
     print(f"{'floor':18}{ours['floor'] * per_image:8.2f}; the build takes {above:.2f}× that")
-    targets.at_least("kernels, times the peer", theirs["kernels"] / ours["kernels"], 20)
     targets.at_least(
-        "the smallest speed-up among them", min(theirs[n] / ours[n] for n in kernels), 3
+        "speed-up of all kernels over the peer", theirs["kernels"] / ours["kernels"], 20
+    )
+    targets.at_least(
+        "smallest speed-up of any kernel", min(theirs[n] / ours[n] for n in kernels), 3
     )
     for name in IMAGENET_C_EXTRAS:
-        targets.at_least(f"{name}, times the peer", their_extras[name] / our_extras[name], 3)
-    targets.at_least("whole build, times the peer", theirs["build"] / ours["build"], 10)
-    targets.at_least("two workers, times one", median_ratio(one, two), 1.7)
+        targets.at_least(
+            f"speed-up of {name} over the peer", their_extras[name] / our_extras[name], 3
+        )
+    targets.at_least(
+        "speed-up of the whole build over the peer", theirs["build"] / ours["build"], 10
+    )
+    targets.at_least("speed-up of two workers over one", median_ratio(one, two), 1.7)
     targets.exit()
 
 

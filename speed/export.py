@@ -1,4 +1,4 @@
-"""Compare a shipped parser's int8 export with torch in fp32, on one core."""
+"""Compare the speed and mIoU of a shipped parser's int8 export with torch in fp32, on one core."""
 
 import tempfile
 import warnings
@@ -37,7 +37,7 @@ def main(benchmark: Path, model: str, rounds: int, out: Path | None) -> None:
             exported=lambda: list(map(exported, images)),
         )
         ratio = median_ratio(times["original"], times["exported"])
-        targets.at_least("whole images, times as fast as torch in fp32", ratio, 1.8)
+        targets.at_least("speed-up over torch in fp32, from image to mask", ratio, 1.8)
         shipped = evaluator.read_result(model)
         result = evaluator.run(bench, file, sample=shipped.sample, out=out, device="cpu")
     for title in ("clean", "corrupted"):

@@ -1,4 +1,7 @@
-"""Figures to send in from a GPU. It needs no dataset, and runs at a tiny size on a CPU."""
+"""Measure inference and training speed on a GPU, and print a report to send to the maintainers.
+
+It needs no dataset. Without a GPU, it runs at a tiny size on the CPU.
+"""
 
 import json
 import math
@@ -31,16 +34,16 @@ from speed.training import measure_training
 SHIPPED_PARSER = "dinov2-small-pascal"
 OPTIONAL_MEASURES = ("confidence", "boundary")
 ATTACK_STEPS = 3
-BATCH = 27  # a third of an image's variants
+BATCH = 27  # a third of an image's 81 conditions
 
 
 class Scale(NamedTuple):
     most_images: int
     side: int
-    passes: int  # of the network alone
+    passes: int  # forward passes when the network is timed alone
     sample: int
     few_images: int  # for the slow measurements
-    steps: int  # of a fine-tuning
+    steps: int  # fine-tuning steps
     precisions: tuple[str, ...]
     training: dict[str, object]
 
@@ -89,12 +92,15 @@ def measure_inference(
         if precision != "fp32":
             print(f"  agrees with fp32 on {(masks[precision] == masks['fp32']).mean():.3%}")
         if precision == "fp16":
-            targets.at_least("per cent of the network alone", 100 * ours / alone, 90)
-            targets.at_least("times the usual loop", ours / usual, 10)
+            targets.at_least("speed, in per cent of the network alone", 100 * ours / alone, 90)
+            targets.at_least("speed-up over the usual loop", ours / usual, 10)
 
 
 def measure_shipped_parser(scale: Scale, bench: Benchmark) -> None:
-    """A sample, with and without the further measures. Its classes need not fit for that."""
+    """Time a sampled run of a shipped parser, with and without the optional measures.
+
+    Only speed is measured, so the parser's classes need not match the benchmark's.
+    """
     as_they_are = {"class_map": list(range(len(load_dataset("pascal-person-part").classes)))}
     try:
         parser = human_parsers.load(SHIPPED_PARSER, preprocessing=as_they_are)
@@ -125,7 +131,7 @@ def measure_attack(scale: Scale, bench: Benchmark, model: Path) -> None:
 
 
 def measure_finetuning(scale: Scale, bench: Benchmark, model: Path) -> None:
-    """Fine-tune with no labels, and print the speed of the last steps, which have no start-up."""
+    """Fine-tune with no labels, and print the speed of the last steps, which excludes start-up."""
     photos, out = bench.path.with_name("source") / "val_images", bench.path.with_name("tuned")
     batch_size = min(8, len(bench.ids))
     settings = {"steps": scale.steps, "batch_size": batch_size, "preprocessing.size": scale.side}
@@ -142,7 +148,7 @@ def main() -> None:
     versions = f"torch {torch.__version__}, Python {platform.python_version()}"
     print(f"{device_name(device)}, {os.cpu_count()} CPUs, {versions}")
     if not on_gpu:
-        print("No CUDA GPU: a tiny network shows that this runs, and its figures mean nothing.")
+        print("No CUDA GPU: a tiny network checks that this runs, so the timings mean nothing.")
     scale = FULL if on_gpu else TINY
     with tempfile.TemporaryDirectory() as name:
         bench = synthetic_benchmark(scale.most_images, Path(name, "source"))
@@ -153,7 +159,7 @@ def main() -> None:
         measure_adaptation(bench, model, scale.side, 1, targets, **few)
         measure_attack(scale, bench, model)
         measure_finetuning(scale, bench, model)
-    # The recipe's batch of 28 needs a large card, and about an image for each 2 GB is safe.
+    # The recipe's batch of 28 needs a large GPU. About one image for each 2 GB of memory is safe.
     memory = torch.cuda.get_device_properties(device).total_memory if on_gpu else 0
     batch = {"batch_size": min(28, max(2, memory // 2**31))}
     measure_training(device, 5, scale.training | batch, targets)

@@ -1,4 +1,4 @@
-"""`evaluator run` against the usual loop, for SCHP at 473 px, on a GPU if there is one."""
+"""Time `evaluator run` against a typical evaluation loop for SCHP at 473 px, on a GPU if any."""
 
 import statistics
 import tempfile
@@ -38,7 +38,10 @@ def usual_loop(
     side: int = 473,
     limit: int | None = None,
 ) -> None:
-    """Batch 1, fp32, unfolded norms; the logits go to the host for the argmax."""
+    """Evaluate the clean images as most parsers' own code does, as a reference for timing.
+
+    It uses a batch size of 1, fp32 and unfolded batch norm, and takes the argmax on the CPU.
+    """
     mean = np.float32(SCHP.PREPROCESSING.mean)
     std = np.float32(SCHP.PREPROCESSING.std)
     for image_id in bench.ids[:limit]:
@@ -50,7 +53,8 @@ def usual_loop(
         )
         pixels = (np.asarray(framed, np.float32)[..., ::-1] / 255 - mean) / std
         inputs = torch.from_numpy(pixels).permute(2, 0, 1)[None].contiguous().to(device)
-        with computing_on(device, fixed_shapes=True):  # like ours; cuDNN would use TF32 unasked
+        # Use the same settings as `evaluator run`. By default, cuDNN would use TF32.
+        with computing_on(device, fixed_shapes=True):
             logits = network(inputs)["logits"]
         logits = nn.functional.interpolate(logits, side, mode="bilinear", align_corners=True)
         rows, columns = (places.clip(0, side - 1) for places in box.nearest(*label.shape))
@@ -103,7 +107,7 @@ def main(source: Path, trained: Path | None, rounds: int) -> None:
         speeds = (f"{key} {count / statistics.median(spent):.2f}" for key, spent in times.items())
         print(f"{device_name(device)}, ours in {precision}; images a second:", *speeds)
         targets.at_least(
-            "times the usual loop",
+            "speed-up over the usual loop",
             median_ratio(times["usual"], times["ours"]),
             10 if on_gpu else 1.1,
         )
@@ -116,7 +120,7 @@ def main(source: Path, trained: Path | None, rounds: int) -> None:
                 evaluator.run(bench, trained, precision=p).metrics().miou.item()
                 for p in ("fp32", "fp16")
             )
-            targets.at_most("mIoU between fp16 and fp32", abs(exact - quick), 0.05)
+            targets.at_most("mIoU difference between fp16 and fp32", abs(exact - quick), 0.05)
 
         random_network(path, small=True)
         few, many = (
@@ -125,7 +129,7 @@ def main(source: Path, trained: Path | None, rounds: int) -> None:
         print(
             f"Host memory with a small network: {few:.0f} MB for 200 images, {many:.0f} for 4,000"
         )
-        targets.at_most("memory for 20 times the images, times", many / few, 1.1)
+        targets.at_most("memory for 4,000 images, relative to 200", many / few, 1.1)
     targets.exit()
 
 

@@ -1,4 +1,7 @@
-"""Cityscapes' size, on mocks of tiled photographs: from the build to a windowed model's table."""
+"""Measure the time and memory of a build and a sliding-window run on Cityscapes-sized images.
+
+The mock images are tiled from the LIP photographs in SOURCE.
+"""
 
 import tempfile
 from functools import partial
@@ -23,8 +26,10 @@ CITYSCAPES_IMAGES, SEVERAL = 500, 6
 
 @click.command(help=__doc__)
 @click.argument("source", type=EXISTING_FOLDER)
-@click.option("--peer", type=EXISTING_FILE, required=True, help="The peer environment's python.")
-@click.option("--images", default=16, help="Mocks to build on all cores: 8 for each.")
+@click.option(
+    "--peer", type=EXISTING_FILE, required=True, help="A Python that has imagecorruptions-imaug."
+)
+@click.option("--images", default=16, help="Mock images for the parallel build. Use 8 per core.")
 def main(source: Path, peer: Path, images: int) -> None:
     targets, logger.disabled = Targets(), True
     check_known_answers()  # fills the cache of compiled kernels
@@ -33,12 +38,12 @@ def main(source: Path, peer: Path, images: int) -> None:
         mock = cityscapes_mock(lip_samples(source, 200), images, scratch / "source")
         built = partial(build, "cityscapes", source=mock, limit=1, jobs=1)
         with one_core():
-            # A build first makes one image to estimate its size, so one alone would count twice.
+            # Time several images, because a build corrupts one extra image to estimate its size.
             ours = seconds(partial(built, out=scratch / "one", limit=SEVERAL)) / SEVERAL
             first = find_examples(load_dataset("cityscapes"), mock, limit=1)
             theirs = peer_seconds(peer, first, CORRUPTIONS, scratch)["build"]
         print(f"Seconds an image on one core: ours {ours:.2f}, peer {theirs:.1f}")
-        targets.at_least("times the peer", theirs / ours, 10)
+        targets.at_least("speed-up over the peer", theirs / ours, 10)
 
         out = scratch / "all"
         whole = command("benchmark_builder", "build", "cityscapes", "--source", mock, "--out", out)

@@ -1,4 +1,7 @@
-"""Time the run's loader on one core, and compare loading on demand with its kernels and codec."""
+"""Time the image loader of `evaluator run` on one core, for stored and on-demand benchmarks.
+
+Loading on demand is compared with its unavoidable work: corrupting, JPEG encoding and decoding.
+"""
 
 import tempfile
 from pathlib import Path
@@ -30,7 +33,10 @@ def load(bench: Benchmark) -> None:
 
 
 def floor(images: dict[str, np.ndarray]) -> None:
-    """Kernels, encoding and decoding. The JPEG corruption is itself all three."""
+    """Corrupt, encode and decode every image, which is the least that on-demand loading must do.
+
+    The JPEG corruption already encodes and decodes, so it is not encoded again.
+    """
     for image_id, image in images.items():
         for condition in CONDITIONS[1:]:
             pixels = corrupt(image, *condition, image_id=image_id)
@@ -58,9 +64,9 @@ def main(source: Path, limit: int) -> None:
                 floor=lambda: floor(images),
             )
     each = 1000 / (len(images) * len(CONDITIONS))
-    print("ms a variant:", *(f"{key} {each * np.median(t):.2f}" for key, t in times.items()))
+    print("ms per image:", *(f"{key} {each * np.median(t):.2f}" for key, t in times.items()))
     above = median_ratio(times["on_demand"], times["floor"])
-    targets.at_most("time on demand, times kernel, encoding and decoding", above, 1.2)
+    targets.at_most("time on demand, relative to corrupting, encoding and decoding", above, 1.2)
     targets.exit()
 
 

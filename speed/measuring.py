@@ -1,4 +1,4 @@
-"""Clocks, peak memory and the verdict on each target."""
+"""Helpers that measure time and peak memory, and report whether each target was met."""
 
 import os
 import statistics
@@ -20,7 +20,10 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def alternating(rounds: int, **works: Callable[[], object]) -> dict[str, list[float]]:
-    """Each work's seconds in each round, after one round that warms it up."""
+    """Time the functions in turn for several rounds, and return each one's seconds by name.
+
+    An extra first round warms them up, and is not returned.
+    """
     times = [[seconds(work) for work in works.values()] for _ in range(rounds + 1)][1:]
     return dict(zip(works, map(list, zip(*times, strict=True)), strict=True))
 
@@ -41,10 +44,10 @@ def one_core() -> Iterator[None]:
 
 class Usage(NamedTuple):
     seconds: float
-    megabytes: float  # the peak of the largest process
+    megabytes: float  # the peak memory of the largest process
 
 
-# A child inherits its parent's peak, so a small process in between does the measuring.
+# A child process inherits its parent's peak memory, so a small intermediate process measures it.
 METER = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
@@ -53,7 +56,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def command(*arguments: object) -> Usage:
-    """Run `python -m` with the arguments. Start-up is included."""
+    """Run `python -m` with the arguments, and return its time and peak memory, with start-up."""
     words = [sys.executable, "-c", METER, sys.executable, "-m", *map(str, arguments)]
     started, done = time.perf_counter(), subprocess.run(words, capture_output=True, text=True)
     if done.returncode:

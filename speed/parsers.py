@@ -1,4 +1,4 @@
-"""Each shipped parser on one core, beside the matrix products that its backbone cannot avoid."""
+"""Time each shipped parser on one core, against the time of its linear layers alone."""
 
 import math
 import statistics
@@ -23,7 +23,10 @@ MOST_SECONDS = {"dinov2-small-pascal": 0.6}
 
 
 def linear_layers_alone(parser: human_parsers.Parser) -> Callable[[], None]:
-    """On as many tokens as an image has. Attention's own products are not among them."""
+    """Return a function that runs only the parser's linear layers, on the tokens of one image.
+
+    The matrix products inside attention are not included.
+    """
     assert isinstance(parser.model, TorchAdapter) and parser.preprocessing.size
     count = 1 + math.prod(side // PATCH for side in parser.preprocessing.size)
     layers = [layer for layer in parser.model.network.modules() if isinstance(layer, nn.Linear)]
@@ -52,7 +55,7 @@ def main(source: Path, rounds: int) -> None:
         spent = statistics.median(times["whole"])
         print(f"{name}: {spent:.3f} s from an image to its mask")
         above = median_ratio(times["whole"], times["floor"])
-        targets.at_most("  times its linear layers alone", above, 1.6)
+        targets.at_most("  time relative to its linear layers alone", above, 1.6)
         if name in MOST_SECONDS:
             targets.at_most("  seconds", spent, MOST_SECONDS[name])
     targets.exit()

@@ -1,6 +1,8 @@
-"""The peer's side of `speed.building`. It runs in imagecorruptions-imaug's own environment.
+"""Time imagecorruptions-imaug for `speed.building`. This runs in that package's own environment.
 
-Usage: peer.py OUT NAME,NAME IMAGE... It prints each corruption's seconds, and the whole job's.
+Usage: peer.py OUT NAME,NAME IMAGE...
+
+It prints JSON with the seconds spent in each named corruption, and the total under `build`.
 """
 
 import hashlib

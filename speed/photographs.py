@@ -1,6 +1,7 @@
-"""The three commands on 200 photographs of 12 megapixels: the time outside the network, and memory.
+"""Measure `build`, `run` and `report` on 200 photographs of 12 megapixels.
 
-They are those in SOURCE, enlarged, given grain, and stored on their side as a phone does.
+The targets are for peak memory and for the time spent outside the network. The photographs are made
+from those in SOURCE: enlarged, given grain, and stored rotated with an EXIF tag, as by a phone.
 """
 
 import itertools
@@ -26,7 +27,7 @@ from speed.measuring import Targets, Usage
 COUNT = 200
 WIDTH, HEIGHT = 4032, 3024
 MODELS = ("dinov2-small-pascal", "dinov2-small-ccp")
-# The command, with a clock around the network.
+# Runs the `evaluator` command, and writes the seconds spent in the network to the file `network`.
 CLOCKED = """
 import atexit, pathlib, time
 from evaluator.cli import main
@@ -63,7 +64,7 @@ def write_photographs(source: Path, folder: Path) -> None:
 
 
 def watched(folder: Path, *arguments: str) -> Usage:
-    """With the peak of all its processes together."""
+    """Run Python with the arguments, and return its time and its process tree's peak memory."""
     started = time.perf_counter()
     peak = 0
     process = psutil.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
@@ -95,8 +96,8 @@ def main(source: Path) -> None:
     for step, usage in usages.items():
         print(f"       {step}: {usage.seconds:.0f} s, {usage.megabytes:,.0f} MB")
     outside = sum(usage.seconds for usage in usages.values()) - network
-    targets.at_most(f"seconds besides the network's {network:.0f}", outside, 120)
-    targets.at_most("MB", max(usage.megabytes for usage in usages.values()), 2000)
+    targets.at_most(f"seconds outside the network (which took {network:.0f} s)", outside, 120)
+    targets.at_most("peak memory in MB", max(usage.megabytes for usage in usages.values()), 2000)
     targets.exit()
 
 

@@ -1,4 +1,4 @@
-"""Reports on many results of LIP-C's size, and a site of many of the demo's."""
+"""Time reports on many LIP-C-sized results, and a leaderboard site of many demo-sized results."""
 
 import tempfile
 import warnings
@@ -23,7 +23,7 @@ MANY, FEW, LIP_IMAGES = 60, 10, 10_000
 
 
 def made_up(true: np.ndarray, random: np.random.Generator, least: float) -> Counts:
-    """Counts in which no two images are alike. What is wrong goes to the next class."""
+    """Make up counts that differ for every image. Wrong pixels are predicted as the next class."""
     correct = (true * random.uniform(least, 1, true.shape)).astype(np.uint32)
     wrong = true - correct
     confusion = np.diag(correct.sum(0)) + np.roll(np.diag(wrong.sum(0)), 1, 1)
@@ -44,7 +44,10 @@ def write_results(result: Result, true: np.ndarray, count: int, folder: Path) ->
 
 
 def of_lips_size(result: Result) -> tuple[Result, np.ndarray]:
-    """And its true counts: about six classes in an image."""
+    """Return a copy of a result with LIP's size and classes, and random ground-truth counts.
+
+    Each image has about six classes.
+    """
     dataset, random = load_dataset("lip"), np.random.default_rng(0)
     shape = LIP_IMAGES, len(dataset.classes)
     true = random.integers(1, 9000, shape, np.uint32) * (random.random(shape) < 0.3)
@@ -72,9 +75,11 @@ def main() -> None:
         files = write_results(*of_lips_size(result), MANY, scratch / "large")
         targets.at_most("MB stored for LIP-C's size", files[0].stat().st_size / 1e6, 50)
         few = command("evaluator", "report", *files[:FEW], "--baseline", files[0].stem)
-        targets.at_most(f"seconds for a report on {FEW} with intervals", few.seconds, 10)
+        targets.at_most(f"seconds for a report on {FEW} results with intervals", few.seconds, 10)
         many = command("evaluator", "report", *files, "--baseline", files[0].stem)
-        targets.at_most(f"MB for a report on {MANY}, in {many.seconds:.0f} s", many.megabytes, 2000)
+        targets.at_most(
+            f"MB for a report on {MANY} results, made in {many.seconds:.0f} s", many.megabytes, 2000
+        )
     targets.exit()
 
 

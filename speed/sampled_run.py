@@ -1,4 +1,7 @@
-"""A sampled run's time against its share of the full run's passes, in each container."""
+"""Check that a run with `--sample 1` takes about 2/81 of a full run's time, in each container.
+
+Such a run predicts each image in 2 of the 81 conditions: clean, and one corrupted condition.
+"""
 
 import statistics
 import tempfile
@@ -19,10 +22,10 @@ from speed.networks import random_network
 from speed.sources import lip_samples, repeated_source
 
 PHOTOGRAPHS = 40
-COPIES = 10  # of each in the benchmark. The full run is timed on the first, and multiplied
+COPIES = 10  # of each photograph. The full run is timed on one copy of each, and scaled up
 ROUNDS = 2
 CONTAINERS = ("on-demand", "folders", "hdf5")
-SIDE = 129  # that of the study's parsers
+SIDE = 129  # the input size of the parsers in docs/study.md
 
 
 def timed_run(bench: Benchmark, parser: human_parsers.Parser, **options: int) -> float:
@@ -55,7 +58,10 @@ def main(source: Path, containers: tuple[str, ...]) -> None:
                 samples.append(timed_run(bench, parser, sample=1))
             sampled = statistics.median(samples)
             full = COPIES * statistics.median(parts)
-            what = f"{container}: K = 1 in {sampled:.1f} s, all in {full:.0f} s; times its share"
+            what = (
+                f"{container}: K = 1 in {sampled:.1f} s, a full run in {full:.0f} s; "
+                "time relative to 2/81 of the full run"
+            )
             targets.at_most(what, sampled / (full * 2 / len(CONDITIONS)), 1.2)
     targets.exit()
 

@@ -1,7 +1,7 @@
-"""How near a sample's estimate lies to the full run, and how often the intervals hold.
+"""Measure the error of a sampled run's estimate, and the coverage of the 95% intervals.
 
-The images of two full runs stand for a population. Each draw takes a benchmark from it, with
-replacement, and a sample from that benchmark.
+The images of two full runs serve as the population. Each trial draws a benchmark from that
+population with replacement, and then takes a sample of that benchmark.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,9 @@ from manifests.support.commands import EXISTING_FILE
 from speed.measuring import ROOT, Targets
 
 RESULTS = (ROOT / "study/bodypix-800.h5", SHIPPED / "resnet18-baseline.h5")
-RARE_SHARES = (0.88, 0.10, 0.02)  # of the images, which get parts of their own, as LIP's garments
+# To simulate rare classes such as LIP's garments, the images are split into three kinds with these
+# probabilities, and each kind gets its own foreground classes.
+KIND_PROBABILITIES = (0.88, 0.10, 0.02)
 SAMPLES_OF_A_BENCHMARK = 10
 
 
@@ -40,7 +42,7 @@ class Setting(NamedTuple):
         return f"{self.images:,} images{rare}, K = {self.sample}"
 
 
-# Each with the most that its RMS error may be, if there is a target.
+# The largest RMS error that each setting may have, or None if it has no target.
 ERRORS = {
     Setting(150, 4): None,
     Setting(1817, 1): 0.3,
@@ -55,7 +57,10 @@ COVERAGES = [
 
 
 class Population:
-    """A parser's counts, as (image, class) for the truth and (condition, image, class) else."""
+    """One parser's per-image pixel counts from a full run, from which benchmarks are drawn.
+
+    `true` has shape (image, class). `predicted` and `correct` have shape (condition, image, class).
+    """
 
     def __init__(self, result: Result, images: int) -> None:
         self.result = result
@@ -65,7 +70,7 @@ class Population:
         self.correct = np.stack([found.correct[:images] for found in counts])
 
     def scores(self, rows: np.ndarray, kinds: np.ndarray | None = None) -> Scores:
-        """The full run's on those images."""
+        """Return the mIoU that a full run would get in each condition on the images in `rows`."""
         true = _split(self.true[rows], kinds).sum(0, dtype=np.int64)
         totals = (
             np.stack([_split(found[rows], kinds).sum(0, dtype=np.int64) for found in part])
@@ -76,7 +81,7 @@ class Population:
     def sampled(
         self, ids: tuple[str, ...], rows: np.ndarray, sample: int, kinds: np.ndarray | None = None
     ) -> Result:
-        """The result of a sample, were those images to have these ids."""
+        """Return the result of a sampled run on the images in `rows`, as if they had these ids."""
         schedule = sampling_schedule(ids)
         arrays = {}
         for place, name in enumerate(CONDITIONS_BY_NAME):
@@ -90,20 +95,24 @@ class Population:
 
 
 def _split(counts: np.ndarray, kinds: np.ndarray | None) -> np.ndarray:
-    """Each kind of image gets foreground classes of its own."""
+    """Give each kind of image its own copy of the foreground classes in counts (image, class)."""
     if kinds is None:
         return counts
-    parts = [counts[:, 1:] * (kinds == kind)[:, None] for kind in range(len(RARE_SHARES))]
+    parts = [counts[:, 1:] * (kinds == kind)[:, None] for kind in range(len(KIND_PROBABILITIES))]
     return np.hstack([counts[:, :1], *parts])
 
 
 def _confusion_with(*margins: np.ndarray) -> np.ndarray:
-    """A matrix with these totals, which are all that a score reads of it. Cells may be negative."""
+    """Make up a confusion matrix with the given true, predicted and correct totals.
+
+    Scores read only those totals, so it does not matter that cells may be negative.
+    """
     true, predicted, correct = (part.sum(0, dtype=np.int64) for part in margins)
     matrix = np.diag(correct)
     matrix[1:, 0] = (true - correct)[1:]
     matrix[0, 1:] = (predicted - correct)[1:]
-    # The first row and column now have the same excess, which goes round through two other classes.
+    # The first row and column are too large by the same amount. Move that excess to cell (2, 1),
+    # which leaves the totals of classes 1 and 2 unchanged.
     excess = matrix[0].sum() - true[0]
     matrix[[0, 2], [1, 0]] -= excess
     matrix[2, 1] += excess
@@ -116,13 +125,13 @@ def _fresh_ids(images: int, random: np.random.Generator) -> tuple[str, ...]:
 
 
 def errors(population: Population, setting: Setting, draws: int) -> Iterator[float]:
-    """Of the estimate of mIoU_c, from its own benchmark's full run."""
+    """Yield each trial's error: the sampled estimate of mIoU_c minus the full run's value."""
     random = np.random.default_rng(setting)
     for _ in range(draws // SAMPLES_OF_A_BENCHMARK):
         rows = random.integers(len(population.true), size=setting.images)
         kinds = None
         if setting.has_rare_classes:
-            kinds = random.choice(len(RARE_SHARES), setting.images, p=RARE_SHARES)
+            kinds = random.choice(len(KIND_PROBABILITIES), setting.images, p=KIND_PROBABILITIES)
         exact = population.scores(rows, kinds).corrupted
         for _ in range(SAMPLES_OF_A_BENCHMARK):
             ids = _fresh_ids(setting.images, random)
@@ -130,7 +139,7 @@ def errors(population: Population, setting: Setting, draws: int) -> Iterator[flo
 
 
 def coverages(populations: Sequence[Population], setting: Setting, draws: int) -> dict[str, float]:
-    """The per cent of intervals that hold the population's value."""
+    """Return the percentage of intervals that contain the population's value, by kind of score."""
     random = np.random.default_rng(setting)
     everyone = np.arange(len(populations[0].true))
     truths = [population.scores(everyone) for population in populations]
@@ -157,7 +166,13 @@ def coverages(populations: Sequence[Population], setting: Setting, draws: int) -
 
 
 @click.command(help=__doc__)
-@click.option("--results", nargs=2, type=EXISTING_FILE, default=RESULTS, help="Two full runs.")
+@click.option(
+    "--results",
+    nargs=2,
+    type=EXISTING_FILE,
+    default=RESULTS,
+    help="The result files of two full runs.",
+)
 @click.option("--draws", default=1000)
 def main(results: tuple[Path, Path], draws: int) -> None:
     targets = Targets()
@@ -173,9 +188,9 @@ def main(results: tuple[Path, Path], draws: int) -> None:
     for setting in COVERAGES:
         for what, share in coverages(populations, setting, draws).items():
             if what.startswith("a "):
-                print(f"       {setting}, per cent held for {what}: {share:.1f}")
+                print(f"       {setting}, coverage in per cent for {what}: {share:.1f}")
             else:
-                targets.between(f"{setting}, per cent held for {what}", share, 92, 98)
+                targets.between(f"{setting}, coverage in per cent for {what}", share, 92, 98)
     targets.exit()
 
 

@@ -1,4 +1,7 @@
-"""How a build's time and memory grow. `--full` adds LIP-C's own size, which needs about 29 GB."""
+"""Measure how a build's time and memory grow with the number of images.
+
+`--full` also builds a benchmark of LIP-C's size, which needs about 29 GB of disk.
+"""
 
 import tempfile
 from functools import partial
@@ -46,7 +49,7 @@ def main(source: Path, full: bool) -> None:
             targets.at_most("MB in the largest process", built.megabytes, 500)
             if len(per_image) > 1:
                 growth = per_image[-1] / per_image[-2]
-                targets.at_most("time per image, times the previous size's", growth, 1.2)
+                targets.at_most("time per image, relative to the previous size", growth, 1.2)
             targets.at_most(
                 "seconds for info", command("benchmark_builder", "info", out).seconds, 2
             )

@@ -1,4 +1,7 @@
-"""The scorer against the usual one, on real label maps, and then at LIP-C's and ADE20K-C's size."""
+"""Time `evaluator score` against a typical scoring loop, on the label maps in LABELS.
+
+It then measures time and memory at the sizes of LIP-C and ADE20K-C.
+"""
 
 import tempfile
 import warnings
@@ -28,7 +31,7 @@ CLASSES, MANY_CLASSES, FULL_SIZE, MOST_MAPS = 20, 150, 10_000, 200
 
 
 def write_maps(labels: Path, folder: Path) -> Iterator[Example]:
-    """Each label with a blank image, and shifted this way and that as 81 predictions."""
+    """For each label, write a blank image and 81 predictions made by shifting the label."""
     random = np.random.RandomState(0)
     for index, file in enumerate(sorted(labels.glob("*.png"))[:MOST_MAPS]):
         label, home = np.asarray(Image.open(file)), folder / str(index)
@@ -88,9 +91,11 @@ def side_by_side(bench: Benchmark, masks: Path, targets: Targets) -> None:
         f"{files:,} masks; ms each:",
         *(f"{k} {1000 * np.median(v) / files:.3f}" for k, v in times.items()),
     )
-    targets.at_least("times the usual scorer", median_ratio(times["usual"], times["ours"]), 3)
+    targets.at_least(
+        "speed-up over the usual scorer", median_ratio(times["usual"], times["ours"]), 3
+    )
     targets.at_most(
-        "time, times decoding alone", median_ratio(times["ours"], times["decoding"]), 1.3
+        "time relative to decoding alone", median_ratio(times["ours"], times["decoding"]), 1.3
     )
 
 
@@ -103,7 +108,7 @@ def at_full_size(bench: Benchmark, masks: Path, targets: Targets) -> None:
 
 
 def with_many_classes(examples: list[Example], folder: Path, targets: Targets) -> None:
-    """ADE20K-C's size. Each map's classes are moved, so that all 150 occur."""
+    """Measure memory at ADE20K-C's size. Each map's class ids are offset, so that all 150 occur."""
     moved = []
     for index, example in enumerate(examples):
         (home := folder / "maps" / example.id).mkdir(parents=True)
@@ -125,7 +130,7 @@ def with_many_classes(examples: list[Example], folder: Path, targets: Targets) -
 
 @click.command(help=__doc__)
 @click.argument("labels", type=EXISTING_FOLDER)
-@click.option("--quick", is_flag=True, help="Leave out the full size.")
+@click.option("--quick", is_flag=True, help="Skip the runs at the sizes of LIP-C and ADE20K-C.")
 def main(labels: Path, quick: bool) -> None:
     targets, logger.disabled = Targets(), True
     warnings.simplefilter("ignore")

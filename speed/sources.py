@@ -1,4 +1,4 @@
-"""Sources of any size, made of a few real files."""
+"""Mock datasets of any size for the timing scripts, made from a few real files or drawn figures."""
 
 import itertools
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from manifests.sources.splits import Example, find_examples
 
 CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
 TILE = 256
-IMAGE_SIZE = (230, 305)  # LIP's mean area
+IMAGE_SIZE = (230, 305)  # has the mean area of LIP's images
 
 
 def lip_samples(source: Path, limit: int | None = None) -> list[Example]:
@@ -23,7 +23,10 @@ def lip_samples(source: Path, limit: int | None = None) -> list[Example]:
 
 
 def repeated_source(examples: Sequence[Example], count: int, folder: Path) -> Path:
-    """`count` ids in LIP's flat layout. Each id has its own random corruptions."""
+    """Make a dataset of `count` images in LIP's flat layout, from repeated links to examples.
+
+    Each link has its own id, and therefore gets its own random corruptions.
+    """
     ids = [f"{index:05}" for index in range(count)]
     for kind, files in (("val_images", "image"), ("val_segmentations", "label")):
         (folder / kind).mkdir(parents=True)
@@ -35,7 +38,7 @@ def repeated_source(examples: Sequence[Example], count: int, folder: Path) -> Pa
 
 
 def cityscapes_mock(examples: Sequence[Example], count: int, folder: Path) -> Path:
-    """Photographs and their labels, tiled to 2048 × 1024, in Cityscapes' layout."""
+    """Write a mock Cityscapes dataset by tiling photographs and their labels to 2048 × 1024."""
     stored = np.zeros(256, np.uint8)
     stored[: len(CITYSCAPES_IDS)] = CITYSCAPES_IDS
     tiles = itertools.cycle(examples)

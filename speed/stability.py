@@ -1,8 +1,9 @@
-"""How well stability, which needs no labels, ranks conditions and models against the true mIoU.
+"""Measure how well stability, which needs no labels, agrees with mIoU on models and conditions.
 
-Stability is measured as a user would, on some of the validation photographs in SOURCE, a download
-of Pascal-Person-Part. Models are ranked against the mIoU of those same masks. Conditions are ranked
-against a stored result on many more images, which shares none of the sample's luck.
+SOURCE is a download of Pascal-Person-Part. Stability is measured as a user would measure it, on
+some of the validation photographs. Its ranking of models is compared with the mIoU of those same
+masks. Its ranking of conditions is compared with a stored result on many more images, which does
+not have the same sampling error.
 """
 
 import itertools
@@ -21,7 +22,7 @@ from manifests.sources.splits import find_examples
 from manifests.support.commands import EXISTING_FOLDER, OUTPUT_FOLDER
 
 DATASET = "pascal-person-part"
-# Each model at its own size, and made weaker by smaller ones.
+# Each model's own input size, and two smaller sizes that make it weaker.
 SIZES = {"bodypix": (513, 353, 225), "dinov2-small-pascal": (336, 224, 140)}
 STORED = {
     "bodypix": Path(__file__).parents[1] / "study/bodypix-800.h5",
@@ -30,7 +31,10 @@ STORED = {
 
 
 def unstamped(masks: Path) -> Path:
-    """The same masks, without the name of the benchmark that has no labels."""
+    """Return a folder of links to the masks, without their `submission.toml`.
+
+    That file names the unlabelled benchmark, so the masks could not be scored on the labelled one.
+    """
     links = masks.with_name(f"{masks.name}-unstamped")
     links.mkdir(exist_ok=True)
     for folder in masks.iterdir():
@@ -44,9 +48,14 @@ def unstamped(masks: Path) -> Path:
 @click.argument("source", type=EXISTING_FOLDER)
 @click.option("--images", default=200)
 @click.option("--sample", default=2)
-@click.option("--out", type=OUTPUT_FOLDER, default="out/stability", help="Keeps its work.")
+@click.option(
+    "--out",
+    type=OUTPUT_FOLDER,
+    default="out/stability",
+    help="The folder for benchmarks and results.",
+)
 def main(source: Path, images: int, sample: int, out: Path) -> None:
-    warnings.filterwarnings("ignore", ".* does not say which benchmark it is of")
+    warnings.filterwarnings("ignore", ".* does not say which benchmark its masks are for")
     samples = find_examples(load_dataset(DATASET), source)
     ids = out / "ids.txt"
     out.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""A training step of SCHP (ResNet-101, 473 px), and what each augmentation adds to it."""
+"""Time a training step of SCHP (ResNet-101, 473 px), and the cost of each augmentation."""
 
 import itertools
 import statistics
@@ -25,7 +25,7 @@ AUGMENTATIONS = {
     "Fourier waves on every image": {"waves": 1.0},
     "GridMask": {"grid_mask": 0.7},
 }
-DRAWS = 10  # an augmentation's cost varies with what it draws
+DRAWS = 10  # timings to average, because an augmentation's cost depends on its random choices
 
 
 def measure_training(
@@ -60,11 +60,11 @@ def measure_training(
     whole, alone = (statistics.median(times[key]) for key in ("step", "passes"))
     print(
         f"{device_name(device)}, {precision}, batch {size}: a step with HeterAug takes "
-        f"{whole:.3f} s, and the network's two passes {alone:.3f} s"
+        f"{whole:.3f} s, and the forward and backward passes alone {alone:.3f} s"
     )
     if device.type == "cuda":
         above = median_ratio(times["step"], times["passes"])
-        targets.at_most("a step, times the passes", above, 1.25)
+        targets.at_most("time of a step, relative to the passes alone", above, 1.25)
     for name, shares in AUGMENTATIONS.items():
         arm = load_recipe("schp-lip-baseline", {**settings, "augment": shares})
         maker = Inputs(arm, Hooks(), device)
@@ -72,7 +72,9 @@ def measure_training(
             seconds(partial(waited_for, partial(maker.augment, inputs.clone(), number)))
             for number in range(1 + DRAWS)
         ]
-        targets.at_most(f"{name}, per cent of the passes", 100 * sum(spent[1:]) / DRAWS / alone, 10)
+        targets.at_most(
+            f"time of {name}, in per cent of the passes", 100 * sum(spent[1:]) / DRAWS / alone, 10
+        )
 
 
 @click.command(help=__doc__)

@@ -1,4 +1,4 @@
-"""A whole training step on one CPU core, against the network's forward and backward passes alone.
+"""Time a training step on one CPU core against the network's forward and backward passes alone.
 
 The step includes loading and warping the images, the augmentation, the loss and the optimiser.
 """
@@ -27,7 +27,7 @@ RECIPES = ("resnet18-ccp-baseline", "resnet18-ccp-heteraug", "resnet18-ccp-prime
 
 
 def measure_step(recipe: Recipe, source: Path, steps: int, targets: Targets) -> None:
-    """Time `steps` steps of the recipe's second epoch, each beside the two passes."""
+    """Time `steps` steps of the second epoch, alternating with bare forward and backward passes."""
     dataset = load_dataset(recipe.dataset)
     samples = find_examples(dataset, source, training=True, limit=recipe.limit)
     data = TrainingBatches(survey(samples, dataset, LoadOptions(), 1, Problems()), dataset, recipe)
@@ -45,15 +45,24 @@ def measure_step(recipe: Recipe, source: Path, steps: int, targets: Targets) -> 
 
     with computing_on(CPU, fixed_shapes=True):
         times = alternating(steps, step=lambda: learner.step(batches, 1e-4), passes=passes)
-    # An augmentation's cost varies with what it draws, so the mean counts, and not the median.
+    # Use the mean and not the median, because an augmentation's cost depends on its random choices.
     step, alone = statistics.mean(times["step"]), statistics.mean(times["passes"])
-    print(f"{recipe.name}: a step takes {step:.3f} s, and the network's two passes {alone:.3f} s")
-    targets.at_most("a step, times the passes", step / alone, 1.25)
+    print(
+        f"{recipe.name}: a step takes {step:.3f} s, "
+        f"and the forward and backward passes alone {alone:.3f} s"
+    )
+    targets.at_most("time of a step, relative to the passes alone", step / alone, 1.25)
 
 
 @click.command(help=__doc__)
 @click.argument("source", type=click.Path(exists=True, path_type=Path))
-@click.option("--recipe", "recipes", multiple=True, default=RECIPES, help="By default, CCP's.")
+@click.option(
+    "--recipe",
+    "recipes",
+    multiple=True,
+    default=RECIPES,
+    help="A recipe to time. By default, three ResNet-18 recipes for CCP.",
+)
 @click.option("--steps", default=40)
 def main(source: Path, recipes: tuple[str, ...], steps: int) -> None:
     targets = Targets()

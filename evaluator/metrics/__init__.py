@@ -1,1 +1,1 @@
-"""Pixel counts, and the metrics and intervals that follow from them."""
+"""Pixel counts, and the metrics and confidence intervals that are computed from them."""

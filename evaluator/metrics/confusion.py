@@ -1,11 +1,11 @@
-"""Count how one prediction meets its label."""
+"""The confusion matrix of one predicted mask against its label."""
 
 import numpy as np
 
 from manifests.support.errors import FileError, advice
 from manifests.support.jit import kernel
 
-WORD = 8
+WORD = 8  # uint8 pixels in one uint64
 LOW_BYTE = np.uint64(0xFF)
 EVERY_BYTE = np.uint64(0x0101010101010101)
 
@@ -13,7 +13,12 @@ EVERY_BYTE = np.uint64(0x0101010101010101)
 def confusion_matrix(
     label: np.ndarray, prediction: np.ndarray, classes: int, name: object
 ) -> np.ndarray:
-    """int64 (true class, predicted class), for integer maps of one shape. Truth 255 is dropped."""
+    """Count the pixels of each (true class, predicted class) pair, as an int64 matrix.
+
+    `label` and `prediction` are integer maps of the same shape. Pixels labelled 255 are ignored. A
+    prediction that is not a class id on a labelled pixel raises a `FileError` about the file
+    `name`.
+    """
     ids = prediction
     if ids.dtype != np.uint8:
         ids = np.where((ids >= 0) & (ids < classes), ids, np.uint8(classes)).astype(np.uint8)
@@ -31,10 +36,11 @@ def confusion_matrix(
 
 @kernel
 def _count(truth: np.ndarray, prediction: np.ndarray, matrix: np.ndarray) -> int:
-    """Add each pixel to `matrix`, whose last row and column take all values past the classes.
+    """Add each pixel to `matrix`, and return how many labelled pixels have an invalid prediction.
 
-    Maps are mostly long runs of one pair of classes, so eight pixels are compared with the current
-    pair at once. Returns the labelled pixels with no valid prediction.
+    The last row and column of `matrix` collect all values that are not class ids. Masks are mostly
+    long runs of one (true, predicted) pair, so eight pixels are compared with the current pair at
+    once.
     """
     other = np.uint64(len(matrix) - 1)
     words = len(truth) // WORD

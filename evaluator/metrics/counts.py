@@ -10,7 +10,10 @@ from evaluator.metrics.segmentation import Metric
 
 
 class ImageCounts(NamedTuple):
-    """Some pixels of each class, as (image, class). An estimate needs no more."""
+    """Each image's true, predicted and correct pixels of each class, as (image, class) arrays.
+
+    Estimating a condition's totals from a sample needs only these, and no confusion matrix.
+    """
 
     true: np.ndarray
     predicted: np.ndarray
@@ -18,7 +21,7 @@ class ImageCounts(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """One condition's counts, over the pixels whose truth is not 255."""
+    """The pixel counts of one condition. Pixels whose ground truth is 255 are not counted."""
 
     confusion: np.ndarray  # int64 (true class, predicted class), pooled over the images
     true: np.ndarray  # uint32 (image, class), as are the next two
@@ -27,20 +30,20 @@ class Counts(NamedTuple):
 
     @classmethod
     def among(cls, arrays: Mapping[str, np.ndarray]) -> "Counts":
-        """From one condition's named arrays."""
+        """Pick the four count arrays out of one condition's arrays, which are keyed by name."""
         return cls(*(arrays[name] for name in cls._fields))
 
     @property
     def totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """True, predicted and correct pixels of each class, over all images."""
+        """The true, predicted and correct pixels of each class, summed over all images."""
         return self.confusion.sum(1), self.confusion.sum(0), self.confusion.diagonal()
 
     def by_image(self, metric: Metric) -> np.ndarray:
-        """Each image's own score, over the classes in its truth or prediction."""
+        """Return each image's own score, over the classes in its ground truth or prediction."""
         true, predicted, correct = (part.astype(np.int64) for part in self[1:])
         return replace(metric, absent_classes="skip")(true, predicted, correct)
 
     def add_up(self) -> bool:
-        """Whether the images' counts sum to the pooled matrix."""
+        """Tell whether the per-image counts sum to the totals of the pooled confusion matrix."""
         sums = (part.sum(0, dtype=np.int64) for part in self[1:])
         return all(map(np.array_equal, sums, self.totals))

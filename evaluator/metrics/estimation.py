@@ -1,12 +1,14 @@
-"""A condition's pixel counts on all images, estimated from some of them and from all clean ones.
+"""Estimates of a condition's pixel counts on all images, for a run that saw only a sample of them.
 
-A class's correct pixels, and its false positives, are each estimated by a ratio:
+A sampled run has counts for every clean image, but for only some of the images (the "seen" ones) in
+each corrupted condition. Each class's correct pixels and its false positives are scaled up
+separately, with a ratio estimator:
 
     total = seen + (base of the unseen images) × (seen + m × prior) / (base of the seen images + m)
 
-An image's base is what its clean counts foretell for an average condition. The prior is the class's
-ratio over all conditions, times the condition's over all classes. It weighs m, half a typical
-image, and so matters for rare classes.
+An image's base is the count that its clean counts predict for an average condition. The prior is
+the class's ratio over all conditions, times the condition's ratio over all classes. The prior's
+weight m is half the base of a typical image, so it matters only for rare classes.
 """
 
 from collections.abc import Callable, Mapping
@@ -21,28 +23,31 @@ PRIOR_IMAGES = 0.5
 
 AnyCounts = Counts | ImageCounts
 
-# From some images' places and their counts (image, class), to the sums of those (…, class).
+# A function that takes image indices and their counts (image, class), and returns sums (…, class).
 Summing = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Sampled(NamedTuple):
-    """One condition's counts on some of the images."""
+    """One condition's counts on a sample of the images, with the indices of those images."""
 
     rows: np.ndarray
     counts: AnyCounts
 
 
 def plain_sum(_: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Sum counts (image, class) over all of the given images, leaving none out."""
     return values.sum(0, dtype=float)
 
 
 def estimated_totals(
     clean: AnyCounts, sampled: Mapping[str, Sampled], summed: Summing = plain_sum
 ) -> dict[str, np.ndarray]:
-    """By condition, each class's true, predicted and correct pixels, as (3, …, class).
+    """Estimate each sampled condition's true, predicted and correct pixels on all images.
 
-    The jackknife's `summed` leaves images out, and its axis passes through. The paper's conditions
-    are pooled apart from extra ones, which must not move mIoU_c.
+    The totals are returned by condition name, with shape (3, …, class). The jackknife passes a
+    `summed` that leaves images out, and its replicate axis becomes the middle one. The paper's 80
+    conditions are estimated separately from extra ones, so that adding an extra corruption cannot
+    change mIoU_c.
     """
     totals: dict[str, np.ndarray] = {}
     for is_extra in (False, True):
@@ -54,6 +59,7 @@ def estimated_totals(
 def _totals_of_pool(
     clean: AnyCounts, sampled: Mapping[str, Sampled], summed: Summing
 ) -> dict[str, np.ndarray]:
+    """Estimate the totals of a set of conditions that share one fitted base and one prior."""
     rows = [found.rows for found in sampled.values()]
     counts = [found.counts for found in sampled.values()]
     true = summed(np.arange(len(clean.true)), clean.true)
@@ -63,8 +69,9 @@ def _totals_of_pool(
         return _by_ratio(seen, rows, _base(seen, rows, count(clean), extent), summed)
 
     correct = np.minimum(total(lambda found: found.correct, clean.true), true)
-    predicted = correct + total(_false, 1.0 + clean.true + _false(clean))
-    # Some metrics skip a class that is in neither truth nor prediction: no prior may bring it in.
+    predicted = correct + total(_false_positives, 1.0 + clean.true + _false_positives(clean))
+    # Some metrics skip a class that is in neither the ground truth nor the prediction, so the prior
+    # must not give such a class any pixels.
     is_in_clean = clean.true.any(0) | clean.predicted.any(0)
     return {
         name: np.stack([true, predicted[place], correct[place]])
@@ -73,17 +80,18 @@ def _totals_of_pool(
     }
 
 
-def _false(counts: AnyCounts) -> np.ndarray:
+def _false_positives(counts: AnyCounts) -> np.ndarray:
     return counts.predicted - counts.correct
 
 
 def _base(
     seen: list[np.ndarray], rows: list[np.ndarray], clean: np.ndarray, extent: np.ndarray
 ) -> np.ndarray:
-    """a × clean + b × extent, with each class's a, b ≥ 0 fitted to all seen pairs.
+    """Predict each image's count in an average condition as a × clean + b × extent.
 
-    It is least squares with weights 1 / extent. A ratio to the clean counts alone would fail where
-    those say little, or are 0.
+    `extent` measures the class's size in the image. Each class's a, b ≥ 0 are fitted to all seen
+    (image, condition) pairs, by least squares with weights 1 / extent. A ratio to the clean counts
+    alone would fail where the clean counts are uninformative or 0.
     """
     images = np.concatenate(rows)
     counts, own, sizes = np.concatenate(seen), clean[images], extent[images]
@@ -93,13 +101,14 @@ def _base(
     slope = slope.clip(0, _ratio(counts_sum, own_sum))
     fitted = slope * clean + _ratio(counts_sum - slope * own_sum, sizes_sum).clip(0) * extent
     kept = _ratio(counts_sum.sum(), own_sum.sum(), undefined=1)
-    return np.where(sizes_sum > 0, fitted, kept * clean)  # a class that no seen image has
+    # A class that is in no seen image cannot be fitted, so it gets the ratio over all classes.
+    return np.where(sizes_sum > 0, fitted, kept * clean)
 
 
 def _by_ratio(
     seen: list[np.ndarray], rows: list[np.ndarray], base: np.ndarray, summed: Summing
 ) -> np.ndarray:
-    """(condition, …, class)."""
+    """Apply the module's ratio estimator, and return totals of shape (condition, …, class)."""
     counted = np.stack([summed(*part) for part in zip(rows, seen, strict=True)])
     seen_base = np.stack([summed(part, base[part]) for part in rows])
     unseen_base = summed(np.arange(len(base)), base) - seen_base

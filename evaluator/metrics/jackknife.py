@@ -1,7 +1,7 @@
-"""95% intervals about the population of images, by the jackknife and Student's t.
+"""95% confidence intervals for a score on the population of images, by jackknife and Student's t.
 
-A replicate is the score with one image left out. Every model leaves out the same ones, so the
-differences of two models' replicates give a paired interval.
+A replicate is the score with one image left out. The same images are left out for every model, so
+the differences between two models' replicates give a paired interval.
 """
 
 import math
@@ -17,23 +17,25 @@ from evaluator.metrics.segmentation import Metric, stability_weights
 from manifests.conditions import CLEAN
 from manifests.support.errors import first_few
 
-MOST_REPLICATES = 1000  # more images than this are left out in so many groups
+MOST_REPLICATES = 1000  # with more images than this, each replicate leaves out a group of images
 FEWEST_IMAGES = 20
 FEWEST_IMAGES_OF_A_CLASS = 10
-METRICS_OF_PIXELS = ("pixel_accuracy", "foreground_accuracy", "foreground_stability")
+METRICS_WITHOUT_CLASS_MEAN = ("pixel_accuracy", "foreground_accuracy", "foreground_stability")
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A score with its 95% interval. Every number in a report is one. It unpacks into three.
+    """A score with its 95% confidence interval. It unpacks as `value, low, high`.
+
+    Every number in a report is an `Estimate`.
 
     Attributes:
         value: The score. For several runs of one model, it is the mean of their scores.
-        low: The interval's lower end, or NaN if there is no interval that can be trusted.
-        high: The interval's upper end, likewise.
-        margin: Half of the interval's width, before its ends are kept within 0 to 100.
-        deviation: The sample standard deviation of several runs, or NaN for one run.
-        is_sampled: Whether the score rests on a sample of the corrupted images.
+        low: The interval's lower end, or NaN if no reliable interval can be given.
+        high: The interval's upper end, or NaN if no reliable interval can be given.
+        margin: Half of the interval's width, before its ends are clipped to the range 0 to 100.
+        deviation: The sample standard deviation of several runs' scores, or NaN for one run.
+        is_sampled: Whether the score is estimated from a sample of the corrupted images.
 
     Example:
         >>> value, low, high = result.estimate()
@@ -51,40 +53,61 @@ class Estimate:
 
     @classmethod
     def of_runs(cls, values: Sequence[float], *, is_sampled: bool) -> "Estimate":
-        """Return the mean and the deviation of some runs' scores, with no interval."""
+        """Summarise the scores of one or more runs of a model by their mean and standard deviation.
+
+        Args:
+            values: The score of each run.
+            is_sampled: Whether the scores are estimated from a sample of the corrupted images.
+
+        Returns:
+            An estimate with no interval. Its `deviation` is NaN for a single run.
+        """
         deviation = float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
         return cls(float(np.mean(values)), deviation=deviation, is_sampled=is_sampled)
 
     def with_interval(
         self, replicates: np.ndarray, least: float = -np.inf, most: float = np.inf
     ) -> "Estimate":
-        """Return the score with the interval that its jackknife replicates give."""
+        """Add the 95% interval that is computed from the score's jackknife replicates.
+
+        Args:
+            replicates: The score recomputed with each image, or group of images, left out.
+            least: The lowest possible score. The interval is clipped to it.
+            most: The highest possible score. The interval is clipped to it.
+
+        Returns:
+            A copy of this estimate with `low`, `high` and `margin` set.
+        """
         reach = float(margin(replicates))
         low, high = np.clip([self.value - reach, self.value + reach], least, most).tolist()
         return replace(self, low=low, high=high, margin=reach)
 
 
 def why_no_intervals(true: np.ndarray, classes: Sequence[str], metric: Metric) -> str | None:
-    """Say why intervals would be too narrow to trust, given the labelled pixels (image, class)."""
+    """Return a message saying why intervals cannot be trusted, or None if they can.
+
+    `true` has the ground-truth pixel counts, as (image, class). Intervals are too narrow with few
+    images overall or, for a metric that averages over classes, with few images of some class.
+    """
     if len(true) < FEWEST_IMAGES:
         return f"No intervals are given, because there are fewer than {FEWEST_IMAGES} images."
     images = np.count_nonzero(true, axis=0)
     is_rare = (images > 0) & (images < FEWEST_IMAGES_OF_A_CLASS)
     if metric.name == "stability":
         is_rare &= stability_weights(true.sum(0)) >= 0.5
-    if metric.name in METRICS_OF_PIXELS or not is_rare.any():
+    if metric.name in METRICS_WITHOUT_CLASS_MEAN or not is_rare.any():
         return None
     rare = first_few([name for name, flag in zip(classes, is_rare, strict=True) if flag])
     return (
         f"No intervals are given for {metric.in_a_sentence}, because it is a mean over classes, "
         f"and fewer than {FEWEST_IMAGES_OF_A_CLASS} images have {rare}."
-        + " The metric foreground_stability has them."
+        + " The metric foreground_stability has intervals."
         * metric.is_stability
     )
 
 
 def margin(replicates: np.ndarray) -> np.ndarray:
-    """Half of the interval, for replicates on the last axis."""
+    """Return the half-width of the 95% interval, given jackknife replicates on the last axis."""
     from scipy.special import stdtrit
 
     count = replicates.shape[-1]
@@ -92,9 +115,10 @@ def margin(replicates: np.ndarray) -> np.ndarray:
 
 
 class _LeavingOut:
-    """Sums without each group of images in turn, as (group, class).
+    """A summing function that leaves out each group of images in turn, and returns (group, class).
 
-    A class that only one group has stays whole, since without it the class would count 0.
+    If a class occurs in only one group, its counts are never left out, because the class would then
+    score 0 in that replicate.
     """
 
     def __init__(self, true: np.ndarray, order: np.ndarray) -> None:
@@ -106,13 +130,15 @@ class _LeavingOut:
 
     def __call__(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         own = self._by_group(rows, values)
-        return own.sum(0) - own * (self.may_leave * self._share(len(rows)))
+        return own.sum(0) - own * (self.may_leave * self._fraction_left_out(len(rows)))
 
-    def _share(self, images: int) -> float:
-        """How much of an image leaves a sampled condition.
+    def _fraction_left_out(self, images: int) -> float:
+        """Return the fraction of a left-out image's counts to subtract from a condition's sums.
 
-        All of it overstates the variance of a mean of n images by n / (n − 1), and `fair` mends
-        that. For a ratio of a few images `fair` is too little: halfway, the intervals hold.
+        A condition that has every image subtracts all of them. In a sampled condition, that would
+        overstate the variance of a mean of n images by n / (n − 1), which the fraction `fair`
+        corrects. For a ratio of a few images, `fair` understates the variance. Halfway between
+        `fair` and 1, the intervals have the right coverage.
         """
         if images == len(self.group_of):
             return 1
@@ -129,7 +155,11 @@ class _LeavingOut:
 def jackknife(
     whole: Mapping[str, Counts], sampled: Mapping[str, Sampled], metric: Metric, order: np.ndarray
 ) -> Scores:
-    """The metric's replicates in each condition. Neighbours in `order` are left out together."""
+    """Return the jackknife replicates of the metric's score in each condition.
+
+    `whole` has the conditions that were counted on every image, and `sampled` has the others. When
+    images are left out in groups, each group is a run of neighbours in `order`.
+    """
     true = next(iter(whole.values())).true
     summed = _LeavingOut(true, order)
     rows = np.arange(len(true))

@@ -1,4 +1,4 @@
-"""Count a submission's files against a benchmark's labels, on all cores."""
+"""Count the pixels of a submission's mask files against a benchmark's labels, in parallel."""
 
 import functools
 import math
@@ -28,12 +28,13 @@ from manifests.support.hashes import pixels_hash
 from manifests.support.parallel import run_tasks
 
 BLOCK_SIZE = 64
-FILES_WORTH_WORKERS = 5000  # fewer are scored before a worker would have started
-ZIPPED_FILES_IN_MEMORY = 8_000_000  # of all workers; each lists them, at about 500 bytes a file
+FILES_WORTH_WORKERS = 5000  # fewer files are scored in less time than a worker takes to start
+# A limit on all workers together. Each keeps its own list of zipped files, at about 500 bytes each.
+ZIPPED_FILES_IN_MEMORY = 8_000_000
 
 
 class MaskOptions(NamedTuple):
-    """What the user says of the masks."""
+    """The user's options for reading mask files: `--palette`, `--resize` and `--stored-values`."""
 
     palette: str | Path | None = None
     resize: str | None = None
@@ -41,7 +42,7 @@ class MaskOptions(NamedTuple):
 
 
 class _Pass:
-    """One reading of a plan's files: their counts, and by condition what else they showed."""
+    """What one pass over mask files collects: counts, errors, and the indices and colours seen."""
 
     def __init__(self, plan: Plan, measures: Sequence[Measure]) -> None:
         self.accumulator = Accumulator(plan, measures)
@@ -50,6 +51,7 @@ class _Pass:
         self.label_hashes: list[str] = []
 
     def merge(self, later: "_Pass") -> None:
+        """Add what was collected from a later block of images."""
         self.accumulator.merge(later.accumulator)
         self.label_hashes += later.label_hashes
         for name in later.accumulator.plan.conditions:
@@ -65,10 +67,11 @@ def count_files(
     jobs: int | None,
     measures: Sequence[Measure] = (),
 ) -> tuple[dict[str, Arrays], dict[str, MaskReader]]:
-    """By condition: the arrays, valid if no problem was added, and the reader that gave them.
+    """Count a submission's masks, and return the count arrays and the mask reader by condition.
 
-    Files are first read as holding their class ids. They are read again only where all of them
-    together show that they mean their colours.
+    Errors in individual files are added to `problems`, and the counts are valid only if there were
+    none. Palette indices and grey levels are first taken to be class ids. Files are read a second
+    time only if, taken together, they show that their colours encode the classes.
     """
     reader = _first_reader(benchmark, options)
     palette = load_palette(options.palette, None if options.stored_values else reader.classes)
@@ -76,7 +79,7 @@ def count_files(
     measures = measures or chosen_measures()
     first = _count(benchmark, files, readers, measures, jobs)
     passes = dict.fromkeys(files, first)
-    readings = _settle(first.evidence, reader.reading.valid, palette)
+    readings = _choose_readings(first.evidence, reader.reading.valid, palette)
     if again := {name: files[name] for name in files if readings[name] != reader.reading}:
         readers |= {name: replace(reader, reading=readings[name]) for name in again}
         passes |= dict.fromkeys(again, _count(benchmark, again, readers, measures, jobs))
@@ -95,10 +98,13 @@ def _first_reader(benchmark: Benchmark, options: MaskOptions) -> MaskReader:
     return MaskReader(classes, Reading(frozenset(valid)), options.resize, table)
 
 
-def _settle(
+def _choose_readings(
     evidence: dict[str, Evidence], valid: frozenset[int], palette: Palette | str | None
 ) -> dict[str, Reading]:
-    """One reading for the whole submission or, if none fits, one for each condition."""
+    """Choose how pixel values map to classes, and return the choice for each condition.
+
+    All conditions get the same choice if one fits every file. Otherwise each gets its own.
+    """
     whole = Evidence()
     for part in evidence.values():
         whole.merge(part)
@@ -110,7 +116,7 @@ def _settle(
 
 class _Block(NamedTuple):
     plan: Plan
-    files: dict[str, Files]  # of its images alone
+    files: dict[str, Files]  # by condition, for this block's images only
 
 
 def _count(
@@ -137,7 +143,11 @@ def _count(
 
 
 def default_jobs(files: Iterable[Files]) -> int:
-    """All cores, unless the files are few or their archives' directories would fill the memory."""
+    """Return the default number of worker processes for scoring these mask files.
+
+    It is one for each core, or fewer if there are few files or if every worker's copy of the zip
+    directories would fill the memory.
+    """
     entries = [entry for _, found in files for entry in found if entry]
     if len(entries) < FILES_WORTH_WORKERS:
         return 1
@@ -148,7 +158,7 @@ def default_jobs(files: Iterable[Files]) -> int:
 def _count_block(
     benchmark: Benchmark, readers: dict[str, MaskReader], measures: Sequence[Measure], block: _Block
 ) -> _Pass:
-    """Each label is decoded once, for all conditions."""
+    """Count one block of images in every condition, decoding each label only once."""
     found = _Pass(block.plan, measures)
     classes = len(benchmark.classes)
     labels = {row: _label(benchmark, benchmark.ids[row]) for row in block.plan.rows.tolist()}
@@ -176,5 +186,5 @@ def _label(benchmark: Benchmark, image_id: str) -> np.ndarray:
         return benchmark.label(image_id)
     except FileError as error:
         raise InputError(
-            f"The benchmark is damaged; building it again mends it. {error}"
+            f"The benchmark is damaged. Build it again to repair it. {error}"
         ) from error

@@ -1,4 +1,4 @@
-"""Turn one prediction file into class ids at its label's size."""
+"""Decode one prediction file into a map of class ids with the same size as its label."""
 
 import io
 import math
@@ -12,19 +12,27 @@ from manifests.imaging.class_maps import ClassMap, Evidence, Reading, decode_cla
 from manifests.imaging.images import IGNORE, MAX_SIDE, TOO_LARGE
 from manifests.support.errors import FileError
 
-NOT_AN_ARRAY = "not a whole .npy array of numbers; save it again"
+NOT_AN_ARRAY = "not a complete .npy array of numbers; save it again"
 
 
 @dataclass(frozen=True)
 class MaskReader:
+    """A decoder of PNG and `.npy` prediction files, with the settings that give their class ids."""
+
     classes: int
     reading: Reading
     resize: str | None = None
-    class_of_stored: dict[int, int] | None = None  # for masks that hold values as the labels do
+    # Maps a stored value to its class id, for masks that use the values of the dataset's labels.
+    class_of_stored: dict[int, int] | None = None
 
     def ids(
         self, data: bytes, name: str, label: np.ndarray, evidence: Evidence | None = None
     ) -> np.ndarray:
+        """Decode the bytes of a prediction file into class ids with the shape of `label`.
+
+        `name` identifies the file in errors. The palette indices and colours that the file uses are
+        added to `evidence`, if it is given.
+        """
         is_array = data.startswith(np.lib.format.MAGIC_PREFIX)
         found = ClassMap(_load_array(data, name)) if is_array else decode_class_map(data, name)
         if found.values.shape != label.shape:
@@ -40,12 +48,13 @@ class MaskReader:
     def _resized(self, mask: np.ndarray, name: str, height: int, width: int) -> np.ndarray:
         sizes = f"{mask.shape[1]}×{mask.shape[0]}, label {width}×{height}"
         if self.resize is None and mask.shape == (width, height):
-            cause = (
-                "its label's size, but transposed or rotated; check the order of height and width"
-            )
+            cause = "the mask is transposed or rotated; check the order of height and width"
             raise FileError(cause, name, sizes)
         if self.resize is None:
-            cause = "not its label's size; pass --resize stretch|letterbox to undo the parser's"
+            cause = (
+                "not the size of its label; "
+                "pass --resize stretch|letterbox to undo the parser's resizing"
+            )
             raise FileError(cause, name, sizes)
         if self.resize.startswith("letterbox"):
             box = Letterbox.fit((height, width), mask.shape, ce2p=self.resize.endswith("ce2p"))
@@ -57,7 +66,7 @@ class MaskReader:
 
 
 def check_array_header(file: IO[bytes], name: str) -> None:
-    """Refuse, from its header alone, a `.npy` array that cannot be a mask."""
+    """Raise `FileError` if the header of a `.npy` file shows that its array cannot be a mask."""
     try:
         is_first = np.lib.format.read_magic(file) == (1, 0)
         read = (

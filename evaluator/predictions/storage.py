@@ -17,31 +17,35 @@ from manifests.imaging.images import MAX_FILE_BYTES, read_file
 from manifests.sources.id_lists import composed
 from manifests.support.errors import FileError, InputError, Problems
 
-MAX_DEPTH = 8  # also ends a loop of links
+MAX_DEPTH = 8  # the deepest folder that is searched; this also ends a loop of symbolic links
 ENCRYPTED = 0x1
 UTF8_NAME = 0x800
-OPEN_ARCHIVES = 128  # a submission may have one for each condition
+OPEN_ARCHIVES = 128  # a submission may have a separate archive for each condition
 
 
 class Zipped(NamedTuple):
-    """A file in an archive."""
+    """The path of a file inside a zip archive."""
 
-    key: str  # its path as `zipfile` spells it
-    name: str  # and as the user does
+    key: str  # the path as `zipfile` decodes it, for opening the file
+    name: str  # the path as the user wrote it, for matching and for messages
 
 
-Member = str | Zipped  # a file on disk goes by its name in its folder
+Member = str | Zipped  # a file on disk is given by its name within its folder
 
 
 class Folder(NamedTuple):
-    """A folder on disk or in an archive."""
+    """A folder on disk or inside a zip archive, with the files that it directly contains."""
 
-    path: str  # of the folder itself, or of the archive
-    parts: tuple[str, ...]  # the folders that lead to it; an archive counts as one
+    path: str  # the path of the folder, or of the archive that contains it
+    parts: tuple[str, ...]  # folder names from the root to this one; an archive counts as a folder
     entries: dict[str, Member]  # by file name
 
 
 def list_folders(root: Path) -> Iterator[Folder]:
+    """Yield every folder under `root`, which is a folder or a zip archive.
+
+    Zip archives that are found on disk are listed too. Hidden folders and `__MACOSX` are skipped.
+    """
     if not root.exists():
         raise InputError(f"{root} does not exist.")
     if not root.is_dir():
@@ -50,7 +54,7 @@ def list_folders(root: Path) -> Iterator[Folder]:
     for path, subfolders, files in os.walk(root, onerror=_raise, followlinks=True):
         parts = (root.absolute().name, *Path(path).relative_to(root).parts)
         subfolders[:] = sorted(filter(_is_content, subfolders)) if len(parts) < MAX_DEPTH else []
-        # Every condition has the same file names, so they share the strings.
+        # Every condition has the same file names, so interning them saves memory.
         yield Folder(path, parts, {composed(name): name for name in map(sys.intern, files)})
         for name in sorted(files):
             if name.lower().endswith(".zip") and _is_content(name):
@@ -62,7 +66,7 @@ def _raise(error: OSError) -> None:
 
 
 def _name_of(member: zipfile.ZipInfo) -> str:
-    """`zip` on Linux and macOS writes UTF-8 without saying so."""
+    """Decode a member's name. `zip` on Linux and macOS writes UTF-8 without setting its flag."""
     if not member.flag_bits & UTF8_NAME and not member.filename.isascii():
         with suppress(UnicodeError):
             return member.filename.encode("cp437").decode()
@@ -77,7 +81,7 @@ def _list_archive(path: str, parts: tuple[str, ...]) -> Iterator[Folder]:
     try:
         members = _archive(path).infolist()
     except (zipfile.BadZipFile, NotImplementedError) as error:
-        raise InputError(f"{path} is not a folder or a whole zip archive.") from error
+        raise InputError(f"{path} is not a folder or a complete zip archive.") from error
     folders: dict[tuple[str, ...], dict[str, Member]] = defaultdict(dict)
     problems = Problems()
     for member in members:
@@ -105,16 +109,18 @@ def _why_refused(member: zipfile.ZipInfo, folders: list[str], *, repeated: bool)
         return "encrypted; zip it without a password"
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         return "compressed by an unusual method; use the usual one, deflate"
-    return "in the archive twice; make the archive afresh" if repeated else None
+    return "in the archive twice; make a new archive" if repeated else None
 
 
 def locate(path: str, entry: Member) -> str:
+    """Return a file's full path for messages: `folder/name`, or `archive.zip:name` if zipped."""
     return f"{path}/{entry}" if isinstance(entry, str) else f"{path}:{entry.name}"
 
 
 def read_entry(path: str, entry: Member) -> bytes:
+    """Return the bytes of one file in the folder or zip archive at `path`."""
     if isinstance(entry, str):
-        if entry.endswith(".npy"):  # it may be huge
+        if entry.endswith(".npy"):  # it may be huge, so check its header before reading it
             with suppress(OSError), open(locate(path, entry), "rb") as file:
                 check_array_header(file, locate(path, entry))
         return read_file(locate(path, entry))
@@ -123,15 +129,19 @@ def read_entry(path: str, entry: Member) -> bytes:
         with archive.open(entry.key) as file:
             return file.read(archive.getinfo(entry.key).file_size + 1)
     except (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
-        raise FileError("damaged in the archive; make it again", locate(path, entry)) from error
+        raise FileError("damaged in the archive; zip it again", locate(path, entry)) from error
 
 
 def close_archives() -> None:
+    """Close the zip archives that this process has kept open for reading."""
     _open_archive.cache_clear()
 
 
 def _archive(path: str) -> zipfile.ZipFile:
-    """Its directory is slow to read, so each process keeps it open while the file is unchanged."""
+    """Return the open zip archive at `path`.
+
+    Reading an archive's directory is slow, so each process keeps it open until the file changes.
+    """
     status = os.stat(path)
     return _open_archive(path, (os.getpid(), status.st_ino, status.st_mtime_ns, status.st_size))
 

@@ -1,4 +1,4 @@
-"""Work out which file predicts which image in which condition."""
+"""Match the files of a submission (a folder or zip of masks) to their images and conditions."""
 
 import itertools
 import os
@@ -21,25 +21,30 @@ from manifests.sources.id_lists import composed
 from manifests.support.errors import FileError, InputError, Problems, first_few, warn
 from manifests.support.records import parse_toml, validated
 
-# In order of preference. JPEG is found only so that it can be refused by name.
+# In order of preference. JPEG files are matched only so that an error can say why they are refused.
 SUFFIXES = (".png", ".npy", ".jpg", ".jpeg")
 ID_MARK = re.compile(r"\{id\}|<id>|\{\}|\*")
 
 
 class Files(NamedTuple):
-    """One condition's predictions, in the order of the ids. None marks one that is not read."""
+    """One condition's prediction files, in the order of the benchmark's image ids.
+
+    An entry is None if that image's file is missing or is outside the sample being scored.
+    """
 
     path: str
     entries: Sequence[Member | None]
 
 
 class Submission(NamedTuple):
+    """The prediction files found in a folder or zip, and the contents of its `submission.toml`."""
+
     files: dict[str, Files]  # by condition, in the paper's order
     info: SubmissionInfo
 
 
 class Naming(NamedTuple):
-    """How a prediction's file is named around its id."""
+    """The pattern of a prediction's file name: the subfolders, prefix and endings around the id."""
 
     subfolders: tuple[str, ...] = ()
     prefix: str = ""
@@ -47,7 +52,10 @@ class Naming(NamedTuple):
 
     @classmethod
     def usual(cls, dataset: Dataset) -> "Naming":
-        """By the id alone, or as the dataset names its images: `<id>_leftImg8bit.png`."""
+        """Return the default naming, which accepts the image id alone or the dataset's image name.
+
+        An example of the latter is Cityscapes' `<id>_leftImg8bit.png`.
+        """
         patterns = [path for path in dataset.benchmark.images if "/{id}" in f"/{path}"]
         tails = [
             "",
@@ -59,6 +67,7 @@ class Naming(NamedTuple):
 
     @classmethod
     def parse(cls, pattern: str) -> "Naming":
+        """Parse a `--pattern` such as `{id}_fake_B.png`, whose file name has one id placeholder."""
         *subfolders, name = pattern.split("/")
         if len(around := ID_MARK.split(name)) != 2:
             raise InputError(f"The pattern {pattern!r} needs one {{id}}, as in {{id}}_fake_B.png.")
@@ -68,6 +77,7 @@ class Naming(NamedTuple):
         return cls(tuple(subfolders), around[0], tuple(tail + ending for ending in endings))
 
     def match(self, folder: Folder, ids: Sequence[str]) -> list[Member | None]:
+        """Return the folder's prediction file for each image id, or None where it has none."""
         found: list[Member | None] = [None] * len(ids)
         if folder.parts[len(folder.parts) - len(self.subfolders) :] == self.subfolders:
             split = ((*name.rpartition("."), entry) for name, entry in folder.entries.items())
@@ -79,14 +89,17 @@ class Naming(NamedTuple):
 
 
 def condition_of(parts: Sequence[str], known: Collection[str]) -> str | None:
-    """The condition that a path names; the innermost, if it names several."""
+    """Return the known condition that a path's folders name, such as `fog_3` or `fog/3`, or None.
+
+    If the path names several conditions, the innermost one is returned.
+    """
     names = ["", *(part.lower() for part in parts)]
     for parent, name in reversed(list(itertools.pairwise(names))):
         for candidate in (name, f"{parent}_{name}", CLEAN.name if name == CLEAN_FOLDER else ""):
             if candidate in known:
                 return candidate
         if re.fullmatch(r"(.*_)?\d+", name):
-            break  # such as fog_6, which must not pass for the condition of a folder around it
+            break  # an unknown condition such as fog_6 must not inherit an outer folder's condition
     return None
 
 
@@ -99,7 +112,11 @@ def find_submission(
     stored_values: bool,
     sample: int = WHOLE,
 ) -> Submission:
-    """The files of that sample. Missing and ambiguous ones are added to `problems`."""
+    """Find the prediction files under `root` for a benchmark, and read their `submission.toml`.
+
+    Only the files of a sample of K = `sample` are returned. Missing files, and conditions that have
+    two folders, are added to `problems`.
+    """
     naming = Naming.usual(benchmark.dataset) if pattern is None else Naming.parse(pattern)
     ids = list(map(composed, benchmark.ids))
     known = _known_conditions(benchmark)
@@ -131,11 +148,11 @@ def find_submission(
     if strays:
         warn(f"These folders match no condition, and are left out: {first_few(strays)}.")
     schedule = sampling_schedule(benchmark.ids)
-    if (held := _sample_held(files, schedule)) < sample:
+    if (held := _sample_size_of(files, schedule)) < sample:
         name = next(name for name, (_, found) in files.items() if None in found)
         raise InputError(
-            f"{root} holds just the masks of a sample of {held}. Pass --sample {held}, or add the "
-            f"others, such as {homes[name]}/{ids[files[name].entries.index(None)]}."
+            f"{root} has only the masks of a sample of {held}. Pass --sample {held}, or add the "
+            f"other masks, such as {homes[name]}/{ids[files[name].entries.index(None)]}."
         )
     files = _within_sample(files, schedule, sample)
     of_what = "a condition" if sample == WHOLE else "the sample"
@@ -149,14 +166,15 @@ def find_submission(
     if not Provenance(name="masks", declared=info).verified:
         digest = f' and digest = "{benchmark.digest}"' if benchmark.id.startswith(ADOPTED) else ""
         warn(
-            f"{root} does not say which benchmark it is of, so it is marked unverified. If it is "
-            f'of this one, put benchmark = "{benchmark.id}"{digest} in a {SUBMISSION_FILE} there.'
+            f"{root} does not say which benchmark its masks are for, so the result is marked "
+            f'unverified. If they are for this one, put benchmark = "{benchmark.id}"{digest} in a '
+            f"{SUBMISSION_FILE} in that folder."
         )
     return Submission({c.name: files[c.name] for c in conditions_among(files)}, info)
 
 
-def _sample_held(files: dict[str, Files], schedule: SamplingSchedule) -> int:
-    """K, if some files are lacking and the others are exactly a sample's."""
+def _sample_size_of(files: dict[str, Files], schedule: SamplingSchedule) -> int:
+    """Return K if the files present are exactly those of a sample of K, and otherwise `WHOLE`."""
     rounds = np.concatenate([schedule.rounds(name) for name in files])
     is_here = np.array([entry is not None for _, found in files.values() for entry in found])
     sample = int(rounds[is_here].max()) + 1
@@ -177,13 +195,20 @@ def _within_sample(
 
 
 def _known_conditions(benchmark: Benchmark) -> set[str]:
-    """A benchmark of labels alone takes our extras too."""
+    """Return the condition names that a submission's folders may have.
+
+    A labels-only benchmark lists no conditions, so it also accepts the built-in extra corruptions.
+    """
     ours = select_conditions(extras=() if benchmark.conditions else EXTRAS)
     return {condition.name for condition in (*ours, *benchmark.conditions)}
 
 
 def _joined(first: Files, second: Files) -> Files | None:
-    """One condition's files from two folders, as for two cities, unless they share an image."""
+    """Merge one condition's files from two folders, such as those of two Cityscapes cities.
+
+    Return None if both have a file for the same image, or if the folders are neither both on disk
+    nor in the same archive.
+    """
     on_disk = os.path.isdir(first.path) and os.path.isdir(second.path)
     pairs = list(zip(first.entries, second.entries, strict=True))
     if any(all(pair) for pair in pairs) or not (on_disk or first.path == second.path):
@@ -203,7 +228,8 @@ def _nothing_found(root: Path, naming: Naming, image_id: str, examples: list[str
     return (
         f"Found no predictions for this benchmark in {root}. Looked for clean/{file}, "
         f"fog_1/{file}, fog/1/{file} and the like, at any depth.\n{seen}"
-        "Give each condition a folder of its name; for other file names, use --pattern."
+        "Put each condition's masks in a folder named after it. "
+        "For other file names, use --pattern."
     )
 
 
@@ -212,7 +238,7 @@ def _read_info(
 ) -> SubmissionInfo:
     origin = locate(path, entry)
     info = validated(SubmissionInfo, parse_toml(read_entry(path, entry), origin), origin)
-    # A merged set has the images of the benchmark that it merges, and other labels.
+    # A benchmark with merged classes has the original benchmark's images, but different labels.
     is_of_original = bool(benchmark.dataset.stored_classes) and (
         (info.benchmark or "").split("-")[::2] == benchmark.id.split("-")[::2]
         and not benchmark.id.startswith(ADOPTED)
@@ -220,7 +246,7 @@ def _read_info(
     if info.benchmark not in (None, benchmark.id) and not (is_of_original and stored_values):
         hint = "Score them on the benchmark that the parser read."
         if is_of_original:
-            hint = "If they hold the classes that it merges, pass --stored-values."
+            hint = "If the masks have the original classes, before merging, pass --stored-values."
         raise InputError(
             f"{origin} says that these are predictions for benchmark {info.benchmark}, but "
             f"{benchmark.path} is {benchmark.id}: {how_ids_differ(benchmark.id, info.benchmark)}. "
@@ -228,7 +254,8 @@ def _read_info(
         )
     if benchmark.id.startswith(ADOPTED) and info.digest not in (None, benchmark.digest):
         raise InputError(
-            f"{origin} says that these are predictions for an adopted set with another digest than "
-            f"{benchmark.path}: their images differ. Score them on the set that the parser read."
+            f"{origin} says that these are predictions for an adopted benchmark with another "
+            f"digest than {benchmark.path}, so the two have different images. "
+            "Score the predictions on the benchmark that the parser read."
         )
     return info

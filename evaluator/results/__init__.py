@@ -1,1 +1,1 @@
-"""A result: its counts and provenance, its file, and what looks wrong in it."""
+"""Results: their pixel counts and provenance, their file format, and their sanity checks."""

@@ -1,4 +1,4 @@
-"""The last step of `score` and `run`: store the result, and say what the user should know."""
+"""The last step of `score` and `run`: store the result, and show its warnings and notes."""
 
 import math
 from collections.abc import Iterable
@@ -13,39 +13,45 @@ from manifests.sources.datasets import Dataset
 from manifests.support.console import note
 from manifests.support.errors import warn
 
-PAIRS_FOR_A_VERDICT = 400  # 25 for each corruption
+# The (image, condition) pairs needed to tell which corruption hurts most: 25 for each corruption.
+PAIRS_TO_RANK_CORRUPTIONS = 400
 
 
 def advise_on_sample(
     schedule: SamplingSchedule, conditions: Iterable[str], sample: int, dataset: Dataset
 ) -> None:
-    """Recommend one larger sample, if this one leaves conditions empty or is too rough.
+    """Recommend a larger `--sample` if this one leaves a condition with no images or is too small.
 
-    A report on stability says which corruption hurts most, and that needs a larger sample.
+    The second case applies only to photographs with no labels. Their report says which corruption
+    hurts most, and that needs a larger sample than a mean does.
     """
-    wants_verdict = Metric().on(dataset).is_stability
-    pairs = PAIRS_FOR_A_VERDICT if wants_verdict else WHOLE
+    ranks_corruptions = Metric().on(dataset).is_stability
+    pairs = PAIRS_TO_RANK_CORRUPTIONS if ranks_corruptions else WHOLE
     enough = min(math.ceil(pairs / schedule.images), WHOLE)
     opening = f"A sample of {sample} from {schedule.images:,} images"
-    aim = "To tell what hurts most" if wants_verdict else "To reach them all"
+    aim = "To tell what hurts most" if ranks_corruptions else "To cover every condition"
     remedy = f"{aim}, repeat the command with --sample {enough}."
     if empty := [name for name in conditions if not schedule.rows(name, sample).size]:
         warn(
-            f"{opening} gives none to {len(empty)} of the conditions, so the result is partial. "
-            + remedy
+            f"{opening} gives no images to {len(empty)} of the conditions, so the result is "
+            "partial. " + remedy
         )
-    elif wants_verdict and sample < enough:
+    elif ranks_corruptions and sample < enough:
         note(f"{opening} gives a rough mean. {remedy}")
 
 
 def store_and_warn(result: ResultData, out: Path | None) -> None:
-    """Store a new result, and warn of whatever looks wrong in it."""
+    """Write a new result to `out`, if given, and warn about any sanity check that it fails."""
     if out is not None:
         storage.write(result, out)
         if out.suffix != ".h5":
-            warn(f"{out} is an HDF5 file, and is found in a folder only if it ends in .h5.")
+            warn(
+                f"The result {out} is an HDF5 file, but its name does not end in .h5. "
+                "Rename it, or commands that search a folder for results will miss it."
+            )
     for doubt in find_doubts(result):
-        was_shown = result.provenance.run and doubt.text in result.provenance.warnings  # on loading
+        # A run has already shown its own warnings, when it loaded the model.
+        was_shown = result.provenance.run and doubt.text in result.provenance.warnings
         if not was_shown:
             warn(doubt.text)
     absent = [name for name, images in result.images_by_class.items() if not images]

@@ -14,17 +14,27 @@ from manifests.support.records import Name, Record, Text
 
 SUBMISSION_FILE = "submission.toml"
 RANKED_APART = ("trained_on_test_images", "trained_on_test_corruptions")
-STATEMENTS = ("paper", "code", "test_notes", "extra_data", "trained_on_corruptions", *RANKED_APART)
-SILENT = ("", None, ())
+AUTHOR_DECLARATIONS = (
+    "paper",
+    "code",
+    "test_notes",
+    "extra_data",
+    "trained_on_corruptions",
+    *RANKED_APART,
+)
+UNDECLARED_VALUES = ("", None, ())
 
 
 class SubmissionInfo(VersionedRecord):
-    """`submission.toml`. What is left out is shown as not declared."""
+    """The contents of `submission.toml`, in which authors declare how a model was trained and run.
+
+    Reports show a key that is left out as "not declared".
+    """
 
     FORMAT = Format(4)
 
     benchmark: Name | None = None
-    digest: Name | None = None  # tells apart adopted sets, whose id covers only their labels
+    digest: Name | None = None  # identifies an adopted benchmark, whose id covers only its labels
     name: Name | None = None
     paper: Text = ""
     code: Text = ""
@@ -33,25 +43,39 @@ class SubmissionInfo(VersionedRecord):
     input: Name | None = None  # such as `letterbox 473×473`
     geometry: Literal["exact", "paper"] | None = None
     precision: Name | None = None
-    adaptation: Name | None = None  # at test time, such as `norm=0.25 on each image`
+    adaptation: Name | None = None  # test-time adaptation, such as `norm=0.25 on each image`
     test_notes: Text = ""
     extra_data: Text = ""
     trained_on_test_corruptions: StrictBool | None = None
-    trained_on_corruptions: tuple[Name, ...] = ()  # by name, extra ones included
-    trained_on_test_images: StrictBool | None = None  # true also if it only may have
-    warnings: tuple[Text, ...] = ()  # of the run that saved the masks
+    trained_on_corruptions: tuple[Name, ...] = ()  # corruption names, which may include extras
+    trained_on_test_images: StrictBool | None = None  # also true if the model might have seen them
+    warnings: tuple[Text, ...] = ()  # warnings from the run that saved the masks
 
     def left_out_of(self, earlier: "SubmissionInfo") -> dict[str, Any]:
-        """What that one declares, and this one is silent on. No run can find these out."""
-        stated = {key: getattr(earlier, key) for key in STATEMENTS if getattr(self, key) in SILENT}
-        return {key: value for key, value in stated.items() if value not in SILENT}
+        """Return the declarations that `earlier` makes and this submission leaves out, by key.
+
+        Only facts that a run cannot find out for itself are compared, such as the training data.
+        """
+        stated = {
+            key: getattr(earlier, key)
+            for key in AUTHOR_DECLARATIONS
+            if getattr(self, key) in UNDECLARED_VALUES
+        }
+        return {key: value for key, value in stated.items() if value not in UNDECLARED_VALUES}
 
     def keeping(self, earlier: "SubmissionInfo") -> "SubmissionInfo":
-        """With those declarations, for more work by the same model."""
+        """Return a copy in which declarations that were left out are filled in from `earlier`.
+
+        This keeps a model's declarations when its result is extended.
+        """
         return self.model_copy(update=self.left_out_of(earlier))
 
     def with_models_own(self, known: "SubmissionInfo") -> "SubmissionInfo":
-        """Add what the model declares. Its contamination flags override the submission's."""
+        """Return a copy that includes `known`, the declarations that come with the model itself.
+
+        The submission cannot deny that the model was trained on test images, corruptions or extra
+        data. For the other keys, the submission's values win.
+        """
         binding: dict[str, Any] = {key: True for key in RANKED_APART if getattr(known, key)}
         if known.uses_extra_data and not self.uses_extra_data:
             binding["extra_data"] = known.extra_data
@@ -61,49 +85,55 @@ class SubmissionInfo(VersionedRecord):
 
     @property
     def uses_extra_data(self) -> bool:
+        """Whether the `extra_data` declaration names any training data, rather than none."""
         return names_extra_data(self.extra_data)
 
 
 class NetworkTime(Record):
-    """How long a network alone took for one image, and where."""
+    """The time that the network alone took for one image, and the device that it ran on."""
 
     milliseconds: float
     device: Text
-    threads: int | None = None  # on a CPU
+    threads: int | None = None  # recorded only on a CPU
 
 
 class RunMetadata(Record):
-    """What `evaluator run` knows of a model and of how it ran."""
+    """What `evaluator run` records about a model and about how it was run."""
 
-    key: str  # a hash of all that decides the counts
+    key: str  # a hash of everything that determines the counts
     architecture: Text
     checkpoint_sha256: str | None = None
-    weights_sha256: str | None = None  # of weights that no checkpoint's hash covers
-    recipe_sha256: str | None = None  # of all that decided its training here, but the seed
+    weights_sha256: str | None = None  # for weights that the checkpoint's hash does not cover
+    recipe_sha256: str | None = None  # a hash of the training settings, except the seed
     preprocessing: dict[str, Any] | None = None
     geometry: Text | None = None
     precision: Text | None = None
     device: Text | None = None
-    images_per_second: float | None = None  # of the whole run, with reading and counting
+    images_per_second: float | None = None  # for the whole run, including reading and counting
     parameters: int | None = None
     network_time: NetworkTime | None = None
 
     def has_other_weights(self, other: "RunMetadata") -> bool:
-        """Tell whether the hashes of two runs' weights differ. Older results record none."""
+        """Tell whether two runs recorded different hashes of their weights.
+
+        Older results record no such hash, and never count as different.
+        """
         return len({self.weights_sha256, other.weights_sha256} - {None}) > 1
 
 
 class Provenance(Record):
+    """Where a result came from: the model's name, its authors' declarations and how it was run."""
+
     name: Name
     declared: SubmissionInfo = SubmissionInfo()
     resize: Text | None = None
     run: RunMetadata | None = None
-    warnings: tuple[Text, ...] = ()  # those of its run that bear on its scores
+    warnings: tuple[Text, ...] = ()  # the run's warnings that may affect the scores
     version: str = Field(default_factory=lambda: importlib.metadata.version("human-parsing-c"))
 
     @property
     def verified(self) -> bool:
-        """Whether the predictions are known to be of this benchmark's images."""
+        """Whether the predictions are known to have been made from this benchmark's images."""
         benchmark = self.declared.benchmark
         if benchmark and benchmark.startswith(ADOPTED):
             return bool(self.run or self.declared.digest)
@@ -111,15 +141,15 @@ class Provenance(Record):
 
     @property
     def input(self) -> str | None:
-        """How the image was sized for the model, such as `letterbox 473×473`."""
+        """How images were resized for the model, such as `letterbox 473×473`, if it is known."""
         if self.run and self.run.preprocessing:
-            with suppress(ValueError):  # a later release may have recorded keys that we lack
+            with suppress(ValueError):  # a later release may have recorded unknown keys
                 return Preprocessing(**self.run.preprocessing).input_text
         return self.declared.input
 
     @property
     def test_settings(self) -> str:
-        """Such as `single scale, flip`."""
+        """The test-time settings as a phrase for tables, such as `single scale, flip`."""
         declared = self.declared
         parts = []
         if declared.scales is not None:

@@ -1,4 +1,4 @@
-"""The one rule for writing over a result: nothing that it holds may be lost."""
+"""The rule for replacing a result file: nothing that the old result has may be lost."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -11,44 +11,54 @@ from evaluator.results.provenance import Provenance
 from evaluator.sampling import WHOLE, Samples
 from manifests.support.errors import InputError, advice, first_few
 
-# A GPU need not repeat its rounding. So when one model runs again, these fractions of the pixels
-# may change: of a whole condition's, and of one mask's.
+# Rounding on a GPU is not reproducible, so two runs of one model may differ in a few pixels. These
+# are the fractions of pixels that may differ in a whole condition, and in a single mask.
 CONDITION_TOLERANCE = 1e-4
 MASK_TOLERANCE = 1e-3
 
 
 def are_same_masks(first: np.ndarray, second: np.ndarray) -> bool:
-    """Tell whether two masks differ by no more than two runs of one model may."""
+    """Tell whether two masks are equal, apart from the few pixels that GPU rounding may change."""
     return first.shape == second.shape and (first != second).mean() <= MASK_TOLERANCE
 
 
 class Coverage(NamedTuple):
-    """What a result covers. For a new result, this is known before anything is counted."""
+    """A summary of what a result covers: its benchmark, model, conditions, measures and images.
+
+    For a new result it is known before anything is counted, so a run can be refused early.
+    """
 
     benchmark: str
     provenance: Provenance
-    measures: Mapping[str, Collection[str]]  # their names, for each condition and attack
+    measures: Mapping[str, Collection[str]]  # the measures' names, by condition or attack
     images: int
     samples: Samples
 
     @classmethod
     def of(cls, result: ResultData) -> "Coverage":
+        """Return the coverage of an existing result."""
         return cls(
             result.benchmark, result.provenance, result.measures, result.images, result.samples
         )
 
 
 def check_replaceable(out: Path, earlier: ResultData, new: Coverage) -> None:
-    """Refuse a new result that is another model's, or covers less than the earlier one in `out`."""
+    """Raise `InputError` unless a new result may replace `earlier`, the result stored in `out`.
+
+    The new result must be of the same model and benchmark, and must cover at least as much.
+    """
     theirs, ours = earlier.provenance, new.provenance
     is_same_run = theirs.run and ours.run and theirs.run.key == ours.run.key
     whose = f"{out} holds the result of {theirs.name}"
     if earlier.benchmark != new.benchmark:
         cause = f"{whose} on another benchmark, {earlier.benchmark}"
     elif theirs.name != ours.name and not is_same_run:
-        cause = f"{whose}, and this one is named {ours.name}"
+        cause = f"{whose}, but the new result is named {ours.name}"
     elif theirs.run and ours.run and (not is_same_run or theirs.run.has_other_weights(ours.run)):
-        cause = f"{whose}, from other weights or settings. In a folder, each needs its own --name"
+        cause = (
+            f"{whose}, from other weights or settings. To keep both results in one folder, give "
+            "each its own --name"
+        )
     elif new.images < earlier.images:
         cause = f"{whose} on more images"
     elif any(
@@ -64,18 +74,19 @@ def check_replaceable(out: Path, earlier: ResultData, new: Coverage) -> None:
     ):
         cause = f"{whose}, with measures that this one lacks ({', '.join(lost)})"
     elif lost := list(ours.declared.left_out_of(theirs.declared)):
-        cause = f"{whose}, which declares {', '.join(lost)}, and this one's submission does not"
+        cause = f"{whose}, which declares {', '.join(lost)}, but the new submission does not"
     elif theirs.run and not ours.run:
-        cause = f"{whose}, with a record of its run that masks do not have"
+        cause = f"{whose}, with a record of its run that a result scored from masks would lose"
     else:
         return
     raise _refusal(cause)
 
 
 def check_same_counts(out: Path, earlier: ResultData, new: ResultData, remark: str = "") -> None:
-    """Refuse a finished result that differs from the earlier one on an image that both have.
+    """Raise `InputError` if two results have different counts on the images that both cover.
 
-    No hash identifies masks or a function, so only their counts show whether the model is the same.
+    Saved masks and Python functions have no identifying hash, so only their counts can show whether
+    the model is the same. Differences within `CONDITION_TOLERANCE` are allowed.
     """
     for name in earlier.arrays.keys() & new.arrays.keys():
         rows = earlier.rows(name), new.rows(name)

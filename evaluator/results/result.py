@@ -1,4 +1,4 @@
-"""A result: one model's counts on one benchmark, and the scores that follow from them."""
+"""The public `Result` class, which turns stored pixel counts into scores, and its readers."""
 
 import html
 from pathlib import Path
@@ -39,13 +39,14 @@ if TYPE_CHECKING:
 
 
 class Result(ResultData):
-    """One model's pixel counts on one benchmark. `score`, `run` and `read_result` make it.
+    """One model's pixel counts on one benchmark, with methods that compute scores from them.
 
-    Scores are in per cent. In a notebook it shows as a table. Where a sample leaves images out,
-    `scores`, `metrics` and `class_iou` give estimates, and `miou_c` and `f1_c` are None.
+    `score`, `run` and `read_result` return a `Result`. Scores are in per cent. A notebook displays
+    it as a table. If the run used a sample of the corrupted images, `scores`, `metrics` and
+    `class_iou` return estimates, and `miou_c` and `f1_c` are None.
 
-    On photographs with no labels, the truth is the model's own clean mask. The metrics are then
-    `stability`, which is the default, and `foreground_stability`.
+    On photographs with no labels, the model's own clean mask serves as the ground truth. The
+    metrics are then `stability`, which is the default, and `foreground_stability`.
 
     Example:
         >>> result = evaluator.read_result("results/schp.h5")
@@ -65,27 +66,33 @@ class Result(ResultData):
 
     @property
     def doubts(self) -> list[str]:
-        """What looks wrong in its counts, and the warnings stored with it. Usually it is empty."""
+        """The messages of any failed sanity checks and stored warnings. It is usually empty."""
         return [doubt.text for doubt in find_doubts(self)]
 
     @property
     def miou_c(self) -> float | None:
-        """The mean mIoU of the 80 conditions, or None unless each has all of the images."""
+        """The mean mIoU of the 80 conditions, or None unless each was scored on every image."""
         return self._exact_mean("miou")
 
     @property
     def f1_c(self) -> float | None:
-        """The mean F1 of the 80 conditions, or None unless each has all of the images."""
+        """The mean F1 of the 80 conditions, or None unless each was scored on every image."""
         return self._exact_mean("f1")
 
     @property
     def stability_c(self) -> float | None:
-        """On photographs with no labels, the mean stability of the 80 conditions, likewise."""
+        """The mean stability of the 80 conditions, for photographs with no labels.
+
+        It is None if the benchmark has labels, or unless each condition was scored on every image.
+        """
         return self._exact_mean("stability")
 
     @property
     def foreground_share(self) -> float | None:
-        """On photographs with no labels, the per cent of clean pixels that it calls a subject."""
+        """The percentage of clean pixels that the model predicts as any class except background.
+
+        It is given only for photographs with no labels, and is None otherwise.
+        """
         if not self._metric("miou").is_stability:
             return None
         true = self.counts[CLEAN.name].totals[0]
@@ -93,7 +100,7 @@ class Result(ResultData):
 
     @property
     def headline(self) -> str:
-        """Such as `SCHP: clean mIoU 59.36, mIoU_c 45.20, F1_c 58.01`."""
+        """A one-line summary, such as `SCHP: clean mIoU 59.36, mIoU_c 45.20, F1_c 58.01`."""
         if self.foreground_share is None:
             mean = "mIoU_c"
             clean = number(self.scores().clean)
@@ -125,16 +132,21 @@ class Result(ResultData):
         return f"{self.name}: {', '.join(parts)}"
 
     def scores(self, metric: str = "miou", *, absent_classes: str = "exclude") -> Scores:
-        """One metric in every condition, with its means.
+        """Return one metric's score in every condition, and its means over conditions.
 
         Args:
-            metric: Such as `miou` or `f1`.
-            absent_classes: As for `metrics`.
+            metric: The metric's name, such as `miou` or `f1`.
+            absent_classes: How to treat a class that is in no label: `exclude`, `zero` or `skip`.
+                See `metrics`.
 
         Returns:
-            Scores by the name of each condition and attack, with `clean`, `corrupted`,
-            `by_corruption` and `retention`. A mean that lacks one of its conditions is
-            NaN; `over(conditions)` gives the same means for a subset.
+            An object that is indexed by the name of a condition or an attack. It also has the
+            attributes `clean`, `corrupted` (the mean of the 80 conditions), `by_corruption` and
+            `retention`. A mean is NaN if one of its conditions is missing. Call `over(conditions)`
+            on the object to take the means over a subset.
+
+        Raises:
+            InputError: If the metric or the rule is unknown, or the dataset lacks the metric.
 
         Example:
             >>> result.scores("f1").retention, result.scores()["fog_3"]
@@ -142,18 +154,23 @@ class Result(ResultData):
         return scores_of(self, self._metric(metric, absent_classes))
 
     def estimate(self, metric: str = "miou", *, absent_classes: str = "exclude") -> Estimate | None:
-        """The mean of the 80 conditions, from a sample or a full run, with its 95% interval.
+        """Return the mean score of the 80 conditions, with its 95% confidence interval.
 
-        The interval is about the population that the images are drawn from, and counts a sample's
-        error in.
+        This works for a sampled run as well as a full one. The interval is for the population that
+        the images were drawn from, and includes the error that sampling adds.
 
         Args:
-            metric: Such as `miou` or `f1`.
-            absent_classes: As for `metrics`.
+            metric: The metric's name, such as `miou` or `f1`.
+            absent_classes: How to treat a class that is in no label: `exclude`, `zero` or `skip`.
+                See `metrics`.
 
         Returns:
-            `value`, `low` and `high`, or None if a condition is missing. `low` and `high` are NaN
-            with fewer than 20 images, or if fewer than 10 images have one of the classes.
+            An `Estimate` with `value`, `low` and `high`, or None if a condition is missing. `low`
+            and `high` are NaN if there are fewer than 20 images. For a metric that averages over
+            classes, they are also NaN if a class occurs in only 1 to 9 images.
+
+        Raises:
+            InputError: If the metric or the rule is unknown, or the dataset lacks the metric.
 
         Example:
             >>> value, low, high = evaluator.run("LIP-C", "schp.pth", sample=1).estimate()
@@ -166,16 +183,17 @@ class Result(ResultData):
         return estimate.with_interval(replicates.corrupted, 0, 100)
 
     def metrics(self, *, absent_classes: str = "exclude") -> "pd.DataFrame":
-        """Every metric, and the scores of any further measures, in every condition.
+        """Return a table of every metric in every condition, including any optional measures.
 
         Args:
-            absent_classes: What to do with a class that no label has. `exclude` leaves it out of
-                the means, `zero` counts it as 0 in mIoU, and `skip` leaves it out only if it is
-                never predicted.
+            absent_classes: How to treat a class that is in no label. `exclude` leaves it out of the
+                means, `zero` counts it as 0 in mIoU and mean accuracy, and `skip` leaves it out
+                only if it is never predicted.
 
         Returns:
-            A row for each condition, with its group, corruption and severity. An extra
-            corruption's group is `extra`. A sampled result also says which are `estimated`.
+            A data frame with a row for each condition. Its columns are `group`, `corruption`,
+            `severity` and one for each metric. An extra corruption's group is `extra`. For a
+            sampled result, the column `estimated` marks the rows whose scores are estimates.
 
         Example:
             >>> result.metrics().groupby("severity")["miou"].mean()
@@ -196,13 +214,14 @@ class Result(ResultData):
         return _frame(columns, [c.name for c in conditions], "condition")
 
     def class_iou(self, *, absent_classes: str = "exclude") -> "pd.DataFrame":
-        """Each class's IoU in every condition.
+        """Return a table of each class's IoU in every condition.
 
         Args:
-            absent_classes: As for `metrics`. A class that is left out is NaN.
+            absent_classes: How to treat a class that is in no label: `exclude`, `zero` or `skip`.
+                See `metrics`. A class that is left out has an IoU of NaN.
 
         Returns:
-            Conditions by classes.
+            A data frame with a row for each condition and a column for each class.
 
         Example:
             >>> result.class_iou().loc["fog_3", "Hair"]
@@ -211,13 +230,17 @@ class Result(ResultData):
         return _frame(rows, list(self.counts), "condition", self.classes)
 
     def confusion(self, condition: str = "clean") -> "pd.DataFrame":
-        """One condition's confusion matrix, pooled over the images that it has.
+        """Return one condition's confusion matrix, summed over the images that were scored in it.
 
         Args:
-            condition: Its name.
+            condition: The condition's name, such as `clean` or `snow_5`.
 
         Returns:
-            Pixels by true class (rows) and predicted class (columns).
+            A data frame of pixel counts, with true classes as rows and predicted classes as
+            columns.
+
+        Raises:
+            InputError: If the result has no such condition.
 
         Example:
             >>> result.confusion("snow_5").loc["Left-arm", "Right-arm"]
@@ -225,15 +248,20 @@ class Result(ResultData):
         return _frame(self._counts_of(condition).confusion, self.classes, "truth", self.classes)
 
     def per_image(self, condition: str = "clean") -> "pd.DataFrame":
-        """Each image's own metrics, over the classes in its truth or prediction.
+        """Return a table of each image's own metrics in one condition, for finding failures.
 
-        They serve to find failures. Their mean is not the benchmark's score, which pools pixels.
+        An image is scored over the classes in its ground truth or prediction. The mean of these
+        scores is not the benchmark's score, which pools the pixels of all images.
 
         Args:
-            condition: Its name.
+            condition: The condition's name, such as `clean` or `snow_5`.
 
         Returns:
-            A row for each of its images.
+            A data frame with a row for each image that was scored in the condition, indexed by
+            image id. It has a column for each metric, such as `image_miou`.
+
+        Raises:
+            InputError: If the result has no such condition.
 
         Example:
             >>> result.per_image("snow_5").nsmallest(10, "image_miou")
@@ -244,14 +272,21 @@ class Result(ResultData):
         return _frame(columns, [self.description.ids[row] for row in self.rows(condition)], "id")
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> Path:
-        """Write the result file. By default, it replaces a result only if nothing is lost.
+        """Write the result to an HDF5 file.
+
+        By default, an existing result is replaced only if it is of the same model and benchmark,
+        and this result has everything that it has.
 
         Args:
-            path: The file, by custom ending in `.h5`.
-            overwrite: Replace any result that is in the file.
+            path: The file to write. Its name should end in `.h5`.
+            overwrite: Replace the result in the file even if something would be lost.
 
         Returns:
-            That path.
+            The path of the file.
+
+        Raises:
+            InputError: If the file exists and is not a result, or if it has a result that may not
+                be replaced.
 
         Example:
             >>> evaluator.run("LIP-C", network, preprocessing="in.toml").save("results/mine.h5")
@@ -274,7 +309,7 @@ class Result(ResultData):
         return number(self.scores(metric).without(self.inexact).corrupted)
 
     def _stacked_totals(self) -> np.ndarray:
-        """(3, condition, class)."""
+        """Return the true, predicted and correct pixels, with shape (3, condition, class)."""
         totals = totals_of(self)
         return np.stack([totals[c.name] for c in conditions_among(self.counts)], 1)
 
@@ -284,14 +319,17 @@ class Result(ResultData):
 
 
 def read_result(path: str | Path) -> Result:
-    """Read a result file. It needs neither its benchmark nor its model.
+    """Read a result file. Neither its benchmark nor its model is needed.
 
     Args:
-        path: A file that `score`, `run` or `Result.save` wrote, in this or an earlier release.
-            It may also be the name of a shipped result, such as `dinov2-small-pascal`.
+        path: A file that `score`, `run` or `Result.save` wrote, in this or an earlier release. It
+            may also be the name of a shipped result, such as `dinov2-small-pascal`.
 
     Returns:
         The result.
+
+    Raises:
+        InputError: If the file is missing, damaged, not a result, or in a newer format.
 
     Example:
         >>> evaluator.read_result("results/schp.h5").miou_c
@@ -300,13 +338,17 @@ def read_result(path: str | Path) -> Result:
 
 
 def read_results(folder: str | Path) -> list[Result]:
-    """Read every result under a folder.
+    """Read every result file under a folder.
 
     Args:
-        folder: It is searched at any depth for `.h5` files that are not hidden.
+        folder: The folder to search, at any depth, for `.h5` files. Hidden files and folders are
+            skipped.
 
     Returns:
         The results, in the order of their paths.
+
+    Raises:
+        InputError: If the folder has no `.h5` file, or one of them cannot be read as a result.
 
     Example:
         >>> {result.name: result.miou_c for result in evaluator.read_results("results")}

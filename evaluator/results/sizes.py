@@ -1,4 +1,7 @@
-"""Do small people fail first? Any result's scores on each third of the images, by subject size."""
+"""Scores by subject size, which show whether a model fails first on small people.
+
+The images are sorted by their fraction of foreground pixels, and split into three equal groups.
+"""
 
 from typing import NamedTuple
 
@@ -12,16 +15,20 @@ SIZES = ("small", "medium", "large")
 
 
 class SizeGroup(NamedTuple):
+    """The scores on the third of the images whose subjects are small, medium or large."""
+
     images: int
-    shares: tuple[float, float]  # the least and the most per cent of an image that is foreground
-    absent_classes: list[str]  # that other images' labels have, and its means leave out
+    shares: tuple[float, float]  # the lowest and highest percentage of foreground in its images
+    absent_classes: list[str]  # classes that only other groups have, which its means leave out
     scores: Scores
 
 
 def size_groups_of(result: ResultData, metric: Metric) -> dict[str, SizeGroup]:
-    """Score each third of the images. It takes a background class and at least three images.
+    """Score the images with small, medium and large subjects separately, a third in each group.
 
-    Sampled conditions are left out, because a third of a sample is too small to estimate from.
+    The dict is empty unless the dataset has a background class and there are at least three
+    images. Sampled conditions are left out, because a third of a sample is too small to estimate
+    from.
     """
     true = result.true_pixels
     if not result.dataset.background or len(true) < len(SIZES):
@@ -37,7 +44,7 @@ def size_groups_of(result: ResultData, metric: Metric) -> dict[str, SizeGroup]:
             for name, counts in whole.items()
         }
         is_absent = (true.sum(0) > 0) & (true[rows].sum(0) == 0)
-        is_absent[0] = False  # the metrics know the background by its place
+        is_absent[0] = False  # the metrics expect the background at index 0, so it is never dropped
         values = metric(*np.stack(list(totals.values()), 1)[..., ~is_absent])
         thirds[size] = SizeGroup(
             len(rows),

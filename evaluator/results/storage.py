@@ -1,4 +1,4 @@
-"""The HDF5 file that stores a result."""
+"""Read and write the HDF5 file that stores a result."""
 
 import io
 import json
@@ -28,42 +28,49 @@ from manifests.support.records import Record
 KIND = "human-parsing-c result"
 FORMAT = Format(4)
 MAX_ARRAY_BYTES = 1 << 28
-SHARED = "true"  # every condition has its images' rows of this array, which is stored once
-DAMAGE = (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError)
+SHARED = "true"  # the ground-truth counts are the same in every condition, so they are stored once
+DAMAGED_FILE_ERRORS = (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError)
 
 Data = TypeVar("Data", bound=ResultData)
 
 
 class Header(Record):
+    """The JSON metadata of a result file, which describes the count arrays stored with it."""
+
     description: Description
     digests: dict[str, str]
     provenance: Provenance
     conditions: tuple[str, ...]
     attacks: tuple[StoredAttack, ...]
-    limit: int | None = None  # only the first so many images are counted
-    samples: dict[str, Annotated[int, Field(ge=1, lt=WHOLE)]] = {}  # K, where images are left out
-    old_boundaries: tuple[str, ...] = ()  # conditions whose boundaries have the first definition
+    limit: int | None = None  # the number of images counted, if not all of the benchmark's
+    samples: dict[str, Annotated[int, Field(ge=1, lt=WHOLE)]] = {}  # K of each sampled condition
+    old_boundaries: tuple[str, ...] = ()  # conditions with Boundary IoU as release 0.3.0 defined it
     user_corruptions: tuple[str, ...] = ()  # the extra corruptions that a user's function made
 
     @property
     def images(self) -> int:
+        """The number of images that the result covers."""
         return self.limit or len(self.description.ids)
 
     def rows(self, name: str) -> np.ndarray:
-        """Return the places of the images that a condition or an attack has."""
+        """Return the indices of the images that were counted in a condition or an attack."""
         if name not in self.samples:
             return np.arange(self.images)
         return sampling_schedule(self.description.ids[: self.images]).rows(name, self.samples[name])
 
     @property
     def groups(self) -> dict[str, str]:
-        """Where in the file each condition's and each attack's arrays are."""
+        """The HDF5 group that stores the arrays of each condition and attack, by its name."""
         conditions = {name: f"conditions/{name}" for name in self.conditions}
         return conditions | {attack.name: f"attacks/{attack.name}" for attack in self.attacks}
 
 
 def check_destination(out: Path) -> None:
-    """Make the folder of a result file. Refuse a place where a result cannot or should not go."""
+    """Create the folder for the result file `out`, and check that a result may be written there.
+
+    Raise `InputError` if the folder is not writable, or if `out` exists and is neither empty nor an
+    HDF5 file.
+    """
     if not (_is_free(out) or h5py.is_hdf5(out)):
         raise _not_a_result(out)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -72,9 +79,10 @@ def check_destination(out: Path) -> None:
 
 
 def read_destination(out: Path, *, overwrite: bool) -> ResultData | None:
-    """Return the result in `out` that must not be lost, and refuse any other kind of file.
+    """Return the existing result in `out`, which a new result would replace.
 
-    There is none if the file is absent or empty, or if the user said to overwrite it.
+    Return None if the file is absent or empty, or if it is a result and `overwrite` is set. A file
+    that is not a result raises `InputError`, even with `overwrite`.
     """
     if _is_free(out):
         return None
@@ -102,7 +110,7 @@ def _not_a_result(out: Path) -> InputError:
 
 
 def write(result: ResultData, out: Path) -> None:
-    """Write a result file atomically, in place of whatever is there."""
+    """Write a result file atomically, replacing any existing file without checks."""
     header = Header(
         description=result.description,
         digests=result.digests,
@@ -118,7 +126,7 @@ def write(result: ResultData, out: Path) -> None:
     for name, group in header.groups.items():
         for key, array in result.arrays[name].items():
             arrays.setdefault(key if key == SHARED else f"{group}/{key}", array)
-    buffer = io.BytesIO()  # the HDF5 library does not recover from a full disk
+    buffer = io.BytesIO()  # write to memory first: the HDF5 library cannot recover from a full disk
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format=KIND, format_version=FORMAT.version)
         if result.code:
@@ -131,7 +139,11 @@ def write(result: ResultData, out: Path) -> None:
 
 
 def results_in(folder: Path, *, outside: Path | None = None) -> list[Path]:
-    """The .h5 files at any depth, but hidden ones, those under `outside`, and a site's copies."""
+    """Return the sorted paths of the `.h5` files at any depth under `folder`.
+
+    Hidden files and files under the folder `outside` are skipped. So are the copies that a
+    generated leaderboard site offers for download, unless there are no other results.
+    """
     paths = [
         path
         for path in sorted(folder.rglob("*.h5"))
@@ -149,7 +161,7 @@ def _is_a_sites_copy(path: Path) -> bool:
 
 
 def read(path: str | Path, kind: type[Data]) -> Data:
-    """Read a result file of any format version, as an instance of `kind`."""
+    """Read a result file of this or an earlier format version, as an instance of `kind`."""
     if not Path(path).is_file():
         raise InputError(
             f"{path} does not exist, or is not a file. "
@@ -173,9 +185,9 @@ def read(path: str | Path, kind: type[Data]) -> Data:
 def _read_unless_damaged(file: h5py.File, kind: type[Data]) -> Data | None:
     try:
         return _read(file, kind) if file.attrs["format"] == KIND else None
-    except InputError:  # a later release wrote it
+    except InputError:  # the file has a newer format, and is not damaged
         raise
-    except DAMAGE:
+    except DAMAGED_FILE_ERRORS:
         return None
 
 
@@ -218,7 +230,7 @@ def _read(file: h5py.File, kind: type[Data]) -> Data:
 
 
 def _shapes(images: int, classes: int) -> dict[str, tuple[int, ...]]:
-    """Of one condition's arrays."""
+    """Return the expected shape of each of one condition's arrays, by array name."""
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys(Counts._fields, (images, classes))
     for measure in OPTIONAL_MEASURES:
         if shape := measure.count_shape(classes):

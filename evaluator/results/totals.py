@@ -1,4 +1,7 @@
-"""A result's counts on all images, estimated where a sample leaves some out, and its replicates."""
+"""A result's pixel totals, scores and jackknife replicates in each condition.
+
+For a sampled condition, the totals on all images are estimated from the images that were scored.
+"""
 
 import numpy as np
 
@@ -13,7 +16,10 @@ from manifests.conditions import CLEAN
 
 
 def totals_of(result: ResultData) -> dict[str, np.ndarray]:
-    """By condition and attack, each class's true, predicted and correct pixels."""
+    """Return the true, predicted and correct pixels (3, class) of each condition and attack.
+
+    The totals of a sampled condition are estimates for all images.
+    """
     totals = {name: np.array(counts.totals) for name, counts in result.counts.items()}
     if result.samples:
         totals |= estimated_totals(result.counts[CLEAN.name], _sampled(result))
@@ -26,7 +32,10 @@ def scores_of(result: ResultData, metric: Metric) -> Scores:
 
 
 def measured_totals(result: ResultData) -> dict[str, Scores]:
-    """By the name of each further measure that it has, the summed counts of each condition."""
+    """Return the counts of each optional measure, summed over the images of each condition.
+
+    The dict is keyed by measure name, and has only the measures that the result stores.
+    """
     sampled = {name: result.rows(name) for name in result.samples}
     totals = {}
     for measure in OPTIONAL_MEASURES:
@@ -39,7 +48,10 @@ def measured_totals(result: ResultData) -> dict[str, Scores]:
 
 
 def measured_scores(result: ResultData, totals: dict[str, Scores]) -> dict[str, Scores]:
-    """The scores that follow from `measured_totals`, by their keys."""
+    """Compute the optional measures' scores in each condition from their `measured_totals`.
+
+    The dict is keyed by score name. A sampled condition with too few images for a measure gets NaN.
+    """
     scores = {}
     for measure in (measure for measure in OPTIONAL_MEASURES if measure.name in totals):
         found = {
@@ -58,7 +70,10 @@ def measured_scores(result: ResultData, totals: dict[str, Scores]) -> dict[str, 
 
 
 def replicates_of(result: ResultData, metric: Metric) -> Scores:
-    """Return the jackknife replicates for each condition, or NaN if they cannot be trusted."""
+    """Return the jackknife replicates of each condition's score.
+
+    They are all NaN if there are too few images, overall or of some class, for a reliable interval.
+    """
     if why_no_intervals(result.true_pixels, result.classes, metric):
         groups = min(result.images, MOST_REPLICATES)
         return Scores(dict.fromkeys(result.counts, np.full(groups, np.nan)))
