@@ -1,1 +1,1 @@
-"""Tables, figures and the leaderboard, all computed from results."""
+"""Reports, tables, figures and the leaderboard, all computed from result files."""

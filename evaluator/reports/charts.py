@@ -1,4 +1,4 @@
-"""The numbers and positions of the pages' charts. The templates draw them, with no script."""
+"""The data and axes of the HTML charts. The templates draw the charts without JavaScript."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,17 +11,17 @@ from evaluator.reports.entry import Entry
 from evaluator.reports.scope import CLEAN_SCORE, Statistic, mean_of
 from manifests.conditions import SEVERITIES, at_severities
 
-Curve = list[tuple[int, float]]  # each severity with its score; severity 0 is the clean images
+Curve = list[tuple[int, float]]  # (severity, score) points; severity 0 is the clean images
 
 
 class Axis(NamedTuple):
-    """A range that fits some scores, with round ticks."""
+    """A chart axis, given by its evenly spaced ticks at round numbers."""
 
     ticks: list[float]
 
     @classmethod
     def around(cls, scores: Any, steps: int = 4) -> "Axis":
-        """Return an axis that holds these scores in about so many steps. NaN is ignored."""
+        """Return an axis that covers these scores in about `steps` tick intervals, ignoring NaN."""
         known = np.ravel(scores)[~np.isnan(np.ravel(scores))]
         low, high = (known.min(), known.max()) if known.size else (0, 100)
         step = next(step for step in (0.5, 1, 2, 5, 10, 20, 25) if high - low <= steps * step)
@@ -29,33 +29,42 @@ class Axis(NamedTuple):
         return cls([step * k for k in range(first, max(math.ceil(high / step), first + 1) + 1)])
 
     def share(self, score: float) -> float:
-        """Return how far along the axis a score lies, from 0 to 1."""
+        """Return a score's position along the axis, as a fraction from 0 to 1."""
         return round((score - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 4)
 
 
 class DotChart(NamedTuple):
-    """Rows of dots on one axis. Each row has every model's estimate, by the row's title."""
+    """A dot plot with one shared axis. `rows` maps each row's title to every model's estimate."""
 
     rows: dict[str, list[Estimate]]
     axis: Axis
 
 
 class CurveChart(NamedTuple):
-    """Small charts on one axis. Each has every model's curve, by the chart's title."""
+    """Small charts of score against severity, which share one score axis.
+
+    `panels` maps each chart's title to every model's curve.
+    """
 
     panels: dict[str, list[Curve]]
     axis: Axis
 
 
 def dot_chart(entries: Sequence[Entry], statistics: Mapping[str, Statistic]) -> DotChart:
-    """Chart the models by these statistics. The axis also holds the first model's intervals."""
+    """Return a dot plot with a row for each statistic, and a dot for each model.
+
+    The axis is wide enough to include the first model's confidence intervals.
+    """
     rows = {title: [entry.estimate(of) for entry in entries] for title, of in statistics.items()}
     shown = [[*row[0], *(estimate.value for estimate in row)] for row in rows.values()]
     return DotChart(rows, Axis.around(shown, steps=6))
 
 
 def curve_chart(entries: Sequence[Entry], corruptions: Mapping[str, Sequence[str]]) -> CurveChart:
-    """Chart the mean of each list of corruptions by severity. An empty chart is left out."""
+    """Return a chart of mean score against severity for each titled list of corruptions.
+
+    A chart is left out if no model has a corrupted score in it.
+    """
     every = {title: [_curve(e, names) for e in entries] for title, names in corruptions.items()}
     panels = {
         title: curves

@@ -1,4 +1,8 @@
-"""How far two models agree on the clean photographs. A collapsed model is perfectly stable."""
+"""Measuring how well two models' masks agree on clean, unlabelled photographs.
+
+Stability alone can mislead, because a model that has collapsed to a constant mask is perfectly
+stable.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +14,14 @@ from evaluator.metrics.segmentation import Metric
 from evaluator.reports.entry import Entry
 from manifests.conditions import CLEAN
 
-LEAST_AGREEMENT = 75.0  # the mIoU between two models' clean masks, below which we warn
+LEAST_AGREEMENT = 75.0  # warn if the mIoU between two models' clean masks is below this
 
 
 def clean_agreement(entry: Entry, baseline: Entry) -> Iterator[str]:
-    """Yield sentences that compare the saved clean masks of two results with no labels.
+    """Yield sentences that say how well a model's clean masks agree with the baseline's.
 
-    There are none unless the models have the same classes, and their masks lie beside them.
+    This is for results with no labels. Nothing is yielded unless both models have the same classes,
+    and their masks are saved next to their result files.
     """
     theirs, ours = _clean_masks(baseline), _clean_masks(entry)
     if not (theirs and ours and entry.dataset.classes == baseline.dataset.classes):

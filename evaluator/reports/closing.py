@@ -1,4 +1,4 @@
-"""What `run` and `score` print when they end: the scores that they have measured."""
+"""The summary of scores that `evaluator run` and `evaluator score` print when they finish."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +14,11 @@ from manifests.conditions import CLEAN, CORRUPTIONS, Condition, conditions_among
 
 
 def closing_text(result: Result) -> str:
-    """Return the result's headline, and a line for each score that its means do not cover."""
+    """Return a result's headline scores, and a line for each score that the headline leaves out.
+
+    Those lines cover extra corruptions, attacks, optional measures and, in a partial run, each
+    corruption.
+    """
     scores = result.scores()
     lines = [
         *_corruption_lines(result, scores),
@@ -25,7 +29,7 @@ def closing_text(result: Result) -> str:
 
 
 def _corruption_lines(result: Result, scores: Scores) -> Iterator[str]:
-    """Yield each extra corruption's score and, in a run of a subset, every corruption's."""
+    """Yield a line with each extra corruption's score or, in a partial run, every corruption's."""
     metric = Metric().on(result.dataset)
     by_corruption: dict[str, list[Condition]] = defaultdict(list)
     for condition in conditions_among(result.counts):

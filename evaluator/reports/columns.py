@@ -1,4 +1,4 @@
-"""What every table is made of: columns, each with the function that gives a row's value there."""
+"""The building blocks of tables: columns, each with a function that computes a model's cell."""
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
@@ -32,22 +32,28 @@ Columns = dict[Column, CellMaker]
 
 
 def scored(statistic: Statistic) -> CellMaker:
-    """Make cells of a statistic in the comparison's metric, with its interval."""
+    """Return a function that computes a model's cell: a statistic with its 95% interval."""
     return lambda entry: entry.estimate(statistic)
 
 
 def of_runs(value_of: Callable[[Summary], Any], sampled_as: Statistic) -> CellMaker:
-    """Make cells of any value of a run. They count as sampled wherever `sampled_as` does."""
+    """Return a function that computes a model's cell as the mean of `value_of` over its runs.
+
+    The cell is flagged as sampled if the statistic `sampled_as` uses a sampled condition.
+    """
     return lambda entry: entry.mean_of_runs(value_of, sampled_as=sampled_as)
 
 
 def scored_by(metric: str, statistic: Statistic) -> CellMaker:
-    """Make cells of a statistic in another metric."""
+    """Return a function that computes a model's cell as a statistic in the named metric.
+
+    Unlike the cells of `scored`, which use the report's own metric, these have no interval.
+    """
     return of_runs(lambda run: statistic(run.scores_by(metric)), statistic)
 
 
 def measured(key: str, statistic: Statistic) -> CellMaker:
-    """Make cells of a statistic of an optional metric, such as `ece`."""
+    """Return a function that computes a model's cell from an optional measure, such as `ece`."""
     return of_runs(
         lambda run: statistic(run.measured[key]) if key in run.measured else np.nan, statistic
     )
@@ -56,13 +62,16 @@ def measured(key: str, statistic: Statistic) -> CellMaker:
 def mean_column(
     key: str, heading: str, conditions: Sequence[Condition], group: str = "", long: str = ""
 ) -> Columns:
-    """Return a column of the mean over some conditions. In CSV, a sampled one has its margin."""
+    """Return a table column of each model's mean score over some conditions.
+
+    In CSV output, a mean that is estimated from a sample also gets its margin of error.
+    """
     column = Column(key, heading, group, shows="value and margin", long=long)
     return {column: scored(mean_of(conditions))}
 
 
 def with_interval(column: Column, make: CellMaker) -> Columns:
-    """Return a column of values, and beside it a column of their intervals."""
+    """Return a column of values, followed by a column of their 95% intervals."""
     key = f"{column.key}_interval"
     heading = "95% interval"
     interval = column._replace(
@@ -74,7 +83,7 @@ def with_interval(column: Column, make: CellMaker) -> Columns:
 def gain_columns(
     key: str, heading: str, of: Statistic, baseline: Entry, group: str = "Gain over the baseline"
 ) -> Columns:
-    """Return a column of the paired gains in a statistic, and a column of their intervals."""
+    """Return a column of each model's paired gain over the baseline, and one of its interval."""
 
     def gain(entry: Entry) -> Estimate:
         return Estimate() if entry is baseline else entry.gain(of, over=baseline)
@@ -83,13 +92,14 @@ def gain_columns(
 
 
 def clean_columns(comparison: Comparison) -> Columns:
-    """Return the clean score's column. Stability has the foreground's share in its place."""
+    """Return the column of clean scores or, for stability, of the foreground percentage."""
     if comparison.metric.is_stability:
         return {FOREGROUND_COLUMN: of_runs(attrgetter("foreground_share"), CLEAN_SCORE)}
     return {CLEAN_COLUMN: scored(CLEAN_SCORE)}
 
 
 def row_of(entry: Entry, columns: Columns, comparison: Comparison) -> Row:
+    """Return a model's table row, with its value computed for each of the columns."""
     values = {column.key: make(entry) for column, make in columns.items()}
     is_ranked = comparison.ranking.is_ranked(entry)
     return Row(
@@ -105,12 +115,12 @@ def table_of(
     published: Sequence[Published] = (),
     **metadata: str,
 ) -> Table:
-    """A row for each entry, then any from papers."""
+    """Build a table with a row for each model, then any published rows, and the standard notes."""
     entries = comparison.entries
     rows = [row_of(entry, columns, comparison) for entry in entries]
-    for typed in published:
-        values = {key: Estimate(score) for key, score in typed.scores.items()}
-        rows.append(Row(typed.name, values, ["published", typed.basis], typed.source))
+    for paper_row in published:
+        values = {key: Estimate(score) for key, score in paper_row.scores.items()}
+        rows.append(Row(paper_row.name, values, ["published", paper_row.basis], paper_row.source))
     notes = [
         *sample_notes(entries),
         *mark_notes((row.label, row.marks) for row in rows),
@@ -133,6 +143,7 @@ def table_of(
 
 
 def spread_notes(entries: Iterable[Entry]) -> list[str]:
+    """Return the note that explains ± as a standard deviation, if any model has several runs."""
     return [SPREAD_NOTE] if any(len(entry.runs) > 1 for entry in entries) else []
 
 

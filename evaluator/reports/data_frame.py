@@ -1,4 +1,4 @@
-"""One long data frame of every model's score on every image in every condition."""
+"""A long-format pandas data frame of every model's score on every image in every condition."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -20,21 +20,27 @@ if TYPE_CHECKING:
 def data_frame(
     results: ResultSource | Iterable[ResultSource], *, metric: str = "miou"
 ) -> "pd.DataFrame":
-    """Return a row for each model, condition and image, to find out where the models fail.
+    """Return a data frame with a row for each model, condition and image, to see where models fail.
 
-    A row's scores are those of its image alone. Their mean is not the benchmark's score, which
-    pools the pixels of all images. A sampled result has rows only for the images that it tested.
+    Each row's scores are computed on that image alone. Their mean is therefore not the benchmark's
+    score, which pools the pixels of all images. A sampled result has rows only for the images that
+    it tested.
 
     Args:
-        results: Results, their files, folders of those, or the names of shipped results.
-        metric: The metric of the column `score`, such as `miou` or `f1`. With no labels,
-            `stability` takes the default's place.
+        results: One or more results. Each is a `Result`, a result file, a folder of result files,
+            or the name of a result that ships with the package.
+        metric: The metric of the `score` column, such as `miou` or `f1`. On a benchmark with no
+            labels, the default becomes `stability`.
 
     Returns:
-        The columns `model`, `run` (which counts results of one name and benchmark from 0),
-        `benchmark`, `condition`, `group`, `corruption`, `severity`, `id`, `metric`, `score`,
-        `clean_score` and `lost`, which is the clean score minus the score. Then comes each class's
-        IoU, as `iou_<class>`. It is NaN where neither the truth nor the prediction has the class.
+        A data frame with the columns `model`, `run`, `benchmark`, `condition`, `group`,
+        `corruption`, `severity`, `id`, `metric`, `score`, `clean_score` and `lost`. `run` numbers
+        the results that have the same name and benchmark, from 0. `lost` is the clean score minus
+        the score. Each class's IoU follows, as `iou_<class>`, which is NaN where the class is in
+        neither the ground truth nor the prediction.
+
+    Raises:
+        InputError: No result is given, a result cannot be read, or the metric does not suit it.
 
     Example:
         >>> frame = evaluator.data_frame("results")
@@ -59,7 +65,7 @@ def data_frame(
 
 
 def _blocks(result: Result, metric: Metric) -> Iterator[dict[str, Any]]:
-    """Yield the columns of each condition's rows, and then of each attack's."""
+    """Yield a dictionary of data frame columns for each condition, and then for each attack."""
     ids = np.array(result.description.ids, object)
     has_clean = CLEAN.name in result.counts
     clean = result.counts[CLEAN.name].by_image(metric) if has_clean else np.full(len(ids), np.nan)

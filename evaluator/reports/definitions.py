@@ -1,4 +1,4 @@
-"""The definitions of a report's terms, for a reader who meets them for the first time."""
+"""The sentences with which a report defines its terms, such as mIoU and retention."""
 
 from evaluator.reports.comparison import Comparison
 
@@ -31,7 +31,7 @@ INTERVAL_DEFINITION = "A 95% interval shows how far a score could move on other 
 
 
 def metric_definitions(comparison: Comparison) -> list[str]:
-    """Define the comparison's metric, and the mean by which its models are ranked."""
+    """Return sentences that define the report's metric and, if shown, its 80-condition mean."""
     metric, scope = comparison.metric, comparison.ranking.scope
     heading = comparison.mean_heading(scope)
     mean = f"{heading} is its mean over 80 conditions: 16 corruptions at 5 severities."

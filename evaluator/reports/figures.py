@@ -1,4 +1,4 @@
-"""Severity curves, heat maps, the loss by class, and reliability diagrams."""
+"""The matplotlib figures: severity curves, heat maps, IoU lost by class, and reliability."""
 
 import io
 import math
@@ -34,7 +34,7 @@ from manifests.support.slugs import slugs
 MARKERS = "osD^vPX"
 DOTS_PER_INCH = 130
 PANELS_IN_A_ROW = 4
-TRUETYPE = 42  # publishers reject matplotlib's default, Type 3
+TRUETYPE = 42  # the PDF font type; publishers reject matplotlib's default, Type 3
 
 
 def _figure(
@@ -76,7 +76,10 @@ def _titles(corruptions: Sequence[str]) -> dict[str, str]:
 
 
 def severity_curves(comparison: Comparison, *, plain: bool = False) -> Figure:
-    """The paper's Figure 4: a panel for each corruption that was run. Severity 0 is clean."""
+    """Plot score against severity, with a panel for each corruption, as in the paper's Figure 4.
+
+    Severity 0 is the clean images.
+    """
     entries = comparison.entries
     titles = _titles(comparison.corruptions)
     metric = comparison.metric.title
@@ -116,7 +119,10 @@ def _draw_band(axes: Any, line: Any, entry: Entry, corruption: str) -> None:
 
 
 def heat_map(comparison: Comparison, entry: Entry, *, plain: bool = False) -> Figure:
-    """Every model of a comparison has the same colour scale."""
+    """Plot one model's scores as a heat map of corruption by severity.
+
+    All models in the comparison share one colour scale.
+    """
     titles = _titles(entry.corruptions)
     severities = entry.severities
     metric = comparison.metric.title
@@ -141,6 +147,7 @@ def heat_map(comparison: Comparison, entry: Entry, *, plain: bool = False) -> Fi
 
 
 def class_loss(comparison: Comparison, scope: Scope, *, plain: bool = False) -> Figure:
+    """Plot a bar chart of the IoU that each model loses to corruption, for each class."""
     entries = [entry for entry in comparison.entries if entry.has(scope)]
     names = comparison.description.dataset.classes
     height = min(1.8 + len(names) * (0.16 + 0.1 * len(entries)), 40)
@@ -162,7 +169,10 @@ def class_loss(comparison: Comparison, scope: Scope, *, plain: bool = False) -> 
 
 
 def reliability_diagram(comparison: Comparison, *, plain: bool = False) -> Figure | None:
-    """A panel for the clean and the corrupted images, on all pixels and on the foreground."""
+    """Plot accuracy against confidence, or return None if no result has the confidence measure.
+
+    There are panels for clean and for corrupted images, each on all pixels and on the foreground.
+    """
     every = {entry: reliability.curves_of(entry, comparison) for entry in comparison.entries}
     curves = {entry: found for entry, found in every.items() if found}
     if not curves:
@@ -189,8 +199,9 @@ def reliability_diagram(comparison: Comparison, *, plain: bool = False) -> Figur
 
 
 def save_figure(figure: Figure, path: Path) -> None:
+    """Save a figure atomically, in the format that the path's suffix names."""
     for text in figure.findobj(Text):
-        text.set_parse_math(False)  # a $ in a name is not mathematics
+        text.set_parse_math(False)  # a $ in a model's name must not start math mode
     kind = path.suffix.removeprefix(".")
     buffer = io.BytesIO()
     metadata = {"CreationDate": None} if kind == "pdf" else None
@@ -200,7 +211,7 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 
 def _figures(comparison: Comparison, plain: bool) -> Iterator[tuple[str, Figure]]:
-    """Each that has something to show, with its file's name."""
+    """Yield the file stem and the figure for each figure that has data to show."""
     entries = comparison.entries
     if comparison.corruptions:
         yield "severity-curves", severity_curves(comparison, plain=plain)
@@ -217,7 +228,7 @@ def _figures(comparison: Comparison, plain: bool) -> Iterator[tuple[str, Figure]
 
 
 def write_figures(comparisons: Sequence[Comparison], folder: Path, *, plain: bool = False) -> None:
-    """With several benchmarks, each gets a subfolder."""
+    """Save all figures to a folder as PNG and PDF. Several benchmarks each get a subfolder."""
     homes = slugs([f"{c.title} {c.description.id}" for c in comparisons])
     for comparison, home in zip(comparisons, homes, strict=True):
         for name, figure in _figures(comparison, plain):

@@ -1,4 +1,4 @@
-"""A note that several tables have is printed once, at the end."""
+"""Turning the notes that several tables share into numbered footnotes, which are printed once."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,21 +8,27 @@ from evaluator.reports.table import BOLD_NOTE, Table
 
 
 class Noted(NamedTuple):
+    """A table with its warnings, its own notes, and the numbers of the footnotes that it cites."""
+
     table: Table
     doubts: list[str]
     own_notes: list[str]
-    footnotes: list[int]  # the numbers of those that it shares
+    footnotes: list[int]  # the numbers of the notes that it shares with other tables
 
     @property
     def lines(self) -> list[str]:
-        """All that stands under the table."""
+        """The text under the table: its warnings, its own notes, and a pointer to its footnotes."""
         numbers = ", ".join(map(str, self.footnotes))
         reference = f"See note{'s' * (len(self.footnotes) > 1)} {numbers}."
         return [*self.doubts, *self.own_notes, *[reference] * bool(self.footnotes)]
 
 
 def footnoted(tables: Sequence[Table], *, has_bold: bool = True) -> tuple[list[Noted], list[str]]:
-    """The tables, and the notes that several have. A doubt stands under the first that has it."""
+    """Return each table with its own notes, and a list of the footnotes that several tables share.
+
+    A warning about a result never becomes a footnote. It is printed under the first table that has
+    it.
+    """
     doubts = tuple(doubt for table in tables for row in table.rows for doubt in row.doubts)
     notes = [
         list(dict.fromkeys([*t.notes, *[BOLD_NOTE] * (has_bold and t.has_bold)])) for t in tables

@@ -1,4 +1,4 @@
-"""A panel of images, their truth and each model's predictions."""
+"""Drawing a panel of images with their ground truth and each model's predicted masks."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -23,7 +23,8 @@ from manifests.support.errors import InputError, Problems, first_few
 
 TILE_SIDE = 260
 MAX_ROWS = 100
-FEW_CLASSES = 8  # VOC's first colours are far apart, and LIP's are mostly red
+# Up to this many classes use VOC's palette. Its first colours are distinct, and LIP's mostly red.
+FEW_CLASSES = 8
 DEFAULT_CORRUPTION = "gaussian_noise"
 DEFAULT_SEVERITY = 3
 IGNORED_COLOUR = (224, 224, 192)
@@ -36,18 +37,19 @@ class _Model(NamedTuple):
     arrays: dict[str, Arrays]
 
     def image_miou(self, condition: str) -> np.ndarray:
-        """NaN for an image that a sample leaves out."""
+        """Return each image's mIoU in a condition, with NaN for images outside the sample."""
         is_read = self.is_read(condition)
         scores = np.full(len(is_read), np.nan)
         scores[is_read] = Counts.among(self.arrays[condition]).by_image(Metric())
         return scores
 
     def is_read(self, condition: str) -> np.ndarray:
+        """Return a boolean array that says which images have a predicted mask in a condition."""
         return np.array([entry is not None for entry in self.files[condition].entries])
 
 
 class Gallery(NamedTuple):
-    """A panel of images, their truth and some models' predictions. A notebook shows its picture.
+    """A panel of images, their ground truth and models' predictions. A notebook displays it inline.
 
     Attributes:
         picture: The panel, as a Pillow image.
@@ -76,24 +78,34 @@ def gallery(
     resize: str | None = None,
     stored_values: bool = False,
 ) -> Gallery:
-    """Draw a row for each image and condition: the image, its truth, and each model's prediction.
+    """Draw a panel that shows images next to their ground truth and each model's prediction.
+
+    The panel has a row for each image and condition.
 
     Args:
         benchmark: A labelled benchmark, or its folder.
-        predictions: One or more folders or zips of masks, as `score` takes them.
+        predictions: One or more folders or zip files of predicted masks, one for each model, laid
+            out as for `score`.
         out: A PNG or PDF file to write the panel to.
-        images: The ids of the images. By default, one image with a large subject.
-        corruptions: Show these. By default, one corruption at each severity.
-        severities: Show only these.
-        worst: Show so many images on which the first model does worst, each in its worst condition.
-        sample: The K of sampled masks. An image is then shown only in the conditions that it has.
-        palette: As for `score`.
-        pattern: As for `score`.
-        resize: As for `score`.
-        stored_values: As for `score`.
+        images: The ids of the images to show. By default, one image with a large subject is chosen.
+        corruptions: The corruptions to show. By default, one corruption is shown at each severity.
+        severities: The severities to show.
+        worst: Show this number of images on which the first model scores lowest, each in its worst
+            condition.
+        sample: The sample size K, if the masks were predicted for a sample. An image is then shown
+            only in the conditions for which it has a mask.
+        palette: How to read colour masks, as for `score`.
+        pattern: The pattern of the masks' file names, as for `score`.
+        resize: The resize to undo on masks of another size, as for `score`.
+        stored_values: Whether the masks hold the values of the dataset's original label files
+            instead of class ids, as for `score`.
 
     Returns:
-        The panel's `picture`, and the `cases` in its rows.
+        A `Gallery`, with the panel as `picture` and each row's image id and condition in `cases`.
+
+    Raises:
+        InputError: The benchmark has no labels, the masks cannot be read, or the selection is empty
+            or has too many rows.
 
     Example:
         >>> evaluator.gallery("LIP-C", "masks", worst=3, out="failures.png")
@@ -104,7 +116,7 @@ def gallery(
     if not paths:
         raise InputError("A gallery needs at least one folder of predictions.")
     if worst is not None and worst < 1:
-        raise InputError(f"worst is a number of images from 1, not {worst}.")
+        raise InputError(f"worst must be a number of images, 1 or more, not {worst}.")
     images = [images] if isinstance(images, str) else images
     sample = None if sample is None else checked_sample(sample)
     opened = open_benchmark(benchmark)
@@ -134,7 +146,10 @@ def gallery(
     else:
         cases = _worst_cases(opened, models[0], images or opened.ids)[:worst]
     if len(cases) > MAX_ROWS:
-        raise InputError(f"That is {len(cases)} rows, and a panel has at most {MAX_ROWS}.")
+        raise InputError(
+            f"The gallery would have {len(cases)} rows, but can have at most {MAX_ROWS}. Choose "
+            "fewer images, corruptions or severities."
+        )
     picture = _drawn(opened, models, cases)
     if out is not None:
         save_sheet(picture, Path(out))
@@ -142,7 +157,10 @@ def gallery(
 
 
 def _cases(benchmark: Benchmark, model: _Model, ids: Sequence[str] | None) -> list[tuple[str, str]]:
-    """Each of those images in the conditions that it has. By default, one that has the most."""
+    """Return an (image id, condition) pair for each mask that the model has of these images.
+
+    Without `ids`, one image is chosen from those that have masks in the most conditions.
+    """
     names = list(model.files)
     has = np.array([model.is_read(name) for name in names])
     true = model.arrays[names[0]]["true"]
@@ -154,12 +172,15 @@ def _cases(benchmark: Benchmark, model: _Model, ids: Sequence[str] | None) -> li
         if row[benchmark.ids.index(i)]
     ]
     if len(cases) == len(ids) and len(names) > 1:
-        raise InputError("The sample has none of those images in any of those corruptions.")
+        raise InputError(
+            "The sample includes none of the chosen images under any of the chosen corruptions. "
+            "Choose other images or corruptions."
+        )
     return cases
 
 
 def _clearest_image(benchmark: Benchmark, true: np.ndarray, is_eligible: np.ndarray) -> str:
-    """Of the larger half of the images, one whose subject is large and has many parts."""
+    """Return the id of a good example image: fairly large, with a big subject of many parts."""
     pixels = true.sum(1)
     subject = true[:, int(benchmark.dataset.background) :]
     merit = subject.sum(1) / np.maximum(pixels, 1) * np.count_nonzero(subject, axis=1)
@@ -184,7 +205,11 @@ def _conditions(
     *,
     every: bool,
 ) -> list[str]:
-    """By default: one corruption across its severities, or several at one severity."""
+    """Return the names of the conditions to draw, from the `shared` ones that all models have.
+
+    By default, one corruption is shown at all its severities, and several are shown at one
+    severity. `every` turns those defaults off.
+    """
     corruptions = None if corruptions is None else listed_corruptions(corruptions)
     if not every and severities is None:
         if corruptions is None:
@@ -196,13 +221,14 @@ def _conditions(
     names = [name for name in asked if name in shared]
     if not names or (names == [CLEAN.name] != asked and not every):
         raise InputError(
-            "The benchmark's images and all the predictions share none of those conditions. "
-            f"They share: {first_few(shared) or 'none'}."
+            "None of the chosen conditions is in both the benchmark and every set of predictions. "
+            f"The conditions that they share are: {first_few(shared) or 'none'}."
         )
     return names
 
 
 def _worst_cases(benchmark: Benchmark, model: _Model, ids: Sequence[str]) -> list[tuple[str, str]]:
+    """Return each image's id with its lowest-scoring condition, sorted from the lowest score up."""
     names = list(model.arrays)
     wanted = set(ids)
     scores = np.nan_to_num([model.image_miou(name) for name in names], nan=np.inf)

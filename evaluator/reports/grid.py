@@ -1,4 +1,4 @@
-"""The printed texts of a table, and how they are arranged to fit a line or a page."""
+"""`Grid`, a table of formatted strings, which can be transposed or split to fit a line or page."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Cell(NamedTuple):
-    """One printed value. The best of its column is bold in the formats that have bold."""
+    """One formatted table cell. A column's best value is bold in the formats that support bold."""
 
     text: str
     is_best: bool = False
@@ -18,8 +18,9 @@ class ColumnHeading(NamedTuple):
     """The heading of a printed column.
 
     Attributes:
-        group: The heading that spans this column and its neighbours of the same group.
-        long: The heading as it reads without its group, such as `Defocus blur`.
+        text: The heading itself, such as `Defocus`.
+        group: A heading above it that spans adjacent columns of the same group, such as `Blur`.
+        long: The heading to use where the group is not shown, such as `Defocus blur`.
         is_text: Whether the column holds words, which are aligned to the left.
     """
 
@@ -30,15 +31,15 @@ class ColumnHeading(NamedTuple):
 
     @property
     def alone(self) -> str:
-        """The heading as a row's label."""
+        """The heading in a form that needs no group above it, for use as a row label."""
         return self.long or (f"{self.group}: {self.text}" if self.group else self.text)
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows of cells, with a label for each row and a heading for each column."""
+    """A table of formatted cells, with a label for each row and a heading for each column."""
 
-    corner: str  # the heading of the labels
+    corner: str  # the heading above the row labels
     headings: Sequence[ColumnHeading]
     labels: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -46,7 +47,7 @@ class Grid:
 
     @property
     def groups(self) -> list[tuple[str, int]]:
-        """Each group's name and number of columns. The list is empty if no column has a group."""
+        """The name and column count of each group of adjacent columns. Empty if none is grouped."""
         runs = itertools.groupby(heading.group for heading in self.headings)
         spans = [(name, len(list(run))) for name, run in runs]
         return spans if any(name for name, _ in spans) else []
@@ -58,7 +59,7 @@ class Grid:
         return [max((len(row[place].text) for row in self.rows), default=0) for place in places]
 
     def transposed(self, corner: str = "") -> "Grid":
-        """Return the grid with its columns as rows."""
+        """Return the grid with its rows and columns swapped."""
         return Grid(
             corner,
             headings=[ColumnHeading(label) for label in self.labels],
@@ -68,7 +69,7 @@ class Grid:
         )
 
     def columns(self, places: Sequence[int]) -> "Grid":
-        """Return the grid with only these columns."""
+        """Return the grid with only the columns at these indices."""
         rows = [[row[place] for place in places] for row in self.rows]
         return replace(self, headings=[self.headings[place] for place in places], rows=rows)
 
@@ -79,13 +80,16 @@ class Grid:
 
 
 def arranged(grid: Grid, fits: Callable[[Grid], bool]) -> list[Grid]:
-    """Return a grid as it is if it fits, or else transposed, or else split into several parts."""
+    """Return a table as the fewest parts that each satisfy `fits`, transposing it if that helps.
+
+    A table that already fits is returned unchanged, as the only item of the list.
+    """
     forms = grid, grid.transposed()
     return min((split(form, fits) for form in forms), key=len)
 
 
 def split(grid: Grid, fits: Callable[[Grid], bool]) -> list[Grid]:
-    """Split a grid's columns into as few parts of about equal size as will each fit."""
+    """Split a table by columns into the fewest similar-sized parts that each satisfy `fits`."""
     places = range(len(grid.headings))
     parts = [grid]
     for size in sorted({math.ceil(len(places) / (1 + place)) for place in places}, reverse=True):

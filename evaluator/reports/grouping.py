@@ -1,4 +1,4 @@
-"""Sort results into comparisons, choose the metric of each, and name and order their rows."""
+"""Grouping results by benchmark, choosing each group's metric, and naming and ordering its rows."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,11 +18,12 @@ from manifests.manifest import LABELS
 from manifests.support.errors import InputError, check_choice, warn
 from manifests.support.parallel import run_tasks
 
-RANKED_COLLECTIONS = (LABELS, *CONDITIONS_BY_NAME)  # results of one ranking agree in their digests
+# Results are ranked together only if their digests agree for the labels and these conditions.
+RANKED_COLLECTIONS = (LABELS, *CONDITIONS_BY_NAME)
 BYTES_WORTH_WORKERS = 100_000_000
 MOST_WORKERS = 4
 
-Group = list[Summary]  # results that may be compared
+Group = list[Summary]  # results that can be compared with each other
 
 
 def compare(
@@ -34,14 +35,15 @@ def compare(
     rename: Mapping[str, str] | None = None,
     order: Sequence[str] = (),
 ) -> list[Comparison]:
-    """Return a comparison for each benchmark among the results. `report` explains the options.
+    """Group results that can be compared with each other, and return a `Comparison` for each group.
 
-    `baseline` and `order` take a row's old and new names alike.
+    There is usually one group for each benchmark. The options are documented in `report`.
+    `baseline` and `order` accept a row's name from either before or after `rename`.
     """
     rename = rename or {}
     groups: list[Group] = []
     for summary in _summaries(sources_of(results), metric):
-        if not _join(summary, groups):
+        if not _add_to_group(summary, groups):
             groups.append([summary])
     baseline_run = None
     if source := _source_of(baseline, [*_names(groups), *rename.values()]):
@@ -72,22 +74,23 @@ def compare(
 
 
 def _in_fair_metric(group: Group, asked: Metric) -> Group:
-    """Choose the metric in which every output will show a group of results.
+    """Return a group of results, rescored in another metric if `asked` would be unfair to some.
 
-    With no labels each model has its own classes, and coarser classes are easier to keep. So unless
-    the user names a metric, models with different classes are compared by foreground stability.
+    On a benchmark with no labels, each model has its own classes, and coarser classes are easier to
+    keep stable. So models with different classes are compared by foreground stability, unless the
+    user names a metric.
     """
-    is_named = asked.is_stability  # the default, mIoU, does not exist with no labels
+    is_named = asked.is_stability  # the default is mIoU, so stability was the user's choice
     if is_named or len({summary.description.dataset.classes for summary in group}) == 1:
         return group
     fair = Metric("foreground_stability")
     return [summarise(summary.source, metric=fair) for summary in group]
 
 
-def _join(summary: Summary, groups: list[Group]) -> bool:
-    """Add a run to the group that it may be compared with, and tell whether there is one."""
+def _add_to_group(summary: Summary, groups: list[Group]) -> bool:
+    """Add a run to the first group that it is comparable with, and tell whether there was one."""
     home = next((g for g in groups if all(_are_comparable(summary, other) for other in g)), None)
-    if home is not None:  # a group keeps one copy of the image ids
+    if home is not None:  # share one copy of the image ids within a group, to save memory
         summary.description = summary.description.model_copy(
             update={"ids": home[0].description.ids}
         )
@@ -96,14 +99,14 @@ def _join(summary: Summary, groups: list[Group]) -> bool:
 
 
 def _source_of(baseline: str | Path | Result | None, names: Sequence[str]) -> Path | Result | None:
-    """Return the result or the file that `baseline` stands for, unless it is a row's name."""
+    """Return the `Result` or file that `baseline` refers to, or None if it is a row's name."""
     if baseline is None or isinstance(baseline, Result):
         return baseline
     return None if baseline in names else baseline_file(str(baseline))
 
 
 def _entry_with(summary: Summary, entries: Sequence[Entry]) -> Entry:
-    """Return the entry that has this run or, if the run was dropped as a copy, its twin."""
+    """Return the row that has this run or, if it was dropped as a duplicate, an identical one."""
     own = [
         entry for entry in entries if any(other.source is summary.source for other in entry.runs)
     ]
@@ -111,6 +114,7 @@ def _entry_with(summary: Summary, entries: Sequence[Entry]) -> Entry:
 
 
 def _checked_label(name: str, labels: Mapping[str, None], rename: Mapping[str, str]) -> str:
+    """Return the row label for a baseline's name. Raise if the name is unknown or ambiguous."""
     label = name if name in labels else rename.get(name, name)
     twins = [other for other in labels if other.startswith(f"{label} [")]
     if twins and label not in labels:
@@ -123,26 +127,26 @@ def _checked_label(name: str, labels: Mapping[str, None], rename: Mapping[str, s
 
 
 def _names(groups: list[Group]) -> list[str]:
-    """Return the results' names, and the longer ones that tell apart results of one name."""
+    """Return the results' names, and the `name [suffix]` labels of results with the same name."""
     names = [summary.provenance.name for summaries in groups for summary in summaries]
     names += [entry.label for summaries in groups for entry in _entries(summaries, {}, False)]
     return list(dict.fromkeys(names))
 
 
 def _baseline_run(item: Path | Result, groups: list[Group], metric: Metric) -> Summary:
-    """Return the summary of the baseline's result. If it is not among the runs, it joins them."""
+    """Return the baseline's summary, and add it to its group if it is not among the results."""
     for summary in (summary for summaries in groups for summary in summaries):
         if summary.source is item or (
             summary.path and isinstance(item, Path) and summary.path.samefile(item)
         ):
             return summary
     summary = summarise(item, metric=metric)
-    if not _join(summary, groups):
+    if not _add_to_group(summary, groups):
         ours = "; ".join(dict.fromkeys(_images_text(summaries[0]) for summaries in groups))
         raise InputError(
-            f"The baseline {summary.provenance.name} is of {_images_text(summary)}, and no "
-            f"result is of the same files: {ours}. Run both models on one benchmark, with the same "
-            "--limit or none, and report both results."
+            f"The baseline {summary.provenance.name} was scored on {_images_text(summary)}, and no "
+            f"result was scored on the same images. The results cover: {ours}. Run both models on "
+            "one benchmark, with the same --limit or none, and report both results."
         )
     return summary
 
@@ -153,7 +157,7 @@ def _images_text(summary: Summary) -> str:
 
 
 def _summaries(results: list[Path | Result], metric: Metric) -> Iterator[Summary]:
-    """Large files are read on several cores, since inflating them takes most of a report's time."""
+    """Summarise each result. Large files are read in parallel, because decompression is slow."""
     score = partial(summarise, metric=metric)
     files = [item for item in results if isinstance(item, Path) and item.is_file()]
     if len(files) < len(results) or sum(f.stat().st_size for f in files) < BYTES_WORTH_WORKERS:
@@ -164,7 +168,7 @@ def _summaries(results: list[Path | Result], metric: Metric) -> Iterator[Summary
 
 
 def _split(order: Sequence[str], labels: Mapping[str, None]) -> list[str]:
-    """Commas separate names, but in a name that has one."""
+    """Split comma-separated row names, but keep a string intact if it is itself a row's name."""
     return [n.strip() for text in order for n in ([text] if text in labels else text.split(","))]
 
 
@@ -179,7 +183,10 @@ def _are_comparable(first: Summary, second: Summary) -> bool:
 
 
 def _entries(summaries: list[Summary], rename: Mapping[str, str], seeds: bool) -> list[Entry]:
-    """The input's size is among the test settings wherever it is not the same for all."""
+    """Turn a group of results into uniquely labelled rows. With `seeds`, merge runs of one method.
+
+    If the results differ in input size, each row's test settings include that size.
+    """
     inputs = {summary.provenance.input for summary in summaries}
     names = Counter(summary.provenance.name for summary in summaries)
     members = defaultdict(list)
@@ -188,26 +195,31 @@ def _entries(summaries: list[Summary], rename: Mapping[str, str], seeds: bool) -
         settings = summary.provenance.test_settings
         if len(inputs) > 1 and summary.provenance.input:
             settings += f", {summary.provenance.input}"
-        told_apart = f"{name} [{_mark_of(summary, summaries)}]" if names[name] > 1 else name
-        label = rename.get(told_apart, rename.get(name, name))
-        members[label, settings, _kind_of(summary) if seeds else place].append(summary)
+        unique_name = (
+            f"{name} [{_distinct_suffix(summary, summaries)}]" if names[name] > 1 else name
+        )
+        label = rename.get(unique_name, rename.get(name, name))
+        members[label, settings, _method_key(summary) if seeds else place].append(summary)
     for (label, _, _), found in members.items():
         distinct = {summary.counts_hash: summary for summary in found}
         if len(distinct) < len(found):
-            warn(f"Some runs of {label} have the same counts. Each such copy counts once.")
+            warn(
+                f"Some runs of {label} have identical pixel counts, so they seem to be copies of "
+                "one result. Each such copy counts once."
+            )
             found[:] = distinct.values()
         metadata = found[0].provenance.run
         if len(found) > 1 and not (metadata and metadata.recipe_sha256):
             warn(
-                f"The runs of {label} record no recipe, so nothing shows that only their seeds "
-                "differ."
+                f"The runs of {label} are averaged as seeds, but they record no recipe, so "
+                "nothing shows that only their seeds differ."
             )
     labels = Counter(label for label, _, _ in members)
     for label in (label for label, count in labels.items() if seeds and count > 1):
-        warn(f"Runs of {label} differ in more than the seed, and so are kept apart.")
+        warn(f"Runs of {label} differ in more than the seed, so they get separate rows.")
     return [
         Entry(
-            f"{label} [{_mark_of(found[0], summaries)}]" if labels[label] > 1 else label,
+            f"{label} [{_distinct_suffix(found[0], summaries)}]" if labels[label] > 1 else label,
             found,
             settings,
         )
@@ -215,8 +227,8 @@ def _entries(summaries: list[Summary], rename: Mapping[str, str], seeds: bool) -
     ]
 
 
-def _kind_of(summary: Summary) -> object:
-    """What runs must share, besides their test settings, to be seeds of one method."""
+def _method_key(summary: Summary) -> object:
+    """Return the key on which runs must agree, besides test settings, to be merged as seeds."""
     metadata = summary.provenance.run
     method = metadata and (metadata.architecture, metadata.recipe_sha256)
     apart = tuple(bool(getattr(summary.provenance.declared, key)) for key in RANKED_APART)
@@ -224,12 +236,16 @@ def _kind_of(summary: Summary) -> object:
     return classes, tuple(summary.conditions), tuple(summary.attacks), summary.sample, method, apart
 
 
-def _mark_of(summary: Summary, summaries: list[Summary]) -> str:
-    """Return what tells a run from others of its name: its file, its folder, or its place."""
+def _distinct_suffix(summary: Summary, summaries: list[Summary]) -> str:
+    """Return a suffix that distinguishes a run from others with the same name.
+
+    The suffix is the run's file name, folder name or path. For a result in memory, it is the
+    position in the list.
+    """
     if summary.path is None:
         return str(summaries.index(summary) + 1)
     paths = [other.path for other in summaries if other.path]
-    for mark_of in (lambda path: path.stem, lambda path: path.absolute().parent.name):
-        if [mark_of(path) for path in paths].count(mark_of(summary.path)) == 1:
-            return mark_of(summary.path)
+    for suffix_of in (lambda path: path.stem, lambda path: path.absolute().parent.name):
+        if [suffix_of(path) for path in paths].count(suffix_of(summary.path)) == 1:
+            return suffix_of(summary.path)
     return str(summary.path)

@@ -1,4 +1,4 @@
-"""Every number of a report as JSON: in per cent, unrounded, and null where it does not exist."""
+"""The JSON report. Its scores are in per cent and unrounded, and a missing score is null."""
 
 import json
 from collections.abc import Sequence
@@ -27,6 +27,7 @@ FORMAT_VERSION = 1
 
 
 def as_json(comparisons: Sequence[Comparison], published: Sequence[Published] = ()) -> str:
+    """Return the JSON report: every result's scores, the means over seeds, and published rows."""
     entries = [(entry, comparison) for comparison in comparisons for entry in comparison.entries]
     body = {
         "format_version": FORMAT_VERSION,
@@ -84,13 +85,13 @@ def _run(run: Summary, entry: Entry, comparison: Comparison) -> dict[str, Any]:
         "metric": run.metric.name,
         "retention": number(exact[run.metric.name].retention),
         "estimates": {k: _fields(alone.estimate(of)) for k, of in _statistics(comparison).items()},
-        "baseline": _against(alone, comparison),
+        "baseline": _against_baseline(alone, comparison),
         "clean": cell(CLEAN.name) if CLEAN in entry.conditions else None,
         **_breakdown(by_metric, FULL, alone),
         "subset": None if subset.is_full else _subset(by_metric, subset, alone),
         "cells": {name: found for name, found in cells.items() if name in CORRUPTIONS},
         "extras": {name: found for name, found in cells.items() if name not in CORRUPTIONS},
-        "sizes": {size: _third(third, subset, alone) for size, third in run.thirds.items()},
+        "sizes": {size: _size_group(group, subset, alone) for size, group in run.thirds.items()},
         "attacks": [attack.model_dump() | cell(attack.name) for attack in run.attacks],
         "notes": [
             *benchmark_notes(comparison),
@@ -108,7 +109,11 @@ def _run(run: Summary, entry: Entry, comparison: Comparison) -> dict[str, Any]:
 
 
 def _scores(by_metric: dict[str, Scores], of: Statistic, entry: Entry) -> dict[str, Any]:
-    """Scores from a sample also have `estimate`: the report's metric with its interval."""
+    """Return a statistic's value in each metric.
+
+    A sampled statistic also gets the key `estimate`, with its value and interval in the report's
+    metric.
+    """
     scores = {metric: number(of(found)) for metric, found in by_metric.items()}
     return scores | {"estimate": _fields(entry.estimate(of))} if entry.is_sampled(of) else scores
 
@@ -131,15 +136,15 @@ def _subset(by_metric: dict[str, Scores], scope: Scope, entry: Entry) -> dict[st
     }
 
 
-def _third(third: SizeGroup, scope: Scope, entry: Entry) -> dict[str, Any]:
-    """In the report's metric."""
+def _size_group(group: SizeGroup, scope: Scope, entry: Entry) -> dict[str, Any]:
+    """Return the JSON for one subject size (small, medium or large), in the report's metric."""
     return {
-        "images": third.images,
-        "foreground_range": list(map(float, third.shares)),
-        "absent_classes": third.absent_classes,
+        "images": group.images,
+        "foreground_range": list(map(float, group.shares)),
+        "absent_classes": group.absent_classes,
         "estimated": entry.is_sampled(scope.mean),
-        "clean": number(third.scores.clean),
-        **{found.mean_key: number(found.mean(third.scores)) for found in (FULL, scope)},
+        "clean": number(group.scores.clean),
+        **{found.mean_key: number(found.mean(group.scores)) for found in (FULL, scope)},
     }
 
 
@@ -151,12 +156,12 @@ def _seeds(entry: Entry, comparison: Comparison) -> dict[str, Any]:
         "runs": len(entry.runs),
         "sample": entry.sample,
         "estimates": {k: _fields(e) | {"std": number(e.deviation)} for k, e in estimates.items()},
-        "baseline": _against(entry, comparison),
+        "baseline": _against_baseline(entry, comparison),
         "doubts": entry.doubts,
     }
 
 
-def _against(entry: Entry, comparison: Comparison) -> dict[str, Any] | None:
+def _against_baseline(entry: Entry, comparison: Comparison) -> dict[str, Any] | None:
     baseline = comparison.baseline
     if baseline is None:
         return None

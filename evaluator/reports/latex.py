@@ -1,4 +1,4 @@
-"""Print tables as LaTeX that fits across the page of a two-column paper, at 7 pt or more."""
+"""Rendering of tables as LaTeX that fits the page of a two-column paper, at 7 pt or more."""
 
 import math
 import re
@@ -31,10 +31,10 @@ SYMBOLS = {**dict.fromkeys(".,[]", 0.28), " ": 0.34, "(": 0.39, ")": 0.39}
 SYMBOLS |= dict.fromkeys("+-±", 0.78)
 NARROWEST_NAMES = 9
 MOST_PADDING = 0.6
-# A long name may be broken after punctuation, before a capital, or after so many characters.
+# A long name may be broken after punctuation, before a capital, or after 14 characters.
 NAME_PART = re.compile(r".{1,14}?(?:(?<=[-_/.+ ])|(?<=[a-z])(?=[A-Z])|$)|.{14}")
 WIDEST_CELL_TO_ROTATE = 8  # characters
-# Only on a page that is narrower still, such as a one-column draft's, does this shrink the table.
+# This shrinks a table only if the page is narrower than LINE_POINTS, as in a one-column draft.
 FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
@@ -48,13 +48,16 @@ class Setting(NamedTuple):
 
     @property
     def commands(self) -> str:
-        """Set the size and the padding. Narrow bold digits keep the columns as wide as planned."""
+        """The LaTeX commands that set the font size and the column padding.
+
+        They also select a non-extended bold font, so that bold digits do not widen a column.
+        """
         size = rf"\fontsize{{{self.points}}}{{{self.points + 2}}}\selectfont"
         padding = rf"\setlength{{\tabcolsep}}{{{self.padding:.2f}em}}"
         return size + padding + r"\renewcommand{\bfdefault}{b}"
 
     def widths(self, grid: Grid) -> list[float]:
-        """Return the width of each column of numbers, with its heading but not its padding."""
+        """Return each numeric column's width in em, including its heading but not its padding."""
         widths = []
         for place, heading in enumerate(grid.headings):
             lines = {
@@ -66,12 +69,12 @@ class Setting(NamedTuple):
         return widths
 
     def room_for_names(self, grid: Grid) -> float:
-        """Return the width that the columns of numbers leave for the first one."""
+        """Return the width in em that the numeric columns leave for the column of row names."""
         numbers = sum(self.widths(grid)) + 2 * self.padding * len(grid.headings)
         return LINE_POINTS / self.points_in_em - numbers - self.padding
 
     def heading(self, text: str, width: float) -> str:
-        """Return the heading of a column of numbers."""
+        """Return the LaTeX for a numeric column's heading: plain, wrapped or rotated."""
         return {
             "plain": _prose(text),
             "wrapped": rf"\parbox[b]{{{width:.2f}em}}{{\raggedleft {_prose(text)}\strut}}",
@@ -92,9 +95,10 @@ SETTINGS = (
 
 
 def as_latex(tables: Sequence[Table], *, label: str | None = None, tabular: bool = False) -> str:
-    """Print each table as a float, or as a bare tabular whose caption and notes are comments.
+    """Render each table as a LaTeX `table*` float.
 
-    Several tables get the label with a number.
+    With `tabular`, give only the `tabular` environment, with the caption and notes as comments. If
+    there are several tables, a number is appended to `label` for each.
     """
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for number, table in enumerate(tables, 1):
@@ -115,7 +119,7 @@ def as_latex(tables: Sequence[Table], *, label: str | None = None, tabular: bool
 
 
 def _warnings(table: Table) -> str:
-    """Return the last row of a bare tabular, which marks estimates and explains daggers."""
+    """Return the footer of a bare tabular, which flags sampled estimates and explains daggers."""
     marks = mark_notes((row.label, row.marks) for row in table.rows)
     sampled = [row.label for row in table.rows if row.sample]
     whose = f" of {listed(sampled)}" if 0 < len(sampled) < len(table.rows) else ""
@@ -137,7 +141,7 @@ def _float(
 
 
 def _settings_for(grid: Grid) -> list[Setting]:
-    """Return the settings that suit a grid. Rotated headings save nothing above wide cells."""
+    """Return the settings to try for a table. Rotated headings save no space above wide cells."""
     is_narrow = max(grid.cell_widths, default=0) <= WIDEST_CELL_TO_ROTATE
     return [setting for setting in SETTINGS if is_narrow or setting.headings != "rotated"]
 
@@ -148,6 +152,7 @@ def _fits(grid: Grid) -> bool:
 
 
 def _setting(grid: Grid) -> Setting:
+    """Return the first setting in which a table fits, with any spare width added as padding."""
     settings = _settings_for(grid)
     chosen = next(
         (s for s in settings if s.room_for_names(grid) >= _names_width(grid)), settings[-1]
@@ -212,10 +217,10 @@ def _name(label: str, room: float) -> str:
 
 
 def _escaped(text: str) -> str:
-    unjoined = re.split(r"(?<=-)(?=-)|(?<=[!?])(?=`)", one_line(text))  # no ligatures
+    unjoined = re.split(r"(?<=-)(?=-)|(?<=[!?])(?=`)", one_line(text))  # prevent TeX ligatures
     return "{}".join(part.translate(str.maketrans(ESCAPES)) for part in unjoined)
 
 
 def _prose(text: str) -> str:
-    """Escape a text, and set the c of a name such as mIoU_c as a subscript."""
+    """Escape text for LaTeX, and typeset the c of a name such as mIoU_c as a subscript."""
     return SUBSCRIPT.sub("$_c$", _escaped(text))

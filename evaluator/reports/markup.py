@@ -1,4 +1,4 @@
-"""Print tables as CSV and as Markdown. In both, a user's text stays text."""
+"""Rendering of tables as CSV and Markdown, with user text escaped against formulas and markup."""
 
 import csv
 import io
@@ -15,13 +15,16 @@ from evaluator.reports.titles import one_line
 CSV_STYLE = Style(margins="sampled")
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run text that begins like a formula."""
+def _escape_formula(text: str) -> str:
+    """Prefix an apostrophe to text that a spreadsheet would otherwise run as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def as_csv(tables: Sequence[Table]) -> str:
-    """Print tables in `CSV_STYLE`, unrounded. Those with the same columns share one header."""
+    """Render tables as CSV, unrounded. Consecutive tables with the same columns share one header.
+
+    The tables should have the style `CSV_STYLE`.
+    """
     buffer = io.StringIO()
     previous = None
     writer = csv.writer(buffer, lineterminator="\n")
@@ -34,7 +37,7 @@ def as_csv(tables: Sequence[Table]) -> str:
             header += [f"{column.key}_{name}" for name in attached[column]]
         header += [*table.metadata, "test_settings", "marks", "doubts"]
         if header != previous:
-            writer.writerows([[]] * (previous is not None) + [list(map(_inert, header))])
+            writer.writerows([[]] * (previous is not None) + [list(map(_escape_formula, header))])
         previous = header
         for row in table.rows:
             numbers = [n for c in table.columns for n in _numbers(table, c, row, attached[c])]
@@ -48,7 +51,7 @@ def as_csv(tables: Sequence[Table]) -> str:
                 " ".join(row.doubts),
             ]
             cells = ["" if math.isnan(number) else float(number) for number in numbers]
-            writer.writerow([_inert(row.label), *cells, *map(_inert, texts)])
+            writer.writerow([_escape_formula(row.label), *cells, *map(_escape_formula, texts)])
     return buffer.getvalue()
 
 
@@ -62,12 +65,12 @@ def _numbers(table: Table, column: Column, row: Row, attached: Sequence[str]) ->
 
 def _markdown(text: str) -> str:
     escaped = re.sub(r"([\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", one_line(text))
-    escaped = re.sub(r"^(\d+(?=[.)] )|(?=[-+] ))", r"\1\\", escaped)  # nor does it begin a list
+    escaped = re.sub(r"^(\d+(?=[.)] )|(?=[-+] ))", r"\1\\", escaped)  # must not start a list
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def as_markdown(tables: Sequence[Table]) -> str:
-    """Print tables, each with its notes. A note that several have stands once, at the end."""
+    """Render tables and their notes as Markdown. A shared note is printed once, at the end."""
     lines = []
     noted, shared = footnoted(tables)
     for found in noted:
@@ -80,7 +83,7 @@ def as_markdown(tables: Sequence[Table]) -> str:
 
 
 def overviews_as_markdown(overviews: Sequence[Overview]) -> str:
-    """Print each benchmark's answer, ranking and scores by corruption."""
+    """Render each benchmark's conclusion, ranking and scores by corruption as Markdown."""
     lines = []
     for overview in overviews:
         lines += [f"### {_markdown(overview.title)}", ""]

@@ -1,4 +1,4 @@
-"""The tables of what mIoU hides: confidence, boundaries, and the subject's size."""
+"""The tables of confidence, of Boundary IoU, and of scores by subject size."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,20 +18,23 @@ from manifests.support.errors import first_few
 
 
 def how_to_get(measure: Measure) -> str:
+    """Return a sentence that tells the user which command and flag compute an optional measure."""
     commands = "`evaluator run`" if measure.needs_confidences else "`evaluator run` or `score`"
     return f"{commands} counts it with `--measures {measure.name}`, where there are labels."
 
 
 def confidence_tables(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    """Yield a table for each confidence score that the results have, such as calibration error."""
     return _tables_of(Confidence(), comparison)
 
 
 def boundary_tables(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    """Yield the Boundary IoU table, if any result has that measure."""
     return _tables_of(Boundary(), comparison)
 
 
 def _tables_of(measure: Measure, comparison: Comparison) -> Iterator[Table]:
-    """One for each of its scores."""
+    """Yield a table for each of an optional measure's scores that some result has."""
     scope = comparison.scope_of(measure)
     notes = [measure.note, *scope.notes(comparison.metric.title)]
     for entry in comparison.entries:
@@ -65,7 +68,12 @@ def _breakdown(scope: Scope) -> dict[Column, Statistic]:
 
 
 def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
-    thirds = comparison.entries[0].runs[0].thirds  # with labels, every run has the same
+    """Yield a table of scores on small, medium and large subjects, each a third of the images.
+
+    Nothing is yielded if the dataset has no background class, or there are fewer than three images.
+    """
+    # With labels, every run splits the images into the same thirds.
+    thirds = comparison.entries[0].runs[0].thirds
     if not thirds:
         return
 

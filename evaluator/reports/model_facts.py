@@ -1,4 +1,4 @@
-"""Each model's size, speed and test settings, as the pages show them."""
+"""Each model's size, speed and test settings, formatted for the HTML report and the leaderboard."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,10 @@ TIME_NOTE = (
 
 
 def size_and_speed(provenance: Provenance) -> dict[str, str]:
-    """Return what a run recorded of its network, by heading. An unknown value is empty."""
+    """Return a network's parameter count, time per image and timing device, as strings by heading.
+
+    A value that the run did not record is an empty string.
+    """
     run = provenance.run
     count = run and run.parameters
     time = run and run.network_time
@@ -30,7 +33,10 @@ def size_and_speed(provenance: Provenance) -> dict[str, str]:
 
 
 def model_facts(entries: Sequence[Entry]) -> Grid:
-    """Return a row for each model. A column that is unknown for all of them is left out."""
+    """Return a table of each model's size, speed, input and test settings.
+
+    A column that is unknown for every model is left out.
+    """
     facts = [
         size_and_speed(own) | {"Input": own.input or "", "Test settings": own.test_settings}
         for own in (entry.provenance for entry in entries)

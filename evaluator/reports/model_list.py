@@ -1,4 +1,4 @@
-"""What `evaluator models` prints."""
+"""The text that the `evaluator models` command prints."""
 
 import textwrap
 
@@ -11,7 +11,7 @@ HEADING_WIDTH = 14
 
 
 def described_models(name: str | None = None) -> str:
-    """All of them in short, or one in full."""
+    """Return a short description of every model in the zoo, or a full one of the named model."""
     if name is not None:
         check_choice("model", name, model_names())
         entry = read_entry(name)

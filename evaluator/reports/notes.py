@@ -1,4 +1,4 @@
-"""The notes under a table: what a reader must know to understand its numbers."""
+"""The notes that are printed under a table to explain its numbers and their limits."""
 
 import itertools
 import math
@@ -26,7 +26,7 @@ UNLIKE_CLASSES_NOTES = {
 
 
 def benchmark_notes(comparison: Comparison) -> Iterator[str]:
-    """Yield all that a reader must know of the benchmark, its dataset and the metric."""
+    """Yield the table notes that describe the benchmark, its dataset and the metric."""
     identity, *others = identity_notes(comparison)
     yield identity
     yield from dataset_notes(comparison)
@@ -37,7 +37,7 @@ def benchmark_notes(comparison: Comparison) -> Iterator[str]:
 
 
 def dataset_notes(comparison: Comparison) -> Iterator[str]:
-    """Yield what the dataset's definition says of its split and its classes."""
+    """Yield the notes that the dataset's definition file gives on its split and its classes."""
     description = comparison.description
     standard = description.dataset.benchmark.standard
     if description.split == "standard" and standard and standard.note:
@@ -47,7 +47,7 @@ def dataset_notes(comparison: Comparison) -> Iterator[str]:
 
 
 def identity_notes(comparison: Comparison) -> Iterator[str]:
-    """Yield the benchmark's id and settings, and then how absent classes are counted."""
+    """Yield a note with the benchmark's id and settings, then notes on how absent classes count."""
     description = comparison.description
     count = comparison.images
     images = f"{len(description.ids):,} images"
@@ -76,14 +76,17 @@ def identity_notes(comparison: Comparison) -> Iterator[str]:
 
 
 def unlike_classes_note(comparison: Comparison) -> list[str]:
-    """Return the note on the metric, if the models have different classes."""
+    """Return a note on which stability metric is fair, if the models predict different classes."""
     return (
         [UNLIKE_CLASSES_NOTES[comparison.metric.name]] if len(comparison.by_classes()) > 1 else []
     )
 
 
 def caveats_on(comparison: Comparison) -> Iterator[str]:
-    """Yield what makes a comparison unequal or uncertain. Reports and the site all show these."""
+    """Yield warnings on what makes a comparison unfair or uncertain, such as extra training data.
+
+    Both the reports and the leaderboard show these warnings.
+    """
     entries = comparison.entries
     if labels := [entry.label for entry in entries if entry.has_extra_data]:
         if len(labels) < len(entries):
@@ -96,12 +99,12 @@ def caveats_on(comparison: Comparison) -> Iterator[str]:
 
 
 def scope_notes(comparison: Comparison) -> list[str]:
-    """Return what each subset of the conditions consists of."""
+    """Return a note that lists the conditions compared, if they are only a subset of the 80."""
     return [note for scope in comparison.scopes for note in scope.notes(comparison.metric.title)]
 
 
 def extras_notes(comparison: Comparison) -> Iterator[str]:
-    """Yield what a reader must know of the extra corruptions."""
+    """Yield notes on the extra corruptions, such as which were left out or were user-defined."""
     if comparison.extras:
         yield f"Extra corruptions never enter {comparison.metric.title}_c."
     if unlike := comparison.unlike_extras:
@@ -112,7 +115,7 @@ def extras_notes(comparison: Comparison) -> Iterator[str]:
 
 
 def training_notes(entries: Iterable[Entry]) -> Iterator[str]:
-    """Yield which models were trained on corruptions that they are scored on."""
+    """Yield a note for each model that was trained on a corruption that it is scored on."""
     for entry in entries:
         if entry.trained_on:
             yield (
@@ -122,13 +125,16 @@ def training_notes(entries: Iterable[Entry]) -> Iterator[str]:
 
 
 def interval_warning(comparison: Comparison) -> Iterator[str]:
-    """Yield the reasons, if there are any, for which entries have no intervals."""
+    """Yield each distinct reason why results lack confidence intervals, like too few images."""
     reasons = (run.why_no_intervals for entry in comparison.entries for run in entry.runs)
     yield from dict.fromkeys(filter(None, reasons))
 
 
 def condition_warning(comparison: Comparison) -> Iterator[str]:
-    """Yield why some estimates have no interval, unless none has one."""
+    """Yield a note if some condition has too few sampled images for a confidence interval.
+
+    Nothing is yielded if `interval_warning` already gives a reason for missing intervals.
+    """
     seen = min(count for e in comparison.entries for run in e.runs for count in run.seen.values())
     if seen < FEWEST_IMAGES and not any(interval_warning(comparison)):
         yield (
@@ -146,7 +152,7 @@ def warnings_of(comparison: Comparison) -> Iterator[str]:
 
 
 def settings_note(entries: Sequence[Entry]) -> str:
-    """Return the test settings, or each model's if they differ."""
+    """Return a note that gives the test settings, such as flip, for each model if they differ."""
     labels = defaultdict(list)
     for entry in entries:
         labels[entry.test_settings].append(entry.label)
@@ -156,7 +162,7 @@ def settings_note(entries: Sequence[Entry]) -> str:
 
 
 def sample_notes(entries: Sequence[Entry]) -> list[str]:
-    """Return the notes that say whose scores are estimates from a sample, if any are."""
+    """Return the notes that say which models' scores are estimated from a sample, if any are."""
     found = [_sample_note(entries)] if any(entry.sample for entry in entries) else []
     if labels := [entry.label for entry in entries if entry.sampled and not entry.sample]:
         found.append(f"The scores of {listed(labels)} under extra corruptions are estimates.")
@@ -178,7 +184,10 @@ def _sample_note(entries: Sequence[Entry]) -> str:
 
 
 def _by_group(labels: dict[str, list[str]], form: str) -> list[str]:
-    """List the models that have each value. The largest group comes last, as `the others`."""
+    """Return a phrase for each value, filling `form` with the value and the models that have it.
+
+    The largest group of models comes last, and is called `the others` if it has more than one.
+    """
     *smaller, largest = sorted(labels, key=lambda value: len(labels[value]))
     names = {value: listed(labels[value]) for value in [*smaller, largest]}
     if len(labels[largest]) > 1:
@@ -187,7 +196,11 @@ def _by_group(labels: dict[str, list[str]], form: str) -> list[str]:
 
 
 def margin_notes(table: Table, which: str = "") -> list[str]:
-    """Return how large the margins of error are, for a table that does not show them."""
+    """Return a note with the largest margin of error among a table's sampled estimates.
+
+    This is for a table that does not print its margins. `which` is a phrase that is inserted into
+    the note, such as `by corruption `.
+    """
     margins = [estimate.margin for estimate in table.sampled_values]
     if not margins:
         return []
@@ -200,4 +213,5 @@ def margin_notes(table: Table, which: str = "") -> list[str]:
 
 
 def doubt_notes(entries: Sequence[Entry]) -> list[str]:
+    """Return a note for each failed sanity check or warning, prefixed with the model's name."""
     return [f"{entry.label}: {doubt}" for entry in entries for doubt in entry.doubts]

@@ -1,4 +1,4 @@
-"""The default report of one comparison: its answer, its ranking, and its scores by corruption."""
+"""The default report for one benchmark: the conclusion, the ranking and scores by corruption."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -29,17 +29,17 @@ from evaluator.reports.verdict import verdict_of
 from evaluator.reports.weakness import UNCLEAR_NOTE, weakness_of
 from manifests.conditions import at_severities
 
-MOST_MODELS = 8  # that are shown by corruption
+MOST_MODELS = 8  # the most models that the table and charts by corruption show
 WEAKEST = ColumnHeading("Weakest under", is_text=True)
 
 
 class Overview:
-    """The contents of the default report. The terminal, Markdown and HTML all print these.
+    """The contents of one benchmark's default report, which text, Markdown and HTML all render.
 
     Attributes:
-        contenders: The entries that are ranked, best first. If no result has one of the paper's
-            corruptions, they are ranked on the first extra one.
-        entries: The contenders, and then all other entries.
+        contenders: The models that compete for first place, best first. If no result has any of the
+            paper's corruptions, they are ranked on the first extra corruption.
+        entries: The contenders, followed by all the other models.
     """
 
     def __init__(self, comparison: Comparison, style: Style) -> None:
@@ -59,12 +59,12 @@ class Overview:
 
     @property
     def opening(self) -> str:
-        """The benchmark's name and the answer, as one paragraph."""
+        """The report's first paragraph: the benchmark's name, and which model is most robust."""
         return f"{self.title}. {self.verdict.answer if self.verdict else ''}".rstrip()
 
     @cached_property
     def ranking(self) -> Grid:
-        """A row for each model, with its mean under corruption first."""
+        """The ranking table, with a row for each model and its mean corrupted score first."""
         grid = self._ranking_table.grid
         if not any(self.weaknesses):
             return grid
@@ -72,7 +72,7 @@ class Overview:
 
     @property
     def ranking_keys(self) -> list[str]:
-        """What each of the ranking's columns holds, by the names that CSV uses."""
+        """The key of each column of the ranking table, as CSV output would name it."""
         keys = [column.key for column in self._ranking_table.columns]
         return keys + ["weakest"] * any(self.weaknesses)
 
@@ -99,7 +99,7 @@ class Overview:
     def _mean_columns(
         self, scope: Scope, heading: str, gain_heading: str, *, has_interval: bool = True
     ) -> Columns:
-        """Return a mean with its gain over the baseline or, if there is none, with its interval."""
+        """Return columns for a mean and either its gain over the baseline or its interval."""
         column, make = Column(scope.mean_key, heading), scored(scope.mean)
         gains = self._gain_columns(column.key, gain_heading, scope.mean)
         return with_interval(column, make) if has_interval and not gains else {column: make} | gains
@@ -120,12 +120,12 @@ class Overview:
 
     @property
     def charted(self) -> list[Entry]:
-        """The best models that have a score under some corruption."""
+        """The best models, up to `MOST_MODELS`, whose scores are shown for each corruption."""
         return self._scored[:MOST_MODELS]
 
     @cached_property
     def corruptions(self) -> dict[str, Statistic]:
-        """The mean under each corruption, from the one that hurts the best model most."""
+        """A `Statistic` for each corruption's mean, sorted with the best model's lowest first."""
         if not self.charted:
             return {}
         means = self.comparison.corruption_means
@@ -134,7 +134,7 @@ class Overview:
         return {n: means[n] for n in names if any(e.has_scores_for(means[n]) for e in self.charted)}
 
     def title_of(self, corruption: str) -> str:
-        """Return a corruption's name in a row. It notes an extra, and unusual severities."""
+        """Return a corruption's row label, which says if it is an extra or has other severities."""
         levels = self.comparison.corruption_scopes[corruption].severities
         remarks = ["extra"] * (corruption in self.comparison.extra_scopes)
         remarks += [severities_text(levels)] * (levels != self.scope.severities)
@@ -142,7 +142,10 @@ class Overview:
 
     @cached_property
     def by_corruption(self) -> Grid | None:
-        """A row for each corruption. Its columns are the models or, for one, the severities."""
+        """The table with a row for each corruption, or None if no corruption was run.
+
+        It has a column for each model or, if there is only one model, for each severity.
+        """
         if not self.corruptions:
             return None
         corner = self.comparison.metric.title
@@ -162,7 +165,7 @@ class Overview:
         return Table("", "Model", list(columns), rows, [], style=self._style)
 
     def _by_severity(self, entry: Entry) -> Table:
-        """One model's table. A condition with very few sampled images is not shown alone."""
+        """Return one model's table of corruption by severity. A tiny sample gets only means."""
         levels = entry.severities if len(entry.severities) > 1 and not entry.has_few_images else []
 
         def columns_of(name: str) -> Columns:
@@ -184,7 +187,7 @@ class Overview:
 
     @property
     def severity_notes(self) -> list[str]:
-        """How far one model's scores at a single severity can be trusted, if those are shown."""
+        """The note on the margin of error of per-severity scores, in a report on a single model."""
         if len(self.entries) > 1 or not self.corruptions or self.entries[0].has_few_images:
             return []
         return notes.margin_notes(self._corruption_table, "at one severity ")
@@ -196,11 +199,12 @@ class Overview:
 
     @property
     def doubts(self) -> list[str]:
+        """A note for each model's failed sanity checks and warnings."""
         return notes.doubt_notes(self.entries)
 
     @property
     def caveats(self) -> list[str]:
-        """What a reader must know before trusting the ranking."""
+        """The warnings to print under the ranking, such as which models are left out or sampled."""
         entries = self.entries
         marks = [(e.label, [mark for mark in e.marks if mark != EXTRA_DATA]) for e in entries]
         return [
@@ -213,7 +217,7 @@ class Overview:
         ]
 
     def _left_out(self) -> Iterator[str]:
-        """Say why each entry that is listed after the contenders is not among them."""
+        """Yield sentences that say which models are left out of the ranking, and why."""
         labels = defaultdict(list)
         for entry in (own for own in self.entries if self.verdict and own not in self.contenders):
             labels[_why_left_out(entry)].append(entry.label)
@@ -224,7 +228,7 @@ class Overview:
 
     @property
     def terms(self) -> list[str]:
-        """The definitions of the ranking's other columns."""
+        """The definitions of the ranking table's secondary columns, such as retention and gain."""
         keys = {column.key for column in self._ranking_table.columns}
         name = self.comparison.baseline and self.comparison.baseline.label
         applies = {
@@ -237,7 +241,7 @@ class Overview:
 
     @property
     def corruption_notes(self) -> list[str]:
-        """What the scores by corruption leave out, and how far they can be trusted."""
+        """The notes under the scores by corruption: what is left out, and the margin of error."""
         if not self.corruptions:
             return []
         found = list(notes.extras_notes(self.comparison))
@@ -249,7 +253,7 @@ class Overview:
 
     @property
     def notes(self) -> list[str]:
-        """The definitions, and where the scores come from."""
+        """The closing paragraphs: margins of error, definitions, test settings and benchmark id."""
         paragraphs = [
             [*self.corruption_notes, *self.severity_notes],
             [*definitions.metric_definitions(self.comparison), *self.terms],
@@ -263,7 +267,11 @@ def _without_deviation(statistic: Statistic) -> CellMaker:
 
 
 def _why_left_out(entry: Entry) -> str:
-    """Return what a partial entry has. Any other entry's marks or doubts give the reason."""
+    """Return a phrase on why a partial result is unranked, such as `no clean score`.
+
+    The phrase is empty for a model that is disqualified or ranked separately, because its tags or
+    warnings already give the reason.
+    """
     if entry.is_disqualified or entry.why_ranked_separately:
         return ""
     if not entry.has(entry.scope):

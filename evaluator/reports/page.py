@@ -1,4 +1,4 @@
-"""The HTML report: for each benchmark the answer, charts and pictures, and then the tables."""
+"""The HTML report: each benchmark's conclusion, charts and pictures, followed by the tables."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -25,9 +25,15 @@ def as_page(
     *,
     are_folded: bool,
 ) -> str:
-    """Return the report as one HTML file. Folded tables open when the reader clicks on them."""
+    """Render the report as one self-contained HTML page.
+
+    With `are_folded`, each table is collapsed until the reader clicks on it.
+    """
     if pictures and all(own.comparison.description.id != pictures.id for own in overviews):
-        raise InputError(f"No result is of {pictures.path}, the benchmark that pictures names.")
+        raise InputError(
+            f"No result was scored on {pictures.path}. Give --pictures the benchmark that the "
+            "results were scored on."
+        )
     return render_page(
         "report.html",
         sections=[Section(overview, pictures) for overview in overviews],
@@ -38,7 +44,7 @@ def as_page(
 
 
 class Section:
-    """One benchmark's part of the page, above the tables."""
+    """The content that the HTML report shows for one benchmark, above the tables."""
 
     def __init__(self, overview: Overview, pictures: Benchmark | None) -> None:
         self.overview = overview
@@ -48,14 +54,14 @@ class Section:
 
     @property
     def opening_terms(self) -> list[str]:
-        """The definitions of the terms that the answer uses."""
+        """The definitions of the terms that the opening conclusion uses, such as mIoU."""
         found = definitions.metric_definitions(self.comparison)
         has_intervals = not any(notes.interval_warning(self.comparison))
         return [*found, *[definitions.INTERVAL_DEFINITION] * has_intervals]
 
     @property
     def bars(self) -> list[float]:
-        """The score by which each model is ranked, which is NaN if it lacks a condition."""
+        """Each model's mean corrupted score, to draw as a bar. NaN if a condition is missing."""
         return [float(self.overview.scope.mean(entry.scores)) for entry in self.overview.entries]
 
     @property
@@ -65,7 +71,7 @@ class Section:
 
     @property
     def caveats(self) -> list[str]:
-        """What a reader must know before trusting the ranking."""
+        """The warnings to print under the ranking, such as that the test settings differ."""
         entries, baseline = self.overview.entries, self.comparison.baseline
         found = []
         if len({entry.test_settings for entry in entries}) > 1:
@@ -77,7 +83,7 @@ class Section:
 
     @cached_property
     def dots(self) -> charts.DotChart:
-        """The best models' scores under each corruption, below their clean ones."""
+        """A dot chart of the best models' scores on clean images and under each corruption."""
         overview = self.overview
         has_clean = any(entry.has_scores_for(CLEAN_SCORE) for entry in overview.charted)
         rows = {"Clean images": CLEAN_SCORE} if has_clean else {}
@@ -87,7 +93,7 @@ class Section:
 
     @cached_property
     def curves(self) -> charts.CurveChart:
-        """The curves of all corruptions together, of each group, and of each extra."""
+        """Charts of score against severity: for all corruptions, each group and each extra one."""
         overview, scope = self.overview, self.overview.scope
         panels = {"All corruptions": scope.corruptions} if len(scope.groups) > 1 else {}
         for group in scope.groups:
@@ -98,18 +104,22 @@ class Section:
 
     @property
     def has_thin_sample(self) -> bool:
+        """Whether a charted model's sample has too few images per condition to be reliable."""
         return any(entry.has_few_images for entry in self.overview.charted)
 
     @cached_property
     def single_curves(self) -> charts.CurveChart:
-        """Each corruption's own curves, unless a sample is too small for them to mean much."""
+        """A chart of score against severity for each corruption, unless the sample is too small."""
         names = () if self.has_thin_sample else self.overview.corruptions
         panels = {self.overview.title_of(name): [name] for name in names}
         return charts.curve_chart(self.overview.charted, panels)
 
     @cached_property
     def worst(self) -> dict[str, WorstCases]:
-        """Pictures of each model's worst cases. A shipped result comes with no masks."""
+        """Pictures of each model's worst cases, by model name, if pictures were requested.
+
+        Shipped results are left out, because they come with no predicted masks.
+        """
         if self._pictures is None:
             return {}
         return {
@@ -120,14 +130,17 @@ class Section:
 
     @property
     def models(self) -> Grid:
+        """The table of each model's size, speed and test settings."""
         return model_facts(self.overview.entries)
 
     @property
     def model_notes(self) -> list[str]:
+        """The note that explains the network time, if any model has a recorded time."""
         runs = (entry.provenance.run for entry in self.overview.entries)
         return [TIME_NOTE] * any(run and run.network_time for run in runs)
 
     @property
     def provenance(self) -> list[str]:
+        """The notes for "About this benchmark": its id, settings, dataset and absent classes."""
         identity, *others = notes.identity_notes(self.comparison)
         return [identity, *notes.dataset_notes(self.comparison), *others]

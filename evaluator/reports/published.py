@@ -1,4 +1,4 @@
-"""Rows that a user types from a paper."""
+"""Reading scores that a user has copied from papers into a CSV file, to show in a report."""
 
 import csv
 import io
@@ -16,13 +16,21 @@ PAPER = Path(__file__).with_name("paper.csv")
 METADATA = ("name", "dataset", "metric", "basis", "source")
 SCORES = ("clean", "corrupted", *CORRUPTIONS)
 
-# No score reaches a thousand, so a comma within a cell is a decimal one.
+# A comma within a cell must be a decimal comma, because no score reaches a thousand.
 Percent = Annotated[
     float, Field(ge=0, le=100), BeforeValidator(lambda text: text.rstrip("% ").replace(",", "."))
 ]
 
 
 class Published(Record):
+    """One model's scores as published in a paper, which a report shows as an unranked row.
+
+    Attributes:
+        basis: Whether the paper states the scores, or they were derived from other numbers in it.
+        source: Where the scores were published.
+        scores: The scores in per cent, keyed by `clean`, `corrupted` or a corruption's name.
+    """
+
     name: Name
     dataset: Name
     metric: str = "miou"
@@ -39,10 +47,15 @@ class Published(Record):
 
 
 def read_published(path: str | Path) -> list[Published]:
-    """The rows of a CSV file, or for `paper`, the few values that the paper's text gives."""
+    """Read published scores from a CSV file.
+
+    The path `paper` selects a bundled file, with the few scores that the benchmark's paper gives in
+    its text.
+    """
     file = PAPER if str(path) == "paper" else Path(path)
     text = read_text(file)
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)  # no column's name has one
+    # No column name contains a delimiter, so the most frequent one in the header is the right one.
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         lines = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]

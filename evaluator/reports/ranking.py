@@ -1,4 +1,4 @@
-"""Which entries may be ranked, and in what order. The answer, the tables and the site share it."""
+"""The rules for which models are ranked and in what order, shared by reports and the site."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,21 +12,23 @@ from evaluator.reports.scope import FULL, Scope
 
 
 class Status(IntEnum):
-    """Whether an entry is ranked with the others, or why not. A board lists them in this order."""
+    """Whether a model is in the main ranking, or why not. The site lists them in this order."""
 
     RANKED = auto()
-    SEEN_CORRUPTIONS = auto()  # these two are ranked only among their own kind
+    # Models that trained on the test corruptions, or on the test images, have their own rankings.
+    SEEN_CORRUPTIONS = auto()
     SEEN_IMAGES = auto()
-    BARRED = auto()  # a sanity check shows that its scores mean nothing
+    BARRED = auto()  # a failed sanity check shows that the scores are meaningless
     PARTIAL = auto()
 
     @property
     def has_ranks(self) -> bool:
+        """Whether models with this status get rank numbers. Barred and partial results do not."""
         return self not in (Status.BARRED, Status.PARTIAL)
 
 
 class RankingSection(NamedTuple):
-    """Entries with the same status and conditions, which are put in order together."""
+    """The key of one section of a ranking: the status and the conditions that its models share."""
 
     status: Status
     scope: Scope
@@ -34,23 +36,26 @@ class RankingSection(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """An entry's place in its section."""
+    """One model's position within its section of the ranking."""
 
     entry: Entry
     section: RankingSection
-    rank: int | None  # equal scores share one; barred and partial entries have none
-    below: Entry | None  # the next in its section
+    rank: int | None  # equal scores share a rank; barred and partial results have None
+    below: Entry | None  # the next model down in the same section
 
 
 class Ranking:
-    """Puts the entries of one comparison in order, by the mean of its metric under corruption.
+    """The order of the models on one benchmark, by their mean score under corruption.
 
     Attributes:
-        sections: Every entry's standing, by section and with the best first.
-        contenders: The entries among which a report names the winner, with the best first. They are
-            the ranked ones or, if there is none, the partial ones that are otherwise valid.
-        scope: The conditions on which the contenders are compared: all 80 if one of them has those,
-            and else the `shared` ones, over which the tables also take their mean.
+        sections: The models' standings in each section, best first. A section holds the models that
+            have the same `Status` and the same conditions.
+        contenders: The models among which a report names the winner, best first. They are the
+            models in the main ranking or, if there are none, the partial results that are otherwise
+            valid.
+        scope: The conditions on which the contenders are compared. These are all 80 if a contender
+            has them all. Otherwise they are the `shared` conditions, over which the tables also
+            take their mean.
     """
 
     def __init__(self, entries: Sequence[Entry], shared: Scope) -> None:
@@ -62,16 +67,17 @@ class Ranking:
         ]
         valid = [entry for entry in self._valid if entry.has(entry.scope)]
         ranked = [entry for entry in valid if self.is_ranked(entry)]
-        whole = [entry for entry in valid if entry.has(FULL)]  # such as runs with --limit
-        # A trial of a few conditions must not decide between models that have them all.
-        self.scope = FULL if whole else shared
+        with_all_80 = [entry for entry in valid if entry.has(FULL)]  # includes --limit runs
+        # A trial run of a few conditions must not narrow the comparison of models that have all 80.
+        self.scope = FULL if with_all_80 else shared
         on_scope = [entry for entry in valid if entry.has(self.scope)]
         self.contenders = _best_first(ranked or on_scope, self.scope)
 
     def contenders_on(self, scope: Scope) -> list[Entry]:
-        """Return the valid entries that have these conditions, such as an extra's, best first.
+        """Return the eligible models that have all the conditions of `scope`, best first.
 
-        Partial ones count only where there are not two ranked ones to compare.
+        The scope is typically one extra corruption. Partial results are included only if fewer than
+        two models in the main ranking have those conditions.
         """
         valid = [entry for entry in self._valid if entry.has(scope)]
         ranked = [entry for entry in valid if self.is_ranked(entry)]
@@ -79,11 +85,11 @@ class Ranking:
 
     @property
     def standings(self) -> list[Standing]:
-        """Every entry's standing, section by section."""
+        """Every model's position in the ranking, as one list in the order of the sections."""
         return [standing for own in self.sections.values() for standing in own]
 
     def is_ranked(self, entry: Entry) -> bool:
-        """Tell whether an entry is in the main ranking, and so may be printed as the best."""
+        """Tell whether a model is in the main ranking, and so may be shown as the best."""
         return _section_of(entry).status == Status.RANKED
 
 
@@ -100,7 +106,7 @@ def _section_of(entry: Entry) -> RankingSection:
 
 
 def _section_order(entry: Entry) -> tuple[object, ...]:
-    """Sections go by status, and then those with the most conditions come first."""
+    """Return a sort key that orders sections by status, and then with the most conditions first."""
     status, scope = _section_of(entry)
     return status, -len(scope.conditions), scope.conditions
 

@@ -1,4 +1,4 @@
-"""What a reliability diagram shows: accuracy against confidence, for the figure and the site."""
+"""The data of reliability diagrams (accuracy against confidence), for figures and the site."""
 
 import numpy as np
 
@@ -7,15 +7,19 @@ from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
 from manifests.conditions import CLEAN
 
-LEAST_SHARE = 0.1  # per cent of the pixels; an emptier bin's accuracy is mostly noise
+LEAST_BIN_PERCENT = 0.1  # of the pixels; the accuracy of a smaller bin is mostly noise
 NOTE = (
     "Below the diagonal, a model is surer than it is right. The corrupted conditions are pooled "
-    f"with equal weights, and bins with under {LEAST_SHARE:g}% of the pixels are left out."
+    f"with equal weights, and bins with under {LEAST_BIN_PERCENT:g}% of the pixels are left out."
 )
 
 
 def curves_of(entry: Entry, comparison: Comparison) -> dict[str, dict[str, Reliability]]:
-    """By the pixels, all or the foreground, and by the images, clean or corrupted."""
+    """Return a model's reliability curves, as `curves[pixels][images]`.
+
+    `pixels` is `All pixels` or `Foreground`, and `images` is `clean` or `corrupted`. The dictionary
+    is empty if the result lacks the confidence measure.
+    """
     runs = [run.measured_totals.get(Confidence.name) for run in entry.runs]
     scope = comparison.scope_of(Confidence())
     totals = {
@@ -33,10 +37,10 @@ def curves_of(entry: Entry, comparison: Comparison) -> dict[str, dict[str, Relia
 
 
 def _pooled(histograms: list[np.ndarray]) -> np.ndarray:
-    """A sample may have more images of one condition than of another."""
+    """Sum histograms with equal weights, since sampled conditions may differ in image count."""
     return np.sum([counts / max(counts.sum(), 1) for counts in histograms], 0)
 
 
 def _curve(total: np.ndarray, foreground: bool) -> Reliability:
     bins = reliability(*wrong_and_right(total, foreground=foreground))
-    return Reliability(*(part[bins.share >= LEAST_SHARE] for part in bins))
+    return Reliability(*(part[bins.share >= LEAST_BIN_PERCENT] for part in bins))

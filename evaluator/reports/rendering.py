@@ -1,4 +1,4 @@
-"""Fill in the HTML templates. They escape every text, so a user's name stays text."""
+"""Rendering of the HTML templates. All text is escaped, so a model's name cannot inject HTML."""
 
 import functools
 from typing import Any
@@ -13,12 +13,12 @@ from evaluator.reports.titles import SUBSCRIPT
 PAGE_EM = 69
 CHARACTER_EM = 0.68
 PADDING_EM = 0.9
-LONGEST_WORD = 11  # a longer word of a name or a heading is broken
+LONGEST_WORD = 11  # in characters; a longer word in a name or heading is broken across lines
 NAME_CHARACTERS = 16
 
 
 def render_page(template: str, **values: Any) -> str:
-    """Return a page's HTML."""
+    """Render the named Jinja template with these values, and return the HTML."""
     return _templates().get_template(template).render(**values) + "\n"
 
 

@@ -1,4 +1,7 @@
-"""What a report's means are taken over: the paper's 80 conditions, or a subset of them."""
+"""Sets of conditions (`Scope`), and the statistics that a report computes over them.
+
+A report's means are taken over the paper's 80 corrupted conditions, or over a subset of them.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
@@ -22,13 +25,15 @@ from manifests.conditions import (
 
 @dataclass(frozen=True)
 class Statistic:
-    """A number that follows from the scores of some conditions, such as their mean.
+    """A function that computes one number, such as a mean, from a model's per-condition scores.
 
-    Call it on a model's scores, or on their jackknife replicates.
+    Call it on the scores to get the value, or on their jackknife replicates to get the value's
+    replicates.
 
     Attributes:
+        compute: The function itself.
         names: The conditions or attacks whose scores it needs.
-        bounds: The range in which it must lie, and so must the ends of its interval.
+        bounds: The range of possible values, to which the ends of its interval are clipped.
     """
 
     compute: Callable[[Scores], np.ndarray]
@@ -44,12 +49,12 @@ class Statistic:
 
 
 def score_of(name: str) -> Statistic:
-    """Return the statistic that is the score of one condition or attack."""
+    """Return a `Statistic` that gives the score of one named condition or attack."""
     return Statistic(methodcaller("get", name), (name,))
 
 
 def mean_of(conditions: Sequence[Condition]) -> Statistic:
-    """Return the statistic that is the mean of these conditions' scores."""
+    """Return a `Statistic` that gives the mean score over these conditions."""
     return Statistic(methodcaller("mean", conditions), tuple(c.name for c in conditions))
 
 
@@ -60,17 +65,21 @@ MILD_NOISE_MEAN = Statistic(attrgetter("corrupted_noise3"), tuple(c.name for c i
 
 @dataclass(frozen=True)
 class Scope:
-    """Some conditions, and the names of the means over them.
+    """A set of conditions that a report averages over, with the names of those averages.
 
-    Every output has the same means for a subset as for all 80, but under other names, so that one
-    is never taken for the other.
+    Every output format gives the same statistics for a subset as for all 80 conditions. A subset's
+    statistics get different names, so that they are never mistaken for the full ones.
     """
 
     conditions: tuple[Condition, ...]
 
     @classmethod
     def shared_by(cls, results: Iterable[Container[str]]) -> "Scope":
-        """The conditions that all of these have by name or, if there is none, the 80."""
+        """Return the scope of the paper's corrupted conditions that all the results have.
+
+        Each result is given as a collection of condition names. If the results have no corrupted
+        condition in common, the scope is all 80.
+        """
         shared = CORRUPTED
         for names in results:
             shared = tuple(condition for condition in shared if condition.name in names)
@@ -78,65 +87,75 @@ class Scope:
 
     @property
     def is_full(self) -> bool:
+        """Whether the scope is exactly the paper's 80 corrupted conditions."""
         return self.conditions == CORRUPTED
 
     @property
     def corruptions(self) -> list[str]:
+        """The names of the corruptions that occur in the scope's conditions."""
         return list(dict.fromkeys(condition.corruption for condition in self.conditions))
 
     @property
     def groups(self) -> list[str]:
+        """The corruption groups, such as `blur`, that occur in the scope's conditions."""
         return list(dict.fromkeys(GROUP_OF[name] for name in self.corruptions if name in GROUP_OF))
 
     @property
     def severities(self) -> list[int]:
+        """The severities that occur in the scope's conditions, in ascending order."""
         return sorted({condition.severity for condition in self.conditions})
 
     @property
     def common_severities(self) -> list[int]:
-        """Those at which it has each of its corruptions."""
+        """The severities at which the scope includes every one of its corruptions."""
         counts = Counter(condition.severity for condition in self.conditions)
         return sorted(level for level, count in counts.items() if count == len(self.corruptions))
 
     @property
     def has_every_severity(self) -> bool:
-        """Whether each of its corruptions is here at all five."""
+        """Whether the scope includes each of its corruptions at all five severities."""
         return self.common_severities == list(SEVERITIES)
 
     def of_corruption(self, corruption: str) -> tuple[Condition, ...]:
-        """Its conditions here. Another corruption, such as an extra, is at the same severities."""
+        """Return the scope's conditions for one corruption.
+
+        For a corruption outside the scope, such as an extra one, return its conditions at the
+        scope's severities.
+        """
         own = tuple(c for c in self.conditions if c.corruption == corruption)
         return own or at_severities([corruption], self.severities)
 
     @property
     def name(self) -> str:
+        """The scope's name in CSV output: `corrupted` for all 80 conditions, or else `subset`."""
         return "corrupted" if self.is_full else "subset"
 
     @property
     def mean_key(self) -> str:
-        """The mean's name in JSON and CSV."""
+        """The key under which JSON and CSV output give the mean over the scope."""
         return "corrupted" if self.is_full else "subset_mean"
 
     def key(self, statistic: str) -> str:
-        """Another statistic's name there."""
+        """Return a statistic's key in JSON and CSV, prefixed with `subset_` if this is a subset."""
         return statistic if self.is_full else f"subset_{statistic}"
 
     @cached_property
     def mean(self) -> Statistic:
-        """The mean of its conditions. Over all 80, this is mIoU_c."""
+        """The mean score over the scope's conditions. Over all 80, this is mIoU_c."""
         return mean_of(self.conditions)
 
     @property
     def retention(self) -> Statistic:
-        """That mean as a percentage of the clean score."""
+        """The mean score over the scope's conditions, as a percentage of the clean score."""
         return self._against_clean(lambda scores: scores.retention)
 
     def of_group(self, group: str) -> Statistic:
+        """Return a `Statistic` for the mean over the scope's corruptions in a group, like blur."""
         names = tuple(c.name for c in self.conditions if GROUP_OF.get(c.corruption) == group)
         return Statistic(lambda scores: scores.over(self.conditions).of_group(group), names)
 
     def errors(self, baseline: Scores) -> dict[str, Statistic]:
-        """Return mCE and relative mCE against a baseline, by their keys."""
+        """Return the statistics for mCE and relative mCE against a baseline, by their JSON keys."""
         return {
             "mce": self._against_clean(lambda scores: scores.mce(baseline)),
             "relative_mce": self._against_clean(lambda scores: scores.relative_mce(baseline)),
@@ -147,14 +166,18 @@ class Scope:
         return Statistic(lambda scores: compute(scores.over(self.conditions)), names, (0, np.inf))
 
     def mean_title(self, metric_title: str, *, is_limited: bool) -> str:
-        """Name the mean. Only all 80 conditions with no --limit give mIoU_c, or its estimate."""
+        """Return the column heading for the mean over the scope.
+
+        The heading is a name such as mIoU_c only for all 80 conditions without `--limit`. A sampled
+        estimate also gets that name.
+        """
         if not self.is_full:
             return "Mean"
         return f"Mean {metric_title}" if is_limited else f"{metric_title}_c"
 
     @property
     def statistics(self) -> dict[str, Statistic]:
-        """Those that are given with an interval, by their keys."""
+        """The statistics that JSON output gives with an interval, by their keys."""
         return {
             "clean": CLEAN_SCORE,
             self.mean_key: self.mean,
@@ -164,11 +187,12 @@ class Scope:
 
     @property
     def count_text(self) -> str:
+        """The scope's size as a phrase, such as `16 corrupted conditions`."""
         count = len(self.conditions)
         return "one corrupted condition" if count == 1 else f"{count} corrupted conditions"
 
     def notes(self, metric: str) -> list[str]:
-        """What a subset is, for under a table."""
+        """Return a table note that lists the conditions of a subset, or no note for all 80."""
         if self.is_full:
             return []
         by_levels: dict[str, list[str]] = {}
@@ -189,5 +213,6 @@ FULL = Scope(CORRUPTED)
 
 
 def severities_text(severities: Iterable[int]) -> str:
+    """Return a phrase that lists severities, such as `severity 3` or `severities 1, 3, 5`."""
     levels = sorted(set(severities))
     return f"severit{'y' if len(levels) == 1 else 'ies'} {', '.join(map(str, levels))}"

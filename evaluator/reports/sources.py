@@ -1,4 +1,4 @@
-"""The ways in which a user may name some results."""
+"""Resolving the results that a user names: objects, files, folders or shipped results."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +11,10 @@ ResultSource = str | Path | Result
 
 
 def sources_of(results: ResultSource | Iterable[ResultSource]) -> list[Path | Result]:
-    """Expand folders and the names of shipped results into files, and drop any duplicates."""
+    """Return the results as a flat list of files and `Result` objects, without duplicates.
+
+    Folders and the names of shipped results are expanded into files.
+    """
     found: list[Path | Result] = []
     for result in [results] if isinstance(results, ResultSource) else results:
         if isinstance(result, Result):

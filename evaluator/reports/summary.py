@@ -1,4 +1,4 @@
-"""The summary of one result: its scores, without the counts of each image, which are large."""
+"""`Summary`, which keeps one result's scores but drops its large per-image counts."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -18,25 +18,25 @@ from manifests.support.hashes import sha256
 
 
 def summarise(source: Path | Result, *, metric: Metric) -> "Summary":
-    """Read a result if `source` is its file, and summarise it in one metric."""
+    """Return the `Summary` of a result in one metric, reading it first if `source` is a file."""
     result = read_result(source) if isinstance(source, Path) else source
     return Summary(result, source, metric.on(result.dataset))
 
 
 class Summary:
-    """What reports need of one result.
+    """The totals, scores and metadata that reports need from one result, without per-image counts.
 
     Attributes:
         source: The result's file, or the result itself if it was given in memory.
-        totals: Each class's true, predicted and correct pixels, by condition or attack. Where a
-            sample leaves images out they are estimates, and so is all that follows from them.
-        seen: The number of images, by condition or attack.
-        scores: The scores in `metric`.
-        replicates: Their jackknife replicates.
-        sides: The two sums whose ratio is the left/right confusion.
-        measured_totals: The counts of each optional metric in each condition, by its name.
-        measured: The scores of those optional metrics, by their keys.
-        thirds: The scores by subject size.
+        totals: Each class's true, predicted and correct pixel counts, by condition or attack. For a
+            sampled condition they are estimates, and so is every score computed from them.
+        seen: The number of images that were scored, by condition or attack.
+        scores: The score of each condition or attack, in `metric`.
+        replicates: The jackknife replicates of those scores.
+        sides: The numerator and denominator of the left/right confusion, by condition or attack.
+        measured_totals: The counts of each optional measure, by its name and then by condition.
+        measured: The scores of the optional measures, by keys such as `ece`.
+        thirds: The scores on each third of the images, by subject size: small, medium and large.
     """
 
     def __init__(self, result: Result, source: Path | Result, metric: Metric) -> None:
@@ -79,12 +79,12 @@ class Summary:
         self.thirds = size_groups_of(result, metric)
 
     def scores_by(self, metric: str) -> Scores:
-        """Return the scores in another metric, with the same rule for absent classes."""
+        """Return each condition's score in the named metric, with the same absent-class rule."""
         return self._scores(self.metric.named(metric))
 
     @cached_property
     def class_scores(self) -> Scores:
-        """Each class's IoU. A class that the labels lack is NaN, if the metric skips it."""
+        """The per-class IoU in each condition. An absent class is NaN if the metric skips it."""
         is_left_out = [self.metric.skips_absent and not n for n in self.images_by_class.values()]
         return self._scores(
             lambda *totals: np.where(

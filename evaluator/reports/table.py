@@ -1,4 +1,4 @@
-"""A table of estimates, apart from the format in which it is printed."""
+"""`Table`, a table of estimates that is independent of the output format."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -15,11 +15,12 @@ BOLD_NOTE = "Bold marks the best score among the ranked models."
 
 
 class Style(NamedTuple):
-    """How a table's numbers are printed.
+    """The options for printing a table's numbers.
 
     Attributes:
-        margins: Which values have their margin of error beside them. A CSV file gives those of the
-            `sampled` means.
+        decimals: The number of decimal places.
+        margins: Which values are printed with their margin of error. CSV output uses `sampled`,
+            which gives margins only for means that are estimated from a sample.
     """
 
     decimals: int = DECIMALS
@@ -27,23 +28,24 @@ class Style(NamedTuple):
 
 
 class Column(NamedTuple):
-    """A table's column, which shows one part of each row's `Estimate`."""
+    """A table column, which shows the value or the interval of one `Estimate` in each row."""
 
-    key: str  # its name in a CSV file
+    key: str  # the column's name in a CSV file
     heading: str
     group: str = ""
     best: Literal["highest", "lowest"] | None = "highest"
     signed: bool = False
     shows: Literal["value", "value and margin", "interval"] = "value"
-    long: str = ""  # the heading as it reads without its group
+    long: str = ""  # the heading to use where the group is not shown
 
     @property
     def is_interval(self) -> bool:
+        """Whether the column shows confidence intervals instead of values."""
         return self.shows == "interval"
 
 
 class Row(NamedTuple):
-    """A table's row, which is usually one model's."""
+    """A table row, which usually holds one model's estimates."""
 
     label: str
     values: dict[str, Estimate]  # by column key; a missing key is a missing value
@@ -52,37 +54,39 @@ class Row(NamedTuple):
     ranked: bool = False
     doubts: Sequence[str] = ()
     sample: int | None = None
-    unranked_in: Collection[str] = ()  # the keys of columns in which it is not ranked after all
+    unranked_in: Collection[str] = ()  # keys of columns in which this row cannot be the best
 
     @property
     def csv_marks(self) -> list[str]:
-        """The marks and the sample size. A CSV file has no notes that could give them."""
+        """The row's tags, such as `partial`, and its sample size, for CSV, which has no notes."""
         return [*sample_marks(self.sample), *self.marks]
 
     def value(self, column: Column) -> Estimate:
+        """Return the row's estimate in a column, or an all-NaN estimate if it has none."""
         return self.values.get(column.key, Estimate())
 
 
 @dataclass
 class Table:
-    """Rows of estimates, with a title and notes. `grid` has the texts that are printed."""
+    """Rows of estimates, with a title and notes. The `grid` property formats them as strings."""
 
     subject: str
     first_heading: str
     columns: list[Column]
     rows: list[Row]
     notes: list[str]
-    metadata: dict[str, str] = field(default_factory=dict)  # what each line of a CSV file repeats
-    is_in_csv: bool = True  # not if it would give the models of another table second rows
+    metadata: dict[str, str] = field(default_factory=dict)  # CSV columns, the same in every row
+    is_in_csv: bool = True  # False if it would repeat the models of another table in the CSV
     style: Style = field(default_factory=Style)
 
     @property
     def title(self) -> str:
-        """The subject, which says so once if any value is an estimate."""
+        """The table's subject, followed by `(with estimates)` if any value comes from a sample."""
         return self.subject + " (with estimates)" * bool(self.sampled_values)
 
     @cached_property
     def grid(self) -> Grid:
+        """The table as formatted strings, with the best value of each column flagged."""
         headings = [
             ColumnHeading(column.heading, column.group, column.long) for column in self.columns
         ]
@@ -95,10 +99,14 @@ class Table:
 
     @property
     def has_bold(self) -> bool:
+        """Whether any column has a best value, which is printed in bold."""
         return bool(self._bests)
 
     def attachments(self, column: Column, estimate: Estimate) -> dict[str, float]:
-        """Return the numbers that are printed beside a value, by their names in a CSV file."""
+        """Return the standard deviation and margin of error to print next to a value, if any.
+
+        The keys are `std` and `margin`, as in a CSV file's column names.
+        """
         has_margin = {
             "none": False,
             "sampled": estimate.is_sampled and column.shows == "value and margin",
@@ -109,7 +117,7 @@ class Table:
         return {name: number for name, number in found.items() if not math.isnan(number)}
 
     def attached_to(self, column: Column) -> list[str]:
-        """Return which of `std` and `margin` a column shows in any row."""
+        """Return which of `std` and `margin` are printed next to any value in a column."""
         shown = {name for row in self.rows for name in self.attachments(column, row.value(column))}
         return [name for name in ("std", "margin") if name in shown]
 
@@ -120,26 +128,32 @@ class Table:
 
     @property
     def has_margins(self) -> bool:
+        """Whether any value is printed with its margin of error."""
         return any("margin" in self.attached_to(column) for column in self.columns)
 
     @property
     def has_intervals(self) -> bool:
-        """Whether any interval is printed, by its ends or by its margin."""
+        """Whether any confidence interval is printed, as a range or as a margin of error."""
         return self.has_margins or any(map(self._has_interval, self.rows))
 
     @property
     def lacks_intervals(self) -> bool:
-        """Whether a row's interval columns are empty, or an estimate has no margin of error."""
+        """Whether a confidence interval that a reader would expect is missing from the table.
+
+        In a table with interval columns, this means that a measured row has none. In other tables,
+        it means that a sampled value has no margin of error.
+        """
         if self._has_interval_columns:
             return not all(self._has_interval(r) for r in self.rows if "published" not in r.marks)
         return any(math.isnan(estimate.margin) for estimate in self.sampled_values)
 
     @property
     def has_values(self) -> bool:
+        """Whether the table has at least one cell that is not empty."""
         return any(self._is_known(column, estimate) for column, estimate in self._estimates())
 
     def trimmed(self) -> "Table":
-        """Return the table without the columns and the unmarked rows that have no value."""
+        """Return the table without its empty columns, and without empty rows that have no tag."""
         columns = [c for c in self.columns if any(self._is_known(c, r.value(c)) for r in self.rows)]
         rows = [
             r for r in self.rows if r.marks or any(self._is_known(c, r.value(c)) for c in columns)
@@ -172,7 +186,7 @@ class Table:
         return value_text(estimate, signed=column.signed, decimals=decimals) + deviation + margin
 
     def _is_best(self, row: Row, column: Column) -> bool:
-        """Values that print alike are tied."""
+        """Tell whether a row has a column's best value. Values that round alike are tied."""
         best = self._bests.get(column.key)
         if best is None or not _competes(row, column):
             return False
@@ -181,7 +195,7 @@ class Table:
 
     @cached_property
     def _bests(self) -> dict[str, float]:
-        """Each column's best among two or more ranked rows. A gain must also be above 0."""
+        """The best value of each column that has two or more ranked rows. A gain must exceed 0."""
         bests = {}
         for column in self.columns:
             values = (row.value(column).value for row in self.rows if _competes(row, column))

@@ -1,4 +1,4 @@
-"""The report's tables, for one comparison."""
+"""The functions that build each named table of a report, such as `summary` or `corruptions`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -72,6 +72,7 @@ CLEAN_SCOPE = Scope((CLEAN,))
 
 
 def _mild_noise(comparison: Comparison) -> tuple[Columns, list[str]]:
+    """Return the column and note for the mean with noise at severities 1 to 3, where it applies."""
     dataset = comparison.description.dataset
     if dataset.name not in MILD_NOISE_DATASETS:
         return {}, []
@@ -89,7 +90,11 @@ def _means(comparison: Comparison) -> Columns:
 
 
 def corruptions_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
-    """The paper's main form. Beside full results, a subset of the severities gets a second one."""
+    """Yield the paper's main table, with a row for each model and a column for each corruption.
+
+    If full results are mixed with results at only some severities, a second table compares the
+    models at the shared severities.
+    """
     first, *others = comparison.shown_scopes
     mild_noise, notes = _mild_noise(comparison)
     for scope in [first, *(other for other in others if not other.has_every_severity)]:
@@ -103,12 +108,13 @@ def corruptions_table(comparison: Comparison, published: Sequence[Published]) ->
         over = f"at {severities_text(levels)}" if levels else "each at its own severities"
         over = "mean of five severities" if scope.is_full else over
         subject = f"{comparison.metric.title} by corruption, {over}"
-        typed = published if scope is first else ()
-        table = table_of(comparison, subject, columns, notes + scope_notes(comparison), typed)
+        paper_rows = published if scope is first else ()
+        table = table_of(comparison, subject, columns, notes + scope_notes(comparison), paper_rows)
         yield replace(table, is_in_csv=scope is first)
 
 
 def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    """Yield a table for each model, with a row per corruption and a column per severity."""
     for entry in comparison.entries:
         scope = entry.scope
         lines = {long_title(name): [name] for name in FULL.corruptions}
@@ -138,7 +144,7 @@ def severities_table(comparison: Comparison, _: Sequence[Published]) -> Iterator
 
 
 def _by_severity(corruptions: Sequence[str], scope: Scope) -> Columns:
-    """The mean of these corruptions at each severity, and over the severities."""
+    """Return columns for the mean of these corruptions at each severity, and overall."""
     columns: Columns = {}
     for level in SEVERITIES:
         conditions = at_severities(corruptions, [level])
@@ -151,6 +157,11 @@ def _by_severity(corruptions: Sequence[str], scope: Scope) -> Columns:
 
 
 def extras_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    """Yield the table of scores under extra corruptions, which are those outside the paper's 16.
+
+    Results that have different images for an extra corruption of the same name go in separate
+    tables.
+    """
     groups = [group for group in comparison.by_extras() if group.extras]
     apart = ["Other results have an extra of the same name with other images, and are shown apart."]
     return (_extras_table(group, apart if len(groups) > 1 else []) for group in groups)
@@ -182,7 +193,7 @@ def _extras_table(comparison: Comparison, notes: list[str]) -> Table:
 def _by_images(
     comparison: Comparison, subject: str, metric: str, columns_of: Callable[[Scope], Columns]
 ) -> Iterator[Table]:
-    """One table for the clean images, and one for the corrupted ones of each scope and extra."""
+    """Yield a table each for the clean images, each corrupted mean and each extra corruption."""
     if not comparison.metric.is_stability:
         columns = columns_of(CLEAN_SCOPE)
         yield table_of(comparison, f"{subject}, clean", columns, metric=metric, images="clean")
@@ -198,6 +209,7 @@ def _by_images(
 
 
 def classes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    """Yield tables of each model's per-class scores, on clean and on corrupted images."""
     return (table for group in comparison.by_classes() for table in _classes_tables(group))
 
 
@@ -214,7 +226,10 @@ def _classes_tables(comparison: Comparison) -> Iterator[Table]:
 
 
 def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
-    """Every metric and further measure, and the report's metric by group of corruptions."""
+    """Yield tables of every metric and optional measure, on clean and on corrupted images.
+
+    A table of corrupted images also gives the report's metric for each group of corruptions.
+    """
     dataset = comparison.description.dataset
     titles = metrics_of(dataset)
     metrics = [name for name in titles if dataset.background or name != "foreground_accuracy"]
@@ -235,7 +250,10 @@ def metrics_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
 
 
 def summary_table(comparison: Comparison, published: Sequence[Published]) -> Iterator[Table]:
-    """Clean and mIoU_c with their intervals, as in the paper's ablation and test-time tables."""
+    """Yield a table of each model's clean score and mIoU_c, with their intervals.
+
+    It follows the paper's ablation and test-time tables. With a baseline, it adds gains and mCE.
+    """
     titles = metrics_of(comparison.description.dataset)
     other = next(name for name in titles if name != comparison.metric.name)
     baseline = comparison.baseline
@@ -261,14 +279,14 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
             columns |= gain_columns(
                 scope.mean_key, comparison.mean_heading(scope), scope.mean, baseline
             )
-        columns |= _errors(FULL, "", baseline) if has_clean else {}
+        columns |= _mce_columns(FULL, "", baseline) if has_clean else {}
         notes += _baseline_notes(baseline, comparison.scopes if has_clean else ())
     for subset in comparison.scopes[1:]:
         columns[Column(subset.key(other), titles[other], "Subset")] = scored_by(other, subset.mean)
         if has_clean:
             retention = Column(subset.key("retention"), "Retention", "Subset")
             columns[retention] = scored(subset.retention)
-            columns |= _errors(subset, "Subset", baseline) if baseline else {}
+            columns |= _mce_columns(subset, "Subset", baseline) if baseline else {}
 
     terms = [*metric_definitions(comparison), METRIC_DEFINITIONS[other], RETENTION_DEFINITION]
     notes += [" ".join([*terms, *[MCE_DEFINITION] * bool(baseline)])] if has_clean else []
@@ -277,7 +295,9 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
     yield table_of(comparison, "summary", columns, notes, published, **sampled)
 
 
-def _errors(scope: Scope, group: str, baseline: Entry) -> Columns:
+def _mce_columns(scope: Scope, group: str, baseline: Entry) -> Columns:
+    """Return the columns for mCE and relative mCE against the baseline."""
+
     def error(of: Statistic) -> CellMaker:
         return lambda entry: Estimate.of_runs(
             [float(of(run.scores)) for run in entry.runs],
@@ -302,6 +322,7 @@ def _baseline_notes(baseline: Entry, scopes: Sequence[Scope]) -> list[str]:
 
 
 def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Table]:
+    """Yield a table of scores under each adversarial attack, if any result includes an attack."""
     entries = [entry for entry in comparison.entries if entry.attacks]
     if not entries:
         return
@@ -316,7 +337,10 @@ def attacks_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Ta
 
 
 def styled(made: Sequence[Table], comparisons: Sequence[Comparison], style: Style) -> list[Table]:
-    """Give each table its style, and notes on its intervals. The first that lacks some says why."""
+    """Return the tables with a number style applied, and with notes that explain their intervals.
+
+    The reasons for missing intervals are given only once, under the first table that lacks some.
+    """
     reasons = (t for c in comparisons for t in (*interval_warning(c), *condition_warning(c)))
     unsaid = list(dict.fromkeys(reasons))
     noted = []
@@ -334,7 +358,7 @@ def styled(made: Sequence[Table], comparisons: Sequence[Comparison], style: Styl
 
 
 def benchmarks_table(comparisons: Sequence[Comparison]) -> Table:
-    """Several benchmarks side by side, with a row for each name."""
+    """Return one table with several benchmarks side by side, and a row for each model name."""
     columns: list[Column] = []
     notes = []
     by_label: dict[str, list[Row]] = {}

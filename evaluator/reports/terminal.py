@@ -1,4 +1,4 @@
-"""Print a report as plain text, in lines of at most 100 characters."""
+"""Rendering of a report as plain text, in lines of at most 100 characters."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,13 +17,14 @@ from evaluator.reports.table import Table
 WIDTH = 100
 WIDEST_LABEL = 50
 GAP = "  "
-# An overview's notes run on as one paragraph if a list of them would make it longer than this.
+# An overview may take this many lines for its first model, and this many for each other one.
+# If a bulleted list of notes would exceed that, the notes are joined into one paragraph.
 LINES_FOR_ONE_MODEL, LINES_FOR_ANOTHER = 40, 5
 LEAST_IMPORTANT = ("retention", "clean_gain_interval", "weakest", "clean_gain")
 
 
 def as_text(tables: Sequence[Table]) -> str:
-    """Print tables. One that is too wide is transposed or, failing that, split."""
+    """Render tables as plain text. A table that is too wide is transposed, or else split."""
     noted, shared = footnoted(tables, has_bold=False)
     parts = []
     for found in noted:
@@ -42,12 +43,12 @@ def as_text(tables: Sequence[Table]) -> str:
 
 
 def overviews_as_text(overviews: Sequence[Overview]) -> str:
-    """Print each benchmark's answer, ranking and scores by corruption."""
+    """Render each benchmark's conclusion, ranking and scores by corruption as plain text."""
     return "\n".join(map(_overview_text, overviews))
 
 
 def _overview_text(overview: Overview) -> str:
-    # A model's key is its rank or, if it has none, its place in brackets.
+    # A model's short key is its rank, such as #1. An unranked model gets its position, such as (3).
     keys = {
         label: f"#{number}" if number <= len(overview.contenders) else f"({number})"
         for number, label in enumerate(overview.ranking.labels, 1)
@@ -56,14 +57,14 @@ def _overview_text(overview: Overview) -> str:
     if overview.by_corruption:
         grids += split(_headed_to_fit(overview.by_corruption, keys), _fits)
     body = _joined([_paragraphs([overview.opening]), *map(_lines, grids)])
-    notes = [*overview.doubts, *overview.caveats, *overview.notes, _more(overview)]
+    notes = [*overview.doubts, *overview.caveats, *overview.notes, _more_tables_hint(overview)]
     lines = [line for note in notes for line in _bulleted(note)]
     room = LINES_FOR_ONE_MODEL + LINES_FOR_ANOTHER * (len(keys) - 1) - body.count("\n") - 1
     return f"{body}\n{_joined([lines if len(lines) <= room else _paragraphs([' '.join(notes)])])}"
 
 
-def _more(overview: Overview) -> str:
-    """Return a hint that names the other tables that these results have."""
+def _more_tables_hint(overview: Overview) -> str:
+    """Return a hint that lists the other tables that are available for these results."""
     entries = overview.entries
     measured = {key for entry in entries for run in entry.runs for key in run.measured_totals}
     applies = {
@@ -80,7 +81,7 @@ def _more(overview: Overview) -> str:
 
 
 def _ranking_to_fit(overview: Overview, keys: Mapping[str, str]) -> Grid:
-    """Give each row its key, and leave out the least important columns until the rest fit."""
+    """Prefix each model's name with its rank, and drop minor columns until the table fits."""
     grid = overview.ranking
     if len(grid.labels) > 1:
         grid = replace(grid, labels=[f"{keys[label]} {label}" for label in grid.labels])
@@ -92,7 +93,7 @@ def _ranking_to_fit(overview: Overview, keys: Mapping[str, str]) -> Grid:
 
 
 def _headed_to_fit(grid: Grid, keys: Mapping[str, str]) -> Grid:
-    """Head a transposed grid's columns with the models' keys, if their names are too long."""
+    """Replace the model names that head a transposed table with short keys, if it is too wide."""
     if not grid.is_transposed or _fits(grid):
         return grid
     return replace(grid, headings=[ColumnHeading(keys[heading.text]) for heading in grid.headings])
@@ -111,7 +112,7 @@ def _label_width(grid: Grid) -> int:
 
 
 def _widths(grid: Grid) -> list[int]:
-    """Return each column's width. The first of a group grows until the group's name fits."""
+    """Return the column widths, widening a group's first column to fit the group's heading."""
     pairs = zip(grid.cell_widths, grid.headings, strict=True)
     widths = [max(width, cell_len(heading.text)) for width, heading in pairs]
     first = 0

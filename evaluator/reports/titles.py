@@ -13,27 +13,27 @@ SUBSCRIPT = re.compile(
 
 
 def one_line(text: str) -> str:
-    """Return a text with no line break and no control character."""
+    """Return the text on one line, with control characters removed and whitespace collapsed."""
     return " ".join(without_controls(text).split())
 
 
 def listed(names: Sequence[str]) -> str:
-    """Return some names as a sentence lists them: `a, b and c`."""
+    """Join names as in a sentence: `a, b and c`."""
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def short_title(corruption: str) -> str:
-    """Return a heading such as `Defocus`, which stands under its group's heading, `Blur`."""
+    """Return a corruption's short heading, such as `Defocus`, for use under its group's heading."""
     word = corruption.split("_")[0]
     return word.upper() if word == "jpeg" else word.capitalize()
 
 
 def long_title(corruption: str) -> str:
-    """Return a heading such as `Defocus blur`."""
+    """Return a corruption's full heading, such as `Defocus blur`."""
     return " ".join([short_title(corruption), *corruption.split("_")[1:]])
 
 
 def in_a_sentence(corruption: str) -> str:
-    """Return a name such as `defocus blur` or `JPEG compression`."""
+    """Return a corruption's name for running text, such as `defocus blur` or `JPEG compression`."""
     title = long_title(corruption)
     return title if title.startswith(("JPEG", "Gaussian")) else title.lower()

@@ -1,4 +1,4 @@
-"""The answer that opens a report or a board: which model is most robust, and what hurts it."""
+"""The conclusion that opens a report: which model is most robust, and what hurts it most."""
 
 import itertools
 import math
@@ -13,17 +13,19 @@ from evaluator.reports.scope import Scope, severities_text
 from evaluator.reports.titles import in_a_sentence
 from evaluator.reports.weakness import weakness_of
 
-# Two trainings of one recipe can differ by this many points. Ours have deviations of up to 0.7.
+# Two trainings of one recipe with different seeds can differ by this many points. This project's
+# own trainings have standard deviations of up to 0.7.
 SEED_NOISE = 2.0
 
 
 class Verdict(NamedTuple):
-    """A comparison's ranking in words.
+    """The ranking of the models on one benchmark, put into sentences.
 
     Attributes:
         winner: One sentence that names the best model and its score.
-        details: Its lead, its weakest point, and the best model under each extra corruption.
-        caveats: A warning, if a small difference may come from the training seed.
+        details: Sentences on that model's lead, the corruption that hurts it most, and the best
+            model under each extra corruption.
+        caveats: A warning, if a small difference may be due to the training seed.
     """
 
     winner: str
@@ -32,11 +34,12 @@ class Verdict(NamedTuple):
 
     @property
     def answer(self) -> str:
+        """The conclusion as one paragraph: the sentence on the winner, and then the details."""
         return " ".join([self.winner, *self.details])
 
 
 def verdict_of(comparison: Comparison) -> Verdict | None:
-    """Put the comparison's ranking into words. There is no verdict if nothing corrupted was run."""
+    """Put the models' ranking into sentences, or return None if no corrupted condition was run."""
     contenders, scope = comparison.ranking.contenders, comparison.ranking.scope
     sentences: list[str] = []
     if contenders:
@@ -65,6 +68,7 @@ def _answer(
     *,
     is_extra: bool = False,
 ) -> Iterator[str]:
+    """Yield the sentences that give the best model's score and its lead over the runner-up."""
     best, *others = contenders
     metric, value = comparison.metric.in_a_sentence, best.estimate(scope.mean)
     score = f"{'about ' * value.is_sampled}{value_text(value, decimals=1)}"
@@ -81,14 +85,17 @@ def _answer(
 
 
 def _lead(leads: dict[str, Estimate], *, may_be_the_seed: bool) -> str:
-    """Describe the lead over the second model. It is significant only if every lead is."""
+    """Describe the winner's lead over the runner-up.
+
+    The lead is called significant only if the leads over all other models are significant.
+    """
     second = next(iter(leads))
     lead = f"It leads {second} by {value_text(leads[second], decimals=1)} points"
     if any(math.isnan(estimate.low) for estimate in leads.values()):
         return f"{lead}, but there are too few images to tell whether that is chance."
     unclear = next((label for label, estimate in leads.items() if estimate.low <= 0), None)
     _, low, high = leads[unclear or second]
-    decimals = 1 if abs(low) >= 0.1 else 2  # so that the lower end's sign is seen
+    decimals = 1 if abs(low) >= 0.1 else 2  # so that the lower end does not round to 0.0
     interval = f"(95% interval {low:+.{decimals}f} to {high:+.{decimals}f})"
     if unclear == second:
         return f"{lead}, which may be chance {interval}."
@@ -100,7 +107,10 @@ def _lead(leads: dict[str, Estimate], *, may_be_the_seed: bool) -> str:
 
 
 def _caveats(comparison: Comparison) -> Iterator[str]:
-    """Yield a warning if two neighbours in the ranking, or a model and the baseline, are close."""
+    """Yield a warning if training seeds may explain the gap between two models.
+
+    The pairs that are checked are each model with the baseline, and neighbours in the ranking.
+    """
     contenders, scope = comparison.ranking.contenders, comparison.ranking.scope
     pairs = list(itertools.pairwise(contenders))
     if (baseline := comparison.baseline) in contenders and baseline:
@@ -117,11 +127,11 @@ def _caveats(comparison: Comparison) -> Iterator[str]:
 
 
 def _may_be_the_seed(first: Entry, second: Entry, scope: Scope) -> bool:
-    """Tell whether training again could undo the difference between two models."""
+    """Tell whether the gap between two models is small enough to be due to the training seed."""
     from scipy.special import stdtrit
 
     checkpoints = [e.provenance.run and e.provenance.run.checkpoint_sha256 for e in (first, second)]
-    if checkpoints[0] and checkpoints[0] == checkpoints[1]:  # one training, tested in two ways
+    if checkpoints[0] and checkpoints[0] == checkpoints[1]:  # same checkpoint, so same seed
         return False
     gap = abs(first.gain(scope.mean, over=second).value)
     if min(len(first.runs), len(second.runs)) == 1:

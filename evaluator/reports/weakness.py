@@ -1,4 +1,4 @@
-"""Which corruption hurts a model most, and whether the test images are enough to tell."""
+"""Finding the corruption that hurts a model most, and whether that finding is significant."""
 
 import math
 from typing import NamedTuple
@@ -15,13 +15,15 @@ MOST_RIVALS_NAMED = 3
 
 
 class Weakness(NamedTuple):
-    """The corruption under which a model scores lowest.
+    """The corruption under which a model scores lowest, with the evidence for that finding.
 
     Attributes:
+        corruption: The corruption's name.
+        score: The model's mean score under that corruption.
         rivals: The other corruptions whose scores are not significantly higher, lowest first.
         has_intervals: Whether every difference from another corruption has a 95% interval.
-        images: How many images the score rests on.
-        among: How many corruptions were compared, if the model also has others.
+        images: The number of images that the score is based on.
+        among: The number of corruptions compared, or None if all of the model's were compared.
     """
 
     corruption: str
@@ -33,6 +35,7 @@ class Weakness(NamedTuple):
 
     @property
     def is_clear(self) -> bool:
+        """Whether the model scores significantly higher under every other compared corruption."""
         return not self.rivals
 
     @property
@@ -42,7 +45,10 @@ class Weakness(NamedTuple):
 
     @property
     def sentence(self) -> str:
-        """The claim that the data supports, for after a sentence that names the model."""
+        """A sentence that names the most harmful corruption, and says if the finding is uncertain.
+
+        It calls the model "it", so it must follow a sentence that names the model.
+        """
         name, score = in_a_sentence(self.corruption), value_text(self.score, decimals=1)
         among = f"Among the {self.among} corruptions compared, it" if self.among else "It"
         if self.is_clear:
@@ -58,7 +64,7 @@ class Weakness(NamedTuple):
 
 
 def weakness_of(entry: Entry, comparison: Comparison) -> Weakness | None:
-    """Return a model's weakest point, unless it has fewer than two corruptions to compare."""
+    """Return the corruption that hurts a model most, or None if fewer than two can be compared."""
     means = comparison.weakest_first(entry)
     if len(means) < 2:
         return None

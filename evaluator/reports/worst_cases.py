@@ -1,4 +1,4 @@
-"""Pictures of each model's worst cases, to embed in an HTML report."""
+"""Pictures of the images on which corruption hurts each model most, for the HTML report."""
 
 import base64
 from collections.abc import Iterator, Sequence
@@ -20,13 +20,15 @@ from manifests.imaging.images import IGNORE
 from manifests.imaging.shrinking import resized_ids, shrunk_image
 from manifests.support.errors import InputError
 
-CASES = 3  # of each model
+CASES = 3  # the number of cases shown for each model
 SIDE = 384
-LEAST_SUBJECT = 0.05  # of an image's pixels; a smaller one is lost at once, and shows little
+# Subjects that cover less than this fraction of the image are picked last. A model loses them
+# easily, and their pictures show little.
+LEAST_SUBJECT = 0.05
 
 
 class Drop(NamedTuple):
-    """One image whose score fell in one condition."""
+    """An image that scores lower in one corrupted condition than it does clean."""
 
     row: int
     is_small: bool
@@ -36,44 +38,56 @@ class Drop(NamedTuple):
 
 
 class Case(NamedTuple):
+    """The caption and pictures of one worst case: an image and its mask, clean and corrupted."""
+
     caption: str
     pictures: dict[str, str]  # data URLs, by their captions
 
 
 class WorstCases(NamedTuple):
+    """One model's worst cases, with a legend of the class colours that they use."""
+
     cases: list[Case]
     legend: dict[str, str]  # each class's colour
 
 
 def worst_cases(entry: Entry, benchmark: Benchmark, weakest: Sequence[str]) -> WorstCases:
-    """Draw a model's largest drops under its `weakest` corruptions, from the masks beside it."""
+    """Draw the images on which a model's score drops most under its `weakest` corruptions.
+
+    The predicted masks are read from the folder next to the model's result file.
+    """
     path = entry.path
     if path is None:
-        raise InputError("pictures need the results' files, beside which their masks lie.")
+        raise InputError(
+            "Pictures need results that are given as files, because the predicted masks are read "
+            "from a folder next to each file. Pass the paths of the result files."
+        )
     result = read_result(path)
     metric = entry.metric
     cases = []
     shown: set[int] = set()
-    pairs = sorted(_pairs(result, metric), key=lambda p: (p.is_small, p.score - p.clean_score))
-    for pair in _varied(pairs, weakest):
-        image_id = benchmark.ids[pair.row]
-        masks = _checked_masks(result, benchmark, masks_beside(path), pair)
+    drops = sorted(_drops(result, metric), key=lambda p: (p.is_small, p.score - p.clean_score))
+    for drop in _varied(drops, weakest):
+        image_id = benchmark.ids[drop.row]
+        masks = _checked_masks(result, benchmark, masks_beside(path), drop)
         shown.update(index for mask in masks for index in overlays.classes_in(mask))
-        images = [benchmark.image(image_id, name) for name in (CLEAN, pair.condition)]
+        images = [benchmark.image(image_id, name) for name in (CLEAN, drop.condition)]
         titles = "Photograph", "Clean mask", "Corrupted", "Corrupted mask"
         pictures = (url for both in zip(images, masks, strict=True) for url in _drawn(*both))
-        what = f"{long_title(pair.condition.corruption)} at severity {pair.condition.severity}"
-        scores = f"from {pair.clean_score:.0f} to {pair.score:.0f}"
+        what = f"{long_title(drop.condition.corruption)} at severity {drop.condition.severity}"
+        scores = f"from {drop.clean_score:.0f} to {drop.score:.0f}"
         caption = f"{what}, on {image_id}. The {metric.in_a_sentence} of this image fell {scores}."
         cases.append(Case(caption, dict(zip(titles, pictures, strict=True))))
     legend = {result.classes[index]: overlays.colour_name(index) for index in sorted(shown)}
     return WorstCases(cases, legend)
 
 
-def _pairs(result: Result, metric: Metric) -> Iterator[Drop]:
-    """Those that score below their clean image."""
+def _drops(result: Result, metric: Metric) -> Iterator[Drop]:
+    """Yield every (image, condition) whose score is below the same image's clean score."""
     if CLEAN.name not in result.counts:
-        raise InputError(f"pictures need the clean images' masks, which {result.name} lacks.")
+        raise InputError(
+            f"Pictures need the masks of the clean images, but {result.name} was not run on them."
+        )
     clean = result.counts[CLEAN.name]
     clean_scores = clean.by_image(metric)
     subjects = clean.true[:, int(result.description.dataset.background) :].sum(1)
@@ -85,40 +99,41 @@ def _pairs(result: Result, metric: Metric) -> Iterator[Drop]:
                 yield Drop(row, not is_large[row], condition, clean_scores[row], score)
 
 
-def _varied(pairs: list[Drop], weakest: Sequence[str]) -> Iterator[Drop]:
-    """Yield the first drop under each of the weakest corruptions, on other images if possible."""
+def _varied(drops: list[Drop], weakest: Sequence[str]) -> Iterator[Drop]:
+    """Yield the largest drop under each of the weakest corruptions, avoiding repeated images."""
     places = {name: place for place, name in enumerate(weakest)}
     chosen: list[Drop] = []
 
-    def priority(pair: Drop) -> tuple[int, ...]:
-        corruption = pair.condition.corruption
+    def priority(drop: Drop) -> tuple[int, ...]:
+        corruption = drop.condition.corruption
         repeats = sum(corruption == other.condition.corruption for other in chosen)
-        is_shown = any(pair.row == other.row for other in chosen)
-        return repeats, places.get(corruption, len(places)), pair.is_small, is_shown
+        is_shown = any(drop.row == other.row for other in chosen)
+        return repeats, places.get(corruption, len(places)), drop.is_small, is_shown
 
-    while pairs and len(chosen) < CASES:
-        first = min(pairs, key=priority)
-        pairs.remove(first)
+    while drops and len(chosen) < CASES:
+        first = min(drops, key=priority)
+        drops.remove(first)
         chosen.append(first)
         yield first
 
 
 def _checked_masks(
-    result: Result, benchmark: Benchmark, folder: Path, pair: Drop
+    result: Result, benchmark: Benchmark, folder: Path, drop: Drop
 ) -> list[np.ndarray]:
-    """The clean and the corrupted one. They must give the result's counts."""
-    image_id = benchmark.ids[pair.row]
-    names = CLEAN.name, pair.condition.name
+    """Read an image's clean and corrupted masks, and verify them against the result's counts."""
+    image_id = benchmark.ids[drop.row]
+    names = CLEAN.name, drop.condition.name
     files = [folder / name / f"{image_id}.png" for name in names]
     advice = (
-        f"Pictures need its masks beside it: copy them, or run with --save-predictions {folder}."
+        "Pictures need the predicted masks next to the result file. Copy them there, or run the "
+        f"model with --save-predictions {folder}."
     )
     if missing := [file for file in files if not file.is_file()]:
         raise InputError(f"{missing[0]} does not exist. {advice}")
     masks = [read_mask(file) for file in files]
     truth = benchmark.label(image_id) if benchmark.dataset.has_labels else masks[0]
     for name, file, mask in zip(names, files, masks, strict=True):
-        counted = result.counts[name].predicted[np.searchsorted(result.rows(name), pair.row)]
+        counted = result.counts[name].predicted[np.searchsorted(result.rows(name), drop.row)]
         is_same = mask.shape == truth.shape and np.array_equal(
             np.bincount(mask[truth != IGNORE], minlength=len(counted)), counted
         )
@@ -128,7 +143,7 @@ def _checked_masks(
 
 
 def _drawn(image: np.ndarray, mask: np.ndarray) -> Iterator[str]:
-    """The image, and its mask over it."""
+    """Yield two JPEG data URLs: the shrunken image, and that image with its mask overlaid."""
     picture = shrunk_image(Image.fromarray(image), SIDE)
     tinted = overlays.overlay(picture, resized_ids(mask, (picture.height, picture.width)))
     for drawn in (picture, tinted):

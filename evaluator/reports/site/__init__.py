@@ -1,1 +1,1 @@
-"""The leaderboard: a static site that needs no server and no network, and its check of entries."""
+"""The leaderboard, a static site that works offline, and the check of results submitted to it."""

@@ -1,4 +1,4 @@
-"""One benchmark's part of the site: its ranks, leads and charts."""
+"""A board, which is one benchmark's section of the leaderboard: its ranks, leads and charts."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -28,14 +28,19 @@ HEADINGS = {
 
 
 def lead_of(standing: Standing) -> Estimate:
-    """Return how far a model is ahead of the next in its section."""
+    """Return a model's lead over the next model in its ranking, or NaN if there is no next one."""
     if standing.below is None:
         return Estimate()
     return standing.entry.gain(standing.section.scope.mean, over=standing.below)
 
 
 class Board:
-    """Lays out one comparison for the site. `slugs` has the folder of each entry's page."""
+    """The data for one benchmark's section of the leaderboard.
+
+    Attributes:
+        slug: The board's name in URLs.
+        slugs: The folder name of each model's page.
+    """
 
     def __init__(self, comparison: Comparison, slug: str, slugs: dict[Entry, str]) -> None:
         self.comparison = comparison
@@ -52,19 +57,19 @@ class Board:
 
     @cached_property
     def axis(self) -> Axis:
-        """The range of every model's scores, which all curves and tinted cells share."""
+        """An axis that covers every model's scores, shared by all curves and tinted cells."""
         entries = self.comparison.entries
         return Axis.around([float(e.scores[c]) for e in entries for c in e.conditions])
 
     @property
     def caveats(self) -> list[str]:
-        """What a reader must know before trusting the board's answer."""
+        """The warnings to print under the ranking, such as that the training data differ."""
         comparison = self.comparison
         own = self.verdict.caveats if self.verdict else []
         return [*own, *notes.caveats_on(comparison)]
 
     def notes_on(self, standings: Sequence[Standing]) -> list[str]:
-        """Return the notes under one section's table."""
+        """Return the notes to print under the ranking table that lists these models."""
         entries = [standing.entry for standing in standings]
         weaknesses = filter(None, (self.weaknesses[entry] for entry in entries))
         applies = {
@@ -79,7 +84,7 @@ class Board:
         return curve_chart([entry], {long_title(name): [name] for name in entry.corruptions})
 
     def compared(self, scope: Scope) -> dict[str, Statistic]:
-        """The rows in which two models are compared, by their headings."""
+        """Return the statistics that the "Compare two models" table shows, by row heading."""
         return {
             self.comparison.mean_heading(scope): scope.mean,
             **self.comparison.beside_mean(scope),
@@ -87,9 +92,11 @@ class Board:
         }
 
     def data(self) -> dict[str, Any]:
-        """For comparing any two in the browser. A model has its gains over each later one.
+        """Return the JSON data with which the page's script compares any two models.
 
-        The scores are the table's rows for each scope, and then the corruptions for each scope.
+        Each model has its scores, and its paired gains over every model listed after it. The scores
+        are in this order: the rows of `compared` for each set of conditions, and then the
+        corruptions for each set of conditions.
         """
         entries = [standing.entry for standing in self.standings]
         scopes = self.comparison.shown_scopes
@@ -113,9 +120,9 @@ class Board:
                     "hasExtraData": standing.entry.has_extra_data,
                     "isBarred": standing.entry.is_disqualified,
                     "doubts": standing.entry.doubts,
-                    "scores": _listed(values[place], 2),
-                    "gains": _listed(np.stack([gains, gains - reach, gains + reach], -1), 2),
-                    # 1 or −1 where the interval, before rounding, lies above or below 0.
+                    "scores": _rounded_lists(values[place], 2),
+                    "gains": _rounded_lists(np.stack([gains, gains - reach, gains + reach], -1), 2),
+                    # 1 if the gain's unrounded interval is above 0, −1 if below, and otherwise 0.
                     "ahead": np.where(abs(gains) > reach, np.sign(gains), 0).astype(int).tolist(),
                 }
             )
@@ -123,8 +130,8 @@ class Board:
         return {"corruptions": titles, "models": models, "seedNoise": SEED_NOISE}
 
 
-def _listed(values: np.ndarray, digits: int) -> Any:
-    """Rounded as the tables print them, with None for NaN."""
+def _rounded_lists(values: np.ndarray, digits: int) -> Any:
+    """Convert an array to nested lists, rounded as the tables print them, with None for NaN."""
     if values.ndim:
-        return [_listed(part, digits) for part in values]
+        return [_rounded_lists(part, digits) for part in values]
     return None if np.isnan(values) else round(float(values), digits)

@@ -1,4 +1,4 @@
-"""Check the results that are submitted to a leaderboard."""
+"""The checks that `evaluator check` applies to results that are submitted to a leaderboard."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ DECLARATIONS = ("flip", "scales", "extra_data", "trained_on_test_corruptions")
 
 
 def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
-    """What keeps each file off the board. An empty list admits it."""
+    """Return the reasons for refusing each result file. An empty list means that it is accepted."""
     problems = {}
     keys = {}
     digests: dict[tuple[str, str], tuple[str, Path]] = {}
@@ -28,7 +28,7 @@ def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
             continue
         problems[path] = [*_benchmark_problems(result, site), *_own_problems(result)]
         keys[path] = result.description.id, result.provenance.name
-        if caveat := _unchecked(result, site):
+        if caveat := _no_reference_warning(result, site):
             warn(caveat)
         for doubt in (doubt for doubt in find_doubts(result) if doubt.is_warning):
             warn(f"{path}: {doubt.text}")
@@ -36,12 +36,17 @@ def check_results(paths: Sequence[Path], site: Site) -> dict[Path, list[str]]:
             digest = result.digests[name]
             first, other = digests.setdefault((result.description.id, name), (digest, path))
             if first != digest:
-                problems[path].append(f"Its {name} images are not those of {other}.")
+                problems[path].append(
+                    f"The result's {name} images are not those of {other}, although both results "
+                    "have the same benchmark id."
+                )
                 break
     names = Counter(keys.values())
     for path, key in keys.items():
         if names[key] > 1:
-            problems[path].append(f"Another result on this benchmark is also named {key[1]}.")
+            problems[path].append(
+                f"Another result on this benchmark is also named {key[1]}. Give each a unique name."
+            )
     return problems
 
 
@@ -51,14 +56,21 @@ def _benchmark_problems(result: Result, site: Site) -> Iterator[str]:
     if site.benchmarks:
         if description.id not in site.benchmarks:
             listed = ", ".join(site.benchmarks)
-            yield f"Its benchmark is {description.id}, and {SITE_FILE} accepts only {listed}."
+            yield (
+                f"The result's benchmark is {description.id}, but {SITE_FILE} accepts only "
+                f"{listed}."
+            )
     elif description.split != "standard" or description.settings != Settings():
-        yield "Its benchmark is not the standard one: the whole split, built with no options."
+        yield (
+            "The result's benchmark is not the standard one. Build the benchmark from the complete "
+            "standard split with the default settings, and score the model on that."
+        )
     elif reference not in (None, IS_REFERENCE):
-        yield f"Its benchmark {reference}."
+        yield f"The result's benchmark {reference}."
 
 
-def _unchecked(result: Result, site: Site) -> str | None:
+def _no_reference_warning(result: Result, site: Site) -> str | None:
+    """Return a warning if there is no reference build or listed id to check the benchmark by."""
     description = result.description
     if site.benchmarks or compare_with_reference(description, result.digests) is not None:
         return None
@@ -70,14 +82,26 @@ def _unchecked(result: Result, site: Site) -> str | None:
 
 
 def _own_problems(result: Result) -> Iterator[str]:
+    """Yield the result's own problems: missing scores, missing declarations and failed checks."""
     if result.missing:
-        yield f"It lacks the conditions {first_few(result.missing)}."
+        yield f"The result lacks the conditions {first_few(result.missing)}."
     if result.is_limited:
-        yield f"It covers only {result.images:,} of the {len(result.description.ids):,} images."
+        yield (
+            f"The result covers only {result.images:,} of the benchmark's "
+            f"{len(result.description.ids):,} images. Run the model without --limit."
+        )
     if not result.provenance.verified:
-        yield "Its submission.toml does not name the benchmark that the parser read."
+        yield (
+            "The result's submission.toml does not name the benchmark that the masks were "
+            "predicted on. Set `benchmark` in that file, and also `digest` for an adopted "
+            "benchmark. Then score the masks again."
+        )
     declared = result.provenance.declared
-    if silent := [key for key in DECLARATIONS if getattr(declared, key) in (None, "")]:
-        where = "a file for `run --submission`" if result.provenance.run else "its submission.toml"
-        yield f"It does not declare {', '.join(silent)}. Put them in {where}."
+    if undeclared := [key for key in DECLARATIONS if getattr(declared, key) in (None, "")]:
+        where = (
+            "the TOML file that you pass to `evaluator run --submission`"
+            if result.provenance.run
+            else "the submission.toml next to the masks"
+        )
+        yield f"The result does not declare {', '.join(undeclared)}. Set each of these in {where}."
     yield from (doubt.text for doubt in find_doubts(result) if not doubt.is_warning)

@@ -1,4 +1,4 @@
-"""The strip of example corruptions, and the links, that open the leaderboard."""
+"""The strip of example corrupted images and the links at the top of the leaderboard."""
 
 import base64
 from pathlib import Path
@@ -6,7 +6,8 @@ from pathlib import Path
 from evaluator.reports.titles import long_title
 from manifests.sources.datasets import Dataset, is_builtin
 
-# NASA's public-domain portrait of Eileen Collins, from scikit-image, clean and under each of these.
+# The strip shows NASA's public-domain portrait of Eileen Collins, from scikit-image. Its tiles are
+# side by side: the clean image, and then one for each of CORRUPTIONS.
 STRIP = Path(__file__).with_name("strip.jpg")
 CORRUPTIONS = (
     "motion_blur",
@@ -21,7 +22,7 @@ SEVERITY = 3
 TITLES = ("Clean", *map(long_title, CORRUPTIONS))
 
 PAPER = "https://arxiv.org/abs/2309.00938"
-# By the start of a built-in dataset's name, so that `lip-groups` is linked as `lip` is.
+# Keyed by the first part of a built-in dataset's name, so that `lip-groups` links to `lip`'s page.
 DATASET_PAGES = {
     "lip": "https://github.com/Engineering-Course/LIP_JPPNet",
     "atr": "https://github.com/Gaoyiminggithub/Graphonomy",
@@ -35,11 +36,11 @@ DATASET_PAGES = {
 
 
 def strip_url() -> str:
-    """Return the strip as a data URL. Its tiles lie side by side, in the order of `TITLES`."""
+    """Return the strip of example corruptions as a data URL. Its tiles are in `TITLES` order."""
     return f"data:image/jpeg;base64,{base64.b64encode(STRIP.read_bytes()).decode()}"
 
 
 def dataset_page(dataset: Dataset) -> str | None:
-    """Return the address of a public dataset's own page."""
+    """Return the URL of a built-in dataset's home page, or None for a user's own dataset."""
     is_public = dataset.has_labels and is_builtin(dataset)
     return DATASET_PAGES[dataset.name.partition("-")[0]] if is_public else None

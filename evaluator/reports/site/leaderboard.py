@@ -1,4 +1,4 @@
-"""Write the site from a folder of results."""
+"""Writing the leaderboard's static site from a folder of results."""
 
 import os
 import shutil
@@ -42,7 +42,8 @@ from manifests.support.slugs import slugs
 INDEX = "index.html"
 MODELS = "models"
 SIGNATURE = '<meta name="generator" content="human-parsing-c leaderboard">'
-MOST_COPIED_BYTES = 500_000_000  # of result files: half of what GitHub Pages takes
+# Result files are copied into the site only up to this total, which is half of GitHub Pages' limit.
+MOST_COPIED_BYTES = 500_000_000
 MODEL_TABLES = ("extras", "sizes", "boundaries", "confidence", "attacks")
 HELPERS = {
     "Estimate": Estimate,
@@ -71,10 +72,10 @@ def write_leaderboard(
     site: Path | None = None,
     publish_file_names: bool = False,
 ) -> Path:
-    """Write the site, and return its front page. Only `index.html` and `models/` are replaced.
+    """Write the leaderboard site to `out`, and return the path of its front page.
 
-    A result file lists the names of its images. So a result on a user's own data is offered for
-    download only with `publish_file_names`.
+    Only `index.html` and `models/` are replaced. A result file lists the names of its images, so a
+    result on a user's own dataset is offered for download only with `publish_file_names`.
     """
     _check_destination(results, out)
     settings = read_site(site, results)
@@ -86,7 +87,7 @@ def write_leaderboard(
     pages = dict(zip(names, slugs(list(names.values())), strict=True))
     anchors = slugs([comparison.title for comparison in comparisons])
     boards = [Board(c, anchor, pages) for c, anchor in zip(comparisons, anchors, strict=True)]
-    boards.sort(key=lambda board: -len(board.standings))  # the page opens on the largest
+    boards.sort(key=lambda board: -len(board.standings))  # the most models first
 
     with exclusive(out / INDEX):
         draft = Path(temporary_name(out))
@@ -94,7 +95,7 @@ def write_leaderboard(
             _write_pages(boards, settings, draft, names_images=publish_file_names)
             _publish(draft, out)
         finally:
-            for name in filter(is_temporary, os.listdir(out)):  # also those of a killed run
+            for name in filter(is_temporary, os.listdir(out)):  # including drafts of a killed run
                 shutil.rmtree(out / name, ignore_errors=True)
     return out / INDEX
 
@@ -114,7 +115,11 @@ def _write_pages(boards: list[Board], site: Site, draft: Path, *, names_images: 
 
 
 def _publish(draft: Path, out: Path) -> None:
-    """The whole new site is ready before the old one is touched, and three renames swap them."""
+    """Swap the finished draft site into `out` with three renames, and roll back if interrupted.
+
+    The old site is not touched until the new one is complete. Files in `models/` that are not model
+    pages are kept.
+    """
     if (out / MODELS).is_dir():
         for path in (out / MODELS).iterdir():
             if not _is_model_page(path) and not (draft / MODELS / path.name).exists():
@@ -124,7 +129,7 @@ def _publish(draft: Path, out: Path) -> None:
     try:
         os.rename(draft / MODELS, out / MODELS)
         os.replace(draft / INDEX, out / INDEX)
-    except BaseException:  # Ctrl-C, just now
+    except BaseException:  # such as Ctrl-C between the renames; restore the old site
         if (draft / INDEX).exists():
             if not (draft / MODELS).exists():
                 os.rename(out / MODELS, draft / MODELS)
@@ -140,11 +145,14 @@ def _is_model_page(folder: Path) -> bool:
 
 def _check_destination(results: Path, out: Path) -> None:
     if results.resolve().is_relative_to((out / MODELS).resolve()):
-        raise InputError(f"{out / MODELS} is rewritten each time. Keep the results elsewhere.")
+        raise InputError(
+            f"The results are inside {out / MODELS}, which is replaced each time the leaderboard "
+            "is written. Keep the results elsewhere."
+        )
     index = out / INDEX
-    is_ours = index.is_file() and SIGNATURE.encode() in index.read_bytes()
+    is_leaderboard = index.is_file() and SIGNATURE.encode() in index.read_bytes()
     has_other_models = any(not _is_model_page(path) for path in (out / MODELS).glob("*"))
-    if not is_ours and (index.exists() or has_other_models):
+    if not is_leaderboard and (index.exists() or has_other_models):
         raise InputError(f"{out} holds another site's {INDEX} or {MODELS}/. Choose another --out.")
 
 
@@ -161,7 +169,9 @@ def _write_model(
     (folder / f"{slug}.json").write_text(as_json([alone]), "utf-8")
     severities = tables.styled([*tables.severities_table(alone, [])], [], markup.CSV_STYLE)
     (folder / f"{slug}.csv").write_text(markup.as_csv(severities), "utf-8")
-    further = [table for name in MODEL_TABLES for table in tables.TABLES_BY_NAME[name](alone, [])]
+    model_tables = [
+        table for name in MODEL_TABLES for table in tables.TABLES_BY_NAME[name](alone, [])
+    ]
     page = render_page(
         "model.html",
         site=site,
@@ -169,7 +179,11 @@ def _write_model(
         standing=standing,
         has_counts=copies,
         report=footnoted(
-            [table.trimmed() for table in tables.styled(further, [], Style()) if table.has_values]
+            [
+                table.trimmed()
+                for table in tables.styled(model_tables, [], Style())
+                if table.has_values
+            ]
         ),
         reliability=reliability.curves_of(entry, alone),
         reliability_note=reliability.NOTE,
@@ -182,7 +196,7 @@ def _write_model(
 
 
 def _facts(entry: Entry) -> dict[str, str]:
-    """Return what a visitor would ask about a model, by heading. An unknown value is empty."""
+    """Return the facts that a model's page lists, by heading. An unknown value is empty."""
     provenance = entry.provenance
     declared = provenance.declared
     answers = {True: "yes", False: "no", None: "not declared"}
@@ -199,13 +213,13 @@ def _facts(entry: Entry) -> dict[str, str]:
     if declared.trained_on_test_images:
         lines["Trained on the test images"] = "it may have"
     elif declared.trained_on_test_images is not None:
-        # Extra data, such as web images with no labels, may hold the images themselves.
+        # Extra data, such as web images with no labels, may include the test images themselves.
         lines[f"Trained on the test {'labels' if declared.uses_extra_data else 'images'}"] = "no"
     return lines
 
 
 def _provenance(entry: Entry) -> dict[str, str]:
-    """Return what is needed to repeat a result, by heading."""
+    """Return the details that are needed to reproduce a result, by heading."""
     provenance = entry.provenance
     lines = {
         "Benchmark": entry.description.id + ("" if provenance.verified else " (unverified)"),

@@ -16,7 +16,10 @@ LINE_HEIGHT = 16
 
 
 class Point(NamedTuple):
-    """One model's place on the chart. Its name is at the height `label_y`, which counts down."""
+    """One model's point on the scatter plot, in SVG coordinates, where y increases downwards.
+
+    `label_y` is the vertical position of the model's name.
+    """
 
     standing: Standing
     x: float
@@ -25,7 +28,7 @@ class Point(NamedTuple):
 
 
 class Scatter(NamedTuple):
-    """The chart's axes and points, within a plot of `width` by `height`."""
+    """The axes and points of the scatter plot, in a plotting area of `width` by `height`."""
 
     scope: Scope
     across: Axis
@@ -36,7 +39,11 @@ class Scatter(NamedTuple):
 
 
 def scatter_of(comparison: Comparison) -> Scatter | None:
-    """Chart the ranked results or, with none, the partial ones. One point makes no chart."""
+    """Lay out the scatter plot of clean against corrupted scores, with a point for each model.
+
+    It shows the ranked models or, if there are none, the partial results. Return None if there are
+    fewer than two points, or if the metric is stability.
+    """
     standings = comparison.ranking.standings
     scope, plotted = FULL, [standing for standing in standings if standing.rank]
     if not plotted:
@@ -46,7 +53,7 @@ def scatter_of(comparison: Comparison) -> Scatter | None:
             for own in standings
             if own.section.status == Status.PARTIAL and own.entry.has_scores_for(scope.retention)
         ]
-    if len(plotted) < 2 or comparison.metric.is_stability:  # there every clean score is 100
+    if len(plotted) < 2 or comparison.metric.is_stability:  # clean stability is always 100
         return None
     cleans, means = (
         [float(of(s.entry.scores)) for s in plotted] for of in (CLEAN_SCORE, scope.mean)
@@ -60,7 +67,7 @@ def scatter_of(comparison: Comparison) -> Scatter | None:
 
 
 def _spread_out(places: Sequence[float], gap: float, end: float) -> list[float]:
-    """Move labels apart along a line from 0 to `end`, so that they keep their order and a gap."""
+    """Move label positions at least `gap` apart between 0 and `end`, keeping their order."""
     order = np.argsort(places, kind="stable")
     steps = gap * np.arange(len(places))
     pushed = np.maximum.accumulate(np.array(places)[order] - steps)

@@ -1,4 +1,4 @@
-"""What a submitter needs to build a board's benchmark."""
+"""The command and files with which a submitter rebuilds one of the leaderboard's benchmarks."""
 
 import shlex
 from typing import NamedTuple
@@ -8,15 +8,18 @@ from manifests.sources.datasets import is_builtin
 
 
 class Build(NamedTuple):
+    """The shell command that rebuilds a benchmark, with the input files that the command reads."""
+
     command: str
-    files: dict[str, str]  # the text of those that it reads, by name
-    lacks_ids: bool  # whether it also reads a list of ids that the site does not publish
+    files: dict[str, str]  # the contents of the files that the command reads, by file name
+    lacks_ids: bool  # whether the command also needs an id list that the site does not publish
 
 
 def build_of(description: Description, slug: str, *, names_images: bool) -> Build | None:
-    """Return the command that gives this id, or None if the pixels cannot be made elsewhere.
+    """Return the command that rebuilds a benchmark with the same id, or None if none can.
 
-    The list of ids is among its files only if the site may publish the images' names.
+    Some benchmarks' pixels cannot be reproduced on another machine. The list of image ids is
+    included in the files only if the site may publish the images' names.
     """
     settings = description.settings
     if settings is None or not description.reproducible:

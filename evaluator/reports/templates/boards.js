@@ -3,7 +3,8 @@ const plain = (text) => text.toLowerCase().split(/\s+/).join(" ").trim();
 const fixed = (value) => value?.toFixed(2) ?? "–";
 const signed = (value) => (value === null ? "–" : (value < 0 ? "" : "+") + fixed(value + 0));
 
-// The text is one phrase. It is looked for in the names and, if none has it, in the settings.
+// Apply the filter and the view from the URL. The filter text is matched as one phrase against the
+// model names or, if no name contains it, against the test settings.
 function showRows() {
   const phrase = plain(address().get("q") ?? "");
   const rows = [...document.querySelectorAll("tr.standing")];
@@ -25,11 +26,13 @@ function showRows() {
   markCutCells();
 }
 
-// Each board has its own pair in the address. An earlier site's links have one `a` and `b` for all.
+// The URL names the two compared models of each board, as `a-SLUG` and `b-SLUG`. Links to
+// sites from earlier releases have plain `a` and `b`, which apply to every board.
 const keyOf = (board, side) => board.id.replace("board", side);
 const bracketed = (low, high) => (low === null ? "" : `[${signed(low)}, ${signed(high)}]`);
 
-// Each model holds its paired gains over the later ones: [difference, low, high] for each row.
+// Return model a's paired gains over model b, as [difference, low, high] for each row. A model
+// stores only its gains over the models listed after it, so the reverse direction is negated.
 function gainsOf(models, a, b) {
   if (a === b) return models[a].scores.map((score) => Array(3).fill(score === null ? null : 0));
   if (a < b) return models[a].gains[b - a - 1];
@@ -40,7 +43,7 @@ function added(parent, kind, className, text = "") {
   return parent.appendChild(Object.assign(document.createElement(kind), { className, textContent: text }));
 }
 
-// A bar for each corruption, from the largest lead of A to the largest of B, around a line at 0.
+// Draw a bar of A − B for each corruption, around a line at 0, with A's largest lead first.
 function drawDifferences(holder, titles, gains) {
   const rows = titles.map((title, index) => [title, ...gains[index]]).filter(([, gain]) => gain !== null);
   const ends = [0, ...rows.flatMap((row) => row.slice(1))];
@@ -82,7 +85,8 @@ function showComparison(board, data) {
     const texts = [...scores, signed(gain), interval];
     texts.forEach((text, column) => (row.cells[column + 1].textContent = text));
   });
-  // There is a body for the 80 conditions, and one for a subset. The first that both have is shown.
+  // The table has a tbody for the 80 conditions, and one for a subset. Show the first in which both
+  // models have scores.
   const bodies = [...board.querySelectorAll(".compare tbody")];
   const meanGain = (body) => gains[rows.indexOf(body.rows[0])];
   const shown = bodies.find((body) => meanGain(body)[0] !== null) ?? bodies[0];
@@ -130,7 +134,7 @@ for (const board of document.querySelectorAll(".board:has(.compare)")) {
   views.push(() => showComparison(board, data));
 }
 
-// After Back a browser refills the form by itself, so the address is applied once more then.
+// After Back, a browser refills the form by itself, so apply the URL's state again on those events.
 const showAll = () => views.forEach((show) => show());
 showAll();
 addEventListener("pageshow", showAll);

@@ -1,4 +1,4 @@
-// The page's address holds its whole view, so that a link, a reload and Back all restore it.
+// The URL's query holds all of the page's state, so that a link, a reload and Back all restore it.
 const address = () => new URLSearchParams(location.search);
 
 function remember(changes) {
@@ -11,7 +11,7 @@ function remember(changes) {
 
 const firstOrder = new Map([...document.querySelectorAll("tbody")].map((body) => [body, [...body.rows]]));
 
-// Every table that has the column is sorted by it. Cells with no value stay last either way.
+// Sort every table that has the column named in the URL. Empty cells come last in both directions.
 function sortTables() {
   const order = address().get("order") === "ascending" ? "ascending" : "descending";
   const sign = order === "ascending" ? 1 : -1;
@@ -43,7 +43,7 @@ for (const heading of document.querySelectorAll("th[data-key]")) {
 sortTables();
 addEventListener("popstate", sortTables);
 
-// A number that is partly out of view could be misread, so it is blurred until it is whole.
+// A number that is scrolled partly out of view could be misread, so blur it until all of it shows.
 function markCutCells(boxes = document.querySelectorAll(".scroll")) {
   for (const box of boxes) {
     const isWide = box.scrollWidth > box.clientWidth + 1;
@@ -73,7 +73,7 @@ for (const box of document.querySelectorAll(".scroll")) {
 markCutCells();
 addEventListener("resize", () => markCutCells());
 
-// A printed page has everything that the screen folds away.
+// Expand all collapsed sections for printing, and collapse them again afterwards.
 addEventListener("beforeprint", () => {
   const folded = [...document.querySelectorAll("details:not([open])")];
   for (const part of folded) part.open = true;
