@@ -1,4 +1,4 @@
-"""Turn predictions or a model into pixel counts, and those into tables."""
+"""Scores models or predicted masks on a benchmark, and reports the results."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""Lets torchrun start the command: `torchrun -m evaluator run …`."""
+"""Entry point that lets torchrun start the command, as in `torchrun -m evaluator run …`."""
 
 from evaluator.cli import main
 

@@ -1,4 +1,4 @@
-"""The accumulator: named arrays over a plan's pairs, for `run`, `score` and validation alike."""
+"""The accumulator, which collects pixel counts for `run`, `score` and validation in training."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,12 +10,17 @@ from evaluator.measures import chosen_measures, every_measure
 from evaluator.measures.measure import Arrays, Measure
 from evaluator.plan import Plan
 
-# An array's first axes are (condition, image). A pooled one has no image, and these no condition.
+# Most arrays start with the axes (condition, image). A pooled array is summed over the images, so
+# it has no image axis. The arrays named here have no condition axis.
 BY_IMAGE = {"true", "label_hashes"}
 
 
 class Accumulator:
-    """Each pair is added once, in any order and in any parts, and the arrays come out the same."""
+    """Collects the pixel counts of planned (image, condition) pairs into named arrays.
+
+    Each pair may be added only once. The final arrays do not depend on the order in which the pairs
+    are added, or on how they are grouped.
+    """
 
     def __init__(self, plan: Plan, measures: Sequence[Measure] = ()) -> None:
         self.plan = plan
@@ -26,16 +31,20 @@ class Accumulator:
 
     @property
     def done(self) -> Plan:
+        """The plan of the (image, condition) pairs that have been added so far."""
         return replace(self.plan, pairs=self._is_done)
 
     @property
     def left(self) -> Plan:
+        """The plan of the (image, condition) pairs that have not been added yet."""
         return replace(self.plan, pairs=self.plan.pairs & ~self._is_done)
 
     def add_counts(self, part: Plan, counts: Iterable[ArrayLike], **others: np.ndarray) -> None:
-        """Add a whole grid: for each measure, its counts of each pair, condition by condition.
+        """Add the counts of every image in `part` under every condition in `part`.
 
-        Adding many pairs at once is faster.
+        `counts` has one array for each measure. Its first axis runs over the (image, condition)
+        pairs: all images of the first condition, then all of the second, and so on. `others` are
+        extra arrays to store, such as image hashes. Adding many pairs in one call is faster.
         """
         arrays = dict(others)
         for measure, found in zip(self.measures, map(np.asarray, counts), strict=True):
@@ -43,36 +52,41 @@ class Accumulator:
         self.add_arrays(part, arrays)
 
     def add_arrays(self, part: Plan, arrays: Arrays) -> None:
-        """Add the pairs of `part`, from arrays that are laid out over its grid."""
-        # The same conditions, images and pairs, as places in their arrays and in ours.
-        their_conditions = np.flatnonzero(part.pairs.any(1))
-        their_images = np.flatnonzero(part.pairs.any(0))
-        their_pairs = np.nonzero(part.pairs)
+        """Add the (image, condition) pairs of `part`, taking their counts from `arrays`.
+
+        The arrays are indexed by the conditions and images of `part`. Raises `ValueError` if a pair
+        is not in this accumulator's plan, or has been added already.
+        """
+        # Index the same conditions, images and pairs in the given arrays and in `self.arrays`.
+        part_conditions = np.flatnonzero(part.pairs.any(1))
+        part_images = np.flatnonzero(part.pairs.any(0))
+        part_pairs = np.nonzero(part.pairs)
         conditions = np.array([self._places.get(name, -1) for name in part.conditions], int)
         images = np.searchsorted(self.plan.rows, part.rows)
-        pairs = conditions[their_pairs[0]], images[their_pairs[1]]
+        pairs = conditions[part_pairs[0]], images[part_pairs[1]]
         is_planned = (
             (pairs[0] >= 0).all()
-            and np.isin(part.rows[their_images], self.plan.rows).all()
+            and np.isin(part.rows[part_images], self.plan.rows).all()
             and self.plan.pairs[pairs].all()
         )
         if not is_planned or self._is_done[pairs].any():
             raise ValueError("a pair is outside the plan, or would be counted twice")
         self._is_done[pairs] = True
         for name, values in arrays.items():
-            ours = self._array(name, values)
+            target = self._array(name, values)
             if _is_pooled(name):
-                ours[conditions[their_conditions]] += values[their_conditions]
+                target[conditions[part_conditions]] += values[part_conditions]
             elif name in BY_IMAGE:
-                ours[images[their_images]] = values[their_images]
+                target[images[part_images]] = values[part_images]
             else:
-                ours[pairs] = values[their_pairs]
+                target[pairs] = values[part_pairs]
 
     def merge(self, other: "Accumulator") -> None:
+        """Add all the counts that another accumulator has collected."""
         self.add_arrays(other.done, other.arrays)
 
     def awaited(self, part: Plan) -> list[str]:
-        """The conditions in which all of that part's pairs are still to be added."""
+        """Return the conditions of `part` whose images are all planned and not yet added."""
         images = np.searchsorted(self.plan.rows, part.rows)
         is_left = self.plan.pairs[:, images] & ~self._is_done[:, images]
         return [
@@ -82,7 +96,7 @@ class Accumulator:
         ]
 
     def of(self, condition: str) -> Arrays:
-        """One condition's arrays, over the images that it has been given."""
+        """Return one condition's arrays, restricted to the images that have been added for it."""
         place = self._places[condition]
         images = slice(None) if self._is_done[place].all() else self._is_done[place]
         own = {name: a if name in BY_IMAGE else a[place] for name, a in self.arrays.items()}
@@ -101,7 +115,12 @@ def _is_pooled(name: str) -> bool:
 
 
 def joined(first: Arrays, second: Arrays, is_of_first: np.ndarray) -> Arrays:
-    """One condition's arrays over two sets of images, of which the mask tells each one's own."""
+    """Merge one condition's arrays from two disjoint sets of images.
+
+    `is_of_first` has a flag for each merged image, which is true if the image comes from `first`.
+    Arrays that are already summed over the images are added together. An array that only one of the
+    two sets has is dropped.
+    """
     arrays = {}
     for name in (name for name in first if name in second):
         if _is_pooled(name):

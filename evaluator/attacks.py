@@ -1,4 +1,7 @@
-"""Attacks under the L∞ norm. Each is a name and a loss, which `inference/attacking.py` climbs."""
+"""Adversarial attacks under the L∞ norm: PGD, SegPGD and CosPGD.
+
+Each attack defines its settings and its loss. `inference/attacking.py` maximises that loss.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -18,12 +21,16 @@ if TYPE_CHECKING:
 EPSILON = 8 / 255
 STEP = 2 / 255
 ITERATIONS = (1, 5, 10)
-STEPS_IN_BUDGET = 4  # by default
+STEPS_IN_BUDGET = 4  # the default step size is epsilon divided by this
 STORED = "stored"
 
 
 class Attack(Record, ABC):
-    """What every attack has. `epsilon` and `step` are shares of the range 0 to 255."""
+    """Base class of the adversarial attacks, with the settings that they have in common.
+
+    `epsilon` and `step` are fractions of the pixel range, so 8/255 means 8 levels of an 8-bit
+    image.
+    """
 
     title: ClassVar[str]
 
@@ -35,10 +42,11 @@ class Attack(Record, ABC):
 
     @model_validator(mode="before")
     @classmethod
-    def _in_whole_levels(cls, values: Any, info: ValidationInfo) -> Any:
-        """Round the budget to the nearest 8-bit level, and let the default step follow it.
+    def _round_epsilon(cls, values: Any, info: ValidationInfo) -> Any:
+        """Round `epsilon` to the nearest 1/255, and derive the default step size from it.
 
-        A stored attack keeps its values, because they name its counts.
+        An attack that is read from a result file keeps its exact values, because they form the name
+        under which its counts are stored.
         """
         epsilon = values.get("epsilon", EPSILON) if isinstance(values, dict) else None
         if info.context == STORED or not isinstance(epsilon, Real) or not 0 < float(epsilon) <= 1:
@@ -50,34 +58,41 @@ class Attack(Record, ABC):
 
     @property
     def levels(self) -> int:
-        """The budget in whole 8-bit levels, which is as far as a pixel is moved."""
+        """The most that the attack may change a pixel value: `epsilon` in whole 8-bit levels."""
         return math.floor(self.epsilon * 255 + 1e-6)
 
     @property
     def name(self) -> str:
-        """Such as `pgd_8_2_10_0`. It stands where a condition's name would."""
+        """The attack's name, which a result uses in the same way as a condition's name.
+
+        For example, `pgd_8_2_10_0` is PGD with epsilon 8/255, step 2/255, 10 iterations and seed 0.
+        """
         levels = f"{self.epsilon * 255:g}_{self.step * 255:g}"
         return f"{self.kind}_{levels}_{self.iterations}_{self.seed}"
 
     @property
     def budget(self) -> str:
-        """Such as `PGD 8/255, step 2/255`."""
+        """The attack's kind, epsilon and step as text, such as `PGD 8/255, step 2/255`."""
         seed = f", seed {self.seed}" if self.seed else ""
         return f"{self.title} {self.levels}/255, step {self.step * 255:g}/255{seed}"
 
     @abstractmethod
     def loss(self, logits: "Tensor", label: "Tensor", iteration: int) -> "Tensor":
-        """What the attack raises on one image; see `PGD.loss`."""
+        """Return the loss that the attack maximises on one image. See `PGD.loss` for the shapes."""
 
 
 class PGD(Attack):
-    """Projected gradient descent on the cross-entropy (Madry et al. 2018), for `run(attack=…)`.
+    """Projected gradient descent attack on the cross-entropy (Madry et al. 2018).
+
+    Pass it to `run` as `attack`.
 
     Args:
-        epsilon: The budget, as a fraction of the pixel range. It is rounded to the nearest 1/255.
-        step: Each iteration's step, likewise. By default, a quarter of the budget, or 1/255.
-        iterations: How many steps it takes.
-        seed: Of its random start.
+        epsilon: The largest change to a pixel value, as a fraction of the pixel range. It is
+            rounded to the nearest 1/255.
+        step: The step size of each iteration, as a fraction of the pixel range. The default is a
+            quarter of `epsilon`, and at least 1/255.
+        iterations: The number of gradient steps.
+        seed: The seed of the random noise that the attack starts from.
 
     Example:
         >>> attacks = [evaluator.PGD(epsilon=levels / 255, iterations=20) for levels in (2, 4, 8)]
@@ -89,15 +104,16 @@ class PGD(Attack):
     kind: Literal["pgd"] = "pgd"
 
     def loss(self, logits: "Tensor", label: "Tensor", iteration: int) -> "Tensor":
-        """The cross-entropy of one image.
+        """Return the cross-entropy of one image, which the attack maximises.
 
         Args:
-            logits: Float (1, class, height, width).
-            label: Class ids or 255, as int64 (1, height, width).
-            iteration: From 0. This loss is the same in each.
+            logits: The model's output, as float (1, class, height, width).
+            label: The true class ids, as int64 (1, height, width), with 255 at ignored pixels.
+            iteration: The index of the attack's step, from 0. This loss does not depend on it.
 
         Returns:
-            The sum over the labelled pixels. A mean's small gradients would vanish in fp16.
+            The loss summed over the labelled pixels. It is a sum because the small gradients of a
+                mean would underflow in fp16.
 
         Example:
             >>> evaluator.PGD().loss(logits, label, 0).backward()
@@ -106,13 +122,15 @@ class PGD(Attack):
 
 
 class SegPGD(Attack):
-    """PGD that first spends its steps on the pixels that are still right (Gu et al. 2022).
+    """A PGD attack that focuses first on the correctly classified pixels (Gu et al. 2022).
 
     Args:
-        epsilon: The budget, as a fraction of the pixel range. It is rounded to the nearest 1/255.
-        step: Each iteration's step, likewise. By default, a quarter of the budget, or 1/255.
-        iterations: How many steps it takes.
-        seed: Of its random start.
+        epsilon: The largest change to a pixel value, as a fraction of the pixel range. It is
+            rounded to the nearest 1/255.
+        step: The step size of each iteration, as a fraction of the pixel range. The default is a
+            quarter of `epsilon`, and at least 1/255.
+        iterations: The number of gradient steps.
+        seed: The seed of the random noise that the attack starts from.
 
     Example:
         >>> result = evaluator.run("LIP-C", "schp.pth", attack=evaluator.SegPGD(iterations=20))
@@ -123,32 +141,39 @@ class SegPGD(Attack):
     kind: Literal["segpgd"] = "segpgd"
 
     def loss(self, logits: "Tensor", label: "Tensor", iteration: int) -> "Tensor":
-        """The cross-entropy of wrong pixels times λ = t / 2T, and of right ones times 1 − λ.
+        """Return SegPGD's weighted cross-entropy of one image, which the attack maximises.
+
+        Misclassified pixels have the weight λ = t / 2T and correct pixels have 1 − λ, where t is
+        `iteration` and T is the total number of iterations.
 
         Args:
-            logits: Float (1, class, height, width).
-            label: Class ids or 255, as int64 (1, height, width).
-            iteration: t, from 0. T is `iterations`.
+            logits: The model's output, as float (1, class, height, width).
+            label: The true class ids, as int64 (1, height, width), with 255 at ignored pixels.
+            iteration: The index of the attack's step, from 0.
 
         Returns:
-            The sum over the labelled pixels.
+            The loss summed over the labelled pixels.
 
         Example:
             >>> evaluator.SegPGD().loss(logits, label, 0).backward()
         """
-        share = iteration / (2 * self.iterations)
+        weight = iteration / (2 * self.iterations)
         is_right = logits.max(1).indices == label
-        return (_cross_entropy(logits, label) * (share + (1 - 2 * share) * is_right)).sum()
+        return (_cross_entropy(logits, label) * (weight + (1 - 2 * weight) * is_right)).sum()
 
 
 class CosPGD(Attack):
-    """PGD that weighs each pixel by how close it is to its label (Agnihotri et al. 2024).
+    """A PGD attack that weights each pixel's loss by cosine similarity (Agnihotri et al. 2024).
+
+    The similarity is between the pixel's predicted probabilities and its one-hot label.
 
     Args:
-        epsilon: The budget, as a fraction of the pixel range. It is rounded to the nearest 1/255.
-        step: Each iteration's step, likewise. By default, a quarter of the budget, or 1/255.
-        iterations: How many steps it takes.
-        seed: Of its random start.
+        epsilon: The largest change to a pixel value, as a fraction of the pixel range. It is
+            rounded to the nearest 1/255.
+        step: The step size of each iteration, as a fraction of the pixel range. The default is a
+            quarter of `epsilon`, and at least 1/255.
+        iterations: The number of gradient steps.
+        seed: The seed of the random noise that the attack starts from.
 
     Example:
         >>> result = evaluator.run("LIP-C", "schp.pth", attack=evaluator.CosPGD(iterations=20))
@@ -159,15 +184,18 @@ class CosPGD(Attack):
     kind: Literal["cospgd"] = "cospgd"
 
     def loss(self, logits: "Tensor", label: "Tensor", iteration: int) -> "Tensor":
-        """The cross-entropy times p_label / ‖p‖₂. No gradient passes through that weight.
+        """Return CosPGD's weighted cross-entropy of one image, which the attack maximises.
+
+        Each pixel has the weight p_label / ‖p‖₂, where p is the softmax of its logits. No gradient
+        flows through the weight.
 
         Args:
-            logits: Float (1, class, height, width), of which p is the softmax.
-            label: Class ids or 255, as int64 (1, height, width).
-            iteration: From 0. This loss is the same in each.
+            logits: The model's output, as float (1, class, height, width).
+            label: The true class ids, as int64 (1, height, width), with 255 at ignored pixels.
+            iteration: The index of the attack's step, from 0. This loss does not depend on it.
 
         Returns:
-            The sum over the labelled pixels.
+            The loss summed over the labelled pixels.
 
         Example:
             >>> evaluator.CosPGD().loss(logits, label, 0).backward()
@@ -178,7 +206,7 @@ class CosPGD(Attack):
 
 
 def _cross_entropy(logits: "Tensor", label: "Tensor") -> "Tensor":
-    """Each pixel's, and 0 where it is ignored."""
+    """Return the per-pixel cross-entropy, with 0 at ignored pixels."""
     from torch.nn import functional
 
     return functional.cross_entropy(logits, label, ignore_index=IGNORE, reduction="none")
@@ -187,13 +215,13 @@ def _cross_entropy(logits: "Tensor", label: "Tensor") -> "Tensor":
 ATTACKS: dict[str, type[Attack]] = {"pgd": PGD, "segpgd": SegPGD, "cospgd": CosPGD}
 
 
-def _of_its_kind(attack: Any) -> Any:
+def _parse_stored_attack(attack: Any) -> Any:
     if not isinstance(attack, dict):
         return attack
     return ATTACKS[attack["kind"]].model_validate(attack, context=STORED)
 
 
-StoredAttack = Annotated[SerializeAsAny[Attack], BeforeValidator(_of_its_kind)]
+StoredAttack = Annotated[SerializeAsAny[Attack], BeforeValidator(_parse_stored_attack)]
 
 
 def chosen_attacks(
@@ -203,7 +231,12 @@ def chosen_attacks(
     iterations: Sequence[int],
     seed: int,
 ) -> list[Attack]:
-    """The attacks that `run` is given: as objects, or as kinds with the four options."""
+    """Turn the attack options of `run` into a list of distinct, validated attacks.
+
+    `attack` gives attack objects, or names such as `pgd`. A name becomes one attack for each count
+    in `iterations`, with the given `epsilon`, `step` and `seed`. Those four options must keep their
+    defaults if any attack is given as an object.
+    """
     if attack is None:
         return []
     if isinstance(attack, str):
@@ -212,7 +245,10 @@ def chosen_attacks(
     kinds = [found for found in given if isinstance(found, str)]
     attacks = [found for found in given if not isinstance(found, str)]
     if attacks and (epsilon, step, tuple(iterations), seed) != (EPSILON, None, ITERATIONS, 0):
-        raise InputError("An attack object has its own epsilon, step, iterations and seed.")
+        raise InputError(
+            "An attack object has its own epsilon, step, iterations and seed. Set them on the "
+            "object, and do not also pass them to `run`."
+        )
     for kind in kinds:
         check_choice("attack", kind, ATTACKS)
         _check_budget(epsilon, step)
@@ -221,9 +257,12 @@ def chosen_attacks(
             validated(ATTACKS[kind], options | {"iterations": n}, "The attack") for n in iterations
         ]
     for found in attacks:
-        # A result stores only the kind, so another loss must not pass under a known one.
+        # A result stores only the attack's kind, so a subclass with another loss must be refused.
         if type(found) not in ATTACKS.values():
-            raise InputError(f"{found!r} is not one of the attacks: give evaluator.PGD(…).")
+            raise InputError(
+                f"{found!r} is not one of the attacks. Use evaluator.PGD, evaluator.SegPGD or "
+                "evaluator.CosPGD, and not a subclass."
+            )
         _check_budget(found.epsilon, found.step)
     return list({found.name: found for found in attacks}.values())
 
@@ -231,6 +270,6 @@ def chosen_attacks(
 def _check_budget(epsilon: float, step: float | None) -> None:
     if not 0.5 / 255 < epsilon < 1 or not (step is None or 0 < step < 1):
         raise InputError(
-            "An attack's epsilon and step are shares of the pixel range, and the budget is at "
-            "least one level: write 8 levels as 8/255."
+            "An attack's epsilon and step must be fractions of the pixel range, between 0 and 1, "
+            "and epsilon must be at least one level (1/255). For example, write 8 levels as 8/255."
         )

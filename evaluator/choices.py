@@ -1,4 +1,7 @@
-"""The fixed choices of the evaluator's options. This module is light enough for `--help`."""
+"""The allowed values of the evaluator's options.
+
+This module imports nothing, so that `--help` can use it and still start quickly.
+"""
 
 METRICS = {
     "miou": "mIoU",
@@ -9,7 +12,7 @@ METRICS = {
     "mean_accuracy": "Mean accuracy",
     "foreground_accuracy": "Foreground accuracy",
 }
-# Where there are no labels, and the truth is the model's own clean mask.
+# Metrics for unlabelled photographs, where the model's own clean mask is the ground truth.
 STABILITIES = {"stability": "Stability", "foreground_stability": "Foreground stability"}
 ABSENT_CLASS_RULES = ("exclude", "zero", "skip")
 ATTACK_KINDS = ("pgd", "segpgd", "cospgd")

@@ -1,4 +1,4 @@
-"""Export a parser to ONNX, and check the file against the original."""
+"""Exports a parser to ONNX, and checks the exported file against the original model."""
 
 import statistics
 import tempfile
@@ -29,21 +29,23 @@ from manifests.support.records import parse_overrides
 
 CHECKED_PHOTOGRAPHS = 16
 CALIBRATION_PHOTOGRAPHS = 32
-FEWEST_PHOTOGRAPHS = 6  # for a calibration and its check
+FEWEST_PHOTOGRAPHS = 6  # for int8: some to calibrate with, and others to check the file on
 PATTERN_SIZES = ((384, 256), (300, 400), (320, 320))
-LARGEST_FP32_ERROR = 0.01  # of the logits, as a fraction of their standard deviation
-LEAST_AGREEMENT = 97.0  # per cent of the pixels; below it, the user is warned
+LARGEST_FP32_ERROR = 0.01  # mean error of the logits, as a fraction of their standard deviation
+LEAST_AGREEMENT = 97.0  # warn if the two models agree on a lower percentage of the pixels
 
 
 class Exported(NamedTuple):
-    """An exported file, and how it compares with the original.
+    """An exported ONNX file, with its accuracy and speed compared with the original model.
 
     Attributes:
-        file: The ONNX file.
-        agreement: The per cent of the pixels on which its masks equal the original's.
-        checked_on: The images of that comparison, in words.
-        milliseconds: The file's time for one image, in the network alone.
-        original_milliseconds: The original's, in torch and fp32 on the same CPU.
+        file: The path of the ONNX file.
+        agreement: The percentage of pixels on which the file and the original model predict the
+            same class.
+        checked_on: A description of the images that were compared, such as `16 photographs`.
+        milliseconds: The exported network's time for one image, without pre- or postprocessing.
+        original_milliseconds: The original network's time for one image, in torch and fp32 on the
+            same CPU.
     """
 
     file: Path
@@ -74,22 +76,31 @@ def export(
     set: Iterable[str] | Mapping[str, Any] = (),
     overwrite: bool = False,
 ) -> Exported:
-    """Write a torch model as one ONNX file that needs no settings. The options are the flags.
+    """Export a torch model as one ONNX file that includes its preprocessing and class names.
+
+    The file is checked against the original model. The keyword arguments match the flags of
+    `evaluator export`.
 
     Args:
-        model: Any torch model that `human_parsers.load` takes.
+        model: Any torch model that `human_parsers.load` accepts.
         out: The `.onnx` file to write.
-        int8: Quantise the weights to 8 bits, which is smaller and faster on a CPU.
-        photos: A folder of photographs to check the file on. With `int8`, a convolutional network
-            also needs them to find the range of its activations.
-        weights: As for `run`.
-        weights_key: As for `run`.
-        preprocessing: A TOML file, or its table.
-        set: Single settings of it, such as `{"size": 473}` or `["size=473"]`.
+        int8: Quantise the weights to 8 bits, which makes the file smaller and faster on a CPU.
+        photos: A folder of photographs to check the file on. Without it, generated test patterns
+            are used. With `int8`, a convolutional network needs the photographs to calibrate the
+            range of its activations.
+        weights: The checkpoint to load into a factory's network or a module, as in `run`.
+        weights_key: The state-dict key or prefix of the weights in the checkpoint.
+        preprocessing: The model's preprocessing settings, as a TOML file or a dictionary.
+        set: Overrides of single preprocessing settings, such as `{"size": 473}` or `["size=473"]`.
         overwrite: Replace `out` if it exists.
 
     Returns:
-        The file, with its agreement with the original and the speed of both.
+        The file's path, how closely its masks agree with the original model's, and the speed of
+            both models.
+
+    Raises:
+        InputError: If the model cannot be exported, if the exported network's logits differ from
+            the original's, or if `out` exists and `overwrite` is false.
 
     Example:
         >>> print(evaluator.export("dinov2-small-ccp", out="parser.onnx", int8=True))
@@ -152,7 +163,8 @@ def _exportable(parser: Parser) -> TorchAdapter:
     if isinstance(adapter, HuggingFaceAdapter) and adapter.through_processor:
         raise InputError(
             f"The image processor of {adapter.title} does more than resize, and cannot be part of "
-            "an ONNX file. Replace it, with --set resize=stretch --set size=HEIGHT,WIDTH."
+            "an ONNX file. Replace it with a plain resize: --set resize=stretch --set "
+            "size=HEIGHT,WIDTH."
         )
     return adapter
 
@@ -160,7 +172,7 @@ def _exportable(parser: Parser) -> TorchAdapter:
 def _photographs(
     folder: Path, needs_calibration: bool
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Return photographs to check a file on, and any others to calibrate it with."""
+    """Return the photographs to check the export on, and separate ones for int8 calibration."""
     examples = find_photographs(folder)
     most = CHECKED_PHOTOGRAPHS + CALIBRATION_PHOTOGRAPHS * needs_calibration
     images = [
@@ -188,7 +200,10 @@ def _network_input(parser: Parser, image: np.ndarray) -> Tensor:
 
 
 def _check_logits(exported: Parser, inputs: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
-    """Refuse a graph that computes something else, as when the trace has frozen a branch."""
+    """Raise `InputError` if the exported network's logits differ from the original's.
+
+    This happens, for example, when tracing has fixed a branch that depends on the input.
+    """
     for batch, theirs in zip(inputs, expected, strict=False):
         ours = exported.model(batch, [theirs.shape[1]])
         error = (ours - theirs).abs().mean() if ours.shape == theirs.shape else torch.inf
@@ -208,7 +223,10 @@ def _agreement(first: Parser, second: Parser, images: Sequence[np.ndarray]) -> f
 
 
 def _milliseconds(parsers: Sequence[Parser], inputs: Sequence[Tensor]) -> list[float]:
-    """Time the networks in turns, so that a busy machine slows both alike."""
+    """Return each network's median time for one input, in milliseconds.
+
+    The networks run alternately, so that a busy machine slows them equally.
+    """
     spent: list[list[float]] = [[] for _ in parsers]
     for batch in inputs:
         for parser, times in zip(parsers, spent, strict=True):

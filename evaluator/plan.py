@@ -1,4 +1,4 @@
-"""The plan: which (image, condition) pairs are to be counted."""
+"""`Plan`, the set of (image, condition) pairs that a run or a scoring has to count."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,22 +20,29 @@ from manifests.support.errors import InputError, first_few
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Some pairs of a grid of conditions by images. Its length is the number of those pairs."""
+    """A set of (image, condition) pairs, stored as a boolean grid of conditions by images.
 
-    conditions: list[str]  # by name; an attack counts as one
-    rows: np.ndarray  # the images, by their places among the benchmark's ids, ascending
-    pairs: np.ndarray  # bool (condition, image)
+    `len(plan)` is the number of pairs in the set.
+    """
+
+    conditions: list[str]  # names of conditions; an attack is treated as a condition
+    rows: np.ndarray  # the images, as ascending indices into the benchmark's ids
+    pairs: np.ndarray  # bool (condition, image): true for the pairs in the set
 
     @classmethod
     def whole(cls, conditions: Iterable[str], rows: Iterable[int]) -> "Plan":
-        """Each of these images in each of these conditions."""
+        """Return the plan that pairs every given image with every given condition."""
         names = list(conditions)
         places = np.array(list(rows), int)
         return cls(names, places, np.ones((len(names), len(places)), bool))
 
     @classmethod
     def of_rounds(cls, schedule: SamplingSchedule, rounds: Mapping[str, range]) -> "Plan":
-        """In each condition, the images that take it at one of those turns, if there are any."""
+        """Return the (image, condition) pairs that a sampling schedule assigns in some rounds.
+
+        `rounds` maps each condition's name to a range of rounds. A condition that gets no image in
+        its range is left out of the plan.
+        """
         pairs = {
             name: (own.start <= schedule.rounds(name)) & (schedule.rounds(name) < own.stop)
             for name, own in rounds.items()
@@ -48,35 +55,42 @@ class Plan:
         return int(np.count_nonzero(self.pairs))
 
     def by_image(self) -> Iterator[tuple[int, list[str]]]:
-        """Each image that has a pair, with its conditions."""
+        """Yield the index of each planned image, with the names of its planned conditions."""
         for row, chosen in zip(self.rows.tolist(), self.pairs.T, strict=True):
             if chosen.any():
                 yield row, [self.conditions[place] for place in np.flatnonzero(chosen)]
 
     def rows_of(self, condition: str) -> np.ndarray:
+        """Return the benchmark indices of the images that are planned for one condition."""
         return self.rows[self.pairs[self.conditions.index(condition)]]
 
     def holds(self, other: "Plan") -> bool:
-        """Whether all of that plan's pairs are among its own."""
+        """Return whether this plan contains every (image, condition) pair of `other`."""
         conditions, images = np.nonzero(other.pairs)
         places = {name: place for place, name in enumerate(self.conditions)}
-        ours = np.array([places.get(name, -1) for name in other.conditions], int)[conditions]
+        own_places = np.array([places.get(name, -1) for name in other.conditions], int)[conditions]
         rows = other.rows[images]
-        is_in_grid = (ours >= 0).all() and np.isin(rows, self.rows).all()
-        return bool(is_in_grid and self.pairs[ours, np.searchsorted(self.rows, rows)].all())
+        is_in_grid = (own_places >= 0).all() and np.isin(rows, self.rows).all()
+        return bool(is_in_grid and self.pairs[own_places, np.searchsorted(self.rows, rows)].all())
 
     def only(self, conditions: Collection[str]) -> "Plan":
-        """The same grid, with the pairs of these conditions alone."""
+        """Return a plan with the same grid that keeps only the pairs of the given conditions."""
         is_kept = np.array([name in conditions for name in self.conditions], bool)
         return Plan(self.conditions, self.rows, self.pairs & is_kept[:, None])
 
     def share(self, number: int, shares: int, block_size: int) -> "Plan":
-        """One of several shares, to which blocks of images are dealt in turn."""
+        """Return the part of the plan that worker `number` gets, out of `shares` workers.
+
+        Blocks of `block_size` consecutive images are assigned to the workers round-robin.
+        """
         is_own = np.arange(len(self.rows)) // block_size % shares == number
         return Plan(self.conditions, self.rows[is_own], self.pairs[:, is_own])
 
     def blocks(self, size: int) -> Iterator["Plan"]:
-        """Its pairs, for so many images at a time. Each block has only the conditions it needs."""
+        """Split the plan into smaller plans of up to `size` consecutive images each.
+
+        Each one lists only the conditions that its images need. Empty ones are skipped.
+        """
         for start in range(0, len(self.rows), size):
             pairs = self.pairs[:, start : start + size]
             if (needed := np.flatnonzero(pairs.any(1))).size:
@@ -89,7 +103,11 @@ def chosen_conditions(
     corruptions: str | Iterable[str] | None,
     severities: int | Iterable[int] | None,
 ) -> list[str]:
-    """All that the benchmark has of the choice. It must have something of each one named."""
+    """Return the names of the benchmark's conditions for the chosen corruptions and severities.
+
+    The clean condition is always included, and None selects everything. Raises `InputError` if the
+    benchmark has no images for one of the named corruptions or severities.
+    """
     corruptions = None if corruptions is None else listed_corruptions(corruptions)
     severities = None if severities is None else listed_severities(severities)
     built = benchmark.conditions

@@ -1,4 +1,4 @@
-"""Draw a model's masks of photographs."""
+"""Predicts masks for a user's photographs, and saves them with coloured overlays."""
 
 import io
 import json
@@ -27,10 +27,11 @@ from manifests.support.errors import FileError, InputError, Problems
 from manifests.support.hashes import sha256
 from manifests.support.locks import exclusive
 
-# In a mask's PNG, the hashes of its photograph's bytes and of its path.
+# PNG text keys under which a mask stores the hashes of its photograph's bytes and path.
 SOURCE_KEY = "source-sha256"
 PATH_KEY = "path-sha256"
-# Masks without this mark came of photographs that were read otherwise, and are made again.
+# This PNG text says that the photograph was decoded as an image viewer shows it. A mask without
+# it comes from a different decoding, and is predicted again.
 READING_KEY, READING = "reading", "as viewed"
 
 
@@ -47,25 +48,31 @@ def predict(
     device: str = "auto",
     precision: str = "fp32",
 ) -> dict[Path, Path]:
-    """Write each photograph's mask and overlay, upright and at its size.
+    """Predict a mask for each photograph, and save it with a coloured overlay.
 
-    The same call continues, and adds new photographs. The options are the command's flags.
+    Each mask is upright and has its photograph's size. Repeating the call resumes interrupted work,
+    and adds any new photographs. The keyword arguments match the flags of `evaluator predict`.
 
     Args:
-        photos: A file, or a folder that is searched at any depth.
-        model: As for `run`.
-        out: A folder, for `masks/<id>.png` with the class ids as palette indices,
-            `overlays/<id>.jpg`, and `classes.json` with each id's name.
-        weights: As for `run`.
-        weights_key: As for `run`.
-        preprocessing: A TOML file, or its table.
-        set: Single settings of it, such as `{"size": 473}` or `["size=473"]`.
-        adapt: As for `run`. The network is adapted to each photograph alone.
-        device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
-        precision: `fp32`, `bf16` or `fp16`.
+        photos: One photograph, or a folder that is searched recursively.
+        model: Any model that `run` accepts, such as a model's name, a checkpoint or a function.
+        out: The output folder. It gets `masks/<id>.png` with the class ids as palette indices,
+            `overlays/<id>.jpg`, and `classes.json` with the name of each class id.
+        weights: The checkpoint to load into a factory's network or a module, as in `run`.
+        weights_key: The state-dict key or prefix of the weights in the checkpoint.
+        preprocessing: The model's preprocessing settings, as a TOML file or a dictionary.
+        set: Overrides of single preprocessing settings, such as `{"size": 473}` or `["size=473"]`.
+        adapt: A method of test-time adaptation, as in `run`. The network is adapted to each
+            photograph separately.
+        device: The device to run on: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        precision: The floating-point precision: `fp32`, `bf16` or `fp16`.
 
     Returns:
-        Each photograph's mask file.
+        A dictionary from each photograph's path to the path of its mask.
+
+    Raises:
+        InputError: If `out` contains other files or another model's masks, or if some photographs
+            cannot be read. The readable photographs are still processed.
 
     Example:
         >>> masks = evaluator.predict("photos", "dinov2-small-ccp", out="parsed")
@@ -102,18 +109,20 @@ def predict(
                     mask = mask_of(picture, loaded.parse)
                     if not loaded.info.is_identified and _is_done(example, folder):
                         _check_same_mask(example, mask, folder)
-                    if not is_claimed:  # only now, so that a failed attempt leaves it free
+                    if not is_claimed:  # claim late, so that an early failure leaves `out` free
                         _claim(folder, key, names)
                         is_claimed = True
                     _write(example, picture, mask, names, folder)
                     done += 1
                 advance(1)
-    problems.refuse(f"{folder} has {done:,} of the {len(examples):,} masks. These cannot be read")
+    problems.refuse(
+        f"{folder} has {done:,} of the {len(examples):,} masks. These photographs cannot be read"
+    )
     return {example.image: _files_of(example, folder)[0] for example in examples}
 
 
 def _check_folder(folder: Path, key: str) -> None:
-    """A folder holds the masks of one model."""
+    """Raise `InputError` unless the folder is unused, or holds this model's masks."""
     if not is_free_for(folder, key):
         raise InputError(
             f"{folder} holds other files, or the masks of another model or setting. Choose a new "
@@ -122,6 +131,7 @@ def _check_folder(folder: Path, key: str) -> None:
 
 
 def _claim(folder: Path, key: str, names: tuple[str, ...]) -> None:
+    """Mark the output folder as this model's by writing its key, and write `classes.json`."""
     write_atomically(folder / RUN_KEY_FILE, key)
     listed = json.dumps(names, indent=1, ensure_ascii=False)
     write_atomically(folder / "classes.json", listed + "\n")
@@ -137,7 +147,12 @@ def _hashes_of(example: Example) -> dict[str, str]:
 
 
 def _is_done(example: Example, folder: Path) -> bool:
-    """A photograph may have moved, or have changed. If both, the mask is another one's."""
+    """Return whether a photograph already has an up-to-date mask and overlay in the folder.
+
+    A photograph that has only moved is done, and one whose content has changed is not. If both its
+    path and its content differ from those recorded in the mask, the mask belongs to another
+    photograph, and `InputError` is raised.
+    """
     mask, overlay = _files_of(example, folder)
     try:
         with opened_photograph(read_file(mask), mask) as stored:
@@ -148,13 +163,17 @@ def _is_done(example: Example, folder: Path) -> bool:
     if not same:
         raise InputError(
             f"{mask} is the mask of another photograph than {example.image}. Choose a new folder "
-            "for --out, or give the folder that holds both."
+            "for --out, or run on a folder that contains both photographs."
         )
     return SOURCE_KEY in same and is_current and overlay.is_file()
 
 
 def _check_same_mask(example: Example, mask: np.ndarray, folder: Path) -> None:
-    """No hash tells two functions apart, so only an equal mask may replace an earlier one."""
+    """Raise `InputError` if a new mask differs from the one already saved for the photograph.
+
+    This protects the masks of a model that no hash identifies, such as a Python function, from
+    being overwritten by another model.
+    """
     file = _files_of(example, folder)[0]
     with opened_photograph(read_file(file), file) as stored:
         earlier = np.asarray(stored)
@@ -165,7 +184,7 @@ def _check_same_mask(example: Example, mask: np.ndarray, folder: Path) -> None:
 def _write(
     example: Example, picture: Image.Image, mask: np.ndarray, names: tuple[str, ...], folder: Path
 ) -> None:
-    """The mask comes last, since it says that both are done."""
+    """Write a photograph's overlay and then its mask, whose presence marks both as finished."""
     mask_file, overlay_file = _files_of(example, folder)
     drawn = overlays.overlay(picture, mask)
     drawn = overlays.with_legend(drawn, overlays.classes_in(mask), names)

@@ -1,4 +1,4 @@
-"""Run a model over a benchmark, and score it."""
+"""The `run` function, which runs a model over a benchmark and scores it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -53,56 +53,72 @@ def run(
     seed: int = 0,
     distributed: bool = False,
 ) -> Result:
-    """Run a model over a benchmark, and count its pixels. The options are the command's flags.
+    """Run a model over a benchmark, and score its masks against the labels.
 
-    On photographs with no labels it measures stability: the truth is the model's own clean mask.
+    On photographs with no labels, it measures stability instead: the model's mask of each clean
+    image serves as the ground truth. The keyword arguments match the flags of `evaluator run`.
 
     Args:
-        benchmark: A benchmark, or its folder.
-        model: What `human_parsers.load` takes or gives, or a plain function from an RGB uint8 array
-            (height, width, 3) to integer class ids (height, width).
-        name: The model's name in tables. By default, its file's or its function's.
-        out: The result file, or a folder in which it is named as the model: one that exists, or a
-            string that ends in `/`. With it, the same call resumes, and adds conditions.
-        weights: The checkpoint for a factory or a module. For a model by name, or a head on a
-            frozen DINOv2, the file that would be downloaded, or its folder.
-        weights_key: Where the weights are in the checkpoint: a key, or a prefix such as `ema.`.
-        preprocessing: A TOML file, or its table.
-        set: Single settings of it, such as `{"size": 473}` or `["size=473"]`.
-        flip: Average with the mirrored image.
-        scales: Average over these sizes of the input.
-        geometry: `paper` truncates the letterbox's centre, as the published scores do.
-        adapt: Adapt the network to each image at test time, with `norm`, `norm=SHARE`, `tent`,
-            `tent=RATE`, `file.py:function`, or such a function itself.
-        online: Keep the adapted state through each condition's images, in batches of `batch_size`.
-        device: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
-        precision: `fp32`, `bf16` or `fp16`.
-        compile: Use `torch.compile`.
-        batch_size: Images in a call of the network. By default, as many as fit a pixel budget.
-        jobs: Loading processes.
-        corruptions: Only clean, and these corruptions or groups.
-        severities: Only these severities.
-        sample: Show each image clean and in only so many of the 80 conditions, and estimate the
-            scores. A larger sample, or none, into the same `out` adds only what is missing.
-        measures: Also count `confidence` (ECE and AUROC), `boundary` (Boundary IoU), or both.
-            Conditions that `out` has without them are run again.
-        limit: Only the first so many images, to try a set-up. It is marked as partial.
-        save_predictions: A folder to write the masks to. On photographs with no labels they are
-            the truth, and by default lie beside `out`, in `<its stem>-masks`.
-        submission: A `submission.toml` with your declarations.
-        resume: Continue the work of a model that no hash identifies, such as a factory.
-        overwrite: Replace any result that is in `out`, and the masks that a run has saved.
-        attack: Also attack the clean images: with one or more such as `evaluator.PGD(…)`, or with
-            any of `pgd`, `segpgd` and `cospgd`, and the next four options.
-        epsilon: The attack's budget, as a fraction of the pixel range. It is rounded to the nearest
-            1/255.
-        step: The attack's step. By default, a quarter of the budget, and at least 1/255.
-        iterations: An attack is run for each of these counts.
-        seed: Of the attack's random start.
-        distributed: Under torchrun, share the work among the ranks, which must all make this call.
+        benchmark: An open benchmark, or the path of its folder.
+        model: Anything that `human_parsers.load` accepts or returns, or a plain function from an
+            RGB uint8 array (height, width, 3) to integer class ids (height, width).
+        name: The model's name in tables. The default is the name of its file or function.
+        out: The result file to write, or a folder in which the file is named after the model. A
+            folder must exist, or be given as a string that ends in `/`. With `out`, repeating the
+            call resumes an interrupted run, and adds any conditions that the result lacks.
+        weights: The checkpoint to load into a factory's network or a module. For a model given by
+            name, or a head on a frozen DINOv2, this is a local copy of the file that would be
+            downloaded, or the folder that contains it.
+        weights_key: The state-dict key or prefix of the weights in the checkpoint, such as `ema.`.
+        preprocessing: The model's preprocessing settings, as a TOML file or a dictionary.
+        set: Overrides of single preprocessing settings, such as `{"size": 473}` or `["size=473"]`.
+        flip: Average the predictions for the image and its mirror image.
+        scales: Average the predictions at these multiples of the input size, such as `[0.5, 1]`.
+        geometry: How a letterboxed prediction is mapped back to the image: `exact`, or `paper`,
+            which truncates the image's centre to whole pixels as the published scores do.
+        adapt: Adapt the network to each image at test time. Give `norm`, `norm=SHARE`, `tent`,
+            `tent=RATE`, `file.py:function`, or an adaptation function itself.
+        online: With `adapt`, keep adapting through all the images of each condition, in batches of
+            `batch_size`, instead of resetting the network after each image.
+        device: The device to run on: `auto`, `cpu`, `cuda`, `cuda:1` or `mps`.
+        precision: The floating-point precision: `fp32`, `bf16` or `fp16`.
+        compile: Compile the network with `torch.compile`.
+        batch_size: The number of images in a batch. The default depends on the input size.
+        jobs: The number of processes that load images.
+        corruptions: Run only these corruptions or groups of corruptions, and the clean images.
+        severities: Run the corruptions only at these severities.
+        sample: Run each image clean and in only this many of the 80 corrupted conditions, and
+            estimate the scores. A later run into the same `out`, with a larger sample or none,
+            computes only what is missing.
+        measures: Optional measures to count as well: `confidence` (ECE and AUROC), `boundary`
+            (Boundary IoU), or both. Conditions that `out` has without them are run again.
+        limit: Run only this many images from the start of the benchmark, to try out a set-up. The
+            result is marked as partial.
+        save_predictions: A folder in which to save the predicted masks. On photographs with no
+            labels, the clean masks are the ground truth, so masks are saved by default in
+            `<stem of out>-masks`, next to `out`.
+        submission: A `submission.toml` with your declarations about the model, such as its
+            training data.
+        resume: Confirm that a model that no hash identifies, such as a factory, has not changed,
+            so that its earlier work is continued.
+        overwrite: Replace any result in `out`, and any masks that an earlier run saved.
+        attack: Also score the clean images under adversarial attack. Give one or more objects such
+            as `evaluator.PGD(…)`, or any of the names `pgd`, `segpgd` and `cospgd`. Attacks given
+            by name use `epsilon`, `step`, `iterations` and `seed`.
+        epsilon: The attack's largest change to a pixel value, as a fraction of the pixel range. It
+            is rounded to the nearest 1/255.
+        step: The attack's step size. The default is a quarter of `epsilon`, and at least 1/255.
+        iterations: The numbers of gradient steps. A separate attack is run for each number.
+        seed: The seed of the random noise that the attack starts from.
+        distributed: Under torchrun, divide the work among the ranks. Every rank must make this
+            call.
 
     Returns:
-        The result.
+        The result, with the pixel counts of each condition. It is also written to `out`, if given.
+
+    Raises:
+        InputError: If the model or an option is invalid, if the benchmark's files do not match its
+            manifest, or if the run would replace another model's result or lose earlier work.
 
     Example:
         >>> result = evaluator.run("LIP-C", "schp-lip", flip=True, sample=1)

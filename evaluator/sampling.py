@@ -1,8 +1,10 @@
-"""A sample: every image clean, and in K of the 80 conditions.
+"""Chooses the (image, condition) pairs of a sampled run.
 
-Each image takes the 80 in an order of its own, and a sample of K holds its first K turns. The order
-depends on the ids alone, so every model gets the same pairs. Stored results rest on it: it never
-changes. `examples/predict_benchmark.py` has a copy.
+A sample of size K tests every image clean and in K of the 80 corrupted conditions. Each image gets
+one condition in each of 80 rounds, in an order of its own, and the sample is the first K rounds.
+
+The order depends only on the image ids, so every model is tested on the same pairs. It must never
+change, because stored results depend on it. `examples/predict_benchmark.py` has a copy of it.
 """
 
 import functools
@@ -15,27 +17,28 @@ from manifests.conditions import CORRUPTED, CORRUPTIONS, GROUPS, Condition, pars
 from manifests.support.errors import InputError
 from manifests.support.hashes import sha256
 
-WHOLE = len(CORRUPTED)  # the sample that leaves nothing out
-# Any 4 neighbours are of 4 groups, any 5 of 5 severities, and any 16 of 16 corruptions.
+WHOLE = len(CORRUPTED)  # the sample size K that includes every corrupted condition
+# The corrupted conditions, ordered so that any 4 consecutive ones cover the 4 corruption groups,
+# any 5 cover the 5 severities, and any 16 cover the 16 corruptions.
 CYCLE = tuple(
     Condition(list(GROUPS.values())[place % 4][place // 4 % 4], 1 + 2 * place % 5)
     for place in range(WHOLE)
 )
 
-Samples = Mapping[str, int]  # K by condition, for those that lack some images
+Samples = Mapping[str, int]  # the sample size K of each condition that lacks some images
 
 
 def checked_sample(sample: int | None) -> int:
-    """None is the whole."""
+    """Validate a sample size K and return it. None means no sampling, and gives 80."""
     if sample is None:
         return WHOLE
     if isinstance(sample, bool) or not isinstance(sample, Integral) or not 1 <= sample <= WHOLE:
-        raise InputError(f"sample is a whole number from 1 to {WHOLE}, not {sample!r}.")
+        raise InputError(f"sample must be a whole number from 1 to {WHOLE}, not {sample!r}.")
     return int(sample)
 
 
 def hash_order(ids: Sequence[str]) -> np.ndarray:
-    """The images' places among the ids, in the order of the ids' SHA-256."""
+    """Return the indices that sort the image ids by their SHA-256, as a reproducible shuffle."""
     return np.argsort([sha256(image_id.encode()) for image_id in ids])
 
 
@@ -47,9 +50,11 @@ class SamplingSchedule:
         self.order = hash_order(ids)
 
     def rounds(self, name: str) -> np.ndarray:
-        """Each image's, from 0 to 79. Clean images and attacks are in every sample, at turn 0.
+        """Return, for each image, the round (0 to 79) in which it is assigned the named condition.
 
-        An extra corruption goes with the first of the 16, at its severity.
+        A sample of size K includes the rounds below K. The clean condition and attacks are in round
+        0, so every sample includes them. An extra corruption uses the rounds of the first of the 16
+        standard corruptions, at the same severity.
         """
         condition = parse_condition(name)
         if condition is None or not condition.severity:
@@ -59,20 +64,21 @@ class SamplingSchedule:
         return self._rounds[CYCLE.index(condition)]
 
     def rows(self, name: str, sample: int) -> np.ndarray:
-        """The images that a condition has in a sample, by their places among the ids."""
+        """Return the indices of the images that get the named condition at this sample size."""
         return np.flatnonzero(self.rounds(name) < sample)
 
     def incomplete(self, by_name: Samples) -> dict[str, int]:
-        """Those that leave an image out of their condition."""
+        """Return the conditions, with their sample sizes, whose sample leaves out some images."""
         return {name: k for name, k in by_name.items() if self.rounds(name).max() >= k}
 
     @functools.cached_property
     def _rounds(self) -> np.ndarray:
-        """(place in the cycle, image).
+        """The round in which each image gets each condition, as uint8 (`CYCLE` index, image).
 
-        Each 80 images start at the cycle's 80 places, and move on by one. Those left over move on
-        by their number, and by one more after each lap that brings them back to where they began.
-        So at every K the conditions have the same number of images, within one.
+        The images are taken in hash order, in groups of 80. A group's images start at the 80
+        positions of the cycle, and advance by one position in each round. If n images are left
+        over, they advance by n positions, and by one more whenever they would return to their
+        start. So at every K, the numbers of images in any two conditions differ by at most one.
         """
         left_over = self.images % WHOLE
         ranks = np.arange(self.images)
@@ -86,4 +92,5 @@ class SamplingSchedule:
 
 @functools.lru_cache(maxsize=2)
 def sampling_schedule(ids: tuple[str, ...]) -> SamplingSchedule:
+    """Return the sampling schedule for these image ids, cached between calls."""
     return SamplingSchedule(ids)

@@ -1,4 +1,4 @@
-"""Score a folder or a zip of predicted masks."""
+"""The `score` function, which scores a folder or zip file of predicted masks."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -37,28 +37,37 @@ def score(
     stored_values: bool = False,
     jobs: int | None = None,
 ) -> Result:
-    """Count a submission's pixels against the labels. The options are the command's flags.
+    """Score saved prediction masks against a benchmark's labels.
+
+    The keyword arguments match the flags of `evaluator score`.
 
     Args:
-        benchmark: A benchmark, or its folder. Its labels are enough.
-        predictions: A folder or zip with a folder of masks for each condition.
-        name: The model's name in tables. By default, the submission's or the folder's.
-        out: The result file.
-        overwrite: Replace any result that is in `out`.
-        sample: Score each image clean and in only so many of the 80 conditions, as `run` and
-            `predict_benchmark.py` choose them, and estimate the scores.
-        measures: `boundary` also counts Boundary IoU.
-        partial: Accept missing conditions. Such a result is never ranked.
-        palette: How to read colour masks: a palette's name or file, `grey` or `indices`.
-        pattern: The masks' file names, such as `{id}_fake_B.png`.
-        resize: Undo this resize on masks of another size: `stretch`, `letterbox` or
-            `letterbox-ce2p`.
-        stored_values: The masks hold values as the download's label files do, and pass through the
-            dataset's `label_map`.
-        jobs: Worker processes. By default, all cores, or fewer for a very large zip.
+        benchmark: An open benchmark, or the path of its folder. Only its labels are needed.
+        predictions: A folder or zip file that contains a folder of masks for each condition.
+        name: The model's name in tables. The default is the name in `submission.toml`, or else the
+            name of the folder or zip file.
+        out: The result file to write.
+        overwrite: Replace any result in `out`.
+        sample: Score each image clean and in only this many of the 80 corrupted conditions, and
+            estimate the scores. `run` and `predict_benchmark.py` choose the same conditions.
+        measures: Optional measures to count as well. `boundary` adds Boundary IoU.
+        partial: Accept predictions that lack some conditions. Such a result is never ranked.
+        palette: How to turn colour masks into class ids: a palette's name or file, `grey` or
+            `indices`.
+        pattern: The pattern of the masks' file names, such as `{id}_fake_B.png`.
+        resize: The resize to undo on masks whose size differs from their label's: `stretch`,
+            `letterbox` or `letterbox-ce2p`.
+        stored_values: The masks use the raw values of the dataset's original label files, so
+            convert them to class ids with the dataset's `label_map`.
+        jobs: The number of worker processes. The default is all cores, or fewer for a very large
+            zip file.
 
     Returns:
-        The result.
+        The result, with the pixel counts of each condition. It is also written to `out`, if given.
+
+    Raises:
+        InputError: If masks are missing or invalid, if the benchmark has no labels, or if `out`
+            holds a result that would be lost.
 
     Example:
         >>> result = evaluator.score("LIP-C", "masks", name="Mine", out="results/mine.h5")
@@ -69,7 +78,7 @@ def score(
     sample = checked_sample(sample)
     counted = chosen_measures(measures)
     if any(measure.needs_confidences for measure in counted):
-        raise InputError(f"{NO_CONFIDENCE} Use `evaluator run` for it.")
+        raise InputError(f"{NO_CONFIDENCE} Use `evaluator run` to measure it.")
     schedule = sampling_schedule(opened.ids)
     problems = Problems()
     target = None if out is None else Path(out)
@@ -90,7 +99,10 @@ def score(
             cause = "missing condition; a ranked result needs all 81, and --partial scores fewer"
             problems.add(FileError(cause, missing))
         if samples and CLEAN.name not in files:
-            raise InputError(f"{root} has no clean masks, from which a sample is estimated.")
+            raise InputError(
+                f"{root} has no clean masks, which are needed to estimate the scores of a sample. "
+                "Add them in a folder named clean."
+            )
         if target and earlier and not problems:
             kept = dict.fromkeys(files, tuple(measure.name for measure in counted))
             coverage = Coverage(opened.id, provenance, kept, len(opened.ids), samples)

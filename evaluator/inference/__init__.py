@@ -1,1 +1,1 @@
-"""Run a model over a benchmark's images."""
+"""The parts of `run`: loading a model, the inference loop, and storing and resuming the work."""

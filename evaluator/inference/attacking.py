@@ -1,4 +1,4 @@
-"""Climb an attack's loss by signed gradient steps, on the pixels of the original image."""
+"""Runs an adversarial attack by signed gradient ascent on the pixels of the original image."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,10 @@ NOT_FINITE = "The attack's gradient is NaN or infinite. Try --precision fp32."
 
 
 class Attacked(NamedTuple):
-    """The attacked images, with two checks of the gradients. Reading a check waits for a GPU."""
+    """The adversarial images, with flags that say whether the gradients were finite and non-zero.
+
+    The flags stay on the device, because reading one would synchronise with the GPU.
+    """
 
     images: list[Tensor]  # uint8 (1, height, width, 3)
     is_finite: Tensor
@@ -25,7 +28,10 @@ class Attacked(NamedTuple):
 
 
 def random_start(image_id: str, image: Tensor, attack: Attack) -> Tensor:
-    """Uniform in −1 to 1. It depends only on the image's id and the seed."""
+    """Return an attack's initial noise, which is uniform in −1 to 1 and shaped like the image.
+
+    The noise is seeded only by the image's id and the attack's seed, so it is reproducible.
+    """
     seed = int(sha256(f"{attack.seed} {image_id}".encode())[:15], 16)
     noise = torch.rand(image.shape, generator=torch.Generator().manual_seed(seed))
     return 2 * to_device(noise, image.device) - 1
@@ -39,7 +45,10 @@ def attacked(
     images: Sequence[Tensor],
     labels: Sequence[Tensor],
 ) -> Attacked:
-    """Change the images (1, height, width, 3) within the attack's budget, to raise its loss."""
+    """Perturb images to maximise the attack's loss, changing no pixel by more than its epsilon.
+
+    Each image is uint8 (1, height, width, 3), and each label is (height, width).
+    """
     budget = attack.levels
 
     def split(flat: Tensor) -> list[Tensor]:

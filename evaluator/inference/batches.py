@@ -1,4 +1,8 @@
-"""A batch is the variants of one image: a part of them if it is large, or several images'."""
+"""Groups a run's images into batches, and reads and decodes those batches.
+
+A batch normally holds one image in all of its conditions. A large image is split over several
+batches, and images that are small or have few conditions share a batch.
+"""
 
 import functools
 import math
@@ -19,24 +23,27 @@ Size = tuple[int, int]
 
 
 class WorkItem(NamedTuple):
-    """One image in some of its conditions, or under one attack."""
+    """A unit of work: one image to predict in some of its conditions, or under one attack."""
 
-    row: int  # the image's place among the benchmark's ids
+    row: int  # the image's index in the benchmark's ids
     conditions: list[str]
     attack: Attack | None = None
 
 
 class Variants(NamedTuple):
-    """A decoded work item. Its arrays are NumPy's, or tensors once a loader has them."""
+    """The decoded pixels of one image in several conditions, with its label and content hashes.
+
+    The arrays are NumPy arrays, or tensors if they come from the torch data loader.
+    """
 
     item: WorkItem
     pixels: Any  # uint8 (condition, height, width, 3)
-    label: Any  # uint8 (height, width), or None for a photograph
-    hashes: list[str]  # of the label and then each image, as they enter the manifest's digests
+    label: Any  # uint8 (height, width), or None for an unlabelled photograph
+    hashes: list[str]  # the label's hash and then each image's, to verify against the manifest
 
 
 def halves(batch: Sequence[Variants]) -> list[Sequence[Variants]]:
-    """Split between its images or, if it has one, between that image's conditions."""
+    """Split a batch into two halves, by image or, if it has only one image, by condition."""
     if len(batch) > 1:
         return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
     ((item, pixels, label, (label_hash, *hashes)),) = batch
@@ -54,9 +61,11 @@ def plan_batches(
     attacks: Mapping[str, Attack],
     capacity: Callable[[Size, Attack | None], int],
 ) -> Iterator[list[WorkItem]]:
-    """Split and join the images' pairs into batches. `capacity` is how many variants fill one.
+    """Group the planned (image, condition) pairs into batches, and yield them.
 
-    Each attack fills batches of its own. Within those, and within the others, the order is kept.
+    `capacity` gives the number of images of a given size that fill a batch. Each attack gets
+    batches of its own. The plan's order is kept within each attack, and among the unattacked
+    images.
     """
     batches: dict[Attack | None, list[WorkItem]] = {}
     filled: dict[Attack | None, float] = {}
@@ -88,11 +97,11 @@ def _size_of(benchmark: Benchmark, image_id: str) -> Size:
 
 
 class BatchReader:
-    """Decodes batches, or makes them if the benchmark is on demand."""
+    """Reads and decodes batches of images, or generates them if the benchmark is on-demand."""
 
     def __init__(self, benchmark: Benchmark) -> None:
         self.benchmark = benchmark
-        self._last: _Image | None = None  # an image's work items follow one another
+        self._last: _Image | None = None  # cached, since one image's work items are consecutive
 
     def __reduce__(self) -> tuple[type, tuple[Benchmark]]:
         return type(self), (self.benchmark,)
@@ -119,6 +128,8 @@ class BatchReader:
 
 
 class _Image:
+    """The data that all conditions of one image have in common: label, size and clean image."""
+
     def __init__(self, benchmark: Benchmark, image_id: str) -> None:
         self.id = image_id
         self.label = np.array(benchmark.label(image_id)) if benchmark.dataset.has_labels else None

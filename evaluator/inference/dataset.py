@@ -1,4 +1,4 @@
-"""A benchmark as a torch dataset, for users' own loops."""
+"""A torch dataset over a benchmark, for users who write their own evaluation loop."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -14,18 +14,33 @@ from manifests.support.errors import InputError, check_choice
 
 
 class BenchmarkDataset(torch.utils.data.Dataset):
-    """Each image of a benchmark in each chosen condition, image by image, in any container.
+    """A torch dataset that yields each image of a benchmark in each chosen condition.
 
-    An item is a dictionary: `image`, RGB uint8 (3, height, width); `label`, uint8 (height, width),
-    with 255 to ignore; `id`; and `condition`, by name. Images differ in size, so batch them with a
-    `transform` or a `collate_fn`, or with `batch_size=len(dataset.conditions)`.
+    All conditions of one image come before the next image. The benchmark may use any container.
+
+    An item is a dictionary with the keys `image`, an RGB uint8 tensor (3, height, width); `label`,
+    a uint8 tensor (height, width) with 255 at ignored pixels; `id`, the image's id; and
+    `condition`, the condition's name. Unlabelled photographs have no `label`.
+
+    Images differ in size. To batch them, resize them in a `transform`, use a `collate_fn`, or set
+    `batch_size=len(dataset.conditions)` so that each batch holds versions of one image.
 
     Args:
-        benchmark: A benchmark, or its folder.
-        conditions: Exactly these, or their names.
-        corruptions: Or else clean, and these corruptions or groups. By default, all.
-        severities: And only at these severities.
-        transform: Is given each item, and returns what the dataset yields.
+        benchmark: An open benchmark, or the path of its folder.
+        conditions: The exact conditions to include, as objects or names. It cannot be combined
+            with `corruptions` or `severities`.
+        corruptions: Include only these corruptions or groups of corruptions, and the clean images.
+            The default is all that the benchmark has.
+        severities: Include the corruptions only at these severities.
+        transform: A function that is called on each item. The dataset yields what it returns.
+
+    Attributes:
+        benchmark: The open benchmark.
+        conditions: The names of the included conditions, in the order in which they are yielded.
+
+    Raises:
+        InputError: If the benchmark lacks a requested condition, or if `conditions` is combined
+            with `corruptions` or `severities`.
 
     Example:
         >>> dataset = evaluator.BenchmarkDataset("LIP-C", conditions=["fog_3"])

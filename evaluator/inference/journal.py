@@ -1,4 +1,4 @@
-"""The finished blocks of a run, from which it resumes."""
+"""The journal, which saves a run's counts as it goes so that an interrupted run can resume."""
 
 import io
 import json
@@ -23,16 +23,17 @@ from manifests.support.hashes import sha256
 
 CODE_FILE = "code.json"
 WEIGHTS_FILE = "weights.sha256"
-CONDITIONS = "tasks"  # the array of their names, in a part
-PAIRS = "pairs"  # which of its grid it holds
-DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+CONDITIONS = "tasks"  # key of the array of condition names in a journal file
+PAIRS = "pairs"  # key of the boolean (condition, image) array of the pairs that a file holds
+READ_ERRORS = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 class Journal:
-    """The blocks that a run has finished, in a hidden folder beside its result.
+    """Saves the counts of each finished block of images, in a hidden folder next to the result.
 
-    The folder is named after everything that the blocks must have in common: the run's key, its
-    optional measures, and the benchmark's digest if its id leaves the pixels open.
+    The folder's name is a hash of everything that the blocks must have in common: the run's key
+    (model and settings), its optional measures, and the benchmark's digest if the benchmark's id
+    does not determine its pixels.
     """
 
     def __init__(
@@ -48,55 +49,64 @@ class Journal:
 
     @property
     def has_work(self) -> bool:
+        """Whether the journal contains the counts of at least one finished block of images."""
         return any(self.folder.glob("*.npz"))
 
     @property
     def code(self) -> dict[str, str]:
-        """The hashes of the user's files, as they were when this work was done."""
+        """The hashes that the user's code files had when the saved counts were computed."""
         path = self.folder / CODE_FILE
         return json.loads(path.read_text()) if self.has_work and path.exists() else {}
 
     @property
     def weights_sha256(self) -> str | None:
-        """The hash of the weights that did this work, if they had no checkpoint."""
+        """The hash of the weights that produced the saved counts, if they had no checkpoint."""
         path = self.folder / WEIGHTS_FILE
         return path.read_text() if self.has_work and path.exists() else None
 
     def begin(self, code: Mapping[str, str], weights_sha256: str | None) -> None:
+        """Record the hashes of the model's code and weights, so that a resume can verify them."""
         if weights_sha256:
             write_atomically(self.folder / WEIGHTS_FILE, weights_sha256)
         if code:
             write_atomically(self.folder / CODE_FILE, json.dumps(code))
 
     def read(self, block: Plan) -> Iterator[tuple[Plan, Arrays]]:
-        """The stored parts of this block's images, but any that a power cut has damaged."""
+        """Yield the saved counts of a block of images, each with the plan that they cover.
+
+        Files that cannot be read, for example after a power cut, are skipped.
+        """
         for path in self._files[_span(block)]:
             try:
                 with np.load(path) as stored:
                     part = _plan_of(stored, block.rows)
                     arrays = {n: stored[n] for n in stored if n not in (CONDITIONS, PAIRS)}
-            except DAMAGE:
+            except READ_ERRORS:
                 continue
             yield part, arrays
 
     def write(self, block: Accumulator) -> None:
+        """Save the counts of a finished block of images as one `.npz` file."""
         done = block.done
         content = sha256(" ".join(done.conditions).encode() + done.pairs.tobytes())
         path = self.folder / f"{_span(done)}_{content[:16]}.npz"
         _save(path, {CONDITIONS: done.conditions, PAIRS: done.pairs, **block.arrays})
 
     def forget(self, conditions: Collection[str]) -> None:
-        """Mark these conditions as not done, and keep the others."""
+        """Mark the given conditions as not done in every journal file, so that they run again."""
         for path in list(self.folder.glob("*.npz")):
-            with suppress(*DAMAGE):
+            with suppress(*READ_ERRORS):
                 with np.load(path) as stored:
                     arrays = dict(stored)
                 is_kept = ~np.isin(arrays[CONDITIONS], list(conditions))
-                path.unlink()  # if the disk is full, it is better lost than left as it is
+                path.unlink()  # if the rewrite fails, no file is better than a stale one
                 _save(path, arrays | {PAIRS: arrays[PAIRS] & is_kept[:, None]})
 
     def clear(self, stored: Plan | None = None) -> None:
-        """Remove the parts that hold no other pairs than these, or all parts."""
+        """Delete the journal files whose pairs are all in `stored`, or every file if it is None.
+
+        The journal's folder is removed once it has no counts left.
+        """
         for path in list(self.folder.glob("*.npz")):
             if stored is None or stored.holds(_pairs_in(path)):
                 path.unlink(missing_ok=True)  # another rank may be clearing too
@@ -122,6 +132,7 @@ def _save(path: Path, arrays: dict[str, Any]) -> None:
 
 
 def _span(block: Plan) -> str:
+    """Return a block's range of image indices, such as `8-16`, which starts its file names."""
     return f"{block.rows[0]}-{block.rows[-1] + 1}"
 
 
@@ -130,6 +141,7 @@ def _plan_of(part: Mapping[str, np.ndarray], rows: Iterable[int]) -> Plan:
 
 
 def _pairs_in(path: Path) -> Plan:
-    with suppress(*DAMAGE), np.load(path) as part:
+    """Return the (image, condition) pairs in a journal file, or no pairs if it is unreadable."""
+    with suppress(*READ_ERRORS), np.load(path) as part:
         return _plan_of(part, range(*map(int, path.name.partition("_")[0].split("-"))))
     return Plan.whole([], [])

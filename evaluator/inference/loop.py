@@ -1,4 +1,8 @@
-"""The one inference loop. Blocks of pairs are its unit of resuming, and of sharing among ranks."""
+"""The inference loop, which every kind of model goes through.
+
+The work is divided into blocks of (image, condition) pairs. A block is the unit that is saved for
+resuming, and that is assigned to a rank in a distributed run.
+"""
 
 import time
 from collections import defaultdict
@@ -19,14 +23,14 @@ from human_parsers.runtime.ranks import gathered, rank, world_size
 from manifests.support.console import note, progress
 from manifests.support.errors import InputError
 
-# Timing the network alone adds about this fraction to a run, up to so many seconds.
+# Timing the network alone adds about this fraction to a run's duration, and at most these seconds.
 TIMING_FRACTION, MOST_TIMING_SECONDS = 0.02, 2.0
 
 
 def run_plan(predictor: Predictor, work: Work, store: ResultStore) -> tuple[Accumulator, Speed]:
     """Run the model on the images that the result lacks, and return the counts and the speed.
 
-    With several processes, the counts and the images a second are summed over all of them.
+    With several processes, the counts and the images per second are summed over all of them.
     """
     plan = work.plan
     order = predictor.order()
@@ -60,7 +64,10 @@ def run_plan(predictor: Predictor, work: Work, store: ResultStore) -> tuple[Accu
 
 
 def _check_unchanged(predictor: Predictor, store: ResultStore) -> None:
-    """Refuse a model whose state has changed, and discard its counts so that none is resumed."""
+    """Raise `InputError` if the model's predictions have changed during the run.
+
+    The run's saved counts are discarded first, so that a later run cannot resume from them.
+    """
     try:
         predictor.check_unchanged()
     except InputError:
@@ -71,9 +78,9 @@ def _check_unchanged(predictor: Predictor, store: ResultStore) -> None:
 def _count_blocks(
     predictor: Predictor, work: Work, plan: Plan, order: Order, saved: SavedPredictions | None
 ) -> Iterator[Accumulator]:
-    """Yield each block's counts as soon as all of its pairs are predicted.
+    """Yield each block's counts as soon as all of its (image, condition) pairs are predicted.
 
-    Batches run on across blocks, and counts stay on the device until their block is whole.
+    A batch may span several blocks. Counts stay on the device until their block is complete.
     """
     batches = list(order.batches(plan, work.attacks))
     truth = Truth(predictor.benchmark, saved, remembers_all=order.revisits_images and not saved)
@@ -96,7 +103,7 @@ def _count_blocks(
 def _accumulated(
     predictor: Predictor, accumulator: Accumulator, outcomes: list[Outcome]
 ) -> Accumulator:
-    """Add a block's outcomes, brought to the host in one transfer for each measure."""
+    """Add a block's counts to the accumulator, with one copy to the CPU for each measure."""
     on_device = zip(*(outcome.counts for outcome in outcomes), strict=True)
     on_host = [predictor.fetch_checked(counts) for counts in on_device]
     for (item, hashes, _, _), *counts in zip(outcomes, *on_host, strict=True):

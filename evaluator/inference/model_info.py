@@ -1,4 +1,4 @@
-"""The one description of a model, and the keys under which that model's work is stored."""
+"""`ModelInfo`, which describes a model and computes the keys that its work is stored under."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -12,8 +12,8 @@ from manifests.benchmark import Benchmark
 from manifests.support.hashes import sha256
 from manifests.support.records import checked_name
 
-# Each key of the preprocessing, and the value with which it is left out. A key that is added later
-# must be left out at its default, or no stored run would resume.
+# The preprocessing settings that are hashed into a run's key, each with the value at which it is
+# omitted. A new setting must be omitted at its default, or stored runs could not be resumed.
 PREPROCESSING_KEYS = {
     "resize": None,
     "size": None,
@@ -36,24 +36,27 @@ PREPROCESSING_KEYS = {
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
-    """What is known of a model and of how it is run. A plain function has only the first two."""
+    """A description of a model and of the settings that it is run with.
 
-    name: str  # in tables, unless the user gives another
+    For a model that is a plain function, only `name` and `architecture` are set.
+    """
+
+    name: str  # the name in tables, unless the user gives another
     architecture: str
     parameters: int | None = None
-    is_from_file: bool = False  # a file is expected to stay the same, and an object to change
-    is_identified: bool = False  # whether the hashes below cover all that decides its masks
+    is_from_file: bool = False  # a file probably stays the same between runs, unlike an object
+    is_identified: bool = False  # whether the hashes below fully determine the model's masks
     checkpoint_sha256: str | None = None
     weights_key: str | None = None  # where the weights are in the checkpoint
-    weights_sha256: str | None = None  # of weights that no checkpoint's hash covers
+    weights_sha256: str | None = None  # set for weights that no checkpoint's hash covers
     recipe_sha256: str | None = None
-    code: Mapping[str, str] = field(default_factory=dict)  # the hash of each file of the user's
+    code: Mapping[str, str] = field(default_factory=dict)  # the hash of each user code file
     preprocessing: Preprocessing | None = None
     precision: str | None = None
     device: str | None = None
-    adaptation: str | None = None  # its method and protocol, such as `norm=0.25 on each image`
-    declared: SubmissionInfo = field(default_factory=SubmissionInfo)  # by its file or its entry
-    warnings: tuple[str, ...] = ()  # those that bear on its scores
+    adaptation: str | None = None  # method and protocol, such as `norm=0.25 on each image`
+    declared: SubmissionInfo = field(default_factory=SubmissionInfo)  # from its file or the zoo
+    warnings: tuple[str, ...] = ()  # warnings that may affect the scores
 
     # These are set once the model is paired with a benchmark.
     flip: bool | None = None
@@ -64,13 +67,13 @@ class ModelInfo:
     merged_classes: Sequence[int] | None = None
 
     def declarations(self, submitted: SubmissionInfo, benchmark: Benchmark) -> SubmissionInfo:
-        """Return the user's declarations, with the benchmark's id and the test settings in use."""
+        """Return the user's declarations, with the benchmark's id and the test settings added."""
         in_use = {"flip": self.flip, "scales": self.scales, "adaptation": self.adaptation}
         settings = {} if self.scales is None else in_use
         return submitted.model_copy(update=settings | {"benchmark": benchmark.id})
 
     def metadata(self, key: str) -> RunMetadata:
-        """Return the record of the model that a result stores."""
+        """Return the description of the model that is stored in a result, with the run's key."""
         return RunMetadata(
             key=key,
             architecture=self.architecture,
@@ -85,7 +88,10 @@ class ModelInfo:
         )
 
     def run_key(self, declared: SubmissionInfo, benchmark: Benchmark) -> str:
-        """Hash all that decides a run's masks. Stored results hold this key, so never change it."""
+        """Return a hash of the benchmark, model and settings that determine a run's masks.
+
+        Stored results contain this key, so the way it is computed must never change.
+        """
         assert self.preprocessing is None or self.scales, "the model is paired with the benchmark"
         recorded = self._recorded_preprocessing()
         inputs: dict[str, object] = {
@@ -97,7 +103,7 @@ class ModelInfo:
             "preprocessing": recorded and _without_defaults(recorded),
             "geometry": self.geometry,
             "precision": self.precision,
-            # These two say nothing, but every stored key has them.
+            # These two constants carry no information, but every stored key was hashed with them.
             "key": "",
             "images_per_second": None,
         }
@@ -111,18 +117,22 @@ class ModelInfo:
             "adaptation": self.adaptation,
             "merged_classes": self.merged_classes,
             "mirrored_classes": self.mirrored_classes,
-            # Release 0.3.0 resized wrongly with this filter, so its counts must not be added to.
+            # Release 0.3.0 resized wrongly with this filter, so its results must not be extended.
             "resize_version": 2 if is_area else None,
             "code": self.code if self.is_identified else None,
         }
         return _hash_of(inputs | {key: value for key, value in optional.items() if value})
 
     def folder_key(self) -> str:
-        """Hash all that decides the masks of `predict`. Its output folders hold this key."""
+        """Return a key for the model and settings that determine the masks of `predict`.
+
+        An output folder stores this key, so that masks of different models are never mixed. It is a
+        hash, except for a plain function, whose key is its name.
+        """
         if self.preprocessing is None:
             return self.architecture
         settings = self.preprocessing.model_dump(mode="json")
-        # The folders of release 0.3.0 hashed its format version, and knew no later key.
+        # Match the keys of release 0.3.0, which hashed format version 3 and no later setting.
         settings["format_version"] = 3
         if settings["scale_interpolation"] is None:
             del settings["scale_interpolation"]

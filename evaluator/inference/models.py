@@ -1,4 +1,4 @@
-"""Load a model in any form: a plain function, a loaded parser, or what `load` takes."""
+"""Loads a model given as a plain function, a parser, or anything `human_parsers.load` accepts."""
 
 import sys
 from typing import Any
@@ -12,7 +12,10 @@ from manifests.sources.datasets import Dataset
 
 
 def load_model(model: Any, loading: Loading, dataset: Dataset | None = None) -> Model:
-    """Load a model and describe it. A factory may be told the number of the dataset's classes."""
+    """Load a model in any supported form, and wrap it with its description as a `Model`.
+
+    If `dataset` is given, its number of classes is passed to a factory that asks for it.
+    """
     if not _is_plain_function(model):
         from evaluator.inference.parser_model import load_parser
 
@@ -31,7 +34,10 @@ def load_model(model: Any, loading: Loading, dataset: Dataset | None = None) -> 
 
 
 def _is_plain_function(model: Any) -> bool:
-    """Without torch imported, nothing can be a module or a parser."""
+    """Return whether the model is a callable other than a torch module or a parser.
+
+    This avoids importing torch: if torch is not imported yet, the model can be neither.
+    """
     if not callable(model) or sys.modules.get("torch") is None:
         return callable(model)
     from torch import nn

@@ -1,4 +1,7 @@
-"""Run a parser that keeps adapting through each condition's images, as is usual on ImageNet-C."""
+"""Online test-time adaptation, in which a parser keeps adapting over each condition's images.
+
+This is the usual protocol on ImageNet-C.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,19 +19,23 @@ ONLINE_BATCH_SIZE = 8
 
 
 def online_batch_size(parser: Parser, asked: int | None) -> int:
-    """Return the size of an online run's batches. Inputs of different sizes cannot share one."""
+    """Return the batch size for online adaptation: the requested size, or else the default.
+
+    If the model's input size depends on the image, the batch size must be 1, because inputs of
+    different sizes cannot be batched.
+    """
     if parser.preprocessing.has_one_size:
         return asked or ONLINE_BATCH_SIZE
     if asked not in (None, 1):
         raise InputError(
-            "This model's input size follows the image's, so an online run takes one image at a "
-            "time. Leave out --batch-size, or choose one size with --set resize=stretch."
+            "This model's input size depends on the image, so an online run takes one image at a "
+            "time. Leave out --batch-size, or fix the input size with --set resize=stretch."
         )
     return 1
 
 
 class OnlinePredictor(ParserPredictor):
-    """Runs an adapting parser, and resets it to its original weights before each condition."""
+    """Runs a parser with online adaptation, and resets its weights before each condition."""
 
     memory_hint = "An online run's scores depend on its batch size. Choose a smaller --batch-size."
     _condition: str | None = None
@@ -39,18 +46,21 @@ class OnlinePredictor(ParserPredictor):
         return self.parser.model.adaptation
 
     def order(self) -> Order:
+        """Return the order that runs all the images of one condition before the next condition."""
         return ConditionByCondition(self.benchmark, online_batch_size(self.parser, self.batch_size))
 
     def network_time(self, seconds: float) -> None:
-        """An online run has no time for one image, because it adapts to whole batches."""
+        """Return None: online adaptation works on batches, so there is no time for one image."""
 
     def check_unchanged(self) -> None:
-        self._end_stream()  # the loop asks only between two conditions
+        """Reset the adaptation, and verify that the model still gives its original prediction."""
+        self._end_stream()  # safe, because the loop calls this only between conditions
         super().check_unchanged()
 
     def outcomes(
         self, batches: Sequence[list[WorkItem]], measures: Sequence[Measure], truth: Truth
     ) -> Iterator[Outcome]:
+        """Yield each work item's counts, and reset the adaptation at the end or on an error."""
         try:
             yield from super().outcomes(batches, measures, truth)
         finally:
@@ -59,7 +69,10 @@ class OnlinePredictor(ParserPredictor):
     def _within_memory(
         self, batch: Sequence[Variants], measures: Sequence[Measure], truth: Truth
     ) -> list[Outcome]:
-        """A batch is never halved here, because that would change the scores."""
+        """Predict and count a batch, restarting the adaptation if it begins a new condition.
+
+        A batch that runs out of memory is not split, because the scores depend on the batch size.
+        """
         (condition,) = batch[0].item.conditions
         if condition != self._condition:
             self._condition = condition

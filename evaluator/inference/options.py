@@ -1,4 +1,4 @@
-"""The options of `run`, checked and grouped by the step that needs them."""
+"""The options of `run`, validated and grouped by the step that needs them."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,7 +23,7 @@ LARGEST_SCALE = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Loading:
-    """How a model is loaded. `run` explains each field."""
+    """The options for loading a model. `run` documents each field."""
 
     weights: str | Path | None = None
     weights_key: str | None = None
@@ -37,7 +37,10 @@ class Loading:
 
 @dataclass(frozen=True, kw_only=True)
 class Inference:
-    """How a network is given its images. `run` explains each field."""
+    """The options for feeding images to a network, such as flips and scales.
+
+    `run` documents each field.
+    """
 
     flip: bool = False
     scales: Sequence[float] | None = None
@@ -60,13 +63,13 @@ class Inference:
 
     @cached_property
     def distinct_scales(self) -> tuple[float, ...]:
-        """The scales in ascending order, each once."""
+        """The test-time scales in ascending order, without duplicates. The default is `(1.0,)`."""
         return (1.0,) if self.scales is None else tuple(sorted(set(map(float, self.scales))))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What a run is asked to count."""
+    """The conditions, attacks, measures and images that a run is asked to evaluate."""
 
     conditions: Sequence[str]
     attacks: Sequence[Attack] = ()
@@ -79,29 +82,32 @@ class Request:
 
     @property
     def names(self) -> list[str]:
-        """The names of the conditions, and then those of the attacks."""
+        """The names of the requested conditions, followed by the names of the requested attacks."""
         return [*self.conditions, *(attack.name for attack in self.attacks)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Destination:
-    """Where a run's result and masks go, and what it may do with the work that is there."""
+    """Where a run writes its result and masks, and whether it may resume or overwrite them."""
 
     out: str | Path | None
     masks: str | Path | None
-    submitted: SubmissionInfo  # it has a name only if the user gave one
+    submitted: SubmissionInfo  # the user's declarations, with a name only if the user gave one
     resume: bool
     overwrite: bool
 
     def file_for(self, name: str) -> Path | None:
-        """Return the result's file. If `out` is a folder, the file is named after the model."""
+        """Return the path of the result file, or None if the result is not to be saved.
+
+        If `out` is a folder, the file in it is named after the model's `name`.
+        """
         if self.out is None:
             return None
         path = Path(self.out)
         return path / f"{slugs([name])[0]}.h5" if self._is_folder else path
 
     def check(self) -> None:
-        """Refuse a wrong `out` before the model is loaded, which may take a long download."""
+        """Validate the result's path early, since loading the model may need a long download."""
         if self.out is not None and not self._is_folder:
             check_destination(Path(self.out))
 
@@ -111,7 +117,7 @@ class Destination:
 
 
 def read_declarations(submission: str | Path | None, name: str | None) -> SubmissionInfo:
-    """Read the user's `submission.toml`, if there is one. `name` overrides the name in it."""
+    """Read the user's `submission.toml`, if one is given. `name` overrides the name in it."""
     stated = read_toml(Path(submission)) if submission else {}
     stated |= {} if name is None else {"name": checked_name(name, "--name")}
     return validated(SubmissionInfo, stated, submission)

@@ -1,4 +1,4 @@
-"""A model that is a torch parser: load it, describe it, and pair it with a benchmark."""
+"""Loads a parser (a network with its preprocessing), and prepares it to run on a benchmark."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -42,9 +42,10 @@ from manifests.support.user_code import names_function
 
 
 def load_parser(model: Any, loading: Loading, class_counts: Sequence[int]) -> "ParserModel":
-    """Load a parser, unless `model` is one already, and say what it is.
+    """Load a parser, unless `model` already is one, and return it with its description.
 
-    `class_counts` has the numbers of classes that would fit the benchmark, the likeliest first.
+    It also logs a note that names the model, its precision and its device. `class_counts` has the
+    numbers of classes that would fit the benchmark, with the most likely first.
     """
     options: dict[str, Any] = {
         "weights": loading.weights,
@@ -59,7 +60,10 @@ def load_parser(model: Any, loading: Loading, class_counts: Sequence[int]) -> "P
         classes = class_counts[0] if class_counts else None
         parser = load(model, classes=classes, device=device, precision=precision, **options)
     elif any(options.values()) or (device, precision) != ("auto", "fp32"):
-        raise InputError("This parser is loaded already: give such options to `load`.")
+        raise InputError(
+            "This parser is loaded already, so its weights, preprocessing, device, precision, "
+            "compilation and adaptation cannot be set here. Pass them to `human_parsers.load`."
+        )
     adapter = parser.model.for_classes(class_counts)
     if adapter is not parser.model:
         parser = Parser(adapter)
@@ -73,19 +77,26 @@ def load_parser(model: Any, loading: Loading, class_counts: Sequence[int]) -> "P
 
 @dataclass
 class ParserModel(Model):
-    """A network with its preprocessing."""
+    """A model that is a parser, meaning a network with its preprocessing."""
 
     parser: Parser
     info: ModelInfo
 
     def parse(self, image: np.ndarray) -> np.ndarray:
+        """Return the parser's class ids for one RGB image, as uint8 (height, width)."""
         return self.parser(image)
 
     def class_names(self, image: np.ndarray) -> tuple[str, ...]:
+        """Return the parser's class names, running it on `image` if needed to count its classes."""
         _, classes = self._probe(image)
         return self._names_of(classes)
 
     def predictor(self, benchmark: Benchmark, request: Request, inference: Inference) -> Predictor:
+        """Return a predictor that runs this parser on the benchmark.
+
+        It validates the options, maps the model's classes to the dataset's, and records the test
+        settings and any overlap between the model's training data and the benchmark.
+        """
         adapter, settings = self.parser.model, self.parser.preprocessing
         weights_sha256 = self._take_weights_of_first_rank()
         image = benchmark.image(benchmark.ids[0])
@@ -119,15 +130,24 @@ class ParserModel(Model):
         return kind(self.parser, benchmark, info, options=options, inference=inference, probe=probe)
 
     def _online_info(self, request: Request, inference: Inference) -> ModelInfo:
-        """Describe an online run. Its scores depend on its batches, and on a stream's length."""
+        """Validate the options of online adaptation, and return the model's description for it.
+
+        The description includes the batch size and the sample size, because the scores depend on
+        both.
+        """
         adaptation = self.parser.model.adaptation
         if adaptation is None:
-            raise InputError("--online says how to adapt. Also name a method, as in --adapt tent.")
+            raise InputError(
+                "--online alone does not adapt the network. Also name a method, as in --adapt tent."
+            )
         if world_size() > 1:
-            raise InputError("An online run takes its images in one stream. Run it in one process.")
+            raise InputError(
+                "An online run adapts to its images in sequence, so it cannot be divided among "
+                "several processes. Run it in one process."
+            )
         if inference.flip or len(inference.distinct_scales) > 1 or self.parser.preprocessing.window:
             raise InputError(
-                "An online run shows the network each image once. Leave out flips, further scales "
+                "An online run shows the network each image once. Leave out flips, extra scales "
                 "and sliding windows, or leave out --online."
             )
         protocol = f"online in batches of {online_batch_size(self.parser, inference.batch_size)}"
@@ -138,7 +158,11 @@ class ParserModel(Model):
     def _check_options(
         self, benchmark: Benchmark, request: Request, inference: Inference, probe: Probe | None
     ) -> None:
-        """Refuse options that this network cannot honour. The probe has shown what it outputs."""
+        """Raise `InputError` for options that this network or this benchmark cannot support.
+
+        The network's trial run (`probe`) must come first, because it shows what the network
+        outputs.
+        """
         adapter = self.parser.model
         is_renumbered = isinstance(self.parser.preprocessing.class_map, tuple)
         check_network_options(
@@ -167,7 +191,10 @@ class ParserModel(Model):
     def _probe(
         self, image: np.ndarray, likely_classes: Collection[int] = ()
     ) -> tuple[Probe | None, int | None]:
-        """Try an unfamiliar network on one image. Return the probe and the number of classes."""
+        """Test an unfamiliar network on one image, and return the probe and its number of classes.
+
+        The probe is None for a network that needs no test.
+        """
         adapter = self.parser.model
         if not adapter.needs_probe:
             return None, adapter.classes
@@ -183,16 +210,20 @@ class ParserModel(Model):
         return class_names_of(self.parser.model.class_names, class_map, classes)
 
     def _take_weights_of_first_rank(self) -> str | None:
-        """Make all ranks run one model, and return the hash of its weights.
+        """Copy rank 0's weights to all ranks if they differ, and return the hash of those weights.
 
-        Under DistributedDataParallel, for example, each rank has its own norm statistics.
+        They can differ under DistributedDataParallel, for example, where each rank has its own
+        batch norm statistics.
         """
         adapter = self.parser.model
         with on_device_of(self.parser):
             hashes = gathered(adapter.weights_sha256)
             if len(set(hashes)) > 1:
                 if not isinstance(adapter, TorchAdapter):
-                    raise InputError(f"The ranks have different weights for {adapter.title}.")
+                    raise InputError(
+                        f"The ranks have different weights for {adapter.title}. Load the same "
+                        "weights in every process."
+                    )
                 own = adapter.network.state_dict()
                 first = from_first(lambda: {key: tensor.cpu() for key, tensor in own.items()})
                 adapter.network.load_state_dict(first)
@@ -201,7 +232,7 @@ class ParserModel(Model):
 
 
 def _describe(adapter: Adapter, given: Any) -> ModelInfo:
-    """Describe a loaded network. `given` is what the user named it by."""
+    """Return the `ModelInfo` of a loaded network. `given` is the user's `model` argument."""
     is_from_file = isinstance(given, str | Path)
     history = History.of(adapter)
     keys = "extra_data", "trained_on_corruptions", "trained_on_test_corruptions"
@@ -230,7 +261,7 @@ def _describe(adapter: Adapter, given: Any) -> ModelInfo:
 
 
 def name_of_file(model: str | Path) -> str:
-    """Return the name that a model has in tables unless the user gives it one."""
+    """Return the default name in tables for a model given as a path, a zoo name or a factory."""
     if entry := entry_named(model):
         return entry.name
     if names_function(str(model)):

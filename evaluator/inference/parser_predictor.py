@@ -1,4 +1,8 @@
-"""Run a torch parser. From uint8 pixels to counts, all work is on its device, and none waits."""
+"""Runs a parser over a benchmark in batches.
+
+Everything from the uint8 pixels to the counts is computed on the parser's device, without
+synchronising with it.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -34,45 +38,49 @@ from manifests.benchmark import Benchmark
 from manifests.support.console import note_once
 from manifests.support.errors import InputError
 
-# Input pixels in a batch, by default. A CPU is fastest while a batch's maps stay in its cache.
+# Default input pixels in a batch. A CPU is fastest while a batch's feature maps fit in its cache.
 GPU_BATCH_PIXELS = 32 * 512 * 512
 CPU_BATCH_PIXELS = 512 * 512
 LARGEST_BATCH = 128
-FEWEST_CLASSES_COUNTED = 32
-NETWORK_CHANNELS = 64  # a network takes about the memory of so many maps of its input's size
-ATTACK_MEMORY_FACTOR = 8  # an attack keeps every view's activations for its gradient
+FEWEST_CLASSES_COUNTED = 32  # the memory estimate assumes at least this many classes
+NETWORK_CHANNELS = 64  # a network needs about as much memory as this many input-sized maps
+ATTACK_MEMORY_FACTOR = 8  # an attack keeps the activations of every flip and scale for backprop
 BATCHES_WORTH_WORKERS = 8
-MEMORY_HINT = "Even one image is too much: choose a smaller size or window, or --precision bf16."
+MEMORY_HINT = (
+    "Even one image does not fit. Choose a smaller input size or window, or --precision bf16."
+)
 
 
-class _Load(NamedTuple):
-    """What decides how much memory a batch takes."""
+class _BatchDemand(NamedTuple):
+    """The properties of a batch that determine how much memory it needs."""
 
     images: int
     largest_area: int
     is_attacked: bool
 
     @classmethod
-    def of(cls, batch: Sequence[Variants]) -> "_Load":
+    def of(cls, batch: Sequence[Variants]) -> "_BatchDemand":
+        """Return a batch's image count, its largest image area, and whether it is attacked."""
         return cls(
             images=sum(len(variants.pixels) for variants in batch),
             largest_area=max(math.prod(variants.pixels.shape[1:3]) for variants in batch),
             is_attacked=batch[0].item.attack is not None,
         )
 
-    def is_at_least(self, other: "_Load") -> bool:
+    def is_at_least(self, other: "_BatchDemand") -> bool:
+        """Return whether this batch is at least as demanding as `other` in every property."""
         return all(ours >= theirs for ours, theirs in zip(self, other, strict=True))
 
 
 @contextmanager
 def on_device_of(parser: Parser) -> Iterator[None]:
-    """Make the parser's device the current one, and leave any inference mode of the caller's."""
+    """Make the parser's device the current one, and suspend any `torch.inference_mode`."""
     with as_current(parser.device), without_inference_mode():
         yield
 
 
 class ParserPredictor(Predictor):
-    """Runs a network over a benchmark, in batches. `ParserModel.predictor` makes one."""
+    """Runs a network over a benchmark in batches. It is created by `ParserModel.predictor`."""
 
     memory_hint = MEMORY_HINT
 
@@ -95,29 +103,40 @@ class ParserPredictor(Predictor):
         self._probe = probe
         # Flags on the device that must be True, each with a function that makes its error.
         self._checks: list[tuple[Tensor, Callable[[], InputError]]] = []
-        self._too_large: list[_Load] = []  # batches that did not fit in memory
+        self._too_large: list[_BatchDemand] = []  # batches that did not fit in memory
 
     def on_its_device(self) -> AbstractContextManager[None]:
+        """Return a context manager in which the parser's device is torch's current device."""
         return on_device_of(self.parser)
 
     def check_unchanged(self) -> None:
+        """Raise `InputError` if the network's output has changed since its first trial run.
+
+        A network that needed no trial run is not checked.
+        """
         if self._probe:
             self._probe.check_unchanged()
 
     def network_time(self, seconds: float) -> NetworkTime | None:
-        # A batch of one would be compiled anew, or be padded to the model's fixed batch.
+        """Time the network alone on one image, for about `seconds` seconds.
+
+        Returns None if the network is compiled, has a fixed batch size above 1, or fails on a
+        single image.
+        """
+        # A batch of one would trigger a recompilation, or be padded to the fixed batch size.
         if self.parser.model.is_compiled or (self.parser.model.fixed_batch or 1) > 1:
             return None
         image = torch.from_numpy(self.benchmark.image(self.benchmark.ids[0]))
         try:
             milliseconds = network_milliseconds(self.parser, image, seconds)
-        except InputError:  # a model that fails on a batch of one still has its scores
+        except InputError:  # a failure to time the model must not lose the run's scores
             return None
         device = self.parser.model.device_name
         threads = torch.get_num_threads() if device == "CPU" else None
         return NetworkTime(milliseconds=milliseconds, device=device, threads=threads)
 
     def capacity(self, size: Size, attack: Attack | None) -> int:
+        """Return the user's batch size, or else estimate how many images of this size fit."""
         if self.batch_size:
             return self.batch_size
         settings = self.parser.preprocessing
@@ -136,6 +155,7 @@ class ParserPredictor(Predictor):
     def outcomes(
         self, batches: Sequence[list[WorkItem]], measures: Sequence[Measure], truth: Truth
     ) -> Iterator[Outcome]:
+        """Load the batches with a data loader, predict them, and yield each work item's counts."""
         jobs = 0 if self.jobs is None and len(batches) < BATCHES_WORTH_WORKERS else self.jobs
         read = _TensorReader(self.benchmark)
         with explaining_device_errors(self.memory_hint):
@@ -145,17 +165,20 @@ class ParserPredictor(Predictor):
     def _within_memory(
         self, batch: Sequence[Variants], measures: Sequence[Measure], truth: Truth
     ) -> list[Outcome]:
-        """A batch that does not fit is halved, and so is a later one of images as large."""
-        load = _Load.of(batch)
-        count = load.images
-        if not any(map(load.is_at_least, self._too_large)):
+        """Predict and count a batch, splitting it in half if the device runs out of memory.
+
+        A later batch that is at least as large is split without being tried first.
+        """
+        demand = _BatchDemand.of(batch)
+        count = demand.images
+        if not any(map(demand.is_at_least, self._too_large)):
             try:
                 return self.outcomes_of(batch, measures, truth)
             except Exception as error:
                 if count == 1 or not is_out_of_memory(error):
                     raise
-            # Outside the handler, whose traceback holds the failed call's tensors.
-            self._too_large.append(load)
+            # Retry outside the handler, whose traceback keeps the failed call's tensors alive.
+            self._too_large.append(demand)
             note_once(f"A batch of {count} does not fit the device's memory, and is halved.")
         first, second = (self._within_memory(half, measures, truth) for half in halves(batch))
         return first + second
@@ -163,7 +186,7 @@ class ParserPredictor(Predictor):
     def outcomes_of(
         self, batch: Sequence[Variants], measures: Sequence[Measure], truth: Truth
     ) -> list[Outcome]:
-        """Predict and count one decoded batch."""
+        """Predict one decoded batch, attacking it first if required, and count its pixels."""
         device = self.parser.device
         groups = [to_device(variants.pixels, device) for variants in batch]
         labels: list[Any] = [
@@ -201,6 +224,11 @@ class ParserPredictor(Predictor):
         return torch.from_numpy(np.array([measure.count(pair) for pair in on_host]))
 
     def fetch_checked(self, arrays: Sequence[Any]) -> list[np.ndarray]:
+        """Copy tensors of one dtype to NumPy arrays in a single transfer.
+
+        First, it raises `InputError` if any deferred check has failed, such as for NaN outputs or
+        missing gradients.
+        """
         checks, self._checks = self._checks, []
         if checks and not torch.stack([flag for flag, _ in checks]).all():
             raise next(error() for flag, error in checks if not flag)
@@ -210,6 +238,8 @@ class ParserPredictor(Predictor):
 
 
 class _TensorReader(BatchReader):
+    """A batch reader that returns torch tensors instead of NumPy arrays."""
+
     def __call__(self, batch: Sequence[WorkItem]) -> list[Variants]:
         return [
             found._replace(

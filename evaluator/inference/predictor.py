@@ -1,4 +1,4 @@
-"""What `run`, `predict` and the loop ask of a model, whether it is a function or a network."""
+"""The interfaces through which `run` and `predict` use a model, whether function or network."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -22,22 +22,28 @@ from manifests.support.errors import InputError
 
 
 class Outcome(NamedTuple):
-    """A work item, predicted and counted. Its arrays may still be on a device."""
+    """The predicted masks and pixel counts of one image in some of its conditions.
+
+    The arrays may still be on the model's device.
+    """
 
     item: WorkItem
     hashes: list[str]
-    counts: list[Any]  # for each measure, (condition, …)
+    counts: list[Any]  # one array (condition, …) for each measure
     masks: Any  # uint8 (condition, height, width)
 
 
 class Predictor(ABC):
-    """A model that is paired with a benchmark. The loop gives it batches, and gets counts back."""
+    """A model prepared for one benchmark, which turns batches of images into pixel counts."""
 
-    benchmark: Benchmark  # with the classes that are counted
+    benchmark: Benchmark  # if it has no labels, its classes are set to the model's
     info: ModelInfo
 
     def on_its_device(self) -> AbstractContextManager[Any]:
-        """Make the model's GPU the current one, through which NCCL gathers the ranks' counts."""
+        """Return a context manager in which the model's GPU, if any, is the current device.
+
+        NCCL uses the current device to gather the counts of all ranks.
+        """
         return nullcontext()
 
     def order(self) -> Order:
@@ -45,30 +51,36 @@ class Predictor(ABC):
         return ImageByImage(self.benchmark, self.capacity)
 
     def network_time(self, seconds: float) -> NetworkTime | None:
-        """Spend about so long timing the network alone. A plain function has no network."""
+        """Time the network alone for about `seconds` seconds. A plain function returns None."""
         return None
 
     @abstractmethod
     def capacity(self, size: Size, attack: Attack | None) -> int:
-        """Return how many variants of an image of this size fill a batch."""
+        """Return how many images of this size fill a batch, under the given attack if any."""
 
     @abstractmethod
     def outcomes(
         self, batches: Sequence[list[WorkItem]], measures: Sequence[Measure], truth: Truth
     ) -> Iterator[Outcome]:
-        """Predict and count each work item, in order."""
+        """Predict the batches in order, and yield the masks and counts of each work item."""
 
     @abstractmethod
     def check_unchanged(self) -> None:
-        """Refuse a model that now answers its first image otherwise than it did."""
+        """Raise `InputError` if the model's prediction for the same image has changed.
+
+        This catches a model that is random, or that keeps state from one call to the next.
+        """
 
     @abstractmethod
     def fetch_checked(self, arrays: Sequence[Any]) -> list[np.ndarray]:
-        """Bring arrays of one type to the host at once. This is where a NaN is refused."""
+        """Copy arrays of one dtype from the model's device to NumPy, in a single transfer.
+
+        Deferred checks run here, so this is where a NaN in the model's output raises `InputError`.
+        """
 
 
 class Model(ABC):
-    """A loaded model. `load_model` makes one."""
+    """A loaded model, which is a plain function or a parser. It is created by `load_model`."""
 
     info: ModelInfo
 
@@ -78,15 +90,21 @@ class Model(ABC):
 
     @abstractmethod
     def class_names(self, image: np.ndarray) -> tuple[str, ...]:
-        """Return the names of the model's classes. It may be tried on `image` to count them."""
+        """Return the model's class names. The model may be run on `image` to count its classes."""
 
     @abstractmethod
     def predictor(self, benchmark: Benchmark, request: Request, inference: Inference) -> Predictor:
-        """Pair the model with a benchmark, or refuse what it cannot do there."""
+        """Return a predictor that runs this model on the benchmark.
+
+        Raises `InputError` if the model cannot support the requested options on that benchmark.
+        """
 
 
 def check_measures(request: Request, benchmark: Benchmark, *, has_confidences: bool) -> None:
-    """Refuse an optional metric that this model or this benchmark cannot have."""
+    """Raise `InputError` if a requested optional measure cannot be computed.
+
+    Every optional measure needs labels, and some also need the model's confidences.
+    """
     for measure in optional_among(request.measures):
         require_labels(benchmark, f"The measure {measure.name}")
         if measure.needs_confidences and not has_confidences:

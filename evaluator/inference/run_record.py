@@ -1,4 +1,4 @@
-"""What a run records of itself: in its result, and beside its saved masks."""
+"""Builds the provenance that a run stores in its result and next to its saved masks."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,11 @@ from manifests.support.records import checked_name
 def provenance_of(
     info: ModelInfo, declared: SubmissionInfo, key: str, earlier: Provenance | None
 ) -> Provenance:
-    """Return a run's record. It keeps the name, declarations and warnings of its `earlier` one."""
+    """Return a run's provenance: the model's name, declarations, settings and warnings.
+
+    `earlier` is the provenance of a result that the run continues. Its warnings are kept, and so
+    are its name and declarations unless the user gives new ones.
+    """
     name, warnings = info.name, info.warnings
     if earlier:
         declared = declared.keeping(earlier.declared)
@@ -26,14 +30,21 @@ def provenance_of(
 
 
 class Speed(NamedTuple):
-    """What a run has timed. Both are None if it had no work to do."""
+    """A run's throughput, and the time that its network alone needs for one image.
+
+    A field is None if it was not measured, as when the run had nothing left to compute.
+    """
 
     images_per_second: float | None
     network_time: NetworkTime | None
 
 
 def with_speed(provenance: Provenance, speed: Speed, earlier: Provenance | None) -> Provenance:
-    """Add the run's speed. A run that timed nothing keeps the earlier speed, with its device."""
+    """Return the provenance with the run's measured speed added.
+
+    A timing that this run did not measure is taken from `earlier`. If the earlier throughput is
+    kept, so is the name of the device that it was measured on.
+    """
     assert provenance.run is not None
     timing: dict[str, object] = speed._asdict()
     if earlier and earlier.run:
@@ -46,7 +57,11 @@ def with_speed(provenance: Provenance, speed: Speed, earlier: Provenance | None)
 def declarations_for_masks(
     provenance: Provenance, info: ModelInfo, manifest: Manifest
 ) -> SubmissionInfo:
-    """Return the declarations, with what `score` could not otherwise know of the masks."""
+    """Return the declarations to write to `submission.toml` next to a run's saved masks.
+
+    They include what `score` cannot tell from the masks, such as the input size, the precision and
+    the run's warnings.
+    """
     extra = {
         "input": info.preprocessing and info.preprocessing.input_text,
         "geometry": info.geometry if info.geometry == "paper" else None,

@@ -1,4 +1,4 @@
-"""The masks that a run saves, if it is asked to."""
+"""The folder of predicted masks that a run writes for `--save-predictions`."""
 
 import os
 import shutil
@@ -17,20 +17,24 @@ from manifests.support.atomic import is_temporary, write_atomically
 from manifests.support.errors import InputError
 from manifests.support.records import read_toml, validated
 
-WEIGHTS_FILE = ".weights-sha256"  # of a network that has no checkpoint
+WEIGHTS_FILE = ".weights-sha256"  # holds the weights' hash if the network has no checkpoint
 
 
 def masks_beside(result: Path) -> Path:
-    """Where a run on photographs keeps its masks, and where a report's pictures look for them."""
+    """Return the default folder for a result's masks: `<stem>-masks`, next to the result file.
+
+    A run on unlabelled photographs saves its masks there, and a report reads them for its pictures.
+    """
     return result.with_name(f"{result.stem}-masks")
 
 
 def read_mask(path: Path) -> np.ndarray:
+    """Read a saved mask file as class ids, uint8 (height, width)."""
     return np.array(stored_label(read_file(path), path), np.uint8)
 
 
 def is_free_for(folder: Path, key: str) -> bool:
-    """Whether it is absent, empty, or stamped with this key."""
+    """Return whether a run may write to the folder: it is absent, empty, or has the run's key."""
     if not folder.exists() or all(map(is_temporary, os.listdir(folder))):
         return True
     stamp = folder / RUN_KEY_FILE
@@ -38,10 +42,11 @@ def is_free_for(folder: Path, key: str) -> bool:
 
 
 class SavedPredictions:
-    """A stamped folder that `score` accepts, and that holds the masks of one run only.
+    """A folder of one run's predicted masks, in the layout that `score` accepts.
 
-    Unless its masks `may_change`, one that exists is replaced only by an equal one. That protects
-    the masks of a model that no hash identifies.
+    The folder is marked with the run's key, so that masks of different runs are never mixed. Unless
+    `may_change` is true, an existing mask can be replaced only by an equal one. This protects the
+    masks of a model that no hash identifies.
     """
 
     def __init__(
@@ -59,29 +64,38 @@ class SavedPredictions:
         self.weights_sha256 = weights_sha256
         self.may_change = may_change
 
-    def _is_ours(self) -> bool:
-        """Tell whether the folder is free, or is stamped with this run's key and weights."""
+    def _is_usable(self) -> bool:
+        """Return whether the folder is unused, or is marked with this run's key and weights."""
         file = self.folder / WEIGHTS_FILE
         has_other_weights = file.is_file() and file.read_text() != self.weights_sha256
         return is_free_for(self.folder, self.key) and not has_other_weights
 
     def check(self, *, overwrite: bool) -> None:
+        """Raise `InputError` if the folder holds anything other than this run's masks.
+
+        With `overwrite`, another run's masks are allowed too, but a folder that no run wrote is
+        not.
+        """
         is_of_a_run = all(
             (self.folder / name).is_file() for name in (RUN_KEY_FILE, SUBMISSION_FILE)
         )
-        if not (self._is_ours() or (overwrite and is_of_a_run)):
+        if not (self._is_usable() or (overwrite and is_of_a_run)):
             raise InputError(
                 f"{self.folder} holds other files, or the predictions of another model or setting. "
                 "Choose a new folder for --save-predictions, or remove that one."
             )
 
-    def begin(self, info: SubmissionInfo, *, afresh: bool) -> None:
-        """Stamp the folder. Another run's masks, which `check` has let pass, are removed first."""
-        if afresh or not self._is_ours():
+    def begin(self, info: SubmissionInfo, *, from_scratch: bool) -> None:
+        """Mark the folder with this run's key, and write its declarations to `submission.toml`.
+
+        Existing masks are deleted first if they are another run's, or if `from_scratch` is true.
+        Call `check` before this, to confirm that they may be deleted.
+        """
+        if from_scratch or not self._is_usable():
             for folder in self._condition_folders():
                 shutil.rmtree(folder, ignore_errors=True)
         else:
-            info = info.keeping(self._stamp())
+            info = info.keeping(self._stored_declarations())
         write_atomically(self.folder / RUN_KEY_FILE, self.key)
         if self.weights_sha256:
             write_atomically(self.folder / WEIGHTS_FILE, self.weights_sha256)
@@ -92,14 +106,19 @@ class SavedPredictions:
     def _condition_folders(self) -> list[Path]:
         return [path for path in sorted(self.folder.glob("*")) if parse_condition(path.name)]
 
-    def _stamp(self) -> SubmissionInfo:
+    def _stored_declarations(self) -> SubmissionInfo:
         path = self.folder / SUBMISSION_FILE
         return validated(SubmissionInfo, read_toml(path) if path.is_file() else {}, path)
 
     def has(self, condition: str, rows: Iterable[int]) -> bool:
+        """Return whether all the given images have a saved mask in this condition."""
         return all(self._file(condition, row).is_file() for row in rows)
 
     def write(self, row: int, conditions: Sequence[str], masks: np.ndarray) -> None:
+        """Save one image's masks (condition, height, width) as PNG files, one for each condition.
+
+        Unless `may_change` is true, a mask that differs from an existing file raises `InputError`.
+        """
         for condition, mask in zip(conditions, masks, strict=True):
             file = self._file(condition, row)
             if not self.may_change and file.is_file() and not are_same_masks(read_mask(file), mask):
@@ -110,6 +129,7 @@ class SavedPredictions:
             write_atomically(file, encode_png(mask), durable=False)
 
     def read(self, condition: str, row: int) -> np.ndarray:
+        """Return the saved mask of the image with index `row`, in one condition."""
         return read_mask(self._file(condition, row))
 
     def _file(self, condition: str, row: int) -> Path:

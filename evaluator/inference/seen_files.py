@@ -1,4 +1,4 @@
-"""Verify the files that a model saw against the benchmark's manifest."""
+"""Verifies the images and labels that a run has read against the benchmark's manifest."""
 
 from collections.abc import Collection
 
@@ -15,12 +15,17 @@ from manifests.verification import trusted_checksums
 def check_seen_files(
     benchmark: Benchmark, counted: Accumulator, attacks: Collection[str]
 ) -> tuple[dict[str, str], dict[str, InputError]]:
-    """The digest of each collection that was seen whole, and each spoilt condition's fault."""
+    """Verify the hashes of the images and labels that a run has read against the manifest.
+
+    Returns two dictionaries. The first has the digest of each collection (the labels, or one
+    condition's images) that was read completely. The second has an error for each condition whose
+    counts depend on files that do not match.
+    """
     plan = counted.plan
     if not plan:
         return {}, {}
     labelled = plan.pairs.any(0)
-    # Each collection's images and their hashes, and the conditions whose counts rest on them.
+    # Each check is (collection, image indices, their hashes, conditions that depend on them).
     checks = []
     if LABELS in benchmark.manifest.collections:
         hashes = counted.arrays["label_hashes"][labelled]
@@ -30,7 +35,7 @@ def check_seen_files(
         checks.append((images, plan.rows_of(name), counted.of(name)["image_hashes"], [name]))
     digests = {}
     errors: dict[str, InputError] = {}
-    for files, rows, hashes, resting in checks:
+    for files, rows, hashes, dependent in checks:
         seen = dict(zip(rows.tolist(), hashes.astype(str).tolist(), strict=True))
         try:
             if len(seen) < len(benchmark.ids):
@@ -38,14 +43,18 @@ def check_seen_files(
             else:
                 digests[files] = checked_digest(benchmark, files, list(seen.values()))
         except InputError as error:
-            errors |= {name: error for name in resting if name not in errors}
+            errors |= {name: error for name in dependent if name not in errors}
     return digests, errors
 
 
 def _check_some(benchmark: Benchmark, name: str, seen: dict[int, str]) -> None:
-    """Verify some files by their own hashes or, failing that, by the whole collection's digest."""
+    """Verify the files that were read, when they are only part of the labels or of a condition.
+
+    They are compared with their listed hashes first. If that fails, the remaining files are read
+    too, and the digest of all the files is verified.
+    """
     if name not in benchmark.manifest.collections:
-        return  # made on demand, from a clean image that was checked
+        return  # generated on demand, from a clean image that was already verified
     is_packed = benchmark.manifest.container == "hdf5"
     if (_match_the_container if is_packed else _match_the_checksums)(benchmark, name, seen):
         return
@@ -57,7 +66,10 @@ def _check_some(benchmark: Benchmark, name: str, seen: dict[int, str]) -> None:
 
 
 def _match_the_container(benchmark: Benchmark, name: str, seen: dict[int, str]) -> bool:
-    """Whether they give the manifest's digest, with the hashes that it lists for the others."""
+    """Return whether the hashes in `seen` agree with the manifest, for an HDF5 benchmark.
+
+    The digest is recomputed from `seen`, with the HDF5 file's listed hashes for the unread images.
+    """
     from manifests.hdf5 import read_hashes
 
     listed = read_hashes(benchmark.path / layout.hdf5_file(name))
@@ -68,7 +80,11 @@ def _match_the_container(benchmark: Benchmark, name: str, seen: dict[int, str]) 
 
 
 def _match_the_checksums(benchmark: Benchmark, name: str, seen: dict[int, str]) -> bool:
-    """A PNG's checksum is of its bytes, and the hash that was seen is of its pixels."""
+    """Return whether the hashes in `seen` agree with the benchmark's checksum file.
+
+    A PNG's checksum covers its bytes, but its hash in `seen` covers its pixels. So a PNG is read
+    again to compare both.
+    """
     listed = list((trusted_checksums(benchmark, name) or {}).values())
 
     def is_as_built(row: int) -> bool:

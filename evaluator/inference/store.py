@@ -1,4 +1,4 @@
-"""The result store: it knows what is already counted, keeps new counts, and writes the result."""
+"""The result store, which tracks what a run has already counted and writes the result file."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -34,7 +34,10 @@ from manifests.support.errors import InputError, advice, first_few
 def open_store(
     destination: Destination, benchmark: Benchmark, info: ModelInfo, request: Request
 ) -> Iterator["ResultStore"]:
-    """Lock a run's outputs, read its result file once, and refuse a run that would lose work."""
+    """Lock a run's outputs, read any existing result, and yield the run's `ResultStore`.
+
+    Raises `InputError` if the run would lose earlier work, or mix it with another model's.
+    """
     out = destination.file_for(destination.submitted.name or info.name)
     masks = Path(destination.masks) if destination.masks else None
     masks = masks or default_masks_folder(benchmark.dataset, out)
@@ -52,20 +55,22 @@ def open_store(
 
 
 class Action(Enum):
-    """What a run does with the result that is in its file."""
+    """What a run does with the existing result in its output file."""
 
-    WRITE = auto()  # There is none, or the user said to overwrite it.
-    EXTEND = auto()  # It is this run's own, so only what it lacks is counted.
-    RECOUNT = auto()  # It is this run's own under another --limit, so only its record is kept.
-    # Nothing proves that it is this run's, so the new result must cover it and repeat its counts.
+    WRITE = auto()  # There is no existing result, or the user asked to overwrite it.
+    EXTEND = auto()  # The model and settings are the same, so only what is missing is counted.
+    RECOUNT = auto()  # Only --limit differs, so all is counted again and the provenance is kept.
+    # Nothing proves that the model is the same, so the new result must cover everything in the
+    # existing one, and reproduce its counts.
     REPLACE_IF_SAME = auto()
 
 
 class ResultStore:
-    """One run's view of its result file, its journal of finished blocks, and its saved masks.
+    """Manages a run's outputs: the result file, the progress saved for resuming, and the masks.
 
-    `missing` says what is left to count, the loop hands each finished block to `keep`, and `commit`
-    joins the new counts to the old ones and writes the result.
+    `missing` returns what is left to count. The inference loop passes each finished block of images
+    to `keep`, which saves it in the journal. `commit` then merges the new counts with the earlier
+    ones, and writes the result.
     """
 
     def __init__(
@@ -84,7 +89,7 @@ class ResultStore:
         self._request = request
         self._out = out
         self._overwrite = destination.overwrite
-        # Work under this run's key is its own if hashes identify the model, or if the user says so.
+        # Earlier work with the same key is reused if hashes identify the model, or with --resume.
         self._trusts_key = info.is_identified or destination.resume
         self._schedule = sampling_schedule(benchmark.ids[: request.limit])
         declared = info.declarations(destination.submitted, benchmark)
@@ -94,7 +99,7 @@ class ResultStore:
 
         own = earlier if self._action in (Action.EXTEND, Action.RECOUNT) else None
         self._provenance = provenance_of(info, declared, self._key, own.provenance if own else None)
-        self._measures = self._measures_with_those_of(own)
+        self._measures = self._measures_to_count(own)
         self._journal = Journal(out, self._key, self._measures, benchmark.manifest) if out else None
         self.masks = None
         if masks:
@@ -107,27 +112,33 @@ class ResultStore:
             )
 
     def check(self) -> None:
-        """Refuse to mix this model's work with another's, or to replace more than it will count."""
+        """Raise `InputError` if the run would mix two models' work, or lose part of a result."""
         self._check_weights()
         if self._earlier and self._action in (Action.EXTEND, Action.RECOUNT):
             self._check_same_images(self._earlier)
         if self._out and self._earlier and self._action == Action.EXTEND:
             self._check_code(self._earlier.code, self._out)
         elif self._out and self._earlier:
-            if self._action == Action.REPLACE_IF_SAME and self._earlier_has_our_key():
-                note(f"No hash shows that this model is unchanged. --resume adds to {self._out}.")
+            if self._action == Action.REPLACE_IF_SAME and self._earlier_has_same_key():
+                note(
+                    "We cannot tell whether this model has changed, so its earlier counts are not "
+                    f"reused. If it has not changed, --resume adds to {self._out} instead."
+                )
             check_replaceable(self._out, self._earlier, self._coverage())
         if self.masks:
             self.masks.check(overwrite=self._overwrite)
         self._check_journal()
 
     def begin(self) -> None:
-        """Claim the masks' folder and the journal for this run."""
+        """Prepare the folder of masks and the journal of saved progress for this run.
+
+        Saved progress is deleted unless the model is known to be unchanged.
+        """
         request, benchmark = self._request, self._benchmark
         advise_on_sample(self._schedule, request.conditions, request.sample, benchmark.dataset)
         if self.masks:
             declared = declarations_for_masks(self._provenance, self._info, benchmark.manifest)
-            self.masks.begin(declared, afresh=self._overwrite and not self._trusts_key)
+            self.masks.begin(declared, from_scratch=self._overwrite and not self._trusts_key)
         if self._journal:
             if not self._trusts_key:
                 self._journal.clear()
@@ -152,23 +163,26 @@ class ResultStore:
         return work
 
     def restore(self, block: Plan, total: Accumulator) -> None:
-        """Add to `total` what an interrupted run has finished of this block."""
+        """Add to `total` the counts that an interrupted run saved for this block of images."""
         for part, arrays in self._journal.read(block) if self._journal else ():
             usable = [n for n in total.awaited(part) if self._has_masks(n, part.rows_of(n))]
             total.add_arrays(part.only(usable), arrays)
 
     def keep(self, block: Accumulator) -> None:
-        """Keep a finished block, so that an interrupted run need not count it again."""
+        """Save the counts of a finished block of images, so that an interrupted run can resume."""
         if self._journal:
             self._journal.write(block)
 
     def discard_blocks(self) -> None:
-        """Remove every finished block that is not yet in the result."""
+        """Delete the progress saved for resuming. The result file is not touched."""
         if self._journal:
             self._journal.clear()
 
     def commit(self, work: Work, counts: Accumulator, speed: Speed) -> Result:
-        """Join the counts of the missing pairs to those that were kept, and write the result."""
+        """Merge the new counts with the earlier ones, and write and return the result.
+
+        The images and labels that the run read are first verified against the manifest.
+        """
         kept, manifest = work.kept, self._benchmark.manifest
         extended = self._earlier if self._action == Action.EXTEND else None
         earlier_functions = extended.user_corruptions if extended else ()
@@ -188,11 +202,11 @@ class ResultStore:
         if self.masks:
             check_one_truth(result, self.masks)
         if self._out and self._earlier and self._action == Action.REPLACE_IF_SAME:
-            remark = advice(" With --resume as well, this run's work is not repeated.")
+            remark = advice(" Add --resume as well, to avoid repeating this run's work.")
             check_same_counts(self._out, self._earlier, result, remark)
         if rank() == 0:
             store_and_warn(result, self._out)
-            if self._journal:  # blocks with pairs that the result lacks stay for a later run
+            if self._journal:  # keep any block that has pairs the result lacks, for a later run
                 stored = {name: range(result.samples.get(name, WHOLE)) for name in result.arrays}
                 self._journal.clear(Plan.of_rounds(self._schedule, stored))
         return result
@@ -200,16 +214,16 @@ class ResultStore:
     def _choose_action(self) -> Action:
         if self._earlier is None:
             return Action.WRITE
-        if not (self._trusts_key and self._earlier_has_our_key()):
+        if not (self._trusts_key and self._earlier_has_same_key()):
             return Action.REPLACE_IF_SAME
         return Action.EXTEND if self._earlier.images == self._schedule.images else Action.RECOUNT
 
-    def _earlier_has_our_key(self) -> bool:
+    def _earlier_has_same_key(self) -> bool:
         run = self._earlier.provenance.run if self._earlier else None
         return run is not None and run.key == self._key
 
-    def _measures_with_those_of(self, own: ResultData | None) -> list[Measure]:
-        """Return the requested measures, and those that the run's own result must not lose."""
+    def _measures_to_count(self, own: ResultData | None) -> list[Measure]:
+        """Return the requested measures, plus any that the result being continued already has."""
         held = {key for arrays in own.measures.values() for key in arrays} if own else set()
         if unknown := sorted(held - {measure.name for measure in OPTIONAL_MEASURES}):
             raise InputError(
@@ -219,22 +233,22 @@ class ResultStore:
         return chosen_measures([*held, *(m.name for m in optional_among(self._request.measures))])
 
     def _lacking_a_measure(self, kept: KeptCounts) -> list[str]:
-        """Return the requested conditions that are kept, but must be counted again."""
+        """Return the requested conditions whose earlier counts lack a measure, or have it wrong."""
         wanted = {measure.name for measure in self._request.measures}
         names = [name for name in self._request.names if name in kept.arrays]
         return [n for n in names if n in kept.wrong_boundaries or wanted - kept.arrays[n].keys()]
 
     def _rounds_to_count(self, name: str, kept: KeptCounts, lacks_a_measure: bool) -> range:
-        """Return which turns of the sampling schedule one condition still needs."""
+        """Return the rounds of the sampling schedule that still have to run for one condition."""
         asked, done = self._request.sample, kept.samples.get(name, 0)
         if lacks_a_measure:  # Count it again, on no fewer images than it has.
             return range(max(done, asked))
         if not self._has_masks(name, self._schedule.rows(name, min(done, asked))):
-            return range(asked)  # Predict it again for its masks.
+            return range(asked)  # Predict it again, because some saved masks are missing.
         return range(done, asked)  # Add what it lacks, which may be all or nothing.
 
     def _has_masks(self, name: str, rows: Iterable[int]) -> bool:
-        """Tell whether these images' masks in one condition are saved, or need not be."""
+        """Return whether these images' masks in one condition are saved, or need not be saved."""
         is_wanted = name in self._request.conditions  # the masks of an attack are never saved
         return self.masks is None or not is_wanted or self.masks.has(name, rows)
 
@@ -249,7 +263,10 @@ class ResultStore:
         )
 
     def _check_weights(self) -> None:
-        """Refuse to mix the counts of two networks that have no checkpoint."""
+        """Raise `InputError` if the earlier work used other weights than the model has.
+
+        This covers networks with no checkpoint file, whose weights are not part of the run's key.
+        """
         hashes = [self._journal.weights_sha256 if self._journal and self._trusts_key else None]
         if self._earlier and self._action in (Action.EXTEND, Action.RECOUNT):
             assert self._earlier.provenance.run is not None
@@ -261,7 +278,10 @@ class ResultStore:
             )
 
     def _check_same_images(self, earlier: ResultData) -> None:
-        """Refuse a result that was counted on other images. Some ids leave the pixels open."""
+        """Raise `InputError` if the earlier result was computed on different images.
+
+        A matching benchmark id is not enough, because some ids do not determine the pixels.
+        """
         manifest = self._benchmark.manifest
         ours, theirs = manifest.digests, earlier.digests
         unlike = {*manifest.user_corruptions} ^ {*earlier.user_corruptions}
@@ -271,7 +291,7 @@ class ResultStore:
                 return False
             if name in ours and name in theirs:
                 return ours[name] == theirs[name]
-            return manifest.description.reproducible  # as on demand, where the id decides
+            return manifest.description.reproducible  # no digests to compare, so rely on the id
 
         if others := [name for name in earlier.counts if not are_same(name)]:
             replace = advice("pass --overwrite to replace it", "remove that file")
@@ -281,31 +301,40 @@ class ResultStore:
             )
 
     def _check_journal(self) -> None:
-        """Ask before discarding the unfinished work of a file that may well be unchanged."""
+        """Check that an interrupted run's saved progress can be safely resumed or discarded.
+
+        If a model's file cannot be identified by a hash, it may well be unchanged. The user must
+        then choose to resume or to start again, so that work is not discarded silently.
+        """
         must_ask = not self._trusts_key and self._info.is_from_file and not self._overwrite
         if not (self._journal and self._journal.has_work and (self._trusts_key or must_ask)):
             return
         self._check_code(self._journal.code, self._journal.folder)
         if must_ask:
             raise InputError(
-                "This model has an unfinished run, and no hash shows that it is unchanged. Pass "
-                f"--resume to continue it, or remove {self._journal.folder} to start again."
+                "This model has an unfinished run, but we cannot tell whether the model has "
+                "changed since. If it has not, pass --resume to continue the run. Otherwise, "
+                f"remove {self._journal.folder} to start again."
             )
 
     def _check_code(self, before: dict[str, str], place: Path) -> None:
         for file, digest in self._info.code.items():
             if before.get(file, digest) != digest:
                 raise InputError(
-                    f"{file} has changed since the scores in {place} were made. Restore it, remove "
-                    "those, or choose another --out."
+                    f"{file} has changed since the scores in {place} were made. Restore the "
+                    "file, remove those scores, or choose another --out."
                 )
 
     def _checked_digests(self, work: Work, counts: Accumulator) -> dict[str, str]:
-        """Verify the files that the model saw, and return the digests of whole conditions."""
+        """Verify the files that the run read, and return the digests of complete conditions.
+
+        If files do not match the manifest, the saved progress of the affected conditions is
+        dropped, and `InputError` is raised.
+        """
         verify = partial(check_seen_files, self._benchmark, counts, work.attacks)
         digests, errors = from_first(verify)
         if not errors:
             return digests
-        if self._journal and rank() == 0:  # it holds counts of the changed files
+        if self._journal and rank() == 0:  # the journal holds counts from the changed files
             self._journal.forget(errors)
         raise next(iter(errors.values()))

@@ -1,6 +1,6 @@
-"""The truth that masks are counted against: the labels or, with none, the model's clean masks.
+"""The ground truth of a run: the labels or, if there are none, the model's own clean masks.
 
-A run asks this module wherever those two cases differ.
+The logic that differs between labelled and unlabelled benchmarks is collected in this module.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,26 +21,37 @@ from manifests.support.records import validated
 
 
 def expected_class_counts(dataset: Dataset) -> tuple[int, ...]:
-    """Return the numbers of classes that a model may have, the likeliest first.
+    """Return the numbers of classes that a model for this dataset may have, most likely first.
 
-    On a merged label set, a model may have the merged classes or the unmerged ones. With no labels
-    it may have any number, and nothing is returned.
+    If the dataset merges classes, a model may predict the merged or the original classes. If it has
+    no labels, any number is allowed, and the tuple is empty.
     """
     return (len(dataset.classes), len(dataset.stored_classes)) if dataset.has_labels else ()
 
 
 def default_masks_folder(dataset: Dataset, out: Path | None) -> Path | None:
-    """Return where masks are saved unless the user says. They are kept if they are the truth."""
+    """Return the folder in which masks are saved by default, or None if they are not saved.
+
+    They are saved next to the result only for unlabelled photographs, where the clean masks are the
+    ground truth.
+    """
     return masks_beside(out) if out and not dataset.has_labels else None
 
 
 def with_classes_of_truth(benchmark: Benchmark, own: Callable[[], Sequence[str]]) -> Benchmark:
-    """Return the benchmark with the truth's classes: its labels', or else the model's `own`."""
+    """Return the benchmark, with the model's class names as its classes if it has no labels.
+
+    `own` is a function that returns the model's class names. A labelled benchmark is returned
+    unchanged.
+    """
     if benchmark.dataset.has_labels:
         return benchmark
     names = own()
     description = benchmark.manifest.description
-    table = description.dataset.model_dump() | {"classes": names, "left_right": _pairs(names)}
+    table = description.dataset.model_dump() | {
+        "classes": names,
+        "left_right": _left_right_pairs(names),
+    }
     dataset = validated(Dataset, table, "The model's classes")
     description = description.model_copy(update={"dataset": dataset})
     manifest = benchmark.manifest.model_copy(update={"description": description})
@@ -50,9 +61,10 @@ def with_classes_of_truth(benchmark: Benchmark, own: Callable[[], Sequence[str]]
 def check_network_options(
     dataset: Dataset, title: str, *, attacks: bool, flip: bool, names_classes: bool
 ) -> None:
-    """Refuse an attack or a flip that this truth cannot support.
+    """Raise `InputError` if an attack or a flip cannot work on a dataset without labels.
 
-    `title` is the model's, and `names_classes` says whether the model has names for its classes.
+    An attack needs labels, and a flip needs class names to swap left and right. `title` names the
+    model in messages, and `names_classes` says whether the model has class names.
     """
     if dataset.has_labels:
         return
@@ -60,17 +72,18 @@ def check_network_options(
         raise InputError("An attack needs labels, and these photographs have none.")
     if flip and not names_classes:
         raise InputError(
-            f"The classes of {title} have only numbers, and no dataset names them here, so flip "
-            "cannot tell which are left and right. Leave it out."
+            f"The classes of {title} have only numbers, and these photographs have no labels to "
+            "name them. So flip cannot tell which classes are left and right. Leave out flip."
         )
     if flip and not dataset.pairs:
         warn_about_scores(
-            f"No two classes of {title} are named left and right, so flip exchanges none. If some "
-            "have a side, rename them with a class_map."
+            f"No two classes of {title} are named left and right, so flip exchanges none. If the "
+            "model does have left and right classes, rename them with a class_map."
         )
 
 
-def _pairs(names: Sequence[str]) -> list[tuple[str, str]]:
+def _left_right_pairs(names: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the (left, right) pairs among the class names."""
     by_plain = {plain_name(name): name for name in names}
     return [
         (name, by_plain[other])
@@ -81,19 +94,22 @@ def _pairs(names: Sequence[str]) -> list[tuple[str, str]]:
 
 @dataclass
 class Truth:
-    """Gives each image's truth: its label or, if it has none, the model's mask of the clean image.
+    """Provides each image's ground truth: its label, or else the model's mask of the clean image.
 
-    An image is predicted clean before it is predicted in any other condition. A run that adds to an
-    earlier one does not predict the clean mask again, but reads the saved one.
+    An image's clean version is always predicted before its corrupted versions. A run that extends
+    an earlier one reads the saved clean mask instead of predicting it again.
     """
 
     benchmark: Benchmark
     saved: SavedPredictions | None = None
-    remembers_all: bool = False  # for a run that comes back to its images, and saves no masks
-    _masks: dict[int, Any] = field(default_factory=dict)  # the clean ones, by their images' rows
+    remembers_all: bool = False  # set if the run revisits its images and saves no masks
+    _masks: dict[int, Any] = field(default_factory=dict)  # clean masks by image index
 
     def of(self, variants: Variants, masks: Any, upload: Callable[[np.ndarray], Any]) -> Any:
-        """Return the truth for an image's predicted `masks`. `upload` moves a mask beside those."""
+        """Return the ground truth against which one image's predicted `masks` are counted.
+
+        `upload` moves a clean mask that was read from disk to the device that `masks` are on.
+        """
         if variants.label is not None:
             return variants.label
         item = variants.item
@@ -111,7 +127,10 @@ class Truth:
 
 
 def check_one_truth(result: ResultData, saved: SavedPredictions) -> None:
-    """Refuse a result whose conditions were not all counted against the same clean masks."""
+    """Raise `InputError` if a result's conditions were counted against different clean masks.
+
+    This applies only to unlabelled photographs, where the clean masks are the ground truth.
+    """
     if result.dataset.has_labels:
         return
     clean = result.counts[CLEAN.name]

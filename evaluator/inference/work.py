@@ -1,4 +1,4 @@
-"""The work of one run: the pairs that it must count, and the earlier counts that they join."""
+"""The (image, condition) pairs that a run still has to count, and the earlier counts it keeps."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,17 +15,17 @@ from manifests.imaging.images import IGNORE
 
 @dataclass(frozen=True)
 class KeptCounts:
-    """What a run keeps of the result that it extends. By default, there is none."""
+    """The counts that a run keeps from the earlier result that it extends. The default is empty."""
 
     arrays: dict[str, Arrays] = field(default_factory=dict)
-    samples: dict[str, int] = field(default_factory=dict)  # the sample size K of each of those
+    samples: dict[str, int] = field(default_factory=dict)  # each kept condition's sample size K
     digests: dict[str, str] = field(default_factory=dict)
     attacks: tuple[Attack, ...] = ()
     wrong_boundaries: tuple[str, ...] = ()  # conditions whose Boundary IoU must be counted again
 
     @classmethod
     def of(cls, earlier: ResultData, benchmark: Benchmark) -> "KeptCounts":
-        """Take the counts of a result that is being extended."""
+        """Collect the counts, sample sizes, digests and attacks of the result to extend."""
         # Release 0.3.0 counted boundaries wrongly only where a label has ignored pixels.
         old = earlier.old_boundaries
         labels = map(benchmark.label, benchmark.ids[: earlier.images] if old else ())
@@ -40,15 +40,17 @@ class KeptCounts:
 
 @dataclass(frozen=True)
 class Work:
-    """What a run has left to do. `ResultStore.missing` makes it, and `commit` takes it back.
+    """The work that a run has left to do, with the earlier counts that it will be merged with.
 
-    `schedule` has each image take the 80 conditions in turn, and a sample of size K is its first K
-    turns. So a range of turns says which images are missing from a condition.
+    `ResultStore.missing` creates it, and `ResultStore.commit` uses it to build the result.
 
     Attributes:
-        turns: That range for each requested condition and attack.
-        measures: What is counted: the requested measures, and any that the earlier result has.
+        schedule: Assigns each image one of the 80 corrupted conditions in each round. A sample of
+            size K is the first K rounds, so a range of rounds selects a condition's missing images.
+        rounds: The range of rounds still to run, for each requested condition and attack.
+        measures: The requested measures, and any others that the earlier result has.
         attacks: The requested attacks, by name.
+        kept: The counts that are kept from the earlier result.
     """
 
     schedule: SamplingSchedule
@@ -59,24 +61,27 @@ class Work:
 
     @property
     def plan(self) -> Plan:
-        """The (image, condition) pairs to count."""
+        """The (image, condition) pairs that the run still has to count."""
         return Plan.of_rounds(self.schedule, self.rounds)
 
     @property
     def samples(self) -> dict[str, int]:
-        """The final sample size of each condition that will lack some images. None shrinks."""
+        """The final sample size K of each condition that will still lack some images.
+
+        A condition's sample never becomes smaller than it was in the earlier result.
+        """
         kept = self.kept.samples
         reached = {name: max(own.stop, kept.get(name, 0)) for name, own in self.rounds.items()}
         return self.schedule.incomplete(kept | reached)
 
     def arrays_with(self, counts: Accumulator) -> dict[str, Arrays]:
-        """Return the arrays of every condition, given the counts of the plan."""
+        """Merge this run's new counts with the earlier ones, and return each condition's arrays."""
         arrays = dict(self.kept.arrays)
         for name in counts.plan.conditions:
             new = self.rounds[name]
             if new.start:
                 is_kept = self.schedule.rounds(name)[self.schedule.rows(name, new.stop)] < new.start
                 arrays[name] = joined(arrays[name], counts.of(name), is_kept)
-            elif new.stop >= self.kept.samples.get(name, 0):  # or it was run only for its masks
+            elif new.stop >= self.kept.samples.get(name, 0):  # else it ran only for its masks
                 arrays[name] = counts.of(name)
         return arrays

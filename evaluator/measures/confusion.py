@@ -1,4 +1,7 @@
-"""The measure that every result has. mIoU and its kin follow from it, in `evaluator.metrics`."""
+"""The confusion-matrix measure, which every result has.
+
+`evaluator.metrics` derives mIoU and the related metrics from its counts.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -11,25 +14,34 @@ if TYPE_CHECKING:
 
 
 class Confusion(Measure):
-    """Pixels by true and predicted class."""
+    """The measure that counts pixels by true and predicted class, as a confusion matrix."""
 
     name = "confusion"
     is_pooled = True
 
     def count(self, pair: Pair) -> np.ndarray:
-        from evaluator.metrics.confusion import confusion_matrix  # reports need no numba
+        """Return the confusion matrix of one image, as (true class, predicted class)."""
+        from evaluator.metrics.confusion import confusion_matrix  # reports must not load numba
 
         return confusion_matrix(*pair)
 
     def count_on_device(self, pairs: Pairs) -> "Tensor":
-        """Truth 255 goes to an extra row, which is dropped."""
+        """Return the confusion matrix of each of one image's masks, as (mask, true, predicted).
+
+        Ignored pixels (label 255) are counted in an extra row, which is dropped.
+        """
         label, masks, classes, _ = pairs
         places = (label.clamp(max=classes).long() * classes + masks).flatten(1)
         counts = histograms(places, (classes + 1) * classes)
         return counts.view(-1, classes + 1, classes)[:, :classes]
 
     def arrays(self, counts: np.ndarray) -> Arrays:
-        """The fields of `Counts`. Matrices are large, so of each image only the margins stay."""
+        """Reduce per-image confusion matrices to the arrays that a result stores.
+
+        Full matrices are large, so only their sum over the images is kept. Each image keeps its
+        true, predicted and correct pixel counts for each class. The keys are the fields of
+        `Counts`.
+        """
         return {
             "confusion": counts.sum(1, dtype=np.int64),
             "true": counts[0].sum(-1).astype(np.uint32),
