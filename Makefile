@@ -9,7 +9,7 @@ path = "$(patsubst ~/%,$(HOME)/%,$(1))"
 need = $(if $($(1)),,$(error Give $(1)=$(2)))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-synthetic site test test-fast constraints lint speed gpu-report baselines table study study-png FORCE
+.PHONY: help demo demo-synthetic site docs test test-fast constraints lint speed gpu-report baselines table study study-png FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-27s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,22 +26,28 @@ $(VENV)/.torch: $(VENV)/.core
 	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[torch]'
 	@touch $@
 
-# timm needs torchvision, whose compiled part fits only one build of torch. So that a misfit cannot
-# break other imports, they lie apart, where only the tests that need them look.
+# timm needs torchvision, whose compiled part fits only one build of torch. They are installed in a
+# folder of their own, so that a mismatch can break only the tests that need them.
 $(VENV)/.dev: $(VENV)/.torch
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(VENV)/timm timm torchvision==0.28.0 \
 		segmentation-models-pytorch
 	@touch $@
 
-demo: $(VENV)/.torch ## A shipped parser on two photographs, its report, and the leaderboard
+demo: $(VENV)/.torch ## Test a parser on two photographs, and make its report and the leaderboard
 	@$(BIN)/python -m examples.demo $(call path,$(or $(OUT),out/demo))
 
-demo-synthetic: $(VENV)/.core ## Build, score and rank on synthetic figures; no torch, no download
+demo-synthetic: $(VENV)/.core ## Run a demo on synthetic figures, which needs no torch and no download
 	@$(BIN)/python -m examples.synthetic_demo $(call path,$(or $(OUT),out/demo-synthetic))
 
-site: $(VENV)/.core ## The leaderboard of the shipped results, in out/site
+site: $(VENV)/.core ## Build the leaderboard of the shipped results, in out/site
 	$(BIN)/evaluator leaderboard evaluator/baselines --out $(call path,$(or $(OUT),out/site))
+
+# The pages link to each other as they do in the repository, so MkDocs reads them in that layout.
+docs: $(VENV)/.dev ## Build the manual and the API reference, in out/docs
+	@rm -rf out/docs-source && mkdir -p out/docs-source
+	@cp -R README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs examples out/docs-source
+	$(BIN)/mkdocs build --strict --site-dir $(call path,$(or $(OUT),out/docs))
 
 test: $(VENV)/.dev ## Run the tests
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
@@ -132,7 +138,7 @@ train-%: $(VENV)/.torch FORCE
 		$(or $(LAUNCH),$(BIN)/python) -m heteraug train $(call recipe_with_seed,$*) --source $(call path,$(SOURCE)) \
 		--benchmark $(call path,$(BENCH)) --out $(call path,$(RUNS)/$*) $(ARGS)
 
-table: $(addprefix train-,$(recipes_$(TABLE))) ## Train, evaluate and report TABLE=NAME from SOURCE= on BENCH=
+table: $(addprefix train-,$(recipes_$(TABLE))) ## Train the models of TABLE=NAME on SOURCE=DIR, and report them on BENCH=DIR
 	$(if $(recipes_$(TABLE)),,$(error Give TABLE=one of: $(TABLES))) $(BIN)/evaluator report \
 		$(foreach recipe,$(recipes_$(TABLE)),$(call path,$(RUNS)/$(recipe)/result.h5)) \
 		$(if $(suffix $(recipes_$(TABLE))),--seeds) --baseline $(firstword $(recipes_$(TABLE))) --table summary --table corruptions \
@@ -143,14 +149,14 @@ STUDY = $(or $(OUT),out/study)
 SEEDS ?= 0 1
 STUDY_RUNS = $(foreach arm,baseline heteraug prime,$(addprefix small-$(arm).,$(SEEDS))) small-ceiling.0
 
-study: $(VENV)/.torch ## The small study of augmentations, from Pascal-Person-Part in SOURCE=DIR
+study: $(VENV)/.torch ## Compare the augmentations on a small network, with Pascal-Person-Part in SOURCE=DIR
 	$(MAKE) build-pascal-person-part-c OUT=$(call path,$(STUDY)/benchmark) ARGS=
 	$(MAKE) $(addprefix seeded-,$(STUDY_RUNS))
 	for baseline in small-baseline small-heteraug; do $(BIN)/evaluator report --seeds \
 		$(foreach run,$(STUDY_RUNS),$(call path,$(STUDY)/$(run)/result.h5)) \
 		--baseline $$baseline --table summary --table corruptions || exit; done
 
-study-png: study ## Also test two of its models on a PNG benchmark
+study-png: study ## Run the study, and also test two of its models on a PNG benchmark
 	$(MAKE) build-pascal-person-part-c OUT=$(call path,$(STUDY)/png) ARGS='--encoding png'
 	$(MAKE) png-small-baseline.0 png-small-heteraug.0
 	$(BIN)/evaluator report $(call path,$(STUDY))/small-*.0/png.h5 --baseline small-baseline.0 \
@@ -166,7 +172,7 @@ seeded-%: FORCE
 		--source $(call path,$(SOURCE)) --benchmark $(call path,$(STUDY)/benchmark) \
 		--out $(call path,$(STUDY)/$*) $(ARGS)
 
-gpu-report: $(VENV)/.dev ## Test and time on a GPU, with no dataset; writes out/gpu-report.txt
+gpu-report: $(VENV)/.dev ## Run the GPU tests and timings, and write out/gpu-report.txt
 	@mkdir -p out; rm -f out/gpu-report.failed
 	@{ $(BIN)/python -m pytest --quiet tests/test_gpu.py || touch out/gpu-report.failed; \
 		$(BIN)/python -u -m speed.gpu_report || touch out/gpu-report.failed; } 2>&1 | tee out/gpu-report.txt
@@ -179,7 +185,7 @@ $(PEER)/.ready:
 	$(PEER)/bin/python -m pip install --quiet imagecorruptions-imaug==1.1.5
 	@touch $@
 
-speed: $(VENV)/.torch $(PEER)/.ready ## Time against the peers, on LIP in SOURCE= and labels in LABELS=
+speed: $(VENV)/.torch $(PEER)/.ready ## Run the speed benchmarks, with LIP in SOURCE=DIR and label maps in LABELS=DIR
 	$(call need,SOURCE,the folder of LIP) $(call need,LABELS,a folder of label maps) \
 		$(BIN)/python -m speed.building $(call path,$(SOURCE)) --peer $(PEER)/bin/python
 	$(BIN)/python -m speed.large $(call path,$(SOURCE)) --peer $(PEER)/bin/python

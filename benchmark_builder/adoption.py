@@ -31,7 +31,7 @@ from manifests.sources.folders import ImageFolder
 from manifests.sources.id_lists import read_ids
 from manifests.sources.labels import LabelReader
 from manifests.sources.splits import Example, SourceFolder, split_kind
-from manifests.sources.survey import LoadOptions, Surveyed, survey
+from manifests.sources.survey import LoadOptions, SourceImage, survey
 from manifests.support.console import note
 from manifests.support.errors import FileError, InputError, Problems, recording_warnings
 from manifests.support.hashes import pixels_hash
@@ -41,7 +41,7 @@ QUALITY_SAMPLES = 8  # how many files of each condition are inspected to report 
 
 
 class _Input(NamedTuple):
-    source: Surveyed
+    source: SourceImage
     files: dict[str, Path]  # the existing files to adopt unchanged, by condition or `labels`
 
 
@@ -79,9 +79,6 @@ def adopt(
     Raises:
         InputError: If `folder` is not in the paper's layout, if files are missing or invalid, or if
             the destination has another benchmark or too little disk space.
-
-    Example:
-        >>> bench = benchmark_builder.adopt("lip", "downloads/LIP-C", source="LIP")
     """
     definition = load_dataset(dataset)
     root = Path(folder).absolute()
@@ -199,7 +196,7 @@ def _adopted_files(
         yield File(data, path.suffix, content_hash(data, name, path))
 
 
-def _holds_class_ids(path: Path, source: Surveyed) -> bool:
+def _holds_class_ids(path: Path, source: SourceImage) -> bool:
     try:
         return pixels_hash(stored_label(read_file(path), path)) == source.label_hash
     except FileError:

@@ -31,7 +31,13 @@ from manifests.sources.datasets import Dataset, builtin_datasets, is_builtin, lo
 from manifests.sources.id_lists import composed, read_ids
 from manifests.sources.photographs import DEFAULT_MAX_SIDE, PHOTOS, find_photographs
 from manifests.sources.splits import Example, check_limit, find_examples, split_kind
-from manifests.sources.survey import LoadOptions, Surveyed, counted_files, describe_labels, survey
+from manifests.sources.survey import (
+    LoadOptions,
+    SourceImage,
+    counted_files,
+    describe_labels,
+    survey,
+)
 from manifests.support.console import note
 from manifests.support.errors import (
     InputError,
@@ -120,7 +126,7 @@ def build(
             other content or too little disk space.
 
     Example:
-        >>> bench = benchmark_builder.build("lip", source="LIP", out="LIP-C", container="on-demand")
+        >>> bench = benchmark_builder.build("lip", source="LIP", out="LIP-C")
     """
     definition = PHOTOS if dataset == PHOTOS.name else load_dataset(dataset)
     if not definition.has_labels:
@@ -255,7 +261,7 @@ def _select_photographs(
     return [by_id[image_id] for image_id in listed[:limit]]
 
 
-def _warn_of_large_images(files: list[Surveyed], dataset: Dataset) -> None:
+def _warn_of_large_images(files: list[SourceImage], dataset: Dataset) -> None:
     """Warn if the images are so large that blurs, whose radii are in pixels, have little effect."""
     typical = statistics.median_low(max(file.size) for file in files)
     split = split_kind(dataset.benchmark, [file.example.id for file in files])
@@ -307,7 +313,7 @@ def _parse_shard(text: str | None) -> Shard | None:
 
 
 def _estimate_sizes(
-    surveyed: list[Surveyed], production: Production, names: list[str]
+    surveyed: list[SourceImage], production: Production, names: list[str]
 ) -> dict[str, int]:
     """Estimate each collection's size in bytes, by encoding a few images of median size."""
     by_size = sorted(surveyed, key=lambda source: source.pixels)

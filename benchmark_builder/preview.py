@@ -8,10 +8,10 @@ import numpy as np
 from benchmark_builder.corrupting import corrupt
 from manifests.conditions import EXTRAS, Condition, listed_names, select_conditions
 from manifests.corruptions.user_functions import parse_extras
-from manifests.imaging.sheets import check_sheet_name, drawn_sheet, save_sheet
+from manifests.imaging.sheets import check_sheet_name, draw_sheet, save_sheet
 from manifests.imaging.viewing import read_photograph
 from manifests.support.parallel import in_blocks
-from manifests.support.user_code import names_function
+from manifests.support.user_code import is_function_reference
 
 TILE_SIDE = 320
 
@@ -33,8 +33,10 @@ def write_preview(
     check_sheet_name(out)
     clean = np.array(read_photograph(image))
     listed = None if corruptions is None else listed_names(corruptions)
-    functions = parse_extras(filter(names_function, listed or ()))
-    names = listed and [name for name in listed if not names_function(name)] + list(functions)
+    functions = parse_extras(filter(is_function_reference, listed or ()))
+    names = listed and [name for name in listed if not is_function_reference(name)] + list(
+        functions
+    )
     conditions = select_conditions(names, severities, [*EXTRAS, *functions] if names else ())[1:]
 
     def corrupted(condition: Condition) -> np.ndarray:
@@ -48,4 +50,4 @@ def write_preview(
         rows = [[("clean", clean), *row] for row in in_blocks(tiles, levels)]
     else:
         rows = [list(row) for row in in_blocks(tiles or [("clean", clean)], 4)]
-    save_sheet(drawn_sheet(rows, side=TILE_SIDE), out)
+    save_sheet(draw_sheet(rows, side=TILE_SIDE), out)

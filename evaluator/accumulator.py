@@ -85,7 +85,7 @@ class Accumulator:
         """Add all the counts that another accumulator has collected."""
         self.add_arrays(other.done, other.arrays)
 
-    def awaited(self, part: Plan) -> list[str]:
+    def pending_conditions(self, part: Plan) -> list[str]:
         """Return the conditions of `part` whose images are all planned and not yet added."""
         images = np.searchsorted(self.plan.rows, part.rows)
         is_left = self.plan.pairs[:, images] & ~self._is_done[:, images]

@@ -86,7 +86,7 @@ class PGD(Attack):
 
     Pass it to `run` as `attack`.
 
-    Args:
+    Attributes:
         epsilon: The largest change to a pixel value, as a fraction of the pixel range. It is
             rounded to the nearest 1/255.
         step: The step size of each iteration, as a fraction of the pixel range. The default is a
@@ -95,7 +95,7 @@ class PGD(Attack):
         seed: The seed of the random noise that the attack starts from.
 
     Example:
-        >>> attacks = [evaluator.PGD(epsilon=levels / 255, iterations=20) for levels in (2, 4, 8)]
+        >>> attacks = [evaluator.PGD(epsilon=levels / 255, iterations=2) for levels in (2, 8)]
         >>> result = evaluator.run("LIP-C", "schp.pth", corruptions="clean", attack=attacks)
     """
 
@@ -114,9 +114,6 @@ class PGD(Attack):
         Returns:
             The loss summed over the labelled pixels. It is a sum because the small gradients of a
                 mean would underflow in fp16.
-
-        Example:
-            >>> evaluator.PGD().loss(logits, label, 0).backward()
         """
         return _cross_entropy(logits, label).sum()
 
@@ -124,7 +121,7 @@ class PGD(Attack):
 class SegPGD(Attack):
     """A PGD attack that focuses first on the correctly classified pixels (Gu et al. 2022).
 
-    Args:
+    Attributes:
         epsilon: The largest change to a pixel value, as a fraction of the pixel range. It is
             rounded to the nearest 1/255.
         step: The step size of each iteration, as a fraction of the pixel range. The default is a
@@ -133,7 +130,8 @@ class SegPGD(Attack):
         seed: The seed of the random noise that the attack starts from.
 
     Example:
-        >>> result = evaluator.run("LIP-C", "schp.pth", attack=evaluator.SegPGD(iterations=20))
+        >>> attack = evaluator.SegPGD(iterations=5)
+        >>> result = evaluator.run("LIP-C", "schp.pth", corruptions="clean", attack=attack)
     """
 
     title = "SegPGD"
@@ -153,9 +151,6 @@ class SegPGD(Attack):
 
         Returns:
             The loss summed over the labelled pixels.
-
-        Example:
-            >>> evaluator.SegPGD().loss(logits, label, 0).backward()
         """
         weight = iteration / (2 * self.iterations)
         is_right = logits.max(1).indices == label
@@ -167,7 +162,7 @@ class CosPGD(Attack):
 
     The similarity is between the pixel's predicted probabilities and its one-hot label.
 
-    Args:
+    Attributes:
         epsilon: The largest change to a pixel value, as a fraction of the pixel range. It is
             rounded to the nearest 1/255.
         step: The step size of each iteration, as a fraction of the pixel range. The default is a
@@ -176,7 +171,8 @@ class CosPGD(Attack):
         seed: The seed of the random noise that the attack starts from.
 
     Example:
-        >>> result = evaluator.run("LIP-C", "schp.pth", attack=evaluator.CosPGD(iterations=20))
+        >>> attack = evaluator.CosPGD(iterations=5)
+        >>> result = evaluator.run("LIP-C", "schp.pth", corruptions="clean", attack=attack)
     """
 
     title = "CosPGD"
@@ -196,9 +192,6 @@ class CosPGD(Attack):
 
         Returns:
             The loss summed over the labelled pixels.
-
-        Example:
-            >>> evaluator.CosPGD().loss(logits, label, 0).backward()
         """
         losses = _cross_entropy(logits, label)
         length = logits.detach().softmax(1).square().sum(1).sqrt()

@@ -103,7 +103,7 @@ def export(
             the original's, or if `out` exists and `overwrite` is false.
 
     Example:
-        >>> print(evaluator.export("dinov2-small-ccp", out="parser.onnx", int8=True))
+        >>> print(evaluator.export("dinov2-small-ccp", out="parser.onnx"))
     """
     target = _checked_target(Path(out), overwrite)
     given = settings_table(preprocessing) | parse_overrides(set)

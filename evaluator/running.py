@@ -121,7 +121,7 @@ def run(
             manifest, or if the run would replace another model's result or lose earlier work.
 
     Example:
-        >>> result = evaluator.run("LIP-C", "schp-lip", flip=True, sample=1)
+        >>> result = evaluator.run("LIP-C", "schp.pth", flip=True, sample=1)
     """
     opened = open_benchmark(benchmark)
     request = Request(

@@ -17,12 +17,12 @@ from manifests.conditions import CORRUPTED, CORRUPTIONS, GROUPS, Condition, pars
 from manifests.support.errors import InputError
 from manifests.support.hashes import sha256
 
-WHOLE = len(CORRUPTED)  # the sample size K that includes every corrupted condition
+FULL_SAMPLE = len(CORRUPTED)  # the sample size K that includes every corrupted condition
 # The corrupted conditions, ordered so that any 4 consecutive ones cover the 4 corruption groups,
 # any 5 cover the 5 severities, and any 16 cover the 16 corruptions.
 CYCLE = tuple(
     Condition(list(GROUPS.values())[place % 4][place // 4 % 4], 1 + 2 * place % 5)
-    for place in range(WHOLE)
+    for place in range(FULL_SAMPLE)
 )
 
 Samples = Mapping[str, int]  # the sample size K of each condition that lacks some images
@@ -31,9 +31,13 @@ Samples = Mapping[str, int]  # the sample size K of each condition that lacks so
 def checked_sample(sample: int | None) -> int:
     """Validate a sample size K and return it. None means no sampling, and gives 80."""
     if sample is None:
-        return WHOLE
-    if isinstance(sample, bool) or not isinstance(sample, Integral) or not 1 <= sample <= WHOLE:
-        raise InputError(f"sample must be a whole number from 1 to {WHOLE}, not {sample!r}.")
+        return FULL_SAMPLE
+    if (
+        isinstance(sample, bool)
+        or not isinstance(sample, Integral)
+        or not 1 <= sample <= FULL_SAMPLE
+    ):
+        raise InputError(f"sample must be a whole number from 1 to {FULL_SAMPLE}, not {sample!r}.")
     return int(sample)
 
 
@@ -80,13 +84,13 @@ class SamplingSchedule:
         over, they advance by n positions, and by one more whenever they would return to their
         start. So at every K, the numbers of images in any two conditions differ by at most one.
         """
-        left_over = self.images % WHOLE
+        left_over = self.images % FULL_SAMPLE
         ranks = np.arange(self.images)
         steps = np.where(ranks < self.images - left_over, 1, left_over)
-        rounds = np.empty((WHOLE, self.images), np.uint8)
-        for round_number in range(WHOLE):
-            laps = round_number * np.gcd(steps, WHOLE) // WHOLE
-            rounds[(ranks + round_number * steps + laps) % WHOLE, self.order] = round_number
+        rounds = np.empty((FULL_SAMPLE, self.images), np.uint8)
+        for round_number in range(FULL_SAMPLE):
+            laps = round_number * np.gcd(steps, FULL_SAMPLE) // FULL_SAMPLE
+            rounds[(ranks + round_number * steps + laps) % FULL_SAMPLE, self.order] = round_number
         return rounds
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import click
 
 import evaluator
-from human_parsers.models.ours import read_network
+from human_parsers.models.builtin import read_network
 from human_parsers.weights.checkpoints import read_checkpoint
 from manifests import Benchmark, InputError, open_benchmark
 from manifests.support.commands import (

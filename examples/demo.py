@@ -38,7 +38,7 @@ def main(out: Path, sample: int) -> None:
     click.echo(f"  {report.absolute().as_uri()}  the report")
     click.echo(f"  {(out / 'site' / 'index.html').absolute().as_uri()}  the leaderboard")
     click.echo(f"  {out / 'parsed' / 'overlays'}  the masks, drawn over the photographs")
-    click.echo("Next, run step 2 on your own photographs: docs/photographs.md.")
+    click.echo("Next, run step 2 on your own photographs: docs/guides/photographs.md.")
 
 
 if __name__ == "__main__":

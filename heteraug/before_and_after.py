@@ -9,7 +9,7 @@ from evaluator.metrics.segmentation import Metric
 from evaluator.reports.clean_agreement import clean_agreement
 from evaluator.reports.comparison import Comparison
 from evaluator.reports.entry import Entry
-from evaluator.reports.gate import lost_areas
+from evaluator.reports.gate import shrunken_regions
 from evaluator.reports.grouping import compare
 from evaluator.reports.notes import doubt_notes, interval_warning, training_notes
 from evaluator.reports.numbers import interval_text, marked_text
@@ -38,7 +38,7 @@ def describe_change(before: Path, after: Path) -> Iterator[str]:
     yield from doubt_notes([old, new])
     if comparison.metric.is_stability:
         yield from clean_agreement(new, old)
-        yield from lost_areas(new, old)
+        yield from shrunken_regions(new, old)
     else:
         yield from _clean_loss(old, new)
     scope = comparison.scopes[-1]

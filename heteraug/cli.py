@@ -71,10 +71,10 @@ def train(**options: Any) -> None:
     Example:
       heteraug train schp-lip-heteraug --source LIP --benchmark LIP-C --out runs/schp-heteraug
     """
-    from heteraug.recipes import load_recipe, recipe_table, takes_whole_model
+    from heteraug.recipes import load_recipe, recipe_table, trains_loaded_model
     from human_parsers.runtime.ranks import rank
 
-    if not takes_whole_model(recipe_table(options["recipe"], options["set"])[0]):
+    if not trains_loaded_model(recipe_table(options["recipe"], options["set"])[0]):
         # Report a typo in the recipe before the slow import of torch.
         load_recipe(options["recipe"], options["set"])
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from evaluator.inference.parser_model import name_of_file
-from evaluator.sampling import WHOLE
+from evaluator.sampling import FULL_SAMPLE
 from heteraug.before_and_after import describe_change
 from heteraug.recipe import PHOTOGRAPHS
 from heteraug.recipes import FINETUNE
@@ -108,7 +108,8 @@ def finetune(
             `out` holds a different training.
 
     Example:
-        >>> tuned = heteraug.finetune("schp.pth", source="photos", benchmark="LIP-C", out="tuned")
+        >>> quick = {"steps": 2, "batch_size": 2}  # leave this out for a real run
+        >>> tuned = heteraug.finetune("schp.pth", source="photos", out="runs/tuned", set=quick)
         >>> print(tuned.summary)
     """
     if not isinstance(model, str | Path | nn.Module):
@@ -167,4 +168,4 @@ def _sample_for(benchmark: Benchmark) -> int:
     full.
     """
     corrupted = len(benchmark.ids) * max(len(benchmark.conditions) - 1, 1)
-    return min(WHOLE, math.ceil(WHOLE * CORRUPTED_PREDICTIONS / corrupted))
+    return min(FULL_SAMPLE, math.ceil(FULL_SAMPLE * CORRUPTED_PREDICTIONS / corrupted))

@@ -10,7 +10,7 @@ from human_parsers.heads import HEADS
 from human_parsers.network_config import NetworkConfig, registered
 from manifests.support.errors import check_choice
 from manifests.support.records import Record
-from manifests.support.user_code import names_function
+from manifests.support.user_code import is_function_reference
 
 DEFAULT_BACKBONE = "resnet"
 
@@ -72,12 +72,12 @@ class NetworkSettings(_NamesAndSettings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         backbone = self.backbone_settings
-        if self.is_whole and not self.init:
+        if self.is_loaded_model and not self.init:
             raise ValueError(
                 "set network.architecture to build a network, or network.init to train an "
                 "existing model"
             )
-        if self.is_whole:
+        if self.is_loaded_model:
             return self
         if not self.is_factory:
             check_choice("architecture", self.architecture, [*HEADS, "file.py:factory"])
@@ -88,17 +88,17 @@ class NetworkSettings(_NamesAndSettings):
     @property
     def is_factory(self) -> bool:
         """Whether the network is built by a user's function, given as `file.py:function`."""
-        return names_function(self.architecture)
+        return is_function_reference(self.architecture)
 
     @property
-    def is_whole(self) -> bool:
+    def is_loaded_model(self) -> bool:
         """Whether the recipe has no architecture, and so trains the complete model in `init`."""
         return not self.architecture
 
     @property
     def is_builtin(self) -> bool:
         """Whether the network is assembled from a built-in backbone and head."""
-        return not (self.is_whole or self.is_factory)
+        return not (self.is_loaded_model or self.is_factory)
 
     @property
     def unread_keys(self) -> list[str]:

@@ -10,7 +10,7 @@ from heteraug.augment.fourier_waves import FourierWaves
 from heteraug.augment.grid_mask import GridMask
 from heteraug.augment.prime import Prime
 from human_parsers.transforms.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from manifests.imaging.sheets import check_sheet_name, drawn_sheet, save_sheet
+from manifests.imaging.sheets import check_sheet_name, draw_sheet, save_sheet
 from manifests.imaging.viewing import read_photograph
 
 TILE_SIDE = 256
@@ -53,4 +53,4 @@ def write_preview(image: Path, *, out: Path, seed: int = 0) -> None:
     for name, augment in augmentations.items():
         draws = (augment(batch).permute(0, 2, 3, 1) * std + mean).round().clamp(0, 255).byte()
         rows.append([("original", original), *((name, draw.numpy()) for draw in draws)])
-    save_sheet(drawn_sheet(rows, side=TILE_SIDE), out)
+    save_sheet(draw_sheet(rows, side=TILE_SIDE), out)

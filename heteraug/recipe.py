@@ -204,12 +204,12 @@ class Recipe(VersionedRecord):
                 'preprocessing.resize cannot be "processor" in a recipe, because training does '
                 "not use a Transformers image processor"
             )
-        if self.preprocessing.postprocess and not self.network.is_whole:
+        if self.preprocessing.postprocess and not self.network.is_loaded_model:
             raise ValueError(
                 "remove preprocessing.postprocess: a network that the recipe builds is trained on "
                 "its raw logits"
             )
-        if self.preprocessing.class_map and not self.network.is_whole:
+        if self.preprocessing.class_map and not self.network.is_loaded_model:
             raise ValueError(
                 "remove preprocessing.class_map: a network that the recipe builds is trained on "
                 "the dataset's own classes"
@@ -234,7 +234,7 @@ class Recipe(VersionedRecord):
 
     @model_validator(mode="after")
     def _check_teacher(self) -> Self:
-        if not (self.has_labels or self.network.is_whole):
+        if not (self.has_labels or self.network.is_loaded_model):
             raise ValueError(
                 "training on unlabelled photographs needs an existing model. Set network.init, "
                 "and leave out network.architecture."

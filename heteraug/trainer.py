@@ -62,7 +62,7 @@ def train(
             benchmark, or if `out` holds a different training.
 
     Example:
-        >>> heteraug.train("schp-lip-heteraug", source="LIP", benchmark="LIP-C", out="runs/schp")
+        >>> model = heteraug.train("mine.toml", source="People", out="runs/mine", set={"epochs": 1})
     """
     load_options = LoadOptions(exif, palette, allow_truncated)
     training = Training(recipe, parse_overrides(set), benchmark=benchmark, device=device, jobs=jobs)

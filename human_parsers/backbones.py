@@ -40,7 +40,7 @@ class PublishedResNet(NamedTuple):
     ceil_mode: bool = False
 
 
-class Colours(NamedTuple):
+class InputNormalisation(NamedTuple):
     """The input normalisation and channel order that a backbone's pretrained weights expect.
 
     The input is (pixel − mean) / std, with pixels from 0 to 1.
@@ -64,7 +64,7 @@ class Backbone(Record):
     EXTRA_DATA: ClassVar[str] = ""
     # Whether the module is defined in this package. Another library's module may compute buffers
     # as it is built, which rules out the meta device, and may leave parameters unused.
-    IS_OURS: ClassVar[bool] = False
+    IS_BUILTIN: ClassVar[bool] = False
     # An example name such as `timm:convnext_tiny`, if this backbone's names have a colon suffix.
     EXAMPLE: ClassVar[str | None] = None
 
@@ -99,7 +99,9 @@ class Backbone(Record):
         """
 
     @abstractmethod
-    def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
+    def load_pretrained(
+        self, module: Any, file: Path | None, input_size: Size
+    ) -> InputNormalisation:
         """Load pretrained weights into a module from `build`, and return their input normalisation.
 
         The weights come from `file`. If that is None, the backbone's default weights are used.
@@ -109,7 +111,7 @@ class Backbone(Record):
 class ResNetBackbone(Backbone):
     """The settings of the built-in dilated ResNet backbone."""
 
-    IS_OURS = True
+    IS_BUILTIN = True
 
     name: str = "resnet"
     depth: Literal[18, 50, 101] = 101
@@ -136,7 +138,9 @@ class ResNetBackbone(Backbone):
             ceil_mode=published.ceil_mode,
         )
 
-    def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
+    def load_pretrained(
+        self, module: Any, file: Path | None, input_size: Size
+    ) -> InputNormalisation:
         """Load an ImageNet ResNet checkpoint, and return the input normalisation that it expects.
 
         `file` is required. The checkpoint's classifier is dropped.
@@ -151,7 +155,7 @@ class ResNetBackbone(Backbone):
         origin = f"{file} (network.depth and network.stem must describe it)"
         load_renamed(module, body, origin, dict(resnet_names(module, body)))
         # Only the ImageNet file that the parsers' authors distribute has this key, and it is BGR.
-        return Colours(is_bgr="conv3.weight" in state)
+        return InputNormalisation(is_bgr="conv3.weight" in state)
 
 
 class TimmBackbone(Backbone):
@@ -166,7 +170,9 @@ class TimmBackbone(Backbone):
         """Build the timm model as a feature extractor, with random weights."""
         return self._create(input_size)
 
-    def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
+    def load_pretrained(
+        self, module: Any, file: Path | None, input_size: Size
+    ) -> InputNormalisation:
         """Load pretrained weights from `file` or timm, and return their input normalisation."""
         overlay = {"file": str(file)} if file else {}
         try:
@@ -176,7 +182,9 @@ class TimmBackbone(Backbone):
         except Exception as error:  # the type depends on which HTTP library timm uses
             raise not_fetched(self.name, error) from error
         module.load_state_dict(trained.state_dict())
-        return Colours(trained.model.pretrained_cfg["mean"], trained.model.pretrained_cfg["std"])
+        return InputNormalisation(
+            trained.model.pretrained_cfg["mean"], trained.model.pretrained_cfg["std"]
+        )
 
     def _create(self, input_size: Size, **options: Any) -> Any:
         from human_parsers.networks.timm_features import TimmFeatures
@@ -213,7 +221,7 @@ class Dinov2Backbone(Backbone):
 
     DEFAULT_WEIGHTS = "dinov2"
     EXTRA_DATA = "DINOv2's 142 million web images, without labels. They may include test images"
-    IS_OURS = True
+    IS_BUILTIN = True
 
     # Which of the 12 transformer blocks supply the feature stages. A published head needs four.
     blocks: tuple[Annotated[int, Field(ge=1, le=12)], ...] = (3, 6, 9, 12)
@@ -249,7 +257,9 @@ class Dinov2Backbone(Backbone):
             )
         return Dinov2(DINOV2_SIZES[self.name].width, self.blocks)
 
-    def load_pretrained(self, module: Any, file: Path | None, input_size: Size) -> Colours:
+    def load_pretrained(
+        self, module: Any, file: Path | None, input_size: Size
+    ) -> InputNormalisation:
         """Load DINOv2's pretrained weights, and return their input normalisation (ImageNet's).
 
         The weights come from `file` or, if that is None, from the pinned download.
@@ -264,7 +274,7 @@ class Dinov2Backbone(Backbone):
         load_strictly(
             module, {k: state[k] for k in state.keys() & names.values()}, file, names.__getitem__
         )
-        return Colours()
+        return InputNormalisation()
 
 
 # The key is the part of a backbone's name before any colon.

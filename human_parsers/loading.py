@@ -9,13 +9,13 @@ from torch import nn
 
 from human_parsers.adaptation import Function, parse_method
 from human_parsers.models.adapter import Adapter
+from human_parsers.models.builtin import MISPLACED_WEIGHTS, BuiltinNetworkAdapter, open_network
 from human_parsers.models.cards import PROGRAM_FILES, Card, read_card
 from human_parsers.models.exported import ExportedAdapter, TorchScriptAdapter
 from human_parsers.models.hub_files import is_hugging_face_folder
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import ModuleAdapter
 from human_parsers.models.onnx_file import OnnxAdapter, automatic_device
-from human_parsers.models.ours import MISPLACED_WEIGHTS, BuiltinNetworkAdapter, open_network
 from human_parsers.parser import Parser
 from human_parsers.runtime.devices import PRECISIONS, choose_device, computing_on
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
@@ -36,7 +36,7 @@ from human_parsers.zoo import (
 )
 from manifests.support.errors import InputError, check_choice, recording_warnings, warn_about_scores
 from manifests.support.records import validated
-from manifests.support.user_code import code_hash, file_of, names_function
+from manifests.support.user_code import code_hash, file_of, is_function_reference
 
 FILE_SUFFIXES = (".pth", ".pt", ".pt2", ".tar", ".bin", ".ckpt", ".safetensors", ".onnx", ".py")
 
@@ -82,7 +82,9 @@ def load(
 
     Example:
         >>> parser = human_parsers.load("dinov2-small-pascal")
-        >>> parser = human_parsers.load("net.py:build", weights="w.pth", preprocessing="in.toml")
+        >>> parser = human_parsers.load(
+        ...     "network.py:build", weights="network.pth", preprocessing="network.toml"
+        ... )
     """
     method = None if adapt is None else parse_method(adapt)
     if method and compile:
@@ -103,7 +105,7 @@ def load(
         device=device,
         precision=precision,
         compile=compile,
-        to_change_for="Adaptation" if method else None,
+        trainable_for="Adaptation" if method else None,
     )
     if method:
         if not isinstance(adapter, BuiltinNetworkAdapter | ModuleAdapter | HuggingFaceAdapter):
@@ -126,11 +128,11 @@ def open_model(
     device: str | torch.device = "auto",
     precision: str = "fp32",
     compile: bool = False,
-    to_change_for: str | None = None,
+    trainable_for: str | None = None,
 ) -> Adapter:
     """Open a model, and return its adapter, ready to be called. Most options are those of `load`.
 
-    `to_change_for` names a task that will change the weights, such as "Fine-tuning". The network
+    `trainable_for` names a task that will change the weights, such as "Fine-tuning". The network
     then keeps its trainable form, with no batch norm folding. A model whose weights cannot be
     changed is refused, in a message that begins with the task's name.
     """
@@ -149,13 +151,13 @@ def open_model(
     with computing_on(chosen, fixed_shapes=False), recording_warnings() as warnings:
         if entry:
             adapter = _from_entry(entry, weights, weights_key, chosen)
-        elif isinstance(model, nn.Module) or names_function(str(model)):
+        elif isinstance(model, nn.Module) or is_function_reference(str(model)):
             adapter = _from_code(model, weights, weights_key, classes)
         else:
             adapter = _from_file(str(model), weights, weights_key, chosen)
-        if to_change_for:
-            adapter.require_trainable(to_change_for)
-            adapter.keeps_network = True
+        if trainable_for:
+            adapter.require_trainable(trainable_for)
+            adapter.stays_trainable = True
         origin = f"The preprocessing of {adapter.title} (give it with --preprocessing or --set)"
         settings = validated(Preprocessing, adapter.preprocessing_with(given), origin)
         if adapter.card:

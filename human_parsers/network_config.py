@@ -58,5 +58,5 @@ class NetworkConfig(Record):
         """
         import torch
 
-        with torch.device("meta") if self.backbone.IS_OURS else nullcontext():
+        with torch.device("meta") if self.backbone.IS_BUILTIN else nullcontext():
             return self.build()

@@ -13,13 +13,13 @@ from human_parsers.class_mapping import ClassMapping
 from human_parsers.models.adapter import Adapter
 from human_parsers.networks.blocks import resized
 from human_parsers.runtime.devices import without_autocast
-from human_parsers.transforms.letterbox import under_centres
+from human_parsers.transforms.letterbox import nearest_indices
 from human_parsers.transforms.stretching import stretched
 from human_parsers.transforms.warping import (
     Normaliser,
     letterbox_of,
     picked,
-    picked_from_enlarged,
+    select_upsampled,
     warped,
 )
 from human_parsers.transforms.windows import slide
@@ -94,9 +94,6 @@ class Parser:
         Raises:
             InputError: The image is not such an array, the model's output is invalid, or the
                 preprocessing has a `class_map` by names, which needs a benchmark's classes.
-
-        Example:
-            >>> mask = parser(bench.image(bench.ids[0]))
         """
         class_map = self.preprocessing.class_map
         if isinstance(class_map, dict):
@@ -120,9 +117,6 @@ class Parser:
 
         Returns:
             The network's input batch, as float32 (image, 3, height, width).
-
-        Example:
-            >>> batch = parser.inputs([torch.from_numpy(image)[None]])
         """
         with without_autocast(self.device):
             parts = [self._inputs_of(group) for group in groups]
@@ -141,7 +135,7 @@ class Parser:
         interpolation = self.preprocessing.scale_interpolation
         if interpolation is None:
             return resized(inputs, size, self.preprocessing.align_corners)
-        images = self._normalise.undone(inputs).permute(0, 2, 3, 1)
+        images = self._normalise.denormalised(inputs).permute(0, 2, 3, 1)
         if inputs.requires_grad:
             return self._normalise(stretched(images, size, interpolation))
         pixels = stretched(images.round().clamp(0, 255).byte(), size, interpolation)
@@ -165,9 +159,6 @@ class Parser:
                 height, width). `is_valid` is False if the network gave a NaN, an infinity or a
                 class id out of range. `confidences` has the probability of each pixel's predicted
                 class, if `options` asks for it.
-
-        Example:
-            >>> (masks,) = parser.predict([torch.from_numpy(frames)]).maps
         """
         options = options or PredictionOptions()
         network = partial(self.logits_of_view, options=options)
@@ -266,7 +257,7 @@ class Parser:
             if not self.model.gives_ids:
                 return averaged(lambda logits: reduce(resize, sizes, logits))
             ids = views[0].logits[:, 0].long()
-            return mapping.map_ids(picked(ids, *map(under_centres, ids.shape[1:], sizes[-1])))
+            return mapping.map_ids(picked(ids, *map(nearest_indices, ids.shape[1:], sizes[-1])))
 
         if not settings.is_letterbox:
             # mmsegmentation resizes logits to the input size first, and then to the image size.
@@ -281,7 +272,7 @@ class Parser:
         if is_coarse and is_small and not mapping.class_map and not self.model.gives_ids:
             # Interpolate only the needed pixels. Most of a fully upsampled frame would be dropped.
             return averaged(
-                lambda logits: picked_from_enlarged(
+                lambda logits: select_upsampled(
                     logits, frame, rows, columns, settings.align_corners
                 )
             )

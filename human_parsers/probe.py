@@ -137,7 +137,9 @@ def warn_of_unclear_scores(parser: Parser, image: Tensor) -> None:
     model = parser.model
     with model.computing():
         scores = model(first_window(parser, image[None]))
-    is_known = model.gives_shares or (model.form and model.form.kind != "logits")
+    is_known = model.gives_unnormalised_probabilities or (
+        model.form and model.form.kind != "logits"
+    )
     if not is_known and 0 <= scores.min() <= scores.max() <= 1 and not are_probabilities(scores):
         warn_about_scores(
             f"The scores of {model.title} lie between 0 and 1, but do not add up to 1. They are "

@@ -14,7 +14,7 @@ import numpy as np
 from manifests import layout
 from manifests.conditions import CLEAN, Condition, parse_condition
 from manifests.imaging.images import PNG_SIGNATURE, decode_image, read_file
-from manifests.imaging.jpeg import decode_variant
+from manifests.imaging.jpeg import decode_built_image
 from manifests.manifest import LABELS, Manifest, read_manifest
 from manifests.references import compare_with_reference
 from manifests.sources.datasets import IGNORE
@@ -97,7 +97,7 @@ class Benchmark:
                 missing or cannot be decoded.
 
         Example:
-            >>> bench.image("77_471474", "fog_3")
+            >>> bench.image(bench.ids[0], "fog_3")
         """
         name = str(condition)
         return decode_member(self, self.read(image_id, name), image_id, name)
@@ -116,7 +116,7 @@ class Benchmark:
                 missing or is not a valid label.
 
         Example:
-            >>> bench.label("77_471474")
+            >>> bench.label(bench.ids[0])
         """
         require_labels(self, "Reading a label")
         label = decode_member(self, self.read(image_id, LABELS), image_id, LABELS)
@@ -143,7 +143,7 @@ class Benchmark:
                 be read.
 
         Example:
-            >>> Path("foggy.jpg").write_bytes(bench.read("77_471474", "fog_3"))
+            >>> Path("foggy.jpg").write_bytes(bench.read(bench.ids[0], "fog_3"))
         """
         return next(read_members(self, image_id, [str(condition)]))
 
@@ -154,8 +154,8 @@ class Benchmark:
             The dictionary that `benchmark-builder info --json` prints.
 
         Example:
-            >>> bench.info()["split"]
-            'standard'
+            >>> bench.info()["conditions"]
+            81
         """
         manifest = self.manifest
         description = manifest.description
@@ -282,7 +282,7 @@ def decode_member(benchmark: Benchmark, data: bytes, image_id: str, name: str) -
     is_built = benchmark.manifest.description.settings is not None
     if name == LABELS:
         return stored_label(data, place, by_index=not is_built)
-    return (decode_variant if is_built and name != CLEAN.name else decode_image)(data, place)
+    return (decode_built_image if is_built and name != CLEAN.name else decode_image)(data, place)
 
 
 def stored_label(data: bytes, name: object, *, by_index: bool = True) -> np.ndarray:

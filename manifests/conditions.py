@@ -16,6 +16,7 @@ GROUPS = {
 }
 GROUP_OF = {corruption: group for group, members in GROUPS.items() for corruption in members}
 CORRUPTIONS = tuple(GROUP_OF)
+"""The names of the paper's 16 corruptions, in the order of its tables."""
 SEVERITIES = (1, 2, 3, 4, 5)
 # The ImageNet-C corruptions that the paper omits.
 IMAGENET_C_EXTRAS = ("zoom_blur", "pixelate", "elastic_transform")
@@ -64,6 +65,7 @@ def at_severities(
 CLEAN = Condition("clean", 0)
 CORRUPTED = at_severities(CORRUPTIONS)
 CONDITIONS = (CLEAN, *CORRUPTED)
+"""All 81 conditions: the clean one, and then each corruption at severities 1 to 5."""
 CONDITIONS_BY_NAME = {condition.name: condition for condition in CONDITIONS}
 
 

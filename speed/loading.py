@@ -13,7 +13,7 @@ from benchmark_builder import build, corrupt
 from evaluator.inference.batches import BatchReader, plan_batches
 from evaluator.plan import Plan
 from manifests import CONDITIONS, Benchmark
-from manifests.imaging.jpeg import decode_variant, encode_jpeg
+from manifests.imaging.jpeg import decode_built_image, encode_jpeg
 from manifests.support.commands import EXISTING_FOLDER
 from manifests.support.console import logger
 from speed.measuring import (
@@ -41,7 +41,7 @@ def floor(images: dict[str, np.ndarray]) -> None:
         for condition in CONDITIONS[1:]:
             pixels = corrupt(image, *condition, image_id=image_id)
             if condition.corruption != "jpeg_compression":
-                decode_variant(encode_jpeg(pixels, 95), image_id)
+                decode_built_image(encode_jpeg(pixels, 95), image_id)
 
 
 @click.command(help=__doc__)

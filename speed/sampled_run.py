@@ -25,7 +25,7 @@ PHOTOGRAPHS = 40
 COPIES = 10  # of each photograph. The full run is timed on one copy of each, and scaled up
 ROUNDS = 2
 CONTAINERS = ("on-demand", "folders", "hdf5")
-SIDE = 129  # the input size of the parsers in docs/study.md
+SIDE = 129  # the input size of the parsers in docs/results/study.md
 
 
 def timed_run(bench: Benchmark, parser: human_parsers.Parser, **options: int) -> float:

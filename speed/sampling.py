@@ -20,7 +20,7 @@ from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
 from evaluator.results.result import Result
 from evaluator.results.totals import replicates_of
-from evaluator.sampling import WHOLE, sampling_schedule
+from evaluator.sampling import FULL_SAMPLE, sampling_schedule
 from manifests.conditions import CONDITIONS_BY_NAME
 from manifests.support.commands import EXISTING_FILE
 from speed.measuring import ROOT, Targets
@@ -51,7 +51,7 @@ ERRORS = {
     Setting(10_000, 4, True): 0.2,
 }
 COVERAGES = [
-    *(Setting(images, WHOLE) for images in (20, 50, 150, 1817)),
+    *(Setting(images, FULL_SAMPLE) for images in (20, 50, 150, 1817)),
     *(Setting(*pair) for pair in [(20, 4), (20, 16), (50, 2), (150, 1), (150, 4), (1817, 1)]),
 ]
 

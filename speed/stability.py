@@ -16,7 +16,7 @@ from scipy.stats import spearmanr
 import benchmark_builder
 import evaluator
 from evaluator.baselines import SHIPPED
-from evaluator.inference.saved_predictions import masks_beside
+from evaluator.inference.saved_predictions import masks_folder_of
 from manifests.sources.datasets import load_dataset
 from manifests.sources.splits import find_examples
 from manifests.support.commands import EXISTING_FOLDER, OUTPUT_FOLDER
@@ -73,7 +73,7 @@ def main(source: Path, images: int, sample: int, out: Path) -> None:
             ours = evaluator.run(
                 photos, model, set={"size": size}, sample=sample, out=file
             ).scores()
-            true = evaluator.score(labels, unstamped(masks_beside(file)), sample=sample).scores()
+            true = evaluator.score(labels, unstamped(masks_folder_of(file)), sample=sample).scores()
             means.append((ours.corrupted, true.corrupted, true.retention))
             figures = "stability_c {:.1f}, mIoU_c {:.1f}, retention {:.1f}".format(*means[-1])
             print(f"{model} at {size} px: {figures}")

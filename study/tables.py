@@ -98,7 +98,7 @@ def groups_table() -> str:
 
 
 def robustness_table() -> str:
-    """Tabulate the ways to make the shipped baseline more robust, for docs/robustness.md."""
+    """Tabulate the ways to make the shipped baseline more robust, for docs/guides/robustness.md."""
     baseline = "resnet18-ccp-baseline"
     names = {
         "Baseline": baseline,
@@ -113,7 +113,7 @@ def robustness_table() -> str:
 
 
 def strong_model_table() -> str:
-    """Tabulate what fine-tuning does to `dinov2-small-ccp`, for docs/robustness.md."""
+    """Tabulate what fine-tuning does to `dinov2-small-ccp`, for docs/guides/robustness.md."""
     files = {"As it is shipped": "original", "Fine-tuned with no labels": "finetuned"}
     results = {label: STUDY / f"dinov2/{name}.h5" for label, name in files.items()}
     original = next(iter(results.values()))
@@ -125,7 +125,7 @@ def strong_model_table() -> str:
 
 
 def tables() -> dict[str, str]:
-    """Return every table of docs/study.md, in its order."""
+    """Return every table of docs/results/study.md, in its order."""
     each_seed = [
         {f"{label}, seed {seed}": ccp_result(arm, seed) for arm, label in ARMS.items()}
         for seed in SEEDS

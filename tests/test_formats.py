@@ -19,7 +19,7 @@ from human_parsers.heads import SCHP
 from human_parsers.models.cards import read_card
 from human_parsers.transforms.preprocessing import Preprocessing, settings_table
 from human_parsers.weights.checkpoints import read_checkpoint
-from manifests.corruptions.known_answers import formula_card
+from manifests.corruptions.known_answers import synthetic_image
 from manifests.support.hashes import sha256
 from tests import models, scenes
 from tests.models import logits_of
@@ -45,7 +45,7 @@ def test_a_benchmark_opens_verifies_and_builds_again_the_same(
     bench = manifests.open_benchmark(release / container)
     assert (bench.id, bench.digest) == (expected["id"], expected["digest"])
     assert manifests.verify(bench, jobs=1) == []
-    assert (bench.image("one") == formula_card(16, 20)).all()
+    assert (bench.image("one") == synthetic_image(16, 20)).all()
     again = benchmark_builder.build(
         release / "dataset.toml",
         source=release / "source",
@@ -77,7 +77,7 @@ def test_a_result_opens_and_its_submission_scores_the_same(release, expected):
 @pytest.mark.slow
 def test_each_architectures_checkpoint_gives_the_same_logits(release, expected, tmp_path):
     inputs, path = (
-        torch.tensor(formula_card(33, 33)).permute(2, 0, 1)[None] / 128 - 1,
+        torch.tensor(synthetic_image(33, 33)).permute(2, 0, 1)[None] / 128 - 1,
         tmp_path / "m",
     )
     for name, logits in expected["logits"].items():
@@ -165,7 +165,7 @@ def test_a_checkpoint_of_each_backbone_and_of_a_factory_opens_whole(release, tmp
 def test_a_version_2_checkpoint_recipe_and_site_file_are_read(tmp_path):
     path = tmp_path / "model.safetensors"
     path.write_bytes(lzma.decompress((SECOND / "ce2p.safetensors.xz").read_bytes()))
-    inputs = torch.tensor(formula_card(33, 33)).permute(2, 0, 1)[None] / 128 - 1
+    inputs = torch.tensor(synthetic_image(33, 33)).permute(2, 0, 1)[None] / 128 - 1
     parser = human_parsers.load(path)
     found = logits_of(parser, inputs)[0, :, 1, 2].tolist()
     assert found == pytest.approx(SECOND_EXPECTED["logits"], abs=1e-4)
@@ -214,7 +214,7 @@ def test_version_3_measures_attacks_and_declarations_are_read():
 
 def test_a_version_3_head_finds_its_backbone():
     dinov2_or_skip()
-    inputs = torch.tensor(formula_card(28, 28)).permute(2, 0, 1)[None] / 128 - 1
+    inputs = torch.tensor(synthetic_image(28, 28)).permute(2, 0, 1)[None] / 128 - 1
     logits = logits_of(human_parsers.load(THIRD / "head.safetensors", device="cpu"), inputs)
     assert logits[0, :, 1, 2].tolist() == pytest.approx(THIRD_EXPECTED["head"], abs=1e-4)
 
@@ -317,6 +317,12 @@ def test_version_4_keeps_the_warnings_of_a_build_and_a_run_and_the_hash_of_the_w
     assert scored.provenance.warnings == stored.provenance.warnings
     assert stored.provenance.run.weights_sha256.startswith("640aea5d3a7b")
     assert stored.metrics()["boundary_miou"].tolist() == [100, 100]
+
+
+def test_version_4_keeps_the_networks_size_and_time():
+    run = evaluator.read_result(FOURTH / "timed.h5").provenance.run
+    assert run.parameters == 3 * 4 + 4  # a 1 × 1 convolution from 3 channels to 4
+    assert run.network_time.milliseconds == pytest.approx(0.042924)
 
 
 def test_version_4_of_a_recipe_and_of_preprocessing_keep_their_new_keys():

@@ -259,7 +259,7 @@ class Assembly:
             if name in self.expected or name.rpartition("_")[0] not in self.user_corruptions:
                 raise InputError(
                     f"The files of {name} do not give the digest in the manifest. Run "
-                    "`benchmark-builder verify` on the original to find the changed ones."
+                    "`benchmark-builder verify` on the existing benchmark to find the changed ones."
                 )
             warn(
                 f"The function of {name} gave other pixels than before, so that condition has a "

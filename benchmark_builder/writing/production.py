@@ -12,7 +12,7 @@ from manifests.imaging.images import read_file
 from manifests.imaging.jpeg_segments import split_jpeg
 from manifests.manifest import LABELS, Settings
 from manifests.sources.labels import LabelReader
-from manifests.sources.survey import STRIPPED, Surveyed
+from manifests.sources.survey import STRIPPED, SourceImage
 from manifests.support.errors import FileError
 from manifests.support.hashes import sha256
 from manifests.variants import File, corrupted_file, encoded_file, png_file
@@ -33,7 +33,8 @@ class Production:
     labels: LabelReader
     user_functions: dict[str, UserFunction]
 
-    def __call__(self, source: Surveyed, names: Sequence[str]) -> Iterator[File]:
+    def __call__(self, source: SourceImage, names: Sequence[str]) -> Iterator[File]:
+        """Yield one source image's file for each of the named collections."""
         if any(name != LABELS for name in names):
             pixels, verbatim = read_source(source)
         for name in names:
@@ -54,7 +55,7 @@ class Production:
         return corrupted_file(image, image_id, condition, self.settings)
 
 
-def read_source(source: Surveyed) -> tuple[np.ndarray, File | None]:
+def read_source(source: SourceImage) -> tuple[np.ndarray, File | None]:
     """Return a source image's upright RGB pixels, and the JPEG file to store as its clean copy.
 
     The second value is None if the clean image must be stored as a PNG instead. Raises `FileError`
@@ -70,7 +71,7 @@ def read_source(source: Surveyed) -> tuple[np.ndarray, File | None]:
     return source.image(data), File(stored, ".jpg")
 
 
-def label_file(source: Surveyed, labels: LabelReader) -> File:
+def label_file(source: SourceImage, labels: LabelReader) -> File:
     """Read a source image's label, and return its class ids encoded as a PNG file.
 
     Raises `FileError` if the label has changed since it was first checked.

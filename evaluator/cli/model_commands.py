@@ -202,7 +202,7 @@ def run(model: tuple[str, ...], **options: Any) -> None:
     from evaluator.reports.closing import closing_text
     from human_parsers.runtime.ranks import process_group, rank
     from human_parsers.zoo import check_bare_name
-    from manifests.support.user_code import names_function
+    from manifests.support.user_code import is_function_reference
 
     if len(model) > 1:
         if own := [f"--{key.replace('_', '-')}" for key in SINGLE_MODEL_OPTIONS if options[key]]:
@@ -213,7 +213,7 @@ def run(model: tuple[str, ...], **options: Any) -> None:
             raise click.UsageError("With several models, --out must be a folder.")
         options["out"] = options["out"].rstrip("/") + "/"
         for chosen in model:  # Find a misspelt name before the first model's long run.
-            if not names_function(chosen):
+            if not is_function_reference(chosen):
                 check_bare_name(chosen)
     with process_group():
         for chosen in model:

@@ -107,6 +107,7 @@ class BatchReader:
         return type(self), (self.benchmark,)
 
     def __call__(self, batch: Sequence[WorkItem]) -> list[Variants]:
+        """Read and decode the images of each item in the batch."""
         return [self._read(item) for item in batch]
 
     def _read(self, item: WorkItem) -> Variants:

@@ -44,7 +44,7 @@ class BenchmarkDataset(torch.utils.data.Dataset):
 
     Example:
         >>> dataset = evaluator.BenchmarkDataset("LIP-C", conditions=["fog_3"])
-        >>> for item in torch.utils.data.DataLoader(dataset, num_workers=4):
+        >>> for item in torch.utils.data.DataLoader(dataset):
         ...     logits = network(item["image"] / 255)
     """
 

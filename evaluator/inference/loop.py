@@ -85,7 +85,7 @@ def _count_blocks(
     batches = list(order.batches(plan, work.attacks))
     truth = Truth(predictor.benchmark, saved, remembers_all=order.revisits_images and not saved)
     blocks = order.blocks(plan)
-    awaited = {block: len(block) for block in blocks.values()}
+    pending_conditions = {block: len(block) for block in blocks.values()}
     pending: dict[Plan, list[Outcome]] = defaultdict(list)
     with progress("Running" if world_size() == 1 else f"Rank {rank()}", len(plan)) as advance:
         for outcome in predictor.outcomes(batches, work.measures, truth):
@@ -94,9 +94,9 @@ def _count_blocks(
                 saved.write(row, conditions, *predictor.fetch_checked([outcome.masks]))
             block = blocks[order.block_key(outcome.item)]
             pending[block].append(outcome._replace(masks=None))
-            awaited[block] -= len(conditions)
+            pending_conditions[block] -= len(conditions)
             advance(len(conditions))
-            if not awaited[block]:
+            if not pending_conditions[block]:
                 yield _accumulated(predictor, Accumulator(block, work.measures), pending.pop(block))
 
 

@@ -12,7 +12,7 @@ from evaluator.measures import chosen_measures
 from evaluator.measures.measure import Measure
 from evaluator.results.provenance import SubmissionInfo
 from evaluator.results.storage import check_destination
-from evaluator.sampling import WHOLE
+from evaluator.sampling import FULL_SAMPLE
 from human_parsers.adaptation import Function
 from manifests.support.errors import InputError, check_choice
 from manifests.support.records import checked_name, read_toml, validated
@@ -74,7 +74,7 @@ class Request:
     conditions: Sequence[str]
     attacks: Sequence[Attack] = ()
     measures: Sequence[Measure] = field(default_factory=chosen_measures)
-    sample: int = WHOLE
+    sample: int = FULL_SAMPLE
     limit: int | None = None
 
     def __post_init__(self) -> None:

@@ -20,7 +20,7 @@ from evaluator.inference.truth import (
     with_classes_of_truth,
 )
 from evaluator.results.provenance import SubmissionInfo
-from evaluator.sampling import WHOLE
+from evaluator.sampling import FULL_SAMPLE
 from human_parsers.class_mapping import class_mapping
 from human_parsers.class_names import background_first, class_names_of
 from human_parsers.loading import load
@@ -30,7 +30,7 @@ from human_parsers.models.modules import TorchAdapter
 from human_parsers.parser import Parser, PredictionOptions
 from human_parsers.probe import Probe, warn_of_unclear_scores
 from human_parsers.runtime.devices import explaining_device_errors
-from human_parsers.runtime.ranks import from_first, gathered, rank, world_size
+from human_parsers.runtime.ranks import gathered, rank, run_on_rank_zero, world_size
 from human_parsers.transforms.preprocessing import settings_table
 from human_parsers.tta import TestTimeAugmentation
 from human_parsers.zoo import entry_named
@@ -38,7 +38,7 @@ from manifests.benchmark import Benchmark
 from manifests.support.console import note, note_once
 from manifests.support.errors import InputError, recording_warnings
 from manifests.support.records import parse_overrides
-from manifests.support.user_code import names_function
+from manifests.support.user_code import is_function_reference
 
 
 def load_parser(model: Any, loading: Loading, class_counts: Sequence[int]) -> "ParserModel":
@@ -151,7 +151,7 @@ class ParserModel(Model):
                 "and sliding windows, or leave out --online."
             )
         protocol = f"online in batches of {online_batch_size(self.parser, inference.batch_size)}"
-        protocol += f" at K = {request.sample}" if request.sample < WHOLE else ""
+        protocol += f" at K = {request.sample}" if request.sample < FULL_SAMPLE else ""
         name = f"{self.info.name}-online"
         return replace(self.info, name=name, adaptation=f"{adaptation.method.online} {protocol}")
 
@@ -225,7 +225,7 @@ class ParserModel(Model):
                         "weights in every process."
                     )
                 own = adapter.network.state_dict()
-                first = from_first(lambda: {key: tensor.cpu() for key, tensor in own.items()})
+                first = run_on_rank_zero(lambda: {key: tensor.cpu() for key, tensor in own.items()})
                 adapter.network.load_state_dict(first)
                 adapter.weights_sha256 = hashes[0]
         return hashes[0]
@@ -264,7 +264,7 @@ def name_of_file(model: str | Path) -> str:
     """Return the default name in tables for a model given as a path, a zoo name or a factory."""
     if entry := entry_named(model):
         return entry.name
-    if names_function(str(model)):
+    if is_function_reference(str(model)):
         return str(model).rpartition(":")[2]
     path = Path(model).absolute()
     return path.name if path.is_dir() else path.stem

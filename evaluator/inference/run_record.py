@@ -23,7 +23,7 @@ def provenance_of(
     name = declared.name or checked_name(name, "--name")
     return Provenance(
         name=name,
-        declared=declared.with_models_own(info.declared).model_copy(update={"name": name}),
+        declared=declared.with_model_declarations(info.declared).model_copy(update={"name": name}),
         run=info.metadata(key),
         warnings=tuple(dict.fromkeys(warnings)),
     )

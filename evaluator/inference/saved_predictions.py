@@ -20,7 +20,7 @@ from manifests.support.records import read_toml, validated
 WEIGHTS_FILE = ".weights-sha256"  # holds the weights' hash if the network has no checkpoint
 
 
-def masks_beside(result: Path) -> Path:
+def masks_folder_of(result: Path) -> Path:
     """Return the default folder for a result's masks: `<stem>-masks`, next to the result file.
 
     A run on unlabelled photographs saves its masks there, and a report reads them for its pictures.

@@ -13,7 +13,7 @@ from evaluator.inference.options import Destination, Request
 from evaluator.inference.run_record import Speed, declarations_for_masks, provenance_of, with_speed
 from evaluator.inference.saved_predictions import SavedPredictions
 from evaluator.inference.seen_files import check_seen_files
-from evaluator.inference.truth import check_one_truth, default_masks_folder
+from evaluator.inference.truth import check_same_clean_masks, default_masks_folder
 from evaluator.inference.work import KeptCounts, Work
 from evaluator.measures import OPTIONAL_MEASURES, chosen_measures, optional_among
 from evaluator.measures.measure import Measure
@@ -23,8 +23,8 @@ from evaluator.results.data import ResultData
 from evaluator.results.finishing import advise_on_sample, store_and_warn
 from evaluator.results.replacing import Coverage, check_replaceable, check_same_counts
 from evaluator.results.result import Result
-from evaluator.sampling import WHOLE, sampling_schedule
-from human_parsers.runtime.ranks import from_first, held_by_first, rank
+from evaluator.sampling import FULL_SAMPLE, sampling_schedule
+from human_parsers.runtime.ranks import locked_by_rank_zero, rank, run_on_rank_zero
 from manifests.benchmark import Benchmark, check_labels
 from manifests.support.console import note
 from manifests.support.errors import InputError, advice, first_few
@@ -43,14 +43,16 @@ def open_store(
     masks = masks or default_masks_folder(benchmark.dataset, out)
     if out:
         storage.check_destination(out)
-    with held_by_first(out), held_by_first(masks):
+    with locked_by_rank_zero(out), locked_by_rank_zero(masks):
         earlier = storage.read_destination(out, overwrite=destination.overwrite) if out else None
         store = ResultStore(
             destination, benchmark, info, request, out=out, masks=masks, earlier=earlier
         )
         store.check()
-        from_first(partial(check_labels, benchmark))  # this waits until every rank has checked
-        from_first(store.begin)
+        run_on_rank_zero(
+            partial(check_labels, benchmark)
+        )  # this waits until every rank has checked
+        run_on_rank_zero(store.begin)
         yield store
 
 
@@ -165,7 +167,9 @@ class ResultStore:
     def restore(self, block: Plan, total: Accumulator) -> None:
         """Add to `total` the counts that an interrupted run saved for this block of images."""
         for part, arrays in self._journal.read(block) if self._journal else ():
-            usable = [n for n in total.awaited(part) if self._has_masks(n, part.rows_of(n))]
+            usable = [
+                n for n in total.pending_conditions(part) if self._has_masks(n, part.rows_of(n))
+            ]
             total.add_arrays(part.only(usable), arrays)
 
     def keep(self, block: Accumulator) -> None:
@@ -200,14 +204,16 @@ class ResultStore:
             user_corruptions=tuple(sorted({*manifest.user_corruptions, *earlier_functions})),
         )
         if self.masks:
-            check_one_truth(result, self.masks)
+            check_same_clean_masks(result, self.masks)
         if self._out and self._earlier and self._action == Action.REPLACE_IF_SAME:
             remark = advice(" Add --resume as well, to avoid repeating this run's work.")
             check_same_counts(self._out, self._earlier, result, remark)
         if rank() == 0:
             store_and_warn(result, self._out)
             if self._journal:  # keep any block that has pairs the result lacks, for a later run
-                stored = {name: range(result.samples.get(name, WHOLE)) for name in result.arrays}
+                stored = {
+                    name: range(result.samples.get(name, FULL_SAMPLE)) for name in result.arrays
+                }
                 self._journal.clear(Plan.of_rounds(self._schedule, stored))
         return result
 
@@ -332,7 +338,7 @@ class ResultStore:
         dropped, and `InputError` is raised.
         """
         verify = partial(check_seen_files, self._benchmark, counts, work.attacks)
-        digests, errors = from_first(verify)
+        digests, errors = run_on_rank_zero(verify)
         if not errors:
             return digests
         if self._journal and rank() == 0:  # the journal holds counts from the changed files

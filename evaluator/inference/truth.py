@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from evaluator.inference.batches import Variants
-from evaluator.inference.saved_predictions import SavedPredictions, masks_beside
+from evaluator.inference.saved_predictions import SavedPredictions, masks_folder_of
 from evaluator.results.data import ResultData
 from manifests.benchmark import Benchmark
 from manifests.conditions import CLEAN
@@ -35,7 +35,7 @@ def default_masks_folder(dataset: Dataset, out: Path | None) -> Path | None:
     They are saved next to the result only for unlabelled photographs, where the clean masks are the
     ground truth.
     """
-    return masks_beside(out) if out and not dataset.has_labels else None
+    return masks_folder_of(out) if out and not dataset.has_labels else None
 
 
 def with_classes_of_truth(benchmark: Benchmark, own: Callable[[], Sequence[str]]) -> Benchmark:
@@ -126,7 +126,7 @@ class Truth:
         return self._masks[item.row]
 
 
-def check_one_truth(result: ResultData, saved: SavedPredictions) -> None:
+def check_same_clean_masks(result: ResultData, saved: SavedPredictions) -> None:
     """Raise `InputError` if a result's conditions were counted against different clean masks.
 
     This applies only to unlabelled photographs, where the clean masks are the ground truth.
@@ -135,7 +135,9 @@ def check_one_truth(result: ResultData, saved: SavedPredictions) -> None:
         return
     clean = result.counts[CLEAN.name]
     for name, counts in result.counts.items():
-        if not (counts.add_up() and np.array_equal(counts.true, clean.true[result.rows(name)])):
+        if not (
+            counts.is_consistent() and np.array_equal(counts.true, clean.true[result.rows(name)])
+        ):
             raise _changed_masks(saved)
 
 

@@ -8,7 +8,7 @@ from evaluator.attacks import Attack
 from evaluator.measures.measure import Arrays, Measure
 from evaluator.plan import Plan
 from evaluator.results.data import ResultData
-from evaluator.sampling import WHOLE, SamplingSchedule
+from evaluator.sampling import FULL_SAMPLE, SamplingSchedule
 from manifests.benchmark import Benchmark
 from manifests.imaging.images import IGNORE
 
@@ -31,7 +31,7 @@ class KeptCounts:
         labels = map(benchmark.label, benchmark.ids[: earlier.images] if old else ())
         return cls(
             arrays=earlier.arrays,
-            samples={name: earlier.samples.get(name, WHOLE) for name in earlier.arrays},
+            samples={name: earlier.samples.get(name, FULL_SAMPLE) for name in earlier.arrays},
             digests={n: digest for n, digest in earlier.digests.items() if n in earlier.arrays},
             attacks=earlier.attack_settings,
             wrong_boundaries=old if any((label == IGNORE).any() for label in labels) else (),

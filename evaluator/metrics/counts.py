@@ -43,7 +43,7 @@ class Counts(NamedTuple):
         true, predicted, correct = (part.astype(np.int64) for part in self[1:])
         return replace(metric, absent_classes="skip")(true, predicted, correct)
 
-    def add_up(self) -> bool:
+    def is_consistent(self) -> bool:
         """Tell whether the per-image counts sum to the totals of the pooled confusion matrix."""
         sums = (part.sum(0, dtype=np.int64) for part in self[1:])
         return all(map(np.array_equal, sums, self.totals))

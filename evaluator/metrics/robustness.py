@@ -19,7 +19,7 @@ from manifests.conditions import (
 
 WITH_MILD_NOISE = [c for c in CORRUPTED if c.corruption not in GROUPS["noise"] or c.severity <= 3]
 # Relative mCE divides by the baseline's drop under each corruption, which must be this many points.
-LEAST_LOSS = 1.0
+MIN_BASELINE_DROP = 1.0
 
 
 @dataclass(frozen=True)
@@ -141,13 +141,13 @@ class Scores:
         """Return the relative mCE: the mean of this model's drops as percentages of a baseline's.
 
         A drop is the clean score minus one corruption's score. The value is NaN if the baseline
-        drops by less than `LEAST_LOSS` points under any corruption.
+        drops by less than `MIN_BASELINE_DROP` points under any corruption.
         """
         ours, theirs = (
             scores.clean[..., None] - scores.by_corruption
             for scores in (self, baseline.over(self.conditions))
         )
-        return percent(ours, np.where(theirs >= LEAST_LOSS, theirs, 0)).mean(-1)
+        return percent(ours, np.where(theirs >= MIN_BASELINE_DROP, theirs, 0)).mean(-1)
 
     def _of_corruptions(self, corruptions: Iterable[str]) -> np.ndarray:
         return np.stack([self.of_corruption(name) for name in corruptions], -1)

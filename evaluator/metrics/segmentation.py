@@ -117,6 +117,8 @@ class Metric:
         return ious if self.skips_absent else np.nan_to_num(ious)
 
     def __call__(self, true: np.ndarray, predicted: np.ndarray, correct: np.ndarray) -> np.ndarray:
+        """Compute the metric from each class's true, predicted and correct pixel counts."""
+
         def of_labelled(scores: np.ndarray) -> np.ndarray:
             return (
                 np.where(true > 0, scores, np.nan) if self.absent_classes == "exclude" else scores
@@ -154,7 +156,7 @@ def number(value: Any) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def sides_of_pairs(confusion: np.ndarray, pairs: list[tuple[int, int]]) -> np.ndarray:
+def left_right_counts(confusion: np.ndarray, pairs: list[tuple[int, int]]) -> np.ndarray:
     """Count left/right mix-ups, and return [pixels on the wrong side, pixels on either side].
 
     `pairs` lists the (left, right) class ids. Only pixels that were predicted as the right kind of
@@ -169,4 +171,4 @@ def left_right_confusion(confusion: np.ndarray, pairs: list[tuple[int, int]]) ->
 
     Only pixels that were predicted as the right kind of part, such as either arm, are counted.
     """
-    return float(percent(*sides_of_pairs(confusion, pairs)))
+    return float(percent(*left_right_counts(confusion, pairs)))

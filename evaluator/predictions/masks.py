@@ -7,7 +7,7 @@ from typing import IO
 
 import numpy as np
 
-from human_parsers.transforms.letterbox import Letterbox, under_centres
+from human_parsers.transforms.letterbox import Letterbox, nearest_indices
 from manifests.imaging.class_maps import ClassMap, Evidence, Reading, decode_class_map
 from manifests.imaging.images import IGNORE, MAX_SIDE, TOO_LARGE
 from manifests.support.errors import FileError
@@ -61,7 +61,7 @@ class MaskReader:
             rows, columns = box.nearest(height, width)
             rows, columns = rows.clip(0, len(mask) - 1), columns.clip(0, mask.shape[1] - 1)
         else:
-            rows, columns = map(under_centres, mask.shape, (height, width))
+            rows, columns = map(nearest_indices, mask.shape, (height, width))
         return mask[rows][:, columns]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from evaluator.predictions.storage import Folder, Member, list_folders, locate, read_entry
 from evaluator.results.provenance import SUBMISSION_FILE, Provenance, SubmissionInfo
-from evaluator.sampling import WHOLE, SamplingSchedule, sampling_schedule
+from evaluator.sampling import FULL_SAMPLE, SamplingSchedule, sampling_schedule
 from manifests.benchmark import Benchmark
 from manifests.conditions import CLEAN, EXTRAS, conditions_among, select_conditions
 from manifests.layout import CLEAN_FOLDER
@@ -110,7 +110,7 @@ def find_submission(
     problems: Problems,
     *,
     stored_values: bool,
-    sample: int = WHOLE,
+    sample: int = FULL_SAMPLE,
 ) -> Submission:
     """Find the prediction files under `root` for a benchmark, and read their `submission.toml`.
 
@@ -155,7 +155,7 @@ def find_submission(
             f"other masks, such as {homes[name]}/{ids[files[name].entries.index(None)]}."
         )
     files = _within_sample(files, schedule, sample)
-    of_what = "a condition" if sample == WHOLE else "the sample"
+    of_what = "a condition" if sample == FULL_SAMPLE else "the sample"
     for name, (_, found) in files.items():
         for row in (row for row in schedule.rows(name, sample).tolist() if found[row] is None):
             cause = f"missing prediction; every image of {of_what} needs one"
@@ -174,12 +174,12 @@ def find_submission(
 
 
 def _sample_size_of(files: dict[str, Files], schedule: SamplingSchedule) -> int:
-    """Return K if the files present are exactly those of a sample of K, and otherwise `WHOLE`."""
+    """Return K if the files are exactly those of a sample of K, and otherwise `FULL_SAMPLE`."""
     rounds = np.concatenate([schedule.rounds(name) for name in files])
     is_here = np.array([entry is not None for _, found in files.values() for entry in found])
     sample = int(rounds[is_here].max()) + 1
     is_sample = not is_here.all() and np.array_equal(is_here, rounds < sample)
-    return sample if is_sample else WHOLE
+    return sample if is_sample else FULL_SAMPLE
 
 
 def _within_sample(

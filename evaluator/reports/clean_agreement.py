@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluator.inference.saved_predictions import masks_beside, read_mask
+from evaluator.inference.saved_predictions import masks_folder_of, read_mask
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports.entry import Entry
 from manifests.conditions import CLEAN
@@ -49,6 +49,6 @@ def clean_agreement(entry: Entry, baseline: Entry) -> Iterator[str]:
 def _clean_masks(entry: Entry) -> list[Path]:
     if entry.path is None:
         return []
-    folder = masks_beside(entry.path) / CLEAN.name
+    folder = masks_folder_of(entry.path) / CLEAN.name
     files = [folder / f"{image_id}.png" for image_id in entry.description.ids[: entry.images]]
     return files if all(file.is_file() for file in files) else []

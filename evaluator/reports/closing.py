@@ -9,7 +9,7 @@ from evaluator.metrics.segmentation import Metric, number
 from evaluator.reports.numbers import ESTIMATED
 from evaluator.reports.scope import severities_text
 from evaluator.results.result import Result
-from evaluator.results.totals import measured_scores, measured_totals
+from evaluator.results.totals import optional_measure_scores, optional_measure_totals
 from manifests.conditions import CLEAN, CORRUPTIONS, Condition, conditions_among
 
 
@@ -53,7 +53,7 @@ def _measure_lines(result: Result) -> Iterator[str]:
     }
     corrupted = [c for c in conditions_among(result.counts) if c.corruption in CORRUPTIONS]
     where = f"corrupted {ESTIMATED * bool(result.sample)}"
-    for key, scores in measured_scores(result, measured_totals(result)).items():
+    for key, scores in optional_measure_scores(result, optional_measure_totals(result)).items():
         values = {"clean ": number(scores.clean), where: number(scores.mean(corrupted))}
         if known := [f"{name}{value:.2f}" for name, value in values.items() if value is not None]:
             yield f"{titles[key]}: {', '.join(known)}"

@@ -26,7 +26,7 @@ class Comparison:
 
     entries: list[Entry]
     baseline: Entry | None = None
-    has_twin: bool = False  # another comparison in the report has the same benchmark id
+    shares_id: bool = False  # another comparison in the report has the same benchmark id
     metric_is_fallback: bool = False  # the metric was changed as the models' classes differ
 
     def __post_init__(self) -> None:
@@ -42,7 +42,7 @@ class Comparison:
         """The models' ranking by their mean score under corruption."""
         return Ranking(self.entries, shared=self.scopes[-1])
 
-    def beside_mean(self, scope: Scope) -> dict[str, Statistic]:
+    def secondary_statistics(self, scope: Scope) -> dict[str, Statistic]:
         """Return the clean score and retention, by heading, to show next to a corrupted mean.
 
         For a stability metric the dictionary is empty, because the clean score is always 100.
@@ -117,10 +117,10 @@ class Comparison:
         """
         conditions = conditions_among(c.name for entry in self.entries for c in entry.conditions)
         names = dict.fromkeys(c.corruption for c in conditions if c.severity)
-        return [name for name in names if name not in self.unlike_extras]
+        return [name for name in names if name not in self.mismatched_extras]
 
     @cached_property
-    def unlike_extras(self) -> list[str]:
+    def mismatched_extras(self) -> list[str]:
         """The extra corruptions that have the same name but different images in two results."""
         pairs = itertools.combinations([entry for entry in self.entries if entry.extras], 2)
         names = {name for pair in pairs for name in mismatched_conditions(*pair)}
@@ -147,7 +147,11 @@ class Comparison:
 
         These are the conditions shared by all runs that have the measure under any corruption.
         """
-        totals = [run.measured_totals.get(measure.name, ()) for e in self.entries for run in e.runs]
+        totals = [
+            run.optional_measure_totals.get(measure.name, ())
+            for e in self.entries
+            for run in e.runs
+        ]
         names = [{c.name for c in FULL.conditions if c in found} for found in totals]
         return Scope.shared_by(filter(None, names))
 

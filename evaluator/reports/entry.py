@@ -145,9 +145,14 @@ class Entry:
         return self.path is not None and self.path.parent == SHIPPED
 
     @property
+    def disqualifications(self) -> list[str]:
+        """The messages of the failed sanity checks that keep the model from being ranked."""
+        return [doubt.text for run in self.runs for doubt in run.doubts if doubt.bars_ranking]
+
+    @property
     def is_disqualified(self) -> bool:
-        """Whether a run failed a sanity check that bars the model from being ranked."""
-        return any(doubt.bars_ranking for run in self.runs for doubt in run.doubts)
+        """Whether a run failed a sanity check that keeps the model from being ranked."""
+        return bool(self.disqualifications)
 
     @property
     def has_seen_images(self) -> bool:

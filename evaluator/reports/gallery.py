@@ -14,11 +14,11 @@ from evaluator.predictions.counting import MaskOptions, count_files
 from evaluator.predictions.masks import MaskReader
 from evaluator.predictions.storage import locate, read_entry
 from evaluator.predictions.submission import Files, find_submission
-from evaluator.sampling import WHOLE, checked_sample
+from evaluator.sampling import FULL_SAMPLE, checked_sample
 from manifests.benchmark import Benchmark, open_benchmark, require_labels
 from manifests.conditions import CLEAN, extras_among, listed_corruptions, select_conditions
 from manifests.imaging.palettes import COLOURS
-from manifests.imaging.sheets import Tile, check_sheet_name, drawn_sheet, encoded_sheet, save_sheet
+from manifests.imaging.sheets import Tile, check_sheet_name, draw_sheet, encode_sheet, save_sheet
 from manifests.support.errors import InputError, Problems, first_few
 
 TILE_SIDE = 260
@@ -60,7 +60,7 @@ class Gallery(NamedTuple):
     cases: list[tuple[str, str]]
 
     def _repr_png_(self) -> bytes:
-        return encoded_sheet(self.picture, ".png")
+        return encode_sheet(self.picture, ".png")
 
 
 def gallery(
@@ -126,7 +126,12 @@ def gallery(
     problems = Problems()
     submissions = [
         find_submission(
-            path, opened, pattern, problems, stored_values=stored_values, sample=sample or WHOLE
+            path,
+            opened,
+            pattern,
+            problems,
+            stored_values=stored_values,
+            sample=sample or FULL_SAMPLE,
         )
         for path in paths
     ]
@@ -171,7 +176,7 @@ def _cases(benchmark: Benchmark, model: _Model, ids: Sequence[str] | None) -> li
         for n, row in zip(names, has, strict=True)
         if row[benchmark.ids.index(i)]
     ]
-    if len(cases) == len(ids) and len(names) > 1:
+    if names != [CLEAN.name] and all(name == CLEAN.name for _, name in cases):
         raise InputError(
             "The sample includes none of the chosen images under any of the chosen corruptions. "
             "Choose other images or corruptions."
@@ -195,7 +200,7 @@ def _drawn(benchmark: Benchmark, models: list[_Model], cases: list[tuple[str, st
     colours[:classes] = COLOURS["lip" if suits_lip else "voc"][:classes]
     rows = [_row(benchmark, models, colours, *case) for case in cases]
     legend = [*zip(benchmark.classes, map(tuple, colours.tolist()), strict=False)]
-    return drawn_sheet(rows, side=TILE_SIDE, legend=[*legend, ("(ignored)", IGNORED_COLOUR)])
+    return draw_sheet(rows, side=TILE_SIDE, legend=[*legend, ("(ignored)", IGNORED_COLOUR)])
 
 
 def _conditions(

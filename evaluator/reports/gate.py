@@ -28,7 +28,7 @@ class DropError(InputError):
 
     Example:
         >>> try:
-        ...     evaluator.report("new.h5", baseline="old.h5", max_drop=1)
+        ...     evaluator.report("results/mine.h5", baseline="results/schp.h5", max_drop=1)
         ... except evaluator.DropError as error:
         ...     print(error.report)
     """
@@ -103,10 +103,10 @@ def _failures(entry: Entry, baseline: Entry, names: list[str], most: float) -> I
             "--metric foreground_stability."
         )
     if barred := next((side for side in (entry, baseline) if side.is_disqualified), None):
-        yield f"{barred.label} cannot be judged: {barred.doubts[0]}"
+        yield f"{barred.label} cannot be judged: {barred.disqualifications[0]}"
         return
     if entry.metric.is_stability:
-        yield from lost_areas(entry, baseline)
+        yield from shrunken_regions(entry, baseline)
     if lacking := [name for name in names if name not in entry.scores]:
         yield (
             f"{entry.label} lacks {first_few(lacking)}, which the baseline {baseline.label} has. "
@@ -153,7 +153,7 @@ def _statistics(entry: Entry, names: list[str]) -> dict[str, Statistic]:
     return statistics
 
 
-def lost_areas(entry: Entry, baseline: Entry) -> Iterator[str]:
+def shrunken_regions(entry: Entry, baseline: Entry) -> Iterator[str]:
     """Yield a message for each region that a model predicts far less of than the baseline does.
 
     The regions are the foreground, the background and the larger classes, on the clean photographs.

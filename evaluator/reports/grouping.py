@@ -11,7 +11,7 @@ from evaluator.reports.comparison import Comparison, differing_digests
 from evaluator.reports.entry import Entry
 from evaluator.reports.sources import sources_of
 from evaluator.reports.summary import Summary, summarise
-from evaluator.results.provenance import RANKED_APART
+from evaluator.results.provenance import RANKED_SEPARATELY
 from evaluator.results.result import Result
 from manifests.conditions import CONDITIONS_BY_NAME
 from manifests.manifest import LABELS
@@ -66,7 +66,7 @@ def compare(
         Comparison(
             sorted(own, key=lambda entry: [*wanted, entry.label].index(entry.label)),
             baseline=next((entry for entry in own if entry.label == baseline), None),
-            has_twin=ids[own[0].description.id] > 1,
+            shares_id=ids[own[0].description.id] > 1,
             metric_is_fallback=own[0].metric != group[0].metric,
         )
         for own, group in zip(rows, groups, strict=True)
@@ -231,7 +231,7 @@ def _method_key(summary: Summary) -> object:
     """Return the key on which runs must agree, besides test settings, to be merged as seeds."""
     metadata = summary.provenance.run
     method = metadata and (metadata.architecture, metadata.recipe_sha256)
-    apart = tuple(bool(getattr(summary.provenance.declared, key)) for key in RANKED_APART)
+    apart = tuple(bool(getattr(summary.provenance.declared, key)) for key in RANKED_SEPARATELY)
     classes = summary.description.dataset.classes
     return classes, tuple(summary.conditions), tuple(summary.attacks), summary.sample, method, apart
 

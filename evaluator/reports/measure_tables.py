@@ -38,7 +38,7 @@ def _tables_of(measure: Measure, comparison: Comparison) -> Iterator[Table]:
     scope = comparison.scope_of(measure)
     notes = [measure.note, *scope.notes(comparison.metric.title)]
     for entry in comparison.entries:
-        totals = [run.measured_totals.get(measure.name, ()) for run in entry.runs]
+        totals = [run.optional_measure_totals.get(measure.name, ()) for run in entry.runs]
         if lacking := [c for c in entry.conditions if not all(c in found for found in totals)]:
             where = (
                 f" in {first_few(list(map(str, lacking)))}" if lacking != entry.conditions else ""
@@ -96,7 +96,7 @@ def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tabl
     }
     notes = [_thirds_note(thirds, comparison.metric), *scope.notes(title)]
     if any(entry.sampled for entry in comparison.entries):
-        notes.append("A sample has no corrupted scores by size: a third of it is too few images.")
+        notes.append("A sample is too small to estimate the corrupted scores of each size.")
     if not comparison.metric.is_stability:
         notes += [
             f"The {size} subjects have no {first_few(third.absent_classes)}, which their means "
@@ -109,6 +109,6 @@ def sizes_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tabl
 
 def _thirds_note(thirds: dict[str, SizeGroup], metric: Metric) -> str:
     if metric.is_stability:
-        return "Each is a third of the photographs, by the foreground in that model's clean masks."
+        return "Each group is a third of the photographs, by the area of the model's clean masks."
     ranges = (f"{size} {t.shares[0]:.1f} to {t.shares[1]:.1f}%" for size, t in thirds.items())
-    return f"Each is a third of the images, by the foreground's share: {', '.join(ranges)}."
+    return f"Each group is a third of the images, by foreground area: {', '.join(ranges)}."

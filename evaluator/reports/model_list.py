@@ -25,12 +25,14 @@ def described_models(name: str | None = None) -> str:
 
 
 def _rows(entry: ModelEntry) -> dict[str, str]:
-    whose = f"those of {entry.classes}" if isinstance(entry.classes, str) else "its own"
+    whose = f"as in {entry.classes}" if isinstance(entry.classes, str) else "of its own"
     return {
-        "Classes": f"{len(entry.class_names)}, {whose}",
+        "Classes": f"{len(entry.class_names)} classes {whose}",
         "Size": f"{entry.million_parameters:g} million parameters",
         "Trained on": entry.trained_on,
-        "Ranked apart": ", ".join(f"on {name}" for name in entry.trained_on_test_images),
+        "May have seen": ", ".join(
+            f"the test images of {name}" for name in entry.trained_on_test_images
+        ),
         "Terms": entry.terms,
         "Run by us": "yes"
         if entry.we_ran_it
@@ -42,7 +44,9 @@ def _details(entry: ModelEntry) -> dict[str, str]:
     download = entry.download
     return {
         "Class ids": ", ".join(f"{index} {name}" for index, name in enumerate(entry.class_names)),
-        "Weights": download.url if download else "Its head is in the package",
+        "Weights": download.url
+        if download
+        else "The head is in the package, and the backbone is downloaded",
         "SHA-256": (download.sha256 or "not known") if download else "",
     }
 

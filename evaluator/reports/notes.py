@@ -15,11 +15,11 @@ from evaluator.reports.titles import listed
 MIXED_SETTINGS = "The test settings differ, which can move a score by a point or more."
 UNLIKE_CLASSES_NOTES = {
     "stability": (
-        "These models have different classes, and finer ones are harder to keep. "
-        "The metric foreground_stability compares like with like."
+        "These models have different classes, and a model with finer classes tends to look less "
+        "stable. For a fair comparison, use --metric foreground_stability."
     ),
     "foreground_stability": (
-        "These models have different classes, and finer ones are harder to keep. So they are "
+        "These models have different classes, so they are "
         "compared by foreground stability, which treats the foreground as one class."
     ),
 }
@@ -55,23 +55,23 @@ def identity_notes(comparison: Comparison) -> Iterator[str]:
     reference = f"; {comparison.reference}" if comparison.reference else ""
     split = "no labels" if comparison.metric.is_stability else f"{description.split} split"
     yield f"Benchmark {description.id}: {split}, {images}, {description.encoding}{reference}."
-    if comparison.has_twin:
+    if comparison.shares_id:
         yield (
-            "Other results have this id but other image digests, classes or counts of images, "
-            "and are shown apart."
+            "Some results have this benchmark id, but differ in their images or classes. They are "
+            "shown separately."
         )
     if comparison.metric.is_stability:
         return
     if comparison.metric.absent_classes == "skip":
-        yield "Classes in neither truth nor prediction are skipped; the paper counts them 0."
+        yield "A class that is neither labelled nor predicted is skipped. The paper counts it as 0."
     elif comparison.absent_classes:
-        fate = "left out of the means" if comparison.metric.skips_absent else "0 in mIoU"
-        yield f"Absent from the labels, and {fate}: {', '.join(comparison.absent_classes)}."
+        fate = "are left out of the means" if comparison.metric.skips_absent else "count 0 in mIoU"
+        yield f"Classes that no label has {fate}: {', '.join(comparison.absent_classes)}."
     is_sampled = any(entry.sampled for entry in comparison.entries)
     if comparison.absent_classes and is_sampled and comparison.metric.absent_classes != "exclude":
         yield (
-            "A sample may miss a stray prediction of a class that no label has. That moves "
-            "F1, precision and any mean that skips such a class by more than its interval."
+            "A sample may miss a stray prediction of a class that no label has. So F1, "
+            "precision and any mean that skips that class may be off by more than their intervals."
         )
 
 
@@ -107,8 +107,8 @@ def extras_notes(comparison: Comparison) -> Iterator[str]:
     """Yield notes on the extra corruptions, such as which were left out or were user-defined."""
     if comparison.extras:
         yield f"Extra corruptions never enter {comparison.metric.title}_c."
-    if unlike := comparison.unlike_extras:
-        yield f"Left out, since the results have different images of it: {', '.join(unlike)}."
+    if unlike := comparison.mismatched_extras:
+        yield f"The results used different images for {', '.join(unlike)}, so that is left out."
     by_users = {name for entry in comparison.entries for name in entry.user_corruptions}
     if own := [name for name in comparison.extras if name in by_users]:
         yield f"A user's function made {', '.join(own)}: we cannot vouch for those pixels."

@@ -82,7 +82,12 @@ class Overview:
         columns = self._mean_columns(self.scope, comparison.mean_heading(self.scope), "Gain")
         for other in (scope for scope in comparison.shown_scopes if scope != self.scope):
             heading = comparison.mean_heading(other) if other.is_full else "Subset mean"
-            columns |= self._mean_columns(other, heading, "Its gain", has_interval=False)
+            columns |= self._mean_columns(
+                other,
+                heading,
+                f"Gain in {heading}" if other.is_full else "Subset gain",
+                has_interval=False,
+            )
         if not comparison.has(self.scope):
             for name, extra in comparison.extra_scopes.items():
                 columns[Column(name, long_title(name))] = scored(extra.mean)

@@ -103,14 +103,14 @@ class Section:
         return charts.curve_chart(overview.charted, panels)
 
     @property
-    def has_thin_sample(self) -> bool:
+    def has_few_images(self) -> bool:
         """Whether a charted model's sample has too few images per condition to be reliable."""
         return any(entry.has_few_images for entry in self.overview.charted)
 
     @cached_property
     def single_curves(self) -> charts.CurveChart:
         """A chart of score against severity for each corruption, unless the sample is too small."""
-        names = () if self.has_thin_sample else self.overview.corruptions
+        names = () if self.has_few_images else self.overview.corruptions
         panels = {self.overview.title_of(name): [name] for name in names}
         return charts.curve_chart(self.overview.charted, panels)
 

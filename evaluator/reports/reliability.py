@@ -9,7 +9,7 @@ from manifests.conditions import CLEAN
 
 LEAST_BIN_PERCENT = 0.1  # of the pixels; the accuracy of a smaller bin is mostly noise
 NOTE = (
-    "Below the diagonal, a model is surer than it is right. The corrupted conditions are pooled "
+    "A curve below the diagonal shows an overconfident model. The corrupted conditions are pooled "
     f"with equal weights, and bins with under {LEAST_BIN_PERCENT:g}% of the pixels are left out."
 )
 
@@ -20,7 +20,7 @@ def curves_of(entry: Entry, comparison: Comparison) -> dict[str, dict[str, Relia
     `pixels` is `All pixels` or `Foreground`, and `images` is `clean` or `corrupted`. The dictionary
     is empty if the result lacks the confidence measure.
     """
-    runs = [run.measured_totals.get(Confidence.name) for run in entry.runs]
+    runs = [run.optional_measure_totals.get(Confidence.name) for run in entry.runs]
     scope = comparison.scope_of(Confidence())
     totals = {
         images: _pooled([found[c] for found in runs if found for c in conditions])

@@ -41,6 +41,7 @@ class Statistic:
     bounds: tuple[float, float] = (0, 100)
 
     def __call__(self, scores: Scores) -> np.ndarray:
+        """Compute the statistic from a model's scores in each condition."""
         return self.compute(scores)
 
     def __sub__(self, other: "Statistic") -> "Statistic":

@@ -9,11 +9,16 @@ import numpy as np
 from evaluator.metrics.counts import Counts
 from evaluator.metrics.jackknife import why_no_intervals
 from evaluator.metrics.robustness import Scores
-from evaluator.metrics.segmentation import Metric, sides_of_pairs
+from evaluator.metrics.segmentation import Metric, left_right_counts
 from evaluator.results.doubts import find_doubts
 from evaluator.results.result import Result, read_result
 from evaluator.results.sizes import size_groups_of
-from evaluator.results.totals import measured_scores, measured_totals, replicates_of, totals_of
+from evaluator.results.totals import (
+    optional_measure_scores,
+    optional_measure_totals,
+    replicates_of,
+    totals_of,
+)
 from manifests.support.hashes import sha256
 
 
@@ -70,12 +75,12 @@ class Summary:
         pairs = result.dataset.pairs
         self.sides = Scores(
             {
-                name: sides_of_pairs(own.confusion, pairs) * (self.images / self.seen[name])
+                name: left_right_counts(own.confusion, pairs) * (self.images / self.seen[name])
                 for name, own in counts.items()
             }
         )
-        self.measured_totals = measured_totals(result)
-        self.measured = measured_scores(result, self.measured_totals)
+        self.optional_measure_totals = optional_measure_totals(result)
+        self.measured = optional_measure_scores(result, self.optional_measure_totals)
         self.thirds = size_groups_of(result, metric)
 
     def scores_by(self, metric: str) -> Scores:

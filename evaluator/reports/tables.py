@@ -7,7 +7,7 @@ from operator import attrgetter
 import numpy as np
 
 from evaluator.metrics.jackknife import Estimate
-from evaluator.metrics.robustness import LEAST_LOSS
+from evaluator.metrics.robustness import MIN_BASELINE_DROP
 from evaluator.metrics.segmentation import metrics_of, percent
 from evaluator.reports.columns import (
     CLEAN_COLUMN,
@@ -163,7 +163,7 @@ def extras_table(comparison: Comparison, _: Sequence[Published]) -> Iterator[Tab
     tables.
     """
     groups = [group for group in comparison.by_extras() if group.extras]
-    apart = ["Other results have an extra of the same name with other images, and are shown apart."]
+    apart = ["Results with different images for an extra corruption are shown separately."]
     return (_extras_table(group, apart if len(groups) > 1 else []) for group in groups)
 
 
@@ -315,8 +315,8 @@ def _baseline_notes(baseline: Entry, scopes: Sequence[Scope]) -> list[str]:
     own = [baseline.scores.over(scope.conditions) for scope in scopes if baseline.has(scope)]
     if any(np.isnan(scores.relative_mce(scores)) for scores in own):
         notes.append(
-            f"Relative mCE is left out: the baseline loses under {LEAST_LOSS:g} point to some "
-            "corruption, and that would divide it."
+            "Relative mCE is left out. It divides by the points that the baseline loses to each "
+            f"corruption, and one of those losses is under {MIN_BASELINE_DROP:g} point."
         )
     return notes
 

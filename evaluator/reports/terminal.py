@@ -66,7 +66,9 @@ def _overview_text(overview: Overview) -> str:
 def _more_tables_hint(overview: Overview) -> str:
     """Return a hint that lists the other tables that are available for these results."""
     entries = overview.entries
-    measured = {key for entry in entries for run in entry.runs for key in run.measured_totals}
+    measured = {
+        key for entry in entries for run in entry.runs for key in run.optional_measure_totals
+    }
     applies = {
         "attacks": any(entry.attacks for entry in entries),
         "confidence": Confidence.name in measured,

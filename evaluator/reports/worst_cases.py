@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from evaluator.inference.saved_predictions import masks_beside, read_mask
+from evaluator.inference.saved_predictions import masks_folder_of, read_mask
 from evaluator.metrics.segmentation import Metric
 from evaluator.reports.entry import Entry
 from evaluator.reports.titles import long_title
@@ -69,7 +69,7 @@ def worst_cases(entry: Entry, benchmark: Benchmark, weakest: Sequence[str]) -> W
     drops = sorted(_drops(result, metric), key=lambda p: (p.is_small, p.score - p.clean_score))
     for drop in _varied(drops, weakest):
         image_id = benchmark.ids[drop.row]
-        masks = _checked_masks(result, benchmark, masks_beside(path), drop)
+        masks = _checked_masks(result, benchmark, masks_folder_of(path), drop)
         shown.update(index for mask in masks for index in overlays.classes_in(mask))
         images = [benchmark.image(image_id, name) for name in (CLEAN, drop.condition)]
         titles = "Photograph", "Clean mask", "Corrupted", "Corrupted mask"
@@ -78,7 +78,7 @@ def worst_cases(entry: Entry, benchmark: Benchmark, weakest: Sequence[str]) -> W
         scores = f"from {drop.clean_score:.0f} to {drop.score:.0f}"
         caption = f"{what}, on {image_id}. The {metric.in_a_sentence} of this image fell {scores}."
         cases.append(Case(caption, dict(zip(titles, pictures, strict=True))))
-    legend = {result.classes[index]: overlays.colour_name(index) for index in sorted(shown)}
+    legend = {result.classes[index]: overlays.colour_hex(index) for index in sorted(shown)}
     return WorstCases(cases, legend)
 
 

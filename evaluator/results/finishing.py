@@ -8,7 +8,7 @@ from evaluator.metrics.segmentation import Metric
 from evaluator.results import storage
 from evaluator.results.data import ResultData
 from evaluator.results.doubts import find_doubts
-from evaluator.sampling import WHOLE, SamplingSchedule
+from evaluator.sampling import FULL_SAMPLE, SamplingSchedule
 from manifests.sources.datasets import Dataset
 from manifests.support.console import note
 from manifests.support.errors import warn
@@ -26,8 +26,8 @@ def advise_on_sample(
     hurts most, and that needs a larger sample than a mean does.
     """
     ranks_corruptions = Metric().on(dataset).is_stability
-    pairs = PAIRS_TO_RANK_CORRUPTIONS if ranks_corruptions else WHOLE
-    enough = min(math.ceil(pairs / schedule.images), WHOLE)
+    pairs = PAIRS_TO_RANK_CORRUPTIONS if ranks_corruptions else FULL_SAMPLE
+    enough = min(math.ceil(pairs / schedule.images), FULL_SAMPLE)
     opening = f"A sample of {sample} from {schedule.images:,} images"
     aim = "To tell what hurts most" if ranks_corruptions else "To cover every condition"
     remedy = f"{aim}, repeat the command with --sample {enough}."

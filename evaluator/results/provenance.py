@@ -13,14 +13,14 @@ from manifests.support.formats import Format, VersionedRecord
 from manifests.support.records import Name, Record, Text
 
 SUBMISSION_FILE = "submission.toml"
-RANKED_APART = ("trained_on_test_images", "trained_on_test_corruptions")
+RANKED_SEPARATELY = ("trained_on_test_images", "trained_on_test_corruptions")
 AUTHOR_DECLARATIONS = (
     "paper",
     "code",
     "test_notes",
     "extra_data",
     "trained_on_corruptions",
-    *RANKED_APART,
+    *RANKED_SEPARATELY,
 )
 UNDECLARED_VALUES = ("", None, ())
 
@@ -51,7 +51,7 @@ class SubmissionInfo(VersionedRecord):
     trained_on_test_images: StrictBool | None = None  # also true if the model might have seen them
     warnings: tuple[Text, ...] = ()  # warnings from the run that saved the masks
 
-    def left_out_of(self, earlier: "SubmissionInfo") -> dict[str, Any]:
+    def omitted_declarations(self, earlier: "SubmissionInfo") -> dict[str, Any]:
         """Return the declarations that `earlier` makes and this submission leaves out, by key.
 
         Only facts that a run cannot find out for itself are compared, such as the training data.
@@ -68,15 +68,15 @@ class SubmissionInfo(VersionedRecord):
 
         This keeps a model's declarations when its result is extended.
         """
-        return self.model_copy(update=self.left_out_of(earlier))
+        return self.model_copy(update=self.omitted_declarations(earlier))
 
-    def with_models_own(self, known: "SubmissionInfo") -> "SubmissionInfo":
+    def with_model_declarations(self, known: "SubmissionInfo") -> "SubmissionInfo":
         """Return a copy that includes `known`, the declarations that come with the model itself.
 
         The submission cannot deny that the model was trained on test images, corruptions or extra
         data. For the other keys, the submission's values win.
         """
-        binding: dict[str, Any] = {key: True for key in RANKED_APART if getattr(known, key)}
+        binding: dict[str, Any] = {key: True for key in RANKED_SEPARATELY if getattr(known, key)}
         if known.uses_extra_data and not self.uses_extra_data:
             binding["extra_data"] = known.extra_data
         both = known.trained_on_corruptions + self.trained_on_corruptions

@@ -8,7 +8,7 @@ import numpy as np
 
 from evaluator.results.data import ResultData
 from evaluator.results.provenance import Provenance
-from evaluator.sampling import WHOLE, Samples
+from evaluator.sampling import FULL_SAMPLE, Samples
 from manifests.support.errors import InputError, advice, first_few
 
 # Rounding on a GPU is not reproducible, so two runs of one model may differ in a few pixels. These
@@ -62,7 +62,7 @@ def check_replaceable(out: Path, earlier: ResultData, new: Coverage) -> None:
     elif new.images < earlier.images:
         cause = f"{whose} on more images"
     elif any(
-        sample * new.images < earlier.samples.get(name, WHOLE) * earlier.images
+        sample * new.images < earlier.samples.get(name, FULL_SAMPLE) * earlier.images
         for name, sample in new.samples.items()
         if name in earlier.arrays
     ):
@@ -73,7 +73,7 @@ def check_replaceable(out: Path, earlier: ResultData, new: Coverage) -> None:
         {key for name, own in earlier.measures.items() for key in own.keys() - new.measures[name]}
     ):
         cause = f"{whose}, with measures that this one lacks ({', '.join(lost)})"
-    elif lost := list(ours.declared.left_out_of(theirs.declared)):
+    elif lost := list(ours.declared.omitted_declarations(theirs.declared)):
         cause = f"{whose}, which declares {', '.join(lost)}, but the new submission does not"
     elif theirs.run and not ours.run:
         cause = f"{whose}, with a record of its run that a result scored from masks would lose"

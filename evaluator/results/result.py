@@ -16,8 +16,8 @@ from evaluator.results.data import ResultData
 from evaluator.results.doubts import find_doubts
 from evaluator.results.replacing import Coverage, check_replaceable, check_same_counts
 from evaluator.results.totals import (
-    measured_scores,
-    measured_totals,
+    optional_measure_scores,
+    optional_measure_totals,
     replicates_of,
     scores_of,
     totals_of,
@@ -173,7 +173,7 @@ class Result(ResultData):
             InputError: If the metric or the rule is unknown, or the dataset lacks the metric.
 
         Example:
-            >>> value, low, high = evaluator.run("LIP-C", "schp.pth", sample=1).estimate()
+            >>> value, low, high = evaluator.read_result("resnet18-ccp-heteraug").estimate()
         """
         value = number(self.scores(metric, absent_classes=absent_classes).corrupted)
         if value is None:
@@ -209,7 +209,7 @@ class Result(ResultData):
         totals = self._stacked_totals()
         for name in metrics_of(self.dataset):
             columns[name] = self._metric(name, absent_classes)(*totals)
-        for key, scores in measured_scores(self, measured_totals(self)).items():
+        for key, scores in optional_measure_scores(self, optional_measure_totals(self)).items():
             columns[key] = scores.of(conditions)
         return _frame(columns, [c.name for c in conditions], "condition")
 
@@ -289,7 +289,7 @@ class Result(ResultData):
                 be replaced.
 
         Example:
-            >>> evaluator.run("LIP-C", network, preprocessing="in.toml").save("results/mine.h5")
+            >>> evaluator.run("LIP-C", "schp.pth", corruptions="fog").save("fog.h5")
         """
         out = Path(path)
         storage.check_destination(out)

@@ -17,7 +17,7 @@ from evaluator.measures.boundary import Boundary
 from evaluator.metrics.counts import Counts
 from evaluator.results.data import ResultData
 from evaluator.results.provenance import Provenance
-from evaluator.sampling import WHOLE, sampling_schedule
+from evaluator.sampling import FULL_SAMPLE, sampling_schedule
 from manifests.conditions import CLEAN, IMAGENET_C_EXTRAS, extras_among, parse_condition
 from manifests.manifest import Description
 from manifests.support.atomic import write_atomically
@@ -43,7 +43,9 @@ class Header(Record):
     conditions: tuple[str, ...]
     attacks: tuple[StoredAttack, ...]
     limit: int | None = None  # the number of images counted, if not all of the benchmark's
-    samples: dict[str, Annotated[int, Field(ge=1, lt=WHOLE)]] = {}  # K of each sampled condition
+    samples: dict[
+        str, Annotated[int, Field(ge=1, lt=FULL_SAMPLE)]
+    ] = {}  # K of each sampled condition
     old_boundaries: tuple[str, ...] = ()  # conditions with Boundary IoU as release 0.3.0 defined it
     user_corruptions: tuple[str, ...] = ()  # the extra corruptions that a user's function made
 
@@ -212,7 +214,7 @@ def _read(file: h5py.File, kind: type[Data]) -> Data:
         shapes = _shapes(len(true), classes)
         own = {key: array(found, shapes.get(key)) for key, found in file[group].items()}
         arrays[name] = {SHARED: true} | own
-        if not Counts.among(arrays[name]).add_up():
+        if not Counts.among(arrays[name]).is_consistent():
             raise ValueError(f"the counts of {group} do not add up")
     with_boundaries = tuple(name for name in arrays if Boundary.name in arrays[name])
     by_users = tuple(n for n in extras_among(header.conditions) if n not in IMAGENET_C_EXTRAS)

@@ -31,7 +31,7 @@ def scores_of(result: ResultData, metric: Metric) -> Scores:
     return Scores({name: metric(*totals) for name, totals in totals_of(result).items()})
 
 
-def measured_totals(result: ResultData) -> dict[str, Scores]:
+def optional_measure_totals(result: ResultData) -> dict[str, Scores]:
     """Return the counts of each optional measure, summed over the images of each condition.
 
     The dict is keyed by measure name, and has only the measures that the result stores.
@@ -47,8 +47,8 @@ def measured_totals(result: ResultData) -> dict[str, Scores]:
     return totals
 
 
-def measured_scores(result: ResultData, totals: dict[str, Scores]) -> dict[str, Scores]:
-    """Compute the optional measures' scores in each condition from their `measured_totals`.
+def optional_measure_scores(result: ResultData, totals: dict[str, Scores]) -> dict[str, Scores]:
+    """Compute the optional measures' scores in each condition from their `optional_measure_totals`.
 
     The dict is keyed by score name. A sampled condition with too few images for a measure gets NaN.
     """

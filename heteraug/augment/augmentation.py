@@ -47,7 +47,8 @@ class Augmentation(ABC):
                 not normalised with the given `mean` and `std`.
 
         Example:
-            >>> logits = network(augment(images, step=step))
+            >>> augment = heteraug.HeterAug(mean=0.5, std=0.25)
+            >>> logits = network(augment(images, step=0))
         """
         if not isinstance(images, Tensor) or images.ndim not in (3, 4) or images.shape[-3] != 3:
             found = f"{type(images).__name__} {tuple(getattr(images, 'shape', ()))}"

@@ -20,7 +20,7 @@ class GridMask(Augmentation):
         seed: The seed of the random draws.
 
     Example:
-        >>> augmented = heteraug.GridMask(share=0.7)(normalised_images)
+        >>> augmented = heteraug.GridMask(share=0.7)(images)
     """
 
     def __init__(self, *, share: float = 0.7, seed: int = 0) -> None:

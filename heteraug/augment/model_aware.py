@@ -43,7 +43,7 @@ class ModelAwareAugment(Augmentation):
         seed: The seed of the random draws.
 
     Example:
-        >>> augmented = heteraug.ModelAwareAugment(share=0.25)(normalised_images)
+        >>> augmented = heteraug.ModelAwareAugment(share=0.25)(images)
     """
 
     def __init__(self, *, share: float = 0.25, seed: int = 0) -> None:

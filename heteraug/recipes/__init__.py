@@ -18,7 +18,7 @@ from manifests.sources.datasets import builtin_datasets
 from manifests.support.errors import InputError, first_few, unknown_choice
 from manifests.support.formats import RawRecord
 from manifests.support.records import merged, parse_overrides, read_toml, validated
-from manifests.support.user_code import names_function
+from manifests.support.user_code import is_function_reference
 
 RECIPES = Path(__file__).parent
 MAIN_RECIPES = r"dinov2-.*|(?!frozen-|resnet18-).*-(baseline|heteraug|prime)"
@@ -71,7 +71,7 @@ def recipe_table(recipe: str | Path, overrides: Overrides = ()) -> tuple[RawReco
     return _overridden(table, changes), origin
 
 
-def takes_whole_model(table: RawRecord) -> bool:
+def trains_loaded_model(table: RawRecord) -> bool:
     """Return whether a recipe's raw values give `network.init` but no `network.architecture`.
 
     Such a recipe trains that existing model, with the model's own network and preprocessing.
@@ -137,7 +137,7 @@ def _with_absolute_paths(table: RawRecord, folder: Path) -> RawRecord:
             return list(map(resolved, value))
         is_text = isinstance(value, str) and value not in ("", *DEFAULT_WEIGHTS)
         is_path = is_text and (
-            names_function(value) or value.startswith("../") or (folder / value).is_file()
+            is_function_reference(value) or value.startswith("../") or (folder / value).is_file()
         )
         return absolute(value) if is_path else value
 
@@ -152,7 +152,9 @@ def _with_absolute_paths(table: RawRecord, folder: Path) -> RawRecord:
             continue
         for key in filter(inner.get, keys):
             value = str(inner[key])
-            is_path = (folder / value).exists() or names_function(value) or value.startswith(".")
+            is_path = (
+                (folder / value).exists() or is_function_reference(value) or value.startswith(".")
+            )
             inner[key] = absolute(value) if is_path and value not in model_names() else value
     return table
 

@@ -15,7 +15,7 @@ from manifests.conditions import (
 from manifests.corruptions.engines import run_engine
 from manifests.corruptions.user_functions import parse_extras
 from manifests.support.errors import check_choice
-from manifests.support.user_code import names_function
+from manifests.support.user_code import is_function_reference
 
 IMAGE_ID = "training"
 SEEDS = 1 << 62
@@ -35,7 +35,7 @@ class TrainingCorruptions:
     def __init__(self, settings: Augment) -> None:
         self._settings = settings
         chosen = listed_corruptions(settings.train_on)
-        names = [name for name in chosen if not names_function(name)]
+        names = [name for name in chosen if not is_function_reference(name)]
         for name in names:
             check_choice("corruption", name, [*CORRUPTIONS, *EXTRAS, "file.py:function"])
         extras = parse_extras(name for name in chosen if name not in CORRUPTIONS)

@@ -7,10 +7,10 @@ from torch import nn
 
 from heteraug.recipe import Recipe
 from heteraug.training.imagenet import has_imagenet_colours, load_pretrained
+from human_parsers.models.builtin import read_network
 from human_parsers.models.cards import Card, read_card
 from human_parsers.models.history import History
 from human_parsers.models.modules import build_from_factory
-from human_parsers.models.ours import read_network
 from human_parsers.networks import CLASSIFIERS
 from human_parsers.weights.checkpoints import checkpoint_in, read_checkpoint
 from human_parsers.weights.strict import load_strictly

@@ -10,7 +10,7 @@ from torch import nn
 
 import evaluator
 from heteraug.recipe import Recipe
-from heteraug.recipes import differences, load_recipe, recipe_table, takes_whole_model, typed_keys
+from heteraug.recipes import differences, load_recipe, recipe_table, trains_loaded_model, typed_keys
 from heteraug.training.corruptions import TrainingCorruptions
 from heteraug.training.data import TrainingBatches
 from heteraug.training.distillation import Teacher
@@ -39,10 +39,10 @@ from human_parsers.runtime.devices import (
 )
 from human_parsers.runtime.ranks import (
     barrier,
-    from_first,
-    held_by_first,
+    locked_by_rank_zero,
     process_group,
     rank,
+    run_on_rank_zero,
     world_size,
 )
 from manifests.benchmark import Benchmark, open_benchmark
@@ -78,7 +78,7 @@ class Training:
         self._benchmark = None if benchmark is None else open_benchmark(benchmark)
         self._device = choose_device(device)
         self._start: Start
-        if takes_whole_model(table):
+        if trains_loaded_model(table):
             self._start = LoadedModel(
                 table, origin, module=module, benchmark=self._benchmark, device=self._device
             )
@@ -117,9 +117,9 @@ class Training:
         with (
             as_current(device),
             process_group(cuda=device.type == "cuda"),
-            held_by_first(folder.path),
+            locked_by_rank_zero(folder.path),
         ):
-            files = from_first(partial(images.checked_files, load_options, workers))
+            files = run_on_rank_zero(partial(images.checked_files, load_options, workers))
             _check_batches(self.recipe, len(files.files), device)
             if any(file.is_shrunk for file in files.files):
                 self.recipe = self.recipe.model_copy(update={"max_side": images.max_side})
@@ -127,7 +127,7 @@ class Training:
             digest = images.digest(files)
             code = _hashes_of(start, hooks, data, teacher)
             history = History.stated_by(start.card, None).plus(data.corruptions.history)
-            history = history.plus(from_first(partial(images.history, files)))
+            history = history.plus(run_on_rank_zero(partial(images.history, files)))
             history = history.plus(teacher.history) if teacher else history
             method = method_hash(self.recipe, digest, code, start.parent_method)
             card = start.card.model_copy(update={"recipe_sha256": method, **history._asdict()})
@@ -140,7 +140,7 @@ class Training:
                 if self.recipe.validation.every:
                     tested = self._benchmark or source
                     validation = Validation(self.recipe, dataset, tested, load_options, workers)
-            if not from_first(folder.model.exists):
+            if not run_on_rank_zero(folder.model.exists):
                 self._fit(card, hooks, teacher, data, validation, folder)
             elif rank() == 0:
                 note(f"{folder.model} is trained already.")

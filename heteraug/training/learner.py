@@ -62,7 +62,7 @@ class Learner:
         if world_size() > 1 and device.type == "cuda":
             network = synchronised(network)
         self.network = network.to(device).train()
-        if not recipe.network.is_whole:  # a loaded model keeps its own memory format
+        if not recipe.network.is_loaded_model:  # a loaded model keeps its own memory format
             self.network.to(memory_format=self.layout)  # type: ignore[call-overload]
         if recipe.network.frozen:
             backbone_of(self.network, "network.frozen").requires_grad_(False).eval()
@@ -70,7 +70,7 @@ class Learner:
         self.average = copy.deepcopy(self.network) if is_cyclic else None
         self.wrapped: Any = self.network
         if world_size() > 1:
-            may_be_unused = not (is_builtin and recipe.network.backbone_settings.IS_OURS)
+            may_be_unused = not (is_builtin and recipe.network.backbone_settings.IS_BUILTIN)
             self.wrapped = DistributedDataParallel(network, find_unused_parameters=may_be_unused)
         self.forward = torch.compile(self.wrapped) if recipe.compile else self.wrapped
         self.optimizer = build_optimizer(recipe, self.network, device)
@@ -227,7 +227,7 @@ class Learner:
         """Return the network's outputs by head name, and check that they suit the recipe."""
         named = output if isinstance(output, Mapping) else {}
         heads = {name: head for name, head in named.items() if isinstance(head, Tensor)}
-        route = () if self.recipe.network.is_whole else self.recipe.preprocessing.output
+        route = () if self.recipe.network.is_loaded_model else self.recipe.preprocessing.output
         heads[FINAL_OUTPUT] = pick_logits(output, route)
         if self.is_factory and not self.steps_done and not self.hooks.losses:
             self._warn_of_ignored(output, heads)

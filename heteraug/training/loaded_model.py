@@ -144,7 +144,7 @@ def model_hash(adapter: Adapter) -> str:
 def _opened(options: dict[str, Any], counts: tuple[int, ...], device: torch.device) -> TorchAdapter:
     classes = counts[0] if counts else None
     try:
-        adapter = open_model(**options, classes=classes, device=device, to_change_for="Fine-tuning")
+        adapter = open_model(**options, classes=classes, device=device, trainable_for="Fine-tuning")
     except UntrainableError as error:
         raise InputError(
             f"{error} You can still use it as the --teacher of another model."

@@ -9,7 +9,7 @@ from PIL import Image
 
 from manifests.benchmark import Benchmark
 from manifests.imaging.images import read_file
-from manifests.sources.survey import Surveyed
+from manifests.sources.survey import SourceImage
 from manifests.support.parallel import in_blocks, run_tasks
 
 # Coarse thumbnails find candidates, and fine ones confirm them. Recompressing or resizing an image
@@ -20,7 +20,7 @@ IMAGES_IN_A_TASK = 256
 
 
 def copies_in_benchmark(
-    files: Sequence[Surveyed], benchmark: Benchmark, jobs: int | None
+    files: Sequence[SourceImage], benchmark: Benchmark, jobs: int | None
 ) -> dict[str, str]:
     """Map the id of each training image that is also in the benchmark to its id in the benchmark.
 
@@ -60,7 +60,7 @@ def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(abs(_thumbnail(first, side) - _thumbnail(second, side)).max() <= FINE_LEVELS)
 
 
-def _pixels_of(file: Surveyed) -> np.ndarray:
+def _pixels_of(file: SourceImage) -> np.ndarray:
     return file.image(read_file(file.example.image))
 
 

@@ -100,7 +100,11 @@ class RunFolder:
         before = json.loads(read_text(self.code)) if self.code.is_file() else {}
         # Files are compared by name and not by path, so that their folder may move.
         old, new = ([(Path(name).name, h) for name, h in found.items()] for found in (before, code))
-        unhashed = [name for name, digest in new if digest == IN_MEMORY]
+        unhashed = [
+            "the module" if name == IN_MEMORY else name
+            for name, digest in new
+            if digest == IN_MEMORY
+        ]
         if unhashed and not self.resume:
             return [
                 f"{', '.join(unhashed)}, which may have changed, because a function or module in "

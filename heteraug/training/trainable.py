@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from human_parsers.class_mapping import ClassMapping, class_mapping
 from human_parsers.models.adapter import Adapter
+from human_parsers.models.builtin import BuiltinNetworkAdapter
 from human_parsers.models.history import class_map_for
 from human_parsers.models.modules import InferredInputAdapter, TorchAdapter
-from human_parsers.models.ours import BuiltinNetworkAdapter
 from human_parsers.models.published import ABN_EPSILON
 from human_parsers.networks import FINAL_OUTPUT
 from human_parsers.networks.blocks import BATCH_NORMS

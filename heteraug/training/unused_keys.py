@@ -30,7 +30,7 @@ def _unused_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
     geometry = recipe.geometry
     augment = recipe.augment
     built = "a factory" if network.is_factory else f"{network.architecture} with {network.backbone}"
-    built = "a model that is loaded from network.init" if network.is_whole else built
+    built = "a model that is loaded from network.init" if network.is_loaded_model else built
     kind = recipe.schedule.kind
     is_augmented = augment.prime or augment.waves or augment.image_aware or augment.model_aware
     has_own_views = augment.custom or augment.train_on or augment.test_corruptions
@@ -80,7 +80,12 @@ def _unused_keys(recipe: Recipe) -> Iterator[tuple[str, str]]:
             ["pretrained", "pretrained_channels"],
         ),
         (network.frozen, "on a frozen backbone", "optimizer", ["backbone_learning_rate"]),
-        (not network.is_whole, "when network.architecture is set", "network", ["frozen_norms"]),
+        (
+            not network.is_loaded_model,
+            "when network.architecture is set",
+            "network",
+            ["frozen_norms"],
+        ),
         (not augment.train_on, "without train_on", "augment", ["train_on_share"]),
         (not recipe.has_labels, "without labels", "loss", ["lovasz", "count_ignored"]),
         (

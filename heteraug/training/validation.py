@@ -51,7 +51,9 @@ class Validation:
     def miou(self, network: nn.Module, device: str) -> float:
         """Run the network on the validation images, and return its mIoU."""
         settings = self.recipe.preprocessing.model_dump()
-        if self.recipe.network.is_whole:  # the `Trainable` wrapper already applies these steps
+        if (
+            self.recipe.network.is_loaded_model
+        ):  # the `Trainable` wrapper already applies these steps
             settings |= {"class_map": None, "output": (), "postprocess": None}
         parser = human_parsers.load(network, preprocessing=settings, device=device)
         total = Accumulator(self.plan, [Confusion()])

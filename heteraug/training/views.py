@@ -14,7 +14,7 @@ from heteraug.training.learner import Learner
 from human_parsers.networks.patch_parser import SUBPIXELS
 from human_parsers.runtime.devices import to_device
 from human_parsers.runtime.loaders import data_loader
-from human_parsers.transforms.letterbox import under_centres
+from human_parsers.transforms.letterbox import nearest_indices
 from human_parsers.transforms.warping import picked
 from manifests.support.atomic import replacing
 from manifests.support.console import progress
@@ -67,7 +67,7 @@ class Views:
             images, labels = (to_device(part, learner.device) for part in batch[:2])
             features, labels = learner.features((images, labels), number)
             size = [SUBPIXELS * side for side in features.shape[2:]]
-            labels = picked(labels, *map(under_centres, labels.shape[1:], size))
+            labels = picked(labels, *map(nearest_indices, labels.shape[1:], size))
             yield rows, features.permute(0, 2, 3, 1).half().cpu().numpy(), labels.cpu().numpy()
 
     def _create(

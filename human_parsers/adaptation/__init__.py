@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from manifests.support.errors import InputError, check_choice
-from manifests.support.user_code import names_function
+from manifests.support.user_code import is_function_reference
 
 # For `norm`, this is the weight of the image's own statistics. For `tent`, it is the learning rate.
 DEFAULT_AMOUNTS = {"norm": 0.25, "tent": 0.1}
@@ -64,7 +64,7 @@ def parse_method(adapt: str | Function) -> Method:
                 f"adapt must be the name of an adaptation method or a function, not {adapt!r}."
             )
         return Method(getattr(adapt, "__name__", type(adapt).__name__), function=adapt)
-    if names_function(adapt):
+    if is_function_reference(adapt):
         return Method(adapt.rpartition(":")[2], function=adapt)
     name, equals, text = (part.strip() for part in adapt.partition("="))
     check_choice("adaptation method", name, [*DEFAULT_AMOUNTS, "file.py:function"])

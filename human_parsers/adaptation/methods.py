@@ -42,6 +42,7 @@ class Adaptation(ABC):
         self._stream: Stream | None = None
 
     def __call__(self, forward: Forward, inputs: Tensor) -> Tensor:
+        """Adapt the network to the inputs, and return its logits for them."""
         return (self._stream or self._each_alone)(forward, inputs)
 
     def start_stream(self) -> None:

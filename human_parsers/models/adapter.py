@@ -46,13 +46,15 @@ class Adapter(ABC):
     weights_key: str | None = None
     entry: ModelEntry | None = None  # the zoo's entry, if the model was loaded by name
     card: Card | None = None  # the stored description, if this project wrote the model's file
-    keeps_network = False  # whether the network must stay trainable, with no batch norm folding
+    stays_trainable = False  # whether the network must stay trainable, with no batch norm folding
     adaptation: Adaptation | None = None
     weights_sha256: str | None = None  # a hash of weights that `sha256` does not cover
     is_compiled = False
     needs_probe = True  # whether a trial run must check for randomness and batch dependence
     resizes_once = False  # whether scores are always resized straight to the image size
-    gives_shares = False  # whether the scores are unnormalised probabilities, as Mask2Former's are
+    gives_unnormalised_probabilities = (
+        False  # whether the scores are unnormalised probabilities, as Mask2Former's are
+    )
     # The input that the model accepts.
     fixed_batch: int | None = None
     input_dtype = torch.float32
@@ -108,7 +110,7 @@ class Adapter(ABC):
             raise InputError(
                 f"{self.title} does not say how its input is made. Give resize, size, channels, "
                 "mean and std, as in its training, with --preprocessing FILE or --set KEY=VALUE. "
-                "docs/checkpoints.md has every key."
+                "docs/reference/preprocessing.md has every key."
             )
         return stated | dict(given)
 
@@ -177,7 +179,7 @@ class Adapter(ABC):
         assert self.form is not None
         enlarged = resize(scores)
         shares = enlarged / enlarged.sum(1, keepdim=True).clamp(min=LEAST_PROBABILITY)
-        if self.gives_shares:
+        if self.gives_unnormalised_probabilities:
             return shares
         return torch.where(are_probabilities(scores), shares, self.form.logits(enlarged).softmax(1))
 
@@ -185,7 +187,7 @@ class Adapter(ABC):
         """Convert the model's scores to logits. Scores that are already logits are unchanged."""
         assert self.form is not None
         logs = scores.clamp(min=LEAST_PROBABILITY).log()
-        if self.gives_shares:
+        if self.gives_unnormalised_probabilities:
             return logs
         return torch.where(are_probabilities(scores), logs, self.form.logits(scores))
 
@@ -195,7 +197,7 @@ class Adapter(ABC):
         Averaging such scores is the same as averaging probabilities.
         """
         assert self.form is not None
-        is_always = self.gives_shares or self.form.kind == "one probability"
+        is_always = self.gives_unnormalised_probabilities or self.form.kind == "one probability"
         return are_probabilities(scores) | is_always
 
     def invalid_output_error(self) -> InputError:

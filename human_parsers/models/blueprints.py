@@ -82,7 +82,7 @@ class Family(NamedTuple):
     """
 
     title: str
-    telltale: str  # a prefix of checkpoint keys that identifies it, if no earlier family matched
+    key_prefix: str  # a prefix of checkpoint keys that identifies it, if no earlier family matched
     blueprint: Callable[[Shapes, object], Blueprint]
 
 
@@ -208,7 +208,7 @@ FAMILIES = {
     "corrpm": Family("CorrPM", "nl_SEP.", _corrpm),
     **{
         name: Family(
-            PUBLISHED_HEADS[name].TITLE, naming.telltale, partial(_on_builtin_resnet, name)
+            PUBLISHED_HEADS[name].TITLE, naming.key_prefix, partial(_on_builtin_resnet, name)
         )
         for name, naming in KEY_NAMES.items()
     },

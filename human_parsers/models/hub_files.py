@@ -5,7 +5,7 @@ import json
 import re
 from pathlib import Path
 
-from human_parsers.weights.checkpoints import check_whole
+from human_parsers.weights.checkpoints import check_complete
 from manifests.support.errors import InputError
 from manifests.support.hashes import file_sha256, pairs_digest, sha256
 from manifests.support.records import read_text
@@ -51,7 +51,7 @@ def checked_folder(model: str) -> Path:
             "file.py:function, with the --preprocessing of its training."
         )
     for file in _weights_in(folder):
-        check_whole(file)
+        check_complete(file)
     return folder
 
 

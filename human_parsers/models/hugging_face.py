@@ -57,7 +57,7 @@ class HuggingFaceAdapter(TorchAdapter):
         super().__init__(type(network).__name__, folder_hash(folder), network.float().eval())
         config = network.config
         self.model_type = config.model_type
-        self.resizes_once = self.gives_shares = self.model_type in MASK_SIZES
+        self.resizes_once = self.gives_unnormalised_probabilities = self.model_type in MASK_SIZES
         self.classes = config.num_labels if config.num_labels > 1 else None  # 1 means a sigmoid
         names = tuple(str(config.id2label.get(index)) for index in range(config.num_labels))
         if self.classes and not all(re.fullmatch(r"(LABEL_)?\d+|None", name) for name in names):

@@ -20,7 +20,7 @@ from human_parsers.networks.blocks import BATCH_NORMS
 from human_parsers.runtime.devices import PRECISIONS, is_device_error
 from human_parsers.transforms.preprocessing import Preprocessing
 from human_parsers.weights.checkpoints import Checkpoint
-from human_parsers.weights.strict import counts_batches, load_strictly
+from human_parsers.weights.strict import has_batch_counters, load_strictly
 from manifests.support.console import note
 from manifests.support.errors import InputError, warn_about_scores
 from manifests.support.hashes import file_sha256
@@ -78,6 +78,7 @@ class TorchAdapter(Adapter):
         self.needs_probe |= method.function is not None
 
     def __call__(self, inputs: Tensor, classes: Collection[int] = ()) -> Tensor:
+        """Run the network on a batch, with any test-time adaptation, and return its output."""
         plain = super().__call__
 
         def forward(stand_in: Callable[..., Any], batch: Tensor) -> Tensor:
@@ -179,7 +180,7 @@ class ModuleAdapter(InferredInputAdapter):
         state = checkpoint.state(self.network.state_dict(), key=key)
         load_strictly(self.network, state, weights)
         self.sha256 = file_sha256(weights)
-        if not counts_batches(state) and _has_negative_scales(self.network):
+        if not has_batch_counters(state) and _has_negative_scales(self.network):
             warn_about_scores(
                 f"{weights.name} has negative batch norm scales and no batch counts, as InPlaceABN "
                 "leaves them. If the model was trained with InPlaceABN, its scores will be too "

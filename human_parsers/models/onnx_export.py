@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from human_parsers.models.cards import METADATA_KEY, Card
 from human_parsers.models.history import History, origin_of
 from human_parsers.models.modules import TorchAdapter
-from human_parsers.models.onnx_file import SHARES_KEY, parts_of
+from human_parsers.models.onnx_file import UNNORMALISED_KEY, parts_of
 from human_parsers.networks import FINAL_OUTPUT
 from manifests.support.errors import InputError
 
@@ -129,7 +129,7 @@ def with_card(path: Path, adapter: TorchAdapter) -> bytes:
         tuned_from=origin.name if origin else None,
         **History.of(adapter)._asdict(),
     )
-    shares = {SHARES_KEY: "true"} if adapter.gives_shares else {}
+    shares = {UNNORMALISED_KEY: "true"} if adapter.gives_unnormalised_probabilities else {}
     onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json(), **shares})
     return model.SerializeToString()
 

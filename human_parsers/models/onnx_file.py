@@ -34,7 +34,7 @@ PRECISION_OF_TYPE = {FLOAT: None, FLOAT16: "fp16", BFLOAT16: "bf16"}
 QUANTISED = re.compile("[Qq]uantize|^QLinear|Integer|NBits")
 ONLY_FATAL = 4  # onnxruntime's log level for fatal errors only
 # This metadata key marks an export whose scores are unnormalised probabilities, like Mask2Former's.
-SHARES_KEY = "gives-shares"
+UNNORMALISED_KEY = "gives-shares"
 CUDA = "CUDAExecutionProvider"
 
 
@@ -82,7 +82,7 @@ class OnnxAdapter(Adapter):
         metadata = {entry.key: entry.value for entry in model.metadata_props}
         if card := card_in(metadata, path):
             self.take_card(card)
-            self.resizes_once = self.gives_shares = SHARES_KEY in metadata
+            self.resizes_once = self.gives_unnormalised_probabilities = UNNORMALISED_KEY in metadata
         if device.type == "cuda" and not self._is_on_gpu():
             warn(f"onnxruntime could not start CUDA, so {path} runs on the CPU. Check its cuDNN.")
 

@@ -45,7 +45,7 @@ class LoadedNetwork(NamedTuple):
 
 def published_state(checkpoint: Checkpoint, key: str | None) -> State:
     """Return the state dict of a published parser from within its checkpoint."""
-    return checkpoint.state(key=key, beginnings=[family.telltale for family in FAMILIES.values()])
+    return checkpoint.state(key=key, beginnings=[family.key_prefix for family in FAMILIES.values()])
 
 
 def state_for_authors(loaded: LoadedNetwork, original: State) -> State:
@@ -65,7 +65,7 @@ def recognise(state: State, origin: object) -> str:
         return any(key.startswith(beginning) for key in state)
 
     for name, family in FAMILIES.items():
-        if has(family.telltale):
+        if has(family.key_prefix):
             return name
     known = "a checkpoint of the 2018 CE2P, " if has(OLD_CE2P_TELLTALE) else ""
     titles = ", ".join(dict.fromkeys(family.title for family in FAMILIES.values()))

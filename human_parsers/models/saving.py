@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from human_parsers.models.adapter import Adapter
+from human_parsers.models.builtin import BuiltinNetworkAdapter
 from human_parsers.models.cards import (
     METADATA_KEY,
     PROGRAM_FILES,
@@ -22,7 +23,6 @@ from human_parsers.models.cards import (
 from human_parsers.models.exported import ExportedAdapter, TorchScriptAdapter
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import ModuleAdapter, TorchAdapter
-from human_parsers.models.ours import BuiltinNetworkAdapter
 from human_parsers.models.published import published_state, state_for_authors
 from human_parsers.weights.checkpoints import MODEL_NAME, State, read_checkpoint
 from manifests.support.atomic import write_atomically

@@ -132,7 +132,7 @@ def _deeplab_names() -> Names:
 class KeyNames(NamedTuple):
     """How the checkpoints of one published architecture name their layers."""
 
-    telltale: str  # a key prefix that this architecture has, and no earlier one in `KEY_NAMES`
+    key_prefix: str  # a key prefix that this architecture has, and no earlier one in `KEY_NAMES`
     backbone_prefix: str
     head_names: dict[str, str]
 

@@ -85,7 +85,7 @@ def barrier() -> None:
     gathered(None)
 
 
-def from_first(work: Callable[[], Item]) -> Item:
+def run_on_rank_zero(work: Callable[[], Item]) -> Item:
     """Call `work` on rank 0 only, and return its result on every rank.
 
     If `work` raises an `InputError`, every rank raises that error.
@@ -103,9 +103,9 @@ def from_first(work: Callable[[], Item]) -> Item:
 
 
 @contextmanager
-def held_by_first(out: Path | None) -> Iterator[None]:
+def locked_by_rank_zero(out: Path | None) -> Iterator[None]:
     """Lock the output path `out` for the block, if one is given. Rank 0 locks it for all ranks."""
     with ExitStack() as stack:
         if out is not None:
-            from_first(lambda: stack.enter_context(exclusive(out)))
+            run_on_rank_zero(lambda: stack.enter_context(exclusive(out)))
         yield

@@ -52,7 +52,7 @@ class Letterbox(NamedTuple):
         return rows.astype(np.int64), columns.astype(np.int64)
 
 
-def under_centres(side: int, count: int) -> np.ndarray:
+def nearest_indices(side: int, count: int) -> np.ndarray:
     """Return the source indices for a nearest-neighbour resize from `side` to `count` pixels.
 
     Each output pixel takes the source pixel that contains its centre.

@@ -68,7 +68,7 @@ def picked(maps: Tensor, rows: np.ndarray, columns: np.ndarray) -> Tensor:
     return maps
 
 
-def picked_from_enlarged(
+def select_upsampled(
     maps: Tensor, size: Sequence[int], rows: np.ndarray, columns: np.ndarray, align_corners: bool
 ) -> Tensor:
     """Return the given rows and columns of the maps as if they were resized bilinearly to `size`.
@@ -106,9 +106,10 @@ class Normaliser:
         self.is_bgr = settings.channels == "bgr"
 
     def __call__(self, pixels: Tensor) -> Tensor:
+        """Turn a batch of RGB pixels from 0 to 255 into normalised network inputs."""
         return ((pixels.flip(1) if self.is_bgr else pixels) - self.mean).div_(self.std)
 
-    def undone(self, inputs: Tensor) -> Tensor:
+    def denormalised(self, inputs: Tensor) -> Tensor:
         """Undo the normalisation of network inputs, and return RGB pixels from 0 to 255."""
         pixels = inputs * self.std + self.mean
         return pixels.flip(1) if self.is_bgr else pixels

@@ -194,7 +194,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     return Checkpoint(path, content)
 
 
-def check_whole(path: Path) -> None:
+def check_complete(path: Path) -> None:
     """Raise `InputError` if a weights file is a Git LFS pointer or a truncated safetensors file.
 
     The tensors themselves are not read.
@@ -208,7 +208,7 @@ def check_whole(path: Path) -> None:
 
 
 def read_metadata(path: Path) -> Mapping[str, str]:
-    """Return a safetensors file's metadata. Check the file with `check_whole` first."""
+    """Return a safetensors file's metadata. Check the file with `check_complete` first."""
     with safetensors.safe_open(path, "pt") as file:
         return file.metadata() or {}
 

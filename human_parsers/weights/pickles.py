@@ -40,6 +40,7 @@ class Placeholder:
         pass
 
     def __call__(self, *_: Any, **__: Any) -> "Placeholder":
+        """Ignore a call that the pickle makes, and return this placeholder."""
         return self
 
     def _ignore(self, *_: Any) -> None:

@@ -54,7 +54,7 @@ def renamed_key(names: Mapping[str, str], key: str) -> str:
     return names.get(key) or f"{names[layer]}.{tensor}"
 
 
-def counts_batches(state: State) -> bool:
+def has_batch_counters(state: State) -> bool:
     """Return whether a state dict has any `num_batches_tracked` buffer.
 
     BatchNorm has saved that buffer since PyTorch 0.4.1 and InPlaceABN does not, so it helps to tell

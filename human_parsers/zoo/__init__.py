@@ -130,8 +130,5 @@ def list_models() -> list[ModelEntry]:
 
     Returns:
         An entry for each model. The models whose heads ship with this package come first.
-
-    Example:
-        >>> parser = human_parsers.load(human_parsers.list_models()[0].name)
     """
     return sorted(map(read_entry, model_names()), key=lambda entry: entry.download is not None)

@@ -11,7 +11,7 @@ import numpy as np
 from manifests.conditions import CORRUPTIONS, SEVERITIES, Condition
 from manifests.corruptions.engines import run_engine
 from manifests.corruptions.kernels import frost
-from manifests.imaging.jpeg import decode_variant, encode_jpeg
+from manifests.imaging.jpeg import decode_built_image, encode_jpeg
 from manifests.support.errors import InputError
 from manifests.support.hashes import pixels_hash, sha256
 
@@ -42,7 +42,7 @@ ANSWERS = {
 }
 
 
-def formula_card(height: int = 45, width: int = 67) -> np.ndarray:
+def synthetic_image(height: int = 45, width: int = 67) -> np.ndarray:
     """Return a synthetic RGB uint8 test image of gradients, a checkerboard and fine detail."""
     y, x, channel = np.ogrid[:height, :width, :3]
     return ((y * (3 + channel) + x * x // 9 + (x // 8 + y // 6) % 2 * 90) % 256).astype(np.uint8)
@@ -54,9 +54,9 @@ def jpeg_answer() -> str:
     It covers the encoder and both decoders: imagecodecs decodes the test image, and Pillow decodes
     the frost textures, some of which are JPEG files.
     """
-    encoded = encode_jpeg(formula_card(), 95)
+    encoded = encode_jpeg(synthetic_image(), 95)
     decoded = [
-        decode_variant(encoded, "test card"),
+        decode_built_image(encoded, "test card"),
         *map(frost.texture, range(len(frost.TEXTURES))),
     ]
     return sha256(encoded + " ".join(map(pixels_hash, decoded)).encode())[:HASH_LENGTH]
@@ -65,7 +65,7 @@ def jpeg_answer() -> str:
 def kernel_answer(corruption: str) -> str:
     """Return one hash of the test image under `corruption` at all five severities."""
     # The image is taller than the smallest frost textures, so that their enlargement is tested too.
-    card = formula_card(331)
+    card = synthetic_image(331)
     conditions = (Condition(corruption, severity) for severity in SEVERITIES)
     hashes = [pixels_hash(run_engine("fast", card, c, 0, "")) for c in conditions]
     return sha256(" ".join(hashes).encode())[:HASH_LENGTH]

@@ -23,8 +23,8 @@ from manifests.support.user_code import (
     attributing_errors,
     code_hash,
     file_of,
+    is_function_reference,
     load_function,
-    names_function,
 )
 
 
@@ -87,7 +87,7 @@ def parse_extras(extras: str | Iterable[str]) -> dict[str, UserFunction | None]:
     """
     found: dict[str, UserFunction | None] = {}
     for entry in dict.fromkeys(listed_names(extras)):
-        if not names_function(entry):
+        if not is_function_reference(entry):
             check_choice("extra corruption", entry, [*EXTRAS, "file.py:function"])
             if found.setdefault(entry, None):
                 raise InputError(

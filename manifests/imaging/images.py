@@ -41,7 +41,7 @@ TRANSPOSE_BY_ORIENTATION = {
 }
 TOO_LARGE = f"a side is over the limit of {MAX_SIDE:,} px; shrink it"
 DAMAGED = "truncated, damaged or not an image; get it again"
-CUT_JPEG = "a truncated JPEG; get it again"
+TRUNCATED_JPEG = "a truncated JPEG; get it again"
 # What Pillow's plugins raise for a file or a tag that they cannot parse.
 PARSING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
 
@@ -107,7 +107,7 @@ def _cause_of(error: Exception, data: bytes) -> str:
     if "MAX_TEXT" in str(error) or "memory used in text chunks" in str(error):
         return "a text chunk or profile over Pillow's limit; strip it, as `oxipng --strip all` does"
     if data.startswith(JPEG_START) and "image file is truncated" in str(error):
-        return CUT_JPEG
+        return TRUNCATED_JPEG
     return DAMAGED
 
 
@@ -179,7 +179,7 @@ def orientation_to_apply(image: Image.Image, name: object, exif: ExifRule | None
     return orientation if exif == "apply" else UPRIGHT
 
 
-def is_turned_on_loading(image: Image.Image) -> bool:
+def is_oriented_on_loading(image: Image.Image) -> bool:
     """Return whether Pillow will rotate or flip this image by itself when it loads the pixels.
 
     Pillow applies a TIFF's orientation tag on loading, and then removes the tag.
@@ -187,7 +187,7 @@ def is_turned_on_loading(image: Image.Image) -> bool:
     return image.format == "TIFF" and orientation_of(image) != UPRIGHT
 
 
-def size_when_turned(image: Image.Image, orientation: int) -> Size:
+def oriented_size(image: Image.Image, orientation: int) -> Size:
     """Return the (height, width) of the image's stored pixels once an EXIF orientation is applied.
 
     This is the size that `turned` gives. The image's pixels must not have been loaded yet.
@@ -203,7 +203,7 @@ def turned(image: Image.Image, orientation: int) -> Image.Image:
 
     If Pillow applies a different orientation as it loads a TIFF, that one is undone first.
     """
-    applied = orientation_of(image) if is_turned_on_loading(image) else UPRIGHT
+    applied = orientation_of(image) if is_oriented_on_loading(image) else UPRIGHT
     image.load()
     if applied == orientation:
         return image

@@ -17,7 +17,7 @@ def encode_jpeg(pixels: np.ndarray, quality: int) -> bytes:
     return bytes(imagecodecs.jpeg8_encode(pixels, quality, subsampling="420", optimize=False))
 
 
-def decode_variant(data: bytes, name: object) -> np.ndarray:
+def decode_built_image(data: bytes, name: object) -> np.ndarray:
     """Decode an image file that this project encoded, such as a corrupted image, to RGB uint8.
 
     The result equals `decode_image`'s, but a JPEG is decoded at twice the speed.

@@ -69,22 +69,24 @@ def split_jpeg(data: bytes) -> SplitJpeg:
     metadata: list[bytes] = []
     position = len(JPEG_START)
     kept_after_last_scan = 0
-    awaited: set[tuple[int, int]] = set()  # the (component, coefficient) pairs still incomplete
+    pending_conditions: set[tuple[int, int]] = (
+        set()
+    )  # the (component, coefficient) pairs still incomplete
     while found := MARKER.search(data, position):
         marker = data[found.end() - 1]
         # After the first scan, anything but fill bytes between segments means the picture is over.
         if kept_after_last_scan and data[position : found.start()].strip(b"\xff"):
             break
         if marker == END_OF_IMAGE:
-            return SplitJpeg(b"".join([*kept, JPEG_END]), metadata, not awaited)
+            return SplitJpeg(b"".join([*kept, JPEG_END]), metadata, not pending_conditions)
         position = found.end() + max(int.from_bytes(data[found.end() : found.end() + 2]), 2)
         content = data[found.end() + 2 : position]
         if kept_after_last_scan and not _may_follow_a_scan(marker, content):
             break
         if marker in START_OF_FRAME:
-            awaited = set(itertools.product(content[6::3], range(COEFFICIENTS)))
+            pending_conditions = set(itertools.product(content[6::3], range(COEFFICIENTS)))
         if marker == START_OF_SCAN:
-            awaited -= _finished_by_scan(content)
+            pending_conditions -= _finished_by_scan(content)
             following = MARKER.search(data, position)
             position = following.start() if following else len(data)
             kept.append(data[found.start() : position])
@@ -95,7 +97,9 @@ def split_jpeg(data: bytes) -> SplitJpeg:
             kept.append(found[0] + (len(header) + 2).to_bytes(2) + header)
         else:
             metadata.append(content)
-    return SplitJpeg(b"".join(kept[:kept_after_last_scan] or kept), metadata, not awaited)
+    return SplitJpeg(
+        b"".join(kept[:kept_after_last_scan] or kept), metadata, not pending_conditions
+    )
 
 
 def _finished_by_scan(header: bytes) -> set[tuple[int, int]]:

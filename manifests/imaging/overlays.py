@@ -32,7 +32,7 @@ def _colours() -> np.ndarray:
 CLASS_COLOURS = _colours()
 
 
-def colour_name(class_id: int) -> str:
+def colour_hex(class_id: int) -> str:
     """Return the colour in which a class is drawn, as `#rrggbb`."""
     return f"#{CLASS_COLOURS[class_id].tobytes().hex()}"
 
@@ -88,7 +88,7 @@ def with_legend(picture: Image.Image, classes: Sequence[int], names: Sequence[st
         x, y = pad + place % across * column, picture.height + pad + place // across * step
         if classes:
             swatch = x, y, x + size - 1, y + size - 1
-            draw.rounded_rectangle(swatch, size // 5, colour_name(classes[place]))
+            draw.rounded_rectangle(swatch, size // 5, colour_hex(classes[place]))
         draw.text((x + indent, y + size / 2), text, "white", font, "lm")
     return sheet
 

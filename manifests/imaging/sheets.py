@@ -29,7 +29,7 @@ def check_sheet_name(out: Path) -> None:
         )
 
 
-def drawn_sheet(
+def draw_sheet(
     rows: Sequence[Sequence[Tile]], *, side: int, legend: Sequence[Swatch] = ()
 ) -> Image.Image:
     """Return one image that shows rows of captioned pictures, with an optional colour legend below.
@@ -65,10 +65,10 @@ def drawn_sheet(
 def save_sheet(sheet: Image.Image, out: Path) -> None:
     """Write a contact sheet to `out` atomically, as PNG or PDF according to the file's suffix."""
     check_sheet_name(out)
-    write_atomically(out, encoded_sheet(sheet, out.suffix))
+    write_atomically(out, encode_sheet(sheet, out.suffix))
 
 
-def encoded_sheet(sheet: Image.Image, suffix: str) -> bytes:
+def encode_sheet(sheet: Image.Image, suffix: str) -> bytes:
     """Return a contact sheet as the bytes of a PDF file if `suffix` is `.pdf`, or else of a PNG."""
     buffer = io.BytesIO()
     if suffix.lower() == ".pdf":

@@ -16,19 +16,19 @@ from PIL import Image
 
 from manifests.imaging.colour_profiles import transform_to_srgb
 from manifests.imaging.images import (
-    CUT_JPEG,
     JPEG_END,
     JPEG_START,
+    TRUNCATED_JPEG,
     UPRIGHT,
     ExifRule,
     check_depth,
     decoding_errors,
     in_eight_bits,
     is_heic,
-    is_turned_on_loading,
+    is_oriented_on_loading,
     orientation_of,
+    oriented_size,
     read_file,
-    size_when_turned,
     turned,
 )
 from manifests.imaging.jpeg_segments import split_jpeg
@@ -106,7 +106,7 @@ def view_file(
             _lacks_data(jpeg.picture, name) or not jpeg.has_every_scan
         )
         if is_truncated and not allow_truncated:
-            raise FileError(CUT_JPEG, name)
+            raise FileError(TRUNCATED_JPEG, name)
     with opened_photograph(data, name) as image:
         image.info.update(info.items())
         viewed = view_image(image, name, data=data, exif=exif, max_side=max_side, draft=draft)
@@ -129,8 +129,8 @@ def view_image(
     """
     stated = orientation_of(image)
     orientation = stated if exif == "apply" else UPRIGHT
-    is_turned_tiff = is_turned_on_loading(image)
-    size = size_when_turned(image, orientation)
+    is_turned_tiff = is_oriented_on_loading(image)
+    size = oriented_size(image, orientation)
     if draft:
         image.draft(None, size_within(image.size, max_side))
     upright = turned(image, orientation)

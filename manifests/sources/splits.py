@@ -57,8 +57,8 @@ class SourceFolder:
             return InputError(
                 f"{table} is a Hugging Face table, and a source is a folder of files. Save each "
                 "row's image and mask under one name in two folders, the masks as PNG, and name "
-                "those in a definition (docs/datasets.md). Its rows have no ids, so the result is "
-                "a custom split; the standard one needs the original download."
+                "those in a definition (docs/guides/own-dataset.md). The rows have no ids, so that "
+                "gives a custom split. The standard split needs the original download."
             )
         places = "".join(f"\n  {place}" for place in self._places(candidates))
         return InputError(

@@ -14,19 +14,19 @@ import numpy as np
 
 from manifests.imaging.class_maps import IGNORE, Evidence, choose_reading
 from manifests.imaging.images import (
-    CUT_JPEG,
+    TRUNCATED_JPEG,
     UPRIGHT,
     ExifRule,
     check_depth,
     check_same_size,
     completed_jpeg,
-    is_turned_on_loading,
+    is_oriented_on_loading,
     opened,
     orientation_of,
     orientation_to_apply,
+    oriented_size,
     read_file,
     rgb_pixels,
-    size_when_turned,
 )
 from manifests.imaging.jpeg_segments import split_jpeg
 from manifests.imaging.palettes import load_palette
@@ -67,7 +67,7 @@ class LoadOptions(NamedTuple):
     strips_metadata: bool = False
 
 
-class Surveyed(NamedTuple):
+class SourceImage(NamedTuple):
     """The hashes, size and orientation that the first pass over a source found for one image.
 
     Attributes:
@@ -126,7 +126,7 @@ class Survey:
     """The outcome of reading all source files: a record for each image, errors and label counts."""
 
     labels: LabelReader
-    files: list[Surveyed] = field(default_factory=list)
+    files: list[SourceImage] = field(default_factory=list)
     problems: Problems = field(default_factory=Problems)
     label_maps: list[str] = field(default_factory=list)  # ids of masks found among photographs
     evidence: Evidence = field(default_factory=Evidence)
@@ -195,13 +195,13 @@ def _check_photographs(found: Survey, problems: Problems, *, skip_damaged: bool)
         note(f"Skipped {len(maps):,} label maps, which are not photographs: {first_few(maps)}.")
 
 
-def counted_files(files: Sequence[Surveyed], dataset: Dataset) -> list[Surveyed]:
+def counted_files(files: Sequence[SourceImage], dataset: Dataset) -> list[SourceImage]:
     """Return the images to include in a benchmark, keeping only the first of duplicate photographs.
 
     A labelled split keeps its duplicates and gets a warning instead, because its scores must equal
     those from any other evaluation code.
     """
-    originals: dict[tuple[str, str], Surveyed] = {}
+    originals: dict[tuple[str, str], SourceImage] = {}
     copies = [
         f.example.id for f in files if originals.setdefault((f.content, f.label_hash), f) is not f
     ]
@@ -276,7 +276,7 @@ def _inspect_block(
             else:
                 _inspect_labelled(example, load_options, found)
         except FileError as error:
-            if error.cause == CUT_JPEG:
+            if error.cause == TRUNCATED_JPEG:
                 error.cause += ", or pass --allow-truncated to read it as OpenCV does"
             found.problems.add(error)
     return found
@@ -298,7 +298,7 @@ def _inspect_photograph(example: Example, options: LoadOptions, found: Survey) -
     content = pixels_hash(np.asarray(viewed.picture))
     is_plain_jpeg = viewed.is_plain_jpeg and not viewed.is_truncated
     is_copied, edit = _storage_of(data, viewed.size, options, is_plain_jpeg=is_plain_jpeg)
-    file = Surveyed(
+    file = SourceImage(
         example,
         image_hash=sha256(data),
         orientation=viewed.orientation,
@@ -323,7 +323,7 @@ def _inspect_labelled(example: Example, options: LoadOptions, found: Survey) -> 
     try:
         header = _checked_header(data, example.image, options.exif)
     except FileError as error:
-        if error.cause != CUT_JPEG or not options.allow_truncated:
+        if error.cause != TRUNCATED_JPEG or not options.allow_truncated:
             raise
         header = _checked_header(completed_jpeg(data), example.image, options.exif)
         is_truncated = True
@@ -331,7 +331,7 @@ def _inspect_labelled(example: Example, options: LoadOptions, found: Survey) -> 
     image_hash = sha256(data)
     is_plain_jpeg = header.is_plain_jpeg and not is_truncated
     is_copied, edit = _storage_of(data, header.size, options, is_plain_jpeg=is_plain_jpeg)
-    file = Surveyed(
+    file = SourceImage(
         example,
         image_hash=image_hash,
         orientation=header.orientation,
@@ -349,7 +349,7 @@ def _inspect_labelled(example: Example, options: LoadOptions, found: Survey) -> 
 def _storage_of(
     data: bytes, size: Size, options: LoadOptions, *, is_plain_jpeg: bool
 ) -> tuple[bool, str]:
-    """Return `is_copied` and `edit`, which say how a clean image is stored (see `Surveyed`)."""
+    """Return `is_copied` and `edit`, which say how a clean image is stored (see `SourceImage`)."""
     if not is_plain_jpeg or size_within(size, options.max_side) != size:
         return False, ""
     if not options.strips_metadata:
@@ -373,8 +373,8 @@ def _checked_header(data: bytes, path: Path, exif: ExifRule | None) -> _Header:
         orientation = orientation_to_apply(image, path, exif)
         is_jpeg = image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L")
         is_plain = is_jpeg and orientation_of(image) == UPRIGHT
-        size = size_when_turned(image, orientation)
-        header = _Header(size, orientation, is_plain, is_turned_on_loading(image))
+        size = oriented_size(image, orientation)
+        header = _Header(size, orientation, is_plain, is_oriented_on_loading(image))
         image.draft(None, (1, 1))  # read a JPEG to its end without decoding it at full size
         image.load()
         check_depth(image, data, path)

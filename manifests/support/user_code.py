@@ -12,7 +12,7 @@ from manifests.support.errors import InputError
 from manifests.support.hashes import file_sha256
 
 
-def names_function(text: str) -> bool:
+def is_function_reference(text: str) -> bool:
     """Return whether the text has the form `file.py:function`."""
     return text.rpartition(":")[0].endswith(".py")
 
@@ -22,7 +22,7 @@ def file_of(reference: str) -> Path:
 
     Raises `InputError` if the reference has another form, or if the file does not exist.
     """
-    if not names_function(reference):
+    if not is_function_reference(reference):
         raise InputError(f"{reference!r} must name a function, as file.py:function.")
     path = Path(reference.rpartition(":")[0]).absolute()
     if not path.is_file():

@@ -35,7 +35,9 @@ def test_an_edited_factory_is_named_by_the_trainer_and_by_a_run(train, bench, tm
 def test_jobs_reach_the_source_check_and_the_evaluation(bench, tmp_path, monkeypatch):
     seen = []
     monkeypatch.setattr(
-        parallel, "_local", lambda work, tasks, jobs: seen.append(jobs) or map(work, tasks)
+        parallel,
+        "_on_local_workers",
+        lambda work, tasks, jobs: seen.append(jobs) or map(work, tasks),
     )
     monkeypatch.setattr(
         evaluator,

@@ -6,7 +6,7 @@ from torch import nn
 
 import human_parsers
 from heteraug.network_settings import shared_fields
-from human_parsers.backbones import BACKBONES, Backbone, Colours
+from human_parsers.backbones import BACKBONES, Backbone, InputNormalisation
 from human_parsers.heads import HEADS, Head
 from human_parsers.network_config import NetworkConfig
 from human_parsers.networks.blocks import Stages
@@ -34,7 +34,7 @@ class OneLayer(Backbone):
         return Convolution(self.kernel)
 
     def load_pretrained(self, module, file, input_size):
-        return Colours()
+        return InputNormalisation()
 
 
 class Probe(nn.Module):

@@ -20,9 +20,9 @@ from evaluator.reports.weakness import UNCLEAR_NOTE, weakness_of
 
 HEADINGS = {
     Status.RANKED: "",
-    Status.SEEN_CORRUPTIONS: "Trained on the test corruptions, ranked apart",
-    Status.SEEN_IMAGES: "May have trained on the test images, ranked apart",
-    Status.BARRED: "Not ranked: corrupted masks are the clean ones",
+    Status.SEEN_CORRUPTIONS: "Trained on the test corruptions, ranked separately",
+    Status.SEEN_IMAGES: "May have trained on the test images, ranked separately",
+    Status.BARRED: "Not ranked: failed a sanity check",
     Status.PARTIAL: "Partial results, unranked",
 }
 
@@ -87,7 +87,7 @@ class Board:
         """Return the statistics that the "Compare two models" table shows, by row heading."""
         return {
             self.comparison.mean_heading(scope): scope.mean,
-            **self.comparison.beside_mean(scope),
+            **self.comparison.secondary_statistics(scope),
             **{group.capitalize(): scope.of_group(group) for group in scope.groups},
         }
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from manifests.corruptions.kernels.corruption import Corruption
-from manifests.imaging.jpeg import decode_variant, encode_jpeg
+from manifests.imaging.jpeg import decode_built_image, encode_jpeg
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ChatCompression(Corruption):
         height, width = image.shape[:2]
         for size, quality in zip(self.sizes, self.qualities, strict=True):
             smaller = _resized(image, *(max(1, side * size // 100) for side in (height, width)))
-            image = decode_variant(encode_jpeg(smaller, quality), "chat_compression")
+            image = decode_built_image(encode_jpeg(smaller, quality), "chat_compression")
         return _resized(image, height, width)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from manifests.corruptions.kernels.corruption import Corruption
-from manifests.imaging.jpeg import decode_variant, encode_jpeg
+from manifests.imaging.jpeg import decode_built_image, encode_jpeg
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class JpegCompression(Corruption):
 
     def apply(self, image: np.ndarray, choices: None) -> np.ndarray:
         """Return the image's pixels after JPEG encoding and decoding."""
-        return decode_variant(self.encode(image), "jpeg_compression")
+        return decode_built_image(self.encode(image), "jpeg_compression")
 
 
 SEVERITIES = tuple(JpegCompression(quality=quality) for quality in (25, 18, 15, 10, 7))

@@ -18,7 +18,7 @@ FOG = {"corruptions": ["fog"], "severities": [3], "measures": "foreground"}
 
 @pytest.fixture
 def register():
-    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/architecture.md").read_text(encoding="utf-8")
     module = {}
     exec(re.search(r"```py\n(# foreground.py.*?)```", page, re.S)[1], module)
     before = list(OPTIONAL_MEASURES)

@@ -124,7 +124,7 @@ def test_pictures_are_never_of_other_masks_or_photographs(album, bench, folder, 
         save(path, 0 * read_mask(path))
     with pytest.raises(InputError, match="is not the mask that was scored"):
         evaluator.report(copy, format="html", pictures=album)
-    with pytest.raises(InputError, match="No result is of"):
+    with pytest.raises(InputError, match="No result was scored on"):
         evaluator.report(copy, format="html", pictures=bench)
     with pytest.raises(InputError, match="for an HTML report"):
         evaluator.report(copy, pictures=album)

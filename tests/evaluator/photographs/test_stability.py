@@ -181,8 +181,8 @@ def test_a_function_may_not_give_the_ignored_id(album):
 @pytest.mark.parametrize(
     ("model", "doubt"),
     [
-        (lambda image: 0 * reds(image), "100.0% of the clean pixels Background"),
-        (lambda image: 0 * reds(image) + 1, "100.0% of the clean pixels Class 1"),
+        (lambda image: 0 * reds(image), "100.0% of the clean pixels as Background"),
+        (lambda image: 0 * reds(image) + 1, "100.0% of the clean pixels as Class 1"),
         (lambda image: np.indices(image.shape[:2])[0] // 9, "Not one pixel"),
     ],
 )

@@ -33,7 +33,7 @@ def test_a_row_of_that_name_wins(variant):
 
 def test_one_of_another_benchmark_is_refused(variant, bench):
     with pytest.raises(
-        InputError, match=f"of 1,817 images of Pascal.*3 images of LIP-C {bench.id}"
+        InputError, match=f"on 1,817 images of Pascal.*3 images of LIP-C {bench.id}"
     ):
         evaluator.report(variant("New"), baseline="resnet18-baseline")
 

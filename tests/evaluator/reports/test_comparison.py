@@ -25,7 +25,7 @@ def test_two_labs_extras_of_one_name_split_only_the_table_of_extras(source, tmp_
     )
     assert summary.count(": summary") == 1
     assert extras.count("under extra corruptions") == extras.count("See notes") == 2
-    assert extras.count("are shown apart") == 1
+    assert extras.count("are shown separately") == 1
     assert "are not those of" not in invoke(main, "check", tmp_path / "results").output
 
 

@@ -8,10 +8,10 @@ import pytest
 import evaluator
 from evaluator.baselines import SHIPPED
 from evaluator.cli import main
-from manifests import InputError
+from manifests import CONDITIONS, InputError
 from tests import scenes
 from tests.scenes import by_colour
-from tests.support import invoke
+from tests.support import invoke, write_predictions
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
@@ -135,8 +135,11 @@ def test_what_cannot_be_compared_never_passes(results, variant):
     fog, snow = (variant(name, conditions=["clean", f"{name}_1"]) for name in ("fog", "snow"))
     cases = {
         "snow lacks fog_1": ([fog, snow], "fog"),
-        "not of the same benchmark": ([fog, variant("B", digests={"fog_1": "0" * 64})], "fog"),
-        "another result than the baseline": ([fog], "fog"),
+        "not scored on the same benchmark": (
+            [fog, variant("B", digests={"fog_1": "0" * 64})],
+            "fog",
+        ),
+        "one result besides the baseline": ([fog], "fog"),
         "needs a baseline": ([fog, snow], None),
     }
     for cause, (files, baseline) in cases.items():
@@ -144,3 +147,14 @@ def test_what_cannot_be_compared_never_passes(results, variant):
             evaluator.report(files, baseline=baseline, max_drop=100)
     with pytest.raises(InputError, match="a number of points"):
         evaluator.report(results.values(), baseline="good", max_drop=float("nan"))
+
+
+def test_it_names_the_sanity_check_that_keeps_a_result_from_being_ranked(bench, results, tmp_path):
+    mirrored = np.array(bench.dataset.mirrored_classes, np.uint8)
+    masks = write_predictions(
+        bench, tmp_path / "masks", lambda label, *_: mirrored[label], CONDITIONS
+    )
+    swapped, copied = evaluator.score(bench, masks, out=tmp_path / "copies.h5", jobs=1).doubts
+    done = gate(tmp_path / "copies.h5", results["good"], 100)
+    assert "left" in swapped.lower()
+    assert done.exit_code == 1 and f"cannot be judged: {copied}" in done.stderr

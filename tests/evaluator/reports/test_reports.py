@@ -114,7 +114,7 @@ def test_results_of_other_pixels_get_a_table_of_their_own(results, variant):
     other = variant("other", digests={"fog_1": "0" * 64})
     text = report(results["poor"], other, "--table", "summary", "--format", "markdown")
     assert text.count("### LIP-C") == text.count("See notes") == 2
-    assert text.count("other image digests") == 1
+    assert text.count("differ in their images") == 1
     assert "**" not in text
 
 

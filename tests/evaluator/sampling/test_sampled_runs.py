@@ -43,7 +43,7 @@ def calls_for(bench, out, **options):
 def test_a_sample_has_the_full_runs_counts_of_its_pairs(full, sampled):
     assert sum(len(counts.true) for counts in sampled.counts.values()) == 5 * IMAGES
     for name, counts in sampled.counts.items():
-        assert counts.add_up()
+        assert counts.is_consistent()
         for ours, theirs in zip(counts[1:], full.counts[name][1:], strict=True):
             assert np.array_equal(ours, theirs[sampled.rows(name)])
     assert sampled.per_image("fog_3").equals(full.per_image("fog_3").iloc[sampled.rows("fog_3")])
@@ -189,7 +189,7 @@ def test_a_sample_replaces_a_limited_run_that_has_fewer_images_of_each_condition
 
 
 def test_too_few_images_for_every_condition_give_a_partial_result(bench):
-    with pytest.warns(InputWarning, match="none to 74 of the conditions.*--sample 27"):
+    with pytest.warns(InputWarning, match="no images to 74 of the conditions.*--sample 27"):
         result = evaluator.run(bench, models.by_redness, sample=2)
     assert (len(result.counts), result.estimate(), result.miou_c) == (7, None, None)
 
@@ -213,8 +213,11 @@ def test_saved_masks_score_the_same_and_cost_only_their_sample(crowd, full, samp
     assert (first, second) == ("clean", "snow_2")
     others = [i for row, i in enumerate(crowd.ids) if row not in sampled.rows("snow_2")]
     assert image_id not in others
-    with pytest.raises(InputError, match="none of those images"):
+    with pytest.raises(InputError, match="none of the chosen images"):
         evaluator.gallery(crowd.path, [masks], images=others[:2], **options)
+    shutil.rmtree(masks / "clean")
+    options["severities"] = [2, 3]
+    assert len(evaluator.gallery(crowd.path, [masks], images=[image_id], **options).cases) == 1
 
 
 def test_the_standalone_script_writes_a_sample_that_grows(crowd, sampled, tmp_path):

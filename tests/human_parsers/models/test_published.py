@@ -11,7 +11,7 @@ from PIL import Image
 import benchmark_builder
 import evaluator
 import human_parsers
-from human_parsers.models.ours import read_network
+from human_parsers.models.builtin import read_network
 from human_parsers.parser import Parser
 from human_parsers.weights.checkpoints import read_checkpoint
 from tests.models import logits_of

@@ -7,7 +7,7 @@ from PIL import Image
 
 from human_parsers.networks.blocks import pooled_by_products, resized
 from human_parsers.transforms.stretching import stretched
-from human_parsers.transforms.warping import picked, picked_from_enlarged
+from human_parsers.transforms.warping import picked, select_upsampled
 from tests.support import photo
 
 SIZES = [(473, 473), (20, 31), (36, 90)]
@@ -49,7 +49,7 @@ def test_opencv_area_is_opencvs(size):
 def test_sampling_logits_equals_enlarging_them_first(align_corners):
     maps, rows, columns = torch.randn(2, 3, 9, 7), np.arange(-1, 35, 2), np.array([0, 3, 3, 28, 29])
     expected = picked(resized(maps, (33, 29), align_corners), rows, columns)
-    found = picked_from_enlarged(maps, (33, 29), rows, columns, align_corners)
+    found = select_upsampled(maps, (33, 29), rows, columns, align_corners)
     torch.testing.assert_close(found, expected)
 
 

@@ -121,7 +121,7 @@ def test_a_model_that_may_have_seen_the_images_is_declared_so_and_ranked_apart(s
     assert "may have trained on test images" in table
     invoke(main, "leaderboard", tmp_path / "results", "--out", tmp_path / "site")
     page = (tmp_path / "site/index.html").read_text("utf-8")
-    assert "May have trained on the test images, ranked apart" in page
+    assert "May have trained on the test images, ranked separately" in page
 
 
 @pytest.mark.slow

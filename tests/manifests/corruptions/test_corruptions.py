@@ -24,7 +24,7 @@ PINNED = Path(__file__).with_name("pixel_version_1.json")
 
 
 def all_hashes(conditions=CONDITIONS):
-    cards = [known_answers.formula_card(*size) for size in ((97, 130), (400, 23))]
+    cards = [known_answers.synthetic_image(*size) for size in ((97, 130), (400, 23))]
     return {
         c.name: " ".join(
             pixels_hash(corrupt(card, *c, seed=7, image_id="card"))[:24] for card in cards

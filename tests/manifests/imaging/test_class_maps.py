@@ -4,7 +4,6 @@ import shutil
 import subprocess
 
 import numpy as np
-import oxipng
 import pytest
 from PIL import Image
 
@@ -28,7 +27,7 @@ def run_program(name, *words):
 
 
 OPTIMISERS = {
-    "oxipng": lambda path: oxipng.optimize(path, level=2),
+    "oxipng": lambda path: pytest.importorskip("oxipng").optimize(path, level=2),
     "optipng": lambda path: run_program("optipng", "-o1", "-force", path),
     "imagemagick": lambda path: run_program(MAGICK, path, path),
     "imagemagick, to a palette": lambda path: run_program(MAGICK, path, f"PNG8:{path}"),

@@ -140,7 +140,7 @@ def test_ccp_is_split_by_its_rule_and_its_59_values_are_merged(tmp_path):
     training = find_examples(built.dataset, tmp_path, training=True)
     assert [sample.id for sample in training] == [f"{number:04}" for number in range(1, 755)]
 
-    for values, cause in [(np.zeros((1, 9000), np.uint8), "limit"), (stored / 2, "not a whole")]:
+    for values, cause in [(np.zeros((1, 9000), np.uint8), "limit"), (stored / 2, "not a complete")]:
         savemat(tmp_path / "first.mat", {"groundtruth": values})
         with pytest.raises(InputError, match=cause):
             build("ccp", source=tmp_path, out=tmp_path / "c", labels_only=True, limit=1, jobs=1)
