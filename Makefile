@@ -47,7 +47,7 @@ site: $(VENV)/.core ## Build the leaderboard of the shipped results, in out/site
 docs: $(VENV)/.dev ## Build the manual and the API reference, in out/docs
 	@rm -rf out/docs-source && mkdir -p out/docs-source
 	@cp -R README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs examples out/docs-source
-	$(BIN)/mkdocs build --strict --site-dir $(call path,$(or $(OUT),out/docs))
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --site-dir $(call path,$(or $(OUT),out/docs))
 
 test: $(VENV)/.dev ## Run the tests
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)

@@ -32,6 +32,7 @@ plugins:
           options:
             docstring_style: google
             docstring_section_style: list
+            filters: ["!^_", "^__call__$"]
             heading_level: 2
             inherited_members: true
             members_order: source

@@ -125,7 +125,7 @@ def build(
         InputError: If an option is invalid, if source files are missing or invalid, or if `out` has
             other content or too little disk space.
 
-    Example:
+    Examples:
         >>> bench = benchmark_builder.build("lip", source="LIP", out="LIP-C")
     """
     definition = PHOTOS if dataset == PHOTOS.name else load_dataset(dataset)

@@ -36,7 +36,7 @@ def convert(
         InputError: If the original's files do not match its manifest, if `out` cannot be used, or
             if `on-demand` is requested for a benchmark that the `fast` engine did not build.
 
-    Example:
+    Examples:
         >>> packed = benchmark_builder.convert("LIP-C", container="hdf5", out="LIP-C-hdf5")
     """
     check_choice("container", container, get_args(Container))

@@ -40,7 +40,7 @@ def corrupt(
     Raises:
         InputError: If the image is not an RGB uint8 array, or if another argument is invalid.
 
-    Example:
+    Examples:
         >>> foggy = benchmark_builder.corrupt(image, "fog", 3, image_id="77_471474")
     """
     condition = checked_condition(corruption, severity)

@@ -94,7 +94,7 @@ class PGD(Attack):
         iterations: The number of gradient steps.
         seed: The seed of the random noise that the attack starts from.
 
-    Example:
+    Examples:
         >>> attacks = [evaluator.PGD(epsilon=levels / 255, iterations=2) for levels in (2, 8)]
         >>> result = evaluator.run("LIP-C", "schp.pth", corruptions="clean", attack=attacks)
     """
@@ -129,7 +129,7 @@ class SegPGD(Attack):
         iterations: The number of gradient steps.
         seed: The seed of the random noise that the attack starts from.
 
-    Example:
+    Examples:
         >>> attack = evaluator.SegPGD(iterations=5)
         >>> result = evaluator.run("LIP-C", "schp.pth", corruptions="clean", attack=attack)
     """
@@ -170,7 +170,7 @@ class CosPGD(Attack):
         iterations: The number of gradient steps.
         seed: The seed of the random noise that the attack starts from.
 
-    Example:
+    Examples:
         >>> attack = evaluator.CosPGD(iterations=5)
         >>> result = evaluator.run("LIP-C", "schp.pth", corruptions="clean", attack=attack)
     """

@@ -102,7 +102,7 @@ def export(
         InputError: If the model cannot be exported, if the exported network's logits differ from
             the original's, or if `out` exists and `overwrite` is false.
 
-    Example:
+    Examples:
         >>> print(evaluator.export("dinov2-small-ccp", out="parser.onnx"))
     """
     target = _checked_target(Path(out), overwrite)

@@ -74,7 +74,7 @@ def predict(
         InputError: If `out` contains other files or another model's masks, or if some photographs
             cannot be read. The readable photographs are still processed.
 
-    Example:
+    Examples:
         >>> masks = evaluator.predict("photos", "dinov2-small-ccp", out="parsed")
     """
     examples = find_photographs(Path(photos))

@@ -120,7 +120,7 @@ def run(
         InputError: If the model or an option is invalid, if the benchmark's files do not match its
             manifest, or if the run would replace another model's result or lose earlier work.
 
-    Example:
+    Examples:
         >>> result = evaluator.run("LIP-C", "schp.pth", flip=True, sample=1)
     """
     opened = open_benchmark(benchmark)

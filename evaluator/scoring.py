@@ -69,7 +69,7 @@ def score(
         InputError: If masks are missing or invalid, if the benchmark has no labels, or if `out`
             holds a result that would be lost.
 
-    Example:
+    Examples:
         >>> result = evaluator.score("LIP-C", "masks", name="Mine", out="results/mine.h5")
     """
     opened = open_benchmark(benchmark)

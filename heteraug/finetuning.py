@@ -107,7 +107,7 @@ def finetune(
         InputError: If the model cannot be trained, if a setting or an input file is invalid, or if
             `out` holds a different training.
 
-    Example:
+    Examples:
         >>> quick = {"steps": 2, "batch_size": 2}  # leave this out for a real run
         >>> tuned = heteraug.finetune("schp.pth", source="photos", out="runs/tuned", set=quick)
         >>> print(tuned.summary)

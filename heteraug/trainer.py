@@ -61,7 +61,7 @@ def train(
         InputError: If the recipe or an input file is invalid, if training images are also in the
             benchmark, or if `out` holds a different training.
 
-    Example:
+    Examples:
         >>> model = heteraug.train("mine.toml", source="People", out="runs/mine", set={"epochs": 1})
     """
     load_options = LoadOptions(exif, palette, allow_truncated)

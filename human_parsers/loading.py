@@ -80,7 +80,7 @@ def load(
         InputError: The model cannot be found or read, its preprocessing is missing or invalid, or
             it does not support one of the options.
 
-    Example:
+    Examples:
         >>> parser = human_parsers.load("dinov2-small-pascal")
         >>> parser = human_parsers.load(
         ...     "network.py:build", weights="network.pth", preprocessing="network.toml"

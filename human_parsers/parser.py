@@ -69,7 +69,7 @@ class Parser:
         preprocessing: The settings with which an image is resized and normalised for the network.
         device: The torch device on which the model runs.
 
-    Example:
+    Examples:
         >>> mask = human_parsers.load("schp.pth")(image)
     """
 

@@ -36,7 +36,7 @@ def parse(
     Raises:
         InputError: The image cannot be read, or the model cannot be loaded or run.
 
-    Example:
+    Examples:
         >>> mask = human_parsers.parse("photo.jpg", "dinov2-small-ccp")
     """
     from human_parsers.loading import load

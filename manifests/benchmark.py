@@ -33,7 +33,7 @@ class Benchmark:
         manifest: The content of `manifest.json`: the description, the container and the digests.
         dataset: The definition of the source dataset, with its classes and left/right pairs.
 
-    Example:
+    Examples:
         >>> bench = manifests.open_benchmark("LIP-C")
         >>> image, label = bench.image(bench.ids[0], "fog_3"), bench.label(bench.ids[0])
     """
@@ -96,7 +96,7 @@ class Benchmark:
             InputError: If the benchmark has no such image id or condition, or if the file is
                 missing or cannot be decoded.
 
-        Example:
+        Examples:
             >>> bench.image(bench.ids[0], "fog_3")
         """
         name = str(condition)
@@ -115,7 +115,7 @@ class Benchmark:
             InputError: If the benchmark has no labels or no such image id, or if the file is
                 missing or is not a valid label.
 
-        Example:
+        Examples:
             >>> bench.label(bench.ids[0])
         """
         require_labels(self, "Reading a label")
@@ -142,7 +142,7 @@ class Benchmark:
             InputError: If the benchmark has no such image id or condition, or if the file cannot
                 be read.
 
-        Example:
+        Examples:
             >>> Path("foggy.jpg").write_bytes(bench.read(bench.ids[0], "fog_3"))
         """
         return next(read_members(self, image_id, [str(condition)]))
@@ -153,7 +153,7 @@ class Benchmark:
         Returns:
             The dictionary that `benchmark-builder info --json` prints.
 
-        Example:
+        Examples:
             >>> bench.info()["conditions"]
             81
         """
@@ -212,7 +212,7 @@ def open_benchmark(path: str | Path | Benchmark) -> Benchmark:
         InputError: If the path is not a finished benchmark, or if its manifest is damaged or comes
             from a newer release.
 
-    Example:
+    Examples:
         >>> bench = manifests.open_benchmark("LIP-C")
     """
     if isinstance(path, Benchmark):

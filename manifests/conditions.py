@@ -38,7 +38,7 @@ class Condition(NamedTuple):
         corruption: The name of the corruption, such as `fog`, or `clean`.
         severity: The severity from 1 to 5, or 0 for the clean condition.
 
-    Example:
+    Examples:
         >>> manifests.Condition("fog", 3).name
         'fog_3'
     """

@@ -28,7 +28,7 @@ class Finding(NamedTuple):
             or the name of a condition.
         detail: A further explanation, which may be empty.
 
-    Example:
+    Examples:
         >>> [finding.path for finding in manifests.verify("LIP-C") if finding.kind == "missing"]
     """
 
@@ -65,7 +65,7 @@ def verify(
         InputError: If a manifest cannot be read, or if this machine does not reproduce the pixels
             of an on-demand corruption.
 
-    Example:
+    Examples:
         >>> for finding in manifests.verify("LIP-C"):
         ...     print(finding)
     """

@@ -42,7 +42,7 @@ class BenchmarkDataset(torch.utils.data.Dataset):
         InputError: If the benchmark lacks a requested condition, or if `conditions` is combined
             with `corruptions` or `severities`.
 
-    Example:
+    Examples:
         >>> dataset = evaluator.BenchmarkDataset("LIP-C", conditions=["fog_3"])
         >>> for item in torch.utils.data.DataLoader(dataset):
         ...     logits = network(item["image"] / 255)

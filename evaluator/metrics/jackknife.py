@@ -37,7 +37,7 @@ class Estimate:
         deviation: The sample standard deviation of several runs' scores, or NaN for one run.
         is_sampled: Whether the score is estimated from a sample of the corrupted images.
 
-    Example:
+    Examples:
         >>> value, low, high = result.estimate()
     """
 

@@ -42,7 +42,7 @@ def data_frame(
     Raises:
         InputError: No result is given, a result cannot be read, or the metric does not suit it.
 
-    Example:
+    Examples:
         >>> frame = evaluator.data_frame("results")
         >>> frame.groupby(["model", "corruption"])["lost"].mean().nlargest(5)
     """

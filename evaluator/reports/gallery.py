@@ -107,7 +107,7 @@ def gallery(
         InputError: The benchmark has no labels, the masks cannot be read, or the selection is empty
             or has too many rows.
 
-    Example:
+    Examples:
         >>> evaluator.gallery("LIP-C", "masks", worst=3, out="failures.png")
     """
     if out is not None:

@@ -26,7 +26,7 @@ class DropError(InputError):
     Attributes:
         report: The text that `report` would have returned.
 
-    Example:
+    Examples:
         >>> try:
         ...     evaluator.report("results/mine.h5", baseline="results/schp.h5", max_drop=1)
         ... except evaluator.DropError as error:

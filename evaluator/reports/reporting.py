@@ -131,7 +131,7 @@ def report(
         DropError: A result fails the `max_drop` check.
         InputError: A result cannot be read, or an option is invalid or does not suit the results.
 
-    Example:
+    Examples:
         >>> print(evaluator.report("results", baseline="SCHP", seeds=True, table="summary"))
     """
     sources = sources_of(results)

@@ -157,7 +157,7 @@ class ResultData:
         Raises:
             InputError: If the result has no such condition or attack.
 
-        Example:
+        Examples:
             >>> [bench.ids[row] for row in result.rows("fog_3")]
         """
         check_choice("condition", name := str(condition), self.arrays)

@@ -48,7 +48,7 @@ class Result(ResultData):
     On photographs with no labels, the model's own clean mask serves as the ground truth. The
     metrics are then `stability`, which is the default, and `foreground_stability`.
 
-    Example:
+    Examples:
         >>> result = evaluator.read_result("results/schp.h5")
         >>> result.miou_c, result.metrics().loc["fog_3", "miou"]
     """
@@ -148,7 +148,7 @@ class Result(ResultData):
         Raises:
             InputError: If the metric or the rule is unknown, or the dataset lacks the metric.
 
-        Example:
+        Examples:
             >>> result.scores("f1").retention, result.scores()["fog_3"]
         """
         return scores_of(self, self._metric(metric, absent_classes))
@@ -172,7 +172,7 @@ class Result(ResultData):
         Raises:
             InputError: If the metric or the rule is unknown, or the dataset lacks the metric.
 
-        Example:
+        Examples:
             >>> value, low, high = evaluator.read_result("resnet18-ccp-heteraug").estimate()
         """
         value = number(self.scores(metric, absent_classes=absent_classes).corrupted)
@@ -195,7 +195,7 @@ class Result(ResultData):
             `severity` and one for each metric. An extra corruption's group is `extra`. For a
             sampled result, the column `estimated` marks the rows whose scores are estimates.
 
-        Example:
+        Examples:
             >>> result.metrics().groupby("severity")["miou"].mean()
         """
         conditions = conditions_among(self.counts)
@@ -223,7 +223,7 @@ class Result(ResultData):
         Returns:
             A data frame with a row for each condition and a column for each class.
 
-        Example:
+        Examples:
             >>> result.class_iou().loc["fog_3", "Hair"]
         """
         rows = self._metric("miou", absent_classes).class_iou(*self._stacked_totals())
@@ -242,7 +242,7 @@ class Result(ResultData):
         Raises:
             InputError: If the result has no such condition.
 
-        Example:
+        Examples:
             >>> result.confusion("snow_5").loc["Left-arm", "Right-arm"]
         """
         return _frame(self._counts_of(condition).confusion, self.classes, "truth", self.classes)
@@ -263,7 +263,7 @@ class Result(ResultData):
         Raises:
             InputError: If the result has no such condition.
 
-        Example:
+        Examples:
             >>> result.per_image("snow_5").nsmallest(10, "image_miou")
         """
         counts = self._counts_of(condition)
@@ -288,7 +288,7 @@ class Result(ResultData):
             InputError: If the file exists and is not a result, or if it has a result that may not
                 be replaced.
 
-        Example:
+        Examples:
             >>> evaluator.run("LIP-C", "schp.pth", corruptions="fog").save("fog.h5")
         """
         out = Path(path)
@@ -331,7 +331,7 @@ def read_result(path: str | Path) -> Result:
     Raises:
         InputError: If the file is missing, damaged, not a result, or in a newer format.
 
-    Example:
+    Examples:
         >>> evaluator.read_result("results/schp.h5").miou_c
     """
     return storage.read(result_file(path), Result)
@@ -350,7 +350,7 @@ def read_results(folder: str | Path) -> list[Result]:
     Raises:
         InputError: If the folder has no `.h5` file, or one of them cannot be read as a result.
 
-    Example:
+    Examples:
         >>> {result.name: result.miou_c for result in evaluator.read_results("results")}
     """
     return [read_result(path) for path in storage.results_in(Path(folder))]

@@ -46,7 +46,7 @@ class Augmentation(ABC):
             InputError: If `images` has the wrong shape or dtype, or if its values show that it was
                 not normalised with the given `mean` and `std`.
 
-        Example:
+        Examples:
             >>> augment = heteraug.HeterAug(mean=0.5, std=0.25)
             >>> logits = network(augment(images, step=0))
         """

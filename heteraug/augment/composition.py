@@ -34,7 +34,7 @@ class HeterAug(Augmentation):
         InputError: If `composition` is unknown, if a fraction is outside 0 to 1, or if the two
             fractions of a `random` composition add up to more than 1.
 
-    Example:
+    Examples:
         >>> augment = heteraug.HeterAug(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
         >>> logits = network(augment(images))
     """

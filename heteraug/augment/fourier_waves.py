@@ -33,7 +33,7 @@ class FourierWaves(Augmentation):
         strength: The mean of the strength s.
         seed: The seed of the random draws.
 
-    Example:
+    Examples:
         >>> augment = heteraug.FourierWaves(mean=0.5, std=0.25, share=0.4)
         >>> logits = network(augment(images))
     """

@@ -19,7 +19,7 @@ class GridMask(Augmentation):
         share: The fraction of the images in a batch that are augmented.
         seed: The seed of the random draws.
 
-    Example:
+    Examples:
         >>> augmented = heteraug.GridMask(share=0.7)(images)
     """
 

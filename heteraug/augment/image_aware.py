@@ -72,7 +72,7 @@ class ImageAwareAugment(Augmentation):
             paper's code does.
         seed: The seed of the random draws.
 
-    Example:
+    Examples:
         >>> augmented = heteraug.ImageAwareAugment(mean=0.5, std=0.25)(images)
     """
 

@@ -42,7 +42,7 @@ class ModelAwareAugment(Augmentation):
         share: The fraction of the images in a batch that are augmented.
         seed: The seed of the random draws.
 
-    Example:
+    Examples:
         >>> augmented = heteraug.ModelAwareAugment(share=0.25)(images)
     """
 

@@ -48,7 +48,7 @@ class Prime(Augmentation):
         displacement: The upper limit on the root mean square of a displacement field, in pixels.
         seed: The seed of the random draws.
 
-    Example:
+    Examples:
         >>> augment = heteraug.Prime(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
         >>> logits = network(augment(images))
     """

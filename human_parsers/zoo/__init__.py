@@ -37,7 +37,7 @@ class ModelEntry(Record):
             results.
         trained_on_test_images: The datasets whose test images the model may have seen with labels.
 
-    Example:
+    Examples:
         >>> [entry.name for entry in human_parsers.list_models() if entry.we_ran_it]
     """
 

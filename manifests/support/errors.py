@@ -20,7 +20,7 @@ class InputError(ValueError):
 
     The commands print its message without a traceback.
 
-    Example:
+    Examples:
         >>> try:
         ...     manifests.open_benchmark("nowhere")
         ... except manifests.InputError as error:
@@ -31,7 +31,7 @@ class InputError(ValueError):
 class InputWarning(UserWarning):
     """A warning about input that can be used, but is probably not what the user meant.
 
-    Example:
+    Examples:
         >>> warnings.simplefilter("error", manifests.InputWarning)
     """
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -39,7 +40,9 @@ def desk(bench, tmp_path_factory):
     for name in ("SCHP", "Mine"):
         evaluator.score(bench, masks, name=name, out=folder / f"results/{name.lower()}.h5")
     (folder / "my_parser.py").write_text("def predict(image):\n    return image[..., 0] // 13\n")
-    (folder / "network.py").write_text("from tests.models import small as build\n")
+    (folder / "network.py").write_text(
+        "from tests.models import small\n\ndef build(classes=20):\n    return small(classes)\n"
+    )
     torch.save(models.small(20).state_dict(), folder / "network.pth")
     config = models.config("schp", 20, width=1 / 16)
     settings = Preprocessing(**models.PLAIN | {"resize": "letterbox", "size": 9})
@@ -54,6 +57,7 @@ def desk(bench, tmp_path_factory):
 
 @pytest.fixture
 def at_desk(desk, tmp_path, monkeypatch):
-    """Work in a copy of the desk."""
-    monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk", symlinks=True))
+    """Work in a copy of the desk. Hard links will do, because every command writes by renaming."""
+    copy = shutil.copytree(desk, tmp_path / "desk", symlinks=True, copy_function=os.link)
+    monkeypatch.chdir(copy)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # starting workers would take most of the time
