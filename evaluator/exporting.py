@@ -57,7 +57,7 @@ class Exported(NamedTuple):
     def __str__(self) -> str:
         megabytes = self.file.stat().st_size / 1e6
         return (
-            f"{self.file} ({megabytes:,.1f} MB) gives the torch model's masks on "
+            f"{self.file} ({megabytes:,.1f} MB) agrees with the torch model on "
             f"{self.agreement:.2f}% of the pixels of {self.checked_on}.\n"
             f"On this CPU, its network takes {self.milliseconds:,.1f} ms for an image, and the "
             f"torch model's takes {self.original_milliseconds:,.1f} ms."

@@ -27,7 +27,8 @@ def describe_change(before: Path, after: Path) -> Iterator[str]:
     old = comparison.baseline
     assert old is not None
     new = next(entry for entry in comparison.entries if entry is not old)
-    yield f"Before and after, on {comparison.images:,} images, with the 95% interval of each gain:"
+    intervals = "" if any(interval_warning(comparison)) else ", with the 95% interval of each gain"
+    yield f"Before and after, on {comparison.images:,} images{intervals}:"
     for title, statistic in _statistics(comparison).items():
         gain = new.gain(statistic, over=old)
         scores = " → ".join(marked_text(entry.estimate(statistic)) for entry in (old, new))

@@ -95,7 +95,7 @@ class Assembly:
             return
         needed = self.writer.space_needed(sizes, len(self.inputs))
         free = shutil.disk_usage(next(p for p in [self.out, *self.out.parents] if p.exists())).free
-        note(f"This needs about {format_bytes(needed)}; {format_bytes(free)} are free.")
+        note(f"This needs about {format_bytes(needed)} of disk, and {format_bytes(free)} are free.")
         if needed > free:
             raise InputError(
                 f"The disk of {self.out} is too full. Free some space, or choose another --out."

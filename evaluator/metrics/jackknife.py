@@ -101,7 +101,7 @@ def why_no_intervals(true: np.ndarray, classes: Sequence[str], metric: Metric) -
     return (
         f"No intervals are given for {metric.in_a_sentence}, because it is a mean over classes, "
         f"and fewer than {FEWEST_IMAGES_OF_A_CLASS} images have {rare}."
-        + " The metric foreground_stability has intervals."
+        + " For intervals, report with --metric foreground_stability."
         * metric.is_stability
     )
 

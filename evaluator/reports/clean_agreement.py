@@ -35,9 +35,8 @@ def clean_agreement(entry: Entry, baseline: Entry) -> Iterator[str]:
     agreement = float(Metric("stability")(table.sum(1), table.sum(0), table.diagonal()))
     yield (
         f"On clean images the masks of {entry.label} agree with those of {baseline.label} on "
-        f"{table.trace() / table.sum():.1%} of the pixels. With the latter as labels, their mIoU "
-        f"is {agreement:.1f}. That is usually lower, because small classes count as much as large "
-        "ones."
+        f"{table.trace() / table.sum():.1%} of the pixels. The mIoU between the two models' "
+        f"masks is {agreement:.1f}."
     )
     if agreement < LEAST_AGREEMENT:
         yield (

@@ -239,7 +239,7 @@ class Overview:
         applies = {
             definitions.FOREGROUND_DEFINITION: "foreground_share" in keys,
             definitions.RETENTION_DEFINITION: "retention" in keys,
-            f"Gains are over {name}, on the same images, with 95% intervals.": bool(name),
+            f"Gains are over {name}, on the same images.": bool(name),
             UNCLEAR_NOTE: any(w and not w.is_clear for w in self.weaknesses),
         }
         return [*(text for text, is_so in applies.items() if is_so), *spread_notes(self.entries)]

@@ -199,7 +199,7 @@ def report(
         raise error
     if max_drop is not None:
         titles = " or ".join(dict.fromkeys(found.metric.title for found in comparisons))
-        note(f"No score is more than {max_drop:g} points below the baseline's, in {titles}.")
+        note(f"The check passed: no {titles} is below the baseline's by more than {max_drop:g}.")
     return text
 
 

@@ -55,8 +55,8 @@ class Weakness(NamedTuple):
             return f"{among} is hurt most by {name}, where it scores {score}."
         lowest = f"{among} scores lowest under {name}, with {score}"
         if not self.has_intervals:
-            images = "one image is" if self.images == 1 else f"{self.images:,} images are"
-            return f"{lowest}, but {images} too few to be sure of that order."
+            images = "one image" if self.images == 1 else f"{self.images:,} images"
+            return f"{lowest}, but with only {images} per corruption, that order is uncertain."
         rivals = f"{len(self.rivals)} other corruptions"
         if len(self.rivals) <= MOST_RIVALS_NAMED:
             rivals = listed([in_a_sentence(rival) for rival in self.rivals])

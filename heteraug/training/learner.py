@@ -1,4 +1,7 @@
-"""The trainable state of a run (network, optimiser and weight average), and its training step."""
+"""The state that a training updates, and the step that updates it.
+
+The state is the network, its optimiser and, for SCHP's self-correction, an average of its weights.
+"""
 
 import copy
 from collections import defaultdict

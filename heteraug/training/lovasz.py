@@ -54,7 +54,10 @@ def _slopes_class_by_class(probabilities: Tensor, labels: Tensor) -> tuple[Tenso
 
 @kernel
 def _fill_keys(probabilities: np.ndarray, truth: np.ndarray, index: int, keys: np.ndarray) -> None:
-    """Fill `keys` with a sort key for each labelled pixel, largest error in class `index` first.
+    """Fill `keys` with the integers by which the Lovász loss sorts the pixels for class `index`.
+
+    A pixel's error is the difference between its probability of that class and its 0 or 1 label.
+    Sorting the keys puts the largest error first.
 
     A key packs 30 bits for the error, 32 bits for the probability's flat index, and one bit that
     marks the class's own pixels. Sorting these is several times faster than an argsort of the

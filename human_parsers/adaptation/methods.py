@@ -219,7 +219,7 @@ class _UsersMethod(Adaptation):
 
     @contextmanager
     def _users_code(self, seed: int) -> Iterator[None]:
-        """Enable gradients, and seed torch so that a random method gives repeatable results."""
+        """Enable gradients for an adaptation method, and seed torch so that it is repeatable."""
         devices = {p.device.index for p in self._network.parameters() if p.is_cuda}
         with (
             attributing_errors(str(self.method)),

@@ -203,7 +203,10 @@ class Adapter(ABC):
     def invalid_output_error(self) -> InputError:
         """Return the error to raise when the model gave NaN, infinity or an invalid class id."""
         if self.gives_ids:
-            return InputError("The model gave class ids outside the benchmark's classes.")
+            return InputError(
+                "The model gave class ids outside the benchmark's classes. If it was trained on "
+                "other classes, add a class_map to its preprocessing."
+            )
         if self.form and self.form.kind == "one probability":
             return InputError(
                 "The model's single output channel is NaN, or is a probability for some images "

@@ -85,7 +85,7 @@ def load_palette(palette: str | Path | None, classes: int | None) -> Palette | s
     text = read_text(path)
     if re.search(r"(?m)^[^:#]+:\d+,\d+,\d+:", text):
         raise InputError(
-            f"{path} is a label map of CVAT's, whose lines are in no fixed order. Copy each "
+            f"{path} is a CVAT label map, and its lines are in no fixed order. Copy each "
             "class's R,G,B from it to a line of a new file, in the order of the dataset's classes."
         )
     for number, line in enumerate(text.split("\n"), 1):

@@ -143,9 +143,10 @@ class ShotNoise(_Noise):
         )
 
     def _masses(self, level: int) -> list[int]:
-        """Return the probability of each photon count at an input level, in units of 1/65,536.
+        """Return the Poisson probability of each photon count for a pixel value from 0 to 255.
 
-        The count `photons` includes all higher counts, because they are all clipped to white.
+        The probabilities are in units of 1/65,536. The last one is for a white pixel, and includes
+        every higher count.
         """
         mean = level / 255 * self.photons
         chance = math.exp(-mean)

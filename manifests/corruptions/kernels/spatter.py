@@ -158,7 +158,11 @@ def _emboss(canvas: np.ndarray) -> np.ndarray:
 
 @kernel
 def _shine(relief: np.ndarray, liquid: np.ndarray) -> np.ndarray:
-    """Return the water's brightness: the liquid layer times the rounded 3 × 3 mean of `relief`."""
+    """Return how much the water spatter brightens each pixel.
+
+    `liquid` is the depth of the droplets, and `relief` is the shading of their edges. The result is
+    the depth times the rounded 3 × 3 mean of the shading.
+    """
     result = np.empty(liquid.shape, np.uint16)
     for y in range(len(result)):
         a, b, c, depth, target = relief[y], relief[y + 1], relief[y + 2], liquid[y], result[y]

@@ -173,7 +173,7 @@ def test_three_photographs_do_not_show_what_hurts_most(album):
         return condition.severity * (8 if condition.corruption == "snow" else 1)
 
     text = page_of(evaluator.run(album, failing(album, lost), limit=3))
-    assert "It scores lowest under snow, with" in text and "3 images are too few" in text
+    assert "It scores lowest under snow, with" in text and "only 3 images per corruption" in text
     assert "hurt most by" not in text and "Snow?" in text
 
 

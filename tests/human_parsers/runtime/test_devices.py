@@ -37,6 +37,7 @@ def test_the_callers_autocast_changes_no_logit_and_no_count(bench):
 
 def test_the_callers_current_gpu_is_chosen_and_left_current(monkeypatch):
     answers = {"is_available": True, "is_initialized": True, "device_count": 4, "current_device": 2}
+    answers["get_arch_list"] = []  # a CUDA build of torch would go on to ask the driver
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, mock.Mock(return_value=answer))
     monkeypatch.setattr(torch.cuda, "set_device", mock.Mock(side_effect=AssertionError))
