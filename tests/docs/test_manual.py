@@ -91,6 +91,7 @@ def test_every_page_that_the_code_names_exists():
 @pytest.mark.parametrize("page", sorted(ROOT.glob("docs/api/[a-z]*.md")), ids=name_of)
 def test_the_api_reference_has_every_export(page):
     listed = re.findall(r"^::: \w+\.(\w+)", page.read_text("utf-8"), re.M)
+    assert "\noptions:" not in page.read_text("utf-8")  # mkdocstrings reads only indented options
     assert sorted(listed) == sorted(importlib.import_module(page.stem).__all__)
 
 
