@@ -153,7 +153,10 @@ def results_in(folder: Path, *, outside: Path | None = None) -> list[Path]:
         and not (outside and path.resolve().is_relative_to(outside.resolve()))
     ]
     if not paths:
-        raise InputError(f"{folder} holds no result (*.h5). `evaluator score` writes them.")
+        raise InputError(
+            f"{folder} holds no result (*.h5). `evaluator run` and `evaluator score` write one "
+            "when they finish."
+        )
     return [path for path in paths if not _is_a_sites_copy(path)] or paths
 
 

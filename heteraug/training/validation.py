@@ -50,10 +50,17 @@ class Validation:
 
     def miou(self, network: nn.Module, device: str) -> float:
         """Run the network on the validation images, and return its mIoU."""
+        modes = {module: module.training for module in network.modules()}
+        try:
+            return self._miou(network.eval(), device)
+        finally:
+            for module, was_training in modes.items():
+                module.training = was_training
+
+    def _miou(self, network: nn.Module, device: str) -> float:
         settings = self.recipe.preprocessing.model_dump()
-        if (
-            self.recipe.network.is_loaded_model
-        ):  # the `Trainable` wrapper already applies these steps
+        if self.recipe.network.is_loaded_model:
+            # The `Trainable` wrapper already applies these steps.
             settings |= {"class_map": None, "output": (), "postprocess": None}
         parser = human_parsers.load(network, preprocessing=settings, device=device)
         total = Accumulator(self.plan, [Confusion()])
