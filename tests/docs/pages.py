@@ -8,6 +8,7 @@ from evaluator import cli as evaluator_cli
 from heteraug import cli as heteraug_cli
 from tests.support import ROOT
 
+PACKAGES = ("manifests", "benchmark_builder", "human_parsers", "evaluator", "heteraug")
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 PROGRAMS = {
     "benchmark-builder": builder_cli.main,

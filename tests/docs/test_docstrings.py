@@ -11,12 +11,11 @@ import pytest
 import torch
 
 from tests import models
-from tests.docs.pages import PROGRAMS, unknown_flags
+from tests.docs.pages import PACKAGES, PROGRAMS, unknown_flags
 from tests.support import ROOT, invoke
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
 
-PACKAGES = ("manifests", "benchmark_builder", "human_parsers", "evaluator", "heteraug")
 FILES = sorted(
     file.relative_to(ROOT).as_posix()
     for package in PACKAGES

@@ -12,7 +12,7 @@ import yaml
 
 import evaluator
 from tests import models
-from tests.docs.pages import PAGES, PROGRAMS, blocks, commands, name_of, unknown_flags
+from tests.docs.pages import PACKAGES, PAGES, PROGRAMS, blocks, commands, name_of, unknown_flags
 from tests.support import ROOT, invoke, python
 
 pytestmark = pytest.mark.filterwarnings("ignore::manifests.InputWarning")
@@ -83,7 +83,8 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 
 
 def test_every_page_that_the_code_names_exists():
-    files = [file for file in ROOT.glob("[!.]*/**/*.py") if ROOT / "out" not in file.parents]
+    folders = (*PACKAGES, "examples", "speed", "study")
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
     named = {page for f in files for page in re.findall(r"docs/[\w/-]+\.md", f.read_text("utf-8"))}
     assert named and [page for page in named if not (ROOT / page).is_file()] == []
 
