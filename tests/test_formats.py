@@ -128,10 +128,10 @@ def test_a_version_2_result_opens_and_its_files_give_it_again(tmp_path):
 
 READ_CHECKPOINTS = """
 import json, pathlib, torch, human_parsers
-from manifests.corruptions.known_answers import formula_card
+from manifests.corruptions.known_answers import synthetic_image
 from tests.models import logits_of
 
-inputs = torch.tensor(formula_card(33, 33)).permute(2, 0, 1)[None] / 128 - 1
+inputs = torch.tensor(synthetic_image(33, 33)).permute(2, 0, 1)[None] / 128 - 1
 found = {}
 for path in pathlib.Path(sys.argv[1]).iterdir():
     if path.stem == "factory":

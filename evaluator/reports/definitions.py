@@ -23,8 +23,11 @@ FOREGROUND_DEFINITION = "Foreground share is the percentage of clean pixels not 
 RETENTION_DEFINITION = "Retention is the corrupted score as a percentage of the clean one."
 MCE_DEFINITION = (
     "mCE, the mean corruption error, is a model's error as a percentage of the baseline's, and "
-    "lower is better. Rel. mCE counts only the error that corruption adds. Both are means of a "
-    "ratio for each corruption, so one that barely hurts the baseline can dominate Rel. mCE."
+    "lower is better."
+)
+RELATIVE_MCE_DEFINITION = (
+    "Rel. mCE counts only the error that corruption adds. It is the mean of a ratio for each "
+    "corruption, so a corruption that barely hurts the baseline can dominate it."
 )
 SEVERITY_DEFINITION = "Severities run from 1, the mildest, to 5."
 INTERVAL_DEFINITION = "A 95% interval shows how far a score could move on other images like these."

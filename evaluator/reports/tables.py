@@ -30,6 +30,7 @@ from evaluator.reports.definitions import (
     INTERVAL_DEFINITION,
     MCE_DEFINITION,
     METRIC_DEFINITIONS,
+    RELATIVE_MCE_DEFINITION,
     RETENTION_DEFINITION,
     metric_definitions,
 )
@@ -289,7 +290,10 @@ def summary_table(comparison: Comparison, published: Sequence[Published]) -> Ite
             columns |= _mce_columns(subset, "Subset", baseline) if baseline else {}
 
     terms = [*metric_definitions(comparison), METRIC_DEFINITIONS[other], RETENTION_DEFINITION]
-    notes += [" ".join([*terms, *[MCE_DEFINITION] * bool(baseline)])] if has_clean else []
+    if baseline:
+        is_relative_shown = not all(_lacks_relative_mce(baseline, comparison.scopes))
+        terms += [MCE_DEFINITION, *[RELATIVE_MCE_DEFINITION] * is_relative_shown]
+    notes += [" ".join(terms)] if has_clean else []
     notes += scope_notes(comparison)
     sampled = {"baseline_sample": str(baseline.sample)} if baseline and baseline.sample else {}
     yield table_of(comparison, "summary", columns, notes, published, **sampled)
@@ -310,10 +314,15 @@ def _mce_columns(scope: Scope, group: str, baseline: Entry) -> Columns:
     }
 
 
+def _lacks_relative_mce(baseline: Entry, scopes: Sequence[Scope]) -> list[bool]:
+    """Tell, for each set of conditions that the baseline has, whether relative mCE is undefined."""
+    own = [baseline.scores.over(scope.conditions) for scope in scopes if baseline.has(scope)]
+    return [bool(np.isnan(scores.relative_mce(scores))) for scores in own]
+
+
 def _baseline_notes(baseline: Entry, scopes: Sequence[Scope]) -> list[str]:
     notes = [f"Baseline: {baseline.label}. Gains are paired, image by image."]
-    own = [baseline.scores.over(scope.conditions) for scope in scopes if baseline.has(scope)]
-    if any(np.isnan(scores.relative_mce(scores)) for scores in own):
+    if any(_lacks_relative_mce(baseline, scopes)):
         notes.append(
             "Relative mCE is left out. It divides by the points that the baseline loses to each "
             f"corruption, and one of those losses is under {MIN_BASELINE_DROP:g} point."

@@ -162,7 +162,7 @@ def test_a_collapsed_model_and_a_worse_one_are_named_as_such(photos, bench, tmp_
     assert "That is a large change" in said["photos"]
 
 
-def test_with_a_dataset_the_labels_teach_and_a_class_map_is_followed(tmp_path):
+def test_with_a_dataset_the_labels_teach_and_a_class_map_is_followed(tmp_path, notes):
     source = write_training(tmp_path / "source")
     run = tuned(source, dataset="lip")
     assert {"ce_logits", "lovasz_logits"} < log_of(run / "model.safetensors")[0].keys()
@@ -170,7 +170,8 @@ def test_with_a_dataset_the_labels_teach_and_a_class_map_is_followed(tmp_path):
     mapped = INPUT | {"class_map": [0, 1, 2]}  # labels 3 to 6 are classes that it cannot give
     write_split(source, "ab")
     options = {"dataset": "lip", "preprocessing": mapped, "out": "mapped"}
-    run = tuned(source, {"validation.every": 1}, module(3), **options)
+    run = tuned(source, {"validation.every": 1}, module(3).eval(), **options)
+    assert "switched to eval mode" not in notes().rpartition("Starting from")[2]
     assert "validation_miou" in log_of(run / "model.safetensors")[0]
     assert log_of(run / "model.safetensors")[0]["ce_logits"] < 5
     assert human_parsers.load(module(3), weights=run).preprocessing.class_map == (0, 1, 2)

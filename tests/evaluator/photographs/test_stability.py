@@ -150,7 +150,7 @@ def test_two_ranks_run_two_models_with_classes_of_their_own(album, tmp_path):
     assert same_counts(a, evaluator.run(album, first, flip=True, sample=4))
     text = " ".join(evaluator.report([a, b], table=["summary", "classes"]).split())
     assert text.count("summary") == 1 and text.count("by class") == 2
-    assert "So they are compared by foreground stability" in text
+    assert "so they are compared by foreground stability" in text
 
 
 @pytest.mark.parametrize("flags", [["--name", "A"], ["--out", "one.h5"]])

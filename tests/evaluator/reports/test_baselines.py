@@ -41,3 +41,12 @@ def test_one_of_another_benchmark_is_refused(variant, bench):
 def test_a_baselines_missing_file_is_called_missing(variant):
     with pytest.raises(InputError, match=r"The baseline released\.h5 does not exist"):
         evaluator.report(variant("New"), baseline="released.h5")
+
+
+@pytest.mark.parametrize(
+    ("baseline", "is_shown"), [("resnet18-baseline", True), ("resnet18-ccp-prime", False)]
+)
+def test_relative_mce_is_explained_only_where_it_is_shown(baseline, is_shown):
+    text = evaluator.report(baseline, baseline=baseline, table="summary")
+    text = " ".join(text.split())
+    assert ("Rel. mCE counts" in text, "mCE is left out" in text) == (is_shown, not is_shown)
