@@ -15,7 +15,7 @@ import numpy as np
 import evaluator
 from evaluator.baselines import SHIPPED
 from evaluator.metrics.counts import Counts
-from evaluator.metrics.jackknife import margin
+from evaluator.metrics.jackknife import margin, why_no_intervals
 from evaluator.metrics.robustness import Scores
 from evaluator.metrics.segmentation import Metric
 from evaluator.results.result import Result
@@ -30,6 +30,7 @@ RESULTS = (ROOT / "study/bodypix-800.h5", SHIPPED / "resnet18-baseline.h5")
 # probabilities, and each kind gets its own foreground classes.
 KIND_PROBABILITIES = (0.88, 0.10, 0.02)
 SAMPLES_OF_A_BENCHMARK = 10
+NO_INTERVAL = "no interval"
 
 
 class Setting(NamedTuple):
@@ -139,7 +140,11 @@ def errors(population: Population, setting: Setting, draws: int) -> Iterator[flo
 
 
 def coverages(populations: Sequence[Population], setting: Setting, draws: int) -> dict[str, float]:
-    """Return the percentage of intervals that contain the population's value, by kind of score."""
+    """Return the percentage of intervals that contain the population's value, by kind of score.
+
+    A small benchmark gets no intervals if one of its classes is in too few images. Such benchmarks
+    are counted under `NO_INTERVAL`, and are left out of the other percentages.
+    """
     random = np.random.default_rng(setting)
     everyone = np.arange(len(populations[0].true))
     truths = [population.scores(everyone) for population in populations]
@@ -148,6 +153,10 @@ def coverages(populations: Sequence[Population], setting: Setting, draws: int) -
         rows = random.choice(everyone, setting.images)
         ids = _fresh_ids(setting.images, random)
         results = [population.sampled(ids, rows, setting.sample) for population in populations]
+        is_withheld = bool(why_no_intervals(results[0].true_pixels, results[0].classes, Metric()))
+        held.setdefault(NO_INTERVAL, []).append(np.array(is_withheld))
+        if is_withheld:
+            continue
         misses, replicates = [], []
         for result, truth in zip(results, truths, strict=True):
             scores, found = result.scores(), replicates_of(result, Metric())
@@ -187,7 +196,9 @@ def main(results: tuple[Path, Path], draws: int) -> None:
     populations = [Population(result, images) for result in found]
     for setting in COVERAGES:
         for what, share in coverages(populations, setting, draws).items():
-            if what.startswith("a "):
+            if what == NO_INTERVAL:
+                print(f"       {setting}, benchmarks with no intervals, in per cent: {share:.1f}")
+            elif what.startswith("a "):
                 print(f"       {setting}, coverage in per cent for {what}: {share:.1f}")
             else:
                 targets.between(f"{setting}, coverage in per cent for {what}", share, 92, 98)
