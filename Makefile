@@ -185,20 +185,15 @@ $(PEER)/.ready:
 	$(PEER)/bin/python -m pip install --quiet imagecorruptions-imaug==1.1.5
 	@touch $@
 
+# Every script runs, even after one has missed its target.
 speed: $(VENV)/.torch $(PEER)/.ready ## Run the speed benchmarks, with LIP in SOURCE=DIR and label maps in LABELS=DIR
 	$(call need,SOURCE,the folder of LIP) $(call need,LABELS,a folder of label maps) \
-		$(BIN)/python -m speed.building $(call path,$(SOURCE)) --peer $(PEER)/bin/python
-	$(BIN)/python -m speed.large $(call path,$(SOURCE)) --peer $(PEER)/bin/python
-	$(BIN)/python -m speed.scaling $(call path,$(SOURCE))
-	$(BIN)/python -m speed.scoring $(call path,$(LABELS))
-	$(BIN)/python -m speed.boundaries $(call path,$(LABELS))
-	$(BIN)/python -m speed.reporting
-	$(BIN)/python -m speed.sampling
-	$(BIN)/python -m speed.sampled_run $(call path,$(SOURCE))
-	$(BIN)/python -m speed.photographs $(call path,$(SOURCE))
-	$(BIN)/python -m speed.loading $(call path,$(SOURCE))
-	$(BIN)/python -m speed.inference $(call path,$(SOURCE))
-	$(BIN)/python -m speed.parsers $(call path,$(SOURCE))
-	$(BIN)/python -m speed.adaptation
-	$(BIN)/python -m speed.training
-	$(if $(CCP),$(BIN)/python -m speed.training_step $(call path,$(CCP)))
+	missed=0; measure() { script=$$1; shift; $(BIN)/python -m speed.$$script "$$@" || missed=1; }; \
+	measure building $(call path,$(SOURCE)) --peer $(PEER)/bin/python; \
+	measure large $(call path,$(SOURCE)) --peer $(PEER)/bin/python; \
+	for script in scoring boundaries; do measure $$script $(call path,$(LABELS)); done; \
+	for script in scaling sampled_run photographs loading inference parsers; do \
+		measure $$script $(call path,$(SOURCE)); done; \
+	for script in reporting sampling adaptation training; do measure $$script; done; \
+	$(if $(CCP),measure training_step $(call path,$(CCP));) \
+	exit $$missed
