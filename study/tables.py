@@ -114,7 +114,11 @@ def robustness_table() -> str:
 
 def strong_model_table() -> str:
     """Tabulate what fine-tuning does to `dinov2-small-ccp`, for docs/guides/robustness.md."""
-    files = {"As it is shipped": "original", "Fine-tuned with no labels": "finetuned"}
+    files = {
+        "As it is shipped": "original",
+        "Fine-tuned with no labels": "finetuned",
+        "The same, with `--train-on low_light`": "low-light",
+    }
     results = {label: STUDY / f"dinov2/{name}.h5" for label, name in files.items()}
     original = next(iter(results.values()))
     rows = []

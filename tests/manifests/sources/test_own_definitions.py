@@ -181,7 +181,7 @@ def test_cvats_label_map_is_named(build, tmp_path):
     with_labels(tmp_path, LABEL)
     path = tmp_path / "labelmap.txt"
     path.write_text("# label:color_rgb:parts:actions\nbackground:0,0,0::\nObject:250,50,83::\n")
-    with pytest.raises(InputError, match=r"CVAT's.*in the order of the dataset's classes"):
+    with pytest.raises(InputError, match=r"CVAT label map.*in the order of the dataset's classes"):
         build(HEAD + FOLDERS, palette=path)
 
 
