@@ -9,28 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
+from evaluator.export_images import PATTERN_SIZES, checked_photographs, int8_photographs, patterns
 from human_parsers.loading import load
 from human_parsers.models import onnx_export
+from human_parsers.models.history import History
 from human_parsers.models.hugging_face import HuggingFaceAdapter
 from human_parsers.models.modules import TorchAdapter
 from human_parsers.parser import Parser
 from human_parsers.probe import first_window
 from human_parsers.transforms.preprocessing import settings_table
-from manifests.imaging.shrinking import shrunk_image
-from manifests.imaging.viewing import read_photograph
-from manifests.sources.photographs import DEFAULT_MAX_SIDE, find_photographs
 from manifests.support.atomic import write_atomically
 from manifests.support.console import note
 from manifests.support.errors import InputError, advice, warn
 from manifests.support.records import parse_overrides
 
-CHECKED_PHOTOGRAPHS = 16
-CALIBRATION_PHOTOGRAPHS = 32
-FEWEST_PHOTOGRAPHS = 6  # for int8: some to calibrate with, and others to check the file on
-PATTERN_SIZES = ((384, 256), (300, 400), (320, 320))
 LARGEST_FP32_ERROR = 0.01  # mean error of the logits, as a fraction of their standard deviation
 LEAST_AGREEMENT = 97.0  # warn if the two models agree on a lower percentage of the pixels
 
@@ -87,7 +81,8 @@ def export(
         int8: Quantise the weights to 8 bits, which makes the file smaller and faster on a CPU.
         photos: A folder of photographs to check the file on. Without it, generated test patterns
             are used. With `int8`, a convolutional network needs the photographs to calibrate the
-            range of its activations.
+            range of its activations. If the model was fine-tuned on photographs in this folder,
+            the calibration uses only those.
         weights: The checkpoint to load into a factory's network or a module, as in `run`.
         weights_key: The state-dict key or prefix of the weights in the checkpoint.
         preprocessing: The model's preprocessing settings, as a TOML file or a dictionary.
@@ -117,7 +112,11 @@ def export(
             f"{adapter.title} is convolutional, so int8 needs some photographs to find the range "
             "of its activations. Give a folder of them with --photos."
         )
-    checked, spare = _photographs(Path(photos), needs_calibration) if photos else (_patterns(), [])
+    spare: list[np.ndarray] = []
+    if photos and needs_calibration:
+        checked, spare = int8_photographs(Path(photos), History.of(adapter).fingerprints)
+    else:
+        checked = checked_photographs(Path(photos)) if photos else patterns()
     inputs = [_network_input(loaded, image) for image in checked]
     note(f"Exporting {adapter}.")
     with tempfile.TemporaryDirectory() as name, adapter.computing(), torch.no_grad():
@@ -167,32 +166,6 @@ def _exportable(parser: Parser) -> TorchAdapter:
             "size=HEIGHT,WIDTH."
         )
     return adapter
-
-
-def _photographs(
-    folder: Path, needs_calibration: bool
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Return the photographs to check the export on, and separate ones for int8 calibration."""
-    examples = find_photographs(folder)
-    most = CHECKED_PHOTOGRAPHS + CALIBRATION_PHOTOGRAPHS * needs_calibration
-    images = [
-        np.array(shrunk_image(read_photograph(example.image), DEFAULT_MAX_SIDE))
-        for example in examples[:: max(1, len(examples) // most)][:most]
-    ]
-    if not needs_calibration:
-        return images, []
-    if len(images) < FEWEST_PHOTOGRAPHS:
-        raise InputError(
-            f"int8 needs at least {FEWEST_PHOTOGRAPHS} photographs here: some to find the range of "
-            f"the activations, and others to check the file. {folder} has {len(images)}."
-        )
-    return images[::3], [image for place, image in enumerate(images) if place % 3]
-
-
-def _patterns() -> list[np.ndarray]:
-    """Return generated test images of several sizes, for a check without photographs."""
-    patches = Image.fromarray(np.random.default_rng(0).integers(256, size=(9, 9, 3), dtype="uint8"))
-    return [np.array(patches.resize(size[::-1])) for size in PATTERN_SIZES]
 
 
 def _network_input(parser: Parser, image: np.ndarray) -> Tensor:

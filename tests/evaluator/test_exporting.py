@@ -7,7 +7,9 @@ import pytest
 import torch
 from torch import nn
 
+import benchmark_builder
 import evaluator
+import heteraug
 import human_parsers
 from evaluator.cli import main
 from manifests import InputError
@@ -91,6 +93,34 @@ def test_a_convolutional_network_is_calibrated_on_photographs(photos, tmp_path):
     exported = human_parsers.load(found.file)
     assert (exported.model.precision, found.checked_on) == ("int8", "2 photographs")
     assert 0.9 < agreement(exported, human_parsers.load(network, preprocessing=INPUT)) < 1
+
+
+def test_a_tuned_model_is_not_calibrated_on_the_benchmarks_photographs(tmp_path):
+    for seed in range(6, 12):
+        save(tmp_path / f"training/{seed:02}.jpg", photo(seed=seed))
+    for seed in range(12):
+        save(tmp_path / f"all/{seed:02}.jpg", photo(seed=seed))
+    bench = benchmark_builder.build(
+        "photos", source=tmp_path / "all", out=tmp_path / "b", limit=6, container="on-demand"
+    )
+    torch.manual_seed(0)
+    config = models.config("schp", 4, width=1 / 16, size=33)
+    settings = config.head.PREPROCESSING.model_copy(update={"size": (33, 33)})
+    models.save(config.build(), config, "abcd", tmp_path / "m.safetensors", settings)
+    tuned = heteraug.finetune(
+        tmp_path / "m.safetensors",
+        source=tmp_path / "all",
+        benchmark=bench,
+        out=tmp_path / "run",
+        set={"steps": 1, "batch_size": 2, "evaluation.sample": 1},
+        jobs=0,
+    ).folder
+    mixed, separate = (
+        evaluator.export(tuned, out=tmp_path / f"{name}.onnx", int8=True, photos=tmp_path / name)
+        for name in ("all", "training")
+    )
+    assert mixed.checked_on == separate.checked_on == "2 photographs"
+    assert mixed.file.read_bytes() == separate.file.read_bytes()
 
 
 def test_a_segformer_is_exported_with_its_processors_settings(bench, tmp_path):
